@@ -1,0 +1,43 @@
+"""Reads the files that people type."""
+
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from rewardsmith.errors import InputError
+
+MAX_FILE_BYTES = 1_000_000
+
+
+def read_text(path: Path) -> str:
+    """A UTF-8 file's text, without a byte-order mark and with plain line ends."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES:,} bytes. Shorten it.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def read_yaml(path: Path) -> dict[Any, Any]:
+    """A YAML file's mapping. It remembers its lines for `place`."""
+    try:
+        data = YAML().load(read_text(path))
+    except YAMLError as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        raise InputError(f"{where}: {problem}. Mend the YAML there.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply. Flatten it.") from None
+    if data is not None and not isinstance(data, dict):
+        raise InputError(f"{path} must hold `key: value` lines, with a space after each colon.")
+    return data or {}
+
+
+def place(source: str, mapping: Any, key: Any) -> str:
+    """Where `key` was written: the source, and its line if the mapping came from `read_yaml`."""
+    lines = getattr(getattr(mapping, "lc", None), "data", None) or {}
+    return f"{source}, line {lines[key][0] + 1}" if key in lines else source

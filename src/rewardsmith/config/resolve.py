@@ -1,0 +1,72 @@
+"""Defaults, then the method's preset, then the user's values."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from rewardsmith import plugins
+from rewardsmith.config.methods import load_preset
+from rewardsmith.config.rules import refuse_impossible
+from rewardsmith.config.settings import Settings
+from rewardsmith.config.values import Given, defaults, flatten
+from rewardsmith.errors import InputError, nearest
+
+_PARTS: dict[str, plugins.Group] = {
+    "generate.proposer": "proposers",
+    "train.learner": "learners",
+    "evaluate.fitness": "evaluators",
+    "select.strategy": "strategies",
+    "verify.checks": "checks",
+}
+
+
+def resolve(values: Mapping[Any, Any] | None = None, source: str = "settings") -> Settings:
+    """Settings that a search can run on, from nested or dotted `values`. Raises InputError."""
+    settings = combine(values, source)
+    refuse_impossible(settings)
+    return settings
+
+
+def combine(values: Mapping[Any, Any] | None = None, source: str = "settings") -> Settings:
+    """`resolve` without asking whether the choices go together."""
+    own = flatten(values or {}, source)
+    preset = load_preset(str(own["method"].value if "method" in own else defaults()["method"]))
+    own["method"] = Given(preset.name, source)
+    settings = _build(preset.choices | own)
+    if settings.search.budget == "published":
+        return _build(preset.choices | preset.published | own)
+    return settings
+
+
+def _build(given: dict[str, Given]) -> Settings:
+    tree: dict[str, Any] = {}
+    for key, entry in given.items():
+        *sections, name = key.split(".")
+        branch = tree
+        for section in sections:
+            branch = branch.setdefault(section, {})
+        branch[name] = _part_names(key, entry) if key in _PARTS else entry.value
+    try:
+        return Settings.model_validate(tree)
+    except ValidationError as error:
+        first = error.errors()[0]
+        path = ".".join(map(str, first["loc"]))
+        key = next(key for key in given if f"{path}.".startswith(f"{key}."))
+        shown = "" if key.endswith("base_url") else f" cannot be {given[key].value!r:.80}"
+        reason = first["msg"].removeprefix("Value error, ")
+        raise InputError(f"{given[key].source}: {key}{shown}: {reason[0].lower()}{reason[1:]}.") from None
+
+
+def _part_names(key: str, given: Given) -> Any:
+    valid = plugins.names(_PARTS[key]) + (["auto"] if key == "generate.proposer" else [])
+    by_spelling = {name.lower().replace("-", "_"): name for name in valid}
+
+    def known(value: Any) -> str:
+        name = by_spelling.get(str(value).strip().lower().replace("-", "_"))
+        if name is None:
+            hint = nearest(str(value), valid) or "Install the package that provides it."
+            raise InputError(f"{given.source}: {key} cannot be {value!r}. {hint}")
+        return name
+
+    return [known(v) for v in given.value] if isinstance(given.value, list | tuple) else known(given.value)

@@ -1,0 +1,134 @@
+"""Which choices cannot go together, and which have no effect beside the others."""
+
+from rewardsmith.config.settings import Settings
+from rewardsmith.config.values import defaults
+from rewardsmith.errors import InputError
+
+_WORDS_ONLY = (
+    "generate.context",
+    "generate.history",
+    "generate.design_thought",
+    "generate.examples",
+    "search.guidance",
+    "feedback.components",
+    "feedback.trajectories",
+    "feedback.summarise",
+)
+_FEEDBACK = tuple(key for key in defaults() if key.startswith("feedback."))
+_JUDGE = tuple(key for key in defaults() if key.startswith("judge."))
+_MODEL = tuple(key for key in defaults() if key.startswith("model."))
+_FROM_PARENTS = ("generate.history", "generate.splice_share", "train.warm_start", "select.keep_incumbent")
+
+
+def refuse_impossible(s: Settings) -> None:
+    """Raises InputError for the first combination that cannot run."""
+    strategy, fitness = s.select.strategy, s.evaluate.fitness
+    unranked = fitness == "none"
+    impossible = [
+        (
+            s.judged and not s.judge.name,
+            f"{s.method} needs a judge. Set judge.name to a vision-language model (with judge.base_url "
+            "for your own server), or to `human` to judge for yourself.",
+        ),
+        (
+            s.proposer == "model" and not s.model.name,
+            "generate.proposer is `model`, but model.name is unset. Set it, or use `auto`.",
+        ),
+        (
+            s.generate.proposer == "auto" and bool(s.model.base_url) and not s.model.name,
+            "model.base_url is set, but model.name is not. Set it to the model's name on that server.",
+        ),
+        (
+            s.feedback.review and s.proposer == "grammar" and unranked,
+            "The only guide of this search is the judge's written review, which the grammar cannot read. "
+            "Set model.name.",
+        ),
+        (
+            unranked and (strategy in ("islands", "tree", "map_elites") or s.select.keep_incumbent),
+            "evaluate.fitness is `none`, but selection has to compare candidates. Choose a fitness, "
+            "or select.strategy=greedy with select.keep_incumbent=false.",
+        ),
+        (
+            unranked and s.select.final == "best",
+            "evaluate.fitness is `none`, so no candidate is best. Set select.final=last, or choose a fitness.",
+        ),
+        (
+            unranked and s.generate.splice_share > 0,
+            "generate.splice_share draws parents by fitness, but evaluate.fitness is `none`. Change either.",
+        ),
+        (
+            s.select.final == "last" and strategy in ("independent", "islands", "tree", "map_elites"),
+            f"select.final is `last`, but `{strategy}` makes no single chain. Set select.final=best.",
+        ),
+        (
+            s.verify.screen == "alignment" and fitness != "preferences",
+            "verify.screen=alignment needs the judge's stored preferences. Set evaluate.fitness=preferences.",
+        ),
+        (
+            fitness == "preferences" and s.search.candidates < 2,
+            "evaluate.fitness=preferences compares the candidates of a round. Set search.candidates to 2 or more.",
+        ),
+        (
+            s.generate.observation and s.train.warm_start,
+            "train.warm_start cannot reuse a policy when generate.observation changes its input. Turn one off.",
+        ),
+        (
+            len(s.search.start_from) > s.candidates_in(1),
+            f"search.start_from names {len(s.search.start_from)} files, but round 1 has "
+            f"{s.candidates_in(1)} places. Raise search.candidates.",
+        ),
+    ]
+    for applies, message in impossible:
+        if applies:
+            raise InputError(message)
+
+
+def inactive(s: Settings) -> dict[str, str]:
+    """The settings whose value cannot matter beside the others, each with the reason."""
+    strategy, grammar = s.select.strategy, s.proposer == "grammar"
+    childless = strategy == "independent" or s.search.rounds == 1
+    by_subtask = s.feedback.subtasks or s.evaluate.fitness == "subtasks"
+    cases: list[tuple[bool, tuple[str, ...], str]] = [
+        (grammar, _WORDS_ONLY, "the grammar reads no prompt"),
+        (grammar, _MODEL, "the grammar asks no model"),
+        (grammar, ("feedback.review",), "the grammar cannot read a review"),
+        (grammar and s.evaluate.fitness != "subtasks", ("feedback.subtasks",), "the grammar reads no prompt"),
+        (grammar, ("verify.repair", "verify.attempts"), "the grammar writes no broken code"),
+        (grammar, ("verify.refit",), "its critics are written by a model"),
+        (childless, (*_FROM_PARENTS, *_FEEDBACK), "no candidate has a parent"),
+        (s.search.rounds == 1, ("verify.screen", "verify.refit"), "one round stores no earlier episodes"),
+        (s.search.rounds == 1, ("select.strategy",), "there is one round"),
+        (
+            s.search.rounds == 1 or s.search.candidates == 1,
+            ("search.schedule",),
+            "there is nothing to spread",
+        ),
+        (s.search.rounds <= 2, ("generate.history", "select.keep_incumbent"), "it needs three rounds"),
+        (strategy != "greedy", ("select.keep_incumbent",), "it belongs to `greedy`"),
+        (strategy not in ("islands", "map_elites"), ("select.islands",), f"`{strategy}` has no islands"),
+        (strategy != "islands", ("select.crossover",), "it belongs to `islands`"),
+        (strategy != "tree", ("select.horizon",), "it belongs to `tree`"),
+        (s.verify.repair == "none", ("verify.attempts",), "nothing is repaired"),
+        (s.verify.screen != "success_order", ("verify.threshold",), "it belongs to `success_order`"),
+        (s.verify.screen != "alignment", ("verify.keep_share",), "it belongs to `alignment`"),
+        (s.evaluate.fitness != "preferences", ("evaluate.ranking",), "no preferences are collected"),
+        (not by_subtask, ("judge.scale", "judge.repeats", "judge.rollouts"), "no subtasks are scored"),
+        (not s.judged, _JUDGE, "nothing is judged"),
+    ]
+    reasons: dict[str, str] = {}
+    for applies, keys, reason in cases:
+        if applies:
+            reasons = dict.fromkeys(keys, reason) | reasons
+    return reasons
+
+
+def idle_choices(s: Settings) -> list[str]:
+    """A sentence for each setting that was changed from its default and has no effect."""
+    values = s.flat()
+    notes = [
+        f"{key} has no effect: {reason}."
+        for key, reason in sorted(inactive(s).items())
+        if values[key] != defaults()[key]
+    ]
+    late = [round for round in s.search.guidance if round > s.search.rounds]
+    return notes + [f"The guidance for round {n} has no effect: raise search.rounds to {n}." for n in late]

@@ -1,0 +1,283 @@
+"""Every setting, with its default and its explanation."""
+
+from typing import Annotated, Any, Literal, get_args, get_origin
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+
+HUMAN = "human"
+EXCHANGE = "exchange"
+TASK_FITNESS = ("task", "task_peak")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        coerce_numbers_to_str=True,
+        str_strip_whitespace=True,
+        defer_build=True,
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_people_type(cls, value: Any, info: ValidationInfo) -> Any:
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        if get_origin(annotation) is Literal and isinstance(value, str):
+            return value.strip().lower().replace("-", "_")
+        if get_origin(annotation) is tuple and isinstance(value, str):
+            return (value,)
+        if isinstance(value, bool) and {int, float} & {annotation, *get_args(annotation)}:
+            raise ValueError("a number is needed")
+        return value
+
+
+class SearchSettings(Section):
+    rounds: int = Field(3, ge=1, le=1000)
+    """Rounds of generate, verify, train, evaluate and select."""
+    candidates: int = Field(6, ge=1, le=1000)
+    """Candidates per round; with a schedule, their mean."""
+    schedule: Literal["constant", "taper", "ramp"] = "constant"
+    """Spread the same number of candidates evenly, mostly early, or mostly late."""
+    budget: Literal["laptop", "published"] = "laptop"
+    """`published` takes rounds and candidates from the method's paper."""
+    start_from: tuple[str, ...] = ()
+    """Your own reward files. They take the first places of round 1."""
+    guidance: dict[Annotated[int, Field(ge=1)], Annotated[str, Field(max_length=10_000)]] = {}
+    """Advice to the model by the round from which it holds, as in `{3: Keep the gripper shut.}`."""
+
+
+class ModelSettings(Section):
+    name: str | None = None
+    """The model's name on the server, or `exchange` to trade prompts and replies as files."""
+    base_url: str | None = None
+    """An OpenAI-compatible server. Unset: `OPENAI_BASE_URL`, else OpenAI."""
+    temperature: float | None = Field(None, ge=0, le=2)
+    """Sent only when set."""
+    max_tokens: int | None = Field(None, ge=1)
+    """Longest reply. Sent only when set."""
+    max_tokens_name: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    """What the server calls that limit. OpenAI's reasoning models need `max_completion_tokens`."""
+    send_seed: bool = False
+    """Send each request's own seed. Some servers refuse it."""
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_address(cls, url: str | None) -> str | None:
+        if url is not None:
+            parts = urlsplit(url)
+            if parts.scheme not in ("http", "https") or not parts.hostname:
+                raise ValueError("give a whole address, such as http://127.0.0.1:8080/v1")
+            if parts.username or parts.password or parts.query:
+                raise ValueError("the address is stored with the search, so put keys in OPENAI_API_KEY")
+        return url
+
+
+class JudgeSettings(ModelSettings):
+    name: str | None = None
+    """A vision-language model's name on the server, `exchange`, or `human` to judge for yourself."""
+    rollouts: int = Field(2, ge=1, le=20)
+    """Episodes of each policy whose subtasks are scored."""
+    frames: int = Field(8, ge=2, le=200)
+    """Frames shown of one episode."""
+    frame_px: int = Field(256, ge=32, le=1024)
+    """A frame's longer side."""
+    states: bool = False
+    """Also show the fields' values at those frames."""
+    scale: Literal["three_point", "continuous"] = "three_point"
+    """Subtask scores of 0, 0.5 or 1, or anything from 0 to 1."""
+    repeats: int = Field(1, ge=1, le=10)
+    """How often each subtask question is asked. The answers are averaged."""
+
+
+class RequestSettings(Section):
+    """How requests travel. These change no result."""
+
+    parallel: int = Field(8, ge=1, le=256)
+    """Requests in flight at once."""
+    timeout_s: float = Field(600, gt=0)
+    """Longest wait for one reply."""
+    retries: int = Field(4, ge=0, le=100)
+    """Further tries after a rate limit, a server error or a stall."""
+    folder: str = "exchange"
+    """Where `exchange` and `human` put their questions, relative to the project's root."""
+
+
+class GenerateSettings(Section):
+    proposer: str = "auto"
+    """`model`, `grammar` or an installed one. `auto` is `model` when `model.name` is set."""
+    context: Literal["fields", "class", "source"] = "fields"
+    """The model sees the fields as a list, as a typed class, or as the code that reads them."""
+    history: int = Field(1, ge=1, le=1000)
+    """How many ancestors, each with its feedback, the model sees as earlier turns."""
+    design_thought: bool = False
+    """Ask for the design in words before the code."""
+    examples: int = Field(0, ge=0, le=5)
+    """Worked rewards of the most similar other tasks to show."""
+    observation: bool = False
+    """Candidates also define what the policy observes."""
+    splice_share: float = Field(0.0, ge=0, le=1)
+    """Share of children made by moving a component between two parents, without a model."""
+
+
+class VerifySettings(Section):
+    repair: Literal["none", "resample", "trace"] = "none"
+    """After a refusal: give up, ask again, or ask again and show the error."""
+    attempts: int = Field(2, ge=1, le=20)
+    """Most repairs of one candidate."""
+    timeout_s: float = Field(5.0, gt=0, le=3600)
+    """Processor time for one call of a reward."""
+    memory_mb: int = Field(1024, ge=64, le=1_000_000)
+    """Memory that a reward may allocate."""
+    checks: tuple[str, ...] = ()
+    """Installed checks to run after the built-in ones."""
+    screen: Literal["none", "success_order", "alignment"] = "none"
+    """Skip rewards that rank stored failures above successes, or that agree least with the judge."""
+    threshold: float = Field(0.8, ge=0, le=1)
+    """`success_order`: share of successes that must out-earn the best failure."""
+    keep_share: float = Field(0.5, gt=0, le=1)
+    """`alignment`: share of a round that is trained."""
+    refit: bool = False
+    """Fit each reward's numbers to preferences voted by model-written critics."""
+
+
+class TrainSettings(Section):
+    learner: str = "ppo"
+    """`ppo` or an installed one."""
+    steps: int = Field(50_000, ge=1, le=10**10)
+    """Simulator steps per policy."""
+    profile: Literal["quick", "standard"] = "quick"
+    """`quick` is tuned to learn soon. `standard` is Stable-Baselines3's PPO defaults."""
+    checkpoint: Literal["last", "peak_reward"] = "last"
+    """Keep the final policy, or the one that earned most under its own reward."""
+    warm_start: bool = False
+    """Start from the first parent's policy."""
+    probe_share: float = Field(1.0, gt=0, le=1)
+    """Share of `steps` that a candidate gets during the search. The winner is confirmed on all."""
+    gate_share: float = Field(1.0, gt=0, le=1)
+    """Stop a training at this share of its steps if under 1% of its episodes succeeded."""
+
+
+class EvaluateSettings(Section):
+    fitness: str = "task_peak"
+    """What selection sees: `task_peak` (highest task score in training), `task` (task score on unseen
+    starts), `subtasks` or `preferences` (a judge), `none`, or an installed evaluator."""
+    ranking: Literal["bradley_terry", "elo"] = "bradley_terry"
+    """How `preferences` become fitness."""
+    episodes: int = Field(10, ge=1, le=10_000)
+    """Unseen starts on which each candidate's policy is scored."""
+
+
+class FeedbackSettings(Section):
+    components: bool = True
+    """Each component's course over training."""
+    trajectories: bool = False
+    """Samples from the episodes that earned most and least."""
+    subtasks: bool = False
+    """The judge's score and reason for each subtask."""
+    review: bool = False
+    """The judge's description of the round's best policy."""
+    diagnosis: Literal["none", "metrics", "taxonomy", "labels"] = "none"
+    """Diagnostic figures; with a list of known faults; or with the faults found in this training."""
+    summarise: bool = False
+    """The model condenses the feedback before it is used."""
+
+
+class SelectSettings(Section):
+    strategy: str = "greedy"
+    """`greedy`, `independent`, `islands`, `tree`, `map_elites` or an installed one."""
+    keep_incumbent: bool = False
+    """`greedy`: the parent changes only when it is beaten."""
+    final: Literal["best", "last"] = "best"
+    """Return the fittest of all rounds, or the end of the chain."""
+    islands: int = Field(2, ge=1, le=100)
+    """`islands` and `map_elites`: number of separate populations."""
+    crossover: float = Field(0.5, ge=0, le=1)
+    """`islands`: chance that a child has two parents."""
+    horizon: int = Field(18, ge=1)
+    """`tree`: trainings over which exploration fades."""
+
+
+class ReportSettings(Section):
+    confirm_seeds: int = Field(3, ge=1, le=100)
+    """Fresh seeds on which the winner is retrained."""
+    episodes: int = Field(20, ge=1, le=10_000)
+    """Unseen starts for each of them."""
+    baselines: bool = True
+    """Train `reference` and `sparse` on the same seeds."""
+    video: bool = True
+    """Film the winner."""
+
+
+class Settings(Section):
+    task: str = "metaworld/window-open"
+    """A built-in task's name, or the path of a task file."""
+    method: str = "eureka"
+    """A preset's name, or the path of a preset file."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Every other seed derives from this one."""
+    workers: int | None = Field(None, ge=1, le=1024)
+    """Trainings at once. Unset: one per core. Changes no result."""
+    search: SearchSettings = Field(default_factory=SearchSettings)
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    judge: JudgeSettings = Field(default_factory=JudgeSettings)
+    requests: RequestSettings = Field(default_factory=RequestSettings)
+    generate: GenerateSettings = Field(default_factory=GenerateSettings)
+    verify: VerifySettings = Field(default_factory=VerifySettings)
+    train: TrainSettings = Field(default_factory=TrainSettings)
+    evaluate: EvaluateSettings = Field(default_factory=EvaluateSettings)
+    feedback: FeedbackSettings = Field(default_factory=FeedbackSettings)
+    select: SelectSettings = Field(default_factory=SelectSettings)
+    report: ReportSettings = Field(default_factory=ReportSettings)
+
+    @property
+    def proposer(self) -> str:
+        if self.generate.proposer != "auto":
+            return self.generate.proposer
+        return "model" if self.model.name else "grammar"
+
+    @property
+    def judged(self) -> bool:
+        """Whether any choice asks a judge."""
+        by_judge = self.evaluate.fitness in ("subtasks", "preferences")
+        return by_judge or self.feedback.subtasks or self.feedback.review
+
+    @property
+    def task_score_readers(self) -> list[str]:
+        """The choices that read the task's score. A search with none is unsupervised, and never sees it."""
+        reads = {
+            "evaluate.fitness": self.evaluate.fitness in TASK_FITNESS,
+            "verify.screen": self.verify.screen == "success_order",
+            "train.gate_share": self.train.gate_share < 1,
+            "feedback.diagnosis": self.feedback.diagnosis != "none",
+        }
+        return [key for key, value in reads.items() if value]
+
+    @property
+    def supervised(self) -> bool:
+        return bool(self.task_score_readers)
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting by its dotted key, as JSON values."""
+        flat: dict[str, Any] = {}
+        for name, value in self.model_dump(mode="json").items():
+            if isinstance(value, dict):
+                flat |= {f"{name}.{key}": item for key, item in value.items()}
+            else:
+                flat[name] = value
+        return flat
+
+    def decisive(self) -> dict[str, Any]:
+        """`flat` without the settings that change no result."""
+        return {k: v for k, v in self.flat().items() if k != "workers" and not k.startswith("requests.")}
+
+    def candidates_in(self, round: int) -> int:
+        """The size of a round, counted from 1. Every schedule spends rounds x candidates in all."""
+        rounds, mean = self.search.rounds, self.search.candidates
+        if self.search.schedule == "constant" or rounds == 1:
+            return mean
+        # Symmetric about the middle round, and so is rounding, which keeps the total.
+        lean = (rounds + 1 - 2 * round) / (rounds - 1) * (1 if self.search.schedule == "taper" else -1)
+        return mean + int(lean * (mean // 2))

@@ -1,0 +1,70 @@
+"""Turns what a user wrote, in a file or after -S, into values by dotted key."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from ruamel.yaml import YAML, YAMLError
+
+from rewardsmith.config.files import place
+from rewardsmith.config.settings import Settings
+from rewardsmith.errors import InputError, nearest
+
+GUIDANCE = "search.guidance"
+
+
+class Given(NamedTuple):
+    value: Any
+    source: str
+
+
+@cache
+def defaults() -> dict[str, Any]:
+    return Settings().flat()
+
+
+def flatten(mapping: Mapping[Any, Any], source: str, prefix: str = "") -> dict[str, Given]:
+    """Nested or dotted keys as dotted ones. A null means "inherit", and is left out."""
+    found: dict[str, Given] = {}
+    for written, value in mapping.items():
+        key = prefix + str(written).strip().lower().replace("-", "_")
+        where = place(source, mapping, written)
+        is_section = any(known.startswith(f"{key}.") for known in defaults())
+        if not (is_section or key in defaults() or key.startswith(f"{GUIDANCE}.")):
+            same_name = [known for known in defaults() if known.endswith("." + key.split(".")[-1])]
+            raise InputError(f"{where}: there is no setting {key!r}. {nearest(key, same_name or defaults())}")
+        if value is None:
+            continue
+        if not (is_section or key == GUIDANCE):
+            entries = {key: Given(value, where)}
+        elif isinstance(value, Mapping):
+            entries = flatten(value, source, f"{key}.")
+        elif key == GUIDANCE:
+            raise InputError(f"{where}: say from which round the guidance holds, as in {GUIDANCE}.3=...")
+        else:
+            example = next(known for known in defaults() if known.startswith(f"{key}."))
+            raise InputError(f"{where}: {key!r} is a group of settings. Set one of them, such as {example}.")
+        for twice in entries.keys() & found.keys():
+            raise InputError(f"{where}: {twice} is already set ({found[twice].source}). Keep one.")
+        found |= entries
+    return found
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`key=value` words as a mapping. Values are read as YAML, so that numbers and lists work.
+
+    >>> parse_assignments(["train.steps=1e5", "model.name=llama3:8b"])
+    {'train.steps': 100000.0, 'model.name': 'llama3:8b'}
+    """
+    values = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise InputError(f"-S {assignment}: write it as key=value, such as -S search.rounds=2.")
+        # Sentences, names and paths may hold ": " or " #", which YAML would cut at.
+        is_text = key.lower().startswith(f"{GUIDANCE}.") or key.lower() in ("task", "method")
+        try:
+            values[key] = text if is_text and text != "null" else YAML(typ="safe").load(text)
+        except YAMLError:
+            values[key] = text
+    return values

@@ -1,0 +1,58 @@
+"""Finds a part by name, among the built-in ones and the entry points of installed packages."""
+
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, Literal
+
+from rewardsmith.errors import InputError, SetupError, nearest
+
+Group = Literal["tasks", "presets", "proposers", "checks", "learners", "evaluators", "strategies"]
+
+# Named by text, so that checking a setting imports no part.
+_BUILT_IN: dict[Group, dict[str, str]] = {
+    "proposers": {
+        "grammar": "generate.grammar:Grammar",
+        "model": "generate.writer:ModelProposer",
+    },
+    "learners": {"ppo": "train.ppo:PPO"},
+    "evaluators": {
+        "task": "evaluate.fitness:TaskFitness",
+        "task_peak": "evaluate.fitness:PeakTaskFitness",
+        "subtasks": "evaluate.fitness:SubtaskFitness",
+        "preferences": "evaluate.preferences:PreferenceFitness",
+        "none": "evaluate.fitness:NoFitness",
+    },
+    "strategies": {
+        "greedy": "select.greedy:Greedy",
+        "independent": "select.greedy:Independent",
+        "islands": "select.islands:Islands",
+        "tree": "select.tree:Tree",
+        "map_elites": "select.map_elites:MapElites",
+    },
+}
+
+
+@cache
+def _entries(group: Group) -> dict[str, EntryPoint]:
+    installed = {entry.name: entry for entry in entry_points(group=f"rewardsmith.{group}")}
+    built_in = {
+        name: EntryPoint(name, f"rewardsmith.{target}", group)
+        for name, target in _BUILT_IN.get(group, {}).items()
+    }
+    return installed | built_in
+
+
+def names(group: Group) -> list[str]:
+    return sorted(_entries(group))
+
+
+def load(group: Group, name: str) -> Any:
+    entries = _entries(group)
+    if name not in entries:
+        raise InputError(f"There is no {name!r} among the {group}. {nearest(name, entries)}")
+    try:
+        return entries[name].load()
+    except Exception as error:
+        raise SetupError(
+            f"Cannot load {name!r} from {entries[name].value}: {error!r}. Mend or reinstall its package."
+        ) from error

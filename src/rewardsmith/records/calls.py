@@ -1,0 +1,37 @@
+"""What was asked of a model, and what it answered."""
+
+from typing import Literal
+
+from rewardsmith.records.base import Record, Stored
+
+
+class Message(Record):
+    role: Literal["system", "user", "assistant"]
+    text: str
+    images: tuple[str, ...] = ()
+    """Names of JPEG blobs, shown after the text."""
+
+
+class Request(Record):
+    purpose: str
+    """Such as `propose`, `repair`, `summarise` or `judge`."""
+    messages: tuple[Message, ...]
+    seed: int
+    """Derived from the search's seed and the sample's index, so equal prompts get separate replies."""
+
+
+class ModelCall(Stored):
+    request: Request
+    model: str
+    """The name that the server gave back."""
+    parameters: dict[str, float | int] = {}
+    """Everything sent besides the model's name and the messages."""
+    reply: str
+    finish_reason: str | None = None
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    """None where the server did not say."""
+
+    @property
+    def tokens(self) -> int:
+        return (self.prompt_tokens or 0) + (self.completion_tokens or 0)

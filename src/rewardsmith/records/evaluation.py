@@ -1,0 +1,111 @@
+"""How policies did. `Benchmark` is what we report; `Evaluation` is all that the search may see."""
+
+from statistics import fmean
+
+from rewardsmith.records.base import Record, Stored
+from rewardsmith.records.calls import ModelCall
+from rewardsmith.records.training import Curves
+
+
+class Benchmark(Record):
+    """The task's own measure, for each evaluation episode."""
+
+    scores: tuple[float, ...]
+    """1 if any step succeeded, or the task's metric."""
+    final: tuple[float, ...] = ()
+    """1 if the last step succeeded. Empty without a success test."""
+
+    @property
+    def score(self) -> float:
+        return fmean(self.scores)
+
+
+class Rollouts(Stored):
+    """A policy on unseen starts."""
+
+    episodes: str
+    """A blob's name."""
+    env_steps: int
+    benchmark: Benchmark | None
+    """None if the task has no measure."""
+
+
+class Supervision(Record):
+    """The task's score of one candidate. Only supervised searches are given these."""
+
+    benchmark: Benchmark
+    curve: tuple[float, ...]
+
+
+class Entrant(Record):
+    """A trained candidate as evaluators and judges see it."""
+
+    id: str
+    code: str
+    curves: Curves
+    episodes: str
+    """A blob's name."""
+    supervision: Supervision | None = None
+
+
+class SubtaskScore(Record):
+    subtask: str
+    score: float | None
+    """None if no verdict could be read."""
+    reason: str = ""
+
+
+class Preference(Record):
+    first: str
+    second: str
+    share: float | None
+    """1 if `first` won in both orders, 0 if `second` did, 0.5 for a split; None if unreadable."""
+    reason: str = ""
+
+
+class Fitness(Record):
+    value: float
+    tiebreak: float = 0.0
+
+
+class Evaluation(Record):
+    fitness: Fitness | None = None
+    """None is missing, never zero."""
+    feedback: str = ""
+    subtasks: tuple[SubtaskScore, ...] = ()
+    diagnoses: tuple[str, ...] = ()
+    episodes: str | None = None
+    """A blob's name."""
+    successes: tuple[bool, ...] | None = None
+    """At the last step of each of those episodes. Only in supervised searches."""
+
+
+class Evaluations(Stored):
+    """The evaluate stage's output for the search."""
+
+    candidates: dict[str, Evaluation] = {}
+    rerated: dict[str, Fitness] = {}
+    """New fitness of earlier members."""
+    preferences: tuple[Preference, ...] = ()
+    subtasks: tuple[str, ...] = ()
+    """The list for the next round."""
+    calls: tuple[ModelCall, ...] = ()
+
+
+class Distances(Record):
+    """EPIC distances, from 0 to 1. None is undefined: a reward was constant, or broke."""
+
+    coverage: str
+    """The name of the coverage set's blob."""
+    discount: float
+    terminals: str = "ignored"
+    to_reference: dict[str, float | None] = {}
+    between: dict[str, dict[str, float | None]] = {}
+    """From each candidate to earlier ones."""
+
+
+class Measurements(Stored):
+    """The evaluate stage's output for the report. No stage of the search reads it."""
+
+    rollouts: dict[str, Rollouts] = {}
+    distances: Distances | None = None

@@ -1,0 +1,83 @@
+"""Each stage's own share of the settings, so that a change reruns only the stages it touches."""
+
+from rewardsmith.config.settings import (
+    EvaluateSettings,
+    FeedbackSettings,
+    GenerateSettings,
+    JudgeSettings,
+    ModelSettings,
+    RequestSettings,
+    SelectSettings,
+    Settings,
+    TrainSettings,
+    VerifySettings,
+)
+from rewardsmith.records.base import Stored
+from rewardsmith.records.task import TaskInfo, TaskRef
+from rewardsmith.records.training import Limits
+
+
+class Skipped(Stored):
+    """Stands for the plan and the output of a DVC stage past `search.rounds`."""
+
+    skipped: bool = True
+
+
+class Runtime(Stored):
+    """Settings that change no result. No stage depends on this file."""
+
+    workers: int | None
+    requests: RequestSettings
+
+
+class RoundPlan(Stored):
+    round: int
+    seed: int
+
+
+class GeneratePlan(RoundPlan):
+    task: TaskInfo
+    count: int
+    proposer: str
+    generate: GenerateSettings
+    model: ModelSettings
+    select: SelectSettings
+    guidance: tuple[str, ...]
+    given: dict[str, str]
+    """The text of the user's reward files, by path."""
+
+
+class VerifyPlan(RoundPlan):
+    task: TaskInfo
+    verify: VerifySettings
+    model: ModelSettings | None
+    """None if there is no model to ask."""
+    own_observation: bool
+
+
+class TrainPlan(RoundPlan):
+    task: TaskRef
+    train: TrainSettings
+    limits: Limits
+
+
+class EvaluatePlan(RoundPlan):
+    task: TaskInfo
+    evaluate: EvaluateSettings
+    feedback: FeedbackSettings
+    judge: JudgeSettings
+    model: ModelSettings | None
+    limits: Limits
+    supervised: bool
+    across_rounds: bool
+    """Whether selection compares the fitness of different rounds."""
+
+
+class SelectPlan(RoundPlan):
+    select: SelectSettings
+
+
+class ReportPlan(Stored):
+    task: TaskInfo
+    settings: Settings
+    """With `Runtime`'s settings at their defaults."""

@@ -1,0 +1,36 @@
+"""A trained policy: weights and frozen normaliser together. It acts with NumPy alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The contents of a policy file, as `Store.get_arrays` gives them."""
+
+    arrays: Mapping[str, Any]
+    """`obs_mean`, `obs_std`, `actor.<layer>.weight` and `.bias`, `action_low`, `action_high`, and for Box
+    actions `action_shift` and `action_scale`. A learner may add what it needs to resume."""
+    about: Mapping[str, Any]
+    """`hold`, `obs_clip`, `layers`, `action_kind`, `action_shape`, and whether it has its `own_observation`."""
+
+    @property
+    def hold(self) -> int:
+        """For how many simulator steps each action is meant to be repeated."""
+        return int(self.about["hold"])
+
+    def act(self, observations: Any) -> Any:
+        """The most likely action for each flat observation: (batch, observation) to (batch, action)."""
+        arrays, clip = self.arrays, self.about["obs_clip"]
+        x = np.clip((np.asarray(observations) - arrays["obs_mean"]) / arrays["obs_std"], -clip, clip)
+        for layer in range(self.about["layers"]):
+            x = np.tanh(x) if layer else x
+            x = x @ arrays[f"actor.{layer}.weight"] + arrays[f"actor.{layer}.bias"]
+        low, high = arrays["action_low"], arrays["action_high"]
+        if self.about["action_kind"] == "box":
+            return np.clip(arrays["action_shift"] + arrays["action_scale"] * x, low, high)
+        logits = np.split(x, np.cumsum(high - low + 1).astype(int)[:-1], axis=1)
+        return low + np.stack([choice.argmax(axis=1) for choice in logits], axis=1)

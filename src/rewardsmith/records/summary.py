@@ -1,0 +1,105 @@
+"""The outcome of a search. Equal searches have equal summaries."""
+
+from typing import Any
+
+from rewardsmith.records.base import Record, Stored
+from rewardsmith.records.evaluation import Rollouts
+from rewardsmith.records.state import Status
+from rewardsmith.records.training import TrainResult
+
+
+class Confirmed(Record):
+    """A reward's benchmark score when retrained on fresh seeds, with a 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+    seeds: tuple[float, ...]
+    """Each seed's score."""
+    episodes: int
+    """Per seed."""
+    final_step: float | None = None
+    """The success rate at the episodes' last step."""
+
+
+class Winner(Record):
+    id: str
+    reward_file: str
+    policy_file: str
+    """Both relative to the summary."""
+    fitness: float | None
+    selection_score: float | None
+    """The benchmark score of the policy trained during the search. Picking the best flatters it."""
+    confirmed: Confirmed | None
+    """None if the task has no measure, or the reward broke when retrained."""
+
+
+class CandidateSummary(Record):
+    id: str
+    round: int
+    parents: tuple[str, ...]
+    operator: str
+    status: Status
+    cause: str | None
+    line: int | None = None
+    message: str = ""
+    fitness: float | None
+    benchmark_score: float | None
+    epic: float | None
+    """To the reference reward."""
+    env_steps: int = 0
+
+
+class Cost(Record):
+    """Cached work counts too."""
+
+    env_steps: int = 0
+    """Spent training candidates: the budget on which methods are compared."""
+    model_calls: int = 0
+    tokens: int = 0
+    evaluation_steps: int = 0
+    confirmation_steps: int = 0
+    """Retraining and scoring the winner and the baselines."""
+
+
+class RoundSummary(Record):
+    round: int
+    best: str | None
+    """Who would have won, had the search stopped here."""
+    cost: Cost
+    """Of this round alone."""
+
+
+class Summary(Stored):
+    task: str
+    method: str
+    seed: int
+    proposer: str
+    model: str | None
+    """None if no language model was used."""
+    measure: str | None
+    """`success`, `score`, or None."""
+    supervised: bool
+    winner: Winner | None
+    """None if no candidate reached a trained policy."""
+    baselines: dict[str, Confirmed] = {}
+    """`reference` and `sparse`, on the winner's seeds and budget."""
+    candidates: tuple[CandidateSummary, ...]
+    rounds: tuple[RoundSummary, ...]
+    cost: Cost
+    notes: tuple[str, ...] = ()
+    """What a reader must know to trust the figures."""
+    settings: dict[str, Any]
+    """By dotted key."""
+
+
+class Retraining(Record):
+    seed: int
+    result: TrainResult
+    rollouts: Rollouts | None
+
+
+class Confirmation(Stored):
+    """The retrainings behind the summary's confirmed scores, under `winner`, `reference` and `sparse`."""
+
+    rewards: dict[str, tuple[Retraining, ...]] = {}

@@ -1,0 +1,69 @@
+"""A task as proposers, the sandbox and the report know it. It holds nothing of the reference reward."""
+
+from math import prod
+from typing import Literal
+
+from rewardsmith.records.base import Record, Stored
+
+
+class FieldInfo(Record):
+    name: str
+    shape: tuple[int, ...]
+    """Without the batch axis: `()` for a number."""
+    doc: str = ""
+    kind: Literal["position", "angle", "velocity", "flag", "other"] = "other"
+    role: Literal["effector", "object", "goal"] | None = None
+    source: str = ""
+    """The expression that reads it, such as `obs[0:3]`."""
+    low: float = 0.0
+    high: float = 0.0
+    """The range of its values under random actions."""
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+
+class ActionInfo(Record):
+    kind: Literal["box", "discrete", "multi_discrete"]
+    shape: tuple[int, ...]
+    """As a reward sees it, without the batch axis: `()` for `discrete`."""
+    low: tuple[float | None, ...]
+    high: tuple[float | None, ...]
+    """Inclusive bounds of each flattened value. None is unbounded."""
+    doc: str = ""
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+
+class TaskRef(Record):
+    """Enough to load a task in another process, and to know when its behaviour changed."""
+
+    name: str
+    """A built-in name, or a task file's path as the user gave it."""
+    fingerprint: str
+    """Covers the environment, fields and score, but not the goal's or the fields' wording."""
+
+
+class TaskInfo(Stored):
+    ref: TaskRef
+    goal: str
+    fields: tuple[FieldInfo, ...]
+    action: ActionInfo
+    observation_size: int
+    measure: Literal["success", "score"] | None
+    """What the benchmark score is: a success rate, the task's own metric, or missing."""
+    measure_doc: str = ""
+    episode_steps: int
+    can_terminate: bool
+    """Whether an episode can end before its time limit."""
+
+    def columns(self) -> dict[str, slice]:
+        """Where each field lies in a state row."""
+        columns, start = {}, 0
+        for field in self.fields:
+            columns[field.name] = slice(start, start + field.size)
+            start += field.size
+        return columns

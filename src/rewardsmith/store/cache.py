@@ -1,0 +1,100 @@
+"""The content-addressed cache, which lies outside DVC's outputs so that nothing is paid for twice."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from rewardsmith.records.arrays import Array, Episode
+from rewardsmith.records.base import FORMAT, Stored
+from rewardsmith.store.files import DamagedFile, S, read_record, refuse_newer, write_bytes, write_record
+
+
+def project_root() -> Path:
+    """Where the cache and MLflow's database lie. `DVC_ROOT` names the real project even under --temp."""
+    return Path(os.environ.get("DVC_ROOT") or Path.cwd()).resolve()
+
+
+def _content_name(data: bytes, suffix: str) -> str:
+    return hashlib.sha256(data).hexdigest()[:32] + suffix
+
+
+@dataclass(frozen=True)
+class Store:
+    """Blobs named by their content, and records filed under the digest of what made them."""
+
+    root: Path
+
+    @staticmethod
+    def default() -> "Store":
+        moved = os.environ.get("REWARDSMITH_CACHE")
+        return Store(project_root() / Path(moved or ".rewardsmith").expanduser())
+
+    def recall(self, shelf: str, key: str, kind: type[S]) -> S | None:
+        """None if it was never made, or is damaged and must be made again."""
+        try:
+            return read_record(self.root / shelf / f"{key}.json", kind)
+        except DamagedFile:
+            return None
+
+    def remember(self, shelf: str, key: str, record: Stored) -> None:
+        write_record(self.root / shelf / f"{key}.json", record)
+
+    def path(self, blob: str) -> Path:
+        return self.root / "blobs" / Path(blob).name
+
+    def put(self, data: bytes, suffix: str) -> str:
+        blob = _content_name(data, suffix)
+        if not self.has(blob):
+            write_bytes(self.path(blob), data)
+        return blob
+
+    def get(self, blob: str) -> bytes:
+        path = self.path(blob)
+        if path.exists() and _content_name(data := path.read_bytes(), path.suffix) == blob:
+            return data
+        raise DamagedFile(f"{path} is missing or damaged. Run the search again to rebuild it.")
+
+    def has(self, blob: str) -> bool:
+        try:
+            self.get(blob)
+        except DamagedFile:
+            return False
+        return True
+
+    def put_arrays(self, arrays: Mapping[str, Array], about: Mapping[str, Any] | None = None) -> str:
+        # One metadata key, because safetensors writes several in an order that changes from run to run.
+        metadata = {"rewardsmith": json.dumps({"format": FORMAT, **(about or {})}, sort_keys=True)}
+        contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        return self.put(safetensors.numpy.save(contiguous, metadata), ".safetensors")
+
+    def get_arrays(self, blob: str) -> tuple[dict[str, Array], dict[str, Any]]:
+        self.get(blob)
+        return read_arrays(self.path(blob))
+
+    def put_episodes(self, episodes: Sequence[Episode]) -> str:
+        # Actions keep every digit, or a replay would drift. States are only read.
+        arrays = {f"states.{i}": episode.states.astype(np.float32) for i, episode in enumerate(episodes)}
+        arrays |= {f"actions.{i}": episode.actions for i, episode in enumerate(episodes)}
+        return self.put_arrays(arrays, {"seeds": [episode.seed for episode in episodes]})
+
+    def get_episodes(self, blob: str) -> list[Episode]:
+        arrays, about = self.get_arrays(blob)
+        return [
+            Episode(seed, arrays[f"states.{i}"].astype(np.float64), arrays[f"actions.{i}"])
+            for i, seed in enumerate(about["seeds"])
+        ]
+
+
+def read_arrays(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
+    """A file written by `Store.put_arrays`: its arrays, and what it says about them."""
+    with safetensors.safe_open(path, "numpy") as file:
+        about = json.loads(file.metadata()["rewardsmith"])
+        refuse_newer(path, about["format"])
+        return {name: file.get_tensor(name) for name in file.keys()}, about  # noqa: SIM118

@@ -1,0 +1,130 @@
+"""Where one search keeps its files."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from rewardsmith.errors import InputError
+from rewardsmith.records.candidates import Proposals, Verdicts
+from rewardsmith.records.evaluation import Evaluations, Measurements
+from rewardsmith.records.plans import ReportPlan
+from rewardsmith.records.state import SearchState, Selection
+from rewardsmith.records.summary import Confirmation, Summary
+from rewardsmith.records.training import Trainings
+from rewardsmith.store.cache import Store
+from rewardsmith.store.files import read_record, write_bytes
+
+STAGES = ("generate", "verify", "train", "evaluate", "select")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """`root` holds `settings/` and `rounds/<n>/<stage>/`; `reports` holds the summary and `winner/`.
+
+    A stage's folder has its `record.json` and, beside it, every blob that the record names.
+    """
+
+    root: Path
+    reports: Path
+
+    @staticmethod
+    def of_run(folder: Path) -> "Workspace":
+        return Workspace(folder, folder)
+
+    @staticmethod
+    def of_project(folder: Path) -> "Workspace":
+        return Workspace(folder / "outputs", folder / "reports")
+
+    @staticmethod
+    def finished(folder: Path) -> "Workspace":
+        """The finished search in a `run` folder, a DVC project, or that project's `reports/`."""
+        options = (
+            Workspace.of_run(folder),
+            Workspace.of_project(folder),
+            Workspace.of_project(folder / ".."),
+        )
+        for workspace in options[: 3 if folder.name == "reports" else 2]:
+            if workspace.summary_file.exists() and workspace.report_plan_file.exists():
+                return workspace
+        raise InputError(
+            f"{folder} holds no finished search. Give the folder of `run --out`, or a DVC project."
+        )
+
+    def plan_file(self, stage: str, round: int) -> Path:
+        return self.root / "settings" / str(round) / f"{stage}.json"
+
+    def folder(self, stage: str, round: int) -> Path:
+        return self.root / "rounds" / str(round) / stage
+
+    def record_file(self, stage: str, round: int) -> Path:
+        return self.folder(stage, round) / "record.json"
+
+    def measurements_file(self, round: int) -> Path:
+        return self.folder("evaluate", round) / "measurements.json"
+
+    @property
+    def runtime_file(self) -> Path:
+        return self.root / "settings" / "runtime.json"
+
+    @property
+    def report_plan_file(self) -> Path:
+        return self.root / "settings" / "report.json"
+
+    @property
+    def summary_file(self) -> Path:
+        return self.reports / "summary.json"
+
+    @property
+    def winner_folder(self) -> Path:
+        return self.reports / "winner"
+
+    @property
+    def confirmation_file(self) -> Path:
+        return self.winner_folder / "confirmation.json"
+
+    def proposals(self, round: int) -> Proposals:
+        return read_record(self.record_file("generate", round), Proposals)
+
+    def verdicts(self, round: int) -> Verdicts:
+        return read_record(self.record_file("verify", round), Verdicts)
+
+    def trainings(self, round: int) -> Trainings:
+        return read_record(self.record_file("train", round), Trainings)
+
+    def evaluations(self, round: int) -> Evaluations:
+        return read_record(self.record_file("evaluate", round), Evaluations)
+
+    def measurements(self, round: int) -> Measurements:
+        return read_record(self.measurements_file(round), Measurements)
+
+    def selection(self, round: int) -> Selection:
+        return read_record(self.record_file("select", round), Selection)
+
+    def state(self, rounds: int) -> SearchState:
+        """The state once `rounds` rounds are over."""
+        state = SearchState()
+        for round in range(1, rounds + 1):
+            state = state.after(self.selection(round))
+        return state
+
+    def report_plan(self) -> ReportPlan:
+        return read_record(self.report_plan_file, ReportPlan)
+
+    def confirmation(self) -> Confirmation:
+        return read_record(self.confirmation_file, Confirmation)
+
+    def summary(self) -> Summary:
+        return read_record(self.summary_file, Summary)
+
+    def keep_blobs(self, folder: Path, blobs: Iterable[str | None], store: Store) -> None:
+        """Copies blobs out of the cache, so that the search stays whole without it."""
+        for blob in filter(None, blobs):
+            write_bytes(folder / blob, store.get(blob))
+
+    def restore_blobs(self, store: Store) -> None:
+        """Puts this search's blobs back into a cache that lacks them."""
+        for path in (*self.root.glob("rounds/*/*/*"), *self.winner_folder.glob("*")):
+            if path.suffix in (".safetensors", ".jpg") and len(path.stem) == 32:
+                cached = store.path(path.name)
+                if not cached.exists() or cached.stat().st_size != path.stat().st_size:
+                    store.put(path.read_bytes(), path.suffix)

@@ -1,0 +1,38 @@
+"""A named quantity that rewards may read. Needs only NumPy, because exports carry a copy."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, kw_only=True)
+class Field:
+    """Give exactly one of `obs`, `info` and `get`."""
+
+    obs: Any = None
+    """An index, a slice or a list of indices; a key of a Dict observation, or (key, index); or `...`."""
+    info: str | None = None
+    """A key of `info`. Zero at the start of an episode if `reset` does not report it."""
+    get: Callable[[Any], Any] | None = None
+    """A function of the unwrapped environment."""
+    doc: str = ""
+    """What it means, and its unit."""
+    kind: str | None = None
+    """position, angle, velocity, flag or other. Unset: inferred from its shape and values."""
+    role: str | None = None
+    """effector, object or goal."""
+
+    def read(self, obs: Any, info: Mapping[str, Any], env: Any) -> Any:
+        """The field's value as a float64 array of its own."""
+        if self.get is not None:
+            value = self.get(env.unwrapped)
+        elif self.info is not None:
+            value = info[self.info]
+        elif isinstance(obs, Mapping):
+            key, *index = self.obs if isinstance(self.obs, tuple) else (self.obs,)
+            value = np.asarray(obs[key])[tuple(index)]
+        else:
+            value = np.atleast_1d(obs)[self.obs] if self.obs is not ... else obs
+        return np.array(value, dtype=np.float64)

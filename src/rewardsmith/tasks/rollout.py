@@ -1,0 +1,57 @@
+"""Plays whole episodes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rewardsmith.records.arrays import Array, Episode
+from rewardsmith.records.task import ActionInfo
+from rewardsmith.tasks.simulator import Simulator
+
+Actor = Callable[[Simulator, Array], Array]
+"""From the simulator and its current state row to a flat action."""
+
+
+@dataclass(frozen=True)
+class Played:
+    episode: Episode
+    merit: Array
+    """Each step's success or share of the score."""
+    reference: Array
+    """Each step's reference reward."""
+    terminated: bool
+
+
+def play(
+    sim: Simulator, actor: Actor, seed: int, *, hold: int = 1, limit: int | None = None, complete: bool = True
+) -> Played:
+    """One episode, holding each action for `hold` steps.
+
+    Without `complete`, a simulator whose outcomes are costly skips those between the first success and the
+    last step, which leaves both success rules exact.
+    """
+    states, actions, outcomes = [sim.reset(seed)], [], []
+    over = terminated = settled = False
+    while not over:
+        if len(actions) % hold == 0:
+            action = actor(sim, states[-1])
+        row, terminated, truncated = sim.step(action)
+        states.append(row)
+        actions.append(action)
+        over = terminated or truncated or len(actions) == limit
+        outcomes.append(sim.outcome() if over or not settled else (np.nan, False))
+        settled = settled or (outcomes[-1][1] and not complete and sim.outcome_every > 1)
+    episode = Episode(seed, np.array(states), np.array(actions, dtype=np.float64))
+    table = np.array(outcomes, dtype=np.float64)
+    return Played(episode, sim.merit(episode.states[1:], table), table[:, 0], terminated)
+
+
+def random_actor(action: ActionInfo, rng: np.random.Generator) -> Actor:
+    """Uniform over the action space; an unbounded side reaches 2 past the other, or 1 from zero."""
+    pairs = list(zip(action.low, action.high, strict=True))
+    low = np.array([lo if lo is not None else -1 if hi is None else hi - 2 for lo, hi in pairs])
+    high = np.array([hi if hi is not None else lo + 2 for lo, hi in zip(low, action.high, strict=True)])
+    if action.kind == "box":
+        return lambda sim, row: rng.uniform(low, high)
+    return lambda sim, row: np.floor(rng.uniform(low, high + 1))

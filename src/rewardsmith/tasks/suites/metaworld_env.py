@@ -1,0 +1,31 @@
+"""Meta-World as a plain Gymnasium environment: the goal visible, and a fresh placement for each seed."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+
+class MetaWorld(gymnasium.Wrapper):  # type: ignore[type-arg]
+    """The package ignores `reset(seed=...)`, hides the goal and freezes one placement. This undoes all three."""
+
+    def __init__(self, name: str, render_mode: str | None = None) -> None:
+        from metaworld.env_dict import ALL_V3_ENVIRONMENTS
+
+        env = ALL_V3_ENVIRONMENTS[f"{name}-v3"](
+            render_mode=render_mode, camera_name="corner", width=320, height=320
+        )
+        env._partially_observable = env._freeze_rand_vec = False
+        env._set_task_called = env.seeded_rand_vec = True
+        del env.sawyer_observation_space
+        env.observation_space = env.sawyer_observation_space
+        super().__init__(env)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        if seed is not None:
+            self.env.seed(seed)  # type: ignore[attr-defined]
+        return self.env.reset()
+
+    def render(self) -> Any:
+        # The corner cameras hang upside down.
+        return np.rot90(self.env.render(), 2)  # type: ignore[arg-type]

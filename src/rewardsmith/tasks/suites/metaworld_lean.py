@@ -1,0 +1,119 @@
+"""Steps a Meta-World environment's own MuJoCo model, without the Python that surrounds it in the package.
+
+Left out are the reference reward (until `outcome` asks for it), the dynamics pass after each step, of which
+only positions are read, and the 100 steps in which every reset settles the hand.
+"""
+
+import math
+from types import FunctionType, MethodType, SimpleNamespace
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from rewardsmith.records.arrays import Array
+from rewardsmith.tasks.simulator import Simulator
+from rewardsmith.tasks.task import Task
+
+_INTEGRATION = mujoco.mjtState.mjSTATE_INTEGRATION
+
+
+class LeanMetaWorld(Simulator):
+    outcome_every = 16
+
+    def __init__(self, task: Task, render: bool = False, cache_reset: bool = True) -> None:
+        super().__init__(task, render)
+        env = self._sawyer = self.env.unwrapped
+        self._model, self._data = env.model, env.data
+        self._columns = np.concatenate([np.atleast_1d(np.arange(39)[f.obs]) for f in task.fields.values()])
+        self._low, self._high = env.observation_space.low, env.observation_space.high
+        self._reach = list(zip(env.mocap_low.tolist(), env.mocap_high.tolist(), strict=True))
+        self._mocap, self._ctrl = env.data.mocap_pos[0], env.data.ctrl
+        self._hand, self._left, self._right = (
+            env.data.body(n).xpos for n in ("hand", "leftclaw", "rightclaw")
+        )
+        self._quats = _with_plain_rotation(env._get_quat_objects)
+        self._action = np.zeros(4, np.float32)
+        if cache_reset:
+            self._cache_settled_hand()
+
+    def _cache_settled_hand(self) -> None:
+        env, model, data = self._sawyer, self._model, self._data
+        settled = np.empty(mujoco.mj_stateSize(model, _INTEGRATION))
+        # One substep before the end: positions lag the state by that much when the package reads them.
+        mujoco.mj_resetData(model, data)
+        env._reset_hand(49)
+        mujoco.mj_step(model, data, env.frame_skip - 1)
+        mujoco.mj_getState(model, data, settled, _INTEGRATION)
+
+        def reset_hand() -> None:
+            mujoco.mj_setState(model, data, settled, _INTEGRATION)
+            mujoco.mj_step(model, data)
+            env.init_tcp = env.tcp_center
+
+        env._reset_hand = reset_hand
+
+    def reset(self, seed: int) -> Array:
+        self.obs, _ = self.env.reset(seed=seed)
+        self.steps = 0
+        return self.obs[self._columns]
+
+    def step(self, action: Array) -> tuple[Array, bool, bool]:
+        env, mocap = self._sawyer, self._mocap
+        self._action = action.astype(np.float32)
+        moves = (self._action * env.action_scale).tolist()
+        mocap[:] = [
+            min(max(at + move, lo), hi) for at, move, (lo, hi) in zip(mocap.tolist(), moves, self._reach)
+        ]  # noqa: B905
+        self._ctrl[0] = grip = self._action[3]
+        self._ctrl[1] = -grip
+        mujoco.mj_step(self._model, self._data, env.frame_skip)
+        mujoco.mj_kinematics(self._model, self._data)
+
+        obs = np.zeros(39)
+        obs[:3] = self._hand
+        obs[3] = min(math.dist(self._left.tolist(), self._right.tolist()) / 0.1, 1.0)
+        positions, quats = env._get_pos_objects(), self._quats()
+        if len(positions) == 3:
+            obs[4:7], obs[7:11] = positions, quats
+        else:
+            obs[4:7], obs[7:11], obs[11:14], obs[14:18] = positions[:3], quats[:4], positions[3:], quats[4:]
+        obs[18:36] = self.obs[:18]
+        obs[36:] = env._target_pos
+        self.obs = np.minimum(np.maximum(obs, self._low), self._high)
+        self.steps = env.curr_path_length = self.steps + 1
+        return self.obs[self._columns], False, self.steps >= self.episode_steps
+
+    def observation(self) -> Array:
+        return self.obs
+
+    def outcome(self) -> tuple[float, bool]:
+        # Some rewards read contact forces. The pass that finds them must not move the solver's starting
+        # point, or asking for an outcome would change the episode.
+        start = self._data.qacc_warmstart.copy()
+        mujoco.mj_forward(self._model, self._data)
+        self._data.qacc_warmstart[:] = start
+        reward, info = self._sawyer.evaluate_state(self.obs.copy(), self._action)
+        return float(reward), bool(info["success"])
+
+    def render(self) -> Array:
+        mujoco.mj_camlight(self._model, self._data)
+        return super().render()
+
+
+def _with_plain_rotation(method: Any) -> Any:
+    """`method`, with SciPy's `Rotation`, which costs more than the physics, swapped for `_quaternion`."""
+    rotation = SimpleNamespace(
+        from_matrix=lambda matrix: SimpleNamespace(as_quat=lambda: _quaternion(matrix))
+    )
+    function = FunctionType(method.__code__, method.__globals__ | {"Rotation": rotation})
+    return MethodType(function, method.__self__)
+
+
+def _quaternion(matrix: Array) -> Array:
+    """(x, y, z, w) with SciPy's sign: the largest component is positive."""
+    quat = np.empty(4)
+    mujoco.mju_mat2Quat(quat, matrix.ravel())
+    w, x, y, z = quat.tolist()
+    sign = math.copysign(1.0, max(x, y, z, w, key=abs))
+    return np.array((sign * x, sign * y, sign * z, sign * w))

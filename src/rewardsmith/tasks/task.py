@@ -1,0 +1,64 @@
+"""A task: an environment, a goal in words, the fields that rewards may read, and how it is scored."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import gymnasium
+
+from rewardsmith.records.arrays import Array
+from rewardsmith.tasks.fields import Field
+
+RETURN = "return"
+Expert = Callable[[Any], Array]
+"""From a `Simulator` to a competent action."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    env: str | Callable[..., Any]
+    """A Gymnasium id, or a function that returns an environment. For video, let it take `render_mode`."""
+    goal: str
+    fields: Mapping[str, Field]
+    success: Callable[[Any], Any] | str | None = None
+    """A batched test of a state, or a key of `info`. An episode succeeds if any step does."""
+    score: Callable[[Any], Any] | Literal["return"] | None = None
+    """Without `success`: a batched function of a state, summed over the episode; or the environment's return."""
+    action_doc: str = ""
+    """What the action's values do."""
+    max_steps: int | None = None
+    """The episode's time limit, if the environment has none or too long a one."""
+    hold: int | None = None
+    """Simulator steps for which the `quick` profile holds each action."""
+
+    suite: ClassVar[str] = "own"
+    """Picks the `quick` profile's settings."""
+    packages: ClassVar[tuple[str, ...]] = ("gymnasium",)
+    """Distributions whose versions decide how it behaves."""
+
+    @property
+    def measure(self) -> Literal["success", "score"] | None:
+        if self.success is not None:
+            return "success"
+        return "score" if self.score is not None else None
+
+    def make_env(self, render: bool = False) -> Any:
+        options: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
+        if isinstance(self.env, str):
+            return gymnasium.make(self.env, disable_env_checker=True, **options)
+        if not render:
+            return self.env()
+        if "render_mode" in inspect.signature(self.env).parameters:
+            return self.env(**options)
+        env = self.env()
+        env.unwrapped.render_mode = "rgb_array"
+        return env
+
+    def lean_simulator(self, render: bool = False) -> Any:
+        """A faster `Simulator` with the same behaviour, if the suite has one."""
+        return None
+
+    def expert(self) -> Expert | None:
+        """A scripted solver, if the suite has one. It only supplies varied states to test rewards on."""
+        return None
