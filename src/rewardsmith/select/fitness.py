@@ -1,0 +1,28 @@
+"""Fitness as strategies use it: on one scale, whether it was a success rate, a return or an Elo rating."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.random import Generator
+
+from rewardsmith.records.state import Member, SearchState, ranked
+
+
+def fittest(state: SearchState) -> Member | None:
+    return next(iter(ranked(state.members.values())), None)
+
+
+def scaled(state: SearchState) -> dict[str, float]:
+    """Current fitness by id, fittest first, from 1 for the best to 0 for the worst. All 0 if all tie."""
+    values = {m.id: m.fitness for m in ranked(state.members.values()) if m.fitness is not None}
+    low, high = min(values.values(), default=0.0), max(values.values(), default=0.0)
+    return {id: (value - low) / ((high - low) or 1.0) for id, value in values.items()}
+
+
+def draw(weights: Mapping[str, float], count: int, rng: Generator) -> tuple[str, ...]:
+    """Up to `count` distinct keys, by their positive weights."""
+    if not weights:
+        return ()
+    keys, shares = list(weights), np.array(list(weights.values()))
+    picks = rng.choice(len(keys), size=min(count, len(keys)), replace=False, p=shares / shares.sum())
+    return tuple(keys[pick] for pick in picks)
