@@ -1,11 +1,14 @@
 """Fitness as strategies use it: on one scale, whether it was a success rate, a return or an Elo rating."""
 
 from collections.abc import Mapping
+from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
 
 from rewardsmith.records.state import Member, SearchState, ranked
+
+Key = TypeVar("Key")
 
 
 def fittest(state: SearchState) -> Member | None:
@@ -19,7 +22,7 @@ def scaled(state: SearchState) -> dict[str, float]:
     return {id: (value - low) / ((high - low) or 1.0) for id, value in values.items()}
 
 
-def draw(weights: Mapping[str, float], count: int, rng: Generator) -> tuple[str, ...]:
+def draw(weights: Mapping[Key, float], count: int, rng: Generator) -> tuple[Key, ...]:
     """Up to `count` distinct keys, by their positive weights."""
     if not weights:
         return ()

@@ -12,7 +12,7 @@ from rewardsmith.select.fitness import fittest
 
 
 class Greedy:
-    """Every child refines the head of one chain. The chain is read from the members, so it needs no memory."""
+    """Every child refines the head of one chain, which is read from the members."""
 
     def __init__(self, settings: SelectSettings) -> None:
         self._settings = settings

@@ -1,0 +1,123 @@
+"""Monte Carlo tree search over rewards, after RF-Agent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from math import exp, log, sqrt
+from typing import Any
+
+from numpy.random import Generator
+
+from rewardsmith.config.settings import SelectSettings
+from rewardsmith.records.candidates import Brief, Operator
+from rewardsmith.records.state import Member, SearchState
+from rewardsmith.select.fitness import draw, fittest, scaled
+
+# The published eight. A round goes on where the last one stopped, so small rounds reach every operator.
+_CYCLE: tuple[Operator, ...] = (
+    *("structure", "weights", "crossover", "path", "different"),
+    *("structure", "weights", "crossover"),
+)
+_MAX_DEPTH = 16
+_ELITES = 10
+_PATH_SHOWN = 4
+
+
+@dataclass(eq=False)
+class Node:
+    id: str
+    value: float
+    """Q, on the scale of `scaled`."""
+    prior: float = 0.0
+    ancestors: tuple["Node", ...] = ()
+    """From the root to its parent."""
+    children: list["Node"] = field(default_factory=list)
+    visits: int = 1
+    subtree: list[float] = field(default_factory=list)
+    """The fitness of itself and of its descendants."""
+
+
+class Tree:
+    """The tree is regrown from the members each time, so it follows new ratings and needs no memory."""
+
+    def __init__(self, settings: SelectSettings) -> None:
+        self._horizon = settings.horizon
+
+    def ask(self, state: SearchState, count: int, rng: Generator) -> list[Brief]:
+        root, nodes = self.grow(state)
+        if not nodes:
+            return [Brief(rate=True)] * count
+        exploration = 0.1 + 0.3 * self._remaining(sum(map(_was_trained, state.members.values())))
+        path = [_most_promising(root, exploration)]
+        while path[-1].children and len(path) < _MAX_DEPTH:
+            path.append(_most_promising(path[-1], exploration))
+
+        leaf = path[-1].id
+        top = list(scaled(state))[:_ELITES]
+        elites = {id: 1 / (rank + 2) for rank, id in enumerate(top) if id != leaf}
+        strangers = {id: 1.0 for id, node in nodes.items() if path[0] not in (node, *node.ancestors)}
+
+        def brief(operator: Operator) -> Brief:
+            partners: tuple[str, ...] = ()
+            shown: tuple[str, ...] = ()
+            if operator == "crossover":
+                partners = draw(elites, int(rng.integers(1, 4)), rng)
+                operator = "crossover" if partners else "structure"
+            elif operator == "path":
+                shown = tuple(node.id for node in path[-_PATH_SHOWN:])
+            elif operator == "different":
+                shown = draw(strangers, int(rng.integers(1, 4)), rng) or (leaf,)
+            return Brief(operator=operator, parents=(leaf, *partners), shown=shown, rate=True)
+
+        asked = sum(member.brief.operator in _CYCLE for member in state.members.values())
+        return [brief(_CYCLE[(asked + slot) % len(_CYCLE)]) for slot in range(count)]
+
+    def tell(self, state: SearchState, new: Sequence[Member], rng: Generator) -> dict[str, Any]:
+        return {}
+
+    def best(self, state: SearchState) -> Member | None:
+        return fittest(state)
+
+    def grow(self, state: SearchState) -> tuple[Node, dict[str, Node]]:
+        """The virtual root, and by id a node for each member that has a fitness."""
+        fitness, root, trainings = scaled(state), Node("", 0.0, visits=0), 0
+        nodes: dict[str, Node] = {}
+        for _, members in groupby(state.members.values(), key=lambda member: member.round):
+            mean_share = 0.15 * self._remaining(trainings)
+            for member in members:
+                trainings += _was_trained(member)
+                parent = nodes.get(member.brief.parents[0], root) if member.brief.parents else root
+                ancestors = (*parent.ancestors, parent)
+                # A broken child has no score, but it was a visit: else a barren node would be tried for ever.
+                for ancestor in ancestors:
+                    ancestor.visits += 1
+                if member.id not in fitness:
+                    continue
+                score = fitness[member.id]
+                nodes[member.id] = Node(member.id, score, member.prior or 0.0, ancestors, subtree=[score])
+                parent.children.append(nodes[member.id])
+                for ancestor in reversed(ancestors[1:]):
+                    ancestor.subtree.append(score)
+                    ancestor.value = (
+                        (0.3 - mean_share) * ancestor.value
+                        + 0.7 * max(child.value for child in ancestor.children)
+                        + mean_share * sum(ancestor.subtree) / len(ancestor.subtree)
+                    )
+        return root, nodes
+
+    def _remaining(self, trainings: int) -> float:
+        return max(0.0, 1 - trainings / self._horizon)
+
+
+def _was_trained(member: Member) -> bool:
+    return member.status in ("trained", "failed")
+
+
+def _most_promising(parent: Node, exploration: float) -> Node:
+    priors = sum(exp(child.prior) for child in parent.children)
+
+    def promise(child: Node) -> float:
+        novelty = sqrt(2 * log(parent.visits + 1) / child.visits)
+        return child.value + exploration * (novelty + exp(child.prior) / priors)
+
+    return max(parent.children, key=promise)
