@@ -1,0 +1,45 @@
+"""The shell of every page: one file that works offline, in which all given text stays text."""
+
+import re
+from typing import Any
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+MISSING = "\N{EN DASH}"
+# Browsers hide or drop these, and the direction marks can make code read as something it is not.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def render(package: str, template: str, /, **context: Any) -> str:
+    """The page made from `<package>/templates/<template>`, with every value escaped.
+
+    The template starts with `{% extends "base.html" %}` and fills the blocks `title` and `content`.
+    It may use the filters `number` and `count`, and the classes in `templates/style.css`. A page can
+    run no script and load nothing.
+    """
+    environment = Environment(
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("rewardsmith.report")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": number, "count": "{:,}".format}
+    return printable(environment.get_template(template).render(context)) + "\n"
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def number(value: float | None) -> str:
+    """Two decimals, except where they would hide a small value or pad a large one.
+
+    >>> [number(value) for value in (0.5, 0.0004, 12345.6, 0)]
+    ['0.50', '0.0004', '12,346', '0.00']
+    """
+    if value is None:
+        return MISSING
+    if 0 < abs(value) < 0.01 or abs(value) >= 1e9:
+        return f"{value:.2g}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.2f}"

@@ -1,0 +1,139 @@
+"""Opens MLflow for one writer at a time, and turns whatever goes wrong in it into one SetupError."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from rewardsmith.errors import RewardsmithError, SetupError
+from rewardsmith.store.cache import Store, project_root
+from rewardsmith.store.files import write_bytes
+
+EXPERIMENT = "rewardsmith"
+
+_NO_CALLS_HOME = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+# MLflow's own defaults try a dead server for minutes.
+_DEFAULTS = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    "MLFLOW_DISABLE_AGENT_HINT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+
+
+@dataclass(frozen=True)
+class Connection:
+    client: Any
+    """An `MlflowClient`."""
+    backend: Any
+    """Its store, which alone takes traces whose ids we choose."""
+    experiment_id: str
+
+
+def tracking_uri() -> str:
+    from sqlalchemy import URL
+
+    embedded = URL.create("sqlite", database=str(project_root() / "mlflow.db"))
+    return os.environ.get("MLFLOW_TRACKING_URI") or embedded.render_as_string()
+
+
+def without_password(text: str) -> str:
+    """
+    >>> without_password("at https://me:secret@host/path")
+    'at https://host/path'
+    """
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
+@contextmanager
+def connect() -> Iterator[Connection]:
+    os.environ.update(_DEFAULTS | dict(os.environ) | _NO_CALLS_HOME)
+    import mlflow
+    from mlflow.tracing.client import TracingClient
+
+    uri, database = tracking_uri(), None
+    # It would narrate its migrations, and print the tracebacks of errors that it also raises.
+    logging.getLogger("mlflow.store").setLevel(logging.CRITICAL)
+    try:
+        database = _database_file(uri)
+        folder = database.parent / "mlartifacts" if database else Store.default().root
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".mlflow.lock"):
+            if database and not (database.exists() and database.stat().st_size):
+                write_bytes(database, _empty_database())
+            elif not database and not uri.startswith("http"):
+                _probe_database(uri)
+            client, backend = mlflow.MlflowClient(uri), TracingClient(uri).store
+            try:
+                yield Connection(client, backend, _experiment(client, folder if database else None))
+            finally:
+                if database:
+                    backend.engine.dispose()  # a pooled connection would outlive a deleted file
+    except RewardsmithError:
+        raise
+    except Exception as error:  # MLflow passes on the errors of every driver and artifact store
+        fix = (
+            f"If {database} is damaged, move it away: `rewardsmith ui` rebuilds it."
+            if database
+            else "Check MLFLOW_TRACKING_URI, or unset it. `rewardsmith ui` logs what was missed."
+        )
+        cause = without_password(str(error)).partition("\n")[0][:300].rstrip(".")
+        raise SetupError(f"MLflow at {without_password(uri)} failed: {cause}. {fix}") from error
+
+
+def is_database(uri: str) -> bool:
+    return uri.startswith(("sqlite", "postgresql", "mysql", "mssql"))
+
+
+def _database_file(uri: str) -> Path | None:
+    from sqlalchemy import make_url
+
+    return Path(make_url(uri).database or "").resolve() if uri.startswith("sqlite") else None
+
+
+def _probe_database(uri: str) -> None:
+    """Fails at once where MLflow would retry for two minutes."""
+    from sqlalchemy import NullPool, create_engine
+
+    if is_database(uri):
+        create_engine(uri, poolclass=NullPool).connect().close()
+
+
+@cache
+def _empty_database() -> bytes:
+    """MLflow's migrations are slow on disk and cannot resume after a kill, so they run in memory."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    with SqlAlchemyStore("sqlite:///:memory:", "mlflow-artifacts:/").engine.connect() as connection:
+        # MLflow makes its "Default" experiment anew, with the right folder, when it opens the file.
+        connection.exec_driver_sql("DELETE FROM experiments")
+        connection.commit()
+        sqlite: Any = connection.connection.driver_connection
+        return sqlite.serialize()
+
+
+def _experiment(client: Any, artifacts: Path | None) -> str:
+    from mlflow.utils.file_utils import local_file_uri_to_path
+
+    experiment = client.get_experiment_by_name(EXPERIMENT)
+    if experiment is None:
+        # Without this tag the UI asks what kind of experiment it is before it shows any run.
+        tags = {"mlflow.experimentKind": "custom_model_development"}
+        return client.create_experiment(EXPERIMENT, artifacts.as_uri() if artifacts else None, tags)
+    location = experiment.artifact_location
+    if artifacts and location.startswith("file:") and Path(local_file_uri_to_path(location)) != artifacts:
+        raise SetupError(
+            f"MLflow's database in {artifacts.parent} was made in another folder, and points to {location}. "
+            "Move it away: `rewardsmith ui` rebuilds it."
+        )
+    if experiment.lifecycle_stage == "deleted":
+        client.restore_experiment(experiment.experiment_id)
+    return experiment.experiment_id

@@ -1,0 +1,157 @@
+"""MLflow runs that are found by a key, so that logging again adds nothing."""
+
+import json
+import math
+import re
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rewardsmith.records.base import digest
+from rewardsmith.store.cache import project_root
+from rewardsmith.tracking import index
+from rewardsmith.tracking.connection import Connection, connect
+from rewardsmith.tracking.context import DvcContext
+
+KEY_TAG = "rewardsmith.key"
+PARENT_TAG = "mlflow.parentRunId"
+_LONGEST_VALUE = 6000
+
+Point = tuple[str, float, int]
+"""A metric's name, value and step."""
+
+
+def group_run(
+    name: str,
+    key: str,
+    params: Mapping[str, Any],
+    metrics: Mapping[str, float],
+    parent_run_id: str | None = None,
+    artifacts: Sequence[Path] = (),
+) -> str:
+    """The id of a run that gathers others, such as a study or a trial. Raises SetupError.
+
+    A key always gives the same run. A later call adds params, metrics and artifacts (files or folders) and
+    updates metrics; the name, the parent and earlier params stay. Metrics that are not finite are left out.
+    """
+    group = index.KnownGroup(
+        name=name,
+        key=key,
+        params=as_params(params),
+        metrics={name: value for name, value in metrics.items() if math.isfinite(value)},
+        parent=index.parent_of(parent_run_id),
+        artifacts=tuple(map(index.portable, artifacts)),
+        tags=DvcContext().tags(),
+    )
+    if earlier := index.recall(key, index.KnownGroup):
+        merged = {
+            "params": group.params | earlier.params,
+            "metrics": earlier.metrics | group.metrics,
+            "artifacts": tuple(dict.fromkeys(earlier.artifacts + group.artifacts)),
+        }
+        group = earlier.model_copy(update=merged)
+    index.remember(key, group)
+    with connect() as connection:
+        return log_group(connection, group, upload=bool(artifacts))
+
+
+def log_group(connection: Connection, group: index.KnownGroup, upload: bool = False) -> str:
+    client, key = connection.client, digest("group", group.key)
+    run = find(connection, key)
+    if run is None:
+        parent = parent_run(connection, group.parent)
+        run = create(connection, group.name, key, parent, group.tags | {"kind": "group"})
+    run_id, unfinished = run.info.run_id, not is_done(run)
+    index.remember(run_id, index.Parent(group=group.key))
+    params = {name: value for name, value in group.params.items() if name not in run.data.params}
+    metrics = zip(safe_names(group.metrics), group.metrics.values(), strict=True)
+    points = [(name, value, 0) for name, value in metrics if run.data.metrics.get(name) != value]
+    if params or points or upload or unfinished:
+        log(connection, run, params, points, time_ms=int(time.time() * 1000))
+        for path in (project_root() / path for path in group.artifacts if upload or unfinished):
+            if path.is_dir():
+                client.log_artifacts(run_id, str(path), path.name)
+            elif path.exists():
+                client.log_artifact(run_id, str(path))
+        client.set_terminated(run_id)
+    return run_id
+
+
+def parent_run(connection: Connection, parent: index.Parent) -> str | None:
+    """The parent's id in this database. A group that it lacks is logged again."""
+    group = index.recall(parent.group, index.KnownGroup)
+    return log_group(connection, group) if group else parent.run_id
+
+
+def find(connection: Connection, key: str) -> Any:
+    return next(iter(tagged(connection, KEY_TAG, key)), None)
+
+
+def tagged(connection: Connection, tag: str, value: str) -> list[Any]:
+    """Runs that were deleted in the UI count too, or they would keep coming back."""
+    from mlflow.entities import ViewType
+
+    runs, token = [], None
+    while True:
+        page = connection.client.search_runs(
+            [connection.experiment_id], f"tags.`{tag}` = '{value}'", ViewType.ALL, page_token=token
+        )
+        runs += page
+        if not (token := page.token):
+            return runs
+
+
+def create(connection: Connection, name: str, key: str, parent: str | None, tags: Mapping[str, str]) -> Any:
+    tags = {
+        **tags,
+        KEY_TAG: key,
+        "mlflow.source.name": "rewardsmith",
+        **({PARENT_TAG: parent} if parent else {}),
+    }
+    tags = {tag: value[:_LONGEST_VALUE] for tag, value in tags.items()}
+    return connection.client.create_run(connection.experiment_id, tags=tags, run_name=name[:250])
+
+
+def is_done(run: Any) -> bool:
+    """A run is closed last, so an open one was interrupted."""
+    return run.info.status != "RUNNING"
+
+
+def log(
+    connection: Connection,
+    run: Any,
+    params: Mapping[str, str],
+    points: Iterable[Point],
+    time_ms: int | None = None,
+) -> None:
+    """Points are dated at the run's start unless told otherwise: MLflow then drops those it already has."""
+    from mlflow.entities import Metric, Param
+
+    if run.info.lifecycle_stage == "deleted":
+        connection.client.restore_run(run.info.run_id)
+    connection.client.log_batch(
+        run.info.run_id,
+        [Metric(name, value, time_ms or run.info.start_time, step) for name, value, step in points],
+        [Param(name, value) for name, value in params.items()],
+        synchronous=True,
+    )
+
+
+def as_params(values: Mapping[str, Any]) -> dict[str, str]:
+    texts = (value if isinstance(value, str) else json.dumps(value, default=str) for value in values.values())
+    return {name: text[:_LONGEST_VALUE] for name, text in zip(safe_names(values), texts, strict=True)}
+
+
+def safe_names(names: Iterable[str]) -> list[str]:
+    """Names that MLflow accepts. Different names stay different.
+
+    >>> [name[:7] for name in safe_names(["train.steps", "grip@2"])]
+    ['train.s', 'grip_2-']
+    """
+    return [
+        name
+        if len(name) <= 200 and re.fullmatch(r"[\w-]+([./ ][\w-]+)*", name)
+        else re.sub(r"[^\w-]", "_", name[:200]) + "-" + digest(name)[:6]
+        for name in names
+    ]
