@@ -1,0 +1,1 @@
+"""Runs reward programs in a confined child process."""

@@ -1,0 +1,175 @@
+"""Starts a child, exchanges messages with it, and says why it ended."""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+import weakref
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rewardsmith.errors import RewardFault, RewardsmithError, SetupError
+from rewardsmith.records.arrays import Array
+from rewardsmith.records.training import Limits
+from rewardsmith.sandbox import wire
+
+START_S = 120.0
+STALL_S = 60.0
+STALL_FACTOR = 20.0
+"""A call may wait STALL_S plus this many times its processor time, so that load alone never stops it."""
+_TICK_MS = 100
+_OWN_MB = 256
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE, signal.SIGTRAP)
+_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+def over_limit(cause: str, limits: Limits, line: int | None = None) -> RewardFault:
+    advice = {
+        "timeout": f"One call ran past verify.timeout_s ({limits.timeout_s:g} s). "
+        "Make sure that every loop ends, and prefer array operations.",
+        "memory": f"One call needed more than verify.memory_mb ({limits.memory_mb} MB). Use smaller arrays.",
+    }
+    return RewardFault(cause, advice[cause], line)
+
+
+def garbled() -> RewardFault:
+    return RewardFault("error", "The program interfered with the sandbox's replies. Only return values.")
+
+
+class Process:
+    """Any exception from `ask` leaves it closed."""
+
+    def __init__(self, setup: dict[str, Any], limits: Limits) -> None:
+        self._limits, self._started = limits, False
+        try:
+            far_end, lifeline = os.pipe()
+            with os.fdopen(far_end, "rb"):
+                held = os.fdopen(lifeline, "wb")
+                self._child = subprocess.Popen(
+                    [sys.executable, "-S", "-P", "-X", "utf8", "-m", "rewardsmith.sandbox.child"],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    bufsize=0,
+                    pass_fds=[far_end],
+                    env=_environment(),
+                    cwd="/",
+                    # Ctrl-C must reach only the parent, or it would look like the reward's fault.
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise SetupError(f"Cannot start the process that runs rewards: {error.strerror}.") from None
+        self.close = weakref.finalize(self, _end, self._child, held)
+        assert self._child.stdin and self._child.stdout
+        self._requests, self._replies = self._child.stdin.fileno(), self._child.stdout.fileno()
+        os.set_blocking(self._requests, False)
+        self._writable, self._readable = select.poll(), select.poll()
+        self._writable.register(self._requests, select.POLLOUT)
+        self._readable.register(self._replies, select.POLLIN)
+        self._patience_s = START_S
+        hello = wire.pack(setup | limits.model_dump() | {"lifeline": far_end})
+        self.protections: tuple[str, ...] = tuple(self._exchange(hello, 0)[0]["protections"])
+        self._started = True
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
+    def open(self) -> bool:
+        return self.close.alive
+
+    def ask(self, message: bytes, max_values: int, calls: int = 1) -> tuple[dict[str, Any], Array]:
+        """The reply to a request that calls the program `calls` times."""
+        self._patience_s = STALL_S + STALL_FACTOR * self._limits.timeout_s * calls
+        return self._exchange(message, max_values)
+
+    def _exchange(self, message: bytes, max_values: int) -> tuple[dict[str, Any], Array]:
+        try:
+            try:
+                self._write(memoryview(message))
+                return wire.unpack(self._read, max_values)
+            except (BrokenPipeError, EOFError):
+                raise self._why_ended() from None
+            except (ValueError, RecursionError):
+                raise (garbled() if self._started else self._why_ended()) from None
+        except BaseException:
+            self.close()
+            raise
+
+    def _write(self, data: memoryview) -> None:
+        while data:
+            try:
+                data = data[os.write(self._requests, data) :]
+            except BlockingIOError:
+                self._wait(self._writable)
+
+    def _read(self, size: int) -> bytes:
+        chunks = []
+        while size:
+            self._wait(self._readable)
+            if not (chunk := os.read(self._replies, min(size, 2**16))):
+                raise EOFError
+            chunks.append(chunk)
+            size -= len(chunk)
+        return b"".join(chunks)
+
+    def _wait(self, pipe: "select.poll") -> None:
+        while True:
+            start = time.monotonic()
+            ready = pipe.poll(_TICK_MS)
+            # Capped, so that time spent suspended does not count.
+            self._patience_s -= min(time.monotonic() - start, 1.0)
+            if self._patience_s < 0:
+                if self._started:
+                    raise over_limit("timeout", self._limits)
+                raise SetupError("The process that runs rewards did not start in time. Free the machine.")
+            if ready:
+                return
+            if self._started and self._resident_mb() > self._limits.memory_mb + _OWN_MB:
+                raise over_limit("memory", self._limits)
+
+    def _resident_mb(self) -> float:
+        """Only Linux enforces a limit on address space, so the parent watches too."""
+        import psutil
+
+        try:
+            return psutil.Process(self.pid).memory_info().rss / 2**20
+        except psutil.Error:
+            return 0.0
+
+    def _why_ended(self) -> RewardsmithError:
+        try:
+            status = self._child.wait(timeout=10)
+        except subprocess.TimeoutExpired:
+            self._child.kill()
+            status = 0
+        if not self._started:
+            assert self._child.stderr
+            last = self._child.stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
+            return SetupError(f"The process that runs rewards did not start: {last or f'status {status}'}")
+        if status == -signal.SIGVTALRM:
+            return over_limit("timeout", self._limits)
+        if status >= 0 or -status in _CRASHES:
+            return RewardFault("error", "The program crashed or ended the interpreter.")
+        return SetupError(
+            f"The process that runs rewards was ended from outside, by signal {-status}. "
+            "The machine may be short of memory. Run the command again."
+        )
+
+
+def _environment() -> dict[str, str]:
+    # Without `site`, which is slow and runs other packages' hooks, the child must be told where we are.
+    homes = [Path(__file__).parents[2], Path(np.__file__).parents[1]]
+    kept = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
+    paths = os.pathsep.join(str(home) for home in homes)
+    return kept | dict.fromkeys(_THREADS, "1") | {"PYTHONPATH": paths, "PYTHONHASHSEED": "0"}
+
+
+def _end(child: "subprocess.Popen[bytes]", lifeline: Any) -> None:
+    with child, lifeline:
+        child.kill()

@@ -1,0 +1,146 @@
+"""Reads a program without running it: its syntax, the static rules, and which line to blame."""
+
+import ast
+import warnings
+from collections.abc import Iterator, Sequence
+
+from rewardsmith.errors import RewardFault
+from rewardsmith.sandbox import allowed
+from rewardsmith.sandbox.wire import FILE_NAME
+
+MAX_CODE_CHARS = 100_000
+MAX_DEPTH = 300
+_PLAIN_DUNDERS = ("__name__", "__init__", "__post_init__", "__doc__", "__all__", "__slots__")
+_LOOPS = (ast.While, ast.For, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+def parse(code: str) -> ast.Module:
+    """Raises RewardFault, with the cause `syntax`, for code that is malformed or past the limits."""
+    if len(code) > MAX_CODE_CHARS:
+        raise RewardFault("syntax", f"The code is longer than {MAX_CODE_CHARS:,} characters. Shorten it.")
+    too_deep = f"The code is nested more than {MAX_DEPTH} levels deep. Name some intermediate values."
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(code, FILE_NAME)
+    except SyntaxError as error:
+        raise RewardFault("syntax", f"{error.msg.rstrip('.')}.", error.lineno or None) from None
+    except ValueError:
+        raise RewardFault("syntax", "The code holds characters that are not text. Remove them.") from None
+    except (RecursionError, MemoryError):
+        raise RewardFault("syntax", too_deep) from None
+    level: list[ast.AST] = [tree]
+    for _ in range(MAX_DEPTH):
+        if not (level := [child for node in level for child in ast.iter_child_nodes(node)]):
+            return tree
+    raise RewardFault("syntax", too_deep, getattr(level[0], "lineno", None))
+
+
+def enforce_rules(tree: ast.Module, fields: Sequence[str]) -> None:
+    """Raises the first breach. It gives early, clear refusals; the operating system is the barrier."""
+    if breaches := list(_breaches(list(ast.walk(tree)), fields)):
+        raise min(breaches, key=lambda fault: (fault.cause != "forbidden", fault.line))
+
+
+def bound_names(node: ast.AST) -> set[str]:
+    """Every name that is defined anywhere within `node`."""
+    return {name for inner in ast.walk(node) if (name := _binds(inner))}
+
+
+def line_of(tree: ast.Module, function: str, component: str | None = None, cause: str = "") -> int | None:
+    """Where a component is named, else where `function` returns, else where it begins."""
+    found = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == function]
+    if not found:
+        return None
+    if component is not None:
+        for scope in (found[-1], tree):
+            if lines := [line for node in ast.walk(scope) for line in _naming(node, component)]:
+                return max(lines)
+    returns = [node.lineno for node in ast.walk(found[-1]) if isinstance(node, ast.Return)]
+    return max(returns) if returns and cause != "signature" else found[-1].lineno
+
+
+def loop_line(tree: ast.Module, stack: Sequence[int]) -> int | None:
+    """The outermost loop around a call stack's lines. Unlike those, it is the same on every run."""
+    loops = [(n.lineno, n.end_lineno or n.lineno) for n in ast.walk(tree) if isinstance(n, _LOOPS)]
+    for line in stack:
+        if around := [first for first, last in loops if first <= line <= last]:
+            return min(around)
+    return None
+
+
+def _naming(node: ast.AST, component: str) -> Iterator[int]:
+    if isinstance(node, ast.keyword) and node.arg == component:
+        yield node.lineno
+    keys = node.keys if isinstance(node, ast.Dict) else []
+    if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+        keys = [node.slice]
+    yield from (key.lineno for key in keys if isinstance(key, ast.Constant) and key.value == component)
+
+
+def _binds(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        return node.id
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.ExceptHandler):
+        return node.name
+    if isinstance(node, ast.alias):
+        return node.asname or node.name.partition(".")[0]
+    return node.arg if isinstance(node, ast.arg) else None
+
+
+def _breaches(nodes: list[ast.AST], fields: Sequence[str]) -> Iterator[RewardFault]:
+    modules = {"np": "numpy", "math": "math"}
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                source = (
+                    alias.name if isinstance(node, ast.Import) else "." * node.level + (node.module or "")
+                )
+                path = source if isinstance(node, ast.Import) else f"{source}.{alias.name}"
+                modules[str(_binds(alias))] = path if alias.asname or path != source else path.split(".")[0]
+                if fault := _module_use(path, node.lineno):
+                    yield fault
+                elif source not in allowed.MODULES or path == "numpy.*":
+                    message = f"Importing {path} is not allowed. Use `import numpy as np` and `import math`."
+                    yield RewardFault("forbidden", message, node.lineno)
+    own = {_binds(node) for node in nodes}
+    for node in nodes:
+        if isinstance(node, ast.Name):
+            if _hidden(node.id) or (node.id in allowed.BARRED_BUILTINS and node.id not in own):
+                yield _barred(node.id, node.lineno)
+        elif isinstance(node, ast.Attribute):
+            if _hidden(node.attr) or (node.attr in allowed.BARRED_ATTRIBUTES and node.attr not in fields):
+                yield _barred(f".{node.attr}", node.lineno)
+            root, _, rest = _dotted(node).partition(".")
+            if root in modules and not isinstance(node.ctx, ast.Load):
+                yield _barred(f"Changing {root}.{rest}", node.lineno)
+            elif root in modules and (fault := _module_use(f"{modules[root]}.{rest}", node.lineno)):
+                yield fault
+        elif isinstance(node, ast.Call) and _dotted(node.func) == "getattr" and len(node.args) > 1:
+            name = node.args[1]
+            if _dotted(node.args[0]) in modules or (
+                isinstance(name, ast.Constant) and _hidden(str(name.value))
+            ):
+                yield _barred("This use of getattr", node.lineno)
+
+
+def _module_use(path: str, line: int) -> RewardFault | None:
+    root, *parts = path.split(".")
+    if root == "numpy" and parts[:1] == ["random"]:
+        message = "np.random makes the reward differ between calls. Compute it from the transition alone."
+        return RewardFault("impure", message, line)
+    barred = allowed.BARRED_ATTRIBUTES | (allowed.BARRED_IN_NUMPY if root == "numpy" else frozenset())
+    return _barred(path, line) if any(part in barred or part.startswith("_") for part in parts) else None
+
+
+def _dotted(node: ast.AST) -> str:
+    if isinstance(node, ast.Attribute):
+        return f"{_dotted(node.value)}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def _hidden(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__") and name not in _PLAIN_DUNDERS
+
+
+def _barred(what: str, line: int) -> RewardFault:
+    return RewardFault("forbidden", f"{what} is not allowed. {allowed.OUTSIDE}", line)
