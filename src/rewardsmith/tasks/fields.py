@@ -30,9 +30,14 @@ class Field:
             value = self.get(env.unwrapped)
         elif self.info is not None:
             value = info[self.info]
-        elif isinstance(obs, Mapping):
-            key, *index = self.obs if isinstance(self.obs, tuple) else (self.obs,)
-            value = np.asarray(obs[key])[tuple(index)]
         else:
-            value = np.atleast_1d(obs)[self.obs] if self.obs is not ... else obs
+            value, index = self.locate(obs)
+            value = np.atleast_1d(value)[index] if index else value
         return np.array(value, dtype=np.float64)
+
+    def locate(self, obs: Any) -> tuple[Any, tuple[Any, ...]]:
+        """The part of a Dict or Tuple observation that `obs` names, and the index that is left to apply."""
+        path = () if self.obs is ... else self.obs if isinstance(self.obs, tuple) else (self.obs,)
+        while path and (isinstance(obs, Mapping) or (isinstance(obs, tuple) and isinstance(path[0], int))):
+            obs, path = obs[path[0]], path[1:]
+        return obs, path

@@ -1,15 +1,23 @@
 """One running environment, seen as rows of fields and flat observations."""
 
+import math
+import sys
+from contextlib import redirect_stdout
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from rewardsmith.errors import SetupError
+from rewardsmith.errors import nearest
 from rewardsmith.records.arrays import Array
-from rewardsmith.records.task import ActionInfo
+from rewardsmith.tasks import probe
+from rewardsmith.tasks.faults import TaskFault, brief
 from rewardsmith.tasks.task import RETURN, Task
+
+BATCHED = (
+    "It is given many states at once: the first axis of each field is the batch. Use [:, 0] for [0], "
+    "axis=1 in norms and sums, and & or | for `and` or `or`."
+)
 
 
 def simulator(task: Task, *, original: bool = False, render: bool = False) -> "Simulator":
@@ -18,68 +26,111 @@ def simulator(task: Task, *, original: bool = False, render: bool = False) -> "S
 
 
 class Simulator:
-    """It never resets by itself, so no transition can span two episodes."""
+    """It never resets by itself, so no transition can span two episodes.
+
+    What the environment prints goes to stderr. A value that is missing or not finite raises TaskFault, so
+    that it is never blamed on a reward.
+    """
 
     outcome_every = 1
     """How many steps may pass between calls of `outcome` where an estimate is enough."""
 
     def __init__(self, task: Task, render: bool = False) -> None:
         self.task = task
-        self.env = task.make_env(render)
-        self.action = _describe_actions(self.env.action_space, task.action_doc)
-        limit = task.max_steps or getattr(self.env.spec, "max_episode_steps", None)
-        if not limit:
-            raise SetupError(
-                "The environment declares no time limit. Give the Task one, as in max_steps=500."
-            )
-        self.episode_steps: int = limit
-        # Some fields appear in `info` only after a step, so their shapes take one.
-        self.env.reset(seed=0)
-        self.env.action_space.seed(0)
-        self.obs, self._reward, _, _, self._info = self.env.step(self.env.action_space.sample())
-        self.shapes = {name: value.shape for name, value in self._read().items()}
+        with redirect_stdout(sys.stderr):
+            self.env = probe.build_env(task, render)
+            self.action = probe.describe_actions(self.env.action_space, task.action_doc)
+            self.episode_steps = probe.time_limit(task, self.env)
+            self.obs, self._reward, self._info = probe.first_step(self.env)
+            self.shapes = probe.field_shapes(task, self.obs, self._info, self.env)
         self.steps = 0
+        self._action_space, self._observation_space = self.env.action_space, self.env.observation_space
+        self._plan_rows()
+
+    def _plan_rows(self) -> None:
+        """Fields that index a Box observation are all read by one lookup."""
+        space = self._observation_space
+        self._is_box = isinstance(space, spaces.Box)
+        picks, self._slow_fields, start = [], [], 0
+        for name, field in self.task.fields.items():
+            size = math.prod(self.shapes[name])
+            if self._is_box and field.obs is not None:
+                picks.append(field.read(np.arange(math.prod(space.shape)).reshape(space.shape), {}, None))
+            else:
+                picks.append(np.zeros(size))
+                self._slow_fields.append((field, slice(start, start + size), self.shapes[name]))
+            start += size
+        self._picks = np.concatenate(picks, axis=None).astype(np.intp)
 
     def reset(self, seed: int) -> Array:
         """Starts an episode and gives its first state row."""
-        self.obs, info = self.env.reset(seed=seed)
-        absent = {f.info: np.zeros(self.shapes[name]) for name, f in self.task.fields.items() if f.info}
-        self._info, self.steps = absent | info, 0
-        return self._row()
+        with redirect_stdout(sys.stderr):
+            self.obs, info = self.env.reset(seed=seed)
+            absent = {f.info: np.zeros(self.shapes[name]) for name, f in self.task.fields.items() if f.info}
+            self._info, self.steps = absent | info, 0
+            return self._row()
 
     def step(self, action: Array) -> tuple[Array, bool, bool]:
         """From a flat action: the next state row, whether it terminated, and whether time ran out."""
-        space = self.env.action_space
-        native = action.reshape(space.shape).astype(space.dtype)
-        self.obs, self._reward, terminated, truncated, self._info = self.env.step(
-            int(native) if self.action.kind == "discrete" else native
-        )
+        native = action.reshape(self._action_space.shape).astype(self._action_space.dtype)
+        with redirect_stdout(sys.stderr):
+            self.obs, self._reward, terminated, truncated, self._info = self.env.step(
+                int(native) if self.action.kind == "discrete" else native
+            )
+            row = self._row()
         self.steps += 1
-        return self._row(), bool(terminated), bool(truncated) or self.steps >= self.episode_steps
+        if terminated and not self.task.can_terminate:
+            raise TaskFault("An episode ended early. Remove can_terminate=False.", "can_terminate")
+        return row, bool(terminated), bool(truncated) or self.steps >= self.episode_steps
 
     def observation(self) -> Array:
         """What a policy sees now."""
-        return np.asarray(spaces.flatten(self.env.observation_space, self.obs), dtype=np.float64)
+        space = self._observation_space
+        obs = np.array(self.obs if self._is_box else spaces.flatten(space, self.obs), np.float64).ravel()
+        if not math.isfinite(obs.sum()):
+            raise TaskFault(
+                f"The observation is NaN or infinite at index {np.argmin(np.isfinite(obs))}, after "
+                f"{self.steps} steps. Make the environment give finite numbers.",
+                "env",
+            )
+        return obs
 
     def outcome(self) -> tuple[float, bool]:
         """The last step's reference reward, and its success flag if `info` carries the test."""
-        key = self.task.success
-        return float(self._reward), isinstance(key, str) and bool(self._info[key])
+        key, reward = self.task.success, np.asarray(self._reward, np.float64)
+        if reward.size != 1 or not math.isfinite(reward.item()):
+            raise TaskFault(
+                f"The environment's reward is {self._reward!r:.80}. Return one finite number, or 0.0.", "env"
+            )
+        if isinstance(key, str) and key not in self._info:
+            missing = probe.missing_key(key, "this step's `info`", self._info)
+            raise TaskFault(f"`success` {missing} It must be reported at every step.", "success")
+        return reward.item(), isinstance(key, str) and bool(self._info[key])
 
     def merit(self, next_states: Array, outcomes: Array) -> Array:
         """Each step's success (0 or 1) or share of the score, from rows and their `outcome`s."""
-        test = self.task.success or self.task.score
-        if test is None:
+        test, measure = self.task.success or self.task.score, self.task.measure
+        if test is None or measure is None:
             return np.zeros(len(next_states))
         if isinstance(test, str):
             return outcomes[:, 0 if self.task.score == RETURN else 1]
-        values = np.asarray(test(self.state(next_states)), dtype=np.float64)
-        if values.shape not in ((len(next_states),), (len(next_states), 1)) or not np.isfinite(values).all():
-            raise SetupError(
-                f"The task's {self.task.measure} function must give one finite value per state, but gave "
-                f"shape {values.shape} for {len(next_states)} states. The first axis of each field is the batch."
+        state = self.state(next_states.copy())
+        try:
+            with redirect_stdout(sys.stderr):
+                values = np.asarray(test(state), dtype=np.float64)
+        except Exception as error:
+            misspelt = isinstance(error, AttributeError) and error.obj is state and error.name
+            hint = nearest(misspelt, self.shapes) if misspelt else BATCHED
+            raise TaskFault(f"The `{measure}` function failed: {brief(error)}. {hint}", measure) from error
+        if values.shape not in ((len(next_states),), (len(next_states), 1)):
+            raise TaskFault(
+                f"The `{measure}` function must give one value per state, but gave shape {values.shape} for "
+                f"{len(next_states)} states. {BATCHED}",
+                measure,
             )
-        return values.ravel() if self.task.measure == "score" else (values.ravel() != 0).astype(np.float64)
+        if not np.isfinite(values).all():
+            raise TaskFault(f"The `{measure}` function gave NaN or infinity. Keep it finite.", measure)
+        return values.ravel() if measure == "score" else (values.ravel() != 0).astype(np.float64)
 
     def state(self, rows: Array) -> SimpleNamespace:
         """Rows as named fields."""
@@ -89,30 +140,28 @@ class Simulator:
 
     def render(self) -> Array:
         """An upright RGB frame. Needs `render=True`."""
-        return np.asarray(self.env.render())
+        with redirect_stdout(sys.stderr):
+            return np.asarray(self.env.render())
 
     def close(self) -> None:
-        self.env.close()
-
-    def _read(self) -> dict[str, Array]:
-        return {name: field.read(self.obs, self._info, self.env) for name, field in self.task.fields.items()}
+        with redirect_stdout(sys.stderr):
+            self.env.close()
 
     def _row(self) -> Array:
-        return np.concatenate(list(self._read().values()), axis=None)
+        try:
+            row = np.asarray(self.obs, np.float64).take(self._picks) if self._is_box else 0.0 * self._picks
+            for field, columns, shape in self._slow_fields:
+                row[columns] = field.read(self.obs, self._info, self.env).reshape(shape).ravel()
+        except Exception:
+            self._blame_field()
+            raise
+        if not math.isfinite(row.sum()):
+            self._blame_field()
+        return row
 
-
-def _describe_actions(space: Any, doc: str) -> ActionInfo:
-    kind: Any
-    if isinstance(space, spaces.Box):
-        kind, low, high = "box", space.low, space.high
-    elif isinstance(space, spaces.Discrete):
-        kind, low, high = "discrete", np.array(space.start), np.array(space.start + space.n - 1)
-    elif isinstance(space, spaces.MultiDiscrete):
-        kind, low, high = "multi_discrete", space.start, space.start + space.nvec - 1
-    else:
-        raise SetupError(f"The action space is {space}. Wrap it as a Box, Discrete or MultiDiscrete.")
-
-    def finite(bounds: Any) -> tuple[float | None, ...]:
-        return tuple(float(bound) if np.isfinite(bound) else None for bound in bounds.ravel())
-
-    return ActionInfo(kind=kind, shape=space.shape or (), low=finite(low), high=finite(high), doc=doc)
+    def _blame_field(self) -> None:
+        for name, field in self.task.fields.items():
+            shape = probe.read_checked(name, field, self.obs, self._info, self.env).shape
+            if math.prod(shape) != math.prod(self.shapes[name]):
+                problem = f"changed shape from {self.shapes[name]} to {shape}. Keep its shape fixed."
+                raise TaskFault(problem, name, field=True)

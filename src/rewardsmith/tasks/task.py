@@ -9,6 +9,7 @@ import gymnasium
 
 from rewardsmith.records.arrays import Array
 from rewardsmith.tasks.fields import Field
+from rewardsmith.tasks.validation import validate
 
 RETURN = "return"
 Expert = Callable[[Any], Array]
@@ -24,18 +25,25 @@ class Task:
     success: Callable[[Any], Any] | str | None = None
     """A batched test of a state, or a key of `info`. An episode succeeds if any step does."""
     score: Callable[[Any], Any] | Literal["return"] | None = None
-    """Without `success`: a batched function of a state, summed over the episode; or the environment's return."""
+    """Without `success`: a batched function of a state, summed per episode; or the environment's return."""
     action_doc: str = ""
     """What the action's values do."""
     max_steps: int | None = None
     """The episode's time limit, if the environment has none or too long a one."""
     hold: int | None = None
     """Simulator steps for which the `quick` profile holds each action."""
+    can_terminate: bool = True
+    """False promises that episodes end only at the time limit, which lets the learner centre rewards."""
 
     suite: ClassVar[str] = "own"
     """Picks the `quick` profile's settings."""
     packages: ClassVar[tuple[str, ...]] = ("gymnasium",)
     """Distributions whose versions decide how it behaves."""
+    revision: ClassVar[int] = 1
+    """Raised whenever a suite's own code changes how its tasks behave, so that nothing stale is reused."""
+
+    def __post_init__(self) -> None:
+        validate(self)
 
     @property
     def measure(self) -> Literal["success", "score"] | None:
@@ -46,7 +54,7 @@ class Task:
     def make_env(self, render: bool = False) -> Any:
         options: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
         if isinstance(self.env, str):
-            return gymnasium.make(self.env, disable_env_checker=True, **options)
+            return gymnasium.make(self.env, self.max_steps, disable_env_checker=True, **options)
         if not render:
             return self.env()
         if "render_mode" in inspect.signature(self.env).parameters:

@@ -9,22 +9,15 @@ import numpy as np
 
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.suites.metaworld_env import MetaWorld
+from rewardsmith.tasks.suites.metaworld_words import WORDS, Words
 from rewardsmith.tasks.task import Expert, Task
-
-# Name: the goal, and what `object_pos` marks.
-_TASKS = {
-    "reach": ("Move the hand to the goal position.", "a puck that plays no part"),
-    "window-open": ("Slide the window open by pushing its handle to the goal.", "the window's handle"),
-    "window-close": ("Slide the window shut by pushing its handle to the goal.", "the window's handle"),
-    "push": ("Push the puck across the table to the goal.", "the puck"),
-    "pick-place": ("Pick up the puck and carry it to the goal.", "the puck"),
-    "door-open": ("Pull the door open by its handle.", "the door's handle"),
-    "drawer-open": ("Hook the drawer's handle and pull the drawer open.", "the drawer's handle"),
-}
 
 # In these, what happens while the hand settles depends on the placement, so it cannot be cached.
 _PLACEMENT_MOVES_SETTLING = frozenset(
-    ("box-close", "disassemble", "door-lock", "door-unlock", "handle-press", "handle-pull", "peg-unplug-side")
+    (
+        *("box-close", "disassemble", "door-lock", "door-unlock", "peg-unplug-side"),
+        *("handle-press", "handle-press-side", "handle-pull", "handle-pull-side"),
+    )
 )
 
 
@@ -34,6 +27,7 @@ class MetaWorldTask(Task):
 
     suite = "metaworld"
     packages = ("gymnasium", "metaworld", "mujoco")
+    revision = 1
 
     def lean_simulator(self, render: bool = False) -> Any:
         from rewardsmith.tasks.suites.metaworld_lean import LeanMetaWorld
@@ -52,22 +46,33 @@ class MetaWorldTask(Task):
         return act
 
 
-def _task(name: str, goal: str, thing: str) -> Task:
+def _task(name: str, words: Words) -> Task:
+    fields = {
+        "hand_pos": Field(
+            obs=slice(0, 3),
+            doc="the hand, in metres (x right, y away from the arm, z up); the fingertips are 0.045 m lower",
+            kind="position",
+            role="effector",
+        ),
+        "gripper_opening": Field(obs=3, doc="1 when wide open, about 0.3 when shut", kind="other"),
+        "object_pos": Field(obs=slice(4, 7), doc=words.thing, kind="position", role="object"),
+        "object_quat": Field(obs=slice(7, 11), doc=words.quat, kind="other"),
+    }
+    if words.second:
+        thing, quat = words.second
+        fields["second_object_pos"] = Field(obs=slice(11, 14), doc=thing, kind="position", role="object")
+        fields["second_object_quat"] = Field(obs=slice(14, 18), doc=quat, kind="other")
+    fields["goal_pos"] = Field(obs=slice(36, 39), doc=words.target, kind="position", role="goal")
     return MetaWorldTask(
         name=name,
         env=partial(MetaWorld, name),
-        goal=goal,
-        fields={
-            "hand_pos": Field(obs=slice(0, 3), doc="the hand, in metres", role="effector"),
-            "gripper_opening": Field(obs=3, doc="0 when shut, 1 when wide open", kind="other"),
-            "object_pos": Field(obs=slice(4, 7), doc=f"{thing}, in metres", role="object"),
-            "object_quat": Field(obs=slice(7, 11), doc="its orientation", kind="other"),
-            "goal_pos": Field(obs=slice(36, 39), doc="the goal, in metres", role="goal"),
-        },
+        goal=words.goal,
+        fields=fields,
         success="success",
         action_doc="0-2 move the hand along x, y and z by up to 1 cm; 3 shuts (+1) or opens (-1) the gripper",
         max_steps=500,
+        can_terminate=False,
     )
 
 
-TASKS = {f"metaworld/{name}": _task(name, *words) for name, words in _TASKS.items()}
+TASKS = {f"metaworld/{name}": _task(name, words) for name, words in WORDS.items()}

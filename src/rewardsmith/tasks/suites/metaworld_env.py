@@ -7,7 +7,7 @@ import numpy as np
 
 
 class MetaWorld(gymnasium.Wrapper):  # type: ignore[type-arg]
-    """The package ignores `reset(seed=...)`, hides the goal and freezes one placement. This undoes all three."""
+    """The package ignores `reset(seed=...)`, hides the goal and freezes one placement. This does not."""
 
     def __init__(self, name: str, render_mode: str | None = None) -> None:
         from metaworld.env_dict import ALL_V3_ENVIRONMENTS
@@ -22,9 +22,17 @@ class MetaWorld(gymnasium.Wrapper):  # type: ignore[type-arg]
         super().__init__(env)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        import mujoco
+
+        env: Any = self.env
         if seed is not None:
-            self.env.seed(seed)  # type: ignore[attr-defined]
-        return self.env.reset()
+            env.seed(seed)
+        _, info = env.reset()
+        # Several tasks report where things were before they were placed, so the first step would seem to
+        # move them by up to 20 cm.
+        mujoco.mj_kinematics(env.model, env.data)
+        env._prev_obs = env._get_curr_obs_combined_no_goal()
+        return env._get_obs(), info
 
     def render(self) -> Any:
         # The corner cameras hang upside down.

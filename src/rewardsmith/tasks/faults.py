@@ -1,0 +1,89 @@
+"""Says what went wrong in a task, and on which of the user's lines."""
+
+import ast
+from collections.abc import Iterable, Sequence
+from traceback import walk_tb
+
+import gymnasium
+
+from rewardsmith.errors import SetupError, nearest
+
+_DETAIL_CHARS = 500
+
+
+class TaskFault(SetupError):
+    """Something is wrong with the Task's argument, or the field, that `about` names."""
+
+    def __init__(self, message: str, about: str = "", *, field: bool = False) -> None:
+        super().__init__(f"The field {about!r} {message}" if field else message)
+        self.about, self.field = about, field
+
+
+def brief(error: BaseException) -> str:
+    text = " ".join(str(error).split()).rstrip(".")[:_DETAIL_CHARS]
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def unknown_id(env_id: str) -> str:
+    ids = {known.lower(): known for known in gymnasium.registry}
+    hint = nearest(env_id, ids)
+    for lower, known in ids.items():
+        hint = hint.replace(repr(lower), repr(known))
+    return f"Gymnasium has no environment {env_id!r}. {hint} If a package registers it, import that package."
+
+
+def explain(error: BaseException, name: str, files: Sequence[tuple[str, str]]) -> str:
+    """One message for `error`. `files` holds the path and text of the user's files, the task's own first."""
+    paths = {path for path, _ in files}
+    own = [(path, line) for path, line in _frames(error) if path in paths]
+    if isinstance(error, SyntaxError) and error.filename in paths:
+        own, message = (
+            [(error.filename, error.lineno or 1)],
+            f"SyntaxError: {error.msg}. Mend the code there.",
+        )
+    elif isinstance(error, TaskFault):
+        message = str(error)
+        if not any(path in paths for path, _ in _frames(error.__cause__)):
+            own = _declared(error, files)[:1] or own
+    elif isinstance(error, ModuleNotFoundError):
+        message = f"{brief(error)}. Install it, or put its source beside the task file."
+    elif isinstance(error, SystemExit):
+        message = "The code called exit. Put a script's own work under `if __name__ == '__main__':`."
+    elif own:
+        message = f"{brief(error)}. Mend the code there."
+    else:
+        path, line = _frames(error)[-1]
+        message = f"{brief(error)} ({path}, line {line}). Check that the environment runs by itself."
+    if not own:
+        return f"{name}: {message}"
+    path, line = own[-1]
+    text = "".join(dict(files)[path].split("\n")[line - 1 : line]).strip()[:_DETAIL_CHARS]
+    return f"{path}, line {line}: {message}\n    {text}"
+
+
+def _frames(error: BaseException | None) -> list[tuple[str, int]]:
+    """Outermost first, and on into the exception that caused it."""
+    if error is None:
+        return []
+    frames = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
+    return frames + _frames(error.__cause__)
+
+
+def _declared(fault: TaskFault, files: Iterable[tuple[str, str]]) -> list[tuple[str, int]]:
+    """Where the field or the argument at fault is written, the likeliest place first."""
+    found = []
+    for order, (path, text) in enumerate(files):
+        for node in ast.walk(ast.parse(text)):
+            if fault.field and isinstance(node, ast.Dict):
+                found += [
+                    (_callee(value) != "Field", order, path, value.lineno)
+                    for key, value in zip(node.keys, node.values, strict=True)
+                    if isinstance(key, ast.Constant) and key.value == fault.about
+                ]
+            elif isinstance(node, ast.Call) and _callee(node) == ("dict" if fault.field else "Task"):
+                found += [(False, order, path, k.lineno) for k in node.keywords if k.arg == fault.about]
+    return [(path, line) for *_, path, line in sorted(found)]
+
+
+def _callee(node: ast.expr) -> str:
+    return ast.unparse(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else ""

@@ -1,0 +1,69 @@
+"""Says in code how a field is read."""
+
+import ast
+import inspect
+from typing import Any
+
+import numpy as np
+
+from rewardsmith.tasks.fields import Field
+
+_MAX_CHARS = 2000
+
+
+def field_source(field: Field) -> str:
+    """An expression such as `obs[0:3]`, or the source of the field's `get` function.
+
+    >>> field_source(Field(obs=("arm", slice(0, 3))))
+    "obs['arm'][0:3]"
+    """
+    if field.get is not None:
+        return _function_source(field.get)
+    if field.info is not None:
+        return f"info[{field.info!r}]"
+    path = () if field.obs is ... else field.obs if isinstance(field.obs, tuple) else (field.obs,)
+    keys = "".join(f"[{key!r}]" for key in path if isinstance(key, str))
+    index = ", ".join(index_text(entry) for entry in path if not isinstance(entry, str))
+    return f"obs{keys}[{index}]" if index else f"obs{keys}"
+
+
+def index_text(entry: Any) -> str:
+    if isinstance(entry, slice):
+        parts = (entry.start, entry.stop, entry.step)
+        return ":".join("" if part is None else str(part) for part in parts).removesuffix(":")
+    return "..." if entry is ... else str(np.asarray(entry).tolist())
+
+
+def _function_source(function: Any) -> str:
+    """Only a lambda or a plain function is quoted: a method of the environment may hold its reward."""
+    name = getattr(function, "__name__", "get")
+    if inspect.isfunction(function) and (name == "<lambda>" or "." not in _local_name(function)):
+        node = _definition(function)
+        if node is not None and len(text := ast.unparse(node)) <= _MAX_CHARS:
+            return text
+    return f"{name if name.isidentifier() else 'get'}(env)"
+
+
+def _local_name(function: Any) -> str:
+    return function.__qualname__.rpartition("<locals>.")[2]
+
+
+def _definition(function: Any) -> ast.AST | None:
+    try:
+        lines, _ = inspect.findsource(function)
+    except OSError:
+        return None
+    code = function.__code__
+    # Several lambdas may share a line: the right one is the smallest that spans all its instructions.
+    spots = [(line, start) for line, _, start, end in code.co_positions() if line and end]
+    found = [
+        node
+        for node in ast.walk(ast.parse("".join(lines)))
+        if isinstance(node, ast.Lambda | ast.FunctionDef)
+        and getattr(node, "name", "<lambda>") == code.co_name
+        and node.lineno == code.co_firstlineno
+        and all(
+            (node.lineno, node.col_offset) <= at <= (node.end_lineno, node.end_col_offset) for at in spots
+        )
+    ]
+    return found[-1] if spots and found else None

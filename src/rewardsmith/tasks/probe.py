@@ -1,0 +1,164 @@
+"""Checks a Task against its running environment, and names what does not fit."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from rewardsmith.errors import nearest
+from rewardsmith.records.arrays import Array
+from rewardsmith.records.task import ActionInfo
+from rewardsmith.tasks.faults import TaskFault, brief, unknown_id
+from rewardsmith.tasks.field_source import index_text
+from rewardsmith.tasks.fields import Field
+from rewardsmith.tasks.task import Task
+from rewardsmith.tasks.validation import MAX_EPISODE_STEPS
+
+MAX_STATE_SIZE = 10_000
+MAX_OBSERVATION_SIZE = 100_000
+MAX_ACTION_SIZE = 10_000
+
+
+def build_env(task: Task, render: bool) -> Any:
+    try:
+        env = task.make_env(render)
+    except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
+        message = unknown_id(task.env) if isinstance(task.env, str) else f"{brief(error)}. Mend the id."
+        raise TaskFault(message, "env") from error
+    except (gymnasium.error.Error, ImportError) as error:
+        raise TaskFault(f"Cannot build the environment: {brief(error)}.", "env") from error
+    if not isinstance(env, gymnasium.Env):
+        raise TaskFault(f"`env` returned a {type(env).__name__}. It must return one gymnasium.Env.", "env")
+    for name in ("observation_space", "action_space"):
+        space = getattr(env, name, None)
+        if not isinstance(space, spaces.Space):
+            raise TaskFault(f"The environment has no {name}. Set one from gymnasium.spaces.", "env")
+    if not _flattens(env.observation_space):
+        raise TaskFault(
+            f"The observation space is {env.observation_space!s:.200}, which a policy cannot take. Wrap the "
+            f"environment to observe a Box, Discrete or Dict of at most {MAX_OBSERVATION_SIZE:,} numbers.",
+            "env",
+        )
+    return env
+
+
+def _flattens(space: Any) -> bool:
+    try:
+        return 0 < spaces.flatdim(space) <= MAX_OBSERVATION_SIZE
+    except (NotImplementedError, ValueError):
+        return False
+
+
+def time_limit(task: Task, env: Any) -> int:
+    limits = [task.max_steps]
+    if env.has_wrapper_attr("_max_episode_steps"):
+        limits.append(env.get_wrapper_attr("_max_episode_steps"))
+    limit = min(filter(None, limits), default=None)
+    if limit is None or limit > MAX_EPISODE_STEPS:
+        raise TaskFault(
+            f"The environment declares no time limit of at most {MAX_EPISODE_STEPS:,} steps. "
+            "Give the Task one, as in max_steps=500.",
+            "env",
+        )
+    return int(limit)
+
+
+def describe_actions(space: Any, doc: str) -> ActionInfo:
+    kind: Any
+    if isinstance(space, spaces.Box):
+        kind, low, high = "box", space.low, space.high
+    elif isinstance(space, spaces.Discrete):
+        kind, low, high = "discrete", np.array(space.start), np.array(space.start + space.n - 1)
+    elif isinstance(space, spaces.MultiDiscrete):
+        kind, low, high = "multi_discrete", space.start, space.start + space.nvec - 1
+    else:
+        raise TaskFault(f"The action space is {space}. Wrap it as a Box, Discrete or MultiDiscrete.", "env")
+    if not 0 < spaces.flatdim(space) <= MAX_ACTION_SIZE:
+        raise TaskFault(f"The action space must have 1 to {MAX_ACTION_SIZE:,} values or choices.", "env")
+
+    def finite(bounds: Any) -> tuple[float | None, ...]:
+        return tuple(float(bound) if np.isfinite(bound) else None for bound in bounds.ravel())
+
+    return ActionInfo(kind=kind, shape=space.shape or (), low=finite(low), high=finite(high), doc=doc)
+
+
+def first_step(env: Any) -> tuple[Any, Any, Mapping[str, Any]]:
+    """The observation, reward and info after one step. Some fields appear in `info` only then."""
+    start = env.reset(seed=0)
+    if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], Mapping)):
+        raise TaskFault("The environment's reset must return (observation, info), as in Gymnasium.", "env")
+    env.action_space.seed(0)
+    step = env.step(env.action_space.sample())
+    if not (isinstance(step, tuple) and len(step) == 5 and isinstance(step[4], Mapping)):
+        raise TaskFault(
+            "The environment's step must return (observation, reward, terminated, truncated, info).", "env"
+        )
+    space = env.observation_space
+    for obs in (start[0], step[0]):
+        if isinstance(space, spaces.Box) and np.shape(obs) != space.shape:
+            raise TaskFault(
+                f"The observation has shape {np.shape(obs)}, and its space {space.shape}. Make them agree.",
+                "env",
+            )
+    return step[0], step[1], step[4]
+
+
+def field_shapes(task: Task, obs: Any, info: Mapping[str, Any], env: Any) -> dict[str, tuple[int, ...]]:
+    shapes = {name: read_checked(name, field, obs, info, env).shape for name, field in task.fields.items()}
+    if sum(np.prod(shape) for shape in shapes.values()) > MAX_STATE_SIZE:
+        raise TaskFault(f"The fields hold more than {MAX_STATE_SIZE:,} numbers. Expose fewer.", "fields")
+    return shapes
+
+
+def read_checked(name: str, field: Field, obs: Any, info: Mapping[str, Any], env: Any) -> Array:
+    """`field.read`, slowly, with a TaskFault for whatever is wrong."""
+    try:
+        problem = _misfit(field, obs, info)
+        value = np.empty(0) if problem else field.read(obs, info, env)
+    except Exception as error:
+        fix = "It must give a number or an array of numbers."
+        raise TaskFault(f"cannot be read: {brief(error)}. {fix}", name, field=True) from error
+    if problem or not value.size:
+        raise TaskFault(problem or "is empty. Make it select at least one number.", name, field=True)
+    if not np.isfinite(value).all():
+        source = "its `get` function" if field.get else "the environment's observation or info"
+        raise TaskFault(f"is NaN, infinite or None. Make {source} give finite numbers.", name, field=True)
+    return value
+
+
+def missing_key(key: Any, where: str, mapping: Mapping[str, Any]) -> str:
+    keys = [str(other) for other in mapping]
+    has = f"It has {', '.join(keys[:30])}. {nearest(str(key), keys)}" if keys else "It is empty."
+    return f"reads the key {key!r}, which is not in {where}. {has}"
+
+
+def _misfit(field: Field, obs: Any, info: Mapping[str, Any]) -> str | None:
+    if field.info is not None:
+        return None if field.info in info else missing_key(field.info, "this step's `info`", info)
+    if field.obs is None:
+        return None
+    part = obs
+    for key in field.obs if isinstance(field.obs, tuple) else (field.obs,):
+        if isinstance(part, Mapping):
+            if key not in list(part):
+                return missing_key(key, "the observation", part)
+            part = part[key]
+    part, index = field.locate(obs)
+    if any(entry is ... for entry in index):
+        return None
+    for entry, size in zip(index, np.shape(part) or (1,), strict=False) if index else ():
+        if isinstance(entry, str):
+            return f"reads the key {entry!r}, but the observation is not a Dict. Give an index or a slice."
+        if _out_of_range(entry, size):
+            shown = index_text(entry)
+            return f"reads index {shown}, which is out of range for {size} values. Use 0 to {size - 1}."
+    return None
+
+
+def _out_of_range(entry: Any, size: int) -> bool:
+    if isinstance(entry, slice):
+        # NumPy would cut such a slice short without a word.
+        return any(abs(end or 0) > size for end in (entry.start, entry.stop))
+    return any(not -size <= at < size for at in np.ravel(entry))
