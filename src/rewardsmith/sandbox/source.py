@@ -48,9 +48,10 @@ def bound_names(node: ast.AST) -> set[str]:
 
 def line_of(tree: ast.Module, function: str, component: str | None = None, cause: str = "") -> int | None:
     """Where a component is named, else where `function` returns, else where it begins."""
-    found = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == function]
+    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
+    found = [node for node in functions if node.name == function]
     if not found:
-        return None
+        return functions[-1].lineno if functions else None
     if component is not None:
         for scope in (found[-1], tree):
             if lines := [line for node in ast.walk(scope) for line in _naming(node, component)]:
