@@ -1,0 +1,33 @@
+"""Worked rewards of similar tasks, for few-shot prompts (after Text2Reward)."""
+
+import tomllib
+from dataclasses import dataclass
+from importlib.resources import files
+
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.tasks.catalog import load_task
+
+
+@dataclass(frozen=True)
+class Example:
+    task: str
+    goal: str
+    code: str
+
+
+def library() -> list[Example]:
+    rewards = tomllib.loads(files("rewardsmith.generate").joinpath("examples.toml").read_text("utf-8"))
+    return [Example(task, load_task(task).goal, code) for task, code in rewards.items()]
+
+
+def similar_examples(task: TaskInfo, count: int) -> list[Example]:
+    """Up to `count` examples, nearest first by TF-IDF of the goals. Never the task's own."""
+    if count == 0:
+        return []
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    # A task file that copies a built-in task has another name, but the same goal.
+    others = [example for example in library() if example.task != task.ref.name and example.goal != task.goal]
+    words = TfidfVectorizer(stop_words="english").fit_transform([task.goal, *(e.goal for e in others)])
+    similarity = (words[1:] @ words[0].T).toarray().ravel()
+    return [others[index] for index in (-similarity).argsort(kind="stable")[:count]]
