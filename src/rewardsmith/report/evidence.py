@@ -1,0 +1,98 @@
+"""Joins a finished search's records by candidate."""
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from rewardsmith.records.calls import ModelCall
+from rewardsmith.records.candidates import Verdict
+from rewardsmith.records.state import Member
+from rewardsmith.records.summary import CandidateSummary, Confirmation, Retraining, Summary
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import TrainResult
+from rewardsmith.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Story:
+    """All that is known of one candidate."""
+
+    row: CandidateSummary
+    member: Member
+    origin: str
+    refusals: tuple[Verdict, ...]
+    """Attempts that were repaired or replaced."""
+    training: TrainResult
+    calls: tuple[ModelCall, ...]
+
+
+@dataclass(frozen=True)
+class MeanCurve:
+    """The task's score during a reward's retrainings, over their seeds."""
+
+    env_steps: list[int]
+    mean: list[float]
+    least: list[float]
+    most: list[float]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    summary: Summary
+    task: TaskInfo
+    stories: dict[str, Story]
+    """By id, oldest first."""
+    confirmation: Confirmation
+    epic: dict[frozenset[str], float | None]
+    """By pair of ids; one may be `reference`."""
+    round_calls: dict[int, tuple[ModelCall, ...]]
+    """Those that served a whole round."""
+
+    @property
+    def winner(self) -> Story | None:
+        return self.stories[self.summary.winner.id] if self.summary.winner else None
+
+    @property
+    def curves(self) -> dict[str, MeanCurve]:
+        curves = {name: _mean_curve(runs) for name, runs in self.confirmation.rewards.items()}
+        return {name: curve for name, curve in curves.items() if curve.env_steps}
+
+
+def gather(workspace: Workspace) -> Evidence:
+    summary = workspace.summary()
+    rows = {row.id: row for row in summary.candidates}
+    members = workspace.state(len(summary.rounds)).members
+    stories, round_calls = {}, {}
+    epic: dict[frozenset[str], float | None] = {}
+    for round in range(1, len(summary.rounds) + 1):
+        verdicts, results = workspace.verdicts(round), workspace.trainings(round).results
+        verified = {entry.id: entry for entry in verdicts.candidates}
+        for candidate in workspace.proposals(round).candidates:
+            id = candidate.id
+            stories[id] = Story(
+                rows[id],
+                members[id],
+                candidate.origin,
+                verified[id].refusals,
+                results.get(id, TrainResult()),
+                candidate.calls + verified[id].calls,
+            )
+        if calls := verdicts.calls + workspace.evaluations(round).calls:
+            round_calls[round] = calls
+        if distances := workspace.measurements(round).distances:
+            table = distances.between | {"reference": distances.to_reference}
+            epic |= {frozenset((a, b)): value for a, row in table.items() for b, value in row.items()}
+    confirmation = workspace.confirmation() if summary.winner else Confirmation()
+    return Evidence(summary, workspace.report_plan().task, stories, confirmation, epic, round_calls)
+
+
+def _mean_curve(retrainings: tuple[Retraining, ...]) -> MeanCurve:
+    """A retraining that broke is left out. The curve ends with the shortest of the others."""
+    results = [run.result for run in retrainings if run.result.task_curve and not run.result.cause]
+    scores = list(zip(*(result.task_curve for result in results), strict=False))
+    steps = zip(*(result.curves.env_steps for result in results), strict=False)
+    return MeanCurve(
+        [round(fmean(point)) for point in steps],
+        [fmean(point) for point in scores],
+        [min(point) for point in scores],
+        [max(point) for point in scores],
+    )

@@ -1,0 +1,93 @@
+"""The outcome in plain words, claiming no more than the intervals allow."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from rewardsmith.records.summary import Confirmed, Summary
+from rewardsmith.report.evidence import Evidence, Story
+from rewardsmith.report.page import number
+
+Tone = Literal["good", "mixed", "bad", ""]
+
+_WORKS, _SOMETIMES, _SURE = 0.8, 0.2, 0.5
+
+
+@dataclass(frozen=True)
+class Outcome:
+    tone: Tone
+    headline: str
+    detail: str
+
+
+def outcome(summary: Summary) -> Outcome:
+    if summary.winner is None:
+        detail = "No candidate reached a trained policy. The list below gives each one's cause."
+        return Outcome("bad", "No reward was found.", detail)
+    confirmed = summary.winner.confirmed
+    if summary.measure is None:
+        detail = "This task has no success test or score, so judge it by what its policy does."
+        return Outcome("mixed", "A reward was chosen, but not measured.", detail)
+    if confirmed is None:
+        detail = "It broke when it was retrained on fresh seeds, so it has no confirmed score."
+        return Outcome("bad", "The chosen reward could not be confirmed.", detail)
+    sentences = [_against(confirmed, name, baseline) for name, baseline in summary.baselines.items()]
+    tone: Tone
+    if summary.measure == "success":
+        tone, headline = _success(confirmed)
+        first = (
+            f"Retrained on fresh seeds, its policies succeed in {_percent(confirmed.mean)} of unseen episodes"
+        )
+        if confirmed.final_step is not None and confirmed.final_step < confirmed.mean - _SOMETIMES:
+            first += f", but only {_percent(confirmed.final_step)} end in success"
+        sentences.insert(0, f"{first}.")
+    else:
+        tone, headline = "", f"The reward scores {number(confirmed.mean)} when retrained on fresh seeds."
+    if len(confirmed.seeds) == 1:
+        sentences.append("One seed says nothing of how trainings vary.")
+    return Outcome(tone, headline, " ".join(sentences))
+
+
+def _success(confirmed: Confirmed) -> tuple[Tone, str]:
+    if confirmed.mean >= _WORKS and confirmed.low >= _SURE and len(confirmed.seeds) > 1:
+        return "good", "The reward teaches the task."
+    if confirmed.mean >= _WORKS:
+        return "mixed", "The reward seems to teach the task, on thin evidence."
+    if confirmed.mean >= _SOMETIMES:
+        return "mixed", "The reward teaches the task only some of the time."
+    return "bad", "The reward did not teach the task at this budget."
+
+
+def _percent(share: float) -> str:
+    """Never rounds to all or nothing."""
+    return f"{share:.0%}" if share in (0, 1) or 0.01 <= share <= 0.99 else f"{share:.2%}"
+
+
+def _against(winner: Confirmed, name: str, baseline: Confirmed) -> str:
+    if winner.low > baseline.high:
+        return f"It beats the {name} reward."
+    if winner.high < baseline.low:
+        return f"It falls short of the {name} reward."
+    return f"Its interval overlaps the {name} reward's."
+
+
+def fate(story: Story, evidence: Evidence) -> str:
+    """Why a trained candidate won or lost."""
+    winner = evidence.winner
+    if winner is None or story.row.status != "trained":
+        return ""
+    own, best = story.member.evaluation.fitness, winner.member.evaluation.fitness
+    rivals = [
+        other.member.fitness
+        for other in evidence.stories.values()
+        if other is not winner and other.member.fitness is not None
+    ]
+    if story is winner:
+        if best is None or any(rival > best.value for rival in rivals):
+            return "Won by the method's rule for the final choice, not by the highest fitness."
+        tied = rivals.count(best.value)
+        return f"Won with the highest fitness{f', tied with {tied} more' if tied else ''}."
+    if own is None or best is None or own.value > best.value:
+        return f"The method's rule for the final choice picked {winner.row.id}."
+    if own.value < best.value:
+        return f"Lost: its fitness is {number(best.value - own.value)} below that of {winner.row.id}."
+    return f"Tied with {winner.row.id} on fitness, and lost the tie."

@@ -1,0 +1,77 @@
+"""Writes a finished search's page, and the metrics and curves that DVC shows."""
+
+import json
+from base64 import b64encode
+from functools import partial
+
+from rewardsmith.config.values import defaults
+from rewardsmith.records.summary import Summary
+from rewardsmith.report import listings, plots, wording
+from rewardsmith.report.evidence import Evidence, gather
+from rewardsmith.report.page import render
+from rewardsmith.report.video import Clip, winner_clip
+from rewardsmith.store.cache import Store
+from rewardsmith.store.files import write_bytes, write_text
+from rewardsmith.store.workspace import Workspace
+
+
+def write_report(workspace: Workspace, store: Store) -> None:
+    """Writes index.html, metrics.json, curves.csv and, if it can be filmed, winner/video.mp4."""
+    evidence = gather(workspace)
+    write_text(workspace.reports / "metrics.json", json.dumps(_metrics(evidence.summary), indent=1) + "\n")
+    write_text(workspace.reports / "curves.csv", _curves(evidence))
+    if workspace.report_plan().settings.report.video:
+        workspace.restore_blobs(store)
+        clip = winner_clip(evidence, store)
+    else:
+        clip = Clip(absence="The setting report.video is off.")
+    video_file = workspace.winner_folder / "video.mp4"
+    if clip.video:
+        write_bytes(video_file, clip.video)
+    else:
+        video_file.unlink(missing_ok=True)  # it would show an earlier search's winner
+    write_text(workspace.reports / "index.html", _page(evidence, clip))
+
+
+def _metrics(summary: Summary) -> dict[str, float]:
+    """What was not measured is left out."""
+    metrics: dict[str, float | None] = {}
+    if winner := summary.winner:
+        if confirmed := winner.confirmed:
+            metrics |= {f"confirmed_{name}": getattr(confirmed, name) for name in ("mean", "low", "high")}
+        metrics["selection_score"] = winner.selection_score
+    metrics |= {f"{name}_score": baseline.mean for name, baseline in summary.baselines.items()}
+    metrics |= summary.cost.model_dump(include={"env_steps", "model_calls", "tokens"})
+    return {name: value for name, value in metrics.items() if value is not None}
+
+
+def _curves(evidence: Evidence) -> str:
+    rows = (
+        f"{name},{steps},{score:.6g}\n"
+        for name, curve in evidence.curves.items()
+        for steps, score in zip(curve.env_steps, curve.mean, strict=False)
+    )
+    return "reward,env_steps,score\n" + "".join(rows)
+
+
+def _page(evidence: Evidence, clip: Clip) -> str:
+    summary = evidence.summary
+    drawn = (plots.confirmation, plots.candidates, plots.components, plots.family, plots.epic_matrix)
+    return render(
+        "rewardsmith.report",
+        "search.html",
+        evidence=evidence,
+        summary=summary,
+        outcome=wording.outcome(summary),
+        fate=partial(wording.fate, evidence=evidence),
+        clip=clip,
+        video=b64encode(clip.video).decode(),
+        plots={plot.__name__: plot(evidence) for plot in drawn},
+        most_in_matrix=plots.MOST_IN_MATRIX,
+        listings=listings,
+        changed=[
+            (key, json.dumps(value, ensure_ascii=False), json.dumps(defaults().get(key)))
+            for key, value in summary.settings.items()
+            if value != defaults().get(key)
+        ],
+    )

@@ -1,0 +1,200 @@
+import base64
+import json
+from html.parser import HTMLParser
+
+import pytest
+from finished_search import CAST, MARKUP, ODD_NAMES, build, confirmed
+
+from rewardsmith.errors import SetupError
+from rewardsmith.report import figures, listings, wording
+from rewardsmith.report.evidence import gather
+from rewardsmith.report.write import write_report
+from rewardsmith.store.cache import Store
+from rewardsmith.tasks import film
+
+
+class Page(HTMLParser):
+    def __init__(self, workspace):
+        super().__init__()
+        self.text, self.tags = "", []
+        self.feed((workspace.reports / "index.html").read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def values(self, *names):
+        return [attributes[name] for _, attributes in self.tags for name in names if name in attributes]
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "cache")
+
+
+@pytest.fixture(scope="module")
+def reported(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    workspace = build(folder / "a search", Store(folder / "cache"))
+    write_report(workspace, Store(folder / "cache"))
+    return workspace
+
+
+def test_metrics_are_flat_numbers(reported):
+    assert json.loads((reported.reports / "metrics.json").read_text()) == {
+        "confirmed_mean": 0.9,
+        "confirmed_low": 0.75,
+        "confirmed_high": 0.97,
+        "selection_score": 1.0,
+        "reference_score": 0.8,
+        "sparse_score": 0.0,
+        "env_steps": 9000,
+        "model_calls": 9,
+        "tokens": 294,
+    }
+
+
+def test_curves_are_means_over_seeds(reported):
+    lines = (reported.reports / "curves.csv").read_text().splitlines()
+    assert lines[:4] == ["reward,env_steps,score", "winner,1000,0", "winner,2000,0.45", "winner,3000,0.9"]
+    assert {"reference,3000,0.7", "sparse,3000,0"} <= set(lines)
+
+
+def test_the_page_gives_each_candidate_its_reason(reported):
+    text = Page(reported).text
+    for expected in (
+        "The reward teaches the task.",
+        "0.75 to 0.97",
+        "Won with the highest fitness.",
+        "its fitness is 0.50 below that of r2c1",
+        "syntax at line 3: r1c2 is at fault",
+        "r2c3 is at fault",
+        '-    return {"r1c1": -action[:, 0]}\n+    return {"r2c1": -action[:, 0]}',
+        "Feedback on r1c1",
+        "repair reply for r1c2",
+        "judge reply for round 2",
+        "-0.0004",
+        "search.rounds",
+    ):
+        assert expected in text
+    assert "search.candidates" not in text
+
+
+def test_model_written_text_stays_text(reported):
+    page = Page(reported)
+    assert not {"script", "img"} & {tag for tag, _ in page.tags}
+    assert MARKUP in page.text
+    # Once in each of three candidates' tables, and once in the plot's legend.
+    assert [page.text.count(name) for name in ODD_NAMES] == [4] * len(ODD_NAMES)
+
+
+def test_the_page_needs_nothing_outside_itself(reported):
+    page = Page(reported)
+    links = {link for link in page.values("src", "href", "xlink:href") if not link.startswith("data:")}
+    assert {f"#{id}" for id in CAST} <= links <= {f"#{id}" for id in page.values("id")}
+    assert not page.values("target")
+
+
+def test_equal_searches_have_equal_pages(reported, tmp_path, store):
+    import matplotlib
+
+    again = build(tmp_path / "elsewhere", store)
+    with matplotlib.rc_context({"font.size": 30, "text.usetex": True}):
+        write_report(again, store)
+    assert (again.reports / "index.html").read_bytes() == (reported.reports / "index.html").read_bytes()
+
+
+def test_a_search_without_a_winner_is_reported(tmp_path, store):
+    workspace = build(tmp_path, store, {"r1c1": CAST["r1c2"]}, video=True)
+    write_report(workspace, store)
+    assert "No reward was found." in Page(workspace).text
+    assert (tmp_path / "curves.csv").read_text() == "reward,env_steps,score\n"
+    assert json.loads((tmp_path / "metrics.json").read_text()).keys() == {
+        "env_steps",
+        "model_calls",
+        "tokens",
+    }
+
+
+def test_a_task_without_a_measure_gets_no_score(tmp_path, store):
+    workspace = build(tmp_path, store, measure=None)
+    write_report(workspace, store)
+    text = Page(workspace).text
+    assert "chosen, but not measured" in text and "95% interval" not in text
+
+
+def test_the_first_episode_is_filmed_once_and_its_failure_is_told(tmp_path, store, monkeypatch):
+    filmed = []
+    monkeypatch.setattr(film, "video", lambda task, episode, original: filmed.append(episode.seed) or b"mp4")
+    workspace = build(tmp_path, Store(tmp_path / "lost cache"), video=True)
+    write_report(workspace, store)
+    write_report(workspace, store)
+    page = Page(workspace)
+    assert filmed == [7]
+    assert (workspace.winner_folder / "video.mp4").read_bytes() == b"mp4"
+    assert page.values("src") == ["data:video/mp4;base64," + base64.b64encode(b"mp4").decode()]
+    assert "It did not succeed" in page.text
+
+
+def test_without_opengl_one_line_says_what_to_install(tmp_path, store, monkeypatch, caplog):
+    def no_opengl(*args, **kwargs):
+        raise SetupError("Install libosmesa6.")
+
+    monkeypatch.setattr(film, "video", no_opengl)
+    workspace = build(tmp_path, store, video=True)
+    (workspace.winner_folder / "video.mp4").write_bytes(b"an earlier winner")
+    write_report(workspace, store)
+    assert "Install libosmesa6." in Page(workspace).text and "Install libosmesa6." in caplog.text
+    assert not (workspace.winner_folder / "video.mp4").exists()
+
+
+@pytest.mark.parametrize(
+    ("score", "tone", "words"),
+    [
+        (confirmed(0.95, 0.91, 1), "good", "beats the reference"),
+        (confirmed(0.9, 0.7, 1), "good", "overlaps the reference"),
+        (confirmed(0.9, 0.3, 1), "mixed", "thin evidence"),
+        (confirmed(1, 0.8, 1, seeds=1), "mixed", "One seed says nothing"),
+        (confirmed(0.4, 0.3, 0.5), "mixed", "falls short of the reference"),
+        (confirmed(0, 0, 0.1), "bad", "did not teach"),
+        (confirmed(1, 0.9, 1, final_step=0.1), "good", "only 10% end in success"),
+        (confirmed(0.998, 0.9, 1), "good", "99.80%"),
+        (None, "bad", "broke when it was retrained"),
+    ],
+)
+def test_the_verdict_follows_the_intervals(reported, score, tone, words):
+    summary = reported.summary()
+    winner = summary.winner.model_copy(update={"confirmed": score})
+    outcome = wording.outcome(summary.model_copy(update={"winner": winner}))
+    assert outcome.tone == tone and words in outcome.headline + outcome.detail
+
+
+@pytest.mark.parametrize(
+    ("rival", "winners", "rivals"),
+    [(0.9, "tied with 1 more", "lost the tie"), (1.0, "not by the highest fitness", "picked r2c1")],
+)
+def test_a_winner_that_is_not_the_fittest_alone_is_not_called_so(tmp_path, store, rival, winners, rivals):
+    evidence = gather(build(tmp_path, store, CAST | {"r1c1": ((), "trained", None, rival)}))
+    assert winners in wording.fate(evidence.winner, evidence)
+    assert rivals in wording.fate(evidence.stories["r1c1"], evidence)
+
+
+def test_the_faulty_line_is_marked_after_leading_blank_lines():
+    marked = listings.code("\n\nfirst\nsecond\n", 4).partition('class="hll"')[2]
+    assert "second" in marked and "first" not in marked
+
+
+def test_a_runaway_reply_is_cut_and_says_so():
+    assert listings.clip("x" * (listings.LONGEST_TEXT + 5)).endswith(
+        "[5 more characters are in the search's records]"
+    )
+
+
+def test_a_figure_made_elsewhere_keeps_its_text():
+    from matplotlib.figure import Figure
+
+    figure = Figure()
+    figure.add_subplot().set_title("$\\frac{$ <b>")
+    assert "$\\frac{$ &lt;b&gt;" in figures.svg(figure)
