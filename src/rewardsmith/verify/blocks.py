@@ -47,7 +47,8 @@ def fenced(text: str) -> list[Block]:
         fence, language, before = opening[1], opening[2].lower(), line[: opening.start()]
         if any(map(str.isalpha, before)) and line[opening.end(2) :].strip():
             continue
-        quoted, body, closed = before.lstrip().startswith(">"), [], False
+        quoted, closed = before.lstrip().startswith(">"), False
+        body: list[str] = []
         for inner in lines:
             code = re.sub(r"^\s*> ?", "", inner) if quoted else inner
             # A fence deeper than the opening one, between triple quotes, belongs to a docstring.
