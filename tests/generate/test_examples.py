@@ -1,4 +1,5 @@
 import pytest
+from numpy.random import default_rng
 from toy_rewards import TASK
 
 from rewardsmith.generate.examples import library, similar_examples
@@ -6,8 +7,9 @@ from rewardsmith.records.task import TaskRef
 from rewardsmith.records.training import Limits
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.catalog import load_task
-from rewardsmith.tasks.coverage import sample
 from rewardsmith.tasks.describe import describe
+from rewardsmith.tasks.rollout import play, random_actor
+from rewardsmith.tasks.simulator import simulator
 from rewardsmith.verify.checks import verify_reply
 
 
@@ -35,6 +37,10 @@ def test_a_goal_that_shares_no_word_still_gets_its_count(count):
 
 @pytest.mark.parametrize("example", library(), ids=lambda example: example.task)
 def test_each_example_passes_verification_on_its_own_task(example, tmp_path):
-    store = Store(tmp_path)
-    verdict = verify_reply(example.code, describe(example.task, store), sample(example.task, store), Limits())
+    task = load_task(example.task)
+    expert, sim = task.expert(), simulator(task)
+    actor = (lambda sim, row: expert(sim)) if expert else random_actor(sim.action, default_rng(0))
+    sample = play(sim, actor, 0, hold=1, limit=150).episode.transitions()
+    sim.close()
+    verdict = verify_reply(example.code, describe(example.task, Store(tmp_path)), sample, Limits())
     assert verdict.ok, verdict.message
