@@ -178,7 +178,7 @@ class FeedbackSettings(Section):
     subtasks: bool = False
     """The judge's score and reason for each subtask."""
     review: bool = False
-    """The judge's description of the round's best policy."""
+    """The judge's description of the parent's behaviour, with advice."""
     diagnosis: Literal["none", "metrics", "taxonomy", "labels"] = "none"
     """Diagnostic figures; with a list of known faults; or with the faults found in this training."""
     summarise: bool = False

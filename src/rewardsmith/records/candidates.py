@@ -51,6 +51,8 @@ class Proposals(Stored):
     """The generate stage's output."""
 
     candidates: tuple[Candidate, ...] = ()
+    calls: tuple[ModelCall, ...] = ()
+    """Those that served the whole round: reviews and summaries of the parents."""
 
 
 class Verdict(Record):

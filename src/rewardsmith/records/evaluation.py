@@ -69,11 +69,15 @@ class Fitness(Record):
 
 
 class Evaluation(Record):
+    cause: str | None = None
+    """Set if the code broke on the trained policy's episodes."""
+    message: str = ""
     fitness: Fitness | None = None
     """None is missing, never zero."""
     feedback: str = ""
     subtasks: tuple[SubtaskScore, ...] = ()
-    diagnoses: tuple[str, ...] = ()
+    diagnoses: dict[str, tuple[str, ...]] = {}
+    """Each fault found, with the components that show it."""
     episodes: str | None = None
     """A blob's name."""
     successes: tuple[bool, ...] | None = None

@@ -42,6 +42,9 @@ class GeneratePlan(RoundPlan):
     generate: GenerateSettings
     model: ModelSettings
     select: SelectSettings
+    summarise: bool
+    reviewer: JudgeSettings | None
+    """Set if a judge describes each parent."""
     guidance: tuple[str, ...]
     given: dict[str, str]
     """The text of the user's reward files, by path."""
@@ -65,8 +68,7 @@ class EvaluatePlan(RoundPlan):
     task: TaskInfo
     evaluate: EvaluateSettings
     feedback: FeedbackSettings
-    judge: JudgeSettings
-    model: ModelSettings | None
+    judge: JudgeSettings | None
     limits: Limits
     supervised: bool
     across_rounds: bool

@@ -1,0 +1,258 @@
+"""Each command as a typed function. Failures raise `rewardsmith.RewardsmithError`.
+
+`settings` are the keys of `params.yaml`, nested or dotted. A `reward` is the path of a file (code, or a
+model's whole reply), `"reference"` or `"sparse"`. Progress goes to the `rewardsmith` logger.
+"""
+
+# Imports lie inside the functions: every DVC stage and every `--help` pays for those at the top.
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rewardsmith.config.files import read_text
+from rewardsmith.config.methods import load_preset, preset_names
+from rewardsmith.config.resolve import combine, resolve
+from rewardsmith.errors import InputError, NoWinner, RewardFault, SetupError
+from rewardsmith.records.candidates import Verdict
+from rewardsmith.records.summary import Summary
+from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
+
+if TYPE_CHECKING:
+    from rewardsmith.records.task import TaskInfo
+    from rewardsmith.search.preflight import Preflight
+    from rewardsmith.store.workspace import Workspace
+
+__all__ = [
+    "check",
+    "distance",
+    "export",
+    "init",
+    "method_diff",
+    "methods",
+    "run",
+    "tasks",
+    "train",
+    "ui",
+    "verify",
+]
+
+log = logging.getLogger(__name__)
+Values = Mapping[str, Any]
+
+
+def run(
+    out: Path | str, settings: Values | None = None, *, report: bool = True, track: bool = True
+) -> Summary:
+    """One search in the folder `out`. The same call resumes it.
+
+    Without `report` no page is made, and without `track` nothing is mirrored to MLflow.
+    """
+    from rewardsmith.search.loop import claimed, run_rounds
+
+    resolved = resolve(settings)
+    with claimed(Path(out), resolved) as files:
+        run_rounds(resolved, files)
+        return finish(files, report=report, track=track)
+
+
+def finish(files: "Workspace", *, report: bool = True, track: bool = True) -> Summary:
+    """The report stage, which `run` and DVC share."""
+    from rewardsmith.pipeline.resources import Resources
+    from rewardsmith.pipeline.summary import conclude
+    from rewardsmith.report.write import write_report
+    from rewardsmith.tracking.mirror import mirror
+
+    resources = Resources.of(files)
+    summary = conclude(files, resources)
+    if report:
+        log.info("Writing the report")
+        write_report(files, resources.store)
+    if track:
+        try:
+            mirror(files)
+        except SetupError as error:
+            log.warning("The search is saved, but not mirrored to MLflow. %s", error)
+    if summary.winner is None:
+        reasons = [f"  {c.id}: {c.cause or c.status}: {c.message}" for c in summary.candidates[-6:]]
+        raise NoWinner("\n".join([f"No candidate won. See {files.summary_file}. The last ones:", *reasons]))
+    return summary
+
+
+def check(task: str, settings: Values | None = None) -> "Preflight":
+    """Tries the task, learner, rendering and model servers, and estimates a search. It costs no model call."""
+    from rewardsmith.pipeline.resources import Resources
+    from rewardsmith.search.preflight import preflight
+
+    resolved = resolve({**(settings or {}), "task": task})
+    return preflight(resolved, _describe(task), Resources(workers=1, requests=resolved.requests))
+
+
+def verify(files: Iterable[Path | str], task: str) -> list[Verdict]:
+    """A verdict on each file."""
+    from rewardsmith.store.cache import Store
+    from rewardsmith.tasks.coverage import sample
+    from rewardsmith.verify.checks import verify_reply
+
+    texts, info = [read_text(Path(file)) for file in files], _describe(task)
+    transitions = sample(task, Store.default())
+    return [
+        verify_reply(text, info, transitions, Limits(), own_observation="def observation(" in text)
+        for text in texts
+    ]
+
+
+@dataclass(frozen=True)
+class Trained:
+    score: float | None
+    """On unseen starts. None if the task has no measure."""
+    env_steps: int
+    train_seconds: float
+    """From the first step to the last update, when the training was first run."""
+    final_step: float | None
+    """The success rate at the episodes' last step."""
+    policy_file: Path
+
+
+def train(
+    reward: Path | str,
+    task: str,
+    *,
+    steps: int = 50_000,
+    seed: int = 0,
+    profile: str = "quick",
+    episodes: int = 20,
+) -> Trained:
+    """Trains one policy, and scores it on unseen starts in the environment's own package."""
+    from rewardsmith.pipeline.jobs import rollout_job, score_all, train_all
+    from rewardsmith.pipeline.resources import Resources
+
+    s = resolve(
+        {"train.steps": steps, "train.profile": profile, "seed": seed, "report.episodes": episodes}, "train"
+    )
+    verdict, info, resources = _reward(reward, task), _describe(task), Resources(workers=1)
+    job = TrainJob(
+        task=info.ref,
+        reward=verdict.code,
+        own_observation=verdict.observation_size is not None,
+        profile=s.train.profile,
+        steps=s.train.steps,
+        seed=s.seed,
+    )
+    [timed] = train_all({str(reward): job}, info, resources).values()
+    result = timed.result
+    if result.policy is None:
+        raise RewardFault(str(result.cause), result.message, result.line)
+    scoring = rollout_job(job, result.policy, s.seed, s.report.episodes, "confirm")
+    [rollouts] = score_all({str(reward): scoring}, info, resources).values()
+    if isinstance(rollouts, RewardFault):
+        raise rollouts
+    scored = rollouts.benchmark
+    return Trained(
+        score=scored.score if scored else None,
+        env_steps=result.env_steps,
+        train_seconds=timed.train_seconds,
+        final_step=sum(scored.final) / len(scored.final) if scored and scored.final else None,
+        policy_file=resources.store.path(result.policy),
+    )
+
+
+def distance(first: Path | str, second: Path | str, task: str, *, discount: float = 0.99) -> float | None:
+    """EPIC distance on the task's coverage set, from 0 to 1. None if either reward is constant there."""
+    from rewardsmith.evaluate import epic
+    from rewardsmith.pipeline.distances import canonical_reward, coverage_set
+    from rewardsmith.pipeline.resources import Resources
+
+    if not 0 <= discount <= 1:
+        raise InputError(f"The discount cannot be {discount}. Give a number from 0 to 1.")
+    codes = [_reward(reward, task, tolerate="constant").code for reward in (first, second)]
+    info, resources = _describe(task), Resources(workers=1)
+    coverage = coverage_set(info, resources)
+    return epic.distance(
+        *(canonical_reward(c, info, coverage, Limits(), resources.store, discount) for c in codes)
+    )
+
+
+def tasks() -> list[dict[str, Any]]:
+    """Every built-in and installed task: `name`, `goal`, `measure` and `fields` with their descriptions."""
+    from rewardsmith.tasks.catalog import load_task, task_names
+
+    rows = []
+    for name in task_names():
+        try:
+            task = load_task(name)
+        except (InputError, SetupError) as error:
+            log.warning("%s", error)
+            continue
+        fields = {key: field.doc for key, field in task.fields.items()}
+        rows.append({"name": name, "goal": task.goal, "measure": task.measure, "fields": fields})
+    return rows
+
+
+def methods() -> list[dict[str, Any]]:
+    """Every preset: `name`, `summary`, `paper`, `departures`, `supervised`, `needs_judge` and `choices`."""
+    rows = []
+    for name in preset_names():
+        preset, settings = load_preset(name), combine({"method": name})
+        rows.append(
+            {
+                "name": name,
+                "summary": preset.summary,
+                "paper": preset.paper,
+                "departures": list(preset.departures),
+                "supervised": settings.supervised,
+                "needs_judge": settings.judged,
+                "choices": {key: settings.flat()[key] for key in preset.choices if key in settings.flat()},
+            }
+        )
+    return rows
+
+
+def method_diff(first: str, second: str) -> dict[str, tuple[Any, Any]]:
+    """The choices in which two presets differ, with each one's value."""
+    a, b = (combine({"method": method}).flat() for method in (first, second))
+    return {key: (a[key], b[key]) for key in a if a[key] != b[key] and key != "method"}
+
+
+def export(search: Path | str = ".", out: Path | str = "export", *, top: int = 1) -> list[Path]:
+    """Writes the `top` best rewards of a finished search as files that work without rewardsmith."""
+    from rewardsmith.export.write import export as write
+    from rewardsmith.store.workspace import Workspace
+
+    return write(Workspace.finished(Path(search)), Path(out), top)
+
+
+def init(folder: Path | str, *, rounds: int | None = None) -> list[Path]:
+    """Makes a DVC project, and gives the files written. In an existing one it only changes the ladder."""
+    from rewardsmith.project.scaffold import scaffold
+
+    return scaffold(Path(folder), rounds)
+
+
+def ui(port: int = 5000) -> None:
+    """Mirrors every known search to MLflow, then serves it on loopback until interrupted."""
+    from rewardsmith.tracking.ui import serve
+
+    serve(port)
+
+
+def _describe(task: str) -> "TaskInfo":
+    from rewardsmith.store.cache import Store
+    from rewardsmith.tasks.describe import describe
+
+    return describe(task, Store.default())
+
+
+def _reward(reward: Path | str, task: str, tolerate: str | None = None) -> Verdict:
+    name = reward.lower() if isinstance(reward, str) else None
+    if name == SPARSE and _describe(task).measure is None:
+        raise InputError(f"{task} has neither a success test nor a score, so it has no sparse reward.")
+    if name in (REFERENCE, SPARSE):
+        return Verdict(ok=True, code=name)
+    if not Path(reward).exists():
+        raise InputError(f"There is no file {reward}. A reward is a file, `reference` or `sparse`.")
+    [verdict] = verify([reward], task)
+    if not verdict.ok and verdict.cause != tolerate:
+        raise RewardFault(str(verdict.cause), f"{verdict.message} (in {reward})", verdict.line)
+    return verdict

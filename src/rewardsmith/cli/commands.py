@@ -1,0 +1,176 @@
+"""The commands. Each parses its arguments, calls one function of `api` and prints the result."""
+
+import json
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from rewardsmith import api
+from rewardsmith.cli.console import plain, print_json, print_outcome
+from rewardsmith.config.values import parse_assignments
+from rewardsmith.errors import InputError, RewardFault
+from rewardsmith.store.workspace import Workspace
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+Assignments = Annotated[
+    list[str] | None, Option("-S", "--set", metavar="KEY=VALUE", help="Change a setting.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print only JSON.")]
+TaskName = Annotated[str, Option("--task", help="A built-in task's name, or a task file.")]
+Reward = Annotated[str, Argument(help="A file, `reference` or `sparse`.")]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(version("rewardsmith"))
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    _: Annotated[bool, Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    """Finds reward functions for reinforcement learning, and shows the evidence."""
+
+
+@app.command()
+def run(
+    out: Annotated[Path, Option(help="The search's folder.")],
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run one search without DVC. The same command resumes it."""
+    summary = api.run(out, parse_assignments(assignments or ()))
+    if as_json:
+        print_json(summary.model_dump(mode="json"))
+    else:
+        print_outcome(summary, Workspace.of_run(out))
+
+
+@app.command()
+def init(
+    folder: Path,
+    rounds: Annotated[int | None, Option(help="Most rounds that dvc.yaml holds.  [default: 5]")] = None,
+) -> None:
+    """Make a DVC project, or change how many rounds one holds."""
+    for path in api.init(folder, rounds=rounds):
+        print(f"wrote {path}")
+    print(f"Next: edit {folder / 'params.yaml'} if you like, then run `dvc repro` in {folder}.")
+
+
+@app.command()
+def tasks(as_json: AsJson = False) -> None:
+    """List the tasks."""
+    rows = api.tasks()
+    if as_json:
+        return print_json(rows)
+    print("\n".join(f"{row['name']:<37}{row['goal']}" for row in rows))
+
+
+@app.command()
+def methods(
+    words: Annotated[list[str] | None, Argument(metavar="[diff A B]")] = None, as_json: AsJson = False
+) -> None:
+    """List the methods, or show the choices in which two differ."""
+    if not words:
+        rows = api.methods()
+        return (
+            print_json(rows) if as_json else print("\n".join(f"{r['name']:<22}{r['summary']}" for r in rows))
+        )
+    if len(words) != 3 or words[0] != "diff":
+        raise InputError("Use `rewardsmith methods`, or `rewardsmith methods diff A B`.")
+    differences = api.method_diff(words[1], words[2])
+    if as_json:
+        return print_json([{"name": key, "first": a, "second": b} for key, (a, b) in differences.items()])
+    for key, values in differences.items():
+        print(f"{key}: " + " -> ".join(json.dumps(value).strip('"') for value in values))
+    if not differences:
+        print("They make the same choices.")
+
+
+@app.command()
+def check(task: str, assignments: Assignments = None, as_json: AsJson = False) -> None:
+    """Try a task, the learner, rendering and the model, and estimate a search's cost."""
+    result = api.check(task, parse_assignments(assignments or ()))
+    if as_json:
+        return print_json(asdict(result))
+    print("\n".join(f"{name:<13}{plain(finding)}" for name, finding in result.findings.items()))
+    print(result.estimate)
+
+
+@app.command()
+def verify(files: list[str], task: TaskName, as_json: AsJson = False) -> None:
+    """Check rewards, or a model's whole replies. Exits with 1 if any is refused."""
+    verdicts = list(zip(files, api.verify(files, task), strict=True))
+    if as_json:
+        print_json(
+            [
+                {"file": file, **v.model_dump(include={"ok", "cause", "line", "message"})}
+                for file, v in verdicts
+            ]
+        )
+    else:
+        for file, v in verdicts:
+            fault = RewardFault(str(v.cause), v.message, v.line)
+            print(plain(f"{file}: ok ({', '.join(v.components)})" if v.ok else f"{file}: refused, {fault}"))
+    raise typer.Exit(0 if all(verdict.ok for _, verdict in verdicts) else 1)
+
+
+@app.command()
+def train(
+    reward: Reward,
+    task: TaskName,
+    steps: Annotated[str, Option(metavar="N", help="Simulator steps.")] = "50000",
+    seed: int = 0,
+    profile: Annotated[str, Option(help="quick or standard.")] = "quick",
+    episodes: Annotated[int, Option(help="Unseen starts to score on.")] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """Train one policy on a reward, and score it on unseen starts."""
+    count = parse_assignments([f"steps={steps}"])["steps"]
+    result = api.train(reward, task, steps=count, seed=seed, profile=profile, episodes=episodes)
+    if as_json:
+        return print_json(asdict(result))
+    score = "No score (the task has no measure)" if result.score is None else f"Score {result.score:.2f}"
+    print(
+        f"{score} after {result.env_steps:,} steps in {result.train_seconds:.1f} s. Policy: {result.policy_file}"
+    )
+
+
+@app.command()
+def distance(
+    first: Reward, second: Reward, task: TaskName, discount: float = 0.99, as_json: AsJson = False
+) -> None:
+    """Measure the EPIC distance between two rewards: 0 is equivalent, 1 is opposed."""
+    epic = api.distance(first, second, task, discount=discount)
+    if as_json:
+        return print_json({"epic": epic})
+    print(
+        "EPIC is undefined: a reward is constant, once shaping is removed."
+        if epic is None
+        else f"EPIC {epic:.4f}"
+    )
+
+
+@app.command()
+def export(
+    search: Annotated[Path, Argument(help="The folder of `run --out`, or a DVC project.")] = Path(),
+    out: Annotated[Path, Option(help="Where the files go.")] = Path("export"),
+    top: Annotated[int, Option(min=1, help="How many of the best rewards.")] = 1,
+) -> None:
+    """Write the winner as a file that works without rewardsmith, with its policy."""
+    for path in api.export(search, out, top=top):
+        print(f"wrote {path}")
+
+
+@app.command()
+def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
+    """Browse every search in MLflow, on this machine only. A deleted database is rebuilt first."""
+    api.ui(port)

@@ -1,0 +1,62 @@
+"""What the user sees: progress and errors on stderr, results on stdout."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rewardsmith.errors import RewardsmithError, WaitingForReplies
+from rewardsmith.records.summary import Confirmed, Summary
+from rewardsmith.store.workspace import Workspace
+
+
+def plain(text: str) -> str:
+    """Without control characters, with which a model's words could drive the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else "?" for c in text)
+
+
+class _Plain(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return plain(record.getMessage())
+
+
+@contextmanager
+def console() -> Iterator[None]:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Plain())
+    log = logging.getLogger("rewardsmith")
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    except RewardsmithError as error:
+        log.error("%s%s", "" if isinstance(error, WaitingForReplies) else "error: ", error)
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        log.error("Interrupted. The same command resumes.")
+        sys.exit(130)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=1, default=str))
+
+
+def print_outcome(summary: Summary, files: Workspace) -> None:
+    def interval(score: Confirmed) -> str:
+        return f"{score.mean:.2f}  (95% interval {score.low:.2f} to {score.high:.2f})"
+
+    winner = summary.winner
+    assert winner
+    rows = {}
+    if winner.confirmed:
+        rows[f"confirmed {summary.measure}"] = interval(winner.confirmed)
+    if winner.selection_score is not None:
+        rows["when selected"] = f"{winner.selection_score:.2f}"
+    rows |= {f"{name} reward": interval(score) for name, score in summary.baselines.items()}
+    rows |= {"reward": str(files.reports / winner.reward_file), "report": str(files.reports / "index.html")}
+    print(f"\nWinner: {winner.id}, by {summary.method} on {summary.task}")
+    print("\n".join(f"  {name:<19}{value}" for name, value in rows.items()))
+    for note in summary.notes:
+        print(plain(note))

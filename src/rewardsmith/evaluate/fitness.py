@@ -1,0 +1,40 @@
+"""Evaluators that rate each candidate by itself."""
+
+from statistics import fmean
+
+from rewardsmith.evaluate.evaluator import Ratings, Round, WithSettings
+from rewardsmith.records.evaluation import Fitness
+
+
+class TaskFitness(WithSettings):
+    """The task's score on unseen starts. Of two equals, the one that learned sooner wins."""
+
+    def rate(self, round: Round) -> Ratings:
+        seen = {entrant.id: entrant.supervision for entrant in round.entrants if entrant.supervision}
+        return Ratings(
+            {id: Fitness(value=s.benchmark.score, tiebreak=fmean(s.curve)) for id, s in seen.items()}
+        )
+
+
+class PeakTaskFitness(WithSettings):
+    """The highest point of the task's score during training, as in Eureka."""
+
+    def rate(self, round: Round) -> Ratings:
+        curves = {entrant.id: entrant.supervision.curve for entrant in round.entrants if entrant.supervision}
+        return Ratings({id: Fitness(value=max(curve), tiebreak=fmean(curve)) for id, curve in curves.items()})
+
+
+class SubtaskFitness(WithSettings):
+    """The mean of the judge's readable subtask scores."""
+
+    def rate(self, round: Round) -> Ratings:
+        readable = {
+            id: [verdict.score for verdict in verdicts if verdict.score is not None]
+            for id, verdicts in round.subtask_scores.items()
+        }
+        return Ratings({id: Fitness(value=fmean(scores)) for id, scores in readable.items() if scores})
+
+
+class NoFitness(WithSettings):
+    def rate(self, round: Round) -> Ratings:
+        return Ratings({})

@@ -1,0 +1,213 @@
+"""Proposes rewards without a language model, by composing, mutating and crossing terms.
+
+Its priors hold for any task: an effector approaches things, objects go to goals, later stages are worth
+more, and flags are milestones. Fitness does the rest.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+from numpy.random import Generator
+
+from rewardsmith.generate.proposer import Draft, Order
+from rewardsmith.generate.recipe import Recipe, Term
+from rewardsmith.generate.splice import splice
+from rewardsmith.generate.terms import Form, Subject, subjects
+from rewardsmith.models.model import Model
+from rewardsmith.records.candidates import Brief
+from rewardsmith.records.plans import GeneratePlan
+from rewardsmith.records.state import Member, SearchState, ranked
+
+T = TypeVar("T")
+Outline = Callable[[Generator], Recipe]
+TRIES = 20
+MOST_TERMS = 10
+MOST_OBSERVED = 256
+
+
+def _pick(rng: Generator, options: Sequence[T]) -> T:
+    return options[int(rng.integers(len(options)))]
+
+
+class Grammar:
+    def __init__(self, plan: GeneratePlan, model: Model | None = None) -> None:
+        self.task, self.observes = plan.task, plan.generate.observation
+        self.subjects = subjects(plan.task)
+        self.approaches = self._distances("effector", "object")
+        self.deliveries = self._distances("object", "goal")
+        self.arrivals = self._distances("effector", "goal")
+        self.flags = [s for s in self.subjects if s.family == "flag"]
+
+    def propose(self, orders: Sequence[Order], state: SearchState) -> list[Draft]:
+        seen = {member.code for member in state.members.values()}
+        drafts: list[Draft] = []
+        for order in orders:
+            rng = np.random.default_rng(order.seed)
+            for _ in range(TRIES):
+                code = self._write(order.brief, state, len(state.members) + len(drafts), rng)
+                if code not in seen:
+                    break
+            seen.add(code)
+            drafts.append(Draft(code))
+        return drafts
+
+    def _write(self, brief: Brief, state: SearchState, turn: int, rng: Generator) -> str:
+        parents = [state.members[id] for id in brief.parents]
+        if len(parents) > 1 and (crossed := splice(parents[0].code, parents[1].code, rng)):
+            return crossed
+        recipe = Recipe.read(parents[0].code) if parents and brief.operator != "different" else None
+        if recipe and parents[0].evaluation.diagnoses:
+            recipe = self._mend(recipe, parents[0], rng)
+        elif recipe and not _flat(state):
+            for _ in range(1 if brief.operator == "mutate" else int(rng.integers(1, 3))):
+                recipe = _pick(rng, self._edits(brief))(recipe, rng)
+        else:
+            recipe = self._fresh(turn, rng)
+        if self.observes and ("def observation" not in recipe.code() or rng.random() < 0.3):
+            recipe = replace(recipe, closing=self._observation(rng))
+        return recipe.code()
+
+    # Fresh rewards
+
+    def _fresh(self, turn: int, rng: Generator) -> Recipe:
+        """Takes the outlines in turn, so that a round is spread over them."""
+        outlines: list[Outline] = []
+        if self.flags and self.approaches + self.arrivals:
+            outlines += [self._milestones, self._milestones]
+        if self.approaches and self.deliveries:
+            outlines += [self._carry]
+        if self.arrivals:
+            outlines += [self._arrive]
+        if self.approaches and self.deliveries:
+            outlines += [self._carry]
+        if not outlines:
+            leads = [s for s in self.subjects if s.family in ("distance", "quantity", "flag")]
+            leads.sort(key=lambda s: (s.family != "distance", s.fields[0].kind != "velocity"))
+            # Each lead comes up with each of its first forms before chance takes over.
+            pairs = [(s, form) for s in leads[:2] for form in s.forms[:3] if form.name != "low"]
+            outlines += [partial(self._pursue, subject, form) for subject, form in pairs]
+            outlines += [self._steady, self._anything]
+        return outlines[turn % len(outlines)](rng)
+
+    def _carry(self, rng: Generator) -> Recipe:
+        delivery = _pick(rng, self.deliveries)
+        approach = next((s for s in self.approaches if s.fields[1] == delivery.fields[0]), self.approaches[0])
+        recipe = Recipe().plus(approach, _pick(rng, approach.forms[:2]), 1.0)
+        recipe = recipe.plus(delivery, _pick(rng, delivery.forms[:3]), _pick(rng, (2.0, 3.0, 5.0)))
+        return self._with_time(recipe, rng)
+
+    def _arrive(self, rng: Generator) -> Recipe:
+        arrival = _pick(rng, self.arrivals)
+        recipe = Recipe().plus(arrival, _pick(rng, arrival.forms[:2]), 1.0)
+        if rng.random() < 0.5:
+            recipe = recipe.plus(arrival, arrival.form("close"), _pick(rng, (1.0, 2.0)))
+        return self._with_time(recipe, rng)
+
+    def _milestones(self, rng: Generator) -> Recipe:
+        """Visits things in the order in which they were declared. Each flag opens the next leg."""
+        recipe, pace = Recipe(), _pick(rng, (0.5, 1.0, 2.0))
+        for i, flag in enumerate(self.flags):
+            recipe = recipe.plus(flag, flag.form("gained"), _pick(rng, (1.0, 1.0 + i)))
+        for i, leg in enumerate((self.approaches + self.arrivals)[: len(self.flags) + 1]):
+            gate = f" * {{s}}.{self.flags[i - 1].name}" if i else ""
+            gate += f" * (1 - {{s}}.{self.flags[i].name})" if i < len(self.flags) else ""
+            if rng.random() < 0.8:
+                recipe = recipe.plus(leg, leg.form("progress"), pace, gate)
+        return self._with_time(recipe, rng, scale=0.01)
+
+    def _pursue(self, subject: Subject, form: Form, rng: Generator) -> Recipe:
+        recipe = self._with_time(Recipe().plus(subject, form, 1.0), rng)
+        return self._add(recipe, rng, weight=0.05) if rng.random() < 0.5 else recipe
+
+    def _steady(self, rng: Generator) -> Recipe:
+        """Keeps things near zero, angles above all."""
+        recipe = Recipe()
+        for subject in self.subjects:
+            if subject.family == "quantity" and (subject.fields[0].kind == "angle" or rng.random() < 0.3):
+                recipe = recipe.plus(subject, subject.form("small"), _pick(rng, (0.2, 0.5)))
+        return self._with_time(recipe, rng) if recipe.terms else self._anything(rng)
+
+    def _anything(self, rng: Generator) -> Recipe:
+        return self._with_time(self._add(self._add(Recipe(), rng, 1.0), rng, 0.5), rng)
+
+    def _with_time(self, recipe: Recipe, rng: Generator, scale: float = 1.0) -> Recipe:
+        """Where episodes can end: a task that is won is better soon won, and one that is scored, kept up."""
+        for time in (s for s in self.subjects if s.family == "time"):
+            form = time.form("cost" if self.task.measure == "success" else "bonus")
+            return recipe.plus(time, form, scale * _pick(rng, (0.5, 1.0, 2.0)))
+        return recipe
+
+    # Edits
+
+    def _edits(self, brief: Brief) -> list[Callable[[Recipe, Generator], Recipe]]:
+        structure: list[Callable[[Recipe, Generator], Recipe]] = [self._reform, self._add, self._drop]
+        if brief.operator == "weights":
+            return [self._reweigh]
+        return structure if brief.operator == "structure" else [self._reweigh, self._reweigh, *structure]
+
+    def _reweigh(self, recipe: Recipe, rng: Generator) -> Recipe:
+        return recipe.scaled(_pick(rng, recipe.terms).name, _pick(rng, (1 / 3, 0.5, 2.0, 3.0)))
+
+    def _reform(self, recipe: Recipe, rng: Generator) -> Recipe:
+        term = _pick(rng, recipe.terms)
+        subject = self._subject_of(term)
+        if subject is None:
+            return self._reweigh(recipe, rng)
+        return recipe.without(term.name).plus(subject, _pick(rng, subject.forms), term.weight)
+
+    def _add(self, recipe: Recipe, rng: Generator, weight: float | None = None) -> Recipe:
+        if len(recipe.terms) >= MOST_TERMS:
+            return self._drop(recipe, rng)
+        favoured = self.approaches + self.deliveries + self.arrivals + self.flags
+        subject = _pick(rng, self.subjects + 2 * favoured)
+        weight = weight or _pick(rng, (0.3, 1.0) if subject in favoured else (0.03, 0.1, 0.3))
+        return recipe.plus(subject, _pick(rng, subject.forms), weight)
+
+    def _drop(self, recipe: Recipe, rng: Generator) -> Recipe:
+        if len(recipe.terms) < 3:
+            return self._add(recipe, rng)
+        return recipe.without(_pick(rng, recipe.terms).name)
+
+    def _mend(self, recipe: Recipe, parent: Member, rng: Generator) -> Recipe:
+        """The remedy for each diagnosed fault."""
+        faults = parent.evaluation.diagnoses
+        mended = recipe.without(*faults.get("misunderstanding", ()), *faults.get("flooding", ()))
+        for term in recipe.terms:
+            subject = self._subject_of(term)
+            if subject and term.name in faults.get("flooding", ()):
+                for form in [form for form in subject.forms if not form.recurring][:1]:
+                    mended = mended.plus(subject, form, term.weight)
+        if "weak_shaping" in faults or len(mended.terms) < 2:
+            known = {term.name for term in mended.terms}
+            extra = [term for term in self._fresh(0, rng).terms if term.name not in known]
+            if recipe.parameters == Recipe().parameters:
+                return replace(mended, terms=(*mended.terms, *extra))
+            return self._add(mended, rng, 1.0)
+        return mended
+
+    def _subject_of(self, term: Term) -> Subject | None:
+        return next((s for s in self.subjects if s.name == term.name.rpartition("_")[0]), None)
+
+    def _distances(self, *roles: str) -> list[Subject]:
+        return [s for s in self.subjects if s.family == "distance" and s.roles == roles]
+
+    def _observation(self, rng: Generator) -> str:
+        fields = [field for field in self.task.fields if field.size <= MOST_OBSERVED // len(self.task.fields)]
+        fields = fields or list(self.task.fields)
+        parts = [f"state.{field.name}" for field in fields if rng.random() < 0.8] or [
+            f"state.{fields[0].name}"
+        ]
+        pairs = [s.fields for s in self.subjects if s.family == "distance" and rng.random() < 0.7]
+        parts += [f"state.{b.name} - state.{a.name}" for a, b in pairs[:16]]
+        listed = "".join(f"        {part},\n" for part in parts)
+        joined = "np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)"
+        return f"\n\ndef observation(state):\n    parts = [\n{listed}    ]\n    return {joined}\n"
+
+
+def _flat(state: SearchState) -> bool:
+    """Whether several members were tried and all came out alike at nothing, so that no parent is a lead."""
+    fitness = [member.fitness for member in ranked(state.members.values())]
+    return bool(fitness) and not any(fitness)

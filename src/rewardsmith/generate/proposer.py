@@ -1,0 +1,37 @@
+"""The plug point that writes rewards."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from rewardsmith.records.calls import ModelCall
+from rewardsmith.records.candidates import Brief
+from rewardsmith.records.state import Member, SearchState
+
+
+@dataclass(frozen=True)
+class Order:
+    brief: Brief
+    seed: int
+
+
+@dataclass(frozen=True)
+class Draft:
+    reply: str
+    """Code, or text that holds code."""
+    calls: tuple[ModelCall, ...] = ()
+
+
+class Proposer(Protocol):
+    """Built as `cls(plan: GeneratePlan, model: Model | None)`."""
+
+    def propose(self, orders: Sequence[Order], state: SearchState) -> list[Draft]:
+        """One draft per order."""
+
+
+def lineage(state: SearchState, id: str, length: int) -> list[Member]:
+    """A member and its first parents, at most `length` in all, oldest first."""
+    line = [state.members[id]]
+    while len(line) < length and line[0].brief.parents:
+        line.insert(0, state.members[line[0].brief.parents[0]])
+    return line

@@ -1,0 +1,89 @@
+"""A reward as a list of weighted terms, read from code and written back as code."""
+
+import ast
+from dataclasses import dataclass, replace
+
+from rewardsmith.generate.terms import Form, Subject, number
+
+_OPENING = "import numpy as np\n\n\ndef reward(state, action, next_state):\n"
+
+
+@dataclass(frozen=True)
+class Term:
+    name: str
+    weight: float
+    expression: str
+
+
+@dataclass(frozen=True)
+class Recipe:
+    terms: tuple[Term, ...] = ()
+    opening: str = _OPENING
+    """The text before `return`."""
+    closing: str = ""
+    """The text after the function."""
+    parameters: tuple[str, ...] = ("state", "action", "next_state")
+    indent: str = "    "
+
+    @staticmethod
+    def read(code: str) -> "Recipe | None":
+        """None unless `reward` ends by returning a dictionary that is written out in full."""
+        try:
+            functions = [
+                n for n in ast.parse(code).body if isinstance(n, ast.FunctionDef) and n.name == "reward"
+            ]
+        except SyntaxError:
+            return None
+        last = functions[-1].body[-1] if functions else None
+        if not (isinstance(last, ast.Return) and isinstance(last.value, ast.Dict)):
+            return None
+        lines = code.split("\n")
+        indent = lines[last.lineno - 1][: last.col_offset]
+        pairs = list(zip(last.value.keys, last.value.values, strict=True))
+        terms = tuple(_term(str(key.value), value) for key, value in pairs if isinstance(key, ast.Constant))
+        parameters = tuple(argument.arg for argument in functions[-1].args.args[:3])
+        if len(terms) < len(pairs) or indent.strip() or len(parameters) < 3:
+            return None
+        opening = "\n".join(lines[: last.lineno - 1]) + "\n"
+        if "import numpy as np" not in opening:
+            return None
+        return Recipe(terms, opening, "\n".join(lines[last.end_lineno :]), parameters, indent)
+
+    def code(self) -> str:
+        def entry(term: Term) -> str:
+            name = f'"{term.name}"' if term.name.isidentifier() else repr(term.name)
+            negative = term.expression.startswith("-")
+            value = (
+                f"{number(-term.weight if negative else term.weight)} * {term.expression.removeprefix('-')}"
+            )
+            return f"{self.indent}    {name}: {value},\n"
+
+        body = f"{self.indent}return {{\n{''.join(map(entry, self.terms))}{self.indent}}}\n"
+        return self.opening + body + self.closing
+
+    def plus(self, subject: Subject, form: Form, weight: float, gate: str = "") -> "Recipe":
+        """With one more term, which replaces any of the same name."""
+        state, action, next_state = self.parameters
+        expression = (form.expression + gate).format(s=state, a=action, n=next_state)
+        name = f"{subject.name}_{form.name}"
+        return replace(self, terms=(*self.without(name).terms, Term(name, weight, expression)))
+
+    def without(self, *names: str) -> "Recipe":
+        return replace(self, terms=tuple(term for term in self.terms if term.name not in names))
+
+    def scaled(self, name: str, factor: float) -> "Recipe":
+        terms = (replace(t, weight=t.weight * factor) if t.name == name else t for t in self.terms)
+        return replace(self, terms=tuple(terms))
+
+
+def _term(name: str, value: ast.expr) -> Term:
+    """Splits off the number that opens a chain of products and quotients."""
+    text, first = ast.unparse(value), value
+    while isinstance(first, ast.BinOp) and isinstance(first.op, ast.Mult | ast.Div):
+        first = first.left
+    lead = ast.unparse(first)
+    if text.startswith(f"{lead} * ") and lead.removeprefix("-").replace(".", "", 1).isdigit():
+        rest = text.removeprefix(f"{lead} * ")
+        if not rest.startswith("-"):
+            return Term(name, abs(float(lead)), ("-" if lead.startswith("-") else "") + rest)
+    return Term(name, 1.0, f"({text})")

@@ -1,0 +1,105 @@
+"""Has a language model write rewards."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from rewardsmith.generate.examples import similar_examples
+from rewardsmith.generate.proposer import Draft, Order, lineage
+from rewardsmith.generate.templates import fill
+from rewardsmith.models.model import Model
+from rewardsmith.records.base import derive_seed
+from rewardsmith.records.calls import Message, Request
+from rewardsmith.records.candidates import Brief, Verdict
+from rewardsmith.records.plans import GeneratePlan
+from rewardsmith.records.state import SearchState
+from rewardsmith.records.task import TaskInfo
+
+CRITICS = 5
+
+
+class ModelProposer:
+    def __init__(self, plan: GeneratePlan, model: Model) -> None:
+        self.plan, self.model = plan, model
+        count = plan.generate.examples
+        self.examples = similar_examples(plan.task, count) if count else []
+
+    def propose(self, orders: Sequence[Order], state: SearchState) -> list[Draft]:
+        requests = [
+            Request(purpose="propose", messages=self.messages(o.brief, state), seed=o.seed) for o in orders
+        ]
+        return [Draft(call.reply, (call,)) for call in self.model.ask(requests)]
+
+    def messages(self, brief: Brief, state: SearchState) -> tuple[Message, ...]:
+        """The rules, the task, and then a turn for each ancestor: its code, and how it did."""
+        plan, choices = self.plan, self.plan.generate
+        turns = lineage(state, brief.parents[0], choices.history) if brief.parents else []
+        task = fill("task", task=plan.task, context=choices.context, examples=self.examples)
+        texts = [task]
+        for member in turns:
+            texts += [fill("answer", member=member), fill("outcome", member=member)]
+        texts[-1] += "\n\n" + fill(
+            "ask",
+            brief=brief,
+            partners=[state.members[id] for id in brief.parents[1:]],
+            shown=[state.members[id] for id in brief.shown if id not in brief.parents],
+            subtasks=state.subtasks,
+            guidance=plan.guidance,
+            design_thought=choices.design_thought,
+            observation=choices.observation,
+        )
+        rules = Message(role="system", text=fill("rules", observation=choices.observation))
+        return (rules, *(Message(role="assistant" if i % 2 else "user", text=t) for i, t in enumerate(texts)))
+
+
+def stated_idea(reply: str) -> str:
+    """What follows the reply's last `Idea:`, to the end of that paragraph."""
+    found = re.findall(r"(?ims)^[#*\s]{0,8}idea[*]{0,2}:[*]{0,2}\s*(.{1,1000}?)(?:\n\s*\n|\n```|\Z)", reply)
+    return " ".join(found[-1].split()) if found else ""
+
+
+def stated_rating(reply: str) -> float | None:
+    """The number after the reply's last `Rating:`, kept within -1 and 1."""
+    found = re.findall(r"(?im)^[#*\s]{0,8}rating[*]{0,2}:[* ]{0,4}([-+]?\d*\.?\d+)", reply)
+    return max(-1.0, min(1.0, float(found[-1]))) if found else None
+
+
+def repair_request(first: Request, reply: str, verdict: Verdict, show_error: bool, attempt: int) -> Request:
+    """Asks again with a new seed and, with `show_error`, the refused code and what was wrong with it."""
+    messages = first.messages
+    if show_error:
+        refused = f"```python\n{verdict.code.rstrip()}\n```" if verdict.code else reply[:2000] or "(nothing)"
+        messages += (
+            Message(role="assistant", text=refused),
+            Message(role="user", text=fill("repair", verdict=verdict)),
+        )
+    return Request(purpose="repair", messages=messages, seed=derive_seed(first.seed, "repair", attempt))
+
+
+def summary_requests(
+    task: TaskInfo, state: SearchState, feedback: Mapping[str, str], seed: int
+) -> list[Request]:
+    return [
+        Request(
+            purpose="summarise",
+            messages=(
+                Message(
+                    role="user", text=fill("summarise", task=task, code=state.members[id].code, feedback=text)
+                ),
+            ),
+            seed=derive_seed(seed, "summarise", id),
+        )
+        for id, text in feedback.items()
+    ]
+
+
+def critic_requests(task: TaskInfo, seed: int) -> list[Request]:
+    """The same in every round, so they are paid for once."""
+    question = fill("task", task=task, context="fields", examples=[]) + "\n\n" + fill("critic")
+    messages = (
+        Message(role="system", text=fill("rules", observation=False)),
+        Message(role="user", text=question),
+    )
+    return [
+        Request(purpose="critic", messages=messages, seed=derive_seed(seed, "critic", i))
+        for i in range(CRITICS)
+    ]

@@ -1,0 +1,92 @@
+"""What stages work with: the cache, worker processes and model servers. None of it changes a result."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import as_completed
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rewardsmith.config.settings import ModelSettings, RequestSettings
+from rewardsmith.errors import RewardsmithError, SetupError
+from rewardsmith.models.connect import connect
+from rewardsmith.models.model import Model
+from rewardsmith.records.plans import Runtime
+from rewardsmith.store.cache import Store
+from rewardsmith.store.files import read_record
+from rewardsmith.store.workspace import Workspace
+
+R = TypeVar("R")
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+@dataclass(frozen=True)
+class Resources:
+    store: Store = field(default_factory=Store.default)
+    workers: int | None = None
+    requests: RequestSettings = field(default_factory=RequestSettings)
+
+    @staticmethod
+    def of(workspace: Workspace) -> "Resources":
+        """Those that the workspace's settings ask for, with the workspace's blobs in the cache."""
+        runtime = read_record(workspace.runtime_file, Runtime)
+        resources = Resources(Store.default(), runtime.workers, runtime.requests)
+        workspace.restore_blobs(resources.store)
+        return resources
+
+    def model(self, settings: ModelSettings) -> Model:
+        return connect(settings, self.requests, self.store)
+
+    def each(self, work: Callable[..., R], arguments: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, R]]:
+        """Calls `work` on each tuple in a single-threaded worker, and yields (index, result) as they finish.
+
+        Workers stay warm between calls, which saves importing torch and the simulator again.
+        """
+        if not arguments:
+            return
+        import loky
+
+        pool = loky.get_reusable_executor(
+            self.workers or loky.cpu_count(only_physical_cores=True),
+            timeout=300,
+            initializer=_start_worker,
+            initargs=(os.getpid(),),
+            env=_ONE_THREAD,
+        )
+        futures = {pool.submit(_work_in, Path.cwd(), work, *each): i for i, each in enumerate(arguments)}
+        try:
+            for future in as_completed(futures):
+                yield futures[future], future.result()
+        except loky.BrokenProcessPool:
+            raise SetupError(
+                "A worker process died: the simulator crashed, or memory ran out. Finished work is kept. "
+                "Run the command again, with fewer `workers` if memory is short."
+            ) from None
+        except RewardsmithError as error:
+            raise error from None
+        finally:
+            if not all(future.done() for future in futures):
+                pool.shutdown(kill_workers=True)
+
+    def one(self, work: Callable[..., R], *arguments: Any) -> R:
+        return dict(self.each(work, [arguments]))[0]
+
+
+def _work_in(folder: Path, work: Callable[..., R], *arguments: Any) -> R:
+    os.chdir(folder)  # Task files are named relative to it, and a warm worker may have started elsewhere.
+    return work(*arguments)
+
+
+def _start_worker(parent: int) -> None:
+    os.dup2(2, 1)  # What an environment prints must not mix with a command's output.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent takes Ctrl-C, and ends the workers.
+
+    def follow_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()

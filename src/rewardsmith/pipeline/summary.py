@@ -1,0 +1,170 @@
+"""The end of a search: confirm the winner, hand over its files, and sum everything up."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from rewardsmith.config.rules import idle_choices
+from rewardsmith.evaluate.interval import confirmed
+from rewardsmith.pipeline.confirm import WINNER, confirm
+from rewardsmith.pipeline.resources import Resources
+from rewardsmith.pipeline.select import all_tied
+from rewardsmith.records.base import digest
+from rewardsmith.records.plans import ReportPlan
+from rewardsmith.records.state import Member, SearchState, ranked
+from rewardsmith.records.summary import (
+    CandidateSummary,
+    Confirmed,
+    Cost,
+    Retraining,
+    RoundSummary,
+    Summary,
+    Winner,
+)
+from rewardsmith.store.files import write_bytes, write_record, write_text
+from rewardsmith.store.workspace import Workspace
+
+REWARD_FILE, POLICY_FILE = "winner/reward.py", "winner/policy.safetensors"
+
+
+def conclude(files: Workspace, resources: Resources) -> Summary:
+    """Writes `summary.json` and `winner/`."""
+    plan = files.report_plan()
+    settings, rounds = plan.settings, range(1, plan.settings.search.rounds + 1)
+    state = files.state(len(rounds))
+    best = state.members[state.best] if state.best else None
+    confirmation = confirm(plan, best, resources)
+    retrainings = confirmation.rewards
+    candidates = {row.id: row for round in rounds for row in _candidates(files, round, state)}
+
+    for stale in files.winner_folder.glob("*"):
+        if stale.suffix in (".safetensors", ".mp4") or stale.name == "reward.py":
+            stale.unlink()
+    write_record(files.confirmation_file, confirmation)
+    winner = None
+    if best:
+        first = retrainings[WINNER][0]
+        write_text(files.reports / REWARD_FILE, best.code)
+        write_bytes(files.reports / POLICY_FILE, resources.store.get(first.result.policy or str(best.policy)))
+        files.keep_blobs(
+            files.winner_folder, [first.rollouts.episodes if first.rollouts else None], resources.store
+        )
+        winner = Winner(
+            id=best.id,
+            reward_file=REWARD_FILE,
+            policy_file=POLICY_FILE,
+            fitness=best.fitness,
+            selection_score=candidates[best.id].benchmark_score,
+            confirmed=_confirmed(retrainings[WINNER]),
+        )
+
+    counted: set[str] = set()
+    per_round = [
+        RoundSummary(round=n, best=files.selection(n).best, cost=_cost(files, n, counted)) for n in rounds
+    ]
+    totals = {name: sum(getattr(row.cost, name) for row in per_round) for name in Cost.model_fields}
+    totals["confirmation_steps"] = sum(
+        run.result.env_steps + (run.rollouts.env_steps if run.rollouts else 0)
+        for runs in retrainings.values()
+        for run in runs
+    )
+    baselines = {name: _confirmed(runs) for name, runs in retrainings.items() if name != WINNER}
+    round_notes = [note for round in rounds for note in files.selection(round).notes]
+    summary = Summary(
+        task=plan.task.ref.name,
+        method=settings.method,
+        seed=settings.seed,
+        proposer=settings.proposer,
+        model=None if settings.proposer == "grammar" else settings.model.name,
+        measure=plan.task.measure,
+        supervised=settings.supervised,
+        winner=winner,
+        baselines={name: score for name, score in baselines.items() if score},
+        candidates=tuple(candidates.values()),
+        rounds=tuple(per_round),
+        cost=Cost(**totals),
+        notes=tuple(_notes(plan, state, best, retrainings.get(WINNER, ()), round_notes)),
+        settings=settings.decisive(),
+    )
+    write_record(files.summary_file, summary)
+    return summary
+
+
+def _confirmed(runs: Sequence[Retraining]) -> Confirmed | None:
+    """None if any retraining broke: leaving that seed out would flatter the rest."""
+    scored = [run.rollouts.benchmark for run in runs if run.rollouts and run.rollouts.benchmark]
+    return confirmed(scored) if len(scored) == len(runs) else None
+
+
+def _candidates(files: Workspace, round: int, state: SearchState) -> Iterable[CandidateSummary]:
+    measured, results = files.measurements(round), files.trainings(round).results
+    for verified in files.verdicts(round).candidates:
+        member, result = state.members[verified.id], results.get(verified.id)
+        rollouts = measured.rollouts.get(member.id) if member.status == "trained" else None
+        yield CandidateSummary(
+            id=member.id,
+            round=round,
+            parents=member.brief.parents,
+            operator=member.brief.operator,
+            status=member.status,
+            cause=member.cause,
+            line=result.line if result else verified.verdict.line,
+            message=member.message,
+            fitness=member.fitness,
+            benchmark_score=rollouts.benchmark.score if rollouts and rollouts.benchmark else None,
+            epic=measured.distances.to_reference.get(member.id) if measured.distances else None,
+            env_steps=result.env_steps if result else 0,
+        )
+
+
+def _cost(files: Workspace, round: int, counted: set[str]) -> Cost:
+    """A request that recurs in later rounds, such as a parent's review, is counted where it was first made."""
+    proposals, verdicts = files.proposals(round), files.verdicts(round)
+    holders = (proposals, *proposals.candidates, verdicts, *verdicts.candidates, files.evaluations(round))
+    calls = {digest(call.request): call for holder in holders for call in holder.calls}
+    fresh = [call for key, call in calls.items() if key not in counted]
+    counted.update(calls)
+    return Cost(
+        env_steps=sum(result.env_steps for result in files.trainings(round).results.values()),
+        model_calls=len(fresh),
+        tokens=sum(call.tokens for call in fresh),
+        evaluation_steps=sum(rollouts.env_steps for rollouts in files.measurements(round).rollouts.values()),
+    )
+
+
+def _notes(
+    plan: ReportPlan,
+    state: SearchState,
+    best: Member | None,
+    retrainings: Sequence[Retraining],
+    rounds: list[str],
+) -> Iterable[str]:
+    settings, members = plan.settings, list(state.members.values())
+    if settings.proposer == "grammar":
+        yield "No language model was used to write rewards: they come from the grammar. Set model.name to use one."
+    if best is None:
+        causes = Counter(member.cause or member.status for member in members if member.status != "trained")
+        listed = ", ".join(f"{count} {cause}" for cause, count in causes.most_common())
+        yield f"There is no winner: {listed or 'no candidate was given a fitness'}."
+    fitness = ranked(members)
+    if all_tied(members):
+        yield "All candidates tied, so selection had no signal, and the winner is arbitrary. Try more train.steps."
+    else:
+        yield from rounds
+        if len(fitness) > 1 and fitness[0].fitness == fitness[-1].fitness:
+            yield "All candidates tied on fitness, so selection had no signal but how soon each one learned."
+    for run in retrainings:
+        if run.rollouts is None:
+            why = run.result.message or "its observation failed"
+            yield f"The winner broke when it was retrained, so it has no confirmed score: {why}"
+            break
+    if best and plan.task.measure is None:
+        yield "The task has neither a success test nor a score, so only the judge vouches for the winner."
+    if best and plan.task.measure and len(retrainings) == 1:
+        yield "With one confirmation seed, the interval covers the starts alone, not the luck of training."
+    if best and settings.train.warm_start and best.brief.parents:
+        yield "During the search the winner inherited its parent's policy. It was confirmed from scratch."
+    if plan.task.measure == "score":
+        for key in settings.task_score_readers:
+            if key in ("verify.screen", "train.gate_share"):
+                yield f"{key} has no effect: the task has no success test."
+    yield from idle_choices(settings)

@@ -1,0 +1,66 @@
+"""Lays out a DVC project."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from rewardsmith.config.files import read_text
+from rewardsmith.errors import InputError, SetupError
+from rewardsmith.store.files import write_text
+
+TEMPLATE = Path(__file__).parent / "template"
+MOST_ROUNDS = 1000
+_LADDER = re.compile(r"(?m)^  - rounds_held: \d+\n  - previous:.*\n")
+
+
+def scaffold(folder: Path, rounds: int | None = None) -> list[Path]:
+    """Adds whichever of the project's files are missing, and sets the ladder's length. Gives those written."""
+    if rounds is not None and not 1 <= rounds <= MOST_ROUNDS:
+        raise InputError(f"--rounds cannot be {rounds}. Give a number from 1 to {MOST_ROUNDS}.")
+    if not shutil.which("git"):
+        raise SetupError("A DVC project needs git. Install it, or use `rewardsmith run`, which does not.")
+    pipeline = folder / "dvc.yaml"
+    existing = pipeline.exists()
+    if existing and not _LADDER.search(read_text(pipeline)):
+        raise InputError(
+            f"{pipeline} is not a rewardsmith pipeline, and is left as it is. Choose another folder."
+        )
+    written = []
+    for source in sorted(path for path in TEMPLATE.rglob("*") if path.is_file() and path.suffix != ".pyc"):
+        target = folder / source.relative_to(TEMPLATE).as_posix().replace("gitignore", ".gitignore")
+        if target.name == "params.yaml" and target.exists() and not existing:
+            raise InputError(
+                f"{target} belongs to something else, and is left as it is. Choose another folder."
+            )
+        written.append((source, target))
+    # An example that the user has deleted stays deleted.
+    written = [(s, t) for s, t in written if not t.exists() and not (existing and s.parent.name == "tasks")]
+    for source, target in written:
+        write_text(target, read_text(source))
+    if rounds is not None:
+        steps = ", ".join(f'"{n}": {n - 1}' for n in range(1, rounds + 1))
+        ladder = f"  - rounds_held: {rounds}\n  - previous: {{{steps}}}\n"
+        write_text(pipeline, _LADDER.sub(ladder, read_text(pipeline)))
+    if not (folder / ".dvc").exists():
+        _start_dvc(folder)
+    return sorted({target for _, target in written} | ({pipeline} if rounds else set()))
+
+
+def _start_dvc(folder: Path) -> None:
+    def call(*command: str) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+
+    # Inside someone's repository the project is a folder of it, unless that repository ignores the folder.
+    inside = call("git", "check-ignore", "-q", "dvc.yaml").returncode == 1
+    dvc = (sys.executable, "-m", "dvc")
+    commands = [] if inside else [("git", "init", "-q")]
+    commands += [
+        (*dvc, "init", "-q", *(["--subdir"] if inside and not (folder / ".git").exists() else [])),
+        (*dvc, "config", "core.analytics", "false"),
+        (*dvc, "config", "core.check_update", "false"),
+    ]
+    for command in commands:
+        if (done := call(*command)).returncode:
+            raise SetupError(f"`{' '.join(command)}` failed in {folder}: {done.stderr.strip()}")

@@ -1,0 +1,73 @@
+"""What a search will cost, before it starts."""
+
+import os
+from dataclasses import dataclass
+from math import ceil
+
+from rewardsmith.config.settings import Settings
+from rewardsmith.generate.writer import CRITICS
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.store.cache import Store
+from rewardsmith.tasks.describe import describe
+
+USUAL_STEPS_PER_S = 4000.0
+"""Of one worker. `check` measures the task's own."""
+PROMPT_TOKENS, TURN_TOKENS, REPLY_TOKENS, FRAME_TOKENS = 700, 800, 600, 260
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """As if nothing were cached, every episode ran to its end and no reply had to be asked for again."""
+
+    env_steps: int
+    """Spent training candidates."""
+    total_steps: int
+    """With scoring and confirmation."""
+    model_calls: int
+    tokens: int
+    minutes: float
+    """Of simulation. Waiting for a model comes on top."""
+
+    def __str__(self) -> str:
+        calls = (
+            f"{self.model_calls:,} model calls, {self.tokens:,} tokens"
+            if self.model_calls
+            else "no model calls"
+        )
+        return f"Estimate: {self.total_steps:,} simulator steps, {calls}, {ceil(self.minutes)} min."
+
+
+def estimate(s: Settings, task: TaskInfo | None = None, steps_per_s: float = USUAL_STEPS_PER_S) -> Estimate:
+    task = task or describe(s.task, Store.default())
+    sizes = [s.candidates_in(round) for round in range(1, s.search.rounds + 1)]
+    trained = sizes
+    if s.verify.screen == "alignment":
+        trained = [min(size, max(2, ceil(size * s.verify.keep_share))) for size in sizes]
+    env_steps = sum(trained) * round(s.train.steps * s.train.probe_share)
+    retrainings = s.report.confirm_seeds * (3 if s.report.baselines else 1) if task.measure else 1
+    episodes = sum(trained) * s.evaluate.episodes + retrainings * s.report.episodes
+    total = env_steps + retrainings * s.train.steps + episodes * task.episode_steps
+
+    bills: list[tuple[int, int]] = []  # (calls, tokens of each)
+    frames = s.judge.frames * FRAME_TOKENS + PROMPT_TOKENS + REPLY_TOKENS
+    if s.proposer != "grammar":
+        for done, size in enumerate(sizes):
+            turns = 0 if s.select.strategy == "independent" else min(done, s.generate.history)
+            asked = size - (round(size * s.generate.splice_share) if done else len(s.search.start_from))
+            bills.append((asked, PROMPT_TOKENS + turns * TURN_TOKENS + REPLY_TOKENS))
+            parents = min(turns, 1) * (1 if s.select.strategy == "greedy" else size)
+            bills.append((parents * s.feedback.summarise, TURN_TOKENS + REPLY_TOKENS))
+            bills.append((parents * s.feedback.review, frames))
+        bills.append((CRITICS * (s.verify.refit and len(sizes) > 1), PROMPT_TOKENS + REPLY_TOKENS))
+    if s.evaluate.fitness == "subtasks" or (s.feedback.subtasks and s.proposer != "grammar"):
+        bills.append((sum(trained) * s.judge.rollouts * s.judge.repeats, frames))
+        bills.append((1 + len(sizes), PROMPT_TOKENS + REPLY_TOKENS))
+    if s.evaluate.fitness == "preferences":
+        bills.append((sum(size * (size + 1) for size in trained), 2 * frames))
+    return Estimate(
+        env_steps=env_steps,
+        total_steps=total,
+        model_calls=sum(calls for calls, _ in bills),
+        tokens=sum(calls * tokens for calls, tokens in bills),
+        minutes=total / steps_per_s / min(s.workers or os.cpu_count() or 1, max(*trained, retrainings)) / 60,
+    )

@@ -1,0 +1,91 @@
+"""Varied transitions on which rewards are tested and compared."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from rewardsmith.records.arrays import Array, Transitions
+from rewardsmith.records.base import Stored, digest
+from rewardsmith.store.cache import Store
+from rewardsmith.tasks.catalog import load_task, setup_faults, task_ref
+from rewardsmith.tasks.rollout import Actor, Played, play, random_actor
+from rewardsmith.tasks.simulator import Simulator, simulator
+
+SAMPLE_SIZE = 2048
+EPISODE_STEPS = 200
+
+
+class Filed(Stored):
+    blob: str
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Transitions with what the simulator said of each. Only `transitions` may go near a proposer."""
+
+    blob: str
+    transitions: Transitions
+    reference: Array
+    merit: Array
+
+    @staticmethod
+    def recall(key: str, store: Store) -> "Coverage | None":
+        filed = store.recall("coverage", key, Filed)
+        if not (filed and store.has(filed.blob)):
+            return None
+        a, _ = store.get_arrays(filed.blob)
+        return Coverage(
+            filed.blob, Transitions(a["state"], a["action"], a["next_state"]), a["reference"], a["merit"]
+        )
+
+    @staticmethod
+    def file(key: str, played: Sequence[Played], store: Store) -> "Coverage":
+        """Keeps an even draw of at most `SAMPLE_SIZE` transitions, in random order."""
+        whole = Transitions.join([p.episode.transitions() for p in played])
+        rows = np.random.default_rng(0).permutation(len(whole))[:SAMPLE_SIZE]
+        arrays = vars(whole[rows]) | {
+            "reference": np.concatenate([p.reference for p in played])[rows],
+            "merit": np.concatenate([p.merit for p in played])[rows],
+        }
+        store.remember("coverage", key, Filed(blob=store.put_arrays(arrays)))
+        coverage = Coverage.recall(key, store)
+        assert coverage
+        return coverage
+
+
+def wander(sim: Simulator, actor: Actor, steps: int, hold: int, rng: np.random.Generator) -> list[Played]:
+    """Episodes, each cut at `EPISODE_STEPS`, until there are `steps` transitions."""
+    played: list[Played] = []
+    while steps > 0:
+        played.append(play(sim, actor, int(rng.integers(2**30)), hold=hold, limit=EPISODE_STEPS))
+        steps -= len(played[-1].episode)
+    return played
+
+
+def unsteady(actor: Actor, chance: float, sim: Simulator, rng: np.random.Generator) -> Actor:
+    """`actor`, acting at random with the given chance."""
+    blunder = random_actor(sim.action, rng)
+    return lambda sim, row: (blunder if rng.random() < chance else actor)(sim, row)
+
+
+def untrained(name: str, store: Store) -> Coverage:
+    """What can be had without training: random behaviour and, if the suite has one, its scripted expert's."""
+    key = digest("untrained", task_ref(name).fingerprint)
+    if known := Coverage.recall(key, store):
+        return known
+    task, rng = load_task(name), np.random.default_rng(0)
+    with setup_faults(name), closing(simulator(task)) as sim:
+        expert = task.expert()
+        blind = random_actor(sim.action, rng)
+        played = [p for hold in (1, 8) for p in wander(sim, blind, 600 if expert else 1200, hold, rng)]
+        if expert:
+            for chance in (0.05, 0.25, 0.5):
+                played += wander(sim, unsteady(lambda sim, _: expert(sim), chance, sim, rng), 800, 1, rng)
+    return Coverage.file(key, played, store)
+
+
+def sample(name: str, store: Store) -> Transitions:
+    """The transitions on which rewards are verified."""
+    return untrained(name, store).transitions

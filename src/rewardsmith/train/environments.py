@@ -1,0 +1,107 @@
+"""The environments that a learner acts in, and the rewards that it earns there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rewardsmith.errors import SetupError
+from rewardsmith.records.arrays import Array, Transitions
+from rewardsmith.records.training import REFERENCE, SPARSE, TrainJob
+from rewardsmith.sandbox.program import Program
+from rewardsmith.tasks.simulator import Simulator
+from rewardsmith.train.profiles import Profile
+from rewardsmith.train.progress import Progress
+
+EVALUATION_SEEDS = 2**30
+"""Training episodes take seeds below this and scored ones from it upwards, so those are unseen."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One decision in every environment."""
+
+    reached: Array
+    """The observations that the actions led to, before any reset."""
+    terminated: Array
+    ended: Array
+    """Terminated, or out of time."""
+
+
+class Environments:
+    """An environment that ends is reset within the same call, and `observations` then shows its new start.
+
+    Rewards are pure, so they are not needed while acting: `rewards` scores a whole rollout in one call.
+    """
+
+    def __init__(self, sims: Sequence[Simulator], job: TrainJob, profile: Profile, program: Program | None):
+        self.sims, self.action = sims, sims[0].action
+        self.can_terminate = sims[0].task.can_terminate
+        self.progress = Progress(len(sims), sims[0].task.measure)
+        self.env_steps = 0
+        self._job, self._profile, self._program = job, profile, program
+        self._seeds = np.random.default_rng([job.seed, 1])
+        self._outcome_every = sims[0].outcome_every if program else 1
+        self._rows = [self._reset(sim) for sim in sims]
+        self._pending: list[tuple[Array, Array, Array, tuple[float, bool], int, bool]] = []
+        self._decisions = 0
+        self.observations = self._observe(range(len(sims)))
+
+    def step(self, actions: Array) -> Step:
+        terminated, ended = np.zeros((2, len(self.sims)), dtype=bool)
+        for i, (sim, action) in enumerate(zip(self.sims, actions, strict=True)):
+            for _ in range(self._profile.hold):
+                row, dead, timed_out = sim.step(action)
+                over = dead or timed_out or sim.steps == self._profile.episode_steps
+                outcome = sim.outcome() if over or sim.steps % self._outcome_every == 0 else (0.0, False)
+                self._pending.append((self._rows[i], action, row, outcome, self._decisions, over))
+                self._rows[i] = row
+                self.env_steps += 1
+                if over:
+                    terminated[i], ended[i] = dead, True
+                    break
+            self._decisions += 1
+        reached = self.observations = self._observe(range(len(self.sims)))
+        if restarted := np.flatnonzero(ended).tolist():
+            for i in restarted:
+                self._rows[i] = self._reset(self.sims[i])
+            self.observations = reached.copy()
+            self.observations[restarted] = self._observe(restarted)
+        return Step(reached, terminated, ended)
+
+    def rewards(self) -> Array:
+        """The summed reward of each decision since the last call, as (decisions, environments)."""
+        states, actions, next_states, outcomes, decisions, over = map(
+            np.array, zip(*self._pending, strict=True)
+        )
+        if not np.isfinite(next_states).all():
+            raise SetupError(
+                f"A field became NaN or infinite within {self.env_steps:,} steps. Mend the task."
+            )
+        merit = self.sims[0].merit(next_states, outcomes)
+        owners = decisions % len(self.sims)
+        if self._program:
+            components = self._program.components(Transitions(states, actions, next_states))
+        elif self._job.reward == REFERENCE:
+            components = {REFERENCE: outcomes[:, 0]}
+        elif self.progress.measure == "success":
+            components = {SPARSE: merit}
+        else:
+            components = {SPARSE: self.progress.final_scores(merit, owners, over)}
+        total = np.sum(list(components.values()), axis=0)
+        self.progress.add(components, total, merit, owners, over)
+        self._pending, self._decisions = [], 0
+        return np.bincount(decisions, total).reshape(-1, len(self.sims))
+
+    def _reset(self, sim: Simulator) -> Array:
+        return sim.reset(int(self._seeds.integers(EVALUATION_SEEDS)))
+
+    def _observe(self, which: Sequence[int]) -> Array:
+        if self._program and self._job.own_observation:
+            return self._program.observe(np.array([self._rows[i] for i in which]))
+        observations = np.array([self.sims[i].observation() for i in which])
+        if not np.isfinite(observations).all():
+            raise SetupError(
+                f"An observation became NaN or infinite at step {self.env_steps:,}. Mend the task."
+            )
+        return observations

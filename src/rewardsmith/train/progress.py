@@ -1,0 +1,84 @@
+"""Turns the steps of a training into curves."""
+
+from collections.abc import Mapping
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from rewardsmith.records.arrays import Array
+from rewardsmith.records.training import Curves
+
+
+class Tally(NamedTuple):
+    """Of one episode, or the mean of several."""
+
+    own_return: float
+    score: float
+    length: float
+
+
+class Progress:
+    def __init__(self, environments: int, measure: str | None) -> None:
+        self.measure = measure
+        self.points: list[Tally] = []
+        self._running = np.zeros((environments, 3))
+        self._finished: list[Tally] = []
+        self._sums: dict[str, float] = {}
+        self._steps = 0
+        self._env_steps: list[int] = []
+        self._components: list[dict[str, float]] = []
+
+    def add(
+        self, components: Mapping[str, Array], total: Array, merit: Array, owners: Array, over: Array
+    ) -> None:
+        """Takes steps in order of time. `owners` names each one's environment; `over` marks episodes' ends."""
+        for name, values in components.items():
+            self._sums[name] = self._sums.get(name, 0.0) + float(values.sum())
+        self._steps += len(total)
+        table = np.stack([total, merit, np.ones_like(total)], axis=1)
+        for i, running in enumerate(self._running):
+            *whole, rest = np.split(table[owners == i], np.flatnonzero(over[owners == i]) + 1)
+            for part in whole:
+                self._finished.append(self._tally(running + part.sum(axis=0)))
+                running[:] = 0
+            running += rest.sum(axis=0)
+
+    def final_scores(self, merit: Array, owners: Array, over: Array) -> Array:
+        """For steps not yet added: each episode's whole score at its last step, and zero elsewhere."""
+        paid = np.zeros_like(merit)
+        for i, running in enumerate(self._running):
+            so_far = running[1] + np.cumsum(merit[owners == i])
+            paid[(owners == i) & over] = np.diff(so_far[over[owners == i]], prepend=0.0)
+        return paid
+
+    @property
+    def has_news(self) -> bool:
+        """Whether an episode ended since the last point."""
+        return bool(self._finished)
+
+    def mark(self, env_steps: int) -> Tally:
+        """Adds a point for the steps since the last one."""
+        # A part of an episode is not comparable with whole ones, so it counts only when there are none.
+        episodes = self._finished or self.points[-1:] or [self._tally(running) for running in self._running]
+        self.points.append(Tally(*map(fmean, zip(*episodes, strict=True))))
+        self._env_steps.append(env_steps)
+        self._components.append({name: total / self._steps for name, total in self._sums.items()})
+        self._finished, self._sums, self._steps = [], {}, 0
+        return self.points[-1]
+
+    def curves(self) -> Curves:
+        names = dict.fromkeys(name for point in self._components for name in point)
+        return Curves(
+            env_steps=tuple(self._env_steps),
+            components={name: tuple(point.get(name, 0.0) for point in self._components) for name in names},
+            own_return=tuple(point.own_return for point in self.points),
+            episode_length=tuple(point.length for point in self.points),
+        )
+
+    def task_curve(self) -> tuple[float, ...]:
+        return tuple(point.score for point in self.points) if self.measure else ()
+
+    def _tally(self, sums: Array) -> Tally:
+        own_return, merit, length = sums.tolist()
+        return Tally(own_return, float(merit > 0) if self.measure == "success" else merit, length)
