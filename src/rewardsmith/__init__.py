@@ -16,7 +16,7 @@ _HOMES = {
     "Task": "tasks.task",
     "RewardsmithError": "errors",
 }
-__all__ = sorted(_HOMES)  # noqa: PLE0605
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

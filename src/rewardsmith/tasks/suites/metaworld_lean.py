@@ -64,7 +64,7 @@ class LeanMetaWorld(Simulator):
         moves = (self._action * env.action_scale).tolist()
         mocap[:] = [
             min(max(at + move, lo), hi) for at, move, (lo, hi) in zip(mocap.tolist(), moves, self._reach)
-        ]  # noqa: B905
+        ]
         self._ctrl[0] = grip = self._action[3]
         self._ctrl[1] = -grip
         mujoco.mj_step(self._model, self._data, env.frame_skip)
