@@ -30,7 +30,7 @@ def load_task(name: str) -> Task:
     name = _clean(name)
     if name in BUILT_IN:
         return BUILT_IN[name]
-    with setup_faults(name):
+    with setup_faults(name), redirect_stdout(sys.stderr):
         if _is_file(name):
             return run_task_file(sources.of_file(Path(name).expanduser()))
         task = plugins.load("tasks", name)
@@ -66,13 +66,9 @@ def task_sources(name: str) -> sources.TaskSources | None:
 
 @contextmanager
 def setup_faults(name: str) -> Iterator[None]:
-    """Turns an exception from the task's code or environment into a SetupError with the user's own line.
-
-    What is printed meanwhile goes to stderr.
-    """
+    """Turns an exception from the task's code or environment into a SetupError with the user's own line."""
     try:
-        with redirect_stdout(sys.stderr):
-            yield
+        yield
     except (Exception, SystemExit) as error:
         if isinstance(error, RewardsmithError) and not isinstance(error, TaskFault):
             raise

@@ -4,6 +4,7 @@ import linecache
 import sys
 from collections.abc import Mapping
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from typing import Any, NamedTuple
 
 
@@ -38,7 +39,8 @@ class SourceImporter:
             return None
         loader: Any = self
         source = self.sources[name]
-        spec = ModuleSpec(name, loader, origin=source.path, is_package=source.is_package)
+        spec = ModuleSpec(name, loader, origin=source.path)
+        spec.submodule_search_locations = [str(Path(source.path).parent)] if source.is_package else None
         spec.has_location = True
         return spec
 
@@ -47,4 +49,4 @@ class SourceImporter:
 
     def exec_module(self, module: Any) -> None:
         path, text, _ = self.sources[module.__name__]
-        exec(compile(text, path, "exec"), vars(module))
+        exec(compile(text, path, "exec", dont_inherit=True), vars(module))

@@ -23,7 +23,7 @@ _WRENCH = "the wrench's handle; the centre of its ring starts 0.13 m further alo
 _BUTTON = "the button's face"
 _PRESSED = "where the button's face is when fully pressed"
 _HANDLE = "the lever's handle"
-_WINDOW_END = "the end of the handle's travel along x; the handle stays about 0.1 m nearer the arm in y"
+_WINDOW_END = "the end of the handle's travel along x; the handle stays 0.09 m nearer the arm in y"
 _CONTAINER = "where the container should end up, seen from above"
 
 WORDS = {
@@ -83,7 +83,7 @@ WORDS = {
     "faucet-open": Words("Open the tap by swinging its handle towards +x.", "the tap handle's tip", FIXED),
     "hammer": Words(
         "Pick up the hammer and drive the nail into the block.",
-        "the hammer's handle; its head starts 0.16 m further along x and 0.06 m along y",
+        "the hammer's handle; its head starts 0.16 m further along x",
         WXYZ,
         "where the nail is when driven in",
         second=("the nail", FIXED),
