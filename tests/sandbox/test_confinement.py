@@ -133,8 +133,8 @@ def test_a_stall_meets_the_wall_clock(program, monkeypatch):
 
 
 def test_the_parent_watches_memory_too(program):
-    program.load(reward("x = np.ones(2**24)", "while True: pass"))
-    program._process._limits = LIMITS.model_copy(update={"memory_mb": 100 - process._OWN_MB})
+    program.load(reward("x = np.ones(2**22)", "while True: pass"))
+    program._process._limits = LIMITS.model_copy(update={"memory_mb": 40 - process._OWN_MB})
     with pytest.raises(RewardFault, match="memory"):
         program.total(batch())
 

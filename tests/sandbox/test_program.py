@@ -130,7 +130,7 @@ def test_ordinary_numpy_and_library_code_needs_no_file(program):
         (["np.exp = abs"], "forbidden", 2, "np.exp"),
         (["return np.random.rand(50)"], "impure", 2, "np.random"),
         (["return np.ones(10**9)"], "memory", 2, "256 MB"),
-        (["x = []", "while True: x.append(np.ones(10**6))"], "memory", 3, "256 MB"),
+        (["x = []", "while True: x.append(np.empty(10**6))"], "memory", 3, "256 MB"),
         (["while True:", "    try: x = [1] * 9999", "    except BaseException: pass"], "timeout", 2, "0.5 s"),
         (["return sum(range(10**15))"], "timeout", 1, "0.5 s"),
     ],
