@@ -78,9 +78,7 @@ def test_only_what_the_user_set_is_sent_and_it_is_recorded(tmp_path):
 def test_a_reply_is_reused_only_for_the_same_server_model_parameters_prompt_and_seed(tmp_path):
     with ModelServer(lambda body: "ok") as server, ModelServer(lambda body: "other") as other:
         first = model(server, tmp_path).ask([request(), request()])
-        assert (
-            model(server, tmp_path, {"parallel": 1}, base_url=server.url + "/").ask([request()]) == first[:1]
-        )
+        assert model(server, tmp_path, {"parallel": 1}, base_url=server.url + "/").ask([request()]) == first[:1]
         assert len(server.requests) == 1
         model(server, tmp_path).ask([request(seed=1), request("bye")])
         model(server, tmp_path, name="second").ask([request()])
@@ -259,9 +257,7 @@ def test_images_travel_as_data_urls_between_their_texts(tmp_path):
         model(server, tmp_path).ask([Request(purpose="judge", messages=messages, seed=0)])
     [message] = server.requests[0]["messages"]
     assert [part["type"] for part in message["content"]] == ["text", "image_url", "text"]
-    assert images_of(server.requests[0]) == [
-        "data:image/jpeg;base64," + base64.b64encode(b"jpeg bytes").decode()
-    ]
+    assert images_of(server.requests[0]) == ["data:image/jpeg;base64," + base64.b64encode(b"jpeg bytes").decode()]
 
 
 @pytest.mark.parametrize(("tokens", "warned"), [(1500, True), (4096, True), (4500, False), (None, False)])

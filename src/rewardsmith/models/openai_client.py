@@ -153,9 +153,7 @@ class Client:
         }
 
     def _unreachable(self) -> SetupError:
-        return _Passing(
-            f"Cannot reach {self._at.url}, or it hung up. Start it, or mend {self._at.section}.base_url."
-        )
+        return _Passing(f"Cannot reach {self._at.url}, or it hung up. Start it, or mend {self._at.section}.base_url.")
 
     def _fault(self, error: openai.APIStatusError) -> SetupError:
         status, section, said = error.status_code, self._at.section, str(error.body).lower()

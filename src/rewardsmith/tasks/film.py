@@ -39,9 +39,7 @@ def rendering_problem(task_name: str) -> str | None:
     return None
 
 
-def frames(
-    task_name: str, episode: Episode, steps: Sequence[int], px: int, *, original: bool = False
-) -> list[Array]:
+def frames(task_name: str, episode: Episode, steps: Sequence[int], px: int, *, original: bool = False) -> list[Array]:
     """Upright RGB pictures of `episode.states[steps]`, with `px` as the longer side. No others are drawn.
 
     `original` says which simulator recorded the episode. Raises SetupError if the task cannot be drawn.
@@ -54,7 +52,9 @@ def frames(
     actions = episode.actions[: wanted[-1]].tolist()
     order = {"seed": int(episode.seed), "actions": actions, "steps": wanted, "px": px, "original": original}
     pictures, rows = zip(*_studio.shoot(task_name, order), strict=True)
-    if not np.allclose(rows, episode.states[wanted], rtol=1e-3, atol=1e-3, equal_nan=True):
+    recorded = episode.states[wanted]
+    # A NaN stands for a state that was not recorded, and compares as no drift.
+    if (np.abs(np.array(rows) - recorded) > 1e-3 * (1 + np.abs(recorded))).any():
         log.warning(
             f"Replaying an episode of {task_name} gave other states than were recorded, so the pictures may "
             "mislead. Let the environment draw all its randomness from the seed that `reset` is given."

@@ -63,7 +63,20 @@ def _simulator(task_name: str, original: bool) -> "Simulator":
         env.model.vis.quality.offsamples = 0
         env.model.light_castshadow[:] = 0
         env.model.mat_reflectance[:] = 0
+        if env.mujoco_renderer.camera_id == -1:
+            _aim(sim, env)
     return sim
+
+
+def _aim(sim: "Simulator", env: Any) -> None:
+    """Gymnasium's free camera stays where its first frame put it, so a runner soon leaves the picture."""
+    cameras = [env.model.camera(index).name for index in range(env.model.ncam)]
+    if "track" in cameras:
+        env.mujoco_renderer.camera_id = cameras.index("track")
+    else:
+        # Always the same first frame, or the view would depend on what was filmed before.
+        sim.reset(0)
+        sim.render()
 
 
 def _replay(sim: "Simulator", order: dict[str, Any]) -> Iterator[Array]:
