@@ -42,9 +42,7 @@ log = logging.getLogger(__name__)
 Values = Mapping[str, Any]
 
 
-def run(
-    out: Path | str, settings: Values | None = None, *, report: bool = True, track: bool = True
-) -> Summary:
+def run(out: Path | str, settings: Values | None = None, *, report: bool = True, track: bool = True) -> Summary:
     """One search in the folder `out`. The same call resumes it.
 
     Without `report` no page is made, and without `track` nothing is mirrored to MLflow.
@@ -98,8 +96,7 @@ def verify(files: Iterable[Path | str], task: str) -> list[Verdict]:
     texts, info = [read_text(Path(file)) for file in files], _describe(task)
     transitions = sample(task, Store.default())
     return [
-        verify_reply(text, info, transitions, Limits(), own_observation="def observation(" in text)
-        for text in texts
+        verify_reply(text, info, transitions, Limits(), own_observation="def observation(" in text) for text in texts
     ]
 
 
@@ -128,9 +125,7 @@ def train(
     from rewardsmith.pipeline.jobs import rollout_job, score_all, train_all
     from rewardsmith.pipeline.resources import Resources
 
-    s = resolve(
-        {"train.steps": steps, "train.profile": profile, "seed": seed, "report.episodes": episodes}, "train"
-    )
+    s = resolve({"train.steps": steps, "train.profile": profile, "seed": seed, "report.episodes": episodes}, "train")
     verdict, info, resources = _reward(reward, task), _describe(task), Resources(workers=1)
     job = TrainJob(
         task=info.ref,
@@ -169,9 +164,7 @@ def distance(first: Path | str, second: Path | str, task: str, *, discount: floa
     codes = [_reward(reward, task, tolerate="constant").code for reward in (first, second)]
     info, resources = _describe(task), Resources(workers=1)
     coverage = coverage_set(info, resources)
-    return epic.distance(
-        *(canonical_reward(c, info, coverage, Limits(), resources.store, discount) for c in codes)
-    )
+    return epic.distance(*(canonical_reward(c, info, coverage, Limits(), resources.store, discount) for c in codes))
 
 
 def tasks() -> list[dict[str, Any]]:

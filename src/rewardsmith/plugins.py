@@ -36,8 +36,7 @@ _BUILT_IN: dict[Group, dict[str, str]] = {
 def _entries(group: Group) -> dict[str, EntryPoint]:
     installed = {entry.name: entry for entry in entry_points(group=f"rewardsmith.{group}")}
     built_in = {
-        name: EntryPoint(name, f"rewardsmith.{target}", group)
-        for name, target in _BUILT_IN.get(group, {}).items()
+        name: EntryPoint(name, f"rewardsmith.{target}", group) for name, target in _BUILT_IN.get(group, {}).items()
     }
     return installed | built_in
 

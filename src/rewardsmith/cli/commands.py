@@ -15,13 +15,9 @@ from rewardsmith.config.values import parse_assignments
 from rewardsmith.errors import InputError, RewardFault
 from rewardsmith.store.workspace import Workspace
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-Assignments = Annotated[
-    list[str] | None, Option("-S", "--set", metavar="KEY=VALUE", help="Change a setting.")
-]
+Assignments = Annotated[list[str] | None, Option("-S", "--set", metavar="KEY=VALUE", help="Change a setting.")]
 AsJson = Annotated[bool, Option("--json", help="Print only JSON.")]
 TaskName = Annotated[str, Option("--task", help="A built-in task's name, or a task file.")]
 Reward = Annotated[str, Argument(help="A file, `reference` or `sparse`.")]
@@ -75,15 +71,11 @@ def tasks(as_json: AsJson = False) -> None:
 
 
 @app.command()
-def methods(
-    words: Annotated[list[str] | None, Argument(metavar="[diff A B]")] = None, as_json: AsJson = False
-) -> None:
+def methods(words: Annotated[list[str] | None, Argument(metavar="[diff A B]")] = None, as_json: AsJson = False) -> None:
     """List the methods, or show the choices in which two differ."""
     if not words:
         rows = api.methods()
-        return (
-            print_json(rows) if as_json else print("\n".join(f"{r['name']:<22}{r['summary']}" for r in rows))
-        )
+        return print_json(rows) if as_json else print("\n".join(f"{r['name']:<22}{r['summary']}" for r in rows))
     if len(words) != 3 or words[0] != "diff":
         raise InputError("Use `rewardsmith methods`, or `rewardsmith methods diff A B`.")
     differences = api.method_diff(words[1], words[2])
@@ -110,12 +102,7 @@ def verify(files: list[str], task: TaskName, as_json: AsJson = False) -> None:
     """Check rewards, or a model's whole replies. Exits with 1 if any is refused."""
     verdicts = list(zip(files, api.verify(files, task), strict=True))
     if as_json:
-        print_json(
-            [
-                {"file": file, **v.model_dump(include={"ok", "cause", "line", "message"})}
-                for file, v in verdicts
-            ]
-        )
+        print_json([{"file": file, **v.model_dump(include={"ok", "cause", "line", "message"})} for file, v in verdicts])
     else:
         for file, v in verdicts:
             fault = RewardFault(str(v.cause), v.message, v.line)
@@ -139,24 +126,16 @@ def train(
     if as_json:
         return print_json(asdict(result))
     score = "No score (the task has no measure)" if result.score is None else f"Score {result.score:.2f}"
-    print(
-        f"{score} after {result.env_steps:,} steps in {result.train_seconds:.1f} s. Policy: {result.policy_file}"
-    )
+    print(f"{score} after {result.env_steps:,} steps in {result.train_seconds:.1f} s. Policy: {result.policy_file}")
 
 
 @app.command()
-def distance(
-    first: Reward, second: Reward, task: TaskName, discount: float = 0.99, as_json: AsJson = False
-) -> None:
+def distance(first: Reward, second: Reward, task: TaskName, discount: float = 0.99, as_json: AsJson = False) -> None:
     """Measure the EPIC distance between two rewards: 0 is equivalent, 1 is opposed."""
     epic = api.distance(first, second, task, discount=discount)
     if as_json:
         return print_json({"epic": epic})
-    print(
-        "EPIC is undefined: a reward is constant, once shaping is removed."
-        if epic is None
-        else f"EPIC {epic:.4f}"
-    )
+    print("EPIC is undefined: a reward is constant, once shaping is removed." if epic is None else f"EPIC {epic:.4f}")
 
 
 @app.command()

@@ -59,7 +59,5 @@ def roll_out(job: RolloutJob, info: TaskInfo, store: Store) -> Rollouts:
 def benchmark(merits: list[Array], measure: str | None) -> Benchmark | None:
     """From each episode's success flags, or shares of the score, step by step."""
     if measure == "success":
-        return Benchmark(
-            scores=tuple(float(m.max()) for m in merits), final=tuple(float(m[-1]) for m in merits)
-        )
+        return Benchmark(scores=tuple(float(m.max()) for m in merits), final=tuple(float(m[-1]) for m in merits))
     return Benchmark(scores=tuple(float(np.sum(m)) for m in merits)) if measure else None

@@ -59,9 +59,7 @@ def diagnose(entrant: Entrant, task: TaskInfo, covered: Mapping[str, Array], mer
     faults: dict[str, tuple[str, ...]] = {}
     # Until some behaviour has succeeded, a silent component may simply be the pay for success.
     if task.measure != "success" or won.any():
-        silent = [
-            n for n, values in covered.items() if not values.any() and not any(entrant.curves.components[n])
-        ]
+        silent = [n for n, values in covered.items() if not values.any() and not any(entrant.curves.components[n])]
         faults |= {"misunderstanding": tuple(silent)} if silent else {}
     if task.measure != "success" or won.all() or not won.any():
         return Diagnosis(tuple(figures), faults)

@@ -24,9 +24,7 @@ def _course(name: str, values: Sequence[float]) -> str:
 
 def training_curves(entrant: Entrant, task: TaskInfo) -> str:
     curves = entrant.curves
-    lines = [
-        f"Each component's mean per step, at even points through {curves.env_steps[-1]:,} steps of training:"
-    ]
+    lines = [f"Each component's mean per step, at even points through {curves.env_steps[-1]:,} steps of training:"]
     lines += [_course(name, values) for name, values in curves.components.items()]
     if task.can_terminate:
         lines += ["And at the same points:", _course("episode length", curves.episode_length)]
@@ -38,9 +36,7 @@ def task_score(entrant: Entrant, task: TaskInfo) -> str:
         return ""
     name = "success rate" if task.measure == "success" else "task score (higher is better)"
     final = f"- {name} of the trained policy on new starts: {entrant.supervision.benchmark.score:.3g}"
-    return "\n".join(
-        ["How well it did the task:", _course(f"{name} in training", entrant.supervision.curve), final]
-    )
+    return "\n".join(["How well it did the task:", _course(f"{name} in training", entrant.supervision.curve), final])
 
 
 def extreme_episodes(episodes: Sequence[Episode], rewards: Sequence[Array], task: TaskInfo) -> str:
@@ -52,15 +48,11 @@ def extreme_episodes(episodes: Sequence[Episode], rewards: Sequence[Array], task
         lines.append(f"The episode that earned {label} ({returns[i]:.3g} in {len(episode)} steps):")
         for t in np.unique(np.linspace(0, len(episode) - 1, SHOWN_STEPS).astype(int)):
             row = episode.states[t + 1]
-            fields = "; ".join(
-                f"{name} {_numbers(row[at][:SHOWN_VALUES])}" for name, at in task.columns().items()
-            )
+            fields = "; ".join(f"{name} {_numbers(row[at][:SHOWN_VALUES])}" for name, at in task.columns().items())
             lines.append(f"- step {t + 1}: reward {rewards[i][t]:.3g}; {fields}")
     return "\n".join(lines)
 
 
 def subtask_verdicts(verdicts: Sequence[SubtaskScore]) -> str:
     lines = [f"- {v.subtask}: {v.score:.2g}. {v.reason}".strip() for v in verdicts if v.score is not None]
-    return (
-        "\n".join(["A judge watched the policy, and scored each step from 0 to 1:", *lines]) if lines else ""
-    )
+    return "\n".join(["A judge watched the policy, and scored each step from 0 to 1:", *lines]) if lines else ""

@@ -11,9 +11,7 @@ class TaskFitness(WithSettings):
 
     def rate(self, round: Round) -> Ratings:
         seen = {entrant.id: entrant.supervision for entrant in round.entrants if entrant.supervision}
-        return Ratings(
-            {id: Fitness(value=s.benchmark.score, tiebreak=fmean(s.curve)) for id, s in seen.items()}
-        )
+        return Ratings({id: Fitness(value=s.benchmark.score, tiebreak=fmean(s.curve)) for id, s in seen.items()})
 
 
 class PeakTaskFitness(WithSettings):

@@ -197,9 +197,7 @@ class Grammar:
     def _observation(self, rng: Generator) -> str:
         fields = [field for field in self.task.fields if field.size <= MOST_OBSERVED // len(self.task.fields)]
         fields = fields or list(self.task.fields)
-        parts = [f"state.{field.name}" for field in fields if rng.random() < 0.8] or [
-            f"state.{fields[0].name}"
-        ]
+        parts = [f"state.{field.name}" for field in fields if rng.random() < 0.8] or [f"state.{fields[0].name}"]
         pairs = [s.fields for s in self.subjects if s.family == "distance" and rng.random() < 0.7]
         parts += [f"state.{b.name} - state.{a.name}" for a, b in pairs[:16]]
         listed = "".join(f"        {part},\n" for part in parts)

@@ -29,9 +29,7 @@ class Recipe:
     def read(code: str) -> "Recipe | None":
         """None unless `reward` ends by returning a dictionary that is written out in full."""
         try:
-            functions = [
-                n for n in ast.parse(code).body if isinstance(n, ast.FunctionDef) and n.name == "reward"
-            ]
+            functions = [n for n in ast.parse(code).body if isinstance(n, ast.FunctionDef) and n.name == "reward"]
         except SyntaxError:
             return None
         last = functions[-1].body[-1] if functions else None
@@ -53,9 +51,7 @@ class Recipe:
         def entry(term: Term) -> str:
             name = f'"{term.name}"' if term.name.isidentifier() else repr(term.name)
             negative = term.expression.startswith("-")
-            value = (
-                f"{number(-term.weight if negative else term.weight)} * {term.expression.removeprefix('-')}"
-            )
+            value = f"{number(-term.weight if negative else term.weight)} * {term.expression.removeprefix('-')}"
             return f"{self.indent}    {name}: {value},\n"
 
         body = f"{self.indent}return {{\n{''.join(map(entry, self.terms))}{self.indent}}}\n"

@@ -24,9 +24,7 @@ class ModelProposer:
         self.examples = similar_examples(plan.task, count) if count else []
 
     def propose(self, orders: Sequence[Order], state: SearchState) -> list[Draft]:
-        requests = [
-            Request(purpose="propose", messages=self.messages(o.brief, state), seed=o.seed) for o in orders
-        ]
+        requests = [Request(purpose="propose", messages=self.messages(o.brief, state), seed=o.seed) for o in orders]
         return [Draft(call.reply, (call,)) for call in self.model.ask(requests)]
 
     def messages(self, brief: Brief, state: SearchState) -> tuple[Message, ...]:
@@ -75,16 +73,12 @@ def repair_request(first: Request, reply: str, verdict: Verdict, show_error: boo
     return Request(purpose="repair", messages=messages, seed=derive_seed(first.seed, "repair", attempt))
 
 
-def summary_requests(
-    task: TaskInfo, state: SearchState, feedback: Mapping[str, str], seed: int
-) -> list[Request]:
+def summary_requests(task: TaskInfo, state: SearchState, feedback: Mapping[str, str], seed: int) -> list[Request]:
     return [
         Request(
             purpose="summarise",
             messages=(
-                Message(
-                    role="user", text=fill("summarise", task=task, code=state.members[id].code, feedback=text)
-                ),
+                Message(role="user", text=fill("summarise", task=task, code=state.members[id].code, feedback=text)),
             ),
             seed=derive_seed(seed, "summarise", id),
         )
@@ -99,7 +93,4 @@ def critic_requests(task: TaskInfo, seed: int) -> list[Request]:
         Message(role="system", text=fill("rules", observation=False)),
         Message(role="user", text=question),
     )
-    return [
-        Request(purpose="critic", messages=messages, seed=derive_seed(seed, "critic", i))
-        for i in range(CRITICS)
-    ]
+    return [Request(purpose="critic", messages=messages, seed=derive_seed(seed, "critic", i)) for i in range(CRITICS)]

@@ -79,9 +79,7 @@ def canonical_reward(
     return values
 
 
-def _canonical_or_none(
-    reward: str, info: TaskInfo, coverage: Coverage, limits: Limits, store: Store
-) -> Array | None:
+def _canonical_or_none(reward: str, info: TaskInfo, coverage: Coverage, limits: Limits, store: Store) -> Array | None:
     # EPIC pairs states that never follow each other, where a sound reward may still break.
     try:
         return canonical_reward(reward, info, coverage, limits, store)
@@ -96,9 +94,7 @@ def round_distances(
     coverage = coverage_set(info, resources)
     matrix = list({**earlier, **new})[:MATRIX_SIZE]
     needed = {id: code for id, code in earlier.items() if len(earlier) < MATRIX_SIZE} | dict(new)
-    values = {
-        id: _canonical_or_none(code, info, coverage, limits, resources.store) for id, code in needed.items()
-    }
+    values = {id: _canonical_or_none(code, info, coverage, limits, resources.store) for id, code in needed.items()}
     return Distances(
         coverage=coverage.blob,
         discount=epic.DISCOUNT,
@@ -114,7 +110,4 @@ def round_distances(
 def reference_distances(task_name: str, rewards: Sequence[str], store: Store) -> list[float | None]:
     info = describe(task_name, store)
     coverage = coverage_set(info, Resources(store))
-    return [
-        epic.distance(_canonical_or_none(r, info, coverage, Limits(), store), coverage.reference)
-        for r in rewards
-    ]
+    return [epic.distance(_canonical_or_none(r, info, coverage, Limits(), store), coverage.reference) for r in rewards]

@@ -51,9 +51,7 @@ def evaluate(
         entrants.append(
             Entrant(id=id, code=code, curves=result.curves, episodes=played.episodes, supervision=supervision)
         )
-    evaluations = (
-        _assess(plan, entrants, state, resources) if entrants else Evaluations(subtasks=state.subtasks)
-    )
+    evaluations = _assess(plan, entrants, state, resources) if entrants else Evaluations(subtasks=state.subtasks)
     broken = {
         id: Evaluation(cause=fault.cause, message=fault.message)
         for id, fault in outcomes.items()
@@ -69,9 +67,7 @@ def evaluate(
     )
 
 
-def _assess(
-    plan: EvaluatePlan, entrants: Sequence[Entrant], state: SearchState, resources: Resources
-) -> Evaluations:
+def _assess(plan: EvaluatePlan, entrants: Sequence[Entrant], state: SearchState, resources: Resources) -> Evaluations:
     judge, subtasks = None, state.subtasks
     scores: Mapping[str, tuple[SubtaskScore, ...]] = {}
     if plan.judge:
@@ -117,9 +113,7 @@ def _write_up(
             episodes = resources.store.get_episodes(entrant.episodes)
             with Program(entrant.code, task, plan.limits) as program:
                 parts.append(
-                    feedback.extreme_episodes(
-                        episodes, [program.total(e.transitions()) for e in episodes], task
-                    )
+                    feedback.extreme_episodes(episodes, [program.total(e.transitions()) for e in episodes], task)
                 )
         if wanted.diagnosis != "none":
             coverage = coverage_set(task, resources)

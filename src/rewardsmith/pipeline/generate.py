@@ -68,17 +68,13 @@ def _with_written_feedback(
     """Adds reviews and summaries. They cost a call each, so only the members in a prompt get them."""
     used = {m.id for b in briefs for id in b.parents[:1] for m in lineage(state, id, plan.generate.history)}
     used |= {id for brief in briefs for id in brief.parents}
-    parents = [
-        member for member in state.members.values() if member.id in used and member.status == "trained"
-    ]
+    parents = [member for member in state.members.values() if member.id in used and member.status == "trained"]
     feedback = {member.id: member.evaluation.feedback for member in parents}
     calls: list[ModelCall] = []
     if plan.reviewer and parents:
         judge = Judge(resources.model(plan.reviewer), plan.reviewer, plan.task, resources.store, plan.seed)
         for member in parents:
-            entrant = Entrant(
-                id=member.id, code=member.code, curves=Curves(), episodes=str(member.evaluation.episodes)
-            )
+            entrant = Entrant(id=member.id, code=member.code, curves=Curves(), episodes=str(member.evaluation.episodes))
             if review := judge.review(entrant):
                 feedback[member.id] += f"\n\nSomeone who watched the policy says:\n{review}"
         calls += judge.calls

@@ -58,9 +58,7 @@ def train_all(jobs: Mapping[str, TrainJob], info: TaskInfo, resources: Resources
     return {label: done[label] for label in jobs}
 
 
-def rollout_job(
-    job: TrainJob, policy: str, seed: int, episodes: int, use: Literal["select", "confirm"]
-) -> RolloutJob:
+def rollout_job(job: TrainJob, policy: str, seed: int, episodes: int, use: Literal["select", "confirm"]) -> RolloutJob:
     """Selection and confirmation draw their starts from ranges apart from each other and from training."""
     first = EVALUATION_SEEDS + (2**29 if use == "confirm" else 0) + derive_seed(seed, use) % 2**28
     return RolloutJob(

@@ -48,9 +48,7 @@ def select(
     if all_tied(members):
         notes.append(f"In round {plan.round} all candidates tied, so selection had no signal.")
     figures = ", ".join(f"{m.id} {m.fitness:.3g}" for m in ranked(members)[:8])
-    log.info(
-        "Round %d: fitness %s; best so far: %s", plan.round, figures or "none", best.id if best else "none"
-    )
+    log.info("Round %d: fitness %s; best so far: %s", plan.round, figures or "none", best.id if best else "none")
     for note in notes:
         log.warning(note)
     return selection.model_copy(update={"best": best.id if best else None, "notes": tuple(notes)})
@@ -61,9 +59,7 @@ def all_tied(members: Iterable[Member]) -> bool:
     return len(fitness) > 1 and len(set(fitness)) == 1
 
 
-def _member(
-    candidate: Candidate, verified: Verified, result: TrainResult | None, evaluation: Evaluation
-) -> Member:
+def _member(candidate: Candidate, verified: Verified, result: TrainResult | None, evaluation: Evaluation) -> Member:
     verdict = verified.verdict
     status: Status
     if not verdict.ok:

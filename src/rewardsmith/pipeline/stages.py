@@ -23,9 +23,7 @@ def inputs(stage: str, round: int, workspace: Workspace) -> list[Path]:
 def run_stage(stage: str, round: int, workspace: Workspace) -> None:
     plan_file = workspace.plan_file(stage, round)
     skipped = json.loads(plan_file.read_bytes()).get("skipped")
-    write_record(
-        workspace.record_file(stage, round), plans.Skipped() if skipped else _run(stage, round, workspace)
-    )
+    write_record(workspace.record_file(stage, round), plans.Skipped() if skipped else _run(stage, round, workspace))
 
 
 def _run(stage: str, round: int, files: Workspace) -> Stored:

@@ -45,9 +45,7 @@ def conclude(files: Workspace, resources: Resources) -> Summary:
         first = retrainings[WINNER][0]
         write_text(files.reports / REWARD_FILE, best.code)
         write_bytes(files.reports / POLICY_FILE, resources.store.get(first.result.policy or str(best.policy)))
-        files.keep_blobs(
-            files.winner_folder, [first.rollouts.episodes if first.rollouts else None], resources.store
-        )
+        files.keep_blobs(files.winner_folder, [first.rollouts.episodes if first.rollouts else None], resources.store)
         winner = Winner(
             id=best.id,
             reward_file=REWARD_FILE,
@@ -58,9 +56,7 @@ def conclude(files: Workspace, resources: Resources) -> Summary:
         )
 
     counted: set[str] = set()
-    per_round = [
-        RoundSummary(round=n, best=files.selection(n).best, cost=_cost(files, n, counted)) for n in rounds
-    ]
+    per_round = [RoundSummary(round=n, best=files.selection(n).best, cost=_cost(files, n, counted)) for n in rounds]
     totals = {name: sum(getattr(row.cost, name) for row in per_round) for name in Cost.model_fields}
     totals["confirmation_steps"] = sum(
         run.result.env_steps + (run.rollouts.env_steps if run.rollouts else 0)

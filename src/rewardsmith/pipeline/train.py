@@ -24,9 +24,7 @@ def train(
     return Trainings(jobs=jobs, results={id: timed.result for id, timed in done.items()})
 
 
-def plan_jobs(
-    plan: TrainPlan, proposals: Proposals, verdicts: Verdicts, state: SearchState
-) -> dict[str, TrainJob]:
+def plan_jobs(plan: TrainPlan, proposals: Proposals, verdicts: Verdicts, state: SearchState) -> dict[str, TrainJob]:
     choices = plan.train
     return {
         candidate.id: TrainJob(

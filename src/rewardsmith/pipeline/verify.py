@@ -82,9 +82,7 @@ class _Checker:
             log.info("  asking again for %d refused reward(s)", len(refused))
             trace = self.plan.verify.repair == "trace"
             requests = [
-                repair_request(
-                    asked[v.id].request, (asked[v.id], *v.calls)[-1].reply, v.verdict, trace, attempt
-                )
+                repair_request(asked[v.id].request, (asked[v.id], *v.calls)[-1].reply, v.verdict, trace, attempt)
                 for v in refused
             ]
             for each, call in zip(refused, self.resources.model(self.plan.model).ask(requests), strict=True):
@@ -140,9 +138,7 @@ class _Checker:
         places = max(2, ceil(self.plan.verify.keep_share * len(verified)))
         for id in sorted(agreement, key=lambda id: -(agreement[id] or 0.0))[places:]:
             how = "is unknown" if agreement[id] is None else f"is {agreement[id]:.2f}"
-            reason = (
-                f"Its agreement with the judge's earlier preferences {how}, and {places} others came first."
-            )
+            reason = f"Its agreement with the judge's earlier preferences {how}, and {places} others came first."
             verified[id] = verified[id].model_copy(update={"screened": reason})
 
     def _episodes(self) -> Mapping[str, list[Episode]]:

@@ -24,16 +24,12 @@ def scaffold(folder: Path, rounds: int | None = None) -> list[Path]:
     pipeline = folder / "dvc.yaml"
     existing = pipeline.exists()
     if existing and not _LADDER.search(read_text(pipeline)):
-        raise InputError(
-            f"{pipeline} is not a rewardsmith pipeline, and is left as it is. Choose another folder."
-        )
+        raise InputError(f"{pipeline} is not a rewardsmith pipeline, and is left as it is. Choose another folder.")
     written = []
     for source in sorted(path for path in TEMPLATE.rglob("*") if path.is_file() and path.suffix != ".pyc"):
         target = folder / source.relative_to(TEMPLATE).as_posix().replace("gitignore", ".gitignore")
         if target.name == "params.yaml" and target.exists() and not existing:
-            raise InputError(
-                f"{target} belongs to something else, and is left as it is. Choose another folder."
-            )
+            raise InputError(f"{target} belongs to something else, and is left as it is. Choose another folder.")
         written.append((source, target))
     # An example that the user has deleted stays deleted.
     written = [(s, t) for s, t in written if not t.exists() and not (existing and s.parent.name == "tasks")]

@@ -48,9 +48,7 @@ def configure(settings: Settings, files: Workspace, rounds_held: int = 0) -> Non
         share = _plans(settings, task, round, given) if round <= rounds else {}
         for stage in STAGES:
             write_record(files.plan_file(stage, round), share.get(stage, plans.Skipped()))
-    decisive = settings.model_copy(
-        update={"task": task.ref.name, "workers": None, "requests": RequestSettings()}
-    )
+    decisive = settings.model_copy(update={"task": task.ref.name, "workers": None, "requests": RequestSettings()})
     write_record(files.report_plan_file, plans.ReportPlan(task=task, settings=decisive))
 
 

@@ -29,11 +29,7 @@ class Estimate:
     """Of simulation. Waiting for a model comes on top."""
 
     def __str__(self) -> str:
-        calls = (
-            f"{self.model_calls:,} model calls, {self.tokens:,} tokens"
-            if self.model_calls
-            else "no model calls"
-        )
+        calls = f"{self.model_calls:,} model calls, {self.tokens:,} tokens" if self.model_calls else "no model calls"
         return f"Estimate: {self.total_steps:,} simulator steps, {calls}, {ceil(self.minutes)} min."
 
 

@@ -51,9 +51,7 @@ def run_rounds(settings: Settings, files: Workspace) -> None:
 
 
 def _stamp(read: Iterable[Path], folder: Path) -> str:
-    return digest(
-        [hashlib.sha256(path.read_bytes()).hexdigest() for path in (*read, *sorted(folder.glob("[!.]*")))]
-    )
+    return digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in (*read, *sorted(folder.glob("[!.]*")))])
 
 
 @contextmanager
@@ -63,9 +61,7 @@ def claimed(folder: Path, settings: Settings) -> Iterator[Workspace]:
     wanted = (task_ref(settings.task).name, settings.method, settings.seed)
     if not lock.exists() and not files.runtime_file.exists():
         for name in (name for name in _OURS if (folder / name).exists()):
-            raise InputError(
-                f"{folder / name} exists, and a search would overwrite it. Choose another --out."
-            )
+            raise InputError(f"{folder / name} exists, and a search would overwrite it. Choose another --out.")
     if (files.root / "stamps.json").exists() and files.report_plan_file.exists():
         held = files.report_plan().settings
         if (held.task, held.method, held.seed) != wanted:
@@ -77,9 +73,7 @@ def claimed(folder: Path, settings: Settings) -> Iterator[Workspace]:
         folder.mkdir(parents=True, exist_ok=True)
         guard = FileLock(lock, timeout=0).acquire()
     except Timeout:
-        raise InputError(
-            f"Another search is running in {folder}. Wait for it, or choose another --out."
-        ) from None
+        raise InputError(f"Another search is running in {folder}. Wait for it, or choose another --out.") from None
     except OSError as error:
         raise SetupError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from None
     with guard:

@@ -36,17 +36,13 @@ def refuse_unfit(settings: Settings, task: TaskInfo) -> None:
         )
 
 
-def preflight(
-    settings: Settings, task: TaskInfo, resources: Resources, before_search: bool = False
-) -> Preflight:
+def preflight(settings: Settings, task: TaskInfo, resources: Resources, before_search: bool = False) -> Preflight:
     """Raises SetupError at the first fault. It makes no paid call.
 
     Before a search the servers are left alone, so that a search whose replies are cached replays offline.
     """
     name = task.ref.name
-    measure = (
-        task.measure_doc or task.measure or "neither a success test nor a score, so only judged methods apply"
-    )
+    measure = task.measure_doc or task.measure or "neither a success test nor a score, so only judged methods apply"
     findings = {
         "environment": f"{task.action.kind} actions, {task.observation_size} observed values, "
         f"up to {task.episode_steps} steps an episode",
@@ -77,16 +73,12 @@ def preflight(
     speed = trial.result.env_steps / trial.train_seconds
     findings["learner"] = f"{train.learner} trains at {speed:,.0f} steps a second in one worker"
 
-    problem = (
-        rendering_problem(name) if settings.judged or settings.report.video or not before_search else None
-    )
+    problem = rendering_problem(name) if settings.judged or settings.report.video or not before_search else None
     if problem and settings.judged:
         raise SetupError(f"The judge needs frames. {problem}")
     findings["rendering"] = f"none, so the report will have no video. {problem}" if problem else "works"
     if not before_search:
-        findings["model"] = (
-            "none, so the grammar proposes" if settings.proposer == "grammar" else settings.proposer
-        )
+        findings["model"] = "none, so the grammar proposes" if settings.proposer == "grammar" else settings.proposer
         if settings.proposer == "model":
             findings["model"] = probe(settings.model, settings.requests)
         if settings.judged:

@@ -25,9 +25,7 @@ def write_bytes(path: Path, data: bytes) -> None:
     except OSError as error:
         if os.path.lexists(scratch):
             scratch.unlink()
-        raise SetupError(
-            f"Cannot write {path}: {error.strerror}. Mend that and run the command again."
-        ) from None
+        raise SetupError(f"Cannot write {path}: {error.strerror}. Mend that and run the command again.") from None
 
 
 def write_text(path: Path, text: str) -> None:

@@ -46,9 +46,7 @@ class Workspace:
         for workspace in options[: 3 if folder.name == "reports" else 2]:
             if workspace.summary_file.exists() and workspace.report_plan_file.exists():
                 return workspace
-        raise InputError(
-            f"{folder} holds no finished search. Give the folder of `run --out`, or a DVC project."
-        )
+        raise InputError(f"{folder} holds no finished search. Give the folder of `run --out`, or a DVC project.")
 
     def plan_file(self, stage: str, round: int) -> Path:
         return self.root / "settings" / str(round) / f"{stage}.json"

@@ -36,9 +36,7 @@ class Coverage:
         if not (filed and store.has(filed.blob)):
             return None
         a, _ = store.get_arrays(filed.blob)
-        return Coverage(
-            filed.blob, Transitions(a["state"], a["action"], a["next_state"]), a["reference"], a["merit"]
-        )
+        return Coverage(filed.blob, Transitions(a["state"], a["action"], a["next_state"]), a["reference"], a["merit"])
 
     @staticmethod
     def file(key: str, played: Sequence[Played], store: Store) -> "Coverage":

@@ -71,13 +71,9 @@ class Environments:
 
     def rewards(self) -> Array:
         """The summed reward of each decision since the last call, as (decisions, environments)."""
-        states, actions, next_states, outcomes, decisions, over = map(
-            np.array, zip(*self._pending, strict=True)
-        )
+        states, actions, next_states, outcomes, decisions, over = map(np.array, zip(*self._pending, strict=True))
         if not np.isfinite(next_states).all():
-            raise SetupError(
-                f"A field became NaN or infinite within {self.env_steps:,} steps. Mend the task."
-            )
+            raise SetupError(f"A field became NaN or infinite within {self.env_steps:,} steps. Mend the task.")
         merit = self.sims[0].merit(next_states, outcomes)
         owners = decisions % len(self.sims)
         if self._program:
@@ -101,7 +97,5 @@ class Environments:
             return self._program.observe(np.array([self._rows[i] for i in which]))
         observations = np.array([self.sims[i].observation() for i in which])
         if not np.isfinite(observations).all():
-            raise SetupError(
-                f"An observation became NaN or infinite at step {self.env_steps:,}. Mend the task."
-            )
+            raise SetupError(f"An observation became NaN or infinite at step {self.env_steps:,}. Mend the task.")
         return observations

@@ -1,7 +1,7 @@
 """Proximal Policy Optimization (Schulman et al., 2017), in the manner of CleanRL: one file, top to bottom.
 
-Networks this small cost little but call overhead, so the policy acts in NumPy, on memory that it shares with
-the torch tensors that learn.
+Networks this small cost little but call overhead. So the policy acts in NumPy, on memory that it shares with
+the torch tensors that learn, and the loss's gradient is written out, which a test holds to autograd's.
 """
 
 import math
@@ -54,9 +54,7 @@ class Moments:
 
 
 class PPO:
-    def __init__(
-        self, environments: Environments, job: TrainJob, profile: Profile, start: Policy | None
-    ) -> None:
+    def __init__(self, environments: Environments, job: TrainJob, profile: Profile, start: Policy | None) -> None:
         torch.set_num_threads(1)
         self.envs, self.job, self.profile = environments, job, profile
         self.rng = np.random.default_rng([job.seed, 2])
@@ -92,11 +90,11 @@ class PPO:
         self.flat = torch.tensor(np.concatenate(list(weights.values()), axis=None), dtype=torch.float32)
         self.gradient = torch.zeros_like(self.flat)
         sizes = [array.size for array in weights.values()]
-        self.tensors: dict[str, Tensor] = {}
-        for name, view, grad in zip(weights, self.flat.split(sizes), self.gradient.split(sizes), strict=True):
-            self.tensors[name] = view.view(weights[name].shape).detach().requires_grad_()
-            self.tensors[name].grad = grad.view(weights[name].shape)
-        self.arrays = {name: tensor.detach().numpy() for name, tensor in self.tensors.items()}
+        self.tensors, self.grads = (
+            {name: part.view(weights[name].shape) for name, part in zip(weights, flat.split(sizes), strict=True)}
+            for flat in (self.flat, self.gradient)
+        )
+        self.arrays = {name: tensor.numpy() for name, tensor in self.tensors.items()}
         self.adam_state = [torch.zeros_like(self.flat), torch.zeros_like(self.flat), torch.zeros(())]
 
     def _network(self, name: str, inputs: int, outputs: int, gain: float) -> dict[str, Array]:
@@ -108,6 +106,7 @@ class PPO:
             weights |= {f"{name}.{layer}.weight": weight.numpy(), f"{name}.{layer}.bias": np.zeros(shape[1])}
         return weights
 
+    @torch.inference_mode()
     def advance(self) -> None:
         envs, profile = self.envs, self.profile
         remaining = 1 - envs.env_steps / self.job.steps
@@ -131,10 +130,9 @@ class PPO:
 
         inputs = torch.from_numpy(self._normalised(seen)).flatten(0, 1)
         actions = torch.tensor(samples, dtype=torch.float32 if self.continuous else torch.int64).flatten(0, 1)
-        with torch.no_grad():
-            log_probs, _ = self._log_probs(inputs, actions)
-            values = self._forward("critic", inputs).view(rewards.shape).numpy()
-            onward = self._forward("critic", torch.from_numpy(self._normalised(reached)).flatten(0, 1))
+        log_probs, _ = self._log_probs(self._forward("actor", inputs)[-1], actions)
+        values = self._forward("critic", inputs)[-1].view(rewards.shape).numpy()
+        onward = self._forward("critic", torch.from_numpy(self._normalised(reached)).flatten(0, 1))[-1]
         gains = advantages(rewards, values, onward.view(rewards.shape).numpy(), terminated, ended, profile)
         targets = torch.tensor(np.stack([gains, gains + values]), dtype=torch.float32).flatten(1)
 
@@ -145,7 +143,8 @@ class PPO:
             columns = (column[order].split(size) for column in (inputs, actions, log_probs, *targets))
             for minibatch in zip(*columns, strict=True):
                 if len(minibatch[0]) > 1:
-                    self._update(rate, *minibatch)
+                    self.differentiate(*minibatch)
+                    self._descend(rate)
 
     def _act(self, x: Array) -> tuple[Array, Array]:
         """What was sampled, and the action that the environments get."""
@@ -161,50 +160,69 @@ class PPO:
         sample = np.stack([logits.argmax(axis=1) for logits in noisy], axis=1)
         return sample, self.low + sample
 
-    def _update(
-        self, rate: float, x: Tensor, actions: Tensor, old: Tensor, gains: Tensor, returns: Tensor
-    ) -> None:
-        profile = self.profile
-        log_probs, entropy = self._log_probs(x, actions)
+    def differentiate(self, x: Tensor, actions: Tensor, old: Tensor, gains: Tensor, returns: Tensor) -> None:
+        """Fills `gradient` for the loss: clipped surrogate + vf_coef * squared error - ent_coef * entropy."""
+        profile, count = self.profile, len(x)
+        actor, critic = self._forward("actor", x), self._forward("critic", x)
+        log_probs, parts = self._log_probs(actor[-1], actions)
+        spread, centre = torch.std_mean(gains)
+        gains = (gains - centre) / (spread + 1e-8)
         ratio = (log_probs - old).exp()
-        gains = (gains - gains.mean()) / (gains.std() + 1e-8)
-        clipped = ratio.clamp(1 - profile.clip_coef, 1 + profile.clip_coef)
-        policy_loss = -torch.minimum(gains * ratio, gains * clipped).mean()
-        value_loss = torch.nn.functional.mse_loss(self._forward("critic", x).squeeze(1), returns)
-        loss = policy_loss + profile.vf_coef * value_loss - profile.ent_coef * entropy
+        surrogate = gains * ratio
+        unclipped = surrogate <= gains * ratio.clamp(1 - profile.clip_coef, 1 + profile.clip_coef)
+        slope = torch.where(unclipped, surrogate / -count, 0.0)[:, None]  # of the loss in each log-probability
 
-        self.gradient.zero_()
-        loss.backward()
+        if self.continuous:
+            [z] = parts
+            at_output = slope * z / self.tensors["log_std"].exp()
+            self.grads["log_std"].copy_((slope * (z.square() - 1)).sum(0) - profile.ent_coef)
+        else:
+            columns = []
+            for i, table in enumerate(parts):
+                chances = table.exp()
+                entropy = -(chances * table).sum(1, keepdim=True)
+                spreading = chances * (profile.ent_coef / count * (table + entropy) - slope)
+                columns.append(spreading.scatter_add_(1, actions[:, i, None], slope))
+            at_output = torch.cat(columns, dim=1)
+        self._backward("actor", actor, at_output)
+        self._backward("critic", critic, (critic[-1] - returns[:, None]) * (2 * profile.vf_coef / count))
+
+    def _descend(self, rate: float) -> None:
         norm = float(self.gradient.norm())
         if not math.isfinite(norm):  # Only rewards too large for float32 get here; skip them.
             return
-        self.gradient *= min(1.0, profile.max_grad_norm / (norm + 1e-6))
+        self.gradient *= min(1.0, self.profile.max_grad_norm / (norm + 1e-6))
         mean, square, step = ([state] for state in self.adam_state)
         # The functional form, because constructing an Optimizer imports the compiler, which takes seconds.
         adam(
-            [self.flat], [self.gradient], mean, square, [], step, fused=True,
+            [self.flat], [self.gradient], mean, square, [], step, foreach=False,
             lr=rate, beta1=0.9, beta2=0.999, eps=1e-5, weight_decay=0, amsgrad=False, maximize=False,
         )  # fmt: skip
 
-    def _forward(self, network: str, x: Tensor) -> Tensor:
+    def _forward(self, network: str, x: Tensor) -> list[Tensor]:
+        """Each layer's input, then the output."""
+        trace = [x]
         for layer in range(LAYERS):
-            x = x.tanh() if layer else x
-            x = torch.addmm(
-                self.tensors[f"{network}.{layer}.bias"], x, self.tensors[f"{network}.{layer}.weight"]
-            )
-        return x
+            x = torch.addmm(self.tensors[f"{network}.{layer}.bias"], x, self.tensors[f"{network}.{layer}.weight"])
+            trace.append(x.tanh_() if layer < LAYERS - 1 else x)
+        return trace
 
-    def _log_probs(self, x: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        """Of each action, and the mean entropy. The Gaussian's constant terms cancel, and are left out."""
-        output = self._forward("actor", x)
+    def _backward(self, network: str, trace: list[Tensor], slope: Tensor) -> None:
+        for layer in reversed(range(LAYERS)):
+            torch.mm(trace[layer].T, slope, out=self.grads[f"{network}.{layer}.weight"])
+            torch.sum(slope, 0, out=self.grads[f"{network}.{layer}.bias"])
+            if layer:
+                slope = (slope @ self.tensors[f"{network}.{layer}.weight"].T) * (1 - trace[layer].square())
+
+    def _log_probs(self, output: Tensor, actions: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Of each action, up to a constant; and the standardised noise, or each choice's log-softmax."""
         if self.continuous:
             log_std = self.tensors["log_std"]
-            entropy = log_std.sum()
-            return -0.5 * ((actions - output) / log_std.exp()).square().sum(1) - entropy, entropy
+            z = (actions - output) / log_std.exp()
+            return -0.5 * z.square().sum(1) - log_std.sum(), [z]
         tables = [logits.log_softmax(1) for logits in output.split(self.choices, dim=1)]
-        chosen = torch.cat([table.gather(1, actions[:, i, None]) for i, table in enumerate(tables)], dim=1)
-        joined = torch.cat(tables, dim=1)
-        return chosen.sum(1), -(joined.exp() * joined).sum(1).mean()
+        chosen = [table.gather(1, actions[:, i, None]) for i, table in enumerate(tables)]
+        return torch.cat(chosen, dim=1).sum(1), tables
 
     def _adopt_normaliser(self) -> None:
         if self.obs_moments.count:

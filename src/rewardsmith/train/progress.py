@@ -29,9 +29,7 @@ class Progress:
         self._env_steps: list[int] = []
         self._components: list[dict[str, float]] = []
 
-    def add(
-        self, components: Mapping[str, Array], total: Array, merit: Array, owners: Array, over: Array
-    ) -> None:
+    def add(self, components: Mapping[str, Array], total: Array, merit: Array, owners: Array, over: Array) -> None:
         """Takes steps in order of time. `owners` names each one's environment; `over` marks episodes' ends."""
         for name, values in components.items():
             self._sums[name] = self._sums.get(name, 0.0) + float(values.sum())

@@ -1,6 +1,6 @@
 format: 1
-summary: Independent samples with no feedback, on the same budget. The baseline that a method must beat.
-paper: none
+summary: Independent samples with no feedback, on Eureka's budget. The baseline to beat.
+paper: none; a control
 extends: eureka
 choices:
   select.strategy: independent

@@ -29,9 +29,7 @@ class LeanMetaWorld(Simulator):
         self._low, self._high = env.observation_space.low, env.observation_space.high
         self._reach = list(zip(env.mocap_low.tolist(), env.mocap_high.tolist(), strict=True))
         self._mocap, self._ctrl = env.data.mocap_pos[0], env.data.ctrl
-        self._hand, self._left, self._right = (
-            env.data.body(n).xpos for n in ("hand", "leftclaw", "rightclaw")
-        )
+        self._hand, self._left, self._right = (env.data.body(n).xpos for n in ("hand", "leftclaw", "rightclaw"))
         self._quats = _with_plain_rotation(env._get_quat_objects)
         self._action = np.zeros(4, np.float32)
         if cache_reset:
@@ -62,9 +60,7 @@ class LeanMetaWorld(Simulator):
         env, mocap = self._sawyer, self._mocap
         self._action = action.astype(np.float32)
         moves = (self._action * env.action_scale).tolist()
-        mocap[:] = [
-            min(max(at + move, lo), hi) for at, move, (lo, hi) in zip(mocap.tolist(), moves, self._reach)
-        ]
+        mocap[:] = [min(max(at + move, lo), hi) for at, move, (lo, hi) in zip(mocap.tolist(), moves, self._reach)]
         self._ctrl[0] = grip = self._action[3]
         self._ctrl[1] = -grip
         mujoco.mj_step(self._model, self._data, env.frame_skip)
@@ -103,9 +99,7 @@ class LeanMetaWorld(Simulator):
 
 def _with_plain_rotation(method: Any) -> Any:
     """`method`, with SciPy's `Rotation`, which costs more than the physics, swapped for `_quaternion`."""
-    rotation = SimpleNamespace(
-        from_matrix=lambda matrix: SimpleNamespace(as_quat=lambda: _quaternion(matrix))
-    )
+    rotation = SimpleNamespace(from_matrix=lambda matrix: SimpleNamespace(as_quat=lambda: _quaternion(matrix)))
     function = FunctionType(method.__code__, method.__globals__ | {"Rotation": rotation})
     return MethodType(function, method.__self__)
 

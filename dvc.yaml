@@ -1,0 +1,102 @@
+# generate -> verify -> train -> evaluate -> select, round after round, then report.
+# Settings are in params.yaml. Rounds past search.rounds do nothing.
+vars:
+  # DVC has no loops, so each round names the one before. `rewardsmith init . --rounds N` rewrites these two.
+  - rounds_held: 5
+  - previous: {"1": 0, "2": 1, "3": 2, "4": 3, "5": 4}
+
+stages:
+  configure:
+    cmd: python stages/configure.py ${rounds_held}
+    deps: [stages/configure.py]
+    params:
+      - params.yaml:
+    outs:
+      - outputs/settings
+      - outputs/rounds/0/select
+      - outputs/inputs: {cache: false}
+
+  generate:
+    foreach: ${previous}
+    do:
+      cmd: python stages/generate.py ${key}
+      deps:
+        - stages/generate.py
+        - outputs/settings/${key}/generate.json
+        - outputs/rounds/${item}/select/record.json
+      outs:
+        - outputs/rounds/${key}/generate
+
+  verify:
+    foreach: ${previous}
+    do:
+      cmd: python stages/verify.py ${key}
+      deps:
+        - stages/verify.py
+        - outputs/settings/${key}/verify.json
+        - outputs/rounds/${item}/select/record.json
+        - outputs/rounds/${key}/generate/record.json
+      outs:
+        - outputs/rounds/${key}/verify
+
+  train:
+    foreach: ${previous}
+    do:
+      cmd: python stages/train.py ${key}
+      deps:
+        - stages/train.py
+        - outputs/settings/${key}/train.json
+        - outputs/rounds/${item}/select/record.json
+        - outputs/rounds/${key}/generate/record.json
+        - outputs/rounds/${key}/verify/record.json
+      outs:
+        - outputs/rounds/${key}/train
+
+  evaluate:
+    foreach: ${previous}
+    do:
+      cmd: python stages/evaluate.py ${key}
+      deps:
+        - stages/evaluate.py
+        - outputs/settings/${key}/evaluate.json
+        - outputs/rounds/${item}/select/record.json
+        - outputs/rounds/${key}/generate/record.json
+        - outputs/rounds/${key}/verify/record.json
+        - outputs/rounds/${key}/train/record.json
+      outs:
+        - outputs/rounds/${key}/evaluate
+
+  select:
+    foreach: ${previous}
+    do:
+      cmd: python stages/select.py ${key}
+      deps:
+        - stages/select.py
+        - outputs/settings/${key}/select.json
+        - outputs/rounds/${item}/select/record.json
+        - outputs/rounds/${key}/generate/record.json
+        - outputs/rounds/${key}/verify/record.json
+        - outputs/rounds/${key}/train/record.json
+        - outputs/rounds/${key}/evaluate/record.json
+      outs:
+        - outputs/rounds/${key}/select
+
+  report:
+    cmd: python stages/report.py
+    deps:
+      - stages/report.py
+      - outputs/settings/report.json
+      - outputs/rounds
+    outs:
+      - reports/index.html
+      - reports/summary.json
+      - reports/winner
+      - reports/curves.csv
+    metrics: [reports/metrics.json]
+
+plots:
+  - learning:
+      x: env_steps
+      y:
+        reports/curves.csv: [winner, reference, sparse]
+      title: Task score while retraining on fresh seeds

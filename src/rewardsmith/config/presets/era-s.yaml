@@ -1,0 +1,8 @@
+format: 1
+summary: ERA-U with the task's own score as fitness. The judge still writes the feedback.
+paper: ERA-S, in BIRD (arXiv 2610.04364)
+departures:
+  - Those of era-u.
+extends: era-u
+choices:
+  evaluate.fitness: task

@@ -1,0 +1,17 @@
+format: 1
+summary: Evolves the observation and the reward together, in a MAP-Elites archive.
+paper: LIMEN (Lossfunk/LIMEN)
+departures:
+  - One training seed, not three. The short run is the first 60% of it, and one that stops there is still scored.
+  - Its code's 5 x 5 adaptive cells with its paper's rule for parents; two islands, not three.
+choices:
+  search.candidates: 2
+  search.rounds: 5
+  generate.context: class
+  generate.observation: true
+  verify.repair: trace
+  verify.attempts: 1
+  train.gate_share: 0.6
+  evaluate.fitness: task
+  select.strategy: map_elites
+published: {search.candidates: 1, search.rounds: 30, select.islands: 3, evaluate.episodes: 50}

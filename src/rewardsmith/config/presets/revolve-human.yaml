@@ -1,0 +1,11 @@
+format: 1
+summary: REvolve with your own pairwise preferences, turned into Elo ratings, as fitness.
+paper: REvolve (RishiHazra/Revolve)
+departures:
+  - Those of revolve.
+  - The rater gives a reason in words, not tags. Set judge.name to let a model rate.
+extends: revolve
+choices:
+  judge.name: human
+  evaluate.fitness: preferences
+  evaluate.ranking: elo

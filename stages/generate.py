@@ -1,0 +1,5 @@
+"""Proposes a round's rewards."""
+
+from rewardsmith.cli import stage
+
+stage("generate")

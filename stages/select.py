@@ -1,0 +1,5 @@
+"""Picks the parents of the next round, and the best reward so far."""
+
+from rewardsmith.cli import stage
+
+stage("select")
