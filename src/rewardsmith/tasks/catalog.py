@@ -35,9 +35,7 @@ def load_task(name: str) -> Task:
             return run_task_file(sources.of_file(Path(name).expanduser()))
         task = plugins.load("tasks", name)
         if not isinstance(task, Task):
-            raise TaskFault(
-                f"Its entry point names a {type(task).__name__}. It must name a rewardsmith.Task."
-            )
+            raise TaskFault(f"Its entry point names a {type(task).__name__}. It must name a rewardsmith.Task.")
         return task
 
 

@@ -72,9 +72,7 @@ def _run(sim: Simulator, ref: TaskRef) -> _Description:
         episode_steps=sim.episode_steps,
         can_terminate=task.can_terminate,
     )
-    return _Description(
-        info=info, repeats=np.array_equal(_play(sim, 0).episode.states, played[0].episode.states)
-    )
+    return _Description(info=info, repeats=np.array_equal(_play(sim, 0).episode.states, played[0].episode.states))
 
 
 def _play(sim: Simulator, seed: int) -> Played:

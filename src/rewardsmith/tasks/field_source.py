@@ -62,8 +62,6 @@ def _definition(function: Any) -> ast.AST | None:
         if isinstance(node, ast.Lambda | ast.FunctionDef)
         and getattr(node, "name", "<lambda>") == code.co_name
         and node.lineno == code.co_firstlineno
-        and all(
-            (node.lineno, node.col_offset) <= at <= (node.end_lineno, node.end_col_offset) for at in spots
-        )
+        and all((node.lineno, node.col_offset) <= at <= (node.end_lineno, node.end_col_offset) for at in spots)
     ]
     return found[-1] if spots and found else None

@@ -92,9 +92,7 @@ def first_step(env: Any) -> tuple[Any, Any, Mapping[str, Any]]:
     env.action_space.seed(0)
     step = env.step(env.action_space.sample())
     if not (isinstance(step, tuple) and len(step) == 5 and isinstance(step[4], Mapping)):
-        raise TaskFault(
-            "The environment's step must return (observation, reward, terminated, truncated, info).", "env"
-        )
+        raise TaskFault("The environment's step must return (observation, reward, terminated, truncated, info).", "env")
     space = env.observation_space
     for obs in (start[0], step[0]):
         if isinstance(space, spaces.Box) and np.shape(obs) != space.shape:

@@ -23,11 +23,7 @@ def run_task_file(sources: TaskSources) -> Task:
     names = vars(import_module(sources.main))
     if "task" not in names:
         others = [name for name, value in names.items() if isinstance(value, Task)]
-        fix = (
-            f"Rename `{others[0]}` to `task`."
-            if others
-            else "Add task = Task(env=..., goal=..., fields=...)."
-        )
+        fix = f"Rename `{others[0]}` to `task`." if others else "Add task = Task(env=..., goal=..., fields=...)."
         raise TaskFault(f"The file defines no `task`. {fix}")
     if not isinstance(names["task"], Task):
         raise TaskFault(f"`task` is a {type(names['task']).__name__}. It must be a rewardsmith.Task.")

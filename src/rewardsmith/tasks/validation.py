@@ -34,9 +34,7 @@ def validate(task: Any) -> None:
             f"a dict of 1 to {MAX_FIELDS} fields, as in {{'position': Field(obs=0)}}",
         ),
         "success": (
-            task.success is None
-            or callable(task.success)
-            or (isinstance(task.success, str) and task.success),
+            task.success is None or callable(task.success) or (isinstance(task.success, str) and task.success),
             "a function of a batch of states, or a key of `info`",
         ),
         "score": (
@@ -51,9 +49,7 @@ def validate(task: Any) -> None:
         if not ok:
             raise TaskFault(f"`{name}` is {getattr(task, name)!r:.80}. It must be {wanted}.", name)
     if task.success is not None and task.score is not None:
-        raise TaskFault(
-            "The task has both `success` and `score`, and only one can count. Remove one.", "score"
-        )
+        raise TaskFault("The task has both `success` and `score`, and only one can count. Remove one.", "score")
     for name, field in task.fields.items():
         if problem := _field_problem(name, field):
             raise TaskFault(problem, name, field=True)

@@ -37,7 +37,8 @@ class MetaWorldTask(Task):
     def expert(self) -> Expert:
         from metaworld.policies import ENV_POLICY_MAP
 
-        policy = ENV_POLICY_MAP[f"{self.name}-v3"]()
+        policy_class: Any = ENV_POLICY_MAP[f"{self.name}-v3"]
+        policy = policy_class()
 
         def act(sim: Any) -> Any:
             with warnings.catch_warnings(action="ignore"):

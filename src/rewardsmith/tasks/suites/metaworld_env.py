@@ -6,15 +6,13 @@ import gymnasium
 import numpy as np
 
 
-class MetaWorld(gymnasium.Wrapper):  # type: ignore[type-arg]
-    """The package ignores `reset(seed=...)`, hides the goal and freezes one placement. This does not."""
+class MetaWorld(gymnasium.Wrapper):
+    """Unlike the bare package, it obeys `reset(seed=...)`, shows the goal and places things afresh."""
 
-    def __init__(self, name: str, render_mode: str | None = None) -> None:
+    def __init__(self, name: str, render_mode: Any = None) -> None:
         from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 
-        env = ALL_V3_ENVIRONMENTS[f"{name}-v3"](
-            render_mode=render_mode, camera_name="corner", width=320, height=320
-        )
+        env = ALL_V3_ENVIRONMENTS[f"{name}-v3"](render_mode=render_mode, camera_name="corner", width=320, height=320)
         env._partially_observable = env._freeze_rand_vec = False
         env._set_task_called = env.seeded_rand_vec = True
         del env.sawyer_observation_space
@@ -36,4 +34,4 @@ class MetaWorld(gymnasium.Wrapper):  # type: ignore[type-arg]
 
     def render(self) -> Any:
         # The corner cameras hang upside down.
-        return np.rot90(self.env.render(), 2)  # type: ignore[arg-type]
+        return np.rot90(np.asarray(self.env.render()), 2)

@@ -27,9 +27,7 @@ _WINDOW_END = "the end of the handle's travel along x; the handle stays 0.09 m n
 _CONTAINER = "where the container should end up, seen from above"
 
 WORDS = {
-    "assembly": Words(
-        "Pick up the wrench and lower its ring over the peg.", _WRENCH, WXYZ, "the top of the peg"
-    ),
+    "assembly": Words("Pick up the wrench and lower its ring over the peg.", _WRENCH, WXYZ, "the top of the peg"),
     "basketball": Words("Pick up the ball and carry it over the hoop.", "the ball", WXYZ, "the hoop"),
     "bin-picking": Words(
         "Lift the cube out of its bin and set it down in the other bin.",
@@ -69,9 +67,7 @@ WORDS = {
         "a point at the height that the tip has when locked",
     ),
     "door-open": Words("Pull the door open by its handle.", "the door's handle", XYZW),
-    "door-unlock": Words(
-        "Unlock the door by pushing its lock's lever along +x.", "the tip of the lock's lever", FIXED
-    ),
+    "door-unlock": Words("Unlock the door by pushing its lock's lever along +x.", "the tip of the lock's lever", FIXED),
     "drawer-close": Words(
         "Push the drawer shut.",
         "a point 0.05 m above the drawer's handle",
@@ -88,9 +84,7 @@ WORDS = {
         "where the nail is when driven in",
         second=("the nail", FIXED),
     ),
-    "hand-insert": Words(
-        "Take hold of the block and carry it down into the hole in the table.", "the block", WXYZ
-    ),
+    "hand-insert": Words("Take hold of the block and carry it down into the hole in the table.", "the block", WXYZ),
     "handle-press": Words("Press the handle down.", _HANDLE, ZERO),
     "handle-press-side": Words("Press down the handle, which is mounted sideways.", _HANDLE, ZERO),
     "handle-pull": Words("Take hold of the handle and pull it up.", "one end of the handle", ZERO),

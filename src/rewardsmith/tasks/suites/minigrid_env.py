@@ -8,7 +8,7 @@ import numpy as np
 HEADINGS = ((1, 0), (0, 1), (-1, 0), (0, -1))
 
 
-class KeyWorld(gymnasium.Wrapper):  # type: ignore[type-arg]
+class KeyWorld(gymnasium.Wrapper):
     """The grid, its rules and its reward are MiniGrid's own. The observation and the action set are not.
 
     Actions: 0 left, 1 right, 2 forward, 3 pick up, 4 toggle and, with `drop`, 5 drop.

@@ -133,9 +133,7 @@ TASKS = {
                 role="effector",
             ),
             "goal_pos": Field(obs=slice(4, 6), doc="x and y in metres", kind="position", role="goal"),
-            "joint_angles": Field(
-                get=lambda env: env.data.qpos[:2], doc="in radians: shoulder, elbow", kind="angle"
-            ),
+            "joint_angles": Field(get=lambda env: env.data.qpos[:2], doc="in radians: shoulder, elbow", kind="angle"),
             "joint_velocities": _velocity(_RATES, obs=slice(6, 8)),
         },
         _TORQUES,

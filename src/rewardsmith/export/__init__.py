@@ -1,0 +1,1 @@
+"""Writes rewards and policies as files that work without this package."""

@@ -1,0 +1,68 @@
+"""The comment that opens an export: what it is, how it scored, where it came from and how to use it."""
+
+import textwrap
+
+from rewardsmith.export.source_text import comment
+from rewardsmith.records.state import Member
+from rewardsmith.records.summary import Summary
+
+_USAGE = """\
+    env = make_env()            # or RewardWrapper(an environment like make_base_env())
+    policy = load_policy(env)   # the .npz file beside this one
+    obs, info = env.reset(seed=0)
+    policy.reset()
+    obs, reward, terminated, truncated, info = env.step(policy(obs))"""
+
+
+def header(summary: Summary, member: Member, goal: str) -> str:
+    author = f"model-written code ({summary.model})" if summary.model else "generated code"
+    if member.brief.operator == "given":
+        author = "the file that seeded the search"
+    facts = {
+        "Task": summary.task,
+        "Goal": goal,
+        "Search": f"{summary.method}, seed {summary.seed}, {summary.model or 'no language model'}",
+        "Candidate": f"{member.id}, from round {member.round}",
+        "Ancestry": _ancestry(summary, member.id),
+        **_scores(summary, member),
+    }
+    paragraphs = [
+        # No outside text may reach the first two lines, where Python reads an encoding.
+        "A reward function found by rewardsmith. It needs NumPy, Gymnasium and the task's environment.",
+        _wrap(
+            f"WARNING: the reward below is {author}. The search ran it in a sandbox. Importing this file "
+            "runs it outside the sandbox, with your permissions. Read it first."
+        ),
+        "\n".join(_wrap(f"{name + ':':<11} {text}", " " * 12) for name, text in facts.items()),
+        _USAGE,
+    ]
+    return comment("\n\n".join(paragraphs))
+
+
+def _wrap(text: str, indent: str = "") -> str:
+    return textwrap.fill(text, 108, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def _scores(summary: Summary, member: Member) -> dict[str, str]:
+    scores = {"Fitness": "none" if member.fitness is None else f"{member.fitness:.4g}"}
+    score = next((c.benchmark_score for c in summary.candidates if c.id == member.id), None)
+    unit = "success rate" if summary.measure == "success" else "score"
+    if score is not None:
+        scores["Benchmark"] = f"{unit} {score:.4g} for the exported policy; being selected flatters it"
+    winner = summary.winner
+    if winner and winner.id == member.id and (sure := winner.confirmed):
+        interval = f"95% interval {sure.low:.4g} to {sure.high:.4g}"
+        scores["Confirmed"] = f"{unit} {sure.mean:.4g} ({interval}), retrained on {len(sure.seeds)} fresh seeds"
+    else:
+        scores["Confirmed"] = "no: this reward has no score from fresh seeds"
+    return scores
+
+
+def _ancestry(summary: Summary, id: str) -> str:
+    candidates = {candidate.id: candidate for candidate in summary.candidates}
+    line, steps = [id], []
+    for ancestor in line:
+        parents, operator = candidates[ancestor].parents, candidates[ancestor].operator
+        steps.append(f"{ancestor} ({operator}{' of ' + ' and '.join(parents) if parents else ''})")
+        line += [parent for parent in dict.fromkeys(parents) if parent not in line]
+    return ", ".join(steps)

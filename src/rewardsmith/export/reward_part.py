@@ -1,0 +1,75 @@
+"""Places a reward's code in an export, so that it means there what it meant in the sandbox."""
+
+import ast
+import re
+import symtable
+from collections.abc import Iterator
+
+from rewardsmith.export.source_text import Part, quoted, replaced
+
+# The sandbox provides these without an import.
+_GIVEN = ("import math", "import numpy as np")
+_PUBLIC = ("reward", "observation")
+_PLAIN_ANNOTATION = re.compile(r"(np\.ndarray|dict|tuple|list|str|float|int|bool|[\[\], ])+")
+
+_APART = """\
+# The reward uses names that the rest of this file needs, so it runs in a module of its own.
+_REWARD_SOURCE = {source}
+_reward_module = sys.modules["_exported_reward"] = ModuleType("_exported_reward")
+vars(_reward_module).update(np=np, math=math)
+exec(_REWARD_SOURCE, vars(_reward_module))
+reward = _reward_module.reward
+observation = getattr(_reward_module, "observation", None)"""
+
+
+def reward_part(code: str, rest: Part) -> Part:
+    """The code at the top level or, if one of its names would clash with `rest`, in a module of its own."""
+    code = _without_postponed_annotations(code.replace("\r\n", "\n")).strip("\n")
+    if _clashes(code, rest):
+        return Part(_APART.format(source=quoted(code)), (*_GIVEN, "import sys", "from types import ModuleType"))
+    return Part(code, _GIVEN)
+
+
+def _without_postponed_annotations(code: str) -> str:
+    """The sandbox never evaluates annotations, so they may name things that do not exist."""
+    edits: list[tuple[ast.stmt | ast.expr, str]] = []
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.ImportFrom) and node.module == "__future__":
+            edits.append((node, "pass"))
+        hint = getattr(node, "annotation", None) or getattr(node, "returns", None)
+        if hint and not isinstance(hint, ast.Constant) and not _PLAIN_ANNOTATION.fullmatch(ast.unparse(hint)):
+            edits.append((hint, repr(ast.unparse(hint))))
+    return replaced(code, edits)
+
+
+def _clashes(code: str, rest: Part) -> bool:
+    tree, imports = ast.parse(code), "\n".join((*_GIVEN, *rest.imports))
+    theirs, ours = list(_imported(tree)), dict(_imported(ast.parse(imports)))
+    if any(name == "*" or ours.get(name, origin) != origin for name, origin in theirs):
+        return True
+    bound = {
+        symbol.get_name()
+        for symbol in _globals(code)
+        if symbol.is_assigned() or (symbol.is_imported() and symbol.get_name() not in ours)
+    }
+    needed = {symbol.get_name() for symbol in _globals(f"{imports}\n{rest.code}")}
+    return bool((bound & needed) - {*_PUBLIC})
+
+
+def _imported(tree: ast.Module) -> Iterator[tuple[str, str]]:
+    """Each name that an import binds, and what it then stands for."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                top = alias.name.partition(".")[0]
+                yield (alias.asname, alias.name) if alias.asname else (top, top)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ((alias.asname or alias.name, f"{node.module}.{alias.name}") for alias in node.names)
+
+
+def _globals(code: str) -> Iterator[symtable.Symbol]:
+    """Every use of a global or built-in name, from any scope."""
+    scopes = [symtable.symtable(code, "export", "exec")]
+    for scope in scopes:
+        scopes += scope.get_children()
+        yield from (symbol for symbol in scope.get_symbols() if scope is scopes[0] or symbol.is_global())

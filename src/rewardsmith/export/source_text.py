@@ -1,0 +1,67 @@
+"""Cuts and quotes Python source without running it."""
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib.resources import files
+
+
+@dataclass(frozen=True)
+class Part:
+    """A stretch of an exported file, and the import statements that it needs."""
+
+    code: str
+    imports: tuple[str, ...] = ()
+
+
+def carried(module: str) -> Part:
+    """One of our modules, without its docstring, its bare declarations and its imports of this package."""
+    text = files("rewardsmith").joinpath(*f"{module.replace('.', '/')}.py".split("/")).read_text("utf-8")
+    imports, start = [], 0
+    for node in ast.parse(text).body:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            imports.append(ast.unparse(node))
+        elif not isinstance(node, ast.Expr) and not (isinstance(node, ast.AnnAssign) and not node.value):
+            break
+        start = node.end_lineno or 0
+    code = "\n".join(text.split("\n")[start:]).strip()
+    return Part(code, tuple(line for line in imports if "rewardsmith" not in line))
+
+
+def import_block(statements: Iterable[str]) -> str:
+    """The statements, sorted, with one line per module."""
+    plain, names = set(), dict[str, set[str]]()
+    for statement in statements:
+        module, _, imported = statement.removeprefix("from ").partition(" import ")
+        if imported:
+            names.setdefault(module, set()).update(imported.split(", "))
+        else:
+            plain.add(statement)
+    merged = [f"from {module} import {', '.join(sorted(found))}" for module, found in sorted(names.items())]
+    return "\n".join([*sorted(plain), *merged])
+
+
+def replaced(text: str, edits: Iterable[tuple[ast.stmt | ast.expr, str]]) -> str:
+    """`text`, with the source of each node swapped. The nodes must not overlap."""
+    # Columns count bytes.
+    data = text.encode()
+    starts = [0]
+    for line in data.splitlines(keepends=True):
+        starts.append(starts[-1] + len(line))
+    for node, new in sorted(edits, key=lambda edit: (edit[0].lineno, edit[0].col_offset), reverse=True):
+        start = starts[node.lineno - 1] + node.col_offset
+        end = starts[(node.end_lineno or 1) - 1] + (node.end_col_offset or 0)
+        data = data[:start] + new.encode() + data[end:]
+    return data.decode()
+
+
+def quoted(text: str) -> str:
+    """A string literal for source text that leaves it readable."""
+    escaped = text.replace("\\", "\\\\").replace("'''", r"\'\'\'").rstrip("\n")
+    return f"'''\\\n{escaped}\n'''"
+
+
+def comment(text: str) -> str:
+    """Any text as comment lines."""
+    lines = ("".join(c if c.isprintable() else " " for c in line) for line in text.split("\n"))
+    return "\n".join(f"# {line}".rstrip() for line in lines)
