@@ -52,7 +52,8 @@ def _scores(summary: Summary, member: Member) -> dict[str, str]:
     winner = summary.winner
     if winner and winner.id == member.id and (sure := winner.confirmed):
         interval = f"95% interval {sure.low:.4g} to {sure.high:.4g}"
-        scores["Confirmed"] = f"{unit} {sure.mean:.4g} ({interval}), retrained on {len(sure.seeds)} fresh seeds"
+        seeds = "1 fresh seed" if len(sure.seeds) == 1 else f"{len(sure.seeds)} fresh seeds"
+        scores["Confirmed"] = f"{unit} {sure.mean:.4g} ({interval}), retrained on {seeds}"
     else:
         scores["Confirmed"] = "no: this reward has no score from fresh seeds"
     return scores
