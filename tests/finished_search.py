@@ -81,9 +81,7 @@ def policy(store, id):
 def training(store, id, peak):
     components = {name: (0.1 * place, 0.2, -0.0004) for place, name in enumerate(("reach", *ODD_NAMES))}
     curves = Curves(env_steps=STEPS, components=components, own_return=(1, 2, 3), episode_length=(9, 9, 9))
-    return TrainResult(
-        env_steps=3000, policy=policy(store, id), curves=curves, task_curve=(0, peak / 2, peak)
-    )
+    return TrainResult(env_steps=3000, policy=policy(store, id), curves=curves, task_curve=(0, peak / 2, peak))
 
 
 def build(folder, store, cast=CAST, seed=0, video=False, measure="success", project=False, **changes):
@@ -91,9 +89,7 @@ def build(folder, store, cast=CAST, seed=0, video=False, measure="success", proj
     workspace = Workspace.of_project(folder) if project else Workspace.of_run(folder)
     rounds = sorted({_round(id) for id in cast})
     rows = [row for round in rounds for row in _write_round(workspace, store, cast, round)]
-    settings = Settings(
-        seed=seed, train={"steps": 3000}, report={"video": video}, search={"rounds": len(rounds)}
-    )
+    settings = Settings(seed=seed, train={"steps": 3000}, report={"video": video}, search={"rounds": len(rounds)})
     task = TaskInfo(
         ref=TaskRef(name=settings.task, fingerprint="0"),
         goal=f"Open the window. {MARKUP}",
@@ -142,9 +138,7 @@ def _write_round(workspace, store, cast, round):
         verified.append(Verified(id=id, verdict=Verdict(ok=not repairs, code=code_of(id)), calls=repairs))
         if status == "trained":
             results[id] = training(store, id, fitness or 0)
-        evaluation = Evaluation(
-            fitness=fitness and Fitness(value=fitness), feedback=f"Feedback on {id} {MARKUP}"
-        )
+        evaluation = Evaluation(fitness=fitness and Fitness(value=fitness), feedback=f"Feedback on {id} {MARKUP}")
         members.append(Member(**place, **fault, code=code_of(id), status=status, evaluation=evaluation))
         scores = {"fitness": fitness, "benchmark_score": fitness and 1.0, "epic": fitness and 0.3}
         lineage = {"id": id, "round": round, "parents": parents, "operator": brief.operator}

@@ -153,10 +153,10 @@ def test_without_opengl_one_line_says_what_to_install(tmp_path, store, monkeypat
 @pytest.mark.parametrize(
     ("score", "tone", "words"),
     [
-        (confirmed(0.95, 0.91, 1), "good", "beats the reference"),
-        (confirmed(0.9, 0.7, 1), "good", "overlaps the reference"),
+        (confirmed(0.95, 0.91, 1), "good", "beats the reference and sparse rewards"),
+        (confirmed(0.9, 0.7, 1), "good", "apart from the reference reward. It beats the sparse reward."),
         (confirmed(0.9, 0.3, 1), "mixed", "thin evidence"),
-        (confirmed(1, 0.8, 1, seeds=1), "mixed", "One seed says nothing"),
+        (confirmed(1, 0.8, 1, seeds=1), "mixed", "thin evidence"),
         (confirmed(0.4, 0.3, 0.5), "mixed", "falls short of the reference"),
         (confirmed(0, 0, 0.1), "bad", "did not teach"),
         (confirmed(1, 0.9, 1, final_step=0.1), "good", "only 10% end in success"),
@@ -182,14 +182,12 @@ def test_a_winner_that_is_not_the_fittest_alone_is_not_called_so(tmp_path, store
 
 
 def test_the_faulty_line_is_marked_after_leading_blank_lines():
-    marked = listings.code("\n\nfirst\nsecond\n", 4).partition('class="hll"')[2]
+    marked = listings.code("\n\nfirst\nsecond\n", 4).partition("<mark>")[2]
     assert "second" in marked and "first" not in marked
 
 
 def test_a_runaway_reply_is_cut_and_says_so():
-    assert listings.clip("x" * (listings.LONGEST_TEXT + 5)).endswith(
-        "[5 more characters are in the search's records]"
-    )
+    assert listings.clip("x" * (listings.LONGEST_TEXT + 5)).endswith("[5 more characters are in the search's records]")
 
 
 def test_a_figure_made_elsewhere_keeps_its_text():

@@ -60,9 +60,7 @@ def everything():
             points = sorted((point.key, point.step, point.value) for metric in history for point in metric)
             tags = run.data.tags | {"mlflow.parentRunId": names.get(run.data.tags.get("mlflow.parentRunId"))}
             files = sorted(path.name for path in artifact(run, "").rglob("*"))
-            held.append(
-                (run.info.status, sorted(tags.items()), sorted(run.data.params.items()), points, files)
-            )
+            held.append((run.info.status, sorted(tags.items()), sorted(run.data.params.items()), points, files))
     held += [(names[t.info.trace_metadata["mlflow.sourceRun"]], len(t.data.spans)) for t in traces]
     return sorted(map(repr, held))
 
@@ -98,17 +96,13 @@ def test_a_search_has_a_child_per_candidate(project):
 def test_model_calls_are_traces_with_their_tokens(project):
     mirror(search(project))
     traces = all_traces()
-    assert sorted(trace.data.spans[0].name for trace in traces) == ["judge"] * 2 + ["propose"] * 6 + [
-        "repair"
-    ]
+    assert sorted(trace.data.spans[0].name for trace in traces) == ["judge"] * 2 + ["propose"] * 6 + ["repair"]
     by_purpose = {trace.data.spans[0].name: trace for trace in traces}
     repair = by_purpose["repair"]
     assert repair.info.token_usage == {"input_tokens": 30, "output_tokens": 12, "total_tokens": 42}
     assert repair.info.trace_metadata["mlflow.sourceRun"] == by_name()["r1c2"].info.run_id
     assert repair.data.spans[0].inputs["messages"][0] == {"role": "system", "content": "Write a reward."}
-    assert (
-        repair.data.spans[0].outputs["choices"][0]["message"]["content"].startswith("repair reply for r1c2")
-    )
+    assert repair.data.spans[0].outputs["choices"][0]["message"]["content"].startswith("repair reply for r1c2")
     assert not by_purpose["judge"].info.token_usage
 
 
@@ -124,9 +118,7 @@ print(json.dumps([model.predict(numpy.array({observations.tolist()})).tolist() f
     environment = os.environ | {"MLFLOW_TRACKING_URI": tracking_uri()}
     output = subprocess.check_output([sys.executable, "-c", program], env=environment, cwd=project)
     store = Store.default()
-    assert json.loads(output) == [
-        Policy(*store.get_arrays(policy(store, id))).act(observations).tolist() for id in ids
-    ]
+    assert json.loads(output) == [Policy(*store.get_arrays(policy(store, id))).act(observations).tolist() for id in ids]
     assert not list(project.rglob("*.pkl"))
 
 

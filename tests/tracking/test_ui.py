@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 import psutil
@@ -33,11 +34,11 @@ def test_the_ui_serves_on_loopback_takes_searches_and_stops_on_ctrl_c(project, m
     command = [sys.executable, "-u", "-c", SERVE]
     with subprocess.Popen(command, env=environment, cwd=project, stdout=subprocess.PIPE, text=True) as server:
         try:
-            address = next(
-                found[0] for line in server.stdout if (found := re.search(r"http://[\d.:]+", line))
-            )
+            address = next(found[0] for line in server.stdout if (found := re.search(r"http://[\d.:]+", line)))
             with build_opener(ProxyHandler({})).open(address) as page:
-                assert b"<title>MLflow" in page.read()
+                assert b"/#/experiments/1/runs" in page.read()
+            with pytest.raises(HTTPError, match="404"):
+                build_opener(ProxyHandler({})).open(f"{address}/ajax-api/3.0/mlflow/assistant/config")
             process = psutil.Process(server.pid)
             assert [c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"] == ["127.0.0.1"]
             assert not process.children()

@@ -66,7 +66,8 @@ def gather(workspace: Workspace) -> Evidence:
     for round in range(1, len(summary.rounds) + 1):
         verdicts, results = workspace.verdicts(round), workspace.trainings(round).results
         verified = {entry.id: entry for entry in verdicts.candidates}
-        for candidate in workspace.proposals(round).candidates:
+        proposals = workspace.proposals(round)
+        for candidate in proposals.candidates:
             id = candidate.id
             stories[id] = Story(
                 rows[id],
@@ -76,7 +77,7 @@ def gather(workspace: Workspace) -> Evidence:
                 results.get(id, TrainResult()),
                 candidate.calls + verified[id].calls,
             )
-        if calls := verdicts.calls + workspace.evaluations(round).calls:
+        if calls := proposals.calls + verdicts.calls + workspace.evaluations(round).calls:
             round_calls[round] = calls
         if distances := workspace.measurements(round).distances:
             table = distances.between | {"reference": distances.to_reference}

@@ -5,6 +5,7 @@ from difflib import unified_diff
 from markupsafe import Markup
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
+from pygments.lexer import Lexer
 from pygments.lexers import DiffLexer, PythonLexer
 
 LONGEST_TEXT = 30_000
@@ -14,29 +15,30 @@ def clip(text: str) -> str:
     """Keeps a runaway reply from swamping the page."""
     if len(text) <= LONGEST_TEXT:
         return text
-    return (
-        f"{text[:LONGEST_TEXT]}\n[{len(text) - LONGEST_TEXT:,} more characters are in the search's records]"
-    )
+    return f"{text[:LONGEST_TEXT]}\n[{len(text) - LONGEST_TEXT:,} more characters are in the search's records]"
 
 
 def code(source: str, faulty_line: int | None = None) -> Markup:
-    formatter = HtmlFormatter(
-        cssclass="code", linenos="inline", hl_lines=[faulty_line] if faulty_line else []
-    )
     # Leading blank lines stay, so that line numbers agree with the verdict's.
-    return Markup(highlight(clip(source), PythonLexer(stripnl=False), formatter))
+    return _listing(clip(source), PythonLexer(stripnl=False), "numbered", faulty_line)
 
 
 def diff(before: str, after: str) -> Markup | None:
     """None if the lines are the same."""
     lines = list(unified_diff(clip(before).splitlines(), clip(after).splitlines(), n=2, lineterm=""))[2:]
-    return Markup(highlight("\n".join(lines), DiffLexer(), HtmlFormatter(cssclass="code"))) if lines else None
+    return _listing("\n".join(lines), DiffLexer(), "diff") if lines else None
+
+
+def _listing(text: str, lexer: Lexer, kind: str, faulty_line: int | None = None) -> Markup:
+    """Each line is a block, so that a long one can wrap under its own number."""
+    lines = highlight(text, lexer, HtmlFormatter(nowrap=True)).split("\n")[:-1]
+    tags = ("mark" if number == faulty_line else "span" for number in range(1, len(lines) + 1))
+    blocks = "".join(f"<{tag}>{line}\n</{tag}>" for tag, line in zip(tags, lines, strict=True))
+    return Markup(f'<pre class="code {kind}">{blocks}</pre>')
 
 
 def sparkline(values: tuple[float, ...]) -> str:
     """A polyline's points in a box of 100 by 20. A figure for each of 400 candidates would take minutes."""
     low, span = min(values), max(values) - min(values)
     heights = [(value - low) / span if span else 0.5 for value in values]
-    return " ".join(
-        f"{100 * i / max(len(values) - 1, 1):.0f},{19 - 18 * y:.0f}" for i, y in enumerate(heights)
-    )
+    return " ".join(f"{100 * i / max(len(values) - 1, 1):.0f},{19 - 18 * y:.0f}" for i, y in enumerate(heights))

@@ -10,7 +10,9 @@ from rewardsmith.report.evidence import Evidence
 from rewardsmith.report.figures import BLUE, GREY, INK, ORANGE, PALETTE, canvas, svg
 
 MOST_IN_MATRIX = 24
+_CURVE_SIZE = (4.4, 3.0)
 _MOST_NAMED = 12
+_MOST_NUMBERED = 9
 _LONGEST_LABEL = 22
 _REWARDS = {"winner": (BLUE, "-"), "reference": (ORANGE, "--"), "sparse": (GREY, ":")}
 
@@ -18,7 +20,7 @@ _REWARDS = {"winner": (BLUE, "-"), "reference": (ORANGE, "--"), "sparse": (GREY,
 def confirmation(evidence: Evidence) -> Markup | None:
     if not (curves := evidence.curves):
         return None
-    with canvas() as (figure, axes):
+    with canvas(*_CURVE_SIZE) as (figure, axes):
         lines = {}
         for name, curve in curves.items():
             color, dashes = _REWARDS.get(name, (INK, "-"))
@@ -35,7 +37,7 @@ def candidates(evidence: Evidence) -> Markup | None:
     if not stories:
         return None
     rounds = len(evidence.summary.rounds)
-    with canvas() as (figure, axes):
+    with canvas(*_CURVE_SIZE) as (figure, axes):
         lines = {}
         for story in stories:
             round, points = story.row.round, (story.training.curves.env_steps, story.training.task_curve)
@@ -54,11 +56,8 @@ def components(evidence: Evidence) -> Markup | None:
     if not (evidence.winner and (curves := evidence.winner.training.curves).components):
         return None
     largest = sorted(curves.components.items(), key=lambda item: -max(map(abs, item[1]), default=0))
-    with canvas() as (figure, axes):
-        lines = {
-            name: axes.plot(curves.env_steps, values, marker=".")[0]
-            for name, values in largest[: len(PALETTE)]
-        }
+    with canvas(*_CURVE_SIZE) as (figure, axes):
+        lines = {name: axes.plot(curves.env_steps, values, marker=".")[0] for name, values in largest[: len(PALETTE)]}
         _finish(axes, lines, "mean per step")
         return svg(figure, "The winner's components during its training")
 
@@ -86,7 +85,7 @@ def family(evidence: Evidence) -> Markup | None:
         scores = [stories[id].row.benchmark_score for id in groups["scored"]]
         looks: dict[str, dict[str, Any]] = {
             "scored": {"c": scores, "cmap": "Blues", "norm": scale, "s": size, "edgecolors": GREY},
-            "unscored": {"c": "#dde2e8", "s": size, "edgecolors": GREY},
+            "unscored": {"c": "#dde2e8", "marker": "s", "s": size * 0.7, "edgecolors": GREY},
             "untrained": {"c": "#b3261e", "marker": "X", "s": size * 0.6, "edgecolors": "white"},
         }
         for group, ids in groups.items():
@@ -105,9 +104,7 @@ def family(evidence: Evidence) -> Markup | None:
             axes.scatter(*place[winner.row.id], s=size * 2.1, **ring)
         for id in place if named else ():
             backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.5, "alpha": 0.85}
-            axes.annotate(
-                id, place[id], (0, -21), textcoords="offset points", ha="center", size=8, bbox=backing
-            )
+            axes.annotate(id, place[id], (0, -21), textcoords="offset points", ha="center", size=8, bbox=backing)
         ticks = range(1, len(rounds) + 1, -(-len(rounds) // _MOST_NAMED))
         axes.set(xticks=[], yticks=ticks, ylabel="round")
         axes.set(xlim=(-widest / 2, widest / 2), ylim=(len(rounds) + 0.6, 0.6))
@@ -133,6 +130,9 @@ def epic_matrix(evidence: Evidence) -> Markup | None:
         cells = axes.pcolormesh(np.ma.masked_invalid(matrix), cmap=colors, vmin=0, vmax=1, ec="white", lw=0.4)
         figure.colorbar(cells, label="EPIC distance", aspect=25, shrink=0.8).outline.set_visible(False)
         middles = np.arange(len(names)) + 0.5
+        for y, x in np.argwhere(np.isfinite(matrix)) if len(names) <= _MOST_NUMBERED else ():
+            color = "white" if matrix[y, x] < 0.6 else INK
+            axes.text(middles[x], middles[y], f"{matrix[y, x]:.2f}", color=color, size=8, ha="center", va="center")
         axes.set_xticks(middles, names, rotation=90, size=8)
         axes.set_yticks(middles, names, size=8)
         axes.set(ylim=(len(names), 0), aspect="equal")
@@ -155,5 +155,5 @@ def _finish(axes: Any, lines: dict[str, Any], measure: str) -> None:
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(axis="y")
     labels = [name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 1] + "…" for name in lines]
-    columns = 2 if max(map(len, labels)) > 14 else 3 if max(map(len, labels)) > 9 else 4
+    columns = min(60 // (max(map(len, labels)) + 7), 4)
     axes.figure.legend(list(lines.values()), labels, loc="outside upper left", ncols=columns, fontsize=9)

@@ -1,5 +1,7 @@
 """The outcome in plain words, claiming no more than the intervals allow."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -30,20 +32,16 @@ def outcome(summary: Summary) -> Outcome:
     if confirmed is None:
         detail = "It broke when it was retrained on fresh seeds, so it has no confirmed score."
         return Outcome("bad", "The chosen reward could not be confirmed.", detail)
-    sentences = [_against(confirmed, name, baseline) for name, baseline in summary.baselines.items()]
+    sentences = _comparisons(confirmed, summary.baselines)
     tone: Tone
     if summary.measure == "success":
         tone, headline = _success(confirmed)
-        first = (
-            f"Retrained on fresh seeds, its policies succeed in {_percent(confirmed.mean)} of unseen episodes"
-        )
+        first = f"Retrained on fresh seeds, its policies succeed in {_percent(confirmed.mean)} of unseen episodes"
         if confirmed.final_step is not None and confirmed.final_step < confirmed.mean - _SOMETIMES:
             first += f", but only {_percent(confirmed.final_step)} end in success"
         sentences.insert(0, f"{first}.")
     else:
         tone, headline = "", f"The reward scores {number(confirmed.mean)} when retrained on fresh seeds."
-    if len(confirmed.seeds) == 1:
-        sentences.append("One seed says nothing of how trainings vary.")
     return Outcome(tone, headline, " ".join(sentences))
 
 
@@ -62,12 +60,16 @@ def _percent(share: float) -> str:
     return f"{share:.0%}" if share in (0, 1) or 0.01 <= share <= 0.99 else f"{share:.2%}"
 
 
-def _against(winner: Confirmed, name: str, baseline: Confirmed) -> str:
-    if winner.low > baseline.high:
-        return f"It beats the {name} reward."
-    if winner.high < baseline.low:
-        return f"It falls short of the {name} reward."
-    return f"Its interval overlaps the {name} reward's."
+def _comparisons(winner: Confirmed, baselines: Mapping[str, Confirmed]) -> list[str]:
+    groups = defaultdict(list)
+    for name, baseline in baselines.items():
+        if winner.low > baseline.high:
+            groups["It beats"].append(name)
+        elif winner.high < baseline.low:
+            groups["It falls short of"].append(name)
+        else:
+            groups["The intervals do not tell it apart from"].append(name)
+    return [f"{words} the {' and '.join(names)} reward{'s' * (len(names) > 1)}." for words, names in groups.items()]
 
 
 def fate(story: Story, evidence: Evidence) -> str:

@@ -1,5 +1,6 @@
 """Opens MLflow for one writer at a time, and turns whatever goes wrong in it into one SetupError."""
 
+import json
 import logging
 import os
 import re
@@ -17,6 +18,10 @@ from rewardsmith.store.cache import Store, project_root
 from rewardsmith.store.files import write_bytes
 
 EXPERIMENT = "rewardsmith"
+VIEW = "scores"
+"""A saved view of the runs. MLflow's default one shows no metric."""
+
+_COLUMNS = ("confirmed_mean", "reference_score", "fitness", "benchmark_score", "epic")
 
 _NO_CALLS_HOME = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 # MLflow's own defaults try a dead server for minutes.
@@ -125,8 +130,11 @@ def _experiment(client: Any, artifacts: Path | None) -> str:
 
     experiment = client.get_experiment_by_name(EXPERIMENT)
     if experiment is None:
-        # Without this tag the UI asks what kind of experiment it is before it shows any run.
-        tags = {"mlflow.experimentKind": "custom_model_development"}
+        view = {
+            "selectedColumns": [f"metrics.`{name}`" for name in _COLUMNS],
+            "columnWidths": {"attributes.`Run Name`": 360},
+        }
+        tags = {"mlflow.experimentKind": "custom_model_development", f"mlflow.sharedViewState.{VIEW}": json.dumps(view)}
         return client.create_experiment(EXPERIMENT, artifacts.as_uri() if artifacts else None, tags)
     location = experiment.artifact_location
     if artifacts and location.startswith("file:") and Path(local_file_uri_to_path(location)) != artifacts:

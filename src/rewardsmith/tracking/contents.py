@@ -48,6 +48,13 @@ def of_search(workspace: Workspace, summary: Summary) -> Contents:
     texts = {"epic.json": _epic_table(workspace, summary)}
     if winner:
         texts["reward.py"] = (workspace.reports / winner.reward_file).read_text(encoding="utf-8")
+    # A request that recurs in later rounds was made once.
+    calls = {
+        digest(call.request): call
+        for round in rounds
+        for record in (workspace.proposals(round), workspace.verdicts(round), workspace.evaluations(round))
+        for call in record.calls
+    }
     return Contents(
         name=f"{summary.method} on {summary.task}, seed {summary.seed}",
         params=as_params(summary.settings),
@@ -60,11 +67,7 @@ def of_search(workspace: Workspace, summary: Summary) -> Contents:
         points=points,
         texts=texts,
         policy=workspace.reports / winner.policy_file if winner else None,
-        calls=tuple(
-            call
-            for round in rounds
-            for call in (*workspace.verdicts(round).calls, *workspace.evaluations(round).calls)
-        ),
+        calls=tuple(calls.values()),
         failed=winner is None,
     )
 
@@ -85,8 +88,7 @@ def of_candidates(workspace: Workspace, summary: Summary) -> Iterator[Contents]:
             yield Contents(
                 name=row.id,
                 params=as_params(params | {"origin": candidate.origin}),
-                tags={"kind": "candidate", "won": str(won).lower()}
-                | {k: str(v) for k, v in tags.items() if v},
+                tags={"kind": "candidate", "won": str(won).lower()} | {k: str(v) for k, v in tags.items() if v},
                 points=_scores(scores) + _curves(result),
                 texts={
                     "reward.py": member.code,
@@ -102,9 +104,7 @@ def of_candidates(workspace: Workspace, summary: Summary) -> Iterator[Contents]:
 def _headline(summary: Summary) -> dict[str, float | None]:
     """Named as in the report's metrics.json."""
     scores = {f"{name}_score": baseline.mean for name, baseline in summary.baselines.items()}
-    headline: dict[str, Any] = scores | summary.cost.model_dump(
-        include={"env_steps", "model_calls", "tokens"}
-    )
+    headline: dict[str, Any] = scores | summary.cost.model_dump(include={"env_steps", "model_calls", "tokens"})
     if winner := summary.winner:
         headline["selection_score"] = winner.selection_score
         if confirmed := winner.confirmed:

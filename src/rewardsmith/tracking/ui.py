@@ -1,17 +1,26 @@
 """Serves MLflow's UI to this machine only."""
 
+import json
 import logging
 import os
 import socket
+import warnings
 from contextlib import suppress
+from importlib.resources import files
+from typing import Any
 
 from rewardsmith.errors import InputError, SetupError
-from rewardsmith.tracking.connection import connect, is_database, tracking_uri, without_password
+from rewardsmith.tracking.connection import VIEW, connect, is_database, tracking_uri, without_password
 from rewardsmith.tracking.mirror import mirror_known
 
 logger = logging.getLogger(__name__)
 
 _HOST = "127.0.0.1"
+# MLflow routes by the address's fragment, which only the browser sees.
+_LANDING = """<script>
+if (!location.hash) location.replace(%s);
+localStorage.setItem("mlflow.assistant.fab.autoOpenedOnFirstLoad_v1", "true");
+</script>"""
 
 
 def serve(port: int = 5000) -> None:
@@ -25,19 +34,34 @@ def serve(port: int = 5000) -> None:
         return
     with _listen(port) as listener, suppress(KeyboardInterrupt):
         page = _catch_up()
-        # MLflow's launcher would add workers and job runners. Its app alone leaves no process behind.
         import uvicorn
-        from mlflow.server.constants import BACKEND_STORE_URI_ENV_VAR
 
-        os.environ[BACKEND_STORE_URI_ENV_VAR] = uri
-        os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = os.environ["MLFLOW_ENABLE_AI_GATEWAY"] = "false"
-        from mlflow.server.fastapi_app import app
-
+        # MLflow's launcher would add workers and job runners. Its app alone leaves no process behind.
         config = uvicorn.Config(
-            app, log_level="warning", lifespan="off", workers=1, timeout_graceful_shutdown=2
+            _app(uri, page), workers=1, log_level="warning", lifespan="off", timeout_graceful_shutdown=2
         )
-        logger.info("Open http://%s:%d%s (Ctrl-C stops it)", *listener.getsockname(), page)
+        logger.info("MLflow is at http://%s:%d (Ctrl-C stops it)", *listener.getsockname())
         uvicorn.Server(config).run([listener])
+
+
+def _app(uri: str, page: str) -> Any:
+    """MLflow's app, opening on `page`, and without its assistant, which can run commands on this machine."""
+    from mlflow.server.constants import BACKEND_STORE_URI_ENV_VAR
+
+    os.environ[BACKEND_STORE_URI_ENV_VAR] = uri
+    os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = os.environ["MLFLOW_ENABLE_AI_GATEWAY"] = "false"
+    # It logs an error for each request that its own page makes in vain. The page shows real ones.
+    logging.getLogger("mlflow.server.handlers").setLevel(logging.CRITICAL)
+    with warnings.catch_warnings(action="ignore"):
+        from mlflow.server.fastapi_app import app
+    from starlette.responses import HTMLResponse, JSONResponse
+    from starlette.routing import Mount, Route
+
+    html = (files("mlflow.server") / "js/build/index.html").read_text(encoding="utf-8")
+    home = HTMLResponse(html.replace("<head>", "<head>" + _LANDING % json.dumps(page), 1))
+    refusal = JSONResponse({"detail": "`rewardsmith ui` runs without the assistant."}, 404)
+    app.router.routes[:0] = [Route("/", home), Mount("/ajax-api/3.0/mlflow/assistant", refusal)]
+    return app
 
 
 def _catch_up() -> str:
@@ -45,7 +69,7 @@ def _catch_up() -> str:
     found = mirror_known()
     logger.info("Searches found in this project: %d", found)
     with connect() as connection:
-        return f"/#/experiments/{connection.experiment_id}/runs"
+        return f"/#/experiments/{connection.experiment_id}/runs?workflowType=machine_learning&viewStateShareKey={VIEW}"
 
 
 def _listen(port: int) -> socket.socket:
