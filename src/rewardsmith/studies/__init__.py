@@ -1,0 +1,1 @@
+"""Studies: many searches, run to learn which design choices help."""

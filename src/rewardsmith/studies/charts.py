@@ -1,0 +1,100 @@
+"""The pictures of a study, as SVG."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from markupsafe import Markup
+
+from rewardsmith.report.figures import BLUE, GREY, INK, MUTED, ORANGE, PALETTE, canvas, svg
+from rewardsmith.studies.results import Trial
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MARKERS = "os^Dv"
+_OUTCOMES: dict[str, dict[str, Any]] = {
+    "kept": {"marker": "o", "color": BLUE},
+    "rejected": {"marker": "o", "color": GREY, "markerfacecolor": "white"},
+    "pruned": {"marker": "x", "color": ORANGE},
+}
+_MOST_ROWS = 60
+_MOST_LINES = 12
+
+
+def _short(label: str, width: int = 44) -> str:
+    return label if len(label) <= width else f"{label[: width // 2]}…{label[-(width // 2) + 1 :]}"
+
+
+def _rows(axes: "Axes", labels: Sequence[str]) -> None:
+    axes.set_yticks(range(len(labels)), [_short(label) for label in labels], color=INK)
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="x")
+
+
+def forest(table: pd.DataFrame, label: str, value: str, axis: str, zero: bool = False) -> Markup:
+    """A dot at `value` and a bar from `low` to `high` for each row. Rows marked `muted` are grey."""
+    width = 7.0 if table[label].str.len().max() > 24 else 5.0
+    with canvas(width, 0.8 + 0.3 * len(table)) as (figure, axes):
+        colours = [GREY if muted else BLUE for muted in table.get("muted", [False] * len(table))]
+        places = range(len(table))
+        axes.hlines(places, table["low"], table["high"], colors=colours, linewidth=1.6)
+        axes.scatter(table[value], places, color=colours, zorder=3)
+        for place in (place for place, missing in enumerate(table[value].isna()) if missing):
+            axes.text(0.02, place, "undefined", color=MUTED, va="center", transform=axes.get_yaxis_transform())
+        if zero:
+            axes.axvline(0, color=MUTED, linewidth=0.8)
+        _rows(axes, table[label].tolist())
+        axes.set_xlabel(axis)
+    return svg(figure, axis)
+
+
+def lines(table: pd.DataFrame, x: str, y: str, axis_labels: tuple[str, str], levels: Mapping[str, float]) -> Markup:
+    """A line for each arm, and a dashed one at each of `levels`."""
+    from matplotlib.ticker import EngFormatter, MaxNLocator
+
+    arms = table.groupby("arm", sort=False)
+    with canvas(5.0, 3.0 + 0.1 * min(len(arms), _MOST_LINES)) as (figure, axes):
+        named = []
+        for number, (arm, rows) in enumerate(arms):
+            if len(arms) > _MOST_LINES:
+                axes.plot(rows[x], rows[y], color=BLUE, alpha=0.3, marker=".", linewidth=0.8)
+                continue
+            style = {"color": PALETTE[number % len(PALETTE)], "marker": _MARKERS[number % len(_MARKERS)]}
+            named.append((axes.plot(rows[x], rows[y], markersize=4, **style)[0], _short(str(arm), 30)))
+        for (name, level), dashes in zip(levels.items(), ("--", ":"), strict=False):
+            if pd.notna(level):
+                named.append((axes.axhline(level, color=MUTED, linestyle=dashes, linewidth=1), name))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.set(xlabel=axis_labels[0], ylabel=axis_labels[1])
+        axes.grid(axis="y")
+        if named:
+            columns = 3 if max(len(name) for _, name in named) < 16 else 2
+            figure.legend(*zip(*named, strict=True), loc="outside lower center", ncols=columns, fontsize=9)
+    return svg(figure, f"{axis_labels[1]} against {axis_labels[0]}")
+
+
+def path(trials: Sequence[Trial]) -> Markup:
+    """Trials from top to bottom, each tied to the incumbent that it had to beat."""
+    labelled = len(trials) <= _MOST_ROWS
+    with canvas(7.0, 1.2 + 0.27 * min(len(trials), _MOST_ROWS)) as (figure, axes):
+        kept = [trial for trial in trials if trial.outcome in ("start", "kept")]
+        values, numbers = [t.value for t in (*kept, kept[-1])], [t.number for t in (*kept, trials[-1])]
+        axes.step(values, numbers, where="pre", color=BLUE, linewidth=1.6)
+        for trial in trials:
+            if trial.outcome in ("rejected", "pruned"):
+                gap = (trials[trial.incumbent or 0].value, trial.value)
+                axes.plot(gap, [trial.number] * 2, color=GREY, linewidth=0.7)
+        for outcome, style in _OUTCOMES.items():
+            own = kept if outcome == "kept" else [trial for trial in trials if trial.outcome == outcome]
+            if own:
+                axes.plot([t.value for t in own], [t.number for t in own], ls="", label=outcome, **style)
+        if labelled:
+            _rows(axes, [f"{trial.change} ({trial.number})" for trial in trials])
+        else:
+            axes.set(ylabel="trial", ylim=(len(trials), -1))
+        axes.set_xlabel("mean confirmed score")
+        figure.legend(loc="outside upper right", ncols=3)
+    return svg(figure, "The path of the climb")

@@ -1,0 +1,134 @@
+"""What a climb says, from its finished trials."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from rewardsmith.studies import charts, fairness, standings
+from rewardsmith.studies.arms import Arm, budget
+from rewardsmith.studies.intervals import enough_pairs, verdict
+from rewardsmith.studies.page import Section, cell, ranged, table
+from rewardsmith.studies.preset_file import PRESET_FILE
+from rewardsmith.studies.publish import Report
+from rewardsmith.studies.results import Trial
+from rewardsmith.studies.spec import ClimbStudy
+from rewardsmith.studies.tables import BASELINES, CELL, Observations, as_rows, scored, with_baselines
+
+START, BEST = "start, held out", "best, held out"
+
+
+@dataclass(frozen=True)
+class Ascent:
+    trials: list[Trial]
+    best: int
+    arms: list[Arm]
+    """One for each trial."""
+    seen: Observations
+    scores: pd.DataFrame
+    held_out: pd.DataFrame
+    """The scores of `START` and, if a change was kept, of `BEST`."""
+    preset: str
+    notes: list[str]
+
+
+def climb_report(study: ClimbStudy, ascent: Ascent) -> Report:
+    trials, best, cells = ascent.trials, ascent.trials[ascent.best], study.confirmation
+    rows = pd.DataFrame([trial.model_dump(exclude={"choices"}) for trial in trials]).astype({"incumbent": "Int64"})
+    choices = [(trial.number, *choice) for trial in trials for choice in trial.choices.items()]
+    tables = {
+        "searches": pd.concat([ascent.scores, ascent.held_out], ignore_index=True),
+        "trials": rows,
+        "choices": pd.DataFrame(choices, columns=["number", "choice", "value"]),
+        "held_out": standings.means(scored(with_baselines(ascent.held_out))),
+        "budgets": fairness.budgets(ascent.arms, ascent.scores),
+    }
+    held_out: dict[str, Any] = cells.model_dump(mode="json") | {"means": as_rows(tables["held_out"])}
+    if ascent.best:
+        wide = ascent.held_out.pivot(index=CELL, columns="arm", values="pooled")
+        gap = standings.difference(wide[BEST], wide[START])
+        gap["verdict"] = verdict(gap["difference"], gap["p"])
+        held_out |= as_rows(pd.DataFrame([gap]))[0]
+        kept = "; then ".join(trial.change for trial in trials if trial.outcome == "kept")
+        findings = [
+            f"Kept {kept}. The score rose from {cell(trials[0].value)} to {cell(best.value)} in the climb, "
+            "where picking the best flatters it.",
+            f"Held out, best against start: {gap['verdict']} (difference "
+            f"{ranged(gap['difference'], gap['low'], gap['high'])}, {gap['pairs']} pairs).",
+        ]
+    else:
+        findings = [f"No change beat {trials[0].change}, which scored {cell(best.value)}."]
+    notes = [*ascent.notes, *_unmatched(tables["budgets"], ascent.best, budget(study))]
+    if exhausted := len(trials) < study.trials:
+        notes.append(f"The space is exhausted: it holds {len(trials)} effective configurations, not {study.trials}.")
+    if ascent.best and not enough_pairs(pairs := len(cells.tasks) * len(cells.seeds)):
+        notes.append(f"With {pairs} held-out pairs, not even winning every one would be detectable. Add seeds.")
+    if not study.held_out.tasks:
+        notes.append("No task was held out, so the result is confirmed on fresh seeds only.")
+    picture = charts.path(trials)
+    return Report(
+        title=f"{len(trials)} configurations from {trials[0].change}, at {budget(study):,} steps a search",
+        findings=findings,
+        notes=notes,
+        sections=[
+            _path_section(study, rows)._replace(figures=[("", picture)]),
+            _held_out_section(tables["held_out"], cells.seeds),
+            Section("The result", f"{PRESET_FILE}. Use it with -S method=<its path>.", code=ascent.preset),
+        ],
+        tables=tables,
+        fields={
+            "trials": trials,
+            "best": ascent.best,
+            "preset_file": PRESET_FILE,
+            "exhausted": exhausted,
+            "held_out": held_out,
+        },
+        pictures={"path": picture},
+    )
+
+
+def _unmatched(budgets: pd.DataFrame, best: int, steps: int) -> list[str]:
+    """Only the start and the result are flagged one by one. budgets.csv has every trial."""
+    notes = fairness.flags(budgets.iloc[sorted({0, best})], steps)
+    if under := int((budgets["env_steps"] < (1 - fairness.TOLERANCE) * steps).sum()):
+        notes.append(f"{under} of {len(budgets)} trials left part of the budget unspent; see budgets.csv.")
+    return notes
+
+
+def _path_section(study: ClimbStudy, rows: pd.DataFrame) -> Section:
+    columns = {
+        "Trial": "number",
+        "Change": "change",
+        "From trial": "incumbent",
+        "Score": "value",
+        "Outcome": "outcome",
+        "Searches": "searches",
+        "Failed": "failed_searches",
+    }
+    return Section(
+        "The path",
+        f"Each trial searched {', '.join(study.tasks)} with seeds {', '.join(map(str, study.seeds))}, and is "
+        "scored by its retrained winners. A change is kept only if it wins a paired test, so a higher mean "
+        "can be rejected. A pruned trial's score is estimated from the pairs that ran.",
+        tables=[table(rows, columns)],
+    )
+
+
+def _held_out_section(means: pd.DataFrame, seeds: tuple[int, ...]) -> Section:
+    tasks = means[means["level"] == "task"].assign(muted=lambda rows: rows["arm"].isin(BASELINES))
+    columns: dict[str, str | tuple[str, str, str]] = {
+        "On": "over",
+        "Configuration": "arm",
+        "Failed": "failed",
+        "Score": ("mean", "low", "high"),
+        "Normalised": ("normalised_mean", "normalised_low", "normalised_high"),
+    }
+    return Section(
+        "Held out",
+        f"New searches with seeds {', '.join(map(str, seeds))}, which had no say in the climb. Intervals are 95%.",
+        [
+            (str(task), charts.forest(rows, "arm", "mean", "confirmed score"))
+            for task, rows in tasks.groupby("over", sort=False)
+        ],
+        [table(means, columns)],
+    )

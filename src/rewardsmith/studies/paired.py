@@ -1,0 +1,35 @@
+"""Whether one configuration beats another on the same tasks and seeds."""
+
+from collections.abc import Mapping
+from statistics import fmean
+
+KEEP_BELOW = 0.15
+"""Lenient, since a climb has few pairs; yet one lucky pair among ties gives t = 1, whose p is above 0.158."""
+PRUNE_BELOW = 0.05
+PRUNE_AFTER = 3
+
+Scores = Mapping[int, float]
+
+
+def differences(challenger: Scores, incumbent: Scores) -> list[float]:
+    return [challenger[pair] - incumbent[pair] for pair in sorted(challenger.keys() & incumbent.keys())]
+
+
+def wins(challenger: Scores, incumbent: Scores) -> bool:
+    """A one-sided paired t-test. With one pair, the higher score wins."""
+    return _p_of_gain(differences(challenger, incumbent)) < KEEP_BELOW
+
+
+def clearly_loses(challenger: Scores, incumbent: Scores) -> bool:
+    losses = differences(incumbent, challenger)
+    return len(losses) >= PRUNE_AFTER and _p_of_gain(losses) < PRUNE_BELOW
+
+
+def _p_of_gain(gains: list[float]) -> float:
+    from scipy import stats
+
+    if not gains or fmean(gains) <= 1e-12:
+        return 1.0
+    if max(gains) - min(gains) <= 1e-9 * max(gains):
+        return 0.0
+    return float(stats.ttest_1samp(gains, 0.0, alternative="greater").pvalue)
