@@ -113,6 +113,7 @@ def test_policies_load_in_a_fresh_process_without_rewardsmith(project):
 import json, sys, mlflow, numpy
 sys.modules["rewardsmith.records"] = None
 models = [mlflow.pyfunc.load_model(f"runs:/{{id}}/policy") for id in {list(ids.values())}]
+assert models[0].get_raw_model().hold == 4
 print(json.dumps([model.predict(numpy.array({observations.tolist()})).tolist() for model in models]))
 """
     environment = os.environ | {"MLFLOW_TRACKING_URI": tracking_uri()}

@@ -93,7 +93,8 @@ def family(evidence: Evidence) -> Markup | None:
                 marks = axes.scatter(*np.transpose([place[id] for id in ids]), **looks[group], zorder=2)
                 marks.set_urls([f"#{id}" for id in ids])
                 if group == "scored":
-                    figure.colorbar(marks, label="benchmark score", aspect=25).outline.set_visible(False)
+                    bar = figure.colorbar(marks, label="benchmark score", shrink=min(1, 4 / len(rounds)))
+                    bar.outline.set_visible(False)
         if winner := evidence.winner:
             ring: dict[str, Any] = {
                 "facecolors": "none",

@@ -21,7 +21,9 @@ EXPERIMENT = "rewardsmith"
 VIEW = "scores"
 """A saved view of the runs. MLflow's default one shows no metric."""
 
-_COLUMNS = ("confirmed_mean", "reference_score", "fitness", "benchmark_score", "epic")
+_COLUMNS = [f"metrics.`{name}`" for name in ("confirmed_mean", "reference_score", "fitness", "benchmark_score", "epic")]
+_WIDTHS = {"attributes.`Run Name`": 340}
+_VIEW_STATE = {"selectedColumns": _COLUMNS, "columnOrder": list(_WIDTHS), "columnWidths": _WIDTHS}
 
 _NO_CALLS_HOME = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 # MLflow's own defaults try a dead server for minutes.
@@ -130,11 +132,10 @@ def _experiment(client: Any, artifacts: Path | None) -> str:
 
     experiment = client.get_experiment_by_name(EXPERIMENT)
     if experiment is None:
-        view = {
-            "selectedColumns": [f"metrics.`{name}`" for name in _COLUMNS],
-            "columnWidths": {"attributes.`Run Name`": 360},
+        tags = {
+            "mlflow.experimentKind": "custom_model_development",
+            f"mlflow.sharedViewState.{VIEW}": json.dumps(_VIEW_STATE),
         }
-        tags = {"mlflow.experimentKind": "custom_model_development", f"mlflow.sharedViewState.{VIEW}": json.dumps(view)}
         return client.create_experiment(EXPERIMENT, artifacts.as_uri() if artifacts else None, tags)
     location = experiment.artifact_location
     if artifacts and location.startswith("file:") and Path(local_file_uri_to_path(location)) != artifacts:

@@ -40,7 +40,7 @@ def mirror(workspace: Workspace, parent_run_id: str | None = None) -> str:
     )
     index.remember((entry.root, entry.parent), entry)
     with connect() as connection:
-        return _log_search(connection, workspace, summary, entry.parent, entry)
+        return _log_search(connection, workspace, summary, entry.parent, {entry.content: entry.tags})
 
 
 def mirror_known() -> int:
@@ -49,15 +49,15 @@ def mirror_known() -> int:
     Gives the number of searches whose files were found. Raises SetupError.
     """
     root, found = project_root(), 0
-    places: dict[tuple[Workspace, index.Parent], index.KnownSearch | None] = {
-        (Workspace(root / entry.root, root / entry.reports), entry.parent): entry
-        for entry in index.known(index.KnownSearch)
-    }
-    places.setdefault((Workspace.of_project(root), index.Parent()), None)
+    known = index.known(index.KnownSearch)
+    places = [(Workspace(root / entry.root, root / entry.reports), entry.parent) for entry in known]
+    places.append((Workspace.of_project(root), index.Parent()))
+    # By content, because `dvc exp apply` brings a search to another folder than it was made in.
+    tags = {entry.content: entry.tags for entry in reversed(known)}
     for group in index.known(index.KnownGroup):
         with connect() as connection:
             runs.log_group(connection, group)
-    for (workspace, parent), entry in places.items():
+    for workspace, parent in dict.fromkeys(places):
         if not workspace.summary_file.exists():
             continue
         try:
@@ -65,7 +65,7 @@ def mirror_known() -> int:
             _refuse_unfinished(workspace, summary)
             # The lock is taken per search, so that a running pipeline need not wait for all of them.
             with connect() as connection:
-                _log_search(connection, workspace, summary, parent, entry)
+                _log_search(connection, workspace, summary, parent, tags)
             found += 1
         except InputError as error:
             logger.warning("Left %s out of MLflow: %s", workspace.root, error)
@@ -86,10 +86,10 @@ def _log_search(
     workspace: Workspace,
     summary: Summary,
     parent: index.Parent,
-    entry: index.KnownSearch | None,
+    tags_by_content: Mapping[str, dict[str, str]],
 ) -> str:
     content = contents.content_key(workspace, summary)
-    context = entry.tags if entry and entry.content == content else {}
+    context = tags_by_content.get(content, {})
     key, parent_id = digest("search", content, parent), runs.parent_run(connection, parent)
     run = runs.find(connection, key)
     if run is None or not runs.is_done(run):
