@@ -58,8 +58,7 @@ def test_metrics_are_flat_numbers(reported):
 
 def test_curves_are_means_over_seeds(reported):
     lines = (reported.reports / "curves.csv").read_text().splitlines()
-    assert lines[:4] == ["reward,env_steps,score", "winner,1000,0", "winner,2000,0.45", "winner,3000,0.9"]
-    assert {"reference,3000,0.7", "sparse,3000,0"} <= set(lines)
+    assert lines == ["env_steps,winner,reference,sparse", "1000,0,0,0", "2000,0.45,0.35,0", "3000,0.9,0.7,0"]
 
 
 def test_the_page_gives_each_candidate_its_reason(reported):
@@ -110,7 +109,7 @@ def test_a_search_without_a_winner_is_reported(tmp_path, store):
     workspace = build(tmp_path, store, {"r1c1": CAST["r1c2"]}, video=True)
     write_report(workspace, store)
     assert "No reward was found." in Page(workspace).text
-    assert (tmp_path / "curves.csv").read_text() == "reward,env_steps,score\n"
+    assert (tmp_path / "curves.csv").read_text() == "env_steps,winner,reference,sparse\n"
     assert json.loads((tmp_path / "metrics.json").read_text()).keys() == {
         "env_steps",
         "model_calls",

@@ -46,12 +46,14 @@ def _metrics(summary: Summary) -> dict[str, float]:
 
 
 def _curves(evidence: Evidence) -> str:
-    rows = (
-        f"{name},{steps},{score:.6g}\n"
-        for name, curve in evidence.curves.items()
-        for steps, score in zip(curve.env_steps, curve.mean, strict=False)
-    )
-    return "reward,env_steps,score\n" + "".join(rows)
+    """DVC draws a line per column, and needs each column that dvc.yaml names, even an empty one."""
+    names = ("winner", "reference", "sparse")
+    rows: dict[int, dict[str, str]] = {}
+    for name, curve in evidence.curves.items():
+        for steps, score in zip(curve.env_steps, curve.mean, strict=False):
+            rows.setdefault(steps, {})[name] = f"{score:.6g}"
+    lines = [[str(steps), *(rows[steps].get(name, "") for name in names)] for steps in sorted(rows)]
+    return "".join(",".join(line) + "\n" for line in [["env_steps", *names], *lines])
 
 
 def _page(evidence: Evidence, clip: Clip) -> str:
