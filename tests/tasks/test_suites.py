@@ -21,6 +21,7 @@ def metaworld_truth(env, before):
     positions, quats, body = env._get_pos_objects(), env._get_quat_objects(), env.data.body
     truth = {
         "hand_pos": body("hand").xpos,
+        "fingertip_pos": (env.data.site("leftEndEffector").xpos + env.data.site("rightEndEffector").xpos) / 2,
         "gripper_opening": min(1, np.linalg.norm(body("leftclaw").xpos - body("rightclaw").xpos) / 0.1),
         "object_pos": positions[:3],
         "object_quat": quats[:4],

@@ -30,7 +30,7 @@ def flatten(mapping: Mapping[Any, Any], source: str, prefix: str = "") -> dict[s
         key = prefix + str(written).strip().lower().replace("-", "_")
         where = place(source, mapping, written)
         is_section = any(known.startswith(f"{key}.") for known in defaults())
-        if not (is_section or key in defaults() or key.startswith(f"{GUIDANCE}.")):
+        if not (is_section or key in defaults() or key.rpartition(".")[0] == GUIDANCE):
             same_name = [known for known in defaults() if known.endswith("." + key.split(".")[-1])]
             raise InputError(f"{where}: there is no setting {key!r}. {nearest(key, same_name or defaults())}")
         if value is None:

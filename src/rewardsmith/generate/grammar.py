@@ -76,13 +76,10 @@ class Grammar:
         """Takes the outlines in turn, so that a round is spread over them."""
         outlines: list[Outline] = []
         if self.flags and self.approaches + self.arrivals:
-            outlines += [self._milestones, self._milestones]
+            outlines += [self._milestones] * 2
         if self.approaches and self.deliveries:
-            outlines += [self._carry]
-        if self.arrivals:
-            outlines += [self._arrive]
-        if self.approaches and self.deliveries:
-            outlines += [self._carry]
+            outlines += 2 * [partial(self._carry, approach) for approach in self.approaches]
+        outlines[2:2] = [partial(self._arrive, arrival) for arrival in self.arrivals]
         if not outlines:
             leads = [s for s in self.subjects if s.family in ("distance", "quantity", "flag")]
             leads.sort(key=lambda s: (s.family != "distance", s.fields[0].kind != "velocity"))
@@ -92,15 +89,13 @@ class Grammar:
             outlines += [self._steady, self._anything]
         return outlines[turn % len(outlines)](rng)
 
-    def _carry(self, rng: Generator) -> Recipe:
+    def _carry(self, approach: Subject, rng: Generator) -> Recipe:
         delivery = _pick(rng, self.deliveries)
-        approach = next((s for s in self.approaches if s.fields[1] == delivery.fields[0]), self.approaches[0])
         recipe = Recipe().plus(approach, _pick(rng, approach.forms[:2]), 1.0)
         recipe = recipe.plus(delivery, _pick(rng, delivery.forms[:3]), _pick(rng, (2.0, 3.0, 5.0)))
         return self._with_time(recipe, rng)
 
-    def _arrive(self, rng: Generator) -> Recipe:
-        arrival = _pick(rng, self.arrivals)
+    def _arrive(self, arrival: Subject, rng: Generator) -> Recipe:
         recipe = Recipe().plus(arrival, _pick(rng, arrival.forms[:2]), 1.0)
         if rng.random() < 0.5:
             recipe = recipe.plus(arrival, arrival.form("close"), _pick(rng, (1.0, 2.0)))
@@ -111,9 +106,10 @@ class Grammar:
         recipe, pace = Recipe(), _pick(rng, (0.5, 1.0, 2.0))
         for i, flag in enumerate(self.flags):
             recipe = recipe.plus(flag, flag.form("gained"), _pick(rng, (1.0, 1.0 + i)))
-        for i, leg in enumerate((self.approaches + self.arrivals)[: len(self.flags) + 1]):
+        legs = (self.approaches + self.arrivals)[: len(self.flags) + 1]
+        for i, leg in enumerate(legs):
             gate = f" * {{s}}.{self.flags[i - 1].name}" if i else ""
-            gate += f" * (1 - {{s}}.{self.flags[i].name})" if i < len(self.flags) else ""
+            gate += f" * (1 - {{s}}.{self.flags[i].name})" if leg != legs[-1] else ""
             if rng.random() < 0.8:
                 recipe = recipe.plus(leg, leg.form("progress"), pace, gate)
         return self._with_time(recipe, rng, scale=0.01)

@@ -31,7 +31,8 @@ def play(
     Without `complete`, a simulator whose outcomes are costly skips those between the first success and the
     last step, which leaves both success rules exact.
     """
-    states, actions, outcomes = [sim.reset(seed)], [], []
+    states, outcomes = [sim.reset(seed)], []
+    actions: list[Array] = []
     over = terminated = settled = False
     while not over:
         if len(actions) % hold == 0:

@@ -47,7 +47,7 @@ _QUICK = Profile(
     normalise=True,
 )
 _BY_SUITE = {
-    "metaworld": replace(_QUICK, num_steps=64, update_epochs=10, gamma=0.95, hold=4, episode_steps=200),
+    "metaworld": replace(_QUICK, num_steps=64, update_epochs=10, gamma=0.9, gae_lambda=0.85, hold=4, episode_steps=200),
     "mujoco": replace(_QUICK, gae_lambda=0.9, log_std=-0.5),
     "minigrid": replace(_QUICK, gamma=0.95, gae_lambda=0.9, ent_coef=0.02, episode_steps=128),
 }

@@ -51,7 +51,13 @@ def _task(name: str, words: Words) -> Task:
     fields = {
         "hand_pos": Field(
             obs=slice(0, 3),
-            doc="the hand, in metres (x right, y away from the arm, z up); the fingertips are 0.045 m lower",
+            doc="the hand, in metres (x right, y away from the arm, z up)",
+            kind="position",
+            role="effector",
+        ),
+        "fingertip_pos": Field(
+            get=lambda env: env.tcp_center,
+            doc="midway between the fingertips, about 0.045 m below hand_pos",
             kind="position",
             role="effector",
         ),

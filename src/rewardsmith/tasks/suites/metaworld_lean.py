@@ -25,11 +25,13 @@ class LeanMetaWorld(Simulator):
         super().__init__(task, render)
         env = self._sawyer = self.env.unwrapped
         self._model, self._data = env.model, env.data
-        self._columns = np.concatenate([np.atleast_1d(np.arange(39)[f.obs]) for f in task.fields.values()])
+        places = np.arange(42)  # The observation, then the one field that is not in it: the fingertips' centre.
+        self._columns = np.concatenate([places[slice(39, 42) if f.get else f.obs] for f in task.fields.values()], None)
         self._low, self._high = env.observation_space.low, env.observation_space.high
         self._reach = list(zip(env.mocap_low.tolist(), env.mocap_high.tolist(), strict=True))
         self._mocap, self._ctrl = env.data.mocap_pos[0], env.data.ctrl
         self._hand, self._left, self._right = (env.data.body(n).xpos for n in ("hand", "leftclaw", "rightclaw"))
+        self._tips = [env.data.site(name).xpos for name in ("leftEndEffector", "rightEndEffector")]
         self._quats = _with_plain_rotation(env._get_quat_objects)
         self._action = np.zeros(4, np.float32)
         if cache_reset:
@@ -54,13 +56,15 @@ class LeanMetaWorld(Simulator):
     def reset(self, seed: int) -> Array:
         self.obs, _ = self.env.reset(seed=seed)
         self.steps = 0
-        return self.obs[self._columns]
+        return self._row()
 
     def step(self, action: Array) -> tuple[Array, bool, bool]:
         env, mocap = self._sawyer, self._mocap
         self._action = action.astype(np.float32)
-        moves = (self._action * env.action_scale).tolist()
-        mocap[:] = [min(max(at + move, lo), hi) for at, move, (lo, hi) in zip(mocap.tolist(), moves, self._reach)]
+        moves = (self._action[:3] * env.action_scale).tolist()
+        mocap[:] = [
+            min(max(at + move, lo), hi) for at, move, (lo, hi) in zip(mocap.tolist(), moves, self._reach, strict=True)
+        ]
         self._ctrl[0] = grip = self._action[3]
         self._ctrl[1] = -grip
         mujoco.mj_step(self._model, self._data, env.frame_skip)
@@ -78,7 +82,10 @@ class LeanMetaWorld(Simulator):
         obs[36:] = env._target_pos
         self.obs = np.minimum(np.maximum(obs, self._low), self._high)
         self.steps = env.curr_path_length = self.steps + 1
-        return self.obs[self._columns], False, self.steps >= self.episode_steps
+        return self._row(), False, self.steps >= self.episode_steps
+
+    def _row(self) -> Array:
+        return np.concatenate((self.obs, (self._tips[0] + self._tips[1]) / 2))[self._columns]
 
     def observation(self) -> Array:
         return self.obs

@@ -1,0 +1,27 @@
+import os
+
+import pytest
+
+for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ[name] = "1"
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_world(monkeypatch):
+    """No test inherits the developer's keys, servers or project."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "MLFLOW_TRACKING", "MLFLOW_RUN", "DVC_ROOT", "REWARDSMITH_")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def shared_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, shared_cache):
+    """An empty working folder. The cache is shared, so that tests do not repeat each other's trainings."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("REWARDSMITH_CACHE", str(shared_cache))
+    return tmp_path

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from task_files import LAKE, MOUNTAIN_CAR, WALKER, WALKER_ENV, save
+
+from rewardsmith.config.resolve import resolve
+from rewardsmith.generate.grammar import Grammar
+from rewardsmith.generate.proposer import Order
+from rewardsmith.generate.recipe import Recipe
+from rewardsmith.records.candidates import Brief
+from rewardsmith.records.evaluation import Evaluation, Fitness
+from rewardsmith.records.plans import GeneratePlan
+from rewardsmith.records.state import Member, SearchState
+from rewardsmith.records.training import Limits
+from rewardsmith.sandbox.program import Program
+from rewardsmith.store.cache import Store
+from rewardsmith.tasks.coverage import sample
+from rewardsmith.tasks.describe import describe
+
+
+def grammar(task, **values):
+    s = resolve(values)
+    shared = {name: getattr(s, name) for name in ("seed", "proposer", "generate", "model", "select")}
+    return Grammar(
+        GeneratePlan(round=1, task=task, count=1, summarise=False, reviewer=None, guidance=(), given={}, **shared)
+    )
+
+
+def propose(grammar, state, brief, count=6):
+    return [draft.reply for draft in grammar.propose([Order(brief, seed) for seed in range(count)], state)]
+
+
+def state_of(codes, fitness=0.5, **evaluation):
+    rated = Evaluation(fitness=Fitness(value=fitness), **evaluation)
+    members = [Member(id=f"m{i}", round=1, slot=i, code=code, evaluation=rated) for i, code in enumerate(codes)]
+    return SearchState(round=1, members={member.id: member for member in members})
+
+
+@pytest.mark.parametrize("name", ["metaworld/reach", "mujoco/hopper", "minigrid/door-key-5x5", "car", "lake", "walker"])
+def test_every_operator_writes_distinct_rewards_that_run(project, name):
+    own = {"car": MOUNTAIN_CAR, "lake": LAKE, "walker": WALKER}
+    name = save(project, own[name], walker_env=WALKER_ENV) if name in own else name
+    task, batch = describe(name, Store.default()), sample(name, Store.default())
+    writer = grammar(task, **{"generate.observation": True})
+    codes = propose(writer, SearchState(), Brief())
+    assert len(set(codes)) == 6
+    state = state_of(codes)
+    for operator in ("refine", "mutate", "structure", "weights", "different", "path"):
+        children = propose(writer, state, Brief(operator=operator, parents=("m0",)))
+        assert not set(children) & {member.code for member in state.members.values()}
+        codes += children
+    codes += propose(writer, state, Brief(operator="crossover", parents=("m0", "m2")))
+    with Program(codes[0], task, Limits()) as program:
+        for code in codes:
+            program.load(code)
+            assert np.isfinite(program.total(batch)).all()
+            assert len(program.observe(batch.state[:3])) == 3
+
+
+def test_it_reads_nothing_of_a_tasks_name_or_wording(project):
+    task = describe("metaworld/reach", Store.default())
+    blank = task.model_copy(
+        update={
+            "goal": "",
+            "ref": task.ref.model_copy(update={"name": "", "fingerprint": ""}),
+            "fields": tuple(field.model_copy(update={"doc": "", "source": ""}) for field in task.fields),
+        }
+    )
+    assert propose(grammar(task), SearchState(), Brief()) == propose(grammar(blank), SearchState(), Brief())
+
+
+def test_a_weights_edit_keeps_the_terms_of_a_users_own_reward(project):
+    code = (
+        "import numpy as np\n\ndef reward(s, a, n):\n  gap = n.has_key - s.has_key  # mine\n"
+        "  return {'got key': 2 * gap, 'rest': -0.5 * n.door_open + 1}\n"
+    )
+    writer = grammar(describe("minigrid/door-key-5x5", Store.default()))
+    for child in propose(writer, state_of([code]), Brief(operator="weights", parents=("m0",)), 3):
+        assert "# mine" in child
+        assert [t.expression for t in Recipe.read(child).terms] == ["gap", "(-0.5 * n.door_open + 1)"]
+
+
+def test_a_diagnosed_flood_becomes_a_one_off_payment(project):
+    code = "import numpy as np\n\ndef reward(s, a, n):\n    return {'has_key_held': 2.0 * n.has_key, 'g': n.at_goal}\n"
+    writer = grammar(describe("minigrid/door-key-5x5", Store.default()))
+    state = state_of([code], 0.0, diagnoses={"flooding": ("has_key_held",)})
+    [child] = propose(writer, state, Brief(operator="refine", parents=("m0",)), 1)
+    assert "2.0 * (n.has_key - s.has_key)" in child
+    assert "held" not in child

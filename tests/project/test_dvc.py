@@ -1,0 +1,149 @@
+"""Real DVC, in a project made by a wheel that is installed outside the checkout."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from model_server import ModelServer
+from ruamel.yaml import YAML
+from tiny import TINY, judged, scripted, served
+
+from rewardsmith import api
+from rewardsmith.errors import InputError
+from rewardsmith.pipeline.stages import inputs
+from rewardsmith.project.scaffold import TEMPLATE
+from rewardsmith.store.workspace import STAGES, Workspace
+
+ROOT = Path(__file__).parents[2]
+IDENTITY = {f"GIT_{who}_{what}": "test@example.org" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    python = [sys.executable, "-m"]
+    subprocess.run([*python, "build", "--wheel", "--no-isolation", "-o", folder, ROOT], check=True, capture_output=True)
+    [wheel] = folder.glob("*.whl")
+    subprocess.run(
+        [*python, "pip", "install", "--no-deps", "--no-index", "--target", folder / "site", wheel], check=True
+    )
+    return folder / "site"
+
+
+class Project:
+    def __init__(self, folder, site):
+        self.folder = folder
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        self.env = os.environ | IDENTITY | {"PATH": path, "PYTHONPATH": str(site)}
+        folder.mkdir()
+        assert str(site) in self("python", "-c", "import rewardsmith; print(rewardsmith.__file__)")
+        self("rewardsmith", "init", ".", "--rounds", "2")
+
+    def __call__(self, *command, ok=True):
+        done = subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True, check=False)
+        assert (done.returncode == 0) == ok, done.stdout + done.stderr
+        return done.stdout + done.stderr * (not ok)
+
+    def set(self, settings):
+        params = YAML().load(self.folder / "params.yaml")
+        for key, value in settings.items():
+            section, _, name = key.rpartition(".")
+            (params[section] if section else params)[name] = value
+        YAML().dump(params, self.folder / "params.yaml")
+
+    def repro(self):
+        return re.findall(r"Running stage '(.*)'", self("dvc", "repro"))
+
+    def summary(self):
+        return json.loads((self.folder / "reports/summary.json").read_text())
+
+
+def round_of(n):
+    return [f"{stage}@{n}" for stage in STAGES]
+
+
+def test_a_projects_life(project, installed):
+    dvc = Project(project / "my prøject", installed)
+    task = dvc.folder / "tasks/mountain_car.py"
+    task.write_text(task.read_text().replace("    success=", "    max_steps=100,\n    success="))
+    settings = TINY | {"task": "tasks/mountain_car.py", "search.rounds": 1, "report.baselines": True}
+    dvc.set(settings)
+    assert dvc.repro() == ["configure", *round_of(1), *round_of(2), "report"]
+    assert dvc.repro() == []
+    assert (dvc.folder / "mlflow.db").exists()
+    assert "confirmed_mean" in dvc("dvc", "metrics", "show")
+    dvc("dvc", "plots", "show")
+    assert "reference" in (dvc.folder / "dvc_plots/index.html").read_text()
+
+    task.write_text("# A remark changes nothing.\n" + task.read_text())
+    assert dvc.repro() == ["configure"]
+
+    dvc.set({"search.rounds": 3})
+    assert "rewardsmith init . --rounds 3" in dvc("dvc", "repro", ok=False)
+    dvc.set({"search.rounds": 2})
+    assert dvc.repro() == ["configure", *round_of(2), "report"]
+
+    dvc.env["REWARDSMITH_CACHE"], shared = str(project / "empty"), dvc.env["REWARDSMITH_CACHE"]
+    words = [word for key, value in (settings | {"search.rounds": 2}).items() for word in ("-S", f"{key}={value}")]
+    assert json.loads(dvc("rewardsmith", "run", "--out", "../plain", "--json", *words)) == dvc.summary()
+    dvc.env["REWARDSMITH_CACHE"] = shared
+
+    dvc("git", "add", "-A")
+    dvc("git", "commit", "-m", "Start")
+    dvc("dvc", "exp", "run", "--temp", "-n", "longer", "-S", "report.episodes=3")
+    assert dvc.summary()["settings"]["report.episodes"] == 2
+    [_, row] = [
+        line for line in dvc("dvc", "exp", "show", "--csv").splitlines() if "longer" in line or "confirmed_mean" in line
+    ]
+    assert "2048" in row
+    search = "mlflow.search_runs(search_all_experiments=True).to_csv()"
+    assert "longer" in dvc(
+        "python", "-c", f"import mlflow; mlflow.set_tracking_uri('sqlite:///mlflow.db'); print({search})"
+    )
+
+    task.write_text(task.read_text().replace("max_steps=100", "max_steps=90"))
+    assert "configure" in dvc("dvc", "status")
+
+
+@pytest.mark.parametrize("method", ["rf-agent", "era-u"])
+def test_a_tree_and_a_judged_preset_run_through_dvc(project, installed, method):
+    dvc = Project(project / "p", installed)
+    with ModelServer(scripted) as server:
+        settings = TINY | served(server) | judged(server)
+        dvc.set(settings)
+        dvc("git", "add", "-A")
+        dvc("git", "commit", "-m", "Start")
+        dvc("dvc", "exp", "run", "-S", f"method={method}")
+        asked = len(server.requests)
+        plain = api.run("plain", settings | {"method": method}, report=False, track=False)
+        assert len(server.requests) == asked == plain.cost.model_calls
+    assert plain.model_dump(mode="json") == dvc.summary()
+
+
+def test_this_repository_is_the_project_that_init_makes():
+    for name in ("dvc.yaml", "params.yaml", *(f"stages/{path.name}" for path in (TEMPLATE / "stages").glob("*.py"))):
+        assert (ROOT / name).read_text() == (TEMPLATE / name).read_text(), name
+
+
+def test_run_and_dvc_agree_on_each_stages_inputs():
+    stages = YAML().load(TEMPLATE / "dvc.yaml")["stages"]
+    for stage in STAGES:
+        listed = [dep.replace("${key}", "2").replace("${item}", "1") for dep in stages[stage]["do"]["deps"][1:]]
+        assert listed == [path.as_posix() for path in inputs(stage, 2, Workspace.of_project(Path()))]
+
+
+def test_init_keeps_what_is_there(project):
+    api.init("p")
+    (project / "p/params.yaml").write_text("seed: 5\n")
+    assert api.init("p", rounds=12) == [Path("p/dvc.yaml")]
+    assert (project / "p/params.yaml").read_text() == "seed: 5\n"
+    assert YAML().load(project / "p/dvc.yaml")["vars"][1]["previous"]["12"] == 11
+
+    (project / "other").mkdir()
+    (project / "other/dvc.yaml").write_text("stages: {}\n")
+    with pytest.raises(InputError, match="left as it is"):
+        api.init("other")

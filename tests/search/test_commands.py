@@ -1,0 +1,74 @@
+"""The commands, as a user types them."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from tiny import BROKEN, TASK, reward
+
+ROOT = Path(__file__).parents[2]
+
+
+def rewardsmith(*words, status=0):
+    done = subprocess.run([sys.executable, "-m", "rewardsmith", *words], capture_output=True, text=True, check=False)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def as_json(*words, status=0):
+    return json.loads(rewardsmith(*words, "--json", status=status).stdout)
+
+
+def test_the_lists(project):
+    assert len({row["name"] for row in as_json("tasks")}) == 50 + 8 + 3
+    assert {"eureka", "era-u", "limen"} <= {row["name"] for row in as_json("methods")}
+    assert rewardsmith("methods", "diff", "era-u", "era-s").stdout == "evaluate.fitness: subtasks -> task\n"
+
+
+def test_verify_train_and_distance(project):
+    (project / "good.py").write_text(reward(5))
+    (project / "bad.md").write_text(BROKEN)
+    good, bad = as_json("verify", "good.py", "bad.md", "--task", TASK, status=1)
+    assert (good["ok"], bad["file"], bad["ok"], bad["cause"]) == (True, "bad.md", False, "error")
+    trained = as_json("train", "good.py", "--task", TASK, "--steps", "1e3", "--seed", "1", "--episodes", "2")
+    assert trained["env_steps"] == 1000
+    assert 0 <= trained["score"] <= 1
+    assert trained["train_seconds"] > 0
+    assert as_json("distance", "good.py", "good.py", "--task", TASK) == {"epic": 0}
+    assert "no_such_field" in rewardsmith("train", "bad.md", "--task", TASK, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("setting", "nearest"),
+    [
+        ("search.candidate=2", "search.candidates"),
+        ("task=metaworld/window_opn", "metaworld/window-open"),
+        ("method=eurek", "eureka"),
+    ],
+)
+def test_a_misspelling_is_refused_before_any_work(project, setting, nearest):
+    assert f"'{nearest}'" in rewardsmith("run", "--out", "out", "-S", setting, status=2).stderr
+    assert list(project.iterdir()) == []
+
+
+def test_the_tutorial(project):
+    """Runs the page's own task file and commands."""
+    page = (ROOT / "docs/tutorial.md").read_text()
+    task_file, usage = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert len([line for line in task_file.splitlines() if line]) <= 10
+    (project / "mountain_car.py").write_text(task_file)
+    commands = [line for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) for line in block.splitlines()]
+    for command in commands:
+        rewardsmith(*shlex.split(command)[1:])
+    summary = json.loads((project / "runs/car/summary.json").read_text())
+    assert summary["model"] is None
+    assert summary["winner"]["confirmed"]["mean"] >= 0.9
+    assert "<video" in (project / "runs/car/index.html").read_text()
+    blocked = "import sys; sys.modules['rewardsmith'] = None\n"
+    used = subprocess.run([sys.executable, "-c", blocked + usage], capture_output=True, text=True, check=True)
+    assert "reached the flag: True" in used.stdout

@@ -1,0 +1,179 @@
+"""Every preset runs two rounds on a real simulator, and shows its mechanism there."""
+
+import random
+
+import pytest
+from model_server import ModelServer, images_of, text_of
+from tiny import JUDGE, files, judged, prompts, reward, scripted, search, served
+
+from rewardsmith.config.methods import preset_names
+from rewardsmith.config.resolve import combine
+from rewardsmith.errors import WaitingForReplies
+from rewardsmith.evaluate.diagnosis import TAXONOMY
+from rewardsmith.pipeline import evaluate, train
+from rewardsmith.records.evaluation import Benchmark
+from rewardsmith.store.cache import read_arrays
+
+UNSUPERVISED = [name for name in preset_names() if not combine({"method": name}).supervised]
+
+
+@pytest.fixture(scope="module")
+def _server():
+    # One address for all, so that equal requests come from the cache.
+    with ModelServer(scripted) as server:
+        yield server
+
+
+@pytest.fixture
+def preset(project, _server):
+    def run(method, out="out", **more):
+        shape = {"search.candidates": min(2, combine({"method": method}).search.candidates)}
+        return search(out, served(_server), judged(_server), shape, method=method, **more)
+
+    return run
+
+
+def all_calls(out):
+    records = [read(round) for round in (1, 2) for read in (files(out).proposals, files(out).verdicts)]
+    holders = [*records, *(c for record in records for c in record.candidates), *map(files(out).evaluations, (1, 2))]
+    return [call for holder in holders for call in holder.calls]
+
+
+@pytest.mark.parametrize("method", preset_names())
+def test_two_rounds_with_a_model(preset, method):
+    summary = preset(method)
+    assert {candidate.round for candidate in summary.candidates} == {1, 2}
+    assert {candidate.status for candidate in summary.candidates} <= {"trained", "screened"}
+    assert summary.winner.confirmed is not None
+    assert summary.cost.model_calls >= 2
+    assert any(candidate.parents for candidate in summary.candidates) == (method != "best-of-n")
+
+
+@pytest.mark.parametrize("method", ["revolve", "card", "rf-agent", "r-star", "limen", "diagnostic", "era-u"])
+def test_two_rounds_with_the_grammar(project, _server, method):
+    summary = search("out", judged(_server), method=method)
+    assert {candidate.status for candidate in summary.candidates} <= {"trained", "screened"}
+    assert (summary.model, summary.cost.model_calls > 0) == (None, method == "era-u")
+    assert any("has no effect: the grammar" in note for note in summary.notes)
+
+
+@pytest.mark.parametrize("method", [*UNSUPERVISED, "era-s"])
+def test_scrambling_the_benchmark_changes_no_unsupervised_prompt_or_choice(preset, monkeypatch, method):
+    honest = preset(method, "honest")
+    rng, score_all, train_all = random.Random(0), evaluate.score_all, train.train_all
+
+    def noise(count):
+        return tuple(rng.random() for _ in range(count))
+
+    def scrambled_scores(*arguments):
+        return {
+            id: played.model_copy(update={"benchmark": Benchmark(scores=noise(2), final=(1.0, 0.0))})
+            for id, played in score_all(*arguments).items()
+        }
+
+    def scrambled_curves(*arguments):
+        done = train_all(*arguments)
+        results = {
+            id: t.result.model_copy(update={"task_curve": noise(len(t.result.task_curve))}) for id, t in done.items()
+        }
+        return {id: timed.model_copy(update={"result": results[id]}) for id, timed in done.items()}
+
+    monkeypatch.setattr(evaluate, "score_all", scrambled_scores)
+    monkeypatch.setattr(train, "train_all", scrambled_curves)
+    scrambled = preset(method, "scrambled")
+    assert honest.candidates[0].benchmark_score != scrambled.candidates[0].benchmark_score
+    unchanged = all_calls("honest") == all_calls("scrambled"), files("honest").state(2) == files("scrambled").state(2)
+    # era-s is the control: it shows that the scrambling would be noticed.
+    assert unchanged == (method != "era-s",) * 2
+
+
+def test_the_unsupervised_presets_are_the_expected_ones():
+    assert {"era-u", "rda", "gran-turismo", "revolve-human", "text2reward"} <= set(UNSUPERVISED)
+
+
+def test_the_judges_reasons_and_revised_subtasks_reach_the_next_prompt(preset):
+    summary = preset("rda")
+    parent = files().state(1).members[summary.rounds[0].best]
+    [*_, outcome] = prompts("out", 2)[0]
+    assert parent.evaluation.subtasks[0].reason.startswith("reason-")
+    assert parent.evaluation.subtasks[0].reason in outcome
+    assert "2. Walk through the door." in outcome
+    assert "success rate" not in outcome
+    assert files().trainings(2).jobs["r2c1"].start_policy == parent.policy
+
+
+def test_rewards_filtered_by_alignment_never_train(preset):
+    summary = preset("gran-turismo", search__candidates=4)
+    assert [c.status for c in summary.candidates[:4]] == ["trained", "trained", "screened", "screened"]
+    assert sorted(c.status for c in summary.candidates[4:]) == ["screened", "screened", "trained", "trained"]
+    assert all(c.env_steps == 0 for c in summary.candidates if c.status == "screened")
+    assert "review-" in prompts("out", 2)[0][-1]
+
+
+def test_a_reward_that_prefers_failure_is_not_trained_but_heads_the_chain(project):
+    good = "def reward(s, a, n):\n    return {'key': n.has_key - s.has_key, 'goal': 3 * n.at_goal, 'time': -0.01}\n"
+    backwards = "def reward(s, a, n):\n    return {'goal': -n.at_goal}\n"
+    replies = iter([good, backwards, good.replace("3 *", "4 *")])
+    with ModelServer(lambda body: next(replies)) as server:
+        settings = {"method": "card", "search.rounds": 3, "search.candidates": 1, "evaluate.episodes": 20}
+        summary = search("out", served(server), settings, train__steps=3072)
+    assert set(files().state(1).members["r1c1"].evaluation.successes) == {True, False}
+    assert [(c.status, c.env_steps) for c in summary.candidates] == [
+        ("trained", 3072),
+        ("screened", 0),
+        ("trained", 3072),
+    ]
+    assert summary.candidates[2].parents == ("r2c1",)
+    last = text_of(server.requests[2])
+    assert "The episode that earned most" in last
+    assert "was not trained on" in last
+
+
+def test_splices_cost_no_call(preset):
+    summary = preset("r-star", search__candidates=4)
+    [spliced] = [c for c in files().proposals(2).candidates if c.origin == "splice"]
+    assert not spliced.calls
+    assert spliced.reply.count('"near_') + spliced.reply.count("'near_") == 2
+    assert summary.cost.model_calls == 4 + 3 + 5
+
+
+def test_the_policy_sees_what_the_candidate_defines(preset):
+    summary = preset("limen")
+    arrays, about = read_arrays(files().reports / summary.winner.policy_file)
+    assert about["own_observation"]
+    assert arrays["actor.0.weight"].shape[0] == 4
+
+
+def test_few_shot_shows_another_tasks_reward(preset):
+    preset("text2reward", "zero")
+    preset("text2reward-few-shot", "few")
+    assert ["a reward for another task" in prompts(out, 1)[0][1] for out in ("zero", "few")] == [False, True]
+
+
+@pytest.mark.parametrize(("method", "named"), [("diagnostic-metrics", 0), ("diagnostic", 1), ("diagnostic-static", 3)])
+def test_the_diagnostic_controls_differ_in_the_faults_named(project, method, named):
+    dead = reward(5).replace("return {", "return {'never': 1.0 * (next_state.has_key > 2), ")
+    with ModelServer(lambda body: dead) as server:
+        summary = search("out", served(server), method=method, search__candidates=1, train__steps=1500)
+    [[*_, outcome]] = prompts("out", 2)
+    assert "never: non-zero on 0.0%" in outcome
+    assert sum(text in outcome for text in TAXONOMY.values()) == named
+    assert (summary.candidates[0].env_steps, files().confirmation().rewards["winner"][0].result.env_steps) == (
+        500,
+        1500,
+    )
+
+
+def test_a_person_can_be_the_judge(project):
+    settings = JUDGE | {"judge.name": "human", "method": "revolve-human", "search.rounds": 1}
+    with pytest.raises(WaitingForReplies):
+        search("out", settings)
+    [page] = (project / "exchange").glob("*.html")
+    page.with_name(page.name.split(".")[0] + ".reply.txt").write_text("Better: B")
+    assert sorted(candidate.fitness for candidate in search("out", settings).candidates) == [0, 1]
+
+
+def test_the_judge_is_sent_frames(preset, _server):
+    preset("era-u", seed=7)
+    graded = [body for body in _server.requests if "Grade the episode" in text_of(body)]
+    assert {len(images_of(body)) for body in graded} == {2}

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from rewardsmith.errors import InputError, SetupError
+from rewardsmith.records.arrays import Episode
+from rewardsmith.records.training import TrainResult
+from rewardsmith.store.cache import Store
+from rewardsmith.store.files import write_bytes
+
+
+def test_a_truncated_record_or_blob_counts_as_never_made(tmp_path):
+    store = Store(tmp_path)
+    store.remember("shelf", "key", TrainResult(env_steps=7))
+    blob = store.put(b"weights", ".bin")
+    assert store.recall("shelf", "key", TrainResult).env_steps == 7
+    for path in (tmp_path / "shelf/key.json", store.path(blob)):
+        path.write_bytes(path.read_bytes()[:5])
+    assert store.recall("shelf", "key", TrainResult) is None
+    assert not store.has(blob)
+    assert store.get(store.put(b"weights", ".bin")) == b"weights"
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    store = Store(tmp_path)
+    store.remember("shelf", "key", TrainResult(format=99))
+    with pytest.raises(InputError, match=r"format 99.*Upgrade"):
+        store.recall("shelf", "key", TrainResult)
+
+
+def test_episodes_keep_every_digit_of_their_actions(tmp_path):
+    store, rng = Store(tmp_path), np.random.default_rng(0)
+    episode = Episode(5, rng.random((4, 3)), rng.random((3, 2)))
+    [back] = store.get_episodes(store.put_episodes([episode]))
+    assert back.seed == 5
+    assert np.array_equal(back.actions, episode.actions)
+    assert np.allclose(back.states, episode.states)
+
+
+def test_a_write_that_fails_names_the_file(tmp_path):
+    (tmp_path / "file").write_text("kept")
+    with pytest.raises(SetupError, match=r"Cannot write .*inner"):
+        write_bytes(tmp_path / "file" / "inner", b"")
+    assert (tmp_path / "file").read_text() == "kept"
