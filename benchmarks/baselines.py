@@ -18,7 +18,8 @@ from rewardsmith.tasks.describe import describe
 from rewardsmith.tasks.rollout import play, random_actor
 from rewardsmith.tasks.simulator import simulator
 
-MT10 = "reach push pick-place door-open drawer-open drawer-close button-press-topdown peg-insert-side window-open window-close"
+MT10 = """reach push pick-place door-open drawer-open drawer-close button-press-topdown peg-insert-side
+window-open window-close"""
 TASKS = (
     *(f"metaworld/{name}" for name in MT10.split()),
     *(f"mujoco/{name}" for name in ("half-cheetah", "hopper", "swimmer", "inverted-pendulum", "reacher")),

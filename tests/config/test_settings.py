@@ -100,7 +100,7 @@ def test_impossible_combinations_are_refused(values, message):
 
 
 def test_a_choice_without_effect_is_pointed_out():
-    assert any("generate.history has no effect" in note for note in idle_choices(resolve({"generate.history": 4})))
+    assert any("No effect" in note and "generate.history" in note for note in idle_choices(resolve({"generate.history": 4})))
     assert idle_choices(resolve({"generate.history": 4, "model.name": "m"})) == []
 
 

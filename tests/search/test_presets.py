@@ -54,7 +54,7 @@ def test_two_rounds_with_the_grammar(project, _server, method):
     summary = search("out", judged(_server), method=method)
     assert {candidate.status for candidate in summary.candidates} <= {"trained", "screened"}
     assert (summary.model, summary.cost.model_calls > 0) == (None, method == "era-u")
-    assert any("has no effect: the grammar" in note for note in summary.notes)
+    assert any("No effect, because the grammar" in note for note in summary.notes)
 
 
 @pytest.mark.parametrize("method", [*UNSUPERVISED, "era-s"])
@@ -111,20 +111,16 @@ def test_rewards_filtered_by_alignment_never_train(preset):
 
 
 def test_a_reward_that_prefers_failure_is_not_trained_but_heads_the_chain(project):
-    good = "def reward(s, a, n):\n    return {'key': n.has_key - s.has_key, 'goal': 3 * n.at_goal, 'time': -0.01}\n"
-    backwards = "def reward(s, a, n):\n    return {'goal': -n.at_goal}\n"
-    replies = iter([good, backwards, good.replace("3 *", "4 *")])
-    with ModelServer(lambda body: next(replies)) as server:
-        settings = {"method": "card", "search.rounds": 3, "search.candidates": 1, "evaluate.episodes": 20}
-        summary = search("out", served(server), settings, train__steps=3072)
-    assert set(files().state(1).members["r1c1"].evaluation.successes) == {True, False}
-    assert [(c.status, c.env_steps) for c in summary.candidates] == [
-        ("trained", 3072),
-        ("screened", 0),
-        ("trained", 3072),
-    ]
-    assert summary.candidates[2].parents == ("r2c1",)
-    last = text_of(server.requests[2])
+    head = "def reward(s, a, n):\n    return "
+    (project / "good.py").write_text(head + "n.has_key - s.has_key + n.door_unlocked - s.door_unlocked + n.at_goal - 0.01")
+    (project / "hopeless.py").write_text(head + "-n.has_key")
+    with ModelServer(lambda body: head + "-n.at_goal") as server:
+        settings = {"method": "card", "search.rounds": 3, "search.start_from": ["good.py", "hopeless.py"]}
+        summary = search("out", served(server), settings, train__steps=10_000, evaluate__episodes=5)
+    assert [(c.status, c.env_steps) for c in summary.candidates[2:]] == [("screened", 0)] * 4
+    assert summary.candidates[-1].parents == ("r2c1",)
+    assert summary.winner.id == "r1c1"
+    last = text_of(server.requests[-1])
     assert "The episode that earned most" in last
     assert "was not trained on" in last
 

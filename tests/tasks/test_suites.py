@@ -135,7 +135,7 @@ def test_contract(name):
         columns = first.episode.states[1:].T
         assert not any(np.allclose(column, first.reference) for column in columns), "the reward leaks"
     if task.suite == "metaworld":
-        read = np.concatenate([np.atleast_1d(np.arange(39)[field.obs]) for field in task.fields.values()])
+        read = np.concatenate([np.arange(39)[field.obs] for field in task.fields.values() if not field.get], None)
         assert not np.isin(read, range(18, 36)).any(), "the previous frame leaks"
         moved = sim.state(np.diff(first.episode.states[:2], axis=0))
         assert np.abs([moved.object_pos, moved.goal_pos]).max() < 0.02, "the first state is stale"

@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from rewardsmith import api
+from rewardsmith.cli import studies
 from rewardsmith.cli.console import plain, print_json, print_outcome
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.errors import InputError, RewardFault
@@ -153,3 +154,7 @@ def export(
 def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
     """Browse every search in MLflow, on this machine only. A deleted database is rebuilt first."""
     api.ui(port)
+
+
+for study in (studies.climb, studies.compare, studies.ablate):
+    app.command()(study)

@@ -123,12 +123,12 @@ def inactive(s: Settings) -> dict[str, str]:
 
 
 def idle_choices(s: Settings) -> list[str]:
-    """A sentence for each setting that was changed from its default and has no effect."""
+    """Sentences naming the settings that differ from their defaults and have no effect."""
     values = s.flat()
-    notes = [
-        f"{key} has no effect: {reason}."
-        for key, reason in sorted(inactive(s).items())
-        if values[key] != defaults()[key]
-    ]
+    by_reason: dict[str, list[str]] = {}
+    for key, reason in sorted(inactive(s).items()):
+        if values[key] != defaults()[key]:
+            by_reason.setdefault(reason, []).append(key)
+    notes = [f"No effect, because {reason}: {', '.join(keys)}." for reason, keys in by_reason.items()]
     late = [round for round in s.search.guidance if round > s.search.rounds]
     return notes + [f"The guidance for round {n} has no effect: raise search.rounds to {n}." for n in late]

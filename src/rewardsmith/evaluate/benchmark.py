@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
-from rewardsmith.records.arrays import Array
+from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.base import Record
 from rewardsmith.records.evaluation import Benchmark, Rollouts
 from rewardsmith.records.policy import Policy
@@ -43,7 +43,8 @@ def roll_out(job: RolloutJob, info: TaskInfo, store: Store) -> Rollouts:
         def act(sim: Simulator, row: Array) -> Array:
             return policy.act(observer.observe(row[None]) if observer else sim.observation()[None])[0]
 
-        episodes, merits = [], []
+        episodes: list[Episode] = []
+        merits = []
         for seed in range(job.first_seed, job.first_seed + job.episodes):
             played = play(sim, act, seed, hold=policy.hold, complete=False)
             merits.append(played.merit)

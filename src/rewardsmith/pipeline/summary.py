@@ -64,7 +64,7 @@ def conclude(files: Workspace, resources: Resources) -> Summary:
         for run in runs
     )
     baselines = {name: _confirmed(runs) for name, runs in retrainings.items() if name != WINNER}
-    round_notes = [note for round in rounds for note in files.selection(round).notes]
+    signal = _signal_notes(state, list(candidates.values()), [n for r in rounds for n in files.selection(r).notes])
     summary = Summary(
         task=plan.task.ref.name,
         method=settings.method,
@@ -78,7 +78,7 @@ def conclude(files: Workspace, resources: Resources) -> Summary:
         candidates=tuple(candidates.values()),
         rounds=tuple(per_round),
         cost=Cost(**totals),
-        notes=tuple(_notes(plan, state, best, retrainings.get(WINNER, ()), round_notes)),
+        notes=tuple(_notes(plan, state, best, retrainings.get(WINNER, ()), signal)),
         settings=settings.decisive(),
     )
     write_record(files.summary_file, summary)
@@ -115,8 +115,9 @@ def _candidates(files: Workspace, round: int, state: SearchState) -> Iterable[Ca
 def _cost(files: Workspace, round: int, counted: set[str]) -> Cost:
     """A request that recurs in later rounds, such as a parent's review, is counted where it was first made."""
     proposals, verdicts = files.proposals(round), files.verdicts(round)
-    holders = (proposals, *proposals.candidates, verdicts, *verdicts.candidates, files.evaluations(round))
-    calls = {digest(call.request): call for holder in holders for call in holder.calls}
+    groups = [proposals.calls, verdicts.calls, files.evaluations(round).calls]
+    groups += [each.calls for each in proposals.candidates] + [each.calls for each in verdicts.candidates]
+    calls = {digest(call.request): call for group in groups for call in group}
     fresh = [call for key, call in calls.items() if key not in counted]
     counted.update(calls)
     return Cost(
@@ -127,12 +128,25 @@ def _cost(files: Workspace, round: int, counted: set[str]) -> Cost:
     )
 
 
+def _signal_notes(state: SearchState, candidates: list[CandidateSummary], by_round: list[str]) -> list[str]:
+    """Whether the winner was chosen on anything."""
+    rated = ranked(state.members.values())
+    scores = [candidate.benchmark_score for candidate in candidates if candidate.benchmark_score is not None]
+    if all_tied(rated):
+        return ["All candidates tied, so selection had no signal, and the winner is arbitrary. Try more train.steps."]
+    if len(rated) > 1 and rated[0].fitness == rated[-1].fitness:
+        return [*by_round, "All candidates tied on fitness, so selection had no signal but how soon each one learned."]
+    if len(rated) > 1 and not any(scores) and scores:
+        return [*by_round, "Every candidate scored 0 on unseen starts, so selection had no signal worth the name."]
+    return by_round
+
+
 def _notes(
     plan: ReportPlan,
     state: SearchState,
     best: Member | None,
     retrainings: Sequence[Retraining],
-    rounds: list[str],
+    signal: list[str],
 ) -> Iterable[str]:
     settings, members = plan.settings, list(state.members.values())
     if settings.proposer == "grammar":
@@ -141,13 +155,7 @@ def _notes(
         causes = Counter(member.cause or member.status for member in members if member.status != "trained")
         listed = ", ".join(f"{count} {cause}" for cause, count in causes.most_common())
         yield f"There is no winner: {listed or 'no candidate was given a fitness'}."
-    fitness = ranked(members)
-    if all_tied(members):
-        yield "All candidates tied, so selection had no signal, and the winner is arbitrary. Try more train.steps."
-    else:
-        yield from rounds
-        if len(fitness) > 1 and fitness[0].fitness == fitness[-1].fitness:
-            yield "All candidates tied on fitness, so selection had no signal but how soon each one learned."
+    yield from signal
     for run in retrainings:
         if run.rollouts is None:
             why = run.result.message or "its observation failed"

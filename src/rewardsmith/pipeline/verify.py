@@ -114,7 +114,8 @@ class _Checker:
 
     def screen(self, verified: dict[str, Verified]) -> None:
         by_order = self.plan.verify.screen == "success_order"
-        episodes, successes = [], []
+        episodes: list[Episode] = []
+        successes: list[bool] = []
         if by_order:
             for id, kept in self._episodes().items():
                 flags = self.state.members[id].evaluation.successes or ()

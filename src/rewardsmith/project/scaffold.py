@@ -51,7 +51,7 @@ def _start_dvc(folder: Path) -> None:
     # Inside someone's repository the project is a folder of it, unless that repository ignores the folder.
     inside = call("git", "check-ignore", "-q", "dvc.yaml").returncode == 1
     dvc = (sys.executable, "-m", "dvc")
-    commands = [] if inside else [("git", "init", "-q")]
+    commands: list[tuple[str, ...]] = [] if inside else [("git", "init", "-q")]
     commands += [
         (*dvc, "init", "-q", *(["--subdir"] if inside and not (folder / ".git").exists() else [])),
         (*dvc, "config", "core.analytics", "false"),

@@ -92,6 +92,17 @@ class Summary(Stored):
     settings: dict[str, Any]
     """By dotted key."""
 
+    def headline(self) -> dict[str, float]:
+        """The few figures that DVC and MLflow show. What was not measured is left out."""
+        figures: dict[str, float | None] = {}
+        if self.winner:
+            if confirmed := self.winner.confirmed:
+                figures |= {f"confirmed_{name}": getattr(confirmed, name) for name in ("mean", "low", "high")}
+            figures["selection_score"] = self.winner.selection_score
+        figures |= {f"{name}_score": baseline.mean for name, baseline in self.baselines.items()}
+        figures |= self.cost.model_dump(include={"env_steps", "model_calls", "tokens"})
+        return {name: value for name, value in figures.items() if value is not None}
+
 
 class Retraining(Record):
     seed: int

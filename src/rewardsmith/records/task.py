@@ -18,6 +18,8 @@ class FieldInfo(Record):
     low: float = 0.0
     high: float = 0.0
     """The range of its values under random actions."""
+    ranges: tuple[tuple[float, float], ...] = ()
+    """The same for each coordinate of a short vector."""
 
     @property
     def size(self) -> int:

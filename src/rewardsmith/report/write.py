@@ -18,7 +18,7 @@ from rewardsmith.store.workspace import Workspace
 def write_report(workspace: Workspace, store: Store) -> None:
     """Writes index.html, metrics.json, curves.csv and, if it can be filmed, winner/video.mp4."""
     evidence = gather(workspace)
-    write_text(workspace.reports / "metrics.json", json.dumps(_metrics(evidence.summary), indent=1) + "\n")
+    write_text(workspace.reports / "metrics.json", json.dumps(evidence.summary.headline(), indent=1) + "\n")
     write_text(workspace.reports / "curves.csv", _curves(evidence))
     if workspace.report_plan().settings.report.video:
         workspace.restore_blobs(store)
@@ -31,18 +31,6 @@ def write_report(workspace: Workspace, store: Store) -> None:
     else:
         video_file.unlink(missing_ok=True)  # it would show an earlier search's winner
     write_text(workspace.reports / "index.html", _page(evidence, clip))
-
-
-def _metrics(summary: Summary) -> dict[str, float]:
-    """What was not measured is left out."""
-    metrics: dict[str, float | None] = {}
-    if winner := summary.winner:
-        if confirmed := winner.confirmed:
-            metrics |= {f"confirmed_{name}": getattr(confirmed, name) for name in ("mean", "low", "high")}
-        metrics["selection_score"] = winner.selection_score
-    metrics |= {f"{name}_score": baseline.mean for name, baseline in summary.baselines.items()}
-    metrics |= summary.cost.model_dump(include={"env_steps", "model_calls", "tokens"})
-    return {name: value for name, value in metrics.items() if value is not None}
 
 
 def _curves(evidence: Evidence) -> str:

@@ -23,6 +23,7 @@ from rewardsmith.studies.arms import Arm
 from rewardsmith.studies.results import StudyCost
 from rewardsmith.studies.spec import Cells
 from rewardsmith.tasks.catalog import load_task, task_files, task_ref
+from rewardsmith.train.job import REVISION
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,7 @@ class Search(NamedTuple):
             task_ref(self.task),
             [read_text(file) for file in files],
             version("rewardsmith"),
+            REVISION,
         )
         return Path("searches", re.sub(r"\W+", "-", Path(self.task).stem), f"{key[:12]}-seed{self.seed}")
 

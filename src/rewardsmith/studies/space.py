@@ -44,6 +44,8 @@ def read_choices(study: Study, written: Mapping[str, list[Any]]) -> tuple[list[C
     notes = []
     for name, options in written.items():
         source = f"choice {name!r}"
+        if None in options:
+            raise InputError(f"{source}: null is not a value. Write out the value that you mean.")
         if not any(isinstance(option, Mapping) for option in options):
             name = next(iter(flatten({name: ""}, source)))
             options = [{name: option} for option in options]

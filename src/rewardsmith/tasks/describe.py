@@ -20,7 +20,7 @@ from rewardsmith.tasks.simulator import BATCHED, Simulator, simulator
 from rewardsmith.tasks.task import RETURN, Task
 
 # Raise it when this module would describe the same task differently.
-_REVISION = 1
+_REVISION = 2
 # In order, so that `angular_velocity` is a velocity and `joint_angle_pos` an angle.
 _KIND_BY_WORD = {
     "velocity": r"\w*vel|\w*velocit\w*|vels|speeds?|omega|dot|v[xyz]",
@@ -110,6 +110,7 @@ def _measure_doc(task: Task) -> str:
 def _field(name: str, field: Field, values: Array) -> FieldInfo:
     kind: Any = field.kind or _infer_kind(name, values)
     role: Any = field.role
+    short = values.ndim == 2 and values.shape[1] <= 8
     return FieldInfo(
         name=name,
         shape=values.shape[1:],
@@ -119,6 +120,7 @@ def _field(name: str, field: Field, values: Array) -> FieldInfo:
         source=field_source(field),
         low=float(values.min()),
         high=float(values.max()),
+        ranges=tuple(zip(values.min(axis=0), values.max(axis=0), strict=True)) if short else (),
     )
 
 

@@ -41,7 +41,7 @@ def digest_files(files: Iterable[Path]) -> str:
 
 def of_search(workspace: Workspace, summary: Summary) -> Contents:
     winner, rounds = summary.winner, range(1, len(summary.rounds) + 1)
-    points = _scores(_headline(summary))
+    points = _scores(summary.headline())
     scores = {candidate.id: candidate.benchmark_score for candidate in summary.candidates}
     for round in summary.rounds:
         points += _scores({"best_benchmark_score": scores.get(round.best or "")}, round.round)
@@ -99,17 +99,6 @@ def of_candidates(workspace: Workspace, summary: Summary) -> Iterator[Contents]:
                 calls=candidate.calls + verified[row.id].calls,
                 failed=row.status in ("refused", "failed"),
             )
-
-
-def _headline(summary: Summary) -> dict[str, float | None]:
-    """Named as in the report's metrics.json."""
-    scores = {f"{name}_score": baseline.mean for name, baseline in summary.baselines.items()}
-    headline: dict[str, Any] = scores | summary.cost.model_dump(include={"env_steps", "model_calls", "tokens"})
-    if winner := summary.winner:
-        headline["selection_score"] = winner.selection_score
-        if confirmed := winner.confirmed:
-            headline |= {f"confirmed_{name}": getattr(confirmed, name) for name in ("mean", "low", "high")}
-    return headline
 
 
 def _scores(values: Mapping[str, float | None], step: int = 0) -> list[Point]:

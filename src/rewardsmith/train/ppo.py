@@ -102,7 +102,7 @@ class PPO:
         generator = torch.Generator().manual_seed(int(self.rng.integers(2**31)))
         for layer, shape in enumerate(pairwise((inputs, *HIDDEN, outputs))):
             layer_gain = gain if layer == LAYERS - 1 else math.sqrt(2)
-            weight = torch.nn.init.orthogonal_(torch.empty(shape), layer_gain, generator)  # type: ignore[arg-type]
+            weight = torch.nn.init.orthogonal_(torch.empty(shape), layer_gain, generator)
             weights |= {f"{name}.{layer}.weight": weight.numpy(), f"{name}.{layer}.bias": np.zeros(shape[1])}
         return weights
 
@@ -112,7 +112,7 @@ class PPO:
         remaining = 1 - envs.env_steps / self.job.steps
         self._adopt_normaliser()
 
-        rollout = []
+        rollout: list[tuple[Array, ...]] = []
         while len(rollout) < profile.num_steps and envs.env_steps < self.job.steps:
             observations = envs.observations
             sample, action = self._act(self._normalised(observations))

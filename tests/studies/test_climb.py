@@ -1,0 +1,168 @@
+import json
+from pathlib import Path
+
+import optuna
+import pytest
+
+from rewardsmith.config.resolve import resolve
+from rewardsmith.errors import InputError, SetupError
+from rewardsmith.search.estimate import estimate
+from rewardsmith.studies.climb import climb, climb_cost
+from rewardsmith.studies.searches import held
+
+SMALL, LARGE, CORRIDOR = "minigrid/door-key-5x5", "minigrid/door-key-8x8", "minigrid/key-corridor"
+ONE = {"task": SMALL, "seed": 0, "held_out.tasks": CORRIDOR}
+SPACE = {
+    "train.checkpoint": ["last", "peak_reward"],
+    "evaluate.fitness": ["task_peak", "task"],
+    "train.warm_start": [False, True],
+}
+PAIRED = {"tasks": [SMALL, LARGE], "held_out": {"tasks": [CORRIDOR], "seeds": list(range(10, 16))}, "space": SPACE}
+
+
+def planted(s):
+    gains = 0.3 * (s.train.checkpoint == "peak_reward") + 0.1 * (s.evaluate.fitness == "task")
+    return 0.3 + 0.01 * s.seed + gains - 0.2 * s.train.warm_start
+
+
+def run(values, out="out", **more):
+    return climb(out, None, values | more, track=False)
+
+
+def stored(url="sqlite:///out/optuna.db"):
+    [name] = optuna.get_all_study_names(url)
+    return optuna.load_study(study_name=name, storage=url).trials
+
+
+def test_it_keeps_gains_prunes_losses_and_confirms_where_it_never_looked(searches):
+    searches.score = planted
+    result = run(PAIRED, trials=4)
+    by_change = {trial.change: trial for trial in result.trials}
+    loser = by_change["train.warm_start=true"]
+    assert (loser.outcome, loser.searches) == ("pruned", 3)
+    assert loser.value == pytest.approx(result.trials[loser.incumbent].value - 0.2)
+    assert result.trials[result.best].value == pytest.approx(0.71)
+    assert [trial.state.name for trial in stored()].count("PRUNED") == 1
+
+    method = resolve({"method": f"out/{result.preset_file}"})
+    assert (method.train.checkpoint, method.evaluate.fitness, method.train.warm_start) == ("peak_reward", "task", False)
+    assert (method.generate.context, method.train.steps) == ("source", 50_000)
+
+    assert {(s.task, s.seed) for s in searches.ran[-12:]} == {(CORRIDOR, seed) for seed in range(10, 16)}
+    assert all(s.task != CORRIDOR and s.seed < 3 for s in searches.ran[:-12])
+    assert (result.held_out["verdict"], result.held_out["difference"]) == ("better", pytest.approx(0.4))
+    assert "train.checkpoint=peak_reward" in Path("out/path.svg").read_text()
+
+
+def test_a_gain_that_holds_only_in_the_climb_is_not_confirmed(searches):
+    searches.score = lambda s: 0.5 if s.task == CORRIDOR else planted(s)
+    assert run(PAIRED, trials=3).held_out["verdict"] == "no detectable difference"
+
+
+def test_one_round_of_the_grammar_has_24_effective_configurations_within_budget(searches):
+    result = run(ONE | {"search.rounds": 1, "search.candidates": 2, "train.steps": 2000}, trials=30)
+    trials = json.loads(Path("out/summary.json").read_text())["trials"]
+    assert len(trials) == len({tuple(trial["choices"].items()) for trial in trials}) == 24
+    assert set(trials[0]["choices"]) == {
+        *("train.checkpoint", "evaluate.fitness", "train.probe_share", "train.gate_share")
+    }
+    assert result.exhausted and any("exhausted" in note for note in result.notes)
+    assert max(estimate(s).env_steps for s in searches.ran) == 4000
+
+
+def test_no_trial_is_invalid_or_over_budget_and_short_probes_buy_candidates(searches):
+    space = {
+        "train.probe_share": [1, 0.5],
+        "evaluate.fitness": ["task_peak", "subtasks"],
+        "shape": [{"search.rounds": 4, "search.candidates": 2}, {"search.rounds": 9, "search.candidates": 9}],
+    }
+    run(ONE, space=space)
+    shapes = {(s.search.rounds, s.search.candidates, s.train.probe_share) for s in searches.ran}
+    assert shapes == {(2, 4, 1), (2, 8, 0.5), (4, 2, 1), (4, 2, 0.5)}
+    assert not any(s.judged for s in searches.ran)
+
+
+@pytest.mark.parametrize("sampler", ["hill_climb", "tpe", "random"])
+def test_a_climb_stopped_by_a_fault_resumes_to_the_same_bytes(searches, sampler):
+    values = ONE | {"space": SPACE, "sampler": sampler, "seeds": [0, 1], "seed": None, "trials": 7}
+    searches.score = planted
+    whole = run(values, "whole")
+    assert len({tuple(trial.choices.values()) for trial in whole.trials}) == 7
+    needed, searches.ran = len(searches.ran), []
+
+    def faulty(s):
+        if len(searches.ran) == 11:
+            raise SetupError("The disk is full.")
+        return planted(s)
+
+    searches.score = faulty
+    with pytest.raises(SetupError, match="disk"):
+        run(values)
+    assert stored()[-1].state.name == "RUNNING"
+    searches.score = planted
+    run(values)
+    assert len(searches.ran) == needed
+    for file in ("summary.json", "index.html", "searches.csv", "best.yaml"):
+        assert Path("out", file).read_bytes() == Path("whole", file).read_bytes()
+
+
+def test_more_trials_continue_and_a_lost_database_is_rebuilt_without_searching(searches):
+    searches.score = planted
+    first, longer = run(ONE, space=SPACE, trials=2), run(ONE, space=SPACE, trials=4, workers=2)
+    assert longer.trials[:2] == first.trials and len(stored()) == 4
+    searches.ran.clear()
+    Path("out/optuna.db").write_text("damaged")
+    with pytest.raises(SetupError, match="Delete it"):
+        run(ONE, space=SPACE, trials=4)
+    Path("out/optuna.db").unlink()
+    assert run(ONE, space=SPACE, trials=4) == longer
+    assert not searches.ran
+
+
+def test_failed_searches_count_as_zero_and_are_shown(searches):
+    searches.score = lambda s: None if s.train.warm_start and s.seed else 0.6 + 0.3 * s.train.warm_start
+    result = run(ONE, seed=None, seeds=[0, 1, 2], space={"train.warm_start": [False, True]})
+    assert (result.trials[1].value, result.trials[1].failed_searches, result.best) == (pytest.approx(0.3), 2, 0)
+    assert Path("out/index.html").read_text().count("nothing trained") == result.failed_searches == 2
+
+
+def test_a_task_with_large_scores_does_not_drown_the_others(searches):
+    def score(s):
+        return 0.2 + 0.6 * s.train.warm_start if s.task != "mujoco/hopper" else 900 - 100 * s.train.warm_start
+
+    searches.score = score
+    searches.baselines = lambda s: {"reference": 1000 if s.task == "mujoco/hopper" else 1, "sparse": 0}
+    result = run(PAIRED, tasks=[SMALL, "mujoco/hopper"], space={"train.warm_start": [False, True]})
+    assert [trial.value for trial in result.trials] == pytest.approx([0.55, 0.8])
+
+
+def test_a_start_from_a_file_gives_a_preset_that_stands_alone(searches):
+    Path("my start.yaml").write_text("extends: rf-agent\nchoices: {generate.history: 3}\n")
+    searches.score = planted
+    run(ONE, method="my start.yaml", space={"train.checkpoint": ["last", "peak_reward"]})
+    Path("my start.yaml").unlink()
+    method = resolve({"method": "out/best.yaml"})
+    assert (method.select.strategy, method.generate.history, method.train.checkpoint) == ("tree", 3, "peak_reward")
+
+
+def test_a_database_url_is_used_and_kept_out_of_results_and_errors(searches):
+    run(ONE, trials=2, space=SPACE, storage="sqlite:///secret.db")
+    assert len(stored("sqlite:///secret.db")) == 2
+    assert not any(b"secret" in file.read_bytes() for file in Path("out").rglob("*") if file.is_file())
+    with pytest.raises(SetupError, match="storage") as error:
+        run(ONE, space=SPACE, storage="nodriver://me:secret@127.0.0.1/db")
+    assert "secret" not in str(error.value)
+
+
+def test_a_space_without_effect_and_a_busy_folder_are_refused_before_any_search(searches):
+    with pytest.raises(InputError, match="the grammar asks no model"):
+        run(ONE, space={"model.temperature": [0.2, 1.0]})
+    with held(Path("out")), pytest.raises(InputError, match="Another study"):
+        run(ONE, space=SPACE)
+    assert not searches.ran
+
+
+def test_the_cost_covers_trials_and_confirmation(searches):
+    cost = climb_cost(None, PAIRED | {"trials": 5, "train.steps": 100})
+    assert (cost.searches, cost.env_steps) == (5 * 6 + 2 * 6, 42 * 800)
+    assert not searches.ran

@@ -1,0 +1,119 @@
+import csv
+import logging
+from pathlib import Path
+
+import pytest
+
+from rewardsmith.errors import InputError, WaitingForReplies
+from rewardsmith.studies.compare import compare
+
+SMALL, LARGE, HOPPER = "minigrid/door-key-5x5", "minigrid/door-key-8x8", "mujoco/hopper"
+
+
+def run(**values):
+    return compare("out", None, {"tasks": [SMALL]} | values, track=False)
+
+
+def find(rows, **wanted):
+    [row] = [row for row in rows if wanted.items() <= row.items()]
+    return row
+
+
+def test_a_real_gap_is_detected_and_noise_is_not(searches):
+    noise = [0.02, -0.03, 0.01, -0.01, 0.03]
+    searches.score = lambda s: {"greedy": 0.7, "tree": 0.4 + noise[s.seed], "independent": 0.4}[s.select.strategy]
+    result = run(tasks=[SMALL, LARGE], seeds=list(range(5)), methods=["eureka", "rf-agent"])
+    gap = find(result.verdicts, arm="eureka", against="best-of-n")
+    assert (gap["verdict"], gap["won"], gap["p_holm"]) == ("better", 10, pytest.approx(2 * 2 / 1024))
+    assert find(result.verdicts, arm="rf-agent", against="best-of-n")["verdict"] == "no detectable difference"
+    assert find(result.verdicts, arm="eureka", against="reference")["verdict"] == "worse"
+
+    mean = find(result.means, arm="eureka", over="all tasks")
+    assert (mean["mean"], mean["normalised_mean"]) == pytest.approx((0.7, 0.75))
+    order = [row["arm"] for row in sorted(result.ratings, key=lambda row: -row["rating"])]
+    assert order == ["reference", "eureka", "rf-agent", "best-of-n", "sparse"]
+    assert not any("Unmatched" in note for note in result.notes)
+    assert result.distances[0]["random_epic"] == pytest.approx(0.7)
+
+
+def test_every_shape_gets_the_same_steps_or_a_flag(searches):
+    result = run(methods=["card", "diagnostic", "limen", "text2reward"], seed=0)
+    shapes = {row["arm"]: (row["rounds"], row["candidates"]) for row in result.budgets}
+    assert shapes == {
+        "best-of-n": (2, 4),
+        "card": (8, 1),
+        "diagnostic": (24, 1),
+        "limen": (4, 2),
+        "text2reward": (1, 1),
+    }
+    [budget] = [note for note in result.notes if note.startswith("Unmatched budget")]
+    assert "text2reward may train for 10,000" in budget
+    assert any("feedback access" in note and "none for text2reward" in note for note in result.notes)
+    assert "select.strategy" in Path("out/index.html").read_text()
+
+
+def test_another_learner_and_unmatched_shapes_are_flagged(searches):
+    Path("slow.yaml").write_text("extends: card\nchoices: {train.profile: standard}\n")
+    notes = " ".join(run(methods="slow.yaml", seed=0, match_budgets=False).notes)
+    assert "Unmatched learners" in notes and "slow.yaml may train for 20,000" in notes
+
+
+def test_a_failed_search_lowers_the_mean_and_loses_its_match(searches):
+    searches.score = lambda s: None if (s.method, s.seed) == ("eureka", 0) else 60.0 if s.task == HOPPER else 0.0
+    searches.baselines = lambda s: {"reference": 90, "sparse": -30} if s.task == HOPPER else {}
+    result = run(tasks=[SMALL, HOPPER], methods="eureka")
+    mean = find(result.means, arm="eureka", over=HOPPER)
+    assert (mean["searches"], mean["failed"], mean["mean"]) == (3, 1, 30)
+    assert find(result.means, arm="eureka", over="all tasks")["mean"] is None
+    ratings = {row["arm"]: row["rating"] for row in result.ratings if row["over"] == "minigrid"}
+    assert ratings["eureka"] < ratings["best-of-n"]
+    assert result.failed_searches == 2 and "Failed searches" in Path("out/index.html").read_text()
+
+
+def test_a_study_in_which_everything_fails_is_still_reported(searches):
+    searches.score = lambda s: None
+    result = run(methods="eureka")
+    assert result.failed_searches == result.cost.searches == 6
+
+
+def test_normalising_is_undefined_when_sparse_beats_the_reference(searches):
+    searches.baselines = lambda s: {"reference": 0.2, "sparse": 0.3}
+    result = run(methods="eureka")
+    assert {row["normalised_mean"] for row in result.means} == {None}
+    assert any("undefined" in note for note in result.notes)
+
+
+def test_methods_that_are_one_search_run_once(searches):
+    result = run(**{"methods": ["eureka", "rf-agent"], "search.rounds": 1})
+    assert len(searches.ran) == 3
+    assert any("are one search" in note for note in result.notes)
+
+
+def test_names_stay_text_in_tables_and_pages(searches):
+    name = "=1+$x^$<script>.yaml"
+    Path(name).write_text("extends: eureka\n")
+    assert find(run(methods=name, seed=0).means, arm=name)["mean"] == 0.5
+    assert "<script>" not in Path("out/index.html").read_text()
+    cells = [
+        cell for file in Path("out").glob("*.csv") for row in csv.reader(file.read_text().splitlines()) for cell in row
+    ]
+    assert f"'{name}" in cells and name not in cells
+
+
+def test_the_cost_comes_first_and_all_questions_are_put_before_waiting(searches, caplog):
+    asked = []
+
+    def waiting(s):
+        asked.append(s.seed)
+        raise WaitingForReplies("Answer them.")
+
+    searches.score = waiting
+    with caplog.at_level(logging.INFO, "rewardsmith.studies"), pytest.raises(WaitingForReplies):
+        run(methods="eureka")
+    assert "6 searches" in caplog.messages[0] and len(asked) == 6
+
+
+def test_a_method_that_cannot_run_is_refused_before_any_search(searches):
+    with pytest.raises(InputError, match="needs a judge"):
+        run(methods=["eureka", "rda"])
+    assert not searches.ran

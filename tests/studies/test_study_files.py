@@ -1,0 +1,76 @@
+from pathlib import Path
+
+import pytest
+from task_files import MOUNTAIN_CAR
+
+from rewardsmith.errors import InputError
+from rewardsmith.studies.ablate import ablate_cost
+from rewardsmith.studies.climb import climb_cost
+from rewardsmith.studies.compare import compare_cost
+from rewardsmith.studies.load import load_study
+from rewardsmith.studies.spec import ClimbStudy, CompareStudy
+
+SHIPPED = Path(__file__).parents[2] / "studies"
+
+
+def test_values_narrow_the_study_and_keep_something_held_out():
+    default = ClimbStudy()
+    [held] = default.held_out.tasks
+    study = load_study(ClimbStudy, None, {"task": held, "method": "card", "seed": 7, "search": {"rounds": 5}})
+    assert (study.tasks, study.start, study.seeds, study.rounds) == ((held,), "card", (7,), 5)
+    assert (study.confirmation.tasks, study.confirmation.seeds) == (default.tasks[:1], (8,))
+
+
+def test_a_file_as_people_save_it_with_paths_beside_it(project):
+    folder = Path("my studies")
+    folder.mkdir()
+    (folder / "car.py").write_text(MOUNTAIN_CAR)
+    text = "Tasks: car.py\nseeds: 4\nmethods: [card, own.yaml]\nsettings:\n  train:\n    steps: 1e3\n  workers:\n"
+    (folder / "s.yaml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    study = load_study(CompareStudy, folder / "s.yaml", {"report.episodes": 3})
+    assert (study.tasks, study.methods) == (("my studies/car.py",), ("card", "my studies/own.yaml"))
+    assert (study.seeds, study.settings["train.steps"], study.settings["report.episodes"]) == ((4,), 1000, 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("rounds: 2\ntrails: 3", "line 2.*'trials'"),
+        ("task: mujoco/hopper", "Use `tasks`"),
+        ("format: 2", "Upgrade"),
+        ("seeds: [1, 1]", "line 1: seeds.*once"),
+        ("seeds: []", "line 1: seeds"),
+        ("trials: 1000000", "line 1: trials"),
+        ("tasks: [mujoco/hoper]", "mujoco/hopper"),
+        ("start: eurika", "eureka"),
+        ("settings: {seed: 1}", "`seeds`"),
+        ("settings: fast", "indented"),
+        ("settings:\n  train.steps: many", "line 2: train.steps"),
+        ("seeds: [1]\nheld_out: {seeds: [1]}", "both"),
+        ("held_out: {task: [mujoco/hopper]}", "line 1: held_out.task"),
+        ("space: {train.checkpoint: [last]}", "line 1: space"),
+        ("space: {train.checkpoint: [last, best]}", "cannot be 'best'"),
+        ("space: {train.chekpoint: [a, b]}", "train.checkpoint"),
+        ("space: {train.steps: [1, 2]}", "same in every search"),
+        ("space: {train.warm_start: [true, null]}", "null"),
+        ("space: {train.warm_start: [true, false], g: [{}, {train.warm_start: true}]}", "one group"),
+    ],
+)
+def test_mistakes_name_their_cause(project, text, message):
+    Path("s.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        climb_cost("s.yaml")
+
+
+def test_a_misspelt_value_points_to_a_study_key_or_a_setting():
+    for key, meant in (("seds", "seeds"), ("train.step", "train.steps")):
+        with pytest.raises(InputError, match=meant):
+            load_study(CompareStudy, None, {key: 1})
+
+
+def test_the_shipped_studies_can_run(project):
+    for name, cost in (("climb", climb_cost), ("compare", compare_cost), ("ablate", ablate_cost)):
+        assert cost(SHIPPED / f"{name}.yaml").model_calls == 0
+    named = {"task": "mujoco/hopper", "model.name": "some-model", "judge.name": "some-judge"}
+    paper = compare_cost(SHIPPED / "paper.yaml", named)
+    assert paper.env_steps == paper.searches * 40_000_000 and paper.tokens
