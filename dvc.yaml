@@ -23,6 +23,7 @@ stages:
       deps:
         - stages/generate.py
         - outputs/settings/${key}/generate.json
+        - outputs/settings/caps.json
         - outputs/rounds/${item}/select/record.json
       outs:
         - outputs/rounds/${key}/generate
@@ -34,6 +35,7 @@ stages:
       deps:
         - stages/verify.py
         - outputs/settings/${key}/verify.json
+        - outputs/settings/caps.json
         - outputs/rounds/${item}/select/record.json
         - outputs/rounds/${key}/generate/record.json
       outs:
@@ -46,6 +48,7 @@ stages:
       deps:
         - stages/train.py
         - outputs/settings/${key}/train.json
+        - outputs/settings/caps.json
         - outputs/rounds/${item}/select/record.json
         - outputs/rounds/${key}/generate/record.json
         - outputs/rounds/${key}/verify/record.json
@@ -59,6 +62,7 @@ stages:
       deps:
         - stages/evaluate.py
         - outputs/settings/${key}/evaluate.json
+        - outputs/settings/caps.json
         - outputs/rounds/${item}/select/record.json
         - outputs/rounds/${key}/generate/record.json
         - outputs/rounds/${key}/verify/record.json

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from rewardsmith.config.files import read_text
 from rewardsmith.config.methods import load_preset, preset_names
 from rewardsmith.config.resolve import combine, resolve
-from rewardsmith.errors import InputError, NoWinner, RewardFault, SetupError
+from rewardsmith.errors import InputError, RewardFault, SetupError
 from rewardsmith.records.candidates import Verdict
 from rewardsmith.records.summary import Summary
 from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
@@ -22,7 +22,6 @@ from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
 if TYPE_CHECKING:
     from rewardsmith.records.task import TaskInfo
     from rewardsmith.search.preflight import Preflight
-    from rewardsmith.store.workspace import Workspace
 
 __all__ = [
     "check",
@@ -47,35 +46,9 @@ def run(out: Path | str, settings: Values | None = None, *, report: bool = True,
 
     Without `report` no page is made, and without `track` nothing is mirrored to MLflow.
     """
-    from rewardsmith.search.loop import claimed, run_rounds
+    from rewardsmith.running.search import run
 
-    resolved = resolve(settings)
-    with claimed(Path(out), resolved) as files:
-        run_rounds(resolved, files)
-        return finish(files, report=report, track=track)
-
-
-def finish(files: "Workspace", *, report: bool = True, track: bool = True) -> Summary:
-    """The report stage, which `run` and DVC share."""
-    from rewardsmith.pipeline.resources import Resources
-    from rewardsmith.pipeline.summary import conclude
-    from rewardsmith.report.write import write_report
-    from rewardsmith.tracking.mirror import mirror
-
-    resources = Resources.of(files)
-    summary = conclude(files, resources)
-    if report:
-        log.info("Writing the report")
-        write_report(files, resources.store)
-    if track:
-        try:
-            mirror(files)
-        except SetupError as error:
-            log.warning("The search is saved, but not mirrored to MLflow. %s", error)
-    if summary.winner is None:
-        reasons = [f"  {c.id}: {c.cause or c.status}: {c.message}" for c in summary.candidates[-6:]]
-        raise NoWinner("\n".join([f"No candidate won. See {files.summary_file}. The last ones:", *reasons]))
-    return summary
+    return run(out, settings, report=report, track=track)
 
 
 def check(task: str, settings: Values | None = None) -> "Preflight":
@@ -84,7 +57,8 @@ def check(task: str, settings: Values | None = None) -> "Preflight":
     from rewardsmith.search.preflight import preflight
 
     resolved = resolve({**(settings or {}), "task": task})
-    return preflight(resolved, _describe(task), Resources(workers=1, requests=resolved.requests))
+    resources = Resources.for_settings(resolved.model_copy(update={"workers": 1}))
+    return preflight(resolved, _describe(task), resources)
 
 
 def verify(files: Iterable[Path | str], task: str) -> list[Verdict]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from rewardsmith.errors import InputError, SetupError, nearest
 
-Group = Literal["tasks", "presets", "proposers", "checks", "learners", "evaluators", "strategies"]
+Group = Literal["tasks", "presets", "proposers", "checks", "planners", "learners", "evaluators", "strategies"]
 
 # Named by text, so that checking a setting imports no part.
 _BUILT_IN: dict[Group, dict[str, str]] = {
@@ -14,7 +14,13 @@ _BUILT_IN: dict[Group, dict[str, str]] = {
         "grammar": "generate.grammar:Grammar",
         "model": "generate.writer:ModelProposer",
     },
-    "learners": {"ppo": "train.ppo:PPO"},
+    "planners": {
+        "single": "train.planner:Single",
+        "race": "train.race:Race",
+    },
+    "learners": {
+        "ppo": "train.ppo:PPO",
+    },
     "evaluators": {
         "task": "evaluate.fitness:TaskFitness",
         "task_peak": "evaluate.fitness:PeakTaskFitness",

@@ -1,5 +1,6 @@
 """Which choices cannot go together, and which have no effect beside the others."""
 
+from rewardsmith.config.caps import unenforceable_caps
 from rewardsmith.config.settings import Settings
 from rewardsmith.config.values import defaults
 from rewardsmith.errors import InputError
@@ -78,7 +79,7 @@ def refuse_impossible(s: Settings) -> None:
             f"{s.candidates_in(1)} places. Raise search.candidates.",
         ),
     ]
-    for applies, message in impossible:
+    for applies, message in (*impossible, *unenforceable_caps(s)):
         if applies:
             raise InputError(message)
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 
 HUMAN = "human"
 EXCHANGE = "exchange"
+RUNTIME = ("workers", "cluster", "suite_python")
 TASK_FITNESS = ("task", "task_peak")
 
 
@@ -105,6 +106,27 @@ class RequestSettings(Section):
     """Where `exchange` and `human` put their questions, relative to the project's root."""
 
 
+class CapSettings(Section):
+    """The search stops before work that could pass one of these, and reports on its finished rounds."""
+
+    model_calls: int | None = Field(None, ge=1)
+    """Calls to the model and the judge."""
+    tokens: int | None = Field(None, ge=1)
+    """Their prompt and reply tokens. Needs `max_tokens`."""
+    usd: float | None = Field(None, gt=0)
+    """Their cost at the prices below. Needs `max_tokens`."""
+    env_steps: int | None = Field(None, ge=1)
+    """Simulator steps spent training candidates. Scoring and confirmation come on top."""
+    model_prompt_price: float | None = Field(None, ge=0)
+    """Dollars per million prompt tokens."""
+    model_reply_price: float | None = Field(None, ge=0)
+    """Dollars per million reply tokens."""
+    judge_prompt_price: float | None = Field(None, ge=0)
+    """The same for the judge."""
+    judge_reply_price: float | None = Field(None, ge=0)
+    """The same for the judge."""
+
+
 class GenerateSettings(Section):
     proposer: str = "auto"
     """`model`, `grammar` or an installed one. `auto` is `model` when `model.name` is set."""
@@ -146,6 +168,8 @@ class VerifySettings(Section):
 class TrainSettings(Section):
     learner: str = "ppo"
     """`ppo` or an installed one."""
+    planner: str = "single"
+    """How a round shares the simulator: `single` (a whole training each), `race` or an installed one."""
     steps: int = Field(50_000, ge=1, le=10**10)
     """Simulator steps per policy."""
     profile: Literal["quick", "standard"] = "quick"
@@ -158,6 +182,8 @@ class TrainSettings(Section):
     """Share of `steps` that a candidate gets during the search. The winner is confirmed on all."""
     gate_share: float = Field(1.0, gt=0, le=1)
     """Stop a training at this share of its steps if under 1% of its episodes succeeded."""
+    skip_within: float = Field(0.0, ge=0, le=1)
+    """Skip a reward that lies within this Pearson distance of a trained one."""
 
 
 class EvaluateSettings(Section):
@@ -207,6 +233,12 @@ class ReportSettings(Section):
     """Unseen starts for each of them."""
     baselines: bool = True
     """Train `reference` and `sparse` on the same seeds."""
+    profile: Literal["same", "quick", "standard"] = "same"
+    """The learner's profile in these retrainings."""
+    steps: int | None = Field(None, ge=1, le=10**10)
+    """Their simulator steps. Unset: `train.steps`."""
+    audit: bool = True
+    """Look for ways in which the winner can be gamed."""
     video: bool = True
     """Film the winner."""
 
@@ -220,10 +252,15 @@ class Settings(Section):
     """Every other seed derives from this one."""
     workers: int | None = Field(None, ge=1, le=1024)
     """Trainings at once. Unset: one per core. Changes no result."""
+    cluster: str | None = None
+    """A Ray cluster's address, on which trainings then run. Changes no result."""
+    suite_python: str | None = None
+    """The interpreter in which HumanoidBench or Assistax is installed."""
     search: SearchSettings = Field(default_factory=SearchSettings)
     model: ModelSettings = Field(default_factory=ModelSettings)
     judge: JudgeSettings = Field(default_factory=JudgeSettings)
     requests: RequestSettings = Field(default_factory=RequestSettings)
+    caps: CapSettings = Field(default_factory=CapSettings)
     generate: GenerateSettings = Field(default_factory=GenerateSettings)
     verify: VerifySettings = Field(default_factory=VerifySettings)
     train: TrainSettings = Field(default_factory=TrainSettings)
@@ -271,7 +308,7 @@ class Settings(Section):
 
     def decisive(self) -> dict[str, Any]:
         """`flat` without the settings that change no result."""
-        return {k: v for k, v in self.flat().items() if k != "workers" and not k.startswith("requests.")}
+        return {k: v for k, v in self.flat().items() if k not in RUNTIME and not k.startswith("requests.")}
 
     def candidates_in(self, round: int) -> int:
         """The size of a round, counted from 1. Every schedule spends rounds x candidates in all."""

@@ -41,6 +41,8 @@ def _train(job: TrainJob, info: TaskInfo, store: Store) -> Timed:
 def train_all(jobs: Mapping[str, TrainJob], info: TaskInfo, resources: Resources) -> dict[str, Timed]:
     """Each job's result, under the job's label."""
     store, done = resources.store, {}
+    whole = {label: _key(job.model_copy(update={"until": None})) for label, job in jobs.items()}
+    resources.meter.before_training({whole[label]: job.until or job.steps for label, job in jobs.items()})
     for label, job in jobs.items():
         known = store.recall("trainings", _key(job), Timed)
         if known and (known.result.policy is None or store.has(known.result.policy)):
@@ -55,12 +57,16 @@ def train_all(jobs: Mapping[str, TrainJob], info: TaskInfo, resources: Resources
         elif result.task_curve:
             news += f", training {info.measure} {result.task_curve[-1]:.2f}"
         log.info("  %s: %s [%d/%d]", labels[i], news, len(done), len(jobs))
+    for label, job in jobs.items():
+        resources.meter.trained(whole[label], min(done[label].result.env_steps, job.until or job.steps))
     return {label: done[label] for label in jobs}
 
 
-def rollout_job(job: TrainJob, policy: str, seed: int, episodes: int, use: Literal["select", "confirm"]) -> RolloutJob:
-    """Selection and confirmation draw their starts from ranges apart from each other and from training."""
-    first = EVALUATION_SEEDS + (2**29 if use == "confirm" else 0) + derive_seed(seed, use) % 2**28
+def rollout_job(
+    job: TrainJob, policy: str, seed: int, episodes: int, use: Literal["probe", "select", "confirm"]
+) -> RolloutJob:
+    """Each use draws its starts from a range apart from the others and from training."""
+    first = EVALUATION_SEEDS + ("select", "probe", "confirm").index(use) * 2**28 + derive_seed(seed, use) % 2**27
     return RolloutJob(
         task=job.task,
         policy=policy,

@@ -10,16 +10,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rewardsmith.config.settings import ModelSettings, RequestSettings
+from rewardsmith.config.settings import ModelSettings, RequestSettings, Settings
 from rewardsmith.errors import RewardsmithError, SetupError
 from rewardsmith.models.connect import connect
 from rewardsmith.models.model import Model
+from rewardsmith.pipeline.caps import Meter
 from rewardsmith.records.plans import Runtime
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import read_record
 from rewardsmith.store.workspace import Workspace
 
 R = TypeVar("R")
+_SUITE_PYTHON = "REWARDSMITH_SUITE_PYTHON"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -28,17 +30,25 @@ class Resources:
     store: Store = field(default_factory=Store.default)
     workers: int | None = None
     requests: RequestSettings = field(default_factory=RequestSettings)
+    meter: Meter = field(default_factory=Meter)
+    cluster: str | None = None
+
+    @staticmethod
+    def for_settings(settings: Settings | Runtime) -> "Resources":
+        if settings.suite_python:
+            # Tasks are loaded by name in many processes, which all inherit this.
+            os.environ[_SUITE_PYTHON] = os.path.abspath(Path(settings.suite_python).expanduser())  # noqa: PTH100 (a venv's python is a link)
+        return Resources(Store.default(), settings.workers, settings.requests, cluster=settings.cluster)
 
     @staticmethod
     def of(workspace: Workspace) -> "Resources":
         """Those that the workspace's settings ask for, with the workspace's blobs in the cache."""
-        runtime = read_record(workspace.runtime_file, Runtime)
-        resources = Resources(Store.default(), runtime.workers, runtime.requests)
+        resources = Resources.for_settings(read_record(workspace.runtime_file, Runtime))
         workspace.restore_blobs(resources.store)
         return resources
 
     def model(self, settings: ModelSettings) -> Model:
-        return connect(settings, self.requests, self.store)
+        return self.meter.watch(connect(settings, self.requests, self.store), settings)
 
     def each(self, work: Callable[..., R], arguments: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, R]]:
         """Calls `work` on each tuple in a single-threaded worker, and yields (index, result) as they finish.
@@ -56,7 +66,8 @@ class Resources:
             initargs=(os.getpid(),),
             env=_ONE_THREAD,
         )
-        futures = {pool.submit(_work_in, Path.cwd(), work, *each): i for i, each in enumerate(arguments)}
+        place = (Path.cwd(), os.environ.get(_SUITE_PYTHON, ""))
+        futures = {pool.submit(_work_in, *place, work, *each): i for i, each in enumerate(arguments)}
         try:
             for future in as_completed(futures):
                 yield futures[future], future.result()
@@ -75,12 +86,17 @@ class Resources:
         return dict(self.each(work, [arguments]))[0]
 
 
-def _work_in(folder: Path, work: Callable[..., R], *arguments: Any) -> R:
+def _work_in(folder: Path, suite_python: str, work: Callable[..., R], *arguments: Any) -> R:
     os.chdir(folder)  # Task files are named relative to it, and a warm worker may have started elsewhere.
+    os.environ[_SUITE_PYTHON] = suite_python
     return work(*arguments)
 
 
 def _start_worker(parent: int) -> None:
+    from loky import process_executor
+
+    # loky takes growth of 300 MB for a leak and replaces the worker, but importing torch grows it that much.
+    process_executor._MAX_MEMORY_LEAK_SIZE = 2**30
     os.dup2(2, 1)  # What an environment prints must not mix with a command's output.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent takes Ctrl-C, and ends the workers.
 

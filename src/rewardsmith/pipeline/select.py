@@ -12,7 +12,7 @@ from rewardsmith.records.candidates import Candidate, Proposals, Verdicts, Verif
 from rewardsmith.records.evaluation import Evaluation, Evaluations
 from rewardsmith.records.plans import SelectPlan
 from rewardsmith.records.state import Member, SearchState, Selection, Status, ranked
-from rewardsmith.records.training import Trainings, TrainResult
+from rewardsmith.records.training import Trainings
 from rewardsmith.select.strategy import Strategy
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ def select(
     state: SearchState,
 ) -> Selection:
     members = tuple(
-        _member(c, verified, trainings.results.get(c.id), evaluations.candidates.get(c.id, Evaluation()))
+        _member(c, verified, trainings, evaluations.candidates.get(c.id, Evaluation()))
         for c, verified in zip(proposals.candidates, verdicts.candidates, strict=True)
     )
     selection = Selection(
@@ -59,13 +59,13 @@ def all_tied(members: Iterable[Member]) -> bool:
     return len(fitness) > 1 and len(set(fitness)) == 1
 
 
-def _member(candidate: Candidate, verified: Verified, result: TrainResult | None, evaluation: Evaluation) -> Member:
-    verdict = verified.verdict
+def _member(candidate: Candidate, verified: Verified, trainings: Trainings, evaluation: Evaluation) -> Member:
+    verdict, result = verified.verdict, trainings.results.get(candidate.id)
     status: Status
     if not verdict.ok:
         status, cause, message = "refused", verdict.cause, verdict.message
     elif result is None:
-        status, cause, message = "screened", None, str(verified.screened)
+        status, cause, message = "screened", None, verified.screened or trainings.skipped[candidate.id]
     else:
         cause, message = result.cause or evaluation.cause, result.message or evaluation.message
         status = "failed" if cause else "trained"

@@ -29,7 +29,7 @@ REWARD_FILE, POLICY_FILE = "winner/reward.py", "winner/policy.safetensors"
 def conclude(files: Workspace, resources: Resources) -> Summary:
     """Writes `summary.json` and `winner/`."""
     plan = files.report_plan()
-    settings, rounds = plan.settings, range(1, plan.settings.search.rounds + 1)
+    settings, rounds, stop = plan.settings, files.finished_rounds(), files.stop()
     state = files.state(len(rounds))
     best = state.members[state.best] if state.best else None
     confirmation = confirm(plan, best, resources)
@@ -63,6 +63,8 @@ def conclude(files: Workspace, resources: Resources) -> Summary:
         for runs in retrainings.values()
         for run in runs
     )
+    if stop:
+        totals["model_calls"] = stop.spent.model_calls  # With those of the unfinished round.
     baselines = {name: _confirmed(runs) for name, runs in retrainings.items() if name != WINNER}
     signal = _signal_notes(state, list(candidates.values()), [n for r in rounds for n in files.selection(r).notes])
     summary = Summary(
@@ -78,7 +80,8 @@ def conclude(files: Workspace, resources: Resources) -> Summary:
         candidates=tuple(candidates.values()),
         rounds=tuple(per_round),
         cost=Cost(**totals),
-        notes=tuple(_notes(plan, state, best, retrainings.get(WINNER, ()), signal)),
+        stopped_by=stop.stopped_by if stop else None,
+        notes=(*([stop.message] if stop else []), *_notes(plan, state, best, retrainings.get(WINNER, ()), signal)),
         settings=settings.decisive(),
     )
     write_record(files.summary_file, summary)
@@ -108,7 +111,7 @@ def _candidates(files: Workspace, round: int, state: SearchState) -> Iterable[Ca
             fitness=member.fitness,
             benchmark_score=rollouts.benchmark.score if rollouts and rollouts.benchmark else None,
             epic=measured.distances.to_reference.get(member.id) if measured.distances else None,
-            env_steps=result.env_steps if result else 0,
+            env_steps=result.env_steps + result.extra_steps if result else 0,
         )
 
 
@@ -121,7 +124,7 @@ def _cost(files: Workspace, round: int, counted: set[str]) -> Cost:
     fresh = [call for key, call in calls.items() if key not in counted]
     counted.update(calls)
     return Cost(
-        env_steps=sum(result.env_steps for result in files.trainings(round).results.values()),
+        env_steps=sum(result.env_steps + result.extra_steps for result in files.trainings(round).results.values()),
         model_calls=len(fresh),
         tokens=sum(call.tokens for call in fresh),
         evaluation_steps=sum(rollouts.env_steps for rollouts in files.measurements(round).rollouts.values()),

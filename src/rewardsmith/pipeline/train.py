@@ -1,16 +1,26 @@
 """The train stage: one job for each candidate that passed."""
 
 import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
+from rewardsmith import plugins
+from rewardsmith.errors import RewardFault
 from rewardsmith.generate.proposer import lineage
-from rewardsmith.pipeline.jobs import train_all
+from rewardsmith.pipeline.jobs import rollout_job, score_all, train_all
 from rewardsmith.pipeline.resources import Resources
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.candidates import Candidate, Proposals, Verdicts
+from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.plans import TrainPlan
 from rewardsmith.records.state import SearchState
-from rewardsmith.records.training import Trainings, TrainJob
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import Trainings, TrainJob, TrainResult
+from rewardsmith.store.cache import Store
 from rewardsmith.tasks.describe import describe
+from rewardsmith.train.duplicates import near_duplicates
+from rewardsmith.train.planner import Planner, R
 
 log = logging.getLogger(__name__)
 
@@ -19,9 +29,39 @@ def train(
     plan: TrainPlan, proposals: Proposals, verdicts: Verdicts, state: SearchState, resources: Resources
 ) -> Trainings:
     jobs = plan_jobs(plan, proposals, verdicts, state)
+    bench = Bench(describe(plan.task.name, resources.store), resources, plan.seed)
+    skipped = near_duplicates(jobs, state, plan.train.skip_within, bench.task, bench.store)
+    for id, reason in skipped.items():
+        log.info("  %s: not trained. %s", id, reason)
+    jobs = {id: job for id, job in jobs.items() if id not in skipped}
     log.info("Round %d: training %d policies", plan.round, len(jobs))
-    done = train_all(jobs, describe(plan.task.name, resources.store), resources)
-    return Trainings(jobs=jobs, results={id: timed.result for id, timed in done.items()})
+    planner: Planner = plugins.load("planners", plan.train.planner)(plan)
+    parents = {candidate.id: candidate.brief.parents for candidate in proposals.candidates}
+    trainings = planner.train(jobs, parents, state, bench) if jobs else Trainings()
+    return trainings.model_copy(update={"skipped": skipped | trainings.skipped})
+
+
+@dataclass(frozen=True)
+class Bench:
+    """The `Workbench` that planners are handed."""
+
+    task: TaskInfo
+    resources: Resources
+    seed: int
+
+    @property
+    def store(self) -> Store:
+        return self.resources.store
+
+    def train(self, jobs: Mapping[str, TrainJob]) -> dict[str, TrainResult]:
+        return {label: timed.result for label, timed in train_all(jobs, self.task, self.resources).items()}
+
+    def score(self, policies: Mapping[str, tuple[TrainJob, str]], episodes: int) -> dict[str, Rollouts | RewardFault]:
+        jobs = {label: rollout_job(*pair, self.seed, episodes, "probe") for label, pair in policies.items()}
+        return score_all(jobs, self.task, self.resources)
+
+    def each(self, work: Callable[..., R], arguments: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, R]]:
+        return self.resources.each(work, arguments)
 
 
 def plan_jobs(plan: TrainPlan, proposals: Proposals, verdicts: Verdicts, state: SearchState) -> dict[str, TrainJob]:

@@ -1,6 +1,8 @@
 """Each stage's own share of the settings, so that a change reruns only the stages it touches."""
 
 from rewardsmith.config.settings import (
+    RUNTIME,
+    CapSettings,
     EvaluateSettings,
     FeedbackSettings,
     GenerateSettings,
@@ -28,6 +30,16 @@ class Runtime(Stored):
 
     workers: int | None
     requests: RequestSettings
+    cluster: str | None = None
+    suite_python: str | None = None
+
+    @staticmethod
+    def of(settings: Settings) -> "Runtime":
+        return Runtime(requests=settings.requests, **{key: getattr(settings, key) for key in RUNTIME})
+
+
+class CapsPlan(Stored):
+    caps: CapSettings
 
 
 class RoundPlan(Stored):
@@ -62,6 +74,7 @@ class TrainPlan(RoundPlan):
     task: TaskRef
     train: TrainSettings
     limits: Limits
+    supervised: bool
 
 
 class EvaluatePlan(RoundPlan):

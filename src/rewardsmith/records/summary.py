@@ -87,6 +87,8 @@ class Summary(Stored):
     candidates: tuple[CandidateSummary, ...]
     rounds: tuple[RoundSummary, ...]
     cost: Cost
+    stopped_by: str | None = None
+    """The cap that ended the search early."""
     notes: tuple[str, ...] = ()
     """What a reader must know to trust the figures."""
     settings: dict[str, Any]

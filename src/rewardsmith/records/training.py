@@ -1,6 +1,6 @@
 """A training, before and after."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from rewardsmith.records.base import Record, Stored
 from rewardsmith.records.task import TaskRef
@@ -32,6 +32,12 @@ class TrainJob(Record):
     start_policy: str | None = None
     """A blob's name."""
     gate_share: float = 1.0
+    until: int | None = None
+    """Pause at this step. The same job with a later `until`, or none, carries on as if it had never paused."""
+    options: dict[str, Any] = {}
+    """The learner's own, as JSON values."""
+    physics: dict[str, tuple[float, float]] = {}
+    """Ranges from which each episode draws its multiples of `friction`, `mass`, `motor` and `damping`."""
     limits: Limits = Limits()
 
 
@@ -52,6 +58,8 @@ class TrainResult(Stored):
     line: int | None = None
     message: str = ""
     env_steps: int = 0
+    extra_steps: int = 0
+    """What the planner spent on probes for this candidate. They count in the budget."""
     policy: str | None = None
     """A blob's name."""
     policy_env_steps: int = 0
@@ -59,6 +67,8 @@ class TrainResult(Stored):
     curves: Curves = Curves()
     task_curve: tuple[float, ...] = ()
     """The task's score in the training episodes, at the points of `curves`. Empty if it has none."""
+    details: dict[str, Any] = {}
+    """What the learner or planner has to tell, as JSON values."""
 
 
 class Trainings(Stored):
@@ -66,3 +76,5 @@ class Trainings(Stored):
 
     jobs: dict[str, TrainJob] = {}
     results: dict[str, TrainResult] = {}
+    skipped: dict[str, str] = {}
+    """Why a candidate that passed verification was not trained."""

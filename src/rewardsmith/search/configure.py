@@ -6,7 +6,7 @@ from pathlib import Path
 from rewardsmith.config.files import read_text
 from rewardsmith.config.methods import load_preset
 from rewardsmith.config.rules import idle_choices
-from rewardsmith.config.settings import RequestSettings, Settings
+from rewardsmith.config.settings import RUNTIME, RequestSettings, Settings
 from rewardsmith.errors import InputError
 from rewardsmith.pipeline.resources import Resources
 from rewardsmith.records import plans
@@ -32,7 +32,7 @@ def configure(settings: Settings, files: Workspace, rounds_held: int = 0) -> Non
             f"search.rounds is {rounds}, but dvc.yaml holds {rounds_held}. "
             f"Lengthen it with `rewardsmith init . --rounds {rounds}`."
         )
-    resources = Resources(workers=settings.workers, requests=settings.requests)
+    resources = Resources.for_settings(settings)
     given = {path: read_text(Path(path).expanduser()) for path in settings.search.start_from}
     task = describe(settings.task, resources.store)
     refuse_unfit(settings, task)
@@ -42,13 +42,15 @@ def configure(settings: Settings, files: Workspace, rounds_held: int = 0) -> Non
     if settings.proposer != "grammar" or settings.judged:
         preflight(settings, task, resources, before_search=True)
 
-    write_record(files.runtime_file, plans.Runtime(workers=settings.workers, requests=settings.requests))
+    write_record(files.runtime_file, plans.Runtime.of(settings))
+    write_record(files.caps_file, plans.CapsPlan(caps=settings.caps))
     write_record(files.record_file("select", 0), Selection())
     for round in range(1, max(rounds, rounds_held) + 1):
         share = _plans(settings, task, round, given) if round <= rounds else {}
         for stage in STAGES:
             write_record(files.plan_file(stage, round), share.get(stage, plans.Skipped()))
-    decisive = settings.model_copy(update={"task": task.ref.name, "workers": None, "requests": RequestSettings()})
+    neutral = dict.fromkeys(RUNTIME) | {"task": task.ref.name, "requests": RequestSettings()}
+    decisive = settings.model_copy(update=neutral)
     write_record(files.report_plan_file, plans.ReportPlan(task=task, settings=decisive))
 
 
@@ -95,6 +97,7 @@ def _plans(s: Settings, task: TaskInfo, round: int, given: dict[str, str]) -> di
             task=task.ref,
             train=s.train if task.measure == "success" else s.train.model_copy(update={"gate_share": 1.0}),
             limits=limits,
+            supervised=s.supervised,
         ),
         "evaluate": plans.EvaluatePlan(
             round=round,

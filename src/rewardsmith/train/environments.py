@@ -9,9 +9,11 @@ from rewardsmith.errors import SetupError
 from rewardsmith.records.arrays import Array, Transitions
 from rewardsmith.records.training import REFERENCE, SPARSE, TrainJob
 from rewardsmith.sandbox.program import Program
+from rewardsmith.tasks.physics import Physics
 from rewardsmith.tasks.simulator import Simulator
 from rewardsmith.train.profiles import Profile
 from rewardsmith.train.progress import Progress
+from rewardsmith.train.snapshot import Snapshot
 
 EVALUATION_SEEDS = 2**30
 """Training episodes take seeds below this and scored ones from it upwards, so those are unseen."""
@@ -42,14 +44,18 @@ class Environments:
         self._job, self._profile, self._program = job, profile, program
         self._seeds = np.random.default_rng([job.seed, 1])
         self._outcome_every = sims[0].outcome_every if program else 1
-        self._rows = [self._reset(sim) for sim in sims]
+        self._physics = [Physics(sim) for sim in sims] if job.physics else []
+        self._episodes: dict[int, tuple[int, list[Array]]] = {}  # Each one's seed and decisions so far.
+        self._rows = [self._reset(i) for i in range(len(sims))]
         self._pending: list[tuple[Array, Array, Array, tuple[float, bool], int, bool]] = []
         self._decisions = 0
         self.observations = self._observe(range(len(sims)))
 
     def step(self, actions: Array) -> Step:
+        self.sims[0].step_ahead(self.sims, actions, self._profile.hold, self._profile.episode_steps)
         terminated, ended = np.zeros((2, len(self.sims)), dtype=bool)
         for i, (sim, action) in enumerate(zip(self.sims, actions, strict=True)):
+            self._episodes[i][1].append(action)
             for _ in range(self._profile.hold):
                 row, dead, timed_out = sim.step(action)
                 over = dead or timed_out or sim.steps == self._profile.episode_steps
@@ -64,7 +70,7 @@ class Environments:
         reached = self.observations = self._observe(range(len(self.sims)))
         if restarted := np.flatnonzero(ended).tolist():
             for i in restarted:
-                self._rows[i] = self._reset(self.sims[i])
+                self._rows[i] = self._reset(i)
             self.observations = reached.copy()
             self.observations[restarted] = self._observe(restarted)
         return Step(reached, terminated, ended)
@@ -89,8 +95,35 @@ class Environments:
         self._pending, self._decisions = [], 0
         return np.bincount(decisions, total).reshape(-1, len(self.sims))
 
-    def _reset(self, sim: Simulator) -> Array:
-        return sim.reset(int(self._seeds.integers(EVALUATION_SEEDS)))
+    def snapshot(self) -> Snapshot:
+        """Between rollouts. No environment can be copied, but replaying an episode's actions restores any."""
+        return {
+            "episodes": [[seed, np.array(actions)] for seed, actions in self._episodes.values()],
+            "seeds": self._seeds.bit_generator.state,
+            "progress": self.progress.snapshot(),
+            "env_steps": self.env_steps,
+        }
+
+    def restore(self, state: Snapshot) -> None:
+        for i, (seed, actions) in enumerate(state["episodes"]):
+            self._rows[i] = self._reset(i, seed)
+            self._episodes[i][1].extend(actions)
+            for action in actions.repeat(self._profile.hold, axis=0):
+                self._rows[i], dead, timed_out = self.sims[i].step(action)
+                if dead or timed_out:  # The environment does not repeat itself.
+                    self._rows[i] = self._reset(i, seed)
+                    break
+        self._seeds.bit_generator.state, self.env_steps = state["seeds"], state["env_steps"]
+        self.progress.restore(state["progress"])
+        self.observations = self._observe(range(len(self.sims)))
+
+    def _reset(self, i: int, seed: int | None = None) -> Array:
+        seed = int(self._seeds.integers(EVALUATION_SEEDS)) if seed is None else seed
+        self._episodes[i] = (seed, [])
+        if self._physics:
+            draw = np.random.default_rng([seed, 3]).uniform
+            self._physics[i].set(**{name: draw(*bounds) for name, bounds in sorted(self._job.physics.items())})
+        return self.sims[i].reset(seed)
 
     def _observe(self, which: Sequence[int]) -> Array:
         if self._program and self._job.own_observation:

@@ -1,12 +1,13 @@
-"""Runs one training."""
+"""Runs one training, which can pause and resume."""
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 from rewardsmith import plugins
 from rewardsmith.errors import RewardFault
+from rewardsmith.records.base import digest
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE, SPARSE, TrainJob, TrainResult
@@ -15,14 +16,15 @@ from rewardsmith.store.cache import Store
 from rewardsmith.tasks.catalog import load_task, setup_faults
 from rewardsmith.tasks.simulator import simulator
 from rewardsmith.train.environments import Environments
-from rewardsmith.train.learner import Learner
+from rewardsmith.train.learner import Learner, Resumable
 from rewardsmith.train.profiles import profile_for
-from rewardsmith.train.progress import Progress
+from rewardsmith.train.snapshot import Shelf, Snapshot
 
 REVISION = 1
 """Part of every training's cache key. Raise it when a change makes the same job train differently."""
 POINTS = 10
 GATE_SUCCESS = 0.01
+SAVE_EVERY_S = 30.0
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,63 @@ class Checkpoint:
     own_return: float
     train_seconds: float
     """Wall time spent acting and learning so far."""
-    progress: Progress
 
 
-def checkpoints(job: TrainJob, info: TaskInfo, store: Store, points: int = POINTS) -> Iterator[Checkpoint]:
-    """Trains, and yields the policy at about `points` evenly spaced moments, the last at the end."""
+def keep(kept: Checkpoint | None, latest: Checkpoint, rule: str) -> Checkpoint:
+    """The checkpoint to keep. `peak_reward` looks at the candidate's own return alone; ties go to the first."""
+    if kept is None or rule == "last" or latest.own_return > kept.own_return:
+        return latest
+    return kept
+
+
+class Training:
+    def __init__(self, job: TrainJob, envs: Environments, learner: Learner, points: int) -> None:
+        self.job, self.envs, self.learner, self.points = job, envs, learner, points
+        self.kept: Checkpoint | None = None
+        self.seconds, self.passed = 0.0, 0
+
+    def advance(self) -> Checkpoint | None:
+        """One update. Gives a checkpoint at about `points` evenly spaced moments, the last at the end."""
+        began = time.perf_counter()
+        self.learner.advance()
+        self.seconds += time.perf_counter() - began
+        due = self.envs.env_steps * self.points // self.job.steps
+        if due > self.passed and (self.envs.progress.has_news or self.envs.env_steps >= self.job.steps):
+            self.passed = due
+            return self.mark()
+        return None
+
+    def mark(self) -> Checkpoint:
+        point = self.envs.progress.mark(self.envs.env_steps)
+        latest = Checkpoint(self.learner.policy(), self.envs.env_steps, point.own_return, self.seconds)
+        self.kept = keep(self.kept, latest, self.job.checkpoint)
+        return latest
+
+    @property
+    def hopeless(self) -> bool:
+        job, progress = self.job, self.envs.progress
+        at_gate = job.gate_share < 1 and self.envs.env_steps >= job.gate_share * job.steps
+        return at_gate and max(progress.task_curve()) < GATE_SUCCESS
+
+    def snapshot(self) -> Snapshot:
+        assert isinstance(self.learner, Resumable)
+        state = {"envs": self.envs.snapshot(), "learner": self.learner.snapshot(), "passed": self.passed}
+        if kept := self.kept:
+            state["kept"] = [dict(kept.policy.arrays), dict(kept.policy.about), kept.env_steps, kept.own_return]
+        return state | {"seconds": self.seconds, "env_steps": self.envs.env_steps}
+
+    def restore(self, state: Snapshot) -> None:
+        assert isinstance(self.learner, Resumable)
+        self.envs.restore(state["envs"])
+        self.learner.restore(state["learner"])
+        self.passed, self.seconds = state["passed"], state["seconds"]
+        if "kept" in state:
+            arrays, about, env_steps, own_return = state["kept"]
+            self.kept = Checkpoint(Policy(arrays, about), env_steps, own_return, self.seconds)
+
+
+@contextmanager
+def training(job: TrainJob, info: TaskInfo, store: Store, points: int = POINTS) -> Iterator[Training]:
     task = load_task(job.task.name)
     profile = profile_for(task, job.profile)
     learner_class = plugins.load("learners", job.learner)
@@ -47,43 +101,58 @@ def checkpoints(job: TrainJob, info: TaskInfo, store: Store, points: int = POINT
             program = stack.enter_context(Program(job.reward, info, job.limits))
         sims = [stack.enter_context(closing(simulator(task))) for _ in range(profile.num_envs)]
         envs = Environments(sims, job, profile, program)
-        learner: Learner = learner_class(envs, job, profile, start)
-        seconds, passed = 0.0, 0
-        while envs.env_steps < job.steps:
-            began = time.perf_counter()
-            learner.advance()
-            seconds += time.perf_counter() - began
-            due = envs.env_steps * points // job.steps
-            if due > passed and (envs.progress.has_news or envs.env_steps >= job.steps):
-                passed, point = due, envs.progress.mark(envs.env_steps)
-                yield Checkpoint(learner.policy(), envs.env_steps, point.own_return, seconds, envs.progress)
+        yield Training(job, envs, learner_class(envs, job, profile, start), points)
 
 
-def keep(kept: Checkpoint | None, latest: Checkpoint, rule: str) -> Checkpoint:
-    """The checkpoint to keep. `peak_reward` looks at the candidate's own return alone; ties go to the first."""
-    if kept is None or rule == "last" or latest.own_return > kept.own_return:
-        return latest
-    return kept
+def checkpoints(job: TrainJob, info: TaskInfo, store: Store, points: int = POINTS) -> Iterator[Checkpoint]:
+    """Trains, and yields the policy on the way."""
+    with training(job, info, store, points) as run:
+        while run.envs.env_steps < job.steps:
+            if checkpoint := run.advance():
+                yield checkpoint
 
 
 def train(job: TrainJob, info: TaskInfo, store: Store) -> tuple[TrainResult, float]:
     """The result and the seconds from first step to last update. A broken reward is a result too."""
-    kept = latest = None
+    shelf = Shelf(store, digest(REVISION, job.task.fingerprint, job.model_dump(exclude={"task", "limits", "until"})))
+    run = None
     try:
-        for latest in checkpoints(job, info, store):
-            kept = keep(kept, latest, job.checkpoint)
-            at_gate = job.gate_share < 1 and latest.env_steps >= job.gate_share * job.steps
-            if at_gate and max(latest.progress.task_curve()) < GATE_SUCCESS:
-                break
+        with training(job, info, store) as run:
+            _train(run, shelf)
     except RewardFault as fault:
-        spent = latest.env_steps if latest else 0
+        shelf.clear()
+        spent = run.envs.env_steps if run else 0
         return TrainResult(cause=fault.cause, line=fault.line, message=fault.message, env_steps=spent), 0.0
-    assert kept and latest
+    assert run.kept
     result = TrainResult(
-        env_steps=latest.env_steps,
-        policy=store.put_arrays(kept.policy.arrays, kept.policy.about),
-        policy_env_steps=kept.env_steps,
-        curves=latest.progress.curves(),
-        task_curve=latest.progress.task_curve(),
+        env_steps=run.envs.env_steps,
+        policy=store.put_arrays(run.kept.policy.arrays, run.kept.policy.about),
+        policy_env_steps=run.kept.env_steps,
+        curves=run.envs.progress.curves(),
+        task_curve=run.envs.progress.task_curve(),
+        details=getattr(run.learner, "details", {}),
     )
-    return result, latest.train_seconds
+    return result, run.seconds
+
+
+def _train(run: Training, shelf: Shelf) -> None:
+    job, envs, resumable = run.job, run.envs, isinstance(run.learner, Resumable)
+    stop = min(job.until or job.steps, job.steps)
+    if resumable and (saved := shelf.load()) and saved["env_steps"] < stop:
+        run.restore(saved)
+    marked, saved_at = None, run.seconds
+    while envs.env_steps < stop:
+        marked = run.advance()
+        if marked and run.hopeless:
+            return shelf.clear()
+        if (
+            resumable
+            and envs.env_steps < job.steps
+            and (envs.env_steps >= stop or run.seconds - saved_at > SAVE_EVERY_S)
+        ):
+            shelf.save(run.snapshot())
+            saved_at = run.seconds
+    if envs.env_steps >= job.steps:
+        shelf.clear()
+    if not marked:  # After the snapshot, so that a pause leaves no trace in the curves of the resumed training.
+        run.mark()

@@ -17,6 +17,7 @@ from rewardsmith.records.policy import Policy
 from rewardsmith.records.training import TrainJob
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.profiles import Profile
+from rewardsmith.train.snapshot import Snapshot
 
 HIDDEN = (64, 64)
 LAYERS = len(HIDDEN) + 1
@@ -244,6 +245,21 @@ class PPO:
             self.discounted = returns[t] * ~ended[t]
         self.return_moments.add(returns.reshape(-1, 1))
         return rewards / np.sqrt(self.return_moments.var + 1e-16)
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "tensors": [tensor.numpy() for tensor in (self.flat, *self.adam_state)],
+            "moments": [vars(moments) for moments in (self.obs_moments, self.reward_moments, self.return_moments)],
+            "running": [self.discounted, self.noise, self.rng.bit_generator.state],
+        }
+
+    def restore(self, state: Snapshot) -> None:
+        for tensor, array in zip((self.flat, *self.adam_state), state["tensors"], strict=True):
+            tensor.copy_(torch.from_numpy(array))
+        moments = (self.obs_moments, self.reward_moments, self.return_moments)
+        for each, saved in zip(moments, state["moments"], strict=True):
+            vars(each).update(saved)
+        self.discounted, self.noise, self.rng.bit_generator.state = state["running"]
 
     def policy(self) -> Policy:
         arrays = {name: array.copy() for name, array in self.arrays.items()}

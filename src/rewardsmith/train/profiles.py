@@ -51,6 +51,7 @@ _BY_SUITE = {
     "mujoco": replace(_QUICK, gae_lambda=0.9, log_std=-0.5),
     "minigrid": replace(_QUICK, gamma=0.95, gae_lambda=0.9, ent_coef=0.02, episode_steps=128),
 }
+_BY_SUITE["humanoid-bench"] = _BY_SUITE["mujoco"]
 _OWN = replace(_QUICK, ent_coef=0.005, noise_memory=0.5)
 
 

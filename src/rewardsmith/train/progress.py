@@ -8,6 +8,7 @@ import numpy as np
 
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.training import Curves
+from rewardsmith.train.snapshot import Snapshot
 
 
 class Tally(NamedTuple):
@@ -76,6 +77,12 @@ class Progress:
 
     def task_curve(self) -> tuple[float, ...]:
         return tuple(point.score for point in self.points) if self.measure else ()
+
+    def snapshot(self) -> Snapshot:
+        return dict(vars(self))
+
+    def restore(self, state: Snapshot) -> None:
+        vars(self).update(state | {name: [Tally(*row) for row in state[name]] for name in ("points", "_finished")})
 
     def _tally(self, sums: Array) -> Tally:
         own_return, merit, length = sums.tolist()

@@ -1,0 +1,45 @@
+"""A whole search: its rounds, then its conclusion, report and mirror."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rewardsmith.config.resolve import resolve
+from rewardsmith.errors import NoWinner, SetupError
+from rewardsmith.pipeline.resources import Resources
+from rewardsmith.pipeline.summary import conclude
+from rewardsmith.records.summary import Summary
+from rewardsmith.report.write import write_report
+from rewardsmith.search.loop import claimed, run_rounds
+from rewardsmith.store.workspace import Workspace
+from rewardsmith.tracking.mirror import mirror
+
+log = logging.getLogger(__name__)
+
+
+def run(
+    out: Path | str, settings: Mapping[str, Any] | None = None, *, report: bool = True, track: bool = True
+) -> Summary:
+    resolved = resolve(settings)
+    with claimed(Path(out), resolved) as files:
+        run_rounds(resolved, files)
+        return finish(files, report=report, track=track)
+
+
+def finish(files: Workspace, *, report: bool = True, track: bool = True) -> Summary:
+    """The report stage, which `run` and DVC share."""
+    resources = Resources.of(files)
+    summary = conclude(files, resources)
+    if report:
+        log.info("Writing the report")
+        write_report(files, resources.store)
+    if track:
+        try:
+            mirror(files)
+        except SetupError as error:
+            log.warning("The search is saved, but not mirrored to MLflow. %s", error)
+    if summary.winner is None:
+        reasons = [f"  {c.id}: {c.cause or c.status}: {c.message}" for c in summary.candidates[-6:]]
+        raise NoWinner("\n".join([f"No candidate won. See {files.summary_file}. The last ones:", *reasons]))
+    return summary

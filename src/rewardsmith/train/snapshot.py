@@ -1,0 +1,68 @@
+"""Keeps the latest state of an unfinished training in the cache."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rewardsmith.records.arrays import Array
+from rewardsmith.records.base import Stored
+from rewardsmith.store.cache import Store
+from rewardsmith.store.files import DamagedFile
+
+Snapshot = dict[str, Any]
+"""JSON values and arrays, nested at will. Tuples come back as lists, and keys must be text."""
+
+
+class Saved(Stored):
+    blob: str
+
+
+@dataclass(frozen=True)
+class Shelf:
+    store: Store
+    key: str
+
+    def save(self, state: Snapshot) -> None:
+        arrays: dict[str, Array] = {}
+
+        def pack(value: Any) -> Any:
+            if isinstance(value, np.ndarray):
+                arrays[name := str(len(arrays))] = value
+                return {"array": name, "shape": value.shape}
+            if isinstance(value, dict):
+                # As pairs, because the order of a dictionary can decide the order of a sum.
+                return {"pairs": [[key, pack(item)] for key, item in value.items()]}
+            return [pack(item) for item in value] if isinstance(value, list | tuple) else value
+
+        tree, old = pack(state), self._saved()
+        blob = self.store.put_arrays(arrays, {"tree": tree})
+        self.store.remember("snapshots", self.key, Saved(blob=blob))
+        if old and old.blob != blob:
+            self.store.path(old.blob).unlink(missing_ok=True)
+
+    def load(self) -> Snapshot | None:
+        """None if there is none, or it is damaged."""
+        if not (saved := self._saved()):
+            return None
+        try:
+            arrays, about = self.store.get_arrays(saved.blob)
+        except (DamagedFile, FileNotFoundError):
+            return None
+
+        def unpack(value: Any) -> Any:
+            if isinstance(value, dict):
+                if "array" in value:
+                    return arrays[value["array"]].reshape(value["shape"])
+                return {key: unpack(item) for key, item in value["pairs"]}
+            return [unpack(item) for item in value] if isinstance(value, list) else value
+
+        return unpack(about["tree"])
+
+    def clear(self) -> None:
+        if saved := self._saved():
+            (self.store.root / "snapshots" / f"{self.key}.json").unlink(missing_ok=True)
+            self.store.path(saved.blob).unlink(missing_ok=True)
+
+    def _saved(self) -> Saved | None:
+        return self.store.recall("snapshots", self.key, Saved)
