@@ -20,6 +20,7 @@ TINY = {
     "report.episodes": 2,
     "report.baselines": False,
     "report.video": False,
+    "report.audit": False,
 }
 JUDGE = {"judge.name": "scripted", "judge.frames": 2, "judge.frame_px": 32, "judge.rollouts": 1}
 BROKEN = "```python\ndef reward(state, action, next_state):\n    return {'x': next_state.no_such_field}\n```"

@@ -13,6 +13,7 @@ os.environ["DVC_NO_ANALYTICS"] = "1"
 
 _HOMES = {
     "Field": "tasks.fields",
+    "HillClimbSampler": "studies.sampler",
     "Task": "tasks.task",
     "RewardsmithError": "errors",
 }

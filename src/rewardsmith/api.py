@@ -22,9 +22,13 @@ from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
 if TYPE_CHECKING:
     from rewardsmith.records.task import TaskInfo
     from rewardsmith.search.preflight import Preflight
+    from rewardsmith.studies.results import AblateResult, ClimbResult, CompareResult
 
 __all__ = [
+    "ablate",
     "check",
+    "climb",
+    "compare",
     "distance",
     "export",
     "init",
@@ -139,6 +143,33 @@ def distance(first: Path | str, second: Path | str, task: str, *, discount: floa
     info, resources = _describe(task), Resources(workers=1)
     coverage = coverage_set(info, resources)
     return epic.distance(*(canonical_reward(c, info, coverage, Limits(), resources.store, discount) for c in codes))
+
+
+def climb(
+    out: Path | str, study: Path | str | None = None, settings: Values | None = None, *, track: bool = True
+) -> "ClimbResult":
+    """Hill-climbs over design choices. `study` is a study file, and `settings` change it. The same call resumes."""
+    from rewardsmith.studies.climb import climb
+
+    return climb(out, study, settings, track=track)
+
+
+def compare(
+    out: Path | str, study: Path | str | None = None, settings: Values | None = None, *, track: bool = True
+) -> "CompareResult":
+    """Compares methods on the same tasks, seeds and budget. The arguments are those of `climb`."""
+    from rewardsmith.studies.compare import compare
+
+    return compare(out, study, settings, track=track)
+
+
+def ablate(
+    out: Path | str, study: Path | str | None = None, settings: Values | None = None, *, track: bool = True
+) -> "AblateResult":
+    """Measures what each design choice is worth. The arguments are those of `climb`."""
+    from rewardsmith.studies.ablate import ablate
+
+    return ablate(out, study, settings, track=track)
 
 
 def tasks() -> list[dict[str, Any]]:

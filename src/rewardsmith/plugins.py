@@ -12,18 +12,29 @@ Group = Literal["tasks", "presets", "proposers", "checks", "planners", "learners
 _BUILT_IN: dict[Group, dict[str, str]] = {
     "proposers": {
         "grammar": "generate.grammar:Grammar",
+        "grid": "generate.grid:Grid",
         "model": "generate.writer:ModelProposer",
     },
     "planners": {
         "single": "train.planner:Single",
         "race": "train.race:Race",
+        "blend": "train.blend:Blend",
+        "shared_replay": "train.shared_replay:SharedReplay",
+        "lockstep": "train.lockstep:Lockstep",
     },
     "learners": {
         "ppo": "train.ppo:PPO",
+        "sac": "train.sac:SAC",
+        "mpc": "train.mpc:MPC",
+        "q-learning": "train.q_learning:QLearning",
     },
     "evaluators": {
         "task": "evaluate.fitness:TaskFitness",
         "task_peak": "evaluate.fitness:PeakTaskFitness",
+        "task_mean": "evaluate.fitness:MeanTaskFitness",
+        "task_smooth": "evaluate.robust:SmoothFitness",
+        "task_lower_bound": "evaluate.robust:LowerBoundFitness",
+        "task_perturbed": "evaluate.robust:PerturbedFitness",
         "subtasks": "evaluate.fitness:SubtaskFitness",
         "preferences": "evaluate.preferences:PreferenceFitness",
         "none": "evaluate.fitness:NoFitness",
@@ -34,6 +45,8 @@ _BUILT_IN: dict[Group, dict[str, str]] = {
         "islands": "select.islands:Islands",
         "tree": "select.tree:Tree",
         "map_elites": "select.map_elites:MapElites",
+        "elites": "select.elites:Elites",
+        "on_fault": "select.on_fault:OnFault",
     },
 }
 

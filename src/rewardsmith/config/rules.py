@@ -10,9 +10,12 @@ _WORDS_ONLY = (
     "generate.history",
     "generate.design_thought",
     "generate.examples",
+    "generate.safety",
+    "generate.reward_api",
     "search.guidance",
     "feedback.components",
     "feedback.trajectories",
+    "feedback.audit",
     "feedback.summarise",
 )
 _FEEDBACK = tuple(key for key in defaults() if key.startswith("feedback."))
@@ -24,7 +27,7 @@ _FROM_PARENTS = ("generate.history", "generate.splice_share", "train.warm_start"
 def refuse_impossible(s: Settings) -> None:
     """Raises InputError for the first combination that cannot run."""
     strategy, fitness = s.select.strategy, s.evaluate.fitness
-    unranked = fitness == "none"
+    unranked, train, given = fitness == "none", s.train, len(s.search.start_from) + bool(s.search.after)
     impossible = [
         (
             s.judged and not s.judge.name,
@@ -40,12 +43,12 @@ def refuse_impossible(s: Settings) -> None:
             "model.base_url is set, but model.name is not. Set it to the model's name on that server.",
         ),
         (
-            s.feedback.review and s.proposer == "grammar" and unranked,
+            s.feedback.review and not s.worded and unranked,
             "The only guide of this search is the judge's written review, which the grammar cannot read. "
             "Set model.name.",
         ),
         (
-            unranked and (strategy in ("islands", "tree", "map_elites") or s.select.keep_incumbent),
+            unranked and (strategy in ("islands", "tree", "map_elites", "elites") or s.select.keep_incumbent),
             "evaluate.fitness is `none`, but selection has to compare candidates. Choose a fitness, "
             "or select.strategy=greedy with select.keep_incumbent=false.",
         ),
@@ -58,7 +61,7 @@ def refuse_impossible(s: Settings) -> None:
             "generate.splice_share draws parents by fitness, but evaluate.fitness is `none`. Change either.",
         ),
         (
-            s.select.final == "last" and strategy in ("independent", "islands", "tree", "map_elites"),
+            s.select.final == "last" and strategy in ("independent", "islands", "tree", "map_elites", "elites"),
             f"select.final is `last`, but `{strategy}` makes no single chain. Set select.final=best.",
         ),
         (
@@ -74,8 +77,43 @@ def refuse_impossible(s: Settings) -> None:
             "train.warm_start cannot reuse a policy when generate.observation changes its input. Turn one off.",
         ),
         (
-            len(s.search.start_from) > s.candidates_in(1),
-            f"search.start_from names {len(s.search.start_from)} files, but round 1 has "
+            s.generate.observation and bool(s.search.after),
+            "search.after reuses a policy, whose input generate.observation would change. Turn one off.",
+        ),
+        (
+            train.planner == "shared_replay" and train.learner != "sac",
+            "train.planner=shared_replay learns from stored steps, which needs train.learner=sac.",
+        ),
+        (
+            train.planner in ("blend", "shared_replay") and not train.warm_start,
+            f"train.planner={train.planner} continues from parents' policies. Set train.warm_start=true.",
+        ),
+        (
+            train.planner == "shared_replay" and (train.gate_share < 1 or train.checkpoint != "last"),
+            "train.planner=shared_replay trains a round as one, so train.gate_share and train.checkpoint "
+            "cannot apply. Unset them.",
+        ),
+        (
+            train.planner == "race" and train.learner in ("mpc", "q-learning"),
+            f"train.planner=race pauses trainings, which `{train.learner}` cannot. Set train.planner=single.",
+        ),
+        (
+            train.combine == "learned" and train.learner == "sac",
+            "train.combine=learned changes the reward during training, and `sac` would go on learning from the "
+            "old one. Use train.learner=ppo.",
+        ),
+        (
+            strategy == "on_fault" and train.combine != "learned" and s.feedback.diagnosis != "labels",
+            "select.strategy=on_fault edits a reward only when a fault is found. Set train.combine=learned or "
+            "feedback.diagnosis=labels.",
+        ),
+        (
+            strategy in ("elites", "on_fault") and not train.warm_start,
+            f"select.strategy={strategy} carries policies on from round to round. Set train.warm_start=true.",
+        ),
+        (
+            given > s.candidates_in(1),
+            f"search.start_from and search.after name {given} rewards, but round 1 has "
             f"{s.candidates_in(1)} places. Raise search.candidates.",
         ),
     ]
@@ -86,18 +124,23 @@ def refuse_impossible(s: Settings) -> None:
 
 def inactive(s: Settings) -> dict[str, str]:
     """The settings whose value cannot matter beside the others, each with the reason."""
-    strategy, grammar = s.select.strategy, s.proposer == "grammar"
+    strategy, grammar, by = s.select.strategy, not s.worded, f"the {s.proposer}"
     childless = strategy == "independent" or s.search.rounds == 1
     by_subtask = s.feedback.subtasks or s.evaluate.fitness == "subtasks"
     cases: list[tuple[bool, tuple[str, ...], str]] = [
-        (grammar, _WORDS_ONLY, "the grammar reads no prompt"),
-        (grammar, _MODEL, "the grammar asks no model"),
-        (grammar, ("feedback.review",), "the grammar cannot read a review"),
-        (grammar and s.evaluate.fitness != "subtasks", ("feedback.subtasks",), "the grammar reads no prompt"),
-        (grammar, ("verify.repair", "verify.attempts"), "the grammar writes no broken code"),
+        (grammar, _WORDS_ONLY, f"{by} reads no prompt"),
+        (grammar, _MODEL, f"{by} asks no model"),
+        (grammar, ("feedback.review",), f"{by} cannot read a review"),
+        (grammar and s.evaluate.fitness != "subtasks", ("feedback.subtasks",), f"{by} reads no prompt"),
+        (grammar, ("verify.repair", "verify.attempts"), f"{by} writes no broken code"),
         (grammar, ("verify.refit",), "its critics are written by a model"),
         (childless, (*_FROM_PARENTS, *_FEEDBACK), "no candidate has a parent"),
-        (s.search.rounds == 1, ("verify.screen", "verify.refit"), "one round stores no earlier episodes"),
+        (s.search.rounds == 1, ("verify.refit",), "one round stores no earlier episodes"),
+        (
+            s.search.rounds == 1 and s.verify.screen != "audit",
+            ("verify.screen",),
+            "one round stores no earlier episodes",
+        ),
         (s.search.rounds == 1, ("select.strategy",), "there is one round"),
         (
             s.search.rounds == 1 or s.search.candidates == 1,
@@ -105,7 +148,7 @@ def inactive(s: Settings) -> dict[str, str]:
             "there is nothing to spread",
         ),
         (s.search.rounds <= 2, ("generate.history", "select.keep_incumbent"), "it needs three rounds"),
-        (strategy != "greedy", ("select.keep_incumbent",), "it belongs to `greedy`"),
+        (strategy not in ("greedy", "on_fault"), ("select.keep_incumbent",), "it belongs to `greedy`"),
         (strategy not in ("islands", "map_elites"), ("select.islands",), f"`{strategy}` has no islands"),
         (strategy != "islands", ("select.crossover",), "it belongs to `islands`"),
         (strategy != "tree", ("select.horizon",), "it belongs to `tree`"),

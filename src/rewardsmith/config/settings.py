@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 HUMAN = "human"
 EXCHANGE = "exchange"
 RUNTIME = ("workers", "cluster", "suite_python")
-TASK_FITNESS = ("task", "task_peak")
+TASK_FITNESS = ("task", "task_smooth", "task_lower_bound", "task_perturbed", "task_mean", "task_peak")
 
 
 class Section(BaseModel):
@@ -38,7 +38,7 @@ class Section(BaseModel):
 class SearchSettings(Section):
     rounds: int = Field(3, ge=1, le=1000)
     """Rounds of generate, verify, train, evaluate and select."""
-    candidates: int = Field(6, ge=1, le=1000)
+    candidates: int = Field(6, ge=1, le=10_000)
     """Candidates per round; with a schedule, their mean."""
     schedule: Literal["constant", "taper", "ramp"] = "constant"
     """Spread the same number of candidates evenly, mostly early, or mostly late."""
@@ -46,6 +46,8 @@ class SearchSettings(Section):
     """`published` takes rounds and candidates from the method's paper."""
     start_from: tuple[str, ...] = ()
     """Your own reward files. They take the first places of round 1."""
+    after: str | None = None
+    """A finished search's folder. Its winner takes a place in round 1, and its policy is where trainings start."""
     guidance: dict[Annotated[int, Field(ge=1)], Annotated[str, Field(max_length=10_000)]] = {}
     """Advice to the model by the round from which it holds, as in `{3: Keep the gripper shut.}`."""
 
@@ -129,13 +131,17 @@ class CapSettings(Section):
 
 class GenerateSettings(Section):
     proposer: str = "auto"
-    """`model`, `grammar` or an installed one. `auto` is `model` when `model.name` is set."""
+    """`model`, `grammar`, `grid` or an installed one. `auto` is `model` when `model.name` is set."""
     context: Literal["fields", "class", "source"] = "fields"
     """The model sees the fields as a list, as a typed class, or as the code that reads them."""
     history: int = Field(1, ge=1, le=1000)
     """How many ancestors, each with its feedback, the model sees as earlier turns."""
     design_thought: bool = False
     """Ask for the design in words before the code."""
+    safety: bool = False
+    """Ask for behaviour that would be safe on a real robot."""
+    reward_api: bool = False
+    """The model describes the motion, then turns that into calls to a small reward API, in place of code."""
     examples: int = Field(0, ge=0, le=5)
     """Worked rewards of the most similar other tasks to show."""
     observation: bool = False
@@ -155,8 +161,8 @@ class VerifySettings(Section):
     """Memory that a reward may allocate."""
     checks: tuple[str, ...] = ()
     """Installed checks to run after the built-in ones."""
-    screen: Literal["none", "success_order", "alignment"] = "none"
-    """Skip rewards that rank stored failures above successes, or that agree least with the judge."""
+    screen: Literal["none", "success_order", "alignment", "audit"] = "none"
+    """Skip rewards that rank stored failures above successes, that agree least with the judge, or that cheap probes game."""
     threshold: float = Field(0.8, ge=0, le=1)
     """`success_order`: share of successes that must out-earn the best failure."""
     keep_share: float = Field(0.5, gt=0, le=1)
@@ -167,9 +173,10 @@ class VerifySettings(Section):
 
 class TrainSettings(Section):
     learner: str = "ppo"
-    """`ppo` or an installed one."""
+    """`ppo`, `sac`, `mpc` (planning, with no learning), `q-learning` (tabular) or an installed one."""
     planner: str = "single"
-    """How a round shares the simulator: `single` (a whole training each), `race` or an installed one."""
+    """How a round shares the simulator: `single` (a whole training each), `race`, `blend`, `shared_replay`,
+    `lockstep` (many Q-tables at once) or an installed one."""
     steps: int = Field(50_000, ge=1, le=10**10)
     """Simulator steps per policy."""
     profile: Literal["quick", "standard"] = "quick"
@@ -178,6 +185,8 @@ class TrainSettings(Section):
     """Keep the final policy, or the one that earned most under its own reward."""
     warm_start: bool = False
     """Start from the first parent's policy."""
+    combine: Literal["sum", "learned"] = "sum"
+    """Add a reward's components, or learn to weigh them so that returns agree with the task's outcomes."""
     probe_share: float = Field(1.0, gt=0, le=1)
     """Share of `steps` that a candidate gets during the search. The winner is confirmed on all."""
     gate_share: float = Field(1.0, gt=0, le=1)
@@ -188,8 +197,10 @@ class TrainSettings(Section):
 
 class EvaluateSettings(Section):
     fitness: str = "task_peak"
-    """What selection sees: `task_peak` (highest task score in training), `task` (task score on unseen
-    starts), `subtasks` or `preferences` (a judge), `none`, or an installed evaluator."""
+    """What selection sees: `task_peak` (highest task score in training), `task_mean` (its mean there),
+    `task` (task score on unseen
+    starts) or its robust forms `task_smooth`, `task_lower_bound` and `task_perturbed`,
+    `subtasks` or `preferences` (a judge), `none`, or an installed evaluator."""
     ranking: Literal["bradley_terry", "elo"] = "bradley_terry"
     """How `preferences` become fitness."""
     episodes: int = Field(10, ge=1, le=10_000)
@@ -207,13 +218,15 @@ class FeedbackSettings(Section):
     """The judge's description of the parent's behaviour, with advice."""
     diagnosis: Literal["none", "metrics", "taxonomy", "labels"] = "none"
     """Diagnostic figures; with a list of known faults; or with the faults found in this training."""
+    audit: bool = False
+    """What the audit's cheap probes find: how the reward can be gamed, and dead or dominant components."""
     summarise: bool = False
     """The model condenses the feedback before it is used."""
 
 
 class SelectSettings(Section):
     strategy: str = "greedy"
-    """`greedy`, `independent`, `islands`, `tree`, `map_elites` or an installed one."""
+    """`greedy`, `independent`, `islands`, `tree`, `map_elites`, `elites`, `on_fault` or an installed one."""
     keep_incumbent: bool = False
     """`greedy`: the parent changes only when it is beaten."""
     final: Literal["best", "last"] = "best"
@@ -241,6 +254,8 @@ class ReportSettings(Section):
     """Look for ways in which the winner can be gamed."""
     video: bool = True
     """Film the winner."""
+    randomisations: int = Field(0, ge=0, le=100)
+    """Sweep MuJoCo's physics around the winner, then train it on this many sets of ranges within the bounds found."""
 
 
 class Settings(Section):
@@ -276,6 +291,11 @@ class Settings(Section):
         return "model" if self.model.name else "grammar"
 
     @property
+    def worded(self) -> bool:
+        """Whether the proposer reads prompts."""
+        return self.proposer not in ("grammar", "grid")
+
+    @property
     def judged(self) -> bool:
         """Whether any choice asks a judge."""
         by_judge = self.evaluate.fitness in ("subtasks", "preferences")
@@ -286,8 +306,11 @@ class Settings(Section):
         """The choices that read the task's score. A search with none is unsupervised, and never sees it."""
         reads = {
             "evaluate.fitness": self.evaluate.fitness in TASK_FITNESS,
-            "verify.screen": self.verify.screen == "success_order",
+            "verify.screen": self.verify.screen in ("success_order", "audit"),
+            "train.planner": self.train.planner in ("blend", "shared_replay"),
+            "train.combine": self.train.combine == "learned",
             "train.gate_share": self.train.gate_share < 1,
+            "feedback.audit": self.feedback.audit,
             "feedback.diagnosis": self.feedback.diagnosis != "none",
         }
         return [key for key, value in reads.items() if value]

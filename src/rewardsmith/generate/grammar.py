@@ -170,6 +170,15 @@ class Grammar:
     def _mend(self, recipe: Recipe, parent: Member, rng: Generator) -> Recipe:
         """The remedy for each diagnosed fault."""
         faults = parent.evaluation.diagnoses
+        if dead := faults.get("dead_factor"):
+            recipe = recipe.without(dead[0])
+            return recipe if len(recipe.terms) > 1 else self._add(recipe, rng, 1.0)
+        if "plateau" in faults or "poor_fit" in faults:
+            covered = [self._subject_of(term) for term in recipe.terms]
+            missing = [term for term in self._fresh(0, rng).terms if self._subject_of(term) not in covered]
+            if missing and recipe.parameters == Recipe().parameters:
+                return replace(recipe, terms=(*recipe.terms, missing[0]))
+            return self._add(recipe, rng, 1.0)
         mended = recipe.without(*faults.get("misunderstanding", ()), *faults.get("flooding", ()))
         for term in recipe.terms:
             subject = self._subject_of(term)

@@ -23,7 +23,7 @@ def confirm(plan: ReportPlan, winner: Member | None, resources: Resources) -> Co
     # With no measure there is nothing to confirm, and one retraining gives the policy to hand over.
     count = settings.report.confirm_seeds if plan.task.measure else 1
     seeds = [derive_seed(settings.seed, "confirm", i) for i in range(count)]
-    rewards = {WINNER: winner.code}
+    rewards = {WINNER: winner.reward}
     if settings.report.baselines and plan.task.measure:
         rewards |= {REFERENCE: REFERENCE, SPARSE: SPARSE}
     labels = {name: [f"{name} {i + 1}" for i in range(count)] for name in rewards}
@@ -37,6 +37,7 @@ def confirm(plan: ReportPlan, winner: Member | None, resources: Resources) -> Co
             steps=settings.report.steps or settings.train.steps,
             seed=seed,
             checkpoint=settings.train.checkpoint if name == WINNER else "last",
+            start_policy=plan.start_policy,
             limits=Limits(timeout_s=settings.verify.timeout_s, memory_mb=settings.verify.memory_mb),
         )
         for name, reward in rewards.items()
@@ -55,6 +56,6 @@ def confirm(plan: ReportPlan, winner: Member | None, resources: Resources) -> Co
     def retraining(label: str) -> Retraining:
         outcome = scored.get(label)
         rollouts = outcome if isinstance(outcome, Rollouts) else None
-        return Retraining(seed=jobs[label].seed, result=results[label], rollouts=rollouts)
+        return Retraining(seed=jobs[label].seed, job=jobs[label], result=results[label], rollouts=rollouts)
 
     return Confirmation(rewards={name: tuple(map(retraining, labels[name])) for name in rewards})

@@ -45,7 +45,7 @@ def train_all(jobs: Mapping[str, TrainJob], info: TaskInfo, resources: Resources
     resources.meter.before_training({whole[label]: job.until or job.steps for label, job in jobs.items()})
     for label, job in jobs.items():
         known = store.recall("trainings", _key(job), Timed)
-        if known and (known.result.policy is None or store.has(known.result.policy)):
+        if known and all(map(store.has, filter(None, (known.result.policy, known.result.replay)))):
             done[label] = known
             log.info("  %s: trained before", label)
     labels = [label for label in jobs if label not in done]

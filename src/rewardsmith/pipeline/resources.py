@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import as_completed
+from concurrent.futures import FIRST_COMPLETED, wait
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,6 +21,8 @@ from rewardsmith.store.files import read_record
 from rewardsmith.store.workspace import Workspace
 
 R = TypeVar("R")
+HALT = threading.Event()
+"""Set by whoever runs searches in threads, which Ctrl-C does not reach. Waiting for workers then ends."""
 _SUITE_PYTHON = "REWARDSMITH_SUITE_PYTHON"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -69,8 +71,13 @@ class Resources:
         place = (Path.cwd(), os.environ.get(_SUITE_PYTHON, ""))
         futures = {pool.submit(_work_in, *place, work, *each): i for i, each in enumerate(arguments)}
         try:
-            for future in as_completed(futures):
-                yield futures[future], future.result()
+            pending = set(futures)
+            while pending:
+                if HALT.is_set():
+                    raise KeyboardInterrupt
+                finished, pending = wait(pending, 0.2, FIRST_COMPLETED)
+                for future in finished:
+                    yield futures[future], future.result()
         except loky.BrokenProcessPool:
             raise SetupError(
                 "A worker process died: the simulator crashed, or memory ran out. Finished work is kept. "

@@ -75,6 +75,7 @@ def _member(candidate: Candidate, verified: Verified, trainings: Trainings, eval
         slot=candidate.slot,
         brief=candidate.brief,
         code=verdict.code,
+        learned_code=result.combination.code if result and result.combination else "",
         idea=(stated_idea(verified.calls[-1].reply) if verified.calls else "") or candidate.idea,
         prior=candidate.prior,
         status=status,

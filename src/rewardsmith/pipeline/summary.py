@@ -43,7 +43,7 @@ def conclude(files: Workspace, resources: Resources) -> Summary:
     winner = None
     if best:
         first = retrainings[WINNER][0]
-        write_text(files.reports / REWARD_FILE, best.code)
+        write_text(files.reports / REWARD_FILE, best.reward)
         write_bytes(files.reports / POLICY_FILE, resources.store.get(first.result.policy or str(best.policy)))
         files.keep_blobs(files.winner_folder, [first.rollouts.episodes if first.rollouts else None], resources.store)
         winner = Winner(
@@ -72,7 +72,7 @@ def conclude(files: Workspace, resources: Resources) -> Summary:
         method=settings.method,
         seed=settings.seed,
         proposer=settings.proposer,
-        model=None if settings.proposer == "grammar" else settings.model.name,
+        model=settings.model.name if settings.worded else None,
         measure=plan.task.measure,
         supervised=settings.supervised,
         winner=winner,
@@ -152,8 +152,9 @@ def _notes(
     signal: list[str],
 ) -> Iterable[str]:
     settings, members = plan.settings, list(state.members.values())
-    if settings.proposer == "grammar":
-        yield "No language model was used to write rewards: they come from the grammar. Set model.name to use one."
+    if not settings.worded:
+        hint = " Set model.name to use one." if settings.generate.proposer == "auto" else ""
+        yield f"No language model was used to write rewards: they come from the {settings.proposer}.{hint}"
     if best is None:
         causes = Counter(member.cause or member.status for member in members if member.status != "trained")
         listed = ", ".join(f"{count} {cause}" for cause, count in causes.most_common())
@@ -169,9 +170,16 @@ def _notes(
     if best and plan.task.measure and len(retrainings) == 1:
         yield "With one confirmation seed, the interval covers the starts alone, not the luck of training."
     if best and settings.train.warm_start and best.brief.parents:
-        yield "During the search the winner inherited its parent's policy. It was confirmed from scratch."
+        yield "During the search the winner inherited its parent's policy. It was confirmed without."
+    if settings.search.after:
+        yield (
+            f"Every training, the confirmation's and the baselines' too, started from the policy of "
+            f"{settings.search.after}. That search's steps are not in the cost."
+        )
+    if best and best.learned_code:
+        yield "The winner includes its learned combination, frozen. It was confirmed in that form."
     if plan.task.measure == "score":
         for key in settings.task_score_readers:
-            if key in ("verify.screen", "train.gate_share"):
+            if key == "train.gate_share" or (key == "verify.screen" and settings.verify.screen == "success_order"):
                 yield f"{key} has no effect: the task has no success test."
     yield from idle_choices(settings)

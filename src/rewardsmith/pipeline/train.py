@@ -76,7 +76,8 @@ def plan_jobs(plan: TrainPlan, proposals: Proposals, verdicts: Verdicts, state: 
             steps=max(1, round(choices.steps * choices.probe_share)),
             seed=derive_seed(plan.seed, "train", plan.round, candidate.slot),
             checkpoint=choices.checkpoint,
-            start_policy=_inherited(candidate, state) if choices.warm_start else None,
+            start_policy=(_inherited(candidate, state) if choices.warm_start else None) or plan.start_policy,
+            combine=choices.combine == "learned",
             gate_share=choices.gate_share,
             limits=plan.limits,
         )

@@ -75,6 +75,8 @@ class TrainPlan(RoundPlan):
     train: TrainSettings
     limits: Limits
     supervised: bool
+    start_policy: str | None = None
+    """The blob of an earlier search's policy."""
 
 
 class EvaluatePlan(RoundPlan):
@@ -96,3 +98,4 @@ class ReportPlan(Stored):
     task: TaskInfo
     settings: Settings
     """With `Runtime`'s settings at their defaults."""
+    start_policy: str | None = None

@@ -23,6 +23,8 @@ class Member(Record):
     slot: int
     brief: Brief = Brief()
     code: str = ""
+    learned_code: str = ""
+    """`code` with the combination that was learned during training, frozen."""
     idea: str = ""
     prior: float | None = None
     status: Status = "trained"
@@ -31,6 +33,11 @@ class Member(Record):
     observation_size: int | None = None
     policy: str | None = None
     evaluation: Evaluation = Evaluation()
+
+    @property
+    def reward(self) -> str:
+        """The program that is confirmed and handed over."""
+        return self.learned_code or self.code
 
     @property
     def fitness(self) -> float | None:

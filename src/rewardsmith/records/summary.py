@@ -5,7 +5,7 @@ from typing import Any
 from rewardsmith.records.base import Record, Stored
 from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.state import Status
-from rewardsmith.records.training import TrainResult
+from rewardsmith.records.training import TrainJob, TrainResult
 
 
 class Confirmed(Record):
@@ -108,6 +108,7 @@ class Summary(Stored):
 
 class Retraining(Record):
     seed: int
+    job: TrainJob
     result: TrainResult
     rollouts: Rollouts | None
 

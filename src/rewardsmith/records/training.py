@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from rewardsmith.records.base import Record, Stored
+from rewardsmith.records.combination import Combination
 from rewardsmith.records.task import TaskRef
 
 REFERENCE = "reference"
@@ -31,6 +32,10 @@ class TrainJob(Record):
     checkpoint: Literal["last", "peak_reward"] = "last"
     start_policy: str | None = None
     """A blob's name."""
+    start_share: float = 1.0
+    """Its share in the actor's first weights. The rest is fresh."""
+    combine: bool = False
+    """Learn how to weigh the reward's components."""
     gate_share: float = 1.0
     until: int | None = None
     """Pause at this step. The same job with a later `until`, or none, carries on as if it had never paused."""
@@ -67,6 +72,9 @@ class TrainResult(Stored):
     curves: Curves = Curves()
     task_curve: tuple[float, ...] = ()
     """The task's score in the training episodes, at the points of `curves`. Empty if it has none."""
+    combination: Combination | None = None
+    replay: str | None = None
+    """The blob of a shared replay buffer."""
     details: dict[str, Any] = {}
     """What the learner or planner has to tell, as JSON values."""
 

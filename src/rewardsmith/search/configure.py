@@ -39,7 +39,7 @@ def configure(settings: Settings, files: Workspace, rounds_held: int = 0) -> Non
     log.info("%s on %s. %s", settings.method, task.ref.name, estimate(settings, task))
     for note in idle_choices(settings):
         log.info(note)
-    if settings.proposer != "grammar" or settings.judged:
+    if settings.worded or settings.judged:
         preflight(settings, task, resources, before_search=True)
 
     write_record(files.runtime_file, plans.Runtime.of(settings))
@@ -63,7 +63,7 @@ def own_files(settings: Settings) -> list[Path]:
 def _plans(s: Settings, task: TaskInfo, round: int, given: dict[str, str]) -> dict[str, Stored]:
     limits = Limits(timeout_s=s.verify.timeout_s, memory_mb=s.verify.memory_mb)
     # The grammar reads no words, so nothing is paid to write them.
-    worded = s.proposer != "grammar"
+    worded = s.worded
     feedback = s.feedback.model_copy(update={"review": False, "summarise": False})
     if not worded and s.evaluate.fitness != "subtasks":
         feedback = feedback.model_copy(update={"subtasks": False})

@@ -9,6 +9,7 @@ from rewardsmith.generate.writer import CRITICS
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.describe import describe
+from rewardsmith.train.race import race_cost
 
 USUAL_STEPS_PER_S = 4000.0
 """Of one worker. `check` measures the task's own."""
@@ -33,29 +34,39 @@ class Estimate:
         return f"Estimate: {self.total_steps:,} simulator steps, {calls}, {ceil(self.minutes)} min."
 
 
+def _trainings(s: Settings, size: int, first: bool) -> float:
+    """What a round of `size` candidates costs, in whole trainings."""
+    by_planner = {"race": race_cost(size), "blend": size * (1 / 6 if first else 0.9) + 5 / 6, "shared_replay": 1.0}
+    return by_planner.get(s.train.planner, size)
+
+
 def estimate(s: Settings, task: TaskInfo | None = None, steps_per_s: float = USUAL_STEPS_PER_S) -> Estimate:
     task = task or describe(s.task, Store.default())
     sizes = [s.candidates_in(round) for round in range(1, s.search.rounds + 1)]
     trained = sizes
     if s.verify.screen == "alignment":
         trained = [min(size, max(2, ceil(size * s.verify.keep_share))) for size in sizes]
-    env_steps = sum(trained) * round(s.train.steps * s.train.probe_share)
+    shares = [_trainings(s, size, first=not done and not s.search.after) for done, size in enumerate(trained)]
+    env_steps = round(sum(shares) * round(s.train.steps * s.train.probe_share))
     retrainings = s.report.confirm_seeds * (3 if s.report.baselines else 1) if task.measure else 1
     episodes = sum(trained) * s.evaluate.episodes + retrainings * s.report.episodes
-    total = env_steps + retrainings * s.train.steps + episodes * task.episode_steps
+    total = env_steps + retrainings * (s.report.steps or s.train.steps) + episodes * task.episode_steps
 
     bills: list[tuple[int, int]] = []  # (calls, tokens of each)
     frames = s.judge.frames * FRAME_TOKENS + PROMPT_TOKENS + REPLY_TOKENS
-    if s.proposer != "grammar":
+    if s.worded:
         for done, size in enumerate(sizes):
             turns = 0 if s.select.strategy == "independent" else min(done, s.generate.history)
-            asked = size - (round(size * s.generate.splice_share) if done else len(s.search.start_from))
+            asked = size - (
+                round(size * s.generate.splice_share) if done else len(s.search.start_from) + bool(s.search.after)
+            )
+            asked -= size * 3 // 5 if done and s.select.strategy == "elites" else 0
             bills.append((asked, PROMPT_TOKENS + turns * TURN_TOKENS + REPLY_TOKENS))
             parents = min(turns, 1) * (1 if s.select.strategy == "greedy" else size)
             bills.append((parents * s.feedback.summarise, TURN_TOKENS + REPLY_TOKENS))
             bills.append((parents * s.feedback.review, frames))
         bills.append((CRITICS * (s.verify.refit and len(sizes) > 1), PROMPT_TOKENS + REPLY_TOKENS))
-    if s.evaluate.fitness == "subtasks" or (s.feedback.subtasks and s.proposer != "grammar"):
+    if s.evaluate.fitness == "subtasks" or (s.feedback.subtasks and s.worded):
         bills.append((sum(trained) * s.judge.rollouts * (1 if s.judge.name == HUMAN else s.judge.repeats), frames))
         bills.append((1 + len(sizes), PROMPT_TOKENS + REPLY_TOKENS))
     if s.evaluate.fitness == "preferences":

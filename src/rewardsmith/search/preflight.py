@@ -78,7 +78,7 @@ def preflight(settings: Settings, task: TaskInfo, resources: Resources, before_s
         raise SetupError(f"The judge needs frames. {problem}")
     findings["rendering"] = f"none, so the report will have no video. {problem}" if problem else "works"
     if not before_search:
-        findings["model"] = "none, so the grammar proposes" if settings.proposer == "grammar" else settings.proposer
+        findings["model"] = settings.proposer if settings.worded else f"none, so the {settings.proposer} proposes"
         if settings.proposer == "model":
             findings["model"] = probe(settings.model, settings.requests)
         if settings.judged:

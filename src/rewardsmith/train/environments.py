@@ -1,6 +1,6 @@
 """The environments that a learner acts in, and the rewards that it earns there."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +30,20 @@ class Step:
     """Terminated, or out of time."""
 
 
+@dataclass(frozen=True)
+class Steps:
+    """Simulator steps in order of time."""
+
+    transitions: Transitions
+    outcomes: Array
+    merit: Array
+    decisions: Array
+    """The decision that each belongs to, counted across environments."""
+    owners: Array
+    """Its environment."""
+    over: Array
+
+
 class Environments:
     """An environment that ends is reset within the same call, and `observations` then shows its new start.
 
@@ -41,7 +55,8 @@ class Environments:
         self.can_terminate = sims[0].task.can_terminate
         self.progress = Progress(len(sims), sims[0].task.measure)
         self.env_steps = 0
-        self._job, self._profile, self._program = job, profile, program
+        self.combine: Callable[[dict[str, Array], Array, Array, Array], dict[str, Array]] | None = None
+        self._job, self._profile, self.program = job, profile, program
         self._seeds = np.random.default_rng([job.seed, 1])
         self._outcome_every = sims[0].outcome_every if program else 1
         self._physics = [Physics(sim) for sim in sims] if job.physics else []
@@ -75,25 +90,32 @@ class Environments:
             self.observations[restarted] = self._observe(restarted)
         return Step(reached, terminated, ended)
 
-    def rewards(self) -> Array:
-        """The summed reward of each decision since the last call, as (decisions, environments)."""
+    def collect(self) -> Steps:
+        """The simulator steps since the last call."""
         states, actions, next_states, outcomes, decisions, over = map(np.array, zip(*self._pending, strict=True))
         if not np.isfinite(next_states).all():
             raise SetupError(f"A field became NaN or infinite within {self.env_steps:,} steps. Mend the task.")
-        merit = self.sims[0].merit(next_states, outcomes)
-        owners = decisions % len(self.sims)
-        if self._program:
-            components = self._program.components(Transitions(states, actions, next_states))
-        elif self._job.reward == REFERENCE:
-            components = {REFERENCE: outcomes[:, 0]}
-        elif self.progress.measure == "success":
-            components = {SPARSE: merit}
-        else:
-            components = {SPARSE: self.progress.final_scores(merit, owners, over)}
-        total = np.sum(list(components.values()), axis=0)
-        self.progress.add(components, total, merit, owners, over)
         self._pending, self._decisions = [], 0
-        return np.bincount(decisions, total).reshape(-1, len(self.sims))
+        merit = self.sims[0].merit(next_states, outcomes)
+        transitions = Transitions(states, actions, next_states)
+        return Steps(transitions, outcomes, merit, decisions, decisions % len(self.sims), over)
+
+    def rewards(self) -> Array:
+        """Collects, and gives the summed reward of each decision, as (decisions, environments)."""
+        steps = self.collect()
+        if self.program:
+            components = self.program.components(steps.transitions)
+        elif self._job.reward == REFERENCE:
+            components = {REFERENCE: steps.outcomes[:, 0]}
+        elif self.progress.measure == "success":
+            components = {SPARSE: steps.merit}
+        else:
+            components = {SPARSE: self.progress.final_scores(steps.merit, steps.owners, steps.over)}
+        if self.combine:
+            components = self.combine(components, steps.merit, steps.owners, steps.over)
+        total = np.sum(list(components.values()), axis=0)
+        self.progress.add(components, total, steps.merit, steps.owners, steps.over)
+        return np.bincount(steps.decisions, total).reshape(-1, len(self.sims))
 
     def snapshot(self) -> Snapshot:
         """Between rollouts. No environment can be copied, but replaying an episode's actions restores any."""
@@ -126,8 +148,8 @@ class Environments:
         return self.sims[i].reset(seed)
 
     def _observe(self, which: Sequence[int]) -> Array:
-        if self._program and self._job.own_observation:
-            return self._program.observe(np.array([self._rows[i] for i in which]))
+        if self.program and self._job.own_observation:
+            return self.program.observe(np.array([self._rows[i] for i in which]))
         observations = np.array([self.sims[i].observation() for i in which])
         if not np.isfinite(observations).all():
             raise SetupError(f"An observation became NaN or infinite at step {self.env_steps:,}. Mend the task.")

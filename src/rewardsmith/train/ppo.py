@@ -16,13 +16,12 @@ from rewardsmith.records.arrays import Array
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.training import TrainJob
 from rewardsmith.train.environments import Environments
+from rewardsmith.train.moments import OBS_VARIANCE_FLOOR, Moments
 from rewardsmith.train.profiles import Profile
 from rewardsmith.train.snapshot import Snapshot
 
 HIDDEN = (64, 64)
 LAYERS = len(HIDDEN) + 1
-# Keeps a value that barely moves, such as an untouched object's height, from being blown up into noise.
-OBS_VARIANCE_FLOOR = 1e-3
 
 
 def advantages(
@@ -38,20 +37,6 @@ def advantages(
     for t in reversed(range(len(deltas) - 1)):
         deltas[t] += carry[t] * deltas[t + 1]
     return deltas
-
-
-class Moments:
-    """A running mean and variance."""
-
-    def __init__(self, size: int) -> None:
-        self.count, self.mean, self.var = 0.0, np.zeros(size), np.ones(size)
-
-    def add(self, batch: Array) -> None:
-        share = len(batch) / (self.count + len(batch))
-        gap = batch.mean(axis=0) - self.mean
-        self.var = (1 - share) * (self.var + share * gap**2) + share * batch.var(axis=0)
-        self.mean = self.mean + share * gap
-        self.count += len(batch)
 
 
 class PPO:
