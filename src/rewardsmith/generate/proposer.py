@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from rewardsmith.records.calls import ModelCall
-from rewardsmith.records.candidates import Brief
+from rewardsmith.records.candidates import Brief, Form
 from rewardsmith.records.state import Member, SearchState
 
 
@@ -20,6 +20,9 @@ class Draft:
     reply: str
     """Code, or text that holds code."""
     calls: tuple[ModelCall, ...] = ()
+    form: Form = "program"
+    idea: str = ""
+    """The design in words, if the reply does not state it."""
 
 
 class Proposer(Protocol):

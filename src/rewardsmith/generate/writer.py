@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from rewardsmith.generate.describer import describe_then_call
 from rewardsmith.generate.examples import similar_examples
 from rewardsmith.generate.proposer import Draft, Order, lineage
 from rewardsmith.generate.templates import fill
@@ -24,6 +25,8 @@ class ModelProposer:
         self.examples = similar_examples(plan.task, count) if count else []
 
     def propose(self, orders: Sequence[Order], state: SearchState) -> list[Draft]:
+        if self.plan.generate.reward_api:
+            return describe_then_call(self.plan, self.model, orders, state)
         requests = [Request(purpose="propose", messages=self.messages(o.brief, state), seed=o.seed) for o in orders]
         return [Draft(call.reply, (call,)) for call in self.model.ask(requests)]
 
@@ -32,7 +35,7 @@ class ModelProposer:
         plan, choices = self.plan, self.plan.generate
         turns = lineage(state, brief.parents[0], choices.history) if brief.parents else []
         task = fill("task", task=plan.task, context=choices.context, examples=self.examples)
-        texts = [task]
+        texts = [task + ("\n\n" + fill("safety") if choices.safety else "")]
         for member in turns:
             texts += [fill("answer", member=member), fill("outcome", member=member)]
         texts[-1] += "\n\n" + fill(

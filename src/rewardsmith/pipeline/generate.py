@@ -33,6 +33,8 @@ def generate(plan: GeneratePlan, state: SearchState, resources: Resources) -> Pr
 
     strategy: Strategy = plugins.load("strategies", plan.select.strategy)(plan.select)
     briefs = strategy.ask(state, plan.count - len(ready), rng) if len(ready) < plan.count else []
+    ready += [(b, "kept", Draft(state.members[b.parents[0]].code)) for b in briefs if b.operator == "keep"]
+    briefs = [brief for brief in briefs if brief.operator != "keep"]
     orders = [
         Order(brief, derive_seed(plan.seed, "propose", plan.round, slot))
         for slot, brief in enumerate(briefs, len(ready) + 1)
@@ -53,7 +55,8 @@ def generate(plan: GeneratePlan, state: SearchState, resources: Resources) -> Pr
             brief=brief,
             origin=origin,
             reply=draft.reply,
-            idea=stated_idea(draft.reply),
+            form=draft.form,
+            idea=draft.idea or stated_idea(draft.reply),
             prior=stated_rating(draft.reply) if brief.rate else None,
             calls=draft.calls,
         )

@@ -16,6 +16,12 @@ Operator = Literal[
     "different",  # unlike those in `shown`
     "splice",  # a syntax-tree edit of two parents, without a proposer
     "given",  # the user's own file
+    "keep",  # the parent's reward unchanged, without a proposer
+]
+Form = Literal[
+    "program",  # code, or text that holds code
+    "calls",  # calls to the reward API, which verification compiles
+    "table",  # code from the grid's own template, in which only numbers vary
 ]
 
 
@@ -41,6 +47,7 @@ class Candidate(Record):
     """The proposer's name, `splice`, or the user's file."""
     reply: str
     """A model's whole reply, or plain code."""
+    form: Form = "program"
     idea: str = ""
     prior: float | None = None
     """The proposer's own rating, from -1 to 1."""

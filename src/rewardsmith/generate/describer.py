@@ -1,0 +1,47 @@
+"""Has a model describe the motion, and then turn that description into calls to the reward API."""
+
+from collections.abc import Sequence
+
+from rewardsmith.generate.proposer import Draft, Order, lineage
+from rewardsmith.generate.reward_api import manual
+from rewardsmith.generate.templates import fill
+from rewardsmith.models.model import Model
+from rewardsmith.records.base import derive_seed
+from rewardsmith.records.calls import Message, Request
+from rewardsmith.records.plans import GeneratePlan
+from rewardsmith.records.state import SearchState
+
+LONGEST_DESCRIPTION = 4000
+
+
+def describe_then_call(plan: GeneratePlan, model: Model, orders: Sequence[Order], state: SearchState) -> list[Draft]:
+    """Two calls for each order. The second sees the description, but not the goal, the guidance or any result."""
+    described = model.ask([_describing(plan, order, state) for order in orders])
+    descriptions = [call.reply.rpartition("</think>")[2].strip()[:LONGEST_DESCRIPTION] for call in described]
+    rules = Message(role="system", text=fill("calls", task=plan.task, manual=manual()))
+    coded = model.ask(
+        [
+            Request(
+                purpose="propose",
+                messages=(rules, Message(role="user", text=description or "(No description was given.)")),
+                seed=derive_seed(order.seed, "calls"),
+            )
+            for order, description in zip(orders, descriptions, strict=True)
+        ]
+    )
+    return [
+        Draft(second.reply, (first, second), form="calls", idea=description)
+        for first, second, description in zip(described, coded, descriptions, strict=True)
+    ]
+
+
+def _describing(plan: GeneratePlan, order: Order, state: SearchState) -> Request:
+    parents = order.brief.parents
+    texts = [fill("task", task=plan.task, context="fields", examples=[])]
+    texts[0] += "\n\n" + fill("safety") if plan.generate.safety else ""
+    for member in lineage(state, parents[0], plan.generate.history) if parents else ():
+        texts += [member.idea or fill("answer", member=member), member.evaluation.feedback or member.message]
+    texts[-1] = f"{texts[-1]}\n\n{fill('describe_ask', guidance=plan.guidance, again=bool(parents))}".strip()
+    turns = (Message(role="assistant" if i % 2 else "user", text=text) for i, text in enumerate(texts))
+    rules = Message(role="system", text=fill("describe", task=plan.task))
+    return Request(purpose="describe", messages=(rules, *turns), seed=order.seed)

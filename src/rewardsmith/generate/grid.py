@@ -1,0 +1,60 @@
+"""Proposes every reward on a grid: one number for each combination of the task's flags."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice, product
+
+from rewardsmith.generate.proposer import Draft, Order
+from rewardsmith.models.model import Model
+from rewardsmith.records.plans import GeneratePlan
+from rewardsmith.records.state import SearchState
+from rewardsmith.records.task import TaskInfo
+
+LEVELS = (0.0, 1.0, -0.05, 0.5, -0.01, -1.0, 0.1, -0.5)
+"""In the order in which the grid takes them up."""
+MOST_FLAGS = 4
+COMPONENT = "table"
+
+
+def flags(task: TaskInfo) -> list[str]:
+    return [field.name for field in task.fields if field.kind == "flag" and not field.shape]
+
+
+def points(cells: int) -> Iterator[tuple[float, ...]]:
+    """Coarse to fine: the first n ** cells - n are the whole grid over the first n levels, but for constants.
+
+    >>> list(islice(points(2), 4))
+    [(0.0, 1.0), (1.0, 0.0), (0.0, -0.05), (1.0, -0.05)]
+    """
+    for count in range(2, len(LEVELS) + 1):
+        for point in product(LEVELS[:count], repeat=cells):
+            if LEVELS[count - 1] in point and len(set(point)) > 1:
+                yield point
+
+
+def size(task: TaskInfo) -> int:
+    """How many rewards the whole grid holds."""
+    return len(LEVELS) ** 2 ** len(flags(task)) - len(LEVELS)
+
+
+def table_reward(names: Sequence[str], point: Sequence[float]) -> str:
+    rows = "".join(
+        f"    {pay!r},  # {', '.join(name if on else f'not {name}' for name, on in zip(names, cell, strict=True))}\n"
+        for pay, cell in zip(point, product((False, True), repeat=len(names)), strict=True)
+    )
+    cell = " + ".join(f"{2**place} * (next_state.{name} > 0.5)" for place, name in enumerate(reversed(names)))
+    return (
+        f"import numpy as np\n\nPAY = [\n{rows}]\n\n\ndef reward(state, action, next_state):\n"
+        f'    cell = {cell}\n    return {{"{COMPONENT}": np.array(PAY)[cell]}}\n'
+    )
+
+
+class Grid:
+    """It looks at no fitness and no parent: each round goes on where the last one stopped."""
+
+    def __init__(self, plan: GeneratePlan, model: Model | None = None) -> None:
+        self.flags = flags(plan.task)
+
+    def propose(self, orders: Sequence[Order], state: SearchState) -> list[Draft]:
+        seen = {member.code for member in state.members.values()}
+        codes = (table_reward(self.flags, point) for point in points(2 ** len(self.flags)))
+        return [Draft(code, form="table") for code in islice((c for c in codes if c not in seen), len(orders))]

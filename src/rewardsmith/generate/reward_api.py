@@ -1,0 +1,136 @@
+"""A small reward API, and the compiler from calls to it to an ordinary reward. The calls are read, never run."""
+
+import ast
+import inspect
+from typing import Any
+
+import numpy as np
+
+from rewardsmith.errors import RewardFault, nearest
+from rewardsmith.records.task import FieldInfo, TaskInfo
+
+MOST_CALLS = 20
+MOST_CHARS = 10_000
+LARGEST_NUMBER = 1e6
+
+
+class RewardApi:
+    """Each function gives a component's name and its value before weighting. The model sees the docstrings."""
+
+    FUNCTIONS = ("bring_together", "set_target", "maximise", "minimise", "limit_effort", "stay_alive")
+
+    def __init__(self, task: TaskInfo) -> None:
+        self._fields = {field.name: field for field in task.fields}
+
+    def bring_together(self, first: Any, second: Any, offset: Any = None) -> tuple[str, str]:
+        """Costs the distance from field `first` to field `second` plus `offset`, a list of numbers."""
+        (a, size), (b, other) = self._read(first), self._read(second)
+        if size != other:
+            raise ValueError(f"{first} has {size} value(s), and {second} has {other}. Name two of one size.")
+        shift = "" if offset is None else f" - {_numbers(offset, size)}"
+        return f"{first}_to_{second}", _cost(f"{a} - {b}{shift}", size)
+
+    def set_target(self, field: Any, value: Any, index: Any = None) -> tuple[str, str]:
+        """Costs the distance of a field, or of its coordinate `index`, from `value`: a number or a list."""
+        read, size = self._read(field, index)
+        return f"{field}_target", _cost(f"{read} - {_numbers(value, size)}", size)
+
+    def maximise(self, field: Any, index: Any = None) -> tuple[str, str]:
+        """Pays the value of a field that is one number, or of its coordinate `index`."""
+        read, size = self._read(field, index)
+        if size > 1:
+            raise ValueError(f"{field} has {size} values. Choose one with index=.")
+        return f"{field}_high", read
+
+    def minimise(self, field: Any, index: Any = None) -> tuple[str, str]:
+        """Costs that value."""
+        return f"{field}_low", f"-{self.maximise(field, index)[1]}"
+
+    def limit_effort(self) -> tuple[str, str]:
+        """Costs the mean square of the action."""
+        return "effort", "-np.mean(action.reshape(len(action), -1) ** 2, axis=1)"
+
+    def stay_alive(self) -> tuple[str, str]:
+        """Pays 1 at every step. Where failing ends the episode, it must outweigh the costs."""
+        return "alive", "np.ones(len(action))"
+
+    def _read(self, name: Any, index: Any = None) -> tuple[str, int]:
+        """An expression of shape (batch,) for one value and (batch, size) for more, and that size."""
+        if not isinstance(name, str) or name not in self._fields:
+            raise ValueError(f"There is no field {name!r}. {nearest(str(name), self._fields)}")
+        field: FieldInfo = self._fields[name]
+        if index is not None and not (type(index) is int and 0 <= index < field.size):
+            raise ValueError(f"The index of {name} must be a whole number from 0 to {field.size - 1}.")
+        read = f"next_state.{name}" + (".reshape(len(action), -1)" if len(field.shape) > 1 else "")
+        if field.shape and (index is not None or field.size == 1):
+            return f"{read}[:, {index or 0}]", 1
+        return read, field.size
+
+
+def _cost(gap: str, size: int) -> str:
+    return f"-np.abs({gap})" if size == 1 else f"-np.linalg.norm({gap}, axis=1)"
+
+
+def _numbers(value: Any, size: int) -> str:
+    """One number, or one for each of `size` values, as code."""
+    values = list(value) if isinstance(value, list | tuple) else [value]
+    if len(values) not in (1, size) or not all(type(v) in (int, float) and abs(v) <= LARGEST_NUMBER for v in values):
+        wanted = "a number" if size == 1 else f"a number or a list of {size}"
+        raise ValueError(f"{value!r:.80} must be {wanted}, of size up to {LARGEST_NUMBER:g}.")
+    floats = np.array(values, dtype=float).tolist()
+    return repr(floats[0]) if len(floats) == 1 else f"np.array({floats})"
+
+
+def manual() -> list[tuple[str, str]]:
+    """Each function's signature and what it does."""
+    entries = []
+    for name in RewardApi.FUNCTIONS:
+        function = getattr(RewardApi, name)
+        _, *parameters = inspect.signature(function).parameters.values()
+        shown = [p.name if p.default is p.empty else f"{p.name}={p.default}" for p in parameters]
+        entries.append((f"{name}({', '.join([*shown, 'weight=1.0'])})", str(function.__doc__)))
+    return entries
+
+
+def compile_calls(calls: str, task: TaskInfo) -> str:
+    """A reward with one component for each call. Raises RewardFault at anything but such calls."""
+    if len(calls) > MOST_CHARS:
+        raise RewardFault("syntax", f"The calls are longer than {MOST_CHARS:,} characters. Shorten them.")
+    try:
+        statements = ast.parse(calls).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        message = "That is not Python. Give one fenced block, with one call on each line."
+        raise RewardFault("syntax", message, getattr(error, "lineno", None)) from None
+    if not 0 < len(statements) <= MOST_CALLS:
+        raise RewardFault("syntax" if statements else "no_code", f"Make from 1 to {MOST_CALLS} calls.")
+    api, lines = RewardApi(task), {}
+    for statement in statements:
+        name, value = _component(statement, api)
+        name = name[:50]
+        name += f"_{statement.lineno}_{len(lines)}" * (name in lines)
+        lines[name] = f'        "{name}": {value},\n'
+    body = "".join(lines.values())
+    return f"import numpy as np\n\n\ndef reward(state, action, next_state):\n    return {{\n{body}    }}\n"
+
+
+def _component(statement: ast.stmt, api: RewardApi) -> tuple[str, str]:
+    call, line = statement.value if isinstance(statement, ast.Expr) else None, statement.lineno
+    if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and call.func.id in api.FUNCTIONS):
+        raise RewardFault("forbidden", f"Only calls to these are allowed: {', '.join(api.FUNCTIONS)}.", line)
+    try:
+        arguments = [ast.literal_eval(argument) for argument in call.args]
+        named = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
+    except (ValueError, TypeError, RecursionError, OverflowError):
+        message = "Arguments must be written out: numbers, lists of numbers, and fields' names in quotes."
+        raise RewardFault("forbidden", message, line) from None
+    function = getattr(api, call.func.id)
+    signature = inspect.signature(function)
+    last = arguments.pop() if len(arguments) == len(signature.parameters) + 1 and "weight" not in named else 1.0
+    weight = named.pop("weight", last)
+    try:
+        signature.bind(*arguments, **named)
+        name, value = function(*arguments, **named)
+        factor = float(_numbers(weight, 1))
+    except (TypeError, ValueError) as error:
+        raise RewardFault("signature", f"{call.func.id}: {error}", line) from None
+    return name, f"{-factor if value.startswith('-') else factor} * {value.removeprefix('-')}"

@@ -1,0 +1,60 @@
+"""Solves a reward by planning on the MuJoCo model. Nothing is learned, and the policy file holds the planner.
+
+The budget of steps goes on trial episodes, imagined steps included. They only supply curves for fitness and
+feedback.
+"""
+
+import numpy as np
+
+from rewardsmith.records.policy import Policy
+from rewardsmith.records.training import REFERENCE, SPARSE, TrainJob
+from rewardsmith.tasks.control import PLANNER, Controller
+from rewardsmith.tasks.rollout import play
+from rewardsmith.tasks.simulator import simulator
+from rewardsmith.train.environments import EVALUATION_SEEDS, Environments
+from rewardsmith.train.profiles import Profile
+
+EFFORT = {"quick": {"samples": 12, "segments": 3}, "standard": {"samples": 64, "segments": 5}}
+
+
+def steps_per_step(profile: str) -> int:
+    """Simulator steps, real and imagined, for each step of an episode."""
+    return 1 + EFFORT[profile]["samples"] * EFFORT[profile]["segments"]
+
+
+class MPC:
+    def __init__(self, environments: Environments, job: TrainJob, profile: Profile, start: Policy | None) -> None:
+        self.envs, self.job, self.profile = environments, job, profile
+        self.sim, *spare = environments.sims
+        pay = environments.program.total if environments.program else job.reward
+        self.controller = Controller(spare[0] if spare else simulator(self.sim.task), pay, **EFFORT[job.profile])
+        self.seeds = np.random.default_rng([job.seed, 2])
+
+    def advance(self) -> None:
+        envs, controller, seed = self.envs, self.controller, int(self.seeds.integers(EVALUATION_SEEDS))
+        whole = min(self.sim.episode_steps, self.profile.episode_steps or self.sim.episode_steps)
+        affordable = -((envs.env_steps - self.job.steps) // steps_per_step(self.job.profile))
+        imagined = controller.planning_steps
+        controller.begin(seed)
+        played = play(self.sim, controller, seed, hold=controller.hold, limit=min(whole, affordable))
+        count = len(played.episode)
+        envs.env_steps += count + controller.planning_steps - imagined
+        if envs.progress.points and count < whole and not played.terminated:
+            # Cut short by the budget, it cannot be compared with the whole episodes before it.
+            over = np.zeros(count, dtype=bool)
+        else:
+            over = np.arange(count) == count - 1
+        owners = np.zeros(count, dtype=int)
+        if envs.program:
+            paid = envs.program.components(played.episode.transitions())
+        elif self.job.reward == REFERENCE:
+            paid = {REFERENCE: played.reference}
+        elif envs.progress.measure == "success":
+            paid = {SPARSE: played.merit}
+        else:
+            paid = {SPARSE: over * played.merit.sum()}
+        envs.progress.add(paid, np.sum(list(paid.values()), axis=0), played.merit, owners, over)
+
+    def policy(self) -> Policy:
+        planner = {"reward": self.job.reward, **EFFORT[self.job.profile]}
+        return Policy({}, {PLANNER: planner, "hold": self.controller.hold, "own_observation": False})
