@@ -36,6 +36,7 @@ class Task:
     max_steps: int | None = None
     hold: int | None = None
     can_terminate: bool = True
+    python: Any = None
 
 
 def make_env(render_mode: str | None = None) -> "RewardWrapper":

@@ -24,7 +24,16 @@ from rewardsmith.tasks.catalog import load_task, task_ref
 
 POLICY_FORMAT = 1
 _ACTING_ARRAYS = ("obs_mean", "obs_std", "actor.", "action_")
-_ACTING_FACTS = ("hold", "obs_clip", "layers", "action_kind", "action_shape", "own_observation")
+_ACTING_FACTS = (
+    "hold",
+    "obs_clip",
+    "layers",
+    "action_kind",
+    "action_shape",
+    "own_observation",
+    "activation",
+    "squashed",
+)
 log = logging.getLogger(__name__)
 
 
@@ -91,7 +100,7 @@ def _policy(workspace: Workspace, member: Member) -> Policy:
 
 def _npz(policy: Policy) -> bytes:
     arrays: dict[str, Any] = {k: v for k, v in sorted(policy.arrays.items()) if k.startswith(_ACTING_ARRAYS)}
-    about = json.dumps({name: policy.about[name] for name in _ACTING_FACTS})
+    about = json.dumps({name: policy.about[name] for name in _ACTING_FACTS if name in policy.about})
     buffer = io.BytesIO()
     np.savez(buffer, format=POLICY_FORMAT, about=about, **arrays)
     return buffer.getvalue()

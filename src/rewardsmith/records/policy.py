@@ -15,7 +15,9 @@ class Policy:
     """`obs_mean`, `obs_std`, `actor.<layer>.weight` and `.bias`, `action_low`, `action_high`, and for Box
     actions `action_shift` and `action_scale`. A learner may add what it needs to resume."""
     about: Mapping[str, Any]
-    """`hold`, `obs_clip`, `layers`, `action_kind`, `action_shape`, and whether it has its `own_observation`."""
+    """`hold`, `obs_clip`, `layers`, `action_kind`, `action_shape`, and whether it has its `own_observation`.
+    Hidden layers use tanh unless `activation` is `relu`. If it is `squashed`, the output is the means, which pass
+    through tanh, and then the log-deviations."""
 
     @property
     def hold(self) -> int:
@@ -27,9 +29,12 @@ class Policy:
         arrays, clip = self.arrays, self.about["obs_clip"]
         x = np.clip((np.asarray(observations) - arrays["obs_mean"]) / arrays["obs_std"], -clip, clip)
         for layer in range(self.about["layers"]):
-            x = np.tanh(x) if layer else x
+            if layer:
+                x = np.maximum(x, 0) if self.about.get("activation") == "relu" else np.tanh(x)
             x = x @ arrays[f"actor.{layer}.weight"] + arrays[f"actor.{layer}.bias"]
         low, high = arrays["action_low"], arrays["action_high"]
+        if self.about.get("squashed"):
+            x = np.tanh(x[:, : len(low)])
         if self.about["action_kind"] == "box":
             return np.clip(arrays["action_shift"] + arrays["action_scale"] * x, low, high)
         logits = np.split(x, np.cumsum(high - low + 1).astype(int)[:-1], axis=1)

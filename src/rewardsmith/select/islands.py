@@ -30,17 +30,13 @@ class Islands:
         # An island whose founders all broke is settled again, with at most a third of the round.
         briefs = [Brief(group=group) for group in empty[: count // 3]]
         appeal = {
-            group: exp(mean(fitness[member.id] for member in island))
-            for group, island in enumerate(islands)
-            if island
+            group: exp(mean(fitness[member.id] for member in island)) for group, island in enumerate(islands) if island
         }
         while len(briefs) < count:
             [group] = draw(appeal, 1, rng)
             wanted = 2 if rng.random() < self._settings.crossover else 1
             parents = draw({member.id: exp(fitness[member.id]) for member in islands[group]}, wanted, rng)
-            briefs.append(
-                Brief(operator="crossover" if len(parents) == 2 else "mutate", parents=parents, group=group)
-            )
+            briefs.append(Brief(operator="crossover" if len(parents) == 2 else "mutate", parents=parents, group=group))
         return briefs
 
     def tell(self, state: SearchState, new: Sequence[Member], rng: Generator) -> dict[str, Any]:
