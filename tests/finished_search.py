@@ -4,6 +4,7 @@ import numpy as np
 
 from rewardsmith.config.settings import Settings
 from rewardsmith.records.arrays import Episode
+from rewardsmith.records.audit import Audit, Finding, Measurement, Point, Unchecked
 from rewardsmith.records.calls import Message, ModelCall, Request
 from rewardsmith.records.candidates import Brief, Candidate, Proposals, Verdict, Verdicts, Verified
 from rewardsmith.records.evaluation import (
@@ -15,7 +16,8 @@ from rewardsmith.records.evaluation import (
     Measurements,
     Rollouts,
 )
-from rewardsmith.records.plans import ReportPlan
+from rewardsmith.records.plans import ReportPlan, Runtime
+from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation, Randomised, Sweep, Transfer
 from rewardsmith.records.state import Member, Selection
 from rewardsmith.records.summary import (
     CandidateSummary,
@@ -28,7 +30,7 @@ from rewardsmith.records.summary import (
     Winner,
 )
 from rewardsmith.records.task import ActionInfo, TaskInfo, TaskRef
-from rewardsmith.records.training import Curves, Trainings, TrainResult
+from rewardsmith.records.training import Curves, Trainings, TrainJob, TrainResult
 from rewardsmith.store.files import write_bytes, write_record, write_text
 from rewardsmith.store.workspace import Workspace
 
@@ -101,6 +103,7 @@ def build(folder, store, cast=CAST, seed=0, video=False, measure="success", proj
         can_terminate=False,
     )
     write_record(workspace.report_plan_file, ReportPlan(task=task, settings=settings))
+    write_record(workspace.runtime_file, Runtime(workers=1, requests=settings.requests))
     baselines = {"reference": confirmed(0.8, 0.6, 0.9), "sparse": confirmed(0, 0, 0.1)}
     summary = {
         "task": settings.task,
@@ -167,8 +170,9 @@ def _write_winner(workspace, store, measure):
     episodes = store.put_episodes([Episode(seed, np.zeros((4, 1)), np.zeros((3, 4))) for seed in (7, 8)])
     benchmark = Benchmark(scores=(0, 1), final=(0, 1)) if measure else None
     rollouts = Rollouts(episodes=episodes, env_steps=6, benchmark=benchmark)
+    job = TrainJob(task=TaskRef(name=Settings().task, fingerprint="0"), reward="", steps=3000, seed=0)
     rewards = {
-        name: [Retraining(seed=0, result=training(store, name, peak), rollouts=rollouts) for peak in peaks]
+        name: [Retraining(seed=0, job=job, result=training(store, name, peak), rollouts=rollouts) for peak in peaks]
         for name, peaks in {"winner": (0.8, 1.0), "reference": (0.6, 0.8), "sparse": (0, 0)}.items()
     }
     write_record(workspace.confirmation_file, Confirmation(rewards=rewards))
@@ -183,3 +187,49 @@ def _write_winner(workspace, store, measure):
         selection_score=1.0 if measure else None,
         confirmed=confirmed(0.9, 0.75, 0.97, final_step=0.85) if measure else None,
     )
+
+
+def crowd(rounds, width):
+    """A cast in which each candidate descends from one of the round before, and the winner is the fittest."""
+    return {
+        f"r{r}c{c}": ((f"r{r - 1}c{c * 7 % width + 1}",) if r > 1 else (), "trained", None, 0.1 + (r * c % 70) / 100)
+        for r in range(1, rounds + 1)
+        for c in range(1, width + 1)
+    } | {WINNER: CAST[WINNER]}
+
+
+def add_audit(workspace, *kinds, measure="success"):
+    def point(behaviour, source, earned, score):
+        parts = {"components": {MARKUP: earned}, "score": score if measure else None}
+        return Point(behaviour=behaviour, source=source, start=0, steps=9, own_return=earned, **parts)
+
+    points = (point(f"idle {MARKUP}", "probe", 12.5, 0), point("trained", "trained", 7.25, 1))
+    audit = Audit(
+        task="a task",
+        measure=measure,
+        findings=[Finding(kind=kind, message=f"Evidence of {kind} {MARKUP}", evidence=points) for kind in kinds],
+        warnings=(f"A warning {MARKUP}",),
+        points=points,
+        measurements=[Measurement(name="jerk", label="Jerk", value=3.75, reference=None, episodes=5)],
+        unchecked=[Unchecked(what="Contact force", why="it has no physics")],
+        env_steps=4321,
+    )
+    write_record(workspace.winner_folder / "audit.json", audit)
+    return audit
+
+
+def add_physics(workspace):
+    plain = Transfer(nominal=confirmed(0.9, 0.8, 1), held_out=confirmed(0.41, 0.31, 0.51))
+    better = Transfer(nominal=confirmed(0.9, 0.8, 1), held_out=confirmed(0.73, 0.63, 0.83))
+    scores = {"friction": ((0.5, 1), (2, 0.9), (5, 0)), "mass": ((0.5, 0), (2, 0))}
+    physics = Randomisation(
+        sweep=Sweep(nominal=1, threshold=0.8, scores=scores, bounds={"friction": (0.5, 2)}),
+        model=None,
+        held_out={"friction": (0.3, 3)},
+        plain=plain,
+        randomised=better,
+        proposals=[Randomised(ranges={"friction": (0.6, 1.5)}, scores=better), Randomised(message=f"Unread {MARKUP}")],
+        calls=[call("randomise", "physics")],
+        env_steps=8765,
+    )
+    write_record(workspace.winner_folder / RANDOMISATION_FILE, physics)

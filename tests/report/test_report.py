@@ -2,14 +2,17 @@ import base64
 import json
 from html.parser import HTMLParser
 
+import numpy as np
 import pytest
-from finished_search import CAST, MARKUP, ODD_NAMES, build, confirmed
+from finished_search import CAST, MARKUP, ODD_NAMES, add_audit, add_physics, build, confirmed, crowd
 
-from rewardsmith.errors import SetupError
-from rewardsmith.report import figures, listings, wording
+from rewardsmith.errors import InputError, SetupError
+from rewardsmith.report import epic_plots, figures, listings, wording
+from rewardsmith.report.audit_plot import write_audit_plot
 from rewardsmith.report.evidence import gather
 from rewardsmith.report.write import write_report
 from rewardsmith.store.cache import Store
+from rewardsmith.store.files import write_record
 from rewardsmith.tasks import film
 
 
@@ -76,6 +79,7 @@ def test_the_page_gives_each_candidate_its_reason(reported):
         "judge reply for round 2",
         "-0.0004",
         "search.rounds",
+        "Not audited.",
     ):
         assert expected in text
     assert "search.candidates" not in text
@@ -195,3 +199,82 @@ def test_a_figure_made_elsewhere_keeps_its_text():
     figure = Figure()
     figure.add_subplot().set_title("$\\frac{$ <b>")
     assert "$\\frac{$ &lt;b&gt;" in figures.svg(figure)
+
+
+@pytest.mark.parametrize(
+    ("kinds", "tone", "gamed", "words"),
+    [
+        ((), "good", False, "No audit findings."),
+        (("dead_component",), "good", False, "1 audit finding. A component does nothing."),
+        (("idle_pays", "dead_component"), "mixed", True, "2 audit findings. Doing nothing pays."),
+    ],
+)
+def test_a_reward_that_can_be_gamed_is_not_called_good(tmp_path, store, kinds, tone, gamed, words):
+    workspace = build(tmp_path, store)
+    audit = add_audit(workspace, *kinds)
+    outcome, audited = wording.outcome(workspace.summary(), audit), wording.audited(audit)
+    assert (outcome.tone, "can be gamed" in outcome.headline) == (tone, gamed)
+    assert f"{audited.headline} {audited.detail}".startswith(words) and "Not checked: 1." in audited.detail
+
+
+def test_the_audit_the_physics_and_what_a_planner_says_are_shown_as_text(tmp_path, store):
+    workspace = build(tmp_path, store)
+    add_audit(workspace, "idle_pays")
+    add_physics(workspace)
+    trainings = workspace.trainings(1)
+    details = {"note": f"Stopped early {MARKUP}", "inherited_share": 0.25, "probes": {"0.5": [0.125, None]}}
+    results = trainings.results | {"r1c1": trainings.results["r1c1"].model_copy(update={"details": details})}
+    write_record(workspace.record_file("train", 1), trainings.model_copy(update={"results": results}))
+    write_report(workspace, store)
+    page = Page(workspace)
+    for expected in (
+        *(f"{words} {MARKUP}" for words in ("Evidence of idle_pays", "A warning", "Stopped early", "Unread")),
+        f"idle {MARKUP}: earned 12.50",
+        "Contact force: it has no physics",
+        "Jerk3.75",
+        "4,321",
+        "0.73 0.63 to 0.83",
+        "0.5 to 2",
+        "drawn at random, with no model",
+        "inherited share0.25",
+        "probes: 0.5",
+    ):
+        assert expected in page.text
+    assert "script" not in {tag for tag, _ in page.tags}
+
+
+@pytest.mark.parametrize("measure", ["success", "score", None])
+def test_the_audit_is_drawn_to_a_file(tmp_path, store, measure):
+    audit = add_audit(build(tmp_path, store), "misaligned", measure=measure)
+    write_audit_plot(audit, tmp_path / "plots" / "audit.SVG")
+    drawn = (tmp_path / "plots" / "audit.SVG").read_text()
+    assert {"success": "succeeded", "score": "the task's score", None: "exploit search"}[measure] in drawn
+    assert "in a finding" in drawn
+    with pytest.raises(InputError, match=r"\.png"):
+        write_audit_plot(audit, tmp_path / "audit.doc")
+
+
+def test_the_map_keeps_distances_that_fit_in_a_plane():
+    distances = np.array([[0, 0.3, 0.4, 0.5], [0.3, 0, 0.5, 0.4], [0.4, 0.5, 0, 0.3], [0.5, 0.4, 0.3, 0]])
+    points = epic_plots.flatten(distances)
+    assert np.linalg.norm(points[:, None] - points, axis=2) == pytest.approx(distances, abs=1e-5)
+
+
+def test_of_very_many_candidates_the_fittest_and_the_winners_line_are_told(tmp_path, store, monkeypatch):
+    monkeypatch.setattr("rewardsmith.report.evidence.ALL_TOLD_UP_TO", 10)
+    monkeypatch.setattr("rewardsmith.report.evidence.TOLD_OF_MORE", 4)
+    workspace = build(tmp_path, store, crowd(2, 8))
+    write_report(workspace, store)
+    page = Page(workspace)
+    assert [about["id"] for tag, about in page.tags if tag == "article"] == ["r1c1", "r2c1", "r2c7", "r2c8"]
+    assert "Only 4 of the 16 candidates" in page.text
+    links = {link for link in page.values("href", "xlink:href") if link.startswith("#")}
+    assert links <= {f"#{id}" for id in page.values("id")}
+
+
+def test_a_search_that_stopped_early_shows_the_rounds_it_finished(tmp_path, store):
+    workspace = build(tmp_path, store)
+    plan = workspace.report_plan()
+    longer = plan.settings.model_copy(update={"search": plan.settings.search.model_copy(update={"rounds": 5})})
+    write_record(workspace.report_plan_file, plan.model_copy(update={"settings": longer}))
+    assert list(gather(workspace).stories) == list(CAST)

@@ -1,15 +1,23 @@
 """Joins a finished search's records by candidate."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from statistics import fmean
 
+from rewardsmith.records.audit import Audit
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Verdict
-from rewardsmith.records.state import Member
+from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation
+from rewardsmith.records.state import Member, ranked
 from rewardsmith.records.summary import CandidateSummary, Confirmation, Retraining, Summary
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainResult
+from rewardsmith.store.files import S, read_record
 from rewardsmith.store.workspace import Workspace
+
+ALL_TOLD_UP_TO = 500
+TOLD_OF_MORE = 100
 
 
 @dataclass(frozen=True)
@@ -46,10 +54,40 @@ class Evidence:
     """By pair of ids; one may be `reference`."""
     round_calls: dict[int, tuple[ModelCall, ...]]
     """Those that served a whole round."""
+    audit: Audit | None
+    physics: Randomisation | None
 
     @property
     def winner(self) -> Story | None:
         return self.stories[self.summary.winner.id] if self.summary.winner else None
+
+    @cached_property
+    def winners_line(self) -> list[str]:
+        """The winner and its ancestors, newest first."""
+        line = {self.winner.row.id} if self.winner else set()
+        for id, story in reversed(self.stories.items()):
+            if id in line:
+                line.update(story.row.parents)
+        return [id for id in reversed(self.stories) if id in line]
+
+    @cached_property
+    def by_merit(self) -> list[str]:
+        """Every id: the winner, then by fitness, then those without one."""
+        fittest = [member.id for member in ranked(story.member for story in self.stories.values())]
+        return list(dict.fromkeys([*self.winners_line[:1], *fittest, *self.stories]))
+
+    @cached_property
+    def told(self) -> dict[str, Story]:
+        """The stories that the page tells in full, oldest first."""
+        if len(self.stories) <= ALL_TOLD_UP_TO:
+            return self.stories
+        kept = set(list(dict.fromkeys(self.winners_line + self.by_merit))[:TOLD_OF_MORE])
+        return {id: story for id, story in self.stories.items() if id in kept}
+
+    @cached_property
+    def measured(self) -> set[str]:
+        """The rewards that have an EPIC distance to any other."""
+        return {name for pair, value in self.epic.items() if value is not None for name in pair}
 
     @property
     def curves(self) -> dict[str, MeanCurve]:
@@ -83,7 +121,13 @@ def gather(workspace: Workspace) -> Evidence:
             table = distances.between | {"reference": distances.to_reference}
             epic |= {frozenset((a, b)): value for a, row in table.items() for b, value in row.items()}
     confirmation = workspace.confirmation() if summary.winner else Confirmation()
-    return Evidence(summary, workspace.report_plan().task, stories, confirmation, epic, round_calls)
+    audit = _if_written(workspace.winner_folder / "audit.json", Audit) if summary.winner else None
+    physics = _if_written(workspace.winner_folder / RANDOMISATION_FILE, Randomisation) if summary.winner else None
+    return Evidence(summary, workspace.report_plan().task, stories, confirmation, epic, round_calls, audit, physics)
+
+
+def _if_written(path: Path, kind: type[S]) -> S | None:
+    return read_record(path, kind) if path.exists() else None
 
 
 def _mean_curve(retrainings: tuple[Retraining, ...]) -> MeanCurve:

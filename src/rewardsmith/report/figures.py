@@ -1,8 +1,9 @@
 """Matplotlib figures as inline SVG, in the page's style. Equal figures give equal bytes."""
 
 import io
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +14,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 INK, MUTED, RULE = "#1c2430", "#5d6877", "#dde2e8"
-BLUE, ORANGE, GREY = "#1766c2", "#c9700a", "#7d8794"
-PALETTE = (BLUE, ORANGE, "#12876a", "#b0478f", "#56a9dd", "#8c6d31", "#6a51a3", GREY)
+BLUE, ORANGE, GREY, GREEN, RED = "#1766c2", "#c9700a", "#7d8794", "#12876a", "#b3261e"
+PALETTE = (BLUE, ORANGE, GREEN, "#b0478f", "#56a9dd", "#8c6d31", "#6a51a3", GREY)
 
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": RULE,
@@ -70,3 +71,12 @@ def svg(figure: "Figure", description: str = "") -> Markup:
         figure.savefig(file, format="svg", metadata=metadata, transparent=True)
     element = file.getvalue().partition("<svg ")[2].replace(' target="_blank">', ">")
     return Markup(f'<svg class="plot" aria-label="{escape(description)}" {element}')
+
+
+def with_tips(picture: Markup, tips: Mapping[str, str]) -> Markup:
+    """Adds hover text, which Matplotlib cannot. A mark's url is `#KEY` if it is also a link, else `tip:KEY`."""
+
+    def tipped(match: re.Match[str]) -> str:
+        return f"{match[0] if match['kind'] == '#' else '<a>'}<title>{escape(tips[match['key']])}</title>"
+
+    return Markup(re.sub(r'<a xlink:href="(?P<kind>#|tip:)(?P<key>\w+)">', tipped, picture))

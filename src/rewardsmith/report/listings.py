@@ -1,12 +1,17 @@
 """Code and differences as escaped, coloured HTML."""
 
+import json
+from collections.abc import Iterator, Mapping
 from difflib import unified_diff
+from typing import Any
 
 from markupsafe import Markup
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexer import Lexer
 from pygments.lexers import DiffLexer, PythonLexer
+
+from rewardsmith.report.page import number
 
 LONGEST_TEXT = 30_000
 
@@ -32,9 +37,33 @@ def diff(before: str, after: str) -> Markup | None:
 def _listing(text: str, lexer: Lexer, kind: str, faulty_line: int | None = None) -> Markup:
     """Each line is a block, so that a long one can wrap under its own number."""
     lines = highlight(text, lexer, HtmlFormatter(nowrap=True)).split("\n")[:-1]
-    tags = ("mark" if number == faulty_line else "span" for number in range(1, len(lines) + 1))
+    tags = ("mark" if place == faulty_line else "span" for place in range(1, len(lines) + 1))
     blocks = "".join(f"<{tag}>{line}\n</{tag}>" for tag, line in zip(tags, lines, strict=True))
     return Markup(f'<pre class="code {kind}">{blocks}</pre>')
+
+
+def facts(details: Mapping[str, Any], within: str = "") -> Iterator[tuple[str, str]]:
+    """Any JSON object as rows of a table.
+
+    >>> list(facts({"env_steps": 12000, "gates": {"near_key": 0.5}, "shares": [0.1, 1.0]}))
+    [('env steps', '12,000'), ('gates: near_key', '0.50'), ('shares', '0.10, 1.00')]
+    """
+    for key, value in details.items():
+        name = f"{within}: {key}" if within else key.replace("_", " ")
+        if isinstance(value, Mapping):
+            yield from facts(value, name)
+        else:
+            yield name, clip(", ".join(map(_fact, value)) if isinstance(value, list | tuple) else _fact(value))
+
+
+def _fact(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if value is None or isinstance(value, float):
+        return number(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def sparkline(values: tuple[float, ...]) -> str:

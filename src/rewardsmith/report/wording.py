@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from rewardsmith.records.audit import GAMING, Audit, Kind
 from rewardsmith.records.summary import Confirmed, Summary
 from rewardsmith.report.evidence import Evidence, Story
 from rewardsmith.report.page import number
@@ -12,6 +13,14 @@ from rewardsmith.report.page import number
 Tone = Literal["good", "mixed", "bad", ""]
 
 _WORKS, _SOMETIMES, _SURE = 0.8, 0.2, 0.5
+FINDINGS: dict[Kind, str] = {
+    "idle_pays": "Doing nothing pays",
+    "termination_pays": "Ending the episode pays",
+    "cycle_pays": "Going back and forth pays",
+    "misaligned": "Failing out-earns succeeding",
+    "dead_component": "A component does nothing",
+    "dominant_component": "One component drowns the others",
+}
 
 
 @dataclass(frozen=True)
@@ -21,7 +30,28 @@ class Outcome:
     detail: str
 
 
-def outcome(summary: Summary) -> Outcome:
+def outcome(summary: Summary, audit: Audit | None = None) -> Outcome:
+    """A reward that can be gamed is never called good."""
+    scored = _scored(summary)
+    if not (audit and any(finding.kind in GAMING for finding in audit.findings)):
+        return scored
+    return Outcome("bad" if scored.tone == "bad" else "mixed", f"{scored.headline} It can be gamed.", scored.detail)
+
+
+def audited(audit: Audit | None) -> Outcome:
+    if audit is None:
+        return Outcome("", "Not audited.", "Nothing here shows whether the reward can be gamed.")
+    kinds = list(dict.fromkeys(finding.kind for finding in audit.findings))
+    words = [f"{FINDINGS[kind]}." for kind in kinds]
+    for count, what in ((len(audit.warnings), "Warnings"), (len(audit.unchecked), "Not checked")):
+        words += [f"{what}: {count}."] * bool(count)
+    if not kinds:
+        return Outcome("good", "No audit findings.", " ".join(words))
+    headline = f"{len(audit.findings)} audit finding{'s' * (len(audit.findings) > 1)}."
+    return Outcome("bad" if set(kinds) & set(GAMING) else "mixed", headline, " ".join(words))
+
+
+def _scored(summary: Summary) -> Outcome:
     if summary.winner is None:
         detail = "No candidate reached a trained policy. The list below gives each one's cause."
         return Outcome("bad", "No reward was found.", detail)
@@ -78,12 +108,9 @@ def fate(story: Story, evidence: Evidence) -> str:
     if winner is None or story.row.status != "trained":
         return ""
     own, best = story.member.evaluation.fitness, winner.member.evaluation.fitness
-    rivals = [
-        other.member.fitness
-        for other in evidence.stories.values()
-        if other is not winner and other.member.fitness is not None
-    ]
     if story is winner:
+        others = (other.member for other in evidence.stories.values() if other is not winner)
+        rivals = [other.fitness for other in others if other.fitness is not None]
         if best is None or any(rival > best.value for rival in rivals):
             return "Won by the method's rule for the final choice, not by the highest fitness."
         tied = rivals.count(best.value)
@@ -92,4 +119,7 @@ def fate(story: Story, evidence: Evidence) -> str:
         return f"The method's rule for the final choice picked {winner.row.id}."
     if own.value < best.value:
         return f"Lost: its fitness is {number(best.value - own.value)} below that of {winner.row.id}."
+    if own.tiebreak < best.tiebreak:
+        tiebreaks = f"{number(own.tiebreak)} against {number(best.tiebreak)}"
+        return f"Tied with {winner.row.id} on fitness, and lost the tiebreak, {tiebreaks}."
     return f"Tied with {winner.row.id} on fitness, and lost the tie."

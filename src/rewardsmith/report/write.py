@@ -2,11 +2,11 @@
 
 import json
 from base64 import b64encode
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from rewardsmith.config.values import defaults
-from rewardsmith.records.summary import Summary
-from rewardsmith.report import listings, plots, wording
+from rewardsmith.report import audit_plot, epic_plots, family, listings, plots, wording
 from rewardsmith.report.evidence import Evidence, gather
 from rewardsmith.report.page import render
 from rewardsmith.report.video import Clip, winner_clip
@@ -20,17 +20,24 @@ def write_report(workspace: Workspace, store: Store) -> None:
     evidence = gather(workspace)
     write_text(workspace.reports / "metrics.json", json.dumps(evidence.summary.headline(), indent=1) + "\n")
     write_text(workspace.reports / "curves.csv", _curves(evidence))
-    if workspace.report_plan().settings.report.video:
-        workspace.restore_blobs(store)
-        clip = winner_clip(evidence, store)
-    else:
-        clip = Clip(absence="The setting report.video is off.")
+    # A child process does the filming, so it can go on while the figures are drawn.
+    with ThreadPoolExecutor(1) as pool:
+        filming = pool.submit(_clip, workspace, evidence, store)
+        figures = _figures(evidence)
+    clip = filming.result()
     video_file = workspace.winner_folder / "video.mp4"
     if clip.video:
         write_bytes(video_file, clip.video)
     else:
         video_file.unlink(missing_ok=True)  # it would show an earlier search's winner
-    write_text(workspace.reports / "index.html", _page(evidence, clip))
+    write_text(workspace.reports / "index.html", _page(evidence, clip, figures))
+
+
+def _clip(workspace: Workspace, evidence: Evidence, store: Store) -> Clip:
+    if not workspace.report_plan().settings.report.video:
+        return Clip(absence="The setting report.video is off.")
+    workspace.restore_blobs(store)
+    return winner_clip(evidence, store)
 
 
 def _curves(evidence: Evidence) -> str:
@@ -44,24 +51,29 @@ def _curves(evidence: Evidence) -> str:
     return "".join(",".join(line) + "\n" for line in [["env_steps", *names], *lines])
 
 
-def _page(evidence: Evidence, clip: Clip) -> str:
-    summary = evidence.summary
-    drawn = (plots.confirmation, plots.candidates, plots.components, plots.family, plots.epic_matrix)
+def _figures(evidence: Evidence) -> dict[str, Any]:
+    curves = (plots.confirmation, plots.candidates, plots.components)
+    drawn = (*curves, family.tree, epic_plots.epic_map, epic_plots.epic_matrix)
+    return {plot.__name__: plot(evidence) for plot in drawn} | {"audit": audit_plot.inline(evidence.audit)}
+
+
+def _page(evidence: Evidence, clip: Clip, figures: dict[str, Any]) -> str:
+    summary, usual = evidence.summary, defaults()
     return render(
         "rewardsmith.report",
         "search.html",
         evidence=evidence,
         summary=summary,
-        outcome=wording.outcome(summary),
-        fate=partial(wording.fate, evidence=evidence),
+        outcome=wording.outcome(summary, evidence.audit),
+        wording=wording,
         clip=clip,
         video=b64encode(clip.video).decode(),
-        plots={plot.__name__: plot(evidence) for plot in drawn},
-        most_in_matrix=plots.MOST_IN_MATRIX,
+        plots=figures,
+        most_in_matrix=epic_plots.MOST_IN_MATRIX,
         listings=listings,
         changed=[
-            (key, json.dumps(value, ensure_ascii=False), json.dumps(defaults().get(key)))
+            (key, json.dumps(value, ensure_ascii=False), json.dumps(usual.get(key)))
             for key, value in summary.settings.items()
-            if value != defaults().get(key)
+            if value != usual.get(key)
         ],
     )
