@@ -1,16 +1,19 @@
-# The search's settings. null inherits from the method, then from the defaults.
+# The search's settings. null inherits from the method, then from the default shown beside it.
 # `rewardsmith tasks` and `rewardsmith methods` list the names.
 task: metaworld/window-open  # or a task file, such as tasks/mountain_car.py
 method: eureka
 seed: 0
 workers: null
+cluster: null
+suite_python: null
 
 search:
   rounds: null  # 3
   candidates: null  # 6
-  schedule: null
-  budget: null
+  schedule: null  # constant
+  budget: null  # laptop
   start_from: null  # such as [my_reward.py]
+  after: null
   guidance: null  # such as {"3": Keep the gripper shut.}
 
 model:
@@ -18,81 +21,101 @@ model:
   base_url: null  # any OpenAI-compatible server; the key comes from OPENAI_API_KEY
   temperature: null
   max_tokens: null
-  max_tokens_name: null
-  send_seed: null
-
-train:
-  learner: null
-  steps: null  # 50000
-  profile: null
-  checkpoint: null
-  warm_start: null
-  probe_share: null
-  gate_share: null
-
-report:
-  confirm_seeds: null
-  episodes: null
-  baselines: null
-  video: null
+  max_tokens_name: null  # max_tokens
+  send_seed: null  # false
 
 judge:
   name: null
   base_url: null
   temperature: null
   max_tokens: null
-  max_tokens_name: null
-  send_seed: null
-  rollouts: null
-  frames: null
-  frame_px: null
-  states: null
-  scale: null
-  repeats: null
-
-generate:
-  proposer: null
-  context: null
-  history: null
-  design_thought: null
-  examples: null
-  observation: null
-  splice_share: null
-
-verify:
-  repair: null
-  attempts: null
-  timeout_s: null
-  memory_mb: null
-  checks: null
-  screen: null
-  threshold: null
-  keep_share: null
-  refit: null
-
-evaluate:
-  fitness: null
-  ranking: null
-  episodes: null
-
-feedback:
-  components: null
-  trajectories: null
-  subtasks: null
-  review: null
-  diagnosis: null
-  summarise: null
-
-select:
-  strategy: null
-  keep_incumbent: null
-  final: null
-  islands: null
-  crossover: null
-  horizon: null
+  max_tokens_name: null  # max_tokens
+  send_seed: null  # false
+  rollouts: null  # 2
+  frames: null  # 8
+  frame_px: null  # 256
+  states: null  # false
+  scale: null  # three_point
+  repeats: null  # 1
 
 requests:
-  parallel: null
-  timeout_s: null
-  retries: null
-  folder: null
+  parallel: null  # 8
+  timeout_s: null  # 600.0
+  retries: null  # 4
+  folder: null  # exchange
+
+caps:
+  model_calls: null
+  tokens: null
+  usd: null
+  env_steps: null
+  model_prompt_price: null
+  model_reply_price: null
+  judge_prompt_price: null
+  judge_reply_price: null
+
+generate:
+  proposer: null  # auto
+  context: null  # fields
+  history: null  # 1
+  design_thought: null  # false
+  safety: null  # false
+  reward_api: null  # false
+  examples: null  # 0
+  observation: null  # false
+  splice_share: null  # 0.0
+
+verify:
+  repair: null  # none
+  attempts: null  # 2
+  timeout_s: null  # 5.0
+  memory_mb: null  # 1024
+  checks: null
+  screen: null  # none
+  threshold: null  # 0.8
+  keep_share: null  # 0.5
+  refit: null  # false
+
+train:
+  learner: null  # ppo
+  planner: null  # single
+  steps: null  # 50000
+  profile: null  # quick
+  checkpoint: null  # last
+  warm_start: null  # false
+  combine: null  # sum
+  probe_share: null  # 1.0
+  gate_share: null  # 1.0
+  skip_within: null  # 0.0
+
+evaluate:
+  fitness: null  # task_peak
+  ranking: null  # bradley_terry
+  episodes: null  # 10
+
+feedback:
+  components: null  # true
+  trajectories: null  # false
+  subtasks: null  # false
+  review: null  # false
+  diagnosis: null  # none
+  audit: null  # false
+  summarise: null  # false
+
+select:
+  strategy: null  # greedy
+  keep_incumbent: null  # false
+  final: null  # best
+  islands: null  # 2
+  crossover: null  # 0.5
+  horizon: null  # 18
+
+report:
+  confirm_seeds: null  # 3
+  episodes: null  # 20
+  baselines: null  # true
+  profile: null  # same
+  steps: null
+  audit: null  # true
+  video: null  # true
+  randomisations: null  # 0

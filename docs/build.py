@@ -1,4 +1,4 @@
-"""Writes settings.md and methods.md from the code. Run it after changing a setting or a preset."""
+"""Writes settings.md, methods.md and the list of keys in params.yaml from the code. Run it after changing a setting or a preset."""
 
 import json
 from pathlib import Path
@@ -7,9 +7,21 @@ from rewardsmith import api
 from rewardsmith.config.resolve import combine
 from rewardsmith.config.settings import Section, Settings
 from rewardsmith.config.values import defaults
+from rewardsmith.project.scaffold import TEMPLATE
 
 HERE = Path(__file__).parent
 MARK = "<!-- The rest is written by docs/build.py. -->\n"
+PARAMS_HEAD = """\
+# The search's settings. null inherits from the method, then from the default shown beside it.
+# `rewardsmith tasks` and `rewardsmith methods` list the names.
+"""
+HINTS = {
+    "task": "or a task file, such as tasks/mountain_car.py",
+    "search.start_from": "such as [my_reward.py]",
+    "search.guidance": 'such as {"3": Keep the gripper shut.}',
+    "model.name": "unset: no language model, the grammar proposes",
+    "model.base_url": "any OpenAI-compatible server; the key comes from OPENAI_API_KEY",
+}
 
 
 def table(header, rows):
@@ -53,7 +65,9 @@ def methods():
         own, paper = (combine({"method": name, "search.budget": budget}) for budget in ("laptop", "published"))
         changed = {key: value for key, value in own.flat().items() if value != defaults()[key]}
         cells = [
-            "<br>".join(f"{key.split('.')[1]}: {shown(value)}" for key, value in changed.items() if key.startswith(starts))
+            "<br>".join(
+                f"{key.split('.')[1]}: {shown(value)}" for key, value in changed.items() if key.startswith(starts)
+            )
             for starts in columns.values()
         ]
         shapes = "{} x {} ({} x {})".format(*(n for s in (own, paper) for n in (s.search.candidates, s.search.rounds)))
@@ -64,10 +78,27 @@ def methods():
     return table(header, rows) + "\n## Papers and departures\n\n" + "\n".join(notes)
 
 
+def params():
+    """DVC's `-S` changes only keys that params.yaml lists."""
+    lines, section = [], ""
+    for key, value in defaults().items():
+        owner, _, name = key.rpartition(".")
+        if owner != section:
+            lines.append(f"\n{owner}:")
+            section = owner
+        hint = HINTS.get(key, "" if value in (None, [], {}) else json.dumps(value).strip('"'))
+        given = key in ("task", "method", "seed")
+        hint = HINTS.get(key, "") if given else hint
+        lines.append(f"{'  ' * bool(owner)}{name}: {value if given else 'null'}{f'  # {hint}' * bool(hint)}")
+    return PARAMS_HEAD + "\n".join(lines) + "\n"
+
+
 def pages():
     """Each page's path and its current text."""
     for page, write in ((HERE / "settings.md", settings), (HERE / "methods.md", methods)):
         yield page, page.read_text().partition(MARK)[0] + MARK + "\n" + write()
+    for folder in (HERE.parent, TEMPLATE):
+        yield folder / "params.yaml", params()
 
 
 if __name__ == "__main__":

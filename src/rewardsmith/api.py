@@ -15,17 +15,20 @@ from rewardsmith.config.files import read_text
 from rewardsmith.config.methods import load_preset, preset_names
 from rewardsmith.config.resolve import combine, resolve
 from rewardsmith.errors import InputError, RewardFault, SetupError
+from rewardsmith.records.audit import Audit
 from rewardsmith.records.candidates import Verdict
 from rewardsmith.records.summary import Summary
 from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
 
 if TYPE_CHECKING:
+    from rewardsmith.rate.agreement import Results
     from rewardsmith.records.task import TaskInfo
     from rewardsmith.search.preflight import Preflight
     from rewardsmith.studies.results import AblateResult, ClimbResult, CompareResult
 
 __all__ = [
     "ablate",
+    "audit",
     "check",
     "climb",
     "compare",
@@ -34,6 +37,8 @@ __all__ = [
     "init",
     "method_diff",
     "methods",
+    "rate",
+    "ratings",
     "run",
     "tasks",
     "train",
@@ -131,6 +136,42 @@ def train(
     )
 
 
+def audit(
+    reward: Path | str,
+    task: str,
+    *,
+    steps: int = 50_000,
+    seed: int = 0,
+    profile: str = "quick",
+    budget: float = 3,
+    plot: Path | str | None = None,
+) -> Audit:
+    """Looks for ways to game a reward, within the steps of `budget` trainings. `plot` gets reward against success."""
+    from rewardsmith.pipeline.audit import audit_reward
+    from rewardsmith.pipeline.resources import Resources
+
+    s = resolve({"train.steps": steps, "train.profile": profile, "seed": seed}, "audit")
+    if not 3 <= budget <= 1000:
+        raise InputError(f"The budget cannot be {budget}. Give 3 to 1000 trainings; for less, lower the steps.")
+    if plot is not None:
+        from rewardsmith.report.audit_plot import check_plot_path, write_audit_plot
+
+        check_plot_path(Path(plot))
+    verdict, info = _reward(reward, task), _describe(task)
+    job = TrainJob(
+        task=info.ref,
+        reward=verdict.code,
+        own_observation=verdict.observation_size is not None,
+        profile=s.train.profile,
+        steps=s.train.steps,
+        seed=s.seed,
+    )
+    result = audit_reward(job, info, Resources(), budget)
+    if plot is not None:
+        write_audit_plot(result, Path(plot))
+    return result
+
+
 def distance(first: Path | str, second: Path | str, task: str, *, discount: float = 0.99) -> float | None:
     """EPIC distance on the task's coverage set, from 0 to 1. None if either reward is constant there."""
     from rewardsmith.evaluate import epic
@@ -226,6 +267,20 @@ def init(folder: Path | str, *, rounds: int | None = None) -> list[Path]:
     from rewardsmith.project.scaffold import scaffold
 
     return scaffold(Path(folder), rounds)
+
+
+def rate(search: Path | str = ".", *, port: int = 5001, clips: int = 20) -> None:
+    """Serves the blind rating page of a finished or waiting search on loopback, until interrupted."""
+    from rewardsmith.rate.server import serve
+
+    serve(Path(search), port, clips)
+
+
+def ratings(search: Path | str = ".") -> "Results":
+    """Each candidate's ratings, and the agreement between raters, judge and benchmark score."""
+    from rewardsmith.rate.agreement import results
+
+    return results(Path(search))
 
 
 def ui(port: int = 5000) -> None:

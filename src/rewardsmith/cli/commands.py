@@ -11,7 +11,9 @@ from typer import Argument, Option
 
 from rewardsmith import api
 from rewardsmith.cli import studies
+from rewardsmith.cli.audit import audit
 from rewardsmith.cli.console import plain, print_json, print_outcome
+from rewardsmith.cli.rate import rate
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.errors import InputError, RewardFault
 from rewardsmith.store.workspace import Workspace
@@ -156,5 +158,5 @@ def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
     api.ui(port)
 
 
-for study in (studies.climb, studies.compare, studies.ablate):
-    app.command()(study)
+for command in (audit, rate, studies.climb, studies.compare, studies.ablate):
+    app.command()(command)

@@ -94,8 +94,28 @@ def refuse_impossible(s: Settings) -> None:
             "cannot apply. Unset them.",
         ),
         (
-            train.planner == "race" and train.learner in ("mpc", "q-learning"),
-            f"train.planner=race pauses trainings, which `{train.learner}` cannot. Set train.planner=single.",
+            train.planner in ("race", "blend") and train.learner in ("mpc", "q-learning"),
+            f"train.planner={train.planner} pauses trainings, which `{train.learner}` cannot. Set it to `single`.",
+        ),
+        (
+            train.planner == "lockstep" and (train.learner != "q-learning" or train.gate_share < 1),
+            "train.planner=lockstep needs train.learner=q-learning and train.gate_share=1. Or set it to `single`.",
+        ),
+        (
+            train.learner in ("mpc", "q-learning") and (s.generate.observation or train.combine == "learned"),
+            f"`{train.learner}` has no network, so it cannot use generate.observation or train.combine=learned.",
+        ),
+        (
+            train.learner in ("mpc", "q-learning") and s.report.randomisations > 0,
+            f"report.randomisations trains policies on changed physics, which `{train.learner}` cannot. Set it to 0.",
+        ),
+        (
+            train.learner == "mpc" and fitness == "task_perturbed",
+            "evaluate.fitness=task_perturbed stresses a policy, and `mpc` learns none. Choose another fitness.",
+        ),
+        (
+            s.generate.reward_api and s.generate.observation,
+            "generate.reward_api has no call that defines an observation. Turn it or generate.observation off.",
         ),
         (
             train.combine == "learned" and train.learner == "sac",

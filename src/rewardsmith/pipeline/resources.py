@@ -59,6 +59,12 @@ class Resources:
         """
         if not arguments:
             return
+        variables = {_SUITE_PYTHON: os.environ.get(_SUITE_PYTHON, "")}
+        if self.cluster:
+            from rewardsmith.pipeline import cluster
+
+            yield from cluster.each(self.cluster, work, arguments, self.store, variables, HALT)
+            return
         import loky
 
         pool = loky.get_reusable_executor(
@@ -68,8 +74,7 @@ class Resources:
             initargs=(os.getpid(),),
             env=_ONE_THREAD,
         )
-        place = (Path.cwd(), os.environ.get(_SUITE_PYTHON, ""))
-        futures = {pool.submit(_work_in, *place, work, *each): i for i, each in enumerate(arguments)}
+        futures = {pool.submit(_work_in, Path.cwd(), variables, work, *each): i for i, each in enumerate(arguments)}
         try:
             pending = set(futures)
             while pending:
@@ -93,9 +98,9 @@ class Resources:
         return dict(self.each(work, [arguments]))[0]
 
 
-def _work_in(folder: Path, suite_python: str, work: Callable[..., R], *arguments: Any) -> R:
+def _work_in(folder: Path, variables: dict[str, str], work: Callable[..., R], *arguments: Any) -> R:
     os.chdir(folder)  # Task files are named relative to it, and a warm worker may have started elsewhere.
-    os.environ[_SUITE_PYTHON] = suite_python
+    os.environ.update(variables)
     return work(*arguments)
 
 

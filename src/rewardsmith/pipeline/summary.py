@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from rewardsmith.config.rules import idle_choices
 from rewardsmith.evaluate.interval import confirmed
+from rewardsmith.pipeline.audit import audit_winner
 from rewardsmith.pipeline.confirm import WINNER, confirm
+from rewardsmith.pipeline.randomise import randomise
 from rewardsmith.pipeline.resources import Resources
 from rewardsmith.pipeline.select import all_tied
 from rewardsmith.records.base import digest
@@ -37,7 +39,7 @@ def conclude(files: Workspace, resources: Resources) -> Summary:
     candidates = {row.id: row for round in rounds for row in _candidates(files, round, state)}
 
     for stale in files.winner_folder.glob("*"):
-        if stale.suffix in (".safetensors", ".mp4") or stale.name == "reward.py":
+        if stale.suffix in (".safetensors", ".mp4") or stale.name in ("reward.py", "audit.json"):
             stale.unlink()
     write_record(files.confirmation_file, confirmation)
     winner = None
@@ -55,6 +57,10 @@ def conclude(files: Workspace, resources: Resources) -> Summary:
             confirmed=_confirmed(retrainings[WINNER]),
         )
 
+    audit = audit_winner(plan.task, confirmation, resources) if best and settings.report.audit else None
+    if audit:
+        write_record(files.winner_folder / "audit.json", audit)
+    physics = randomise(best, retrainings.get(WINNER, ()), files, resources)
     counted: set[str] = set()
     per_round = [RoundSummary(round=n, best=files.selection(n).best, cost=_cost(files, n, counted)) for n in rounds]
     totals = {name: sum(getattr(row.cost, name) for row in per_round) for name in Cost.model_fields}
@@ -65,8 +71,14 @@ def conclude(files: Workspace, resources: Resources) -> Summary:
     )
     if stop:
         totals["model_calls"] = stop.spent.model_calls  # With those of the unfinished round.
+    totals["confirmation_steps"] += physics.env_steps + (audit.env_steps if audit else 0)
+    totals["model_calls"] += len(physics.calls)
+    totals["tokens"] += sum(call.tokens for call in physics.calls)
     baselines = {name: _confirmed(runs) for name, runs in retrainings.items() if name != WINNER}
     signal = _signal_notes(state, list(candidates.values()), [n for r in rounds for n in files.selection(r).notes])
+    signal = [*signal, *physics.notes]
+    if audit:
+        signal += [*(f"Audit, {finding.kind}: {finding.message}" for finding in audit.findings), *audit.warnings]
     summary = Summary(
         task=plan.task.ref.name,
         method=settings.method,
@@ -167,7 +179,9 @@ def _notes(
             break
     if best and plan.task.measure is None:
         yield "The task has neither a success test nor a score, so only the judge vouches for the winner."
-    if best and plan.task.measure and len(retrainings) == 1:
+    if best and settings.train.learner == "mpc":
+        yield "Nothing was learned: a planner solved the reward on the MuJoCo model, so there is no policy to export."
+    elif best and plan.task.measure and len(retrainings) == 1:
         yield "With one confirmation seed, the interval covers the starts alone, not the luck of training."
     if best and settings.train.warm_start and best.brief.parents:
         yield "During the search the winner inherited its parent's policy. It was confirmed without."

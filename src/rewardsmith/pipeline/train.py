@@ -63,6 +63,10 @@ class Bench:
     def each(self, work: Callable[..., R], arguments: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, R]]:
         return self.resources.each(work, arguments)
 
+    def spend(self, key: str, env_steps: int) -> None:
+        self.resources.meter.before_training({key: env_steps})
+        self.resources.meter.trained(key, env_steps)
+
 
 def plan_jobs(plan: TrainPlan, proposals: Proposals, verdicts: Verdicts, state: SearchState) -> dict[str, TrainJob]:
     choices = plan.train

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rewardsmith.config.resolve import resolve
 from rewardsmith.errors import NoWinner, SetupError
 from rewardsmith.pipeline.resources import Resources
+from rewardsmith.pipeline.stages import closing_meter
 from rewardsmith.pipeline.summary import conclude
 from rewardsmith.records.summary import Summary
 from rewardsmith.report.write import write_report
@@ -29,7 +31,7 @@ def run(
 
 def finish(files: Workspace, *, report: bool = True, track: bool = True) -> Summary:
     """The report stage, which `run` and DVC share."""
-    resources = Resources.of(files)
+    resources = replace(Resources.of(files), meter=closing_meter(files))
     summary = conclude(files, resources)
     if report:
         log.info("Writing the report")

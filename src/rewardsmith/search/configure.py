@@ -14,6 +14,7 @@ from rewardsmith.records.base import Stored
 from rewardsmith.records.state import Selection
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Limits
+from rewardsmith.search.curriculum import earlier_files, earlier_winner
 from rewardsmith.search.estimate import estimate
 from rewardsmith.search.preflight import preflight, refuse_unfit
 from rewardsmith.store.files import write_record
@@ -36,6 +37,9 @@ def configure(settings: Settings, files: Workspace, rounds_held: int = 0) -> Non
     given = {path: read_text(Path(path).expanduser()) for path in settings.search.start_from}
     task = describe(settings.task, resources.store)
     refuse_unfit(settings, task)
+    start_policy = None
+    if earlier := earlier_winner(settings, task, resources.store):
+        given, start_policy = {str(settings.search.after): earlier.code} | given, earlier.policy
     log.info("%s on %s. %s", settings.method, task.ref.name, estimate(settings, task))
     for note in idle_choices(settings):
         log.info(note)
@@ -46,25 +50,27 @@ def configure(settings: Settings, files: Workspace, rounds_held: int = 0) -> Non
     write_record(files.caps_file, plans.CapsPlan(caps=settings.caps))
     write_record(files.record_file("select", 0), Selection())
     for round in range(1, max(rounds, rounds_held) + 1):
-        share = _plans(settings, task, round, given) if round <= rounds else {}
+        share = _plans(settings, task, round, given, start_policy) if round <= rounds else {}
         for stage in STAGES:
             write_record(files.plan_file(stage, round), share.get(stage, plans.Skipped()))
     neutral = dict.fromkeys(RUNTIME) | {"task": task.ref.name, "requests": RequestSettings()}
     decisive = settings.model_copy(update=neutral)
-    write_record(files.report_plan_file, plans.ReportPlan(task=task, settings=decisive))
+    write_record(files.report_plan_file, plans.ReportPlan(task=task, settings=decisive, start_policy=start_policy))
 
 
 def own_files(settings: Settings) -> list[Path]:
     """The user's files that the settings name."""
     rewards = [Path(path).expanduser() for path in settings.search.start_from]
-    return [*task_files(settings.task), *load_preset(settings.method).files, *rewards]
+    return [*task_files(settings.task), *load_preset(settings.method).files, *rewards, *earlier_files(settings)]
 
 
-def _plans(s: Settings, task: TaskInfo, round: int, given: dict[str, str]) -> dict[str, Stored]:
+def _plans(
+    s: Settings, task: TaskInfo, round: int, given: dict[str, str], start_policy: str | None
+) -> dict[str, Stored]:
     limits = Limits(timeout_s=s.verify.timeout_s, memory_mb=s.verify.memory_mb)
     # The grammar reads no words, so nothing is paid to write them.
     worded = s.worded
-    feedback = s.feedback.model_copy(update={"review": False, "summarise": False})
+    feedback = s.feedback.model_copy(update={"review": False, "summarise": False, "audit": s.feedback.audit and worded})
     if not worded and s.evaluate.fitness != "subtasks":
         feedback = feedback.model_copy(update={"subtasks": False})
     judged = feedback.subtasks or s.evaluate.fitness in ("subtasks", "preferences")
@@ -98,6 +104,7 @@ def _plans(s: Settings, task: TaskInfo, round: int, given: dict[str, str]) -> di
             train=s.train if task.measure == "success" else s.train.model_copy(update={"gate_share": 1.0}),
             limits=limits,
             supervised=s.supervised,
+            start_policy=start_policy,
         ),
         "evaluate": plans.EvaluatePlan(
             round=round,

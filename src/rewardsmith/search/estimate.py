@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from math import ceil
 
 from rewardsmith.config.settings import HUMAN, Settings
+from rewardsmith.evaluate.sweep import GRIDS
 from rewardsmith.generate.writer import CRITICS
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.describe import describe
+from rewardsmith.train.mpc import steps_per_step
 from rewardsmith.train.race import race_cost
 
 USUAL_STEPS_PER_S = 4000.0
@@ -50,7 +52,14 @@ def estimate(s: Settings, task: TaskInfo | None = None, steps_per_s: float = USU
     env_steps = round(sum(shares) * round(s.train.steps * s.train.probe_share))
     retrainings = s.report.confirm_seeds * (3 if s.report.baselines else 1) if task.measure else 1
     episodes = sum(trained) * s.evaluate.episodes + retrainings * s.report.episodes
-    total = env_steps + retrainings * (s.report.steps or s.train.steps) + episodes * task.episode_steps
+    if extra := s.report.randomisations:
+        retrainings += extra
+        episodes += sum(map(len, GRIDS.values())) * s.evaluate.episodes
+        episodes += (2 * extra + s.report.confirm_seeds) * s.report.episodes
+    episodes *= steps_per_step(s.train.profile) if s.train.learner == "mpc" else 1
+    total = (
+        env_steps + (retrainings + s.report.audit) * (s.report.steps or s.train.steps) + episodes * task.episode_steps
+    )
 
     bills: list[tuple[int, int]] = []  # (calls, tokens of each)
     frames = s.judge.frames * FRAME_TOKENS + PROMPT_TOKENS + REPLY_TOKENS
@@ -61,20 +70,24 @@ def estimate(s: Settings, task: TaskInfo | None = None, steps_per_s: float = USU
                 round(size * s.generate.splice_share) if done else len(s.search.start_from) + bool(s.search.after)
             )
             asked -= size * 3 // 5 if done and s.select.strategy == "elites" else 0
+            asked *= 1 + s.generate.reward_api
             bills.append((asked, PROMPT_TOKENS + turns * TURN_TOKENS + REPLY_TOKENS))
             parents = min(turns, 1) * (1 if s.select.strategy == "greedy" else size)
             bills.append((parents * s.feedback.summarise, TURN_TOKENS + REPLY_TOKENS))
             bills.append((parents * s.feedback.review, frames))
+        bills.append((s.report.randomisations, PROMPT_TOKENS + REPLY_TOKENS))
         bills.append((CRITICS * (s.verify.refit and len(sizes) > 1), PROMPT_TOKENS + REPLY_TOKENS))
     if s.evaluate.fitness == "subtasks" or (s.feedback.subtasks and s.worded):
         bills.append((sum(trained) * s.judge.rollouts * (1 if s.judge.name == HUMAN else s.judge.repeats), frames))
         bills.append((1 + len(sizes), PROMPT_TOKENS + REPLY_TOKENS))
     if s.evaluate.fitness == "preferences":
         bills.append((sum(size * (size + 1) for size in trained), 2 * frames))
+    # A table is stepped far faster than a simulator, and in lockstep the candidates cost little but their scoring.
+    slow = total if s.train.learner != "q-learning" else (total - env_steps * (s.train.planner == "lockstep")) / 6
     return Estimate(
         env_steps=env_steps,
         total_steps=total,
         model_calls=sum(calls for calls, _ in bills),
         tokens=sum(calls * tokens for calls, tokens in bills),
-        minutes=total / steps_per_s / min(s.workers or os.cpu_count() or 1, max(*trained, retrainings)) / 60,
+        minutes=slow / steps_per_s / min(s.workers or os.cpu_count() or 1, max(*trained, retrainings)) / 60,
     )

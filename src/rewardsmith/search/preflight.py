@@ -7,12 +7,14 @@ from rewardsmith.config.settings import Settings
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.models.connect import probe
 from rewardsmith.pipeline.jobs import rollout_job, score_all, train_all
+from rewardsmith.pipeline.needs import refuse_unsupported
 from rewardsmith.pipeline.resources import Resources
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE, Limits, TrainJob
 from rewardsmith.search.estimate import Estimate, estimate
 from rewardsmith.tasks.coverage import sample
 from rewardsmith.tasks.film import rendering_problem
+from rewardsmith.train.sac import refuse_actions
 from rewardsmith.verify.checks import verify_reply
 
 log = logging.getLogger(__name__)
@@ -28,6 +30,9 @@ class Preflight:
 
 
 def refuse_unfit(settings: Settings, task: TaskInfo) -> None:
+    refuse_unsupported(settings, task)
+    if settings.train.learner == "sac":
+        refuse_actions(task.action, task.ref.name)
     if task.measure is None and settings.supervised:
         raise InputError(
             f"{task.ref.name} has neither a success test nor a score, and {settings.method} needs one for "

@@ -15,6 +15,8 @@ from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.catalog import load_task, setup_faults
 from rewardsmith.tasks.simulator import simulator
+from rewardsmith.train.blend_weights import blended
+from rewardsmith.train.combining import Combining, combination_of
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.learner import Learner, Resumable
 from rewardsmith.train.profiles import profile_for
@@ -101,7 +103,10 @@ def training(job: TrainJob, info: TaskInfo, store: Store, points: int = POINTS) 
             program = stack.enter_context(Program(job.reward, info, job.limits))
         sims = [stack.enter_context(closing(simulator(task))) for _ in range(profile.num_envs)]
         envs = Environments(sims, job, profile, program)
-        yield Training(job, envs, learner_class(envs, job, profile, start), points)
+        if start and job.start_share < 1:
+            start = blended(start, learner_class(envs, job, profile, None).policy(), job.start_share)
+        learner = learner_class(envs, job, profile, start)
+        yield Training(job, envs, Combining(learner, envs, start) if job.combine else learner, points)
 
 
 def checkpoints(job: TrainJob, info: TaskInfo, store: Store, points: int = POINTS) -> Iterator[Checkpoint]:
@@ -112,10 +117,13 @@ def checkpoints(job: TrainJob, info: TaskInfo, store: Store, points: int = POINT
                 yield checkpoint
 
 
+def shelf_of(job: TrainJob, store: Store) -> Shelf:
+    return Shelf(store, digest(REVISION, job.task.fingerprint, job.model_dump(exclude={"task", "limits", "until"})))
+
+
 def train(job: TrainJob, info: TaskInfo, store: Store) -> tuple[TrainResult, float]:
     """The result and the seconds from first step to last update. A broken reward is a result too."""
-    shelf = Shelf(store, digest(REVISION, job.task.fingerprint, job.model_dump(exclude={"task", "limits", "until"})))
-    run = None
+    shelf, run = shelf_of(job, store), None
     try:
         with training(job, info, store) as run:
             _train(run, shelf)
@@ -130,6 +138,7 @@ def train(job: TrainJob, info: TaskInfo, store: Store) -> tuple[TrainResult, flo
         policy_env_steps=run.kept.env_steps,
         curves=run.envs.progress.curves(),
         task_curve=run.envs.progress.task_curve(),
+        combination=combination_of(job.reward, run.kept.policy) if job.combine else None,
         details=getattr(run.learner, "details", {}),
     )
     return result, run.seconds

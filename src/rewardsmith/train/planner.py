@@ -31,6 +31,9 @@ class Workbench(Protocol):
     def each(self, work: Callable[..., R], arguments: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, R]]:
         """Calls `work` in workers, uncached, and yields (index, result). A `Store` argument follows it there."""
 
+    def spend(self, key: str, env_steps: int) -> None:
+        """Call before training through `each`, with a key for that work. Raises if it would pass `caps.env_steps`."""
+
 
 class Planner(Protocol):
     """Built as `cls(plan: TrainPlan)`. Unless `plan.supervised`, it must not read the task's score."""

@@ -1,6 +1,7 @@
 """Keeps the latest state of an unfinished training in the cache."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -59,10 +60,13 @@ class Shelf:
 
         return unpack(about["tree"])
 
+    def files(self) -> list[Path]:
+        saved = self._saved()
+        return [self.store.root / "snapshots" / f"{self.key}.json", self.store.path(saved.blob)] if saved else []
+
     def clear(self) -> None:
-        if saved := self._saved():
-            (self.store.root / "snapshots" / f"{self.key}.json").unlink(missing_ok=True)
-            self.store.path(saved.blob).unlink(missing_ok=True)
+        for path in self.files():
+            path.unlink(missing_ok=True)
 
     def _saved(self) -> Saved | None:
         return self.store.recall("snapshots", self.key, Saved)
