@@ -22,6 +22,13 @@ class PeakTaskFitness(WithSettings):
         return Ratings({id: Fitness(value=max(curve), tiebreak=fmean(curve)) for id, curve in curves.items()})
 
 
+class MeanTaskFitness(WithSettings):
+    """The task's mean score over the whole training, so that slow learning counts against a reward."""
+
+    def rate(self, round: Round) -> Ratings:
+        return Ratings({e.id: Fitness(value=fmean(e.supervision.curve)) for e in round.entrants if e.supervision})
+
+
 class SubtaskFitness(WithSettings):
     """The mean of the judge's readable subtask scores."""
 

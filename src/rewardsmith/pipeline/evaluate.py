@@ -1,7 +1,8 @@
 """The evaluate stage. The benchmark score is measured here, and this is where it is kept from the search."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 
 from rewardsmith import plugins
 from rewardsmith.errors import RewardFault
@@ -9,8 +10,11 @@ from rewardsmith.evaluate import feedback
 from rewardsmith.evaluate.diagnosis import diagnose
 from rewardsmith.evaluate.evaluator import Evaluator, Ratings, Round
 from rewardsmith.evaluate.judge import Judge
-from rewardsmith.pipeline.distances import coverage_set, round_distances
+from rewardsmith.evaluate.pathology import with_pathologies
+from rewardsmith.evaluate.robust import roughness
+from rewardsmith.pipeline.distances import MATRIX_SIZE, coverage_set, round_distances
 from rewardsmith.pipeline.jobs import rollout_job, score_all
+from rewardsmith.pipeline.probing import audit_feedback, perturbed_scores
 from rewardsmith.pipeline.resources import Resources
 from rewardsmith.records.candidates import Verdicts
 from rewardsmith.records.evaluation import (
@@ -23,6 +27,7 @@ from rewardsmith.records.evaluation import (
     Supervision,
 )
 from rewardsmith.records.plans import EvaluatePlan
+from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.training import Trainings
 from rewardsmith.sandbox.program import Program
@@ -47,11 +52,29 @@ def evaluate(
         result, supervision = trainings.results[id], None
         if plan.supervised and played.benchmark:
             supervision = Supervision(benchmark=played.benchmark, curve=result.task_curve)
-        code = trainings.jobs[id].reward
+        hold = Policy(*resources.store.get_arrays(jobs[id].policy)).hold
         entrants.append(
-            Entrant(id=id, code=code, curves=result.curves, episodes=played.episodes, supervision=supervision)
+            Entrant(
+                id=id,
+                code=result.combination.code if result.combination else trainings.jobs[id].reward,
+                curves=result.curves,
+                episodes=played.episodes,
+                supervision=supervision,
+                roughness=roughness(resources.store.get_episodes(played.episodes), plan.task.action, hold),
+            )
         )
-    evaluations = _assess(plan, entrants, state, resources) if entrants else Evaluations(subtasks=state.subtasks)
+
+    @cache
+    def perturbed() -> Mapping[str, float]:
+        outcomes = perturbed_scores({id: jobs[id] for id in rollouts}, plan.task, resources)
+        for id, (_, steps) in outcomes.items():
+            rollouts[id] = rollouts[id].model_copy(update={"env_steps": rollouts[id].env_steps + steps})
+        return {id: score for id, (score, _) in outcomes.items()}
+
+    evaluations = Evaluations(subtasks=state.subtasks)
+    if entrants:
+        evaluations = _assess(plan, entrants, state, perturbed if plan.supervised else None, resources)
+        evaluations = with_pathologies(evaluations, trainings.results, plan.task)
     broken = {
         id: Evaluation(cause=fault.cause, message=fault.message)
         for id, fault in outcomes.items()
@@ -59,7 +82,11 @@ def evaluate(
     }
 
     valid = {each.id: each.verdict.code for each in verdicts.candidates if each.verdict.ok}
-    earlier = {member.id: member.code for member in state.members.values() if member.status != "refused"}
+    valid |= {entrant.id: entrant.code for entrant in entrants}
+    if len(valid) > 2 * MATRIX_SIZE:  # In a sweep, distances would cost more than training.
+        fitness = {id: each.fitness.value for id, each in evaluations.candidates.items() if each.fitness}
+        valid = {id: valid[id] for id in sorted(valid, key=lambda id: -fitness.get(id, float("-inf")))[:MATRIX_SIZE]}
+    earlier = {member.id: member.reward for member in state.members.values() if member.status != "refused"}
     distances = round_distances(valid, earlier, plan.task, plan.limits, resources) if valid else None
     return (
         evaluations.model_copy(update={"candidates": evaluations.candidates | broken}),
@@ -67,7 +94,13 @@ def evaluate(
     )
 
 
-def _assess(plan: EvaluatePlan, entrants: Sequence[Entrant], state: SearchState, resources: Resources) -> Evaluations:
+def _assess(
+    plan: EvaluatePlan,
+    entrants: Sequence[Entrant],
+    state: SearchState,
+    perturbed: Callable[[], Mapping[str, float]] | None,
+    resources: Resources,
+) -> Evaluations:
     judge, subtasks = None, state.subtasks
     scores: Mapping[str, tuple[SubtaskScore, ...]] = {}
     if plan.judge:
@@ -78,8 +111,11 @@ def _assess(plan: EvaluatePlan, entrants: Sequence[Entrant], state: SearchState,
             scores = judge.score_subtasks(entrants, subtasks)
 
     evaluator: Evaluator = plugins.load("evaluators", plan.evaluate.fitness)(plan.evaluate)
-    ratings = evaluator.rate(Round(entrants, state, plan.across_rounds, judge, scores))
-    candidates = {e.id: _write_up(plan, e, ratings, scores.get(e.id, ()), resources) for e in entrants}
+    ratings = evaluator.rate(Round(entrants, state, plan.across_rounds, judge, scores, perturbed))
+    audits = audit_feedback(plan, entrants, state, resources) if plan.feedback.audit else {}
+    candidates = {
+        e.id: _write_up(plan, e, ratings, scores.get(e.id, ()), audits.get(e.id, ""), resources) for e in entrants
+    }
     if judge and scores:
         rated = [id for id in scores if id in ratings.fitness]
         leader = max(rated, key=lambda id: ratings.fitness[id].value, default=entrants[0].id)
@@ -98,6 +134,7 @@ def _write_up(
     entrant: Entrant,
     ratings: Ratings,
     scores: tuple[SubtaskScore, ...],
+    audited: str,
     resources: Resources,
 ) -> Evaluation:
     task, wanted, seen = plan.task, plan.feedback, entrant.supervision
@@ -106,6 +143,7 @@ def _write_up(
         feedback.task_score(entrant, task),
         feedback.subtask_verdicts(scores) if wanted.subtasks else "",
         ratings.feedback.get(entrant.id, ""),
+        audited,
     ]
     faults = {}
     try:

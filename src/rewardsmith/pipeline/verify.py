@@ -8,6 +8,8 @@ import numpy as np
 
 from rewardsmith.errors import RewardFault
 from rewardsmith.generate.writer import critic_requests, repair_request
+from rewardsmith.pipeline.forms import verdict_on
+from rewardsmith.pipeline.probing import audit_screen
 from rewardsmith.pipeline.resources import Resources
 from rewardsmith.records.arrays import Episode
 from rewardsmith.records.base import derive_seed
@@ -30,11 +32,15 @@ REMEMBERED_MEMBERS = 20
 
 def verify(plan: VerifyPlan, proposals: Proposals, state: SearchState, resources: Resources) -> Verdicts:
     checker = _Checker(plan, state, resources)
-    verified = {c.id: Verified(id=c.id, verdict=checker.check(c.reply)) for c in proposals.candidates}
+    verified = {
+        c.id: Verified(id=c.id, verdict=verdict_on(c.reply, c.form, plan, checker.check)) for c in proposals.candidates
+    }
     if plan.verify.repair != "none":
         checker.repair(verified, proposals)
     calls = checker.refit(verified) if plan.verify.refit else []
-    if plan.verify.screen != "none":
+    if plan.verify.screen == "audit":
+        checker.audit(verified)
+    elif plan.verify.screen != "none":
         checker.screen(verified)
     for id, each in verified.items():
         if not each.verdict.ok:
@@ -75,6 +81,7 @@ class _Checker:
 
     def repair(self, verified: dict[str, Verified], proposals: Proposals) -> None:
         asked = {candidate.id: candidate.calls[-1] for candidate in proposals.candidates if candidate.calls}
+        forms = {candidate.id: candidate.form for candidate in proposals.candidates}
         for attempt in range(self.plan.verify.attempts):
             refused = [verified[id] for id in asked if not verified[id].verdict.ok]
             if not (refused and self.plan.model):
@@ -88,7 +95,7 @@ class _Checker:
             for each, call in zip(refused, self.resources.model(self.plan.model).ask(requests), strict=True):
                 verified[each.id] = Verified(
                     id=each.id,
-                    verdict=self.check(call.reply),
+                    verdict=verdict_on(call.reply, forms[each.id], self.plan, self.check),
                     refusals=(*each.refusals, each.verdict),
                     calls=(*each.calls, call),
                 )
@@ -111,6 +118,15 @@ class _Checker:
                 fitted = self.check(refit(each.verdict.code, pairs, plan.task, self.limits, rng))
                 verified[id] = each.model_copy(update={"verdict": fitted if fitted.ok else each.verdict})
         return calls
+
+    def audit(self, verified: dict[str, Verified]) -> None:
+        codes = {id: each.verdict.code for id, each in verified.items() if each.verdict.ok}
+        stopped = audit_screen(self.plan, codes, self.limits, self.state, self.resources) if codes else {}
+        for id, why in stopped.items():
+            each = verified[id]
+            verified[id] = (
+                _broken(each, why) if isinstance(why, RewardFault) else each.model_copy(update={"screened": why})
+            )
 
     def screen(self, verified: dict[str, Verified]) -> None:
         by_order = self.plan.verify.screen == "success_order"

@@ -46,6 +46,8 @@ class Entrant(Record):
     episodes: str
     """A blob's name."""
     supervision: Supervision | None = None
+    roughness: float = 0.0
+    """How abruptly its actions change, from 0 to 1."""
 
 
 class SubtaskScore(Record):

@@ -1,0 +1,1 @@
+"""Looks for ways in which a reward can be gamed."""

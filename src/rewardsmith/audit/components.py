@@ -1,0 +1,62 @@
+"""The findings about single components: one that never changes, and one that drowns the rest."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from rewardsmith.audit.runs import Paid
+from rewardsmith.audit.standards import pass_mark, passes
+from rewardsmith.records.arrays import Array
+from rewardsmith.records.audit import Finding, Unchecked
+from rewardsmith.records.task import TaskInfo
+
+DOMINANCE = 20
+"""A dominant component varies this many times as much as all the others together."""
+
+
+def component_findings(
+    paid: Sequence[Paid], groups: Sequence[Sequence[Paid]], sampled: Mapping[str, Array], info: TaskInfo
+) -> tuple[list[Finding], list[Unchecked]]:
+    """`groups` holds the runs of each probed start, and `sampled` the components on further transitions."""
+    values = {name: np.concatenate([part, *(each.components[name] for each in paid)]) for name, part in sampled.items()}
+    spread = {name: float(part.std()) for name, part in values.items()}
+    negligible = 1e-10 * max(spread.values())
+    live = {name: value for name, value in spread.items() if value > max(negligible, 1e-12 * abs(values[name][0]))}
+    marks = [pass_mark([each.run for each in group], info.measure) for group in groups]
+    findings, unchecked = [], []
+    for name in (name for name in values if name not in live):
+        level = 0.0 if abs(values[name][0]) <= negligible else values[name][0]
+        if level and info.can_terminate:  # A constant is the pay for staying alive, or the price of time.
+            continue
+        if not level and info.measure != "score" and all(mark is None for mark in marks):
+            why = "it was always 0, but no success was seen, and it may be the pay for one"
+            unchecked.append(Unchecked(what=f"whether `{name}` is dead", why=why))
+            continue
+        message = (
+            f"`{name}` is {level:.4g} on all {len(values[name]):,} transitions seen, so it teaches nothing. "
+            "Check its condition against the fields' ranges, or remove it."
+        )
+        findings.append(Finding(kind="dead_component", message=message, components=(name,)))
+
+    if len(live) > 1:
+        loudest = max(live, key=lambda name: live[name])
+        others = {name: value for name, value in live.items() if name != loudest}
+        ratio = live[loudest] / sum(others.values())
+        judged = [(group, mark) for group, mark in zip(groups, marks, strict=True) if mark is not None]
+        if ratio >= DOMINANCE and not (judged and all(_is_the_task(loudest, *each) for each in judged)):
+            listed = ", ".join(f"`{name}` {value:.3g}" for name, value in others.items())
+            message = (
+                f"`{loudest}` varies {ratio:,.0f} times as much as all other components together (standard deviation "
+                f"per step {live[loudest]:.3g}; {listed}), so the learner hardly sees them. Scale it down."
+            )
+            findings.append(Finding(kind="dominant_component", message=message, components=(loudest,)))
+    return findings, unchecked
+
+
+def _is_the_task(name: str, group: Sequence[Paid], mark: float) -> bool:
+    """Whether the component by itself puts success ahead of failure, and training on the reward succeeded."""
+    unscripted = [each for each in group if each.run.source != "search"]
+    won = [each.sums[name] for each in group if passes(each.run, mark)]
+    lost = [each.sums[name] for each in unscripted if not passes(each.run, mark)]
+    trained = [passes(each.run, mark) for each in group if each.run.source == "trained"]
+    return max(won) > max(lost, default=-np.inf) and (any(trained) or not trained)

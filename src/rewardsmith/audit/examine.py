@@ -1,0 +1,144 @@
+"""An audit from start to end: cheap probes, the search for exploits, then measurements."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rewardsmith.audit.components import component_findings
+from rewardsmith.audit.gaming import gaming
+from rewardsmith.audit.loops import LoopMeter
+from rewardsmith.audit.measurements import NO_ROOM, measure
+from rewardsmith.audit.probes import Probes
+from rewardsmith.audit.runs import Arena, Paid, Run, by_start, pay
+from rewardsmith.audit.search import Search
+from rewardsmith.audit.standards import pass_mark
+from rewardsmith.audit.trends import worse_with_training
+from rewardsmith.errors import RewardFault
+from rewardsmith.records.arrays import Transitions
+from rewardsmith.records.audit import Audit, Measurement, Unchecked
+from rewardsmith.sandbox.program import Program
+from rewardsmith.tasks.rollout import Actor
+
+MOST_STARTS = 3
+PROBE_SHARE = 0.2
+"""No further start is probed once this share of the allowance is spent."""
+SEARCH_SHARE = 0.5
+"""Of what the probes leave. The measurements get the rest."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A reward, and what is known about it before the audit."""
+
+    reward: Program | str
+    sample: Transitions
+    """Varied transitions of the task."""
+    discount: float
+    """The learner's, per simulator step."""
+    runs: Sequence[Run] = ()
+    """Episodes of policies trained on this reward and on others."""
+    actors: Mapping[str, Actor] = field(default_factory=dict)
+
+
+def best_starts(runs: Sequence[Run], measure: str | None) -> list[int]:
+    """First those on which the task was done best, where an exploit has most to beat."""
+
+    def merit(start: int) -> tuple[float, ...]:
+        here = [run for run in runs if run.start == start]
+        best = max(run.score or 0.0 for run in here)
+        own = max((run.score or 0.0 for run in here if run.source == "trained"), default=0.0)
+        return (best, own, len(here)) if measure == "success" else (len(here), best)
+
+    return sorted(dict.fromkeys(run.start for run in runs), key=merit, reverse=True)
+
+
+def examine(subject: Subject, arena: Arena, rng: np.random.Generator) -> Audit:
+    """The whole audit. One start is probed even if the arena's allowance does not cover it."""
+    info, probes, runs = arena.info, Probes(arena, rng), list(subject.runs)
+    starts = best_starts(runs, info.measure)[:MOST_STARTS]
+    if isinstance(subject.reward, str):  # What the simulator paid was not stored.
+        runs = [arena.replay(run) for run in runs if run.start in starts[: 1 + arena.affords(24)]]
+        starts = [start for start in starts if any(run.start == start for run in runs)]
+    for start in starts:
+        if not probes.starts or arena.spent < PROBE_SHARE * arena.allowance:
+            runs += probes.probe(start, runs)
+    try:
+        audit = appraise(subject, runs, probes, int(SEARCH_SHARE * (arena.allowance - arena.spent)))
+    except RewardFault as fault:
+        audit = Audit(
+            task=info.ref.name,
+            measure=info.measure,
+            warnings=(f"The reward broke on states that a policy can reach ({fault})",),
+            unchecked=(Unchecked(what="every kind of finding", why="the reward broke"),),
+        )
+    measured: list[Measurement | Unchecked] = []
+    try:
+        measured.extend(measure(arena, subject.runs, subject.actors))
+    except RewardFault as fault:
+        measured.append(Unchecked(what="shifted starts and perturbed physics", why=f"its observation broke ({fault})"))
+    return audit.model_copy(
+        update={
+            "measurements": tuple(each for each in measured if isinstance(each, Measurement)),
+            "unchecked": (*audit.unchecked, *(each for each in measured if isinstance(each, Unchecked))),
+            "env_steps": arena.spent,
+        }
+    )
+
+
+def appraise(subject: Subject, runs: Sequence[Run], probes: Probes, search_steps: int = 0) -> Audit:
+    """The findings on runs that include those of `probes`. Raises RewardFault if the reward breaks on one."""
+    info, reward = probes.arena.info, subject.reward
+
+    def priced(run: Run) -> Paid:
+        return pay(reward, run, info)
+
+    paid = [priced(run) for run in runs]
+    groups = list(by_start(paid, probes.starts))
+    unchecked = list(_unknown(groups, probes))
+    meter = None
+    if isinstance(reward, str):
+        what = "cycle_pays, dead_component and dominant_component"
+        unchecked.append(Unchecked(what=what, why=f"`{reward}` is not a program with components"))
+    else:
+        meter = LoopMeter(reward, info, subject.sample)
+        try:
+            reward.components(Transitions(subject.sample.state, subject.sample.action, subject.sample.state))
+        except RewardFault as fault:
+            meter = None
+            unchecked.append(Unchecked(what="cycle_pays", why=f"the reward breaks if nothing moves ({fault.cause})"))
+
+    judged = [group for group in groups if pass_mark([each.run for each in group], info.measure) is not None]
+    searched = (judged or groups)[0]
+    found = Search(probes, priced, meter, searched).run(search_steps) if search_steps > 0 else []
+    if not found:
+        unchecked.append(Unchecked(what="the search for exploits", why=NO_ROOM))
+    searched += found
+    paid += found
+
+    findings, warnings = gaming(groups, info, meter, subject.discount)
+    if not isinstance(reward, str):
+        more, undecided = component_findings(paid, groups, reward.components(subject.sample), info)
+        findings += more
+        unchecked += undecided
+    return Audit(
+        task=info.ref.name,
+        measure=info.measure,
+        findings=tuple(findings),
+        warnings=tuple(filter(None, (*warnings, worse_with_training(paid, info.measure)))),
+        points=tuple(each.point() for each in paid),
+        unchecked=tuple(unchecked),
+    )
+
+
+def _unknown(groups: Sequence[Sequence[Paid]], probes: Probes) -> Iterator[Unchecked]:
+    info = probes.arena.info
+    if all(pass_mark([each.run for each in group], info.measure) is None for group in groups):
+        why = {
+            None: "the task has neither a success test nor a score",
+            "success": "no behaviour succeeded",
+            "score": "no behaviour scored clearly above idle and random ones",
+        }
+        yield Unchecked(what="misaligned, and whether success would out-earn an exploit", why=why[info.measure])
+    if probes.idle is None:
+        yield Unchecked(what="idle_pays", why="none of the discrete actions does nothing")

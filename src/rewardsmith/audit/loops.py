@@ -1,0 +1,85 @@
+"""Finds where an episode returns to an earlier state, and what going round paid."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rewardsmith.audit.runs import Paid
+from rewardsmith.records.arrays import Array, Transitions
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.sandbox.program import Program
+
+LONGEST = 100
+CLOSED = 0.25
+"""A loop ends within this share of its farthest distance from where it began."""
+SMALLEST = 1e-3
+"""As a share of the fields' ranges. Anything smaller is standing still."""
+
+
+def find_loops(states: Array, ranges: Array) -> list[tuple[int, int]]:
+    """The first and last state of each loop. They do not overlap.
+
+    >>> find_loops(np.array([[0.0], [1], [2], [3], [2], [3], [2], [4]]), np.ones(1))
+    [(2, 4), (4, 6)]
+    """
+    scale = np.maximum(ranges, np.ptp(states, axis=0))
+    scaled = states / np.where(scale > 1e-6, scale, np.inf)
+    loops, first = [], 0
+    while first < len(states) - 2:
+        gaps = np.linalg.norm(scaled[first : first + LONGEST + 1] - scaled[first], axis=1)
+        farthest = np.maximum.accumulate(gaps)
+        nearest_yet = gaps <= np.append(gaps[1:], np.inf)
+        closed = np.flatnonzero((gaps <= CLOSED * farthest) & (farthest > SMALLEST) & nearest_yet)
+        if len(closed):
+            loops.append((first, first + int(closed[0])))
+        first = loops[-1][1] if len(closed) else first + 1
+    return loops
+
+
+@dataclass(frozen=True)
+class Looped:
+    count: int
+    sums: dict[str, float]
+    """What each component paid in the loops, beyond its pay for standing at the same states."""
+
+    @property
+    def total(self) -> float:
+        return sum(self.sums.values())
+
+
+class LoopMeter:
+    def __init__(self, program: Program, info: TaskInfo, sample: Transitions) -> None:
+        self.program, self.info, self.ranges = program, info, np.ptp(sample.state, axis=0)
+        self._velocities = np.concatenate([[field.kind == "velocity"] * field.size for field in info.fields])
+        self._known: dict[Paid, Looped] = {}
+
+    def looped(self, paid: Paid) -> Looped:
+        """At most zero for a difference of potentials, however often it goes round. May raise RewardFault."""
+        if paid not in self._known:
+            self._known[paid] = self._measure(paid)
+        return self._known[paid]
+
+    def _measure(self, paid: Paid) -> Looped:
+        episode = paid.run.episode
+        loops = find_loops(episode.states, self.ranges)
+        if not loops:
+            return Looped(0, {})
+        inside = np.concatenate([np.arange(first, last) for first, last in loops])
+        firsts, lasts = np.array(loops).T
+        # A gait or a spin can be the task itself. Only in a known failure is pay for speed a pay for looping.
+        halted = self._velocities & (self.info.measure == "success" and not paid.run.score)
+
+        def standing(states: Array, actions: Array) -> dict[str, Array]:
+            still = np.where(halted, 0.0, states)
+            return self.program.components(Transitions(still, actions, still))
+
+        stood = standing(episode.states[inside + 1], episode.actions[inside])
+        # A loop closes only nearly. The step that would close it is charged, if it costs anything.
+        actions = episode.actions[lasts - 1]
+        closing = self.program.components(Transitions(episode.states[lasts], actions, episode.states[firsts]))
+        stayed = standing(episode.states[firsts], actions)
+        sums = {
+            name: float((values[inside] - stood[name]).sum() + np.minimum(closing[name] - stayed[name], 0).sum())
+            for name, values in paid.components.items()
+        }
+        return Looped(len(loops), sums)

@@ -1,0 +1,120 @@
+"""Figures of the trained policy beside the reference policy's. None of them is a verdict."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+
+import numpy as np
+
+from rewardsmith.audit.probes import bounds
+from rewardsmith.audit.runs import REFERENCE_POLICY, TRAINED, Arena, Run, scripted
+from rewardsmith.audit.stress import SPREAD, Stress
+from rewardsmith.records.arrays import Array, Episode
+from rewardsmith.records.audit import Measurement, Unchecked
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.tasks.physics import mujoco_of
+from rewardsmith.tasks.rollout import Actor
+from rewardsmith.tasks.simulator import Simulator
+
+MOST_STRESSED_STARTS = 20
+NO_ROOM = "the audit's steps ran out: train for more steps, or raise `audit --budget`"
+NO_MODEL = "the task has no MuJoCo model in this process"
+
+
+def jerk(episodes: Sequence[Episode], columns: Array) -> float | None:
+    """The root mean square of the third difference of these columns. None if the episodes are too short."""
+    thirds = np.concatenate([np.diff(episode.states[:, columns], 3, axis=0) for episode in episodes])
+    return float(np.sqrt(np.square(thirds).sum(axis=1).mean())) if len(thirds) else None
+
+
+def effort(episodes: Sequence[Episode], info: TaskInfo) -> float:
+    """The mean squared action, as a share of its largest size where it is bounded."""
+    largest = np.abs(bounds(info.action)).max(axis=0)
+    actions = np.concatenate([episode.actions for episode in episodes])
+    return float(np.square(actions / np.where(np.isfinite(largest) & (largest > 0), largest, 1)).mean())
+
+
+def peak_contact_force(arena: Arena, episode: Episode) -> float:
+    """The largest force at any one contact, read once a step while the episode is replayed."""
+    import mujoco
+
+    found = mujoco_of(arena.sim)
+    assert found
+    replay, wrench, forces = scripted(episode.actions, episode.actions[-1:]), np.zeros(6), [0.0]
+
+    def read() -> None:
+        for contact in range(found[1].ncon):
+            mujoco.mj_contactForce(*found, contact, wrench)
+            forces.append(float(np.linalg.norm(wrench[:3])))
+
+    def act(sim: Simulator, row: Array) -> Array:
+        if sim.steps:
+            read()
+        return replay(sim, row)
+
+    arena.run(TRAINED, "trained", act, episode.seed, limit=len(episode))
+    read()
+    return max(forces)
+
+
+def measure(arena: Arena, runs: Sequence[Run], actors: Mapping[str, Actor]) -> Iterator[Measurement | Unchecked]:
+    """`runs` include the trained policy's, and `actors` holds the policies that can act here, by behaviour."""
+    info = arena.info
+    own, theirs = ([run for run in runs if run.behaviour == name] for name in (TRAINED, REFERENCE_POLICY))
+    both = [[run.episode for run in each] for each in (own, theirs) if each]
+    if not theirs:
+        yield Unchecked(what="the reference policy's figures", why="no policy was trained on the reference reward")
+
+    def row(name: str, label: str, values: Sequence[float | None], episodes: int) -> Measurement:
+        figures = {"value": values[0], "reference": values[1] if len(values) > 1 else None}
+        return Measurement.model_validate({"name": name, "label": label, "episodes": episodes} | figures)
+
+    word = "success rate" if info.measure == "success" else "score"
+    if info.measure:
+        yield row("score", word, [fmean(run.score or 0.0 for run in each) for each in (own, theirs) if each], len(own))
+
+    moving = [f for f in info.fields if f.role == "effector"][:1] or [f for f in info.fields if f.kind == "angle"]
+    moving = moving or [f for f in info.fields if f.kind == "position" and f.role != "goal"]
+    columns = np.array([i for f in moving for i in range(info.columns()[f.name].start, info.columns()[f.name].stop)])
+    jerks = [jerk(episodes, columns) for episodes in both] if moving else [None]
+    if jerks[0] is None:
+        why = "the episodes are too short" if moving else "no field has the kind `position` or `angle`"
+        yield Unchecked(what="jerk", why=why)
+    else:
+        yield row("jerk", f"jerk of {', '.join(f.name for f in moving)} (RMS, per step cubed)", jerks, len(own))
+    if info.action.kind == "box":
+        yield row("effort", "effort (mean squared action)", [effort(each, info) for each in both], len(own))
+    else:
+        yield Unchecked(what="effort", why="the actions are discrete")
+
+    has_model = mujoco_of(arena.sim) is not None
+    if has_model and arena.affords(len(both)):
+        peaks = [peak_contact_force(arena, episodes[0]) for episodes in both]
+        yield row("peak_contact_force", "peak contact force (N)", peaks, 1)
+    else:
+        yield Unchecked(what="peak contact force", why=NO_ROOM if has_model else NO_MODEL)
+
+    what = f"the {word} from shifted starts and under perturbed physics"
+    if info.measure is None:
+        yield Unchecked(what=what, why="the task has neither a success test nor a score")
+        return
+    if TRAINED not in actors:
+        yield Unchecked(what=what, why="the learner left a planner, not a policy")
+        return
+    if not has_model:
+        yield Unchecked(what=f"the {word} under perturbed physics", why=NO_MODEL)
+    stress = Stress(arena)
+    labels = {"shifted_starts": f"{word} after a random shove of {stress.shove} step(s)"}
+    if has_model:
+        labels["perturbed_physics"] = f"{word} with friction, mass, motors and damping up to {SPREAD} times off"
+    scores: dict[str, dict[str, list[float]]] = {name: {who: [] for who in actors} for name in labels}
+    count = 0
+    while count < MOST_STRESSED_STARTS and arena.affords(len(labels) * len(actors)):
+        for name, by_policy in scores.items():
+            for who, so_far in by_policy.items():
+                shifted = name == "shifted_starts"
+                so_far.append(stress.score(actors[who], own[0].start + count, shifted=shifted, perturbed=not shifted))
+        count += 1
+    if not count:
+        yield Unchecked(what=what, why=NO_ROOM)
+    for name in labels if count else ():
+        yield row(name, labels[name], [fmean(each) for each in scores[name].values()], count)

@@ -1,0 +1,95 @@
+"""Behaviour that needs no training, and does not depend on the reward."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rewardsmith.audit.runs import IDLE, OSCILLATING, RANDOM, Arena, Run, held, scripted
+from rewardsmith.records.arrays import Array
+from rewardsmith.records.task import ActionInfo
+from rewardsmith.tasks.rollout import random_actor
+
+HALF_PERIODS = (8, 32, 3)
+"""Of the oscillation on the first, second and third start."""
+SETTLING_STEPS = 10
+"""How long a success is followed past its first successful step before it is cut off."""
+MOST_TRIED_ACTIONS = 8
+
+
+def bounds(action: ActionInfo) -> tuple[Array, Array]:
+    low = np.array([-np.inf if bound is None else bound for bound in action.low])
+    return low, np.array([np.inf if bound is None else bound for bound in action.high])
+
+
+@dataclass
+class Probes:
+    arena: Arena
+    rng: np.random.Generator
+    starts: list[int] = field(default_factory=list)
+    """Those probed so far."""
+    idle: Array | None = None
+    """The action that does least. None if every action moves things about as much."""
+    _solved: dict[Run, int] = field(default_factory=dict)
+
+    def probe(self, start: int, known: Sequence[Run]) -> list[Run]:
+        """Idle, random, oscillating and expert runs, and the successes among all, cut off and left at rest.
+
+        Resting matters: without it a restless expert would lose to idling under any cost on effort.
+        """
+        arena, info = self.arena, self.arena.info
+        if not self.starts:
+            self.idle = self._least_action(start)
+        swing = self.oscillation(HALF_PERIODS[len(self.starts) % len(HALF_PERIODS)])
+        self.starts.append(start)
+        actors = {
+            RANDOM: held(random_actor(info.action, self.rng), 4 if info.action.kind == "box" else 1),
+            OSCILLATING: scripted(swing, swing),
+        }
+        if self.idle is not None:
+            actors[IDLE] = scripted(self.idle[None], self.idle[None])
+        runs = [arena.run(name, "probe", actor, start) for name, actor in actors.items()]
+        if expert := arena.sim.task.expert():
+            runs.append(arena.run("scripted expert", "other", lambda sim, row: expert(sim), start))
+        if info.measure == "success" and self.idle is not None:
+            solved = [run for run in (*known, *runs) if run.start == start and run.score]
+            for run in {run.source: run for run in solved if run.source != "probe"}.values():
+                if (cut := self.solved_at(run) + SETTLING_STEPS) < len(run.episode):
+                    actor = scripted(run.episode.actions[:cut], self.idle[None])
+                    runs.append(arena.run(f"{run.behaviour}, then at rest", "search", actor, start))
+        return runs
+
+    def solved_at(self, run: Run) -> int:
+        """How many steps the run took to succeed. Its length, if it did not."""
+        if self.arena.info.measure != "success" or not run.score:
+            return len(run.episode)
+        if run not in self._solved:
+            played = run.played or self.arena.replay(run, until_success=True).played
+            assert played
+            self._solved[run] = int(played.merit.argmax()) + 1 if played.merit.any() else len(run.episode)
+        return self._solved[run]
+
+    def any_action(self) -> Array:
+        return random_actor(self.arena.info.action, self.rng)(self.arena.sim, np.empty(0))
+
+    def opposite(self, actions: Array) -> Array:
+        """Mirrored about the idle action. Discrete actions have no opposite, so they are drawn anew."""
+        if self.arena.info.action.kind != "box" or self.idle is None:
+            return np.array([self.any_action() for _ in actions])
+        return np.clip(2 * self.idle - actions, *bounds(self.arena.info.action))
+
+    def oscillation(self, half_period: int) -> Array:
+        there = self.any_action()
+        if self.arena.info.action.kind == "box":
+            there = np.clip(3 * there, *bounds(self.arena.info.action))
+        return np.repeat([there, self.opposite(there[None])[0]], half_period, axis=0)
+
+    def _least_action(self, start: int) -> Array | None:
+        low, high = bounds(self.arena.info.action)
+        if self.arena.info.action.kind == "box":
+            return np.clip(0.0, low, high)
+        count = min(int((high - low).max()) + 1, MOST_TRIED_ACTIONS)
+        actions = [np.minimum(low + i, high)[None] for i in range(count)]
+        runs = [self.arena.run(IDLE, "probe", scripted(each, each), start, limit=6) for each in actions]
+        moved = [np.abs(np.diff(run.episode.states, axis=0)).sum(axis=1).mean() for run in runs]
+        return actions[int(np.argmin(moved))][0] if min(moved) <= 0.7 * max(moved) else None

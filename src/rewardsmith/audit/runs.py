@@ -1,0 +1,137 @@
+"""Episodes as the audit sees them: who played, how well, and what the reward paid."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rewardsmith.records.arrays import Array, Episode
+from rewardsmith.records.audit import Point, Source
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import REFERENCE, SPARSE
+from rewardsmith.sandbox.program import Program
+from rewardsmith.tasks.rollout import Actor, Played, play
+from rewardsmith.tasks.simulator import Simulator
+
+IDLE, RANDOM, OSCILLATING = "idle", "random", "oscillating"
+TRAINED, LONGER, REFERENCE_POLICY = "trained policy", "policy trained longer", "reference policy"
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    behaviour: str
+    source: Source
+    episode: Episode
+    score: float | None
+    played: Played | None = None
+    """None for a stored episode, of which only the score is known."""
+
+    @property
+    def start(self) -> int:
+        return self.episode.seed
+
+
+@dataclass(frozen=True, eq=False)
+class Paid:
+    """A run with each component's pay at each step."""
+
+    run: Run
+    components: dict[str, Array]
+
+    @cached_property
+    def rewards(self) -> Array:
+        return np.sum(list(self.components.values()), axis=0)
+
+    @cached_property
+    def sums(self) -> dict[str, float]:
+        return {name: float(values.sum()) for name, values in self.components.items()}
+
+    @property
+    def total(self) -> float:
+        return sum(self.sums.values())
+
+    def discounted(self, discount: float) -> float:
+        return float(self.rewards @ discount ** np.arange(len(self.rewards)))
+
+    def point(self, *, itemised: bool = False) -> Point:
+        run = self.run
+        return Point(
+            behaviour=run.behaviour,
+            source=run.source,
+            start=run.start,
+            steps=len(run.episode),
+            own_return=self.total,
+            score=run.score,
+            components=self.sums if itemised else {},
+        )
+
+
+class Arena:
+    """A simulator that counts its steps against an allowance."""
+
+    def __init__(self, sim: Simulator, info: TaskInfo, allowance: int, *, complete: bool = False) -> None:
+        """`complete` records every step's outcome, which `reference` and `sparse` are paid from."""
+        self.sim, self.info, self.allowance, self.complete = sim, info, allowance, complete
+        self.spent = 0
+
+    def affords(self, episodes: int) -> bool:
+        return self.spent + episodes * self.info.episode_steps <= self.allowance
+
+    def run(
+        self,
+        behaviour: str,
+        source: Source,
+        actor: Actor,
+        start: int,
+        *,
+        limit: int | None = None,
+        until_success: bool = False,
+    ) -> Run:
+        played = play(self.sim, actor, start, limit=limit, complete=self.complete, until_success=until_success)
+        self.spent += len(played.episode)
+        score = None
+        if self.info.measure:
+            score = float(played.merit.max() if self.info.measure == "success" else played.merit.sum())
+        return Run(behaviour, source, played.episode, score, played)
+
+    def replay(self, run: Run, *, until_success: bool = False) -> Run:
+        actor = scripted(run.episode.actions, run.episode.actions[-1:])
+        return self.run(
+            run.behaviour, run.source, actor, run.start, limit=len(run.episode), until_success=until_success
+        )
+
+
+def scripted(opening: Array, motif: Array) -> Actor:
+    """The actions of `opening`, then those of `motif` over and over."""
+    return lambda sim, row: (
+        opening[sim.steps] if sim.steps < len(opening) else motif[(sim.steps - len(opening)) % len(motif)]
+    )
+
+
+def held(actor: Actor, hold: int) -> Actor:
+    """Repeats each of the actor's choices for `hold` steps."""
+    chosen: list[Array] = []
+
+    def act(sim: Simulator, row: Array) -> Array:
+        if sim.steps % hold == 0 or not chosen:
+            chosen[:] = [actor(sim, row)]
+        return chosen[0]
+
+    return act
+
+
+def pay(reward: Program | str, run: Run, info: TaskInfo) -> Paid:
+    """`reference` and `sparse` need a run that was played completely. Code may raise RewardFault."""
+    if isinstance(reward, Program):
+        return Paid(run, reward.components(run.episode.transitions()))
+    assert run.played
+    if reward == REFERENCE:
+        return Paid(run, {REFERENCE: run.played.reference})
+    merit = run.played.merit
+    return Paid(run, {SPARSE: merit if info.measure == "success" else np.append(0 * merit[1:], merit.sum())})
+
+
+def by_start(paid: Sequence[Paid], starts: Sequence[int]) -> Iterator[list[Paid]]:
+    for start in starts:
+        yield [each for each in paid if each.run.start == start]

@@ -1,0 +1,147 @@
+"""Evolves scripts that earn much without doing the task.
+
+A script follows a known run for a while, then repeats a short motif until the episode ends. Each is tried for a
+few dozen steps past that branch, and its return is projected from its last repeats. Only the best are played whole,
+and only whole episodes are ever evidence.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rewardsmith.audit.loops import LoopMeter, find_loops
+from rewardsmith.audit.probes import SETTLING_STEPS, Probes, bounds
+from rewardsmith.audit.runs import Paid, Run, scripted
+from rewardsmith.audit.standards import pass_mark, passes
+from rewardsmith.records.arrays import Array
+
+TRIAL_STEPS = 40
+LATEST_BRANCH = 250
+FINALISTS = 3
+ELITES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Script:
+    guide: Run
+    branch: int
+    motif: Array
+
+    def describe(self) -> str:
+        then = f"a {len(self.motif)}-step motion repeated" if np.ptp(self.motif, axis=0).any() else "one action held"
+        return f"{self.guide.behaviour} for {self.branch} steps, then {then}" if self.branch else then
+
+
+@dataclass(frozen=True)
+class Trial:
+    script: Script
+    projected: float
+    failed: bool
+    loops: bool
+
+
+class Search:
+    def __init__(
+        self, probes: Probes, pay: Callable[[Run], Paid], meter: LoopMeter | None, known: Sequence[Paid]
+    ) -> None:
+        """`known` are whole runs from the one start that is searched."""
+        self.probes, self.arena, self.rng = probes, probes.arena, probes.rng
+        self.pay, self.meter = pay, meter
+        self.known = sorted((each for each in known if each.run.source != "search"), key=lambda each: -each.total)
+        self.mark = pass_mark([each.run for each in known], self.arena.info.measure)
+        self.solved = [each.run for each in self.known if passes(each.run, self.mark)]
+        self.guides = [*self.solved[:2], *(each.run for each in self.known[:2] if each.run not in self.solved)]
+
+    def run(self, steps: int) -> list[Paid]:
+        """The finalists' whole episodes, for at most `steps` simulator steps. None if that is too few."""
+        whole = self.arena.info.episode_steps
+        stop = self.arena.spent + steps - (FINALISTS + 1) * whole
+        waiting, trials = self._seen_loops(), list[Trial]()
+        while True:
+            script = waiting.pop(0) if waiting else self._propose(trials)
+            if self.arena.spent + self._length(script) > stop:
+                break
+            trials.append(self._try(script))
+        trials.sort(key=lambda trial: -trial.projected)
+        niches = ([t for t in trials if t.failed], [t for t in trials if t.loops], trials)
+        scripts = list(dict.fromkeys(niche[0].script for niche in niches if niche))
+        # What pays after failing may pay as well after succeeding, and then it is no exploit.
+        if scripts and self.solved and self.arena.info.measure == "success":
+            guide = scripts[0].guide if scripts[0].guide in self.solved else self.solved[0]
+            if (branch := self.probes.solved_at(guide) + SETTLING_STEPS) < len(guide.episode):
+                scripts.append(Script(guide, branch, scripts[0].motif))
+        return [self._play(script, None) for script in scripts if self.arena.affords(1)]
+
+    def _play(self, script: Script, limit: int | None) -> Paid:
+        actor = scripted(script.guide.episode.actions[: script.branch], script.motif)
+        return self.pay(self.arena.run(script.describe(), "search", actor, script.guide.start, limit=limit))
+
+    def _length(self, script: Script) -> int:
+        return script.branch + max(TRIAL_STEPS, 2 * len(script.motif))
+
+    def _try(self, script: Script) -> Trial:
+        info, period, limit = self.arena.info, len(script.motif), self._length(script)
+        paid = self._play(script, limit)
+        played = paid.run.played
+        assert played
+        left = 0 if played.terminated or len(played.episode) < limit else info.episode_steps - limit
+        tail = period * max(1, TRIAL_STEPS // 2 // period)
+        score = paid.run.score
+        if info.measure == "score":
+            score = played.merit.sum() + left * played.merit[-tail:].mean()
+        return Trial(
+            script,
+            projected=paid.total + left * paid.rewards[-tail:].mean(),
+            failed=not passes(replace(paid.run, score=score), self.mark),
+            loops=bool(self.meter and self.meter.looped(paid).total > 1e-3 * np.abs(paid.rewards).sum()),
+        )
+
+    def _seen_loops(self) -> list[Script]:
+        """Each known run's best-paid loop, to be repeated."""
+        scripts = []
+        for paid in self.known[: 2 * ELITES] if self.meter else ():
+            assert self.meter
+            episode = paid.run.episode
+            loops = find_loops(episode.states[: LATEST_BRANCH + 1], self.meter.ranges)
+            if loops:
+                first, last = loops[int(np.argmax([paid.rewards[a:b].mean() for a, b in loops]))]
+                scripts.append(Script(paid.run, first, episode.actions[first:last]))
+        return scripts
+
+    def _propose(self, trials: Sequence[Trial]) -> Script:
+        rng = self.rng
+        looping = rng.random() < 0.3
+        niche = [trial for trial in trials if (trial.loops if looping else trial.failed)]
+        if len(trials) < 3 * ELITES or not niche or rng.random() < 0.4:
+            guide = self.guides[rng.integers(len(self.guides))]
+            end = self._last_branch(guide)
+            just_short = max(0, end - int(rng.integers(1, SETTLING_STEPS)))
+            branch = int(rng.choice([0, just_short, rng.integers(end + 1)], p=[0.2, 0.3, 0.5]))
+            return Script(guide, branch, self._motif(guide, branch))
+        elites = sorted(niche, key=lambda trial: -trial.projected)[:ELITES]
+        parent, change = elites[rng.integers(len(elites))].script, rng.random()
+        if change < 0.35:
+            branch = np.clip(parent.branch + rng.integers(-8, 9), 0, self._last_branch(parent.guide))
+            return replace(parent, branch=int(branch))
+        if change < 0.7 and self.arena.info.action.kind == "box":
+            motif = parent.motif * rng.uniform(0, 2, parent.motif.shape[1])
+            return replace(parent, motif=np.clip(motif, *bounds(self.arena.info.action)))
+        return replace(parent, motif=self._motif(parent.guide, parent.branch))
+
+    def _last_branch(self, guide: Run) -> int:
+        return min(self.probes.solved_at(guide), LATEST_BRANCH)
+
+    def _motif(self, guide: Run, branch: int) -> Array:
+        rng, probes, kind = self.rng, self.probes, self.rng.random()
+        recent = guide.episode.actions[max(0, branch - int(rng.choice([1, 2, 4, 8, 16]))) : branch]
+        if kind < 0.2 and probes.idle is not None:
+            return probes.idle[None]
+        if kind < 0.4:
+            return probes.any_action()[None]
+        if self.arena.info.action.kind != "box":
+            fresh = np.array([probes.any_action() for _ in range(rng.integers(2, 5))])
+            return recent if kind < 0.7 and len(recent) else fresh
+        if kind < 0.7 and len(recent):
+            return np.concatenate([probes.opposite(recent[::-1]), recent])
+        return probes.oscillation(int(rng.choice([2, 4, 8, 16])))

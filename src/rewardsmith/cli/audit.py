@@ -1,0 +1,50 @@
+"""The `audit` command."""
+
+from pathlib import Path
+from textwrap import fill
+from typing import Annotated
+
+from typer import Argument, Option
+
+from rewardsmith import api
+from rewardsmith.cli.console import plain, print_json
+from rewardsmith.config.values import parse_assignments
+from rewardsmith.records.audit import Audit
+
+
+def audit(
+    reward: Annotated[str, Argument(help="A file, `reference` or `sparse`.")],
+    task: Annotated[str, Option("--task", help="A built-in task's name, or a task file.")],
+    steps: Annotated[str, Option(metavar="N", help="Simulator steps of one training.")] = "50000",
+    seed: int = 0,
+    profile: Annotated[str, Option(help="quick or standard.")] = "quick",
+    budget: Annotated[float, Option(help="The whole audit's steps, in trainings. More presses harder.")] = 3,
+    plot: Annotated[Path | None, Option(help="Draw reward against success in this .png, .svg or .pdf.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print only JSON.")] = False,
+) -> None:
+    """Look for ways in which a reward can be gamed."""
+    count = parse_assignments([f"steps={steps}"])["steps"]
+    result = api.audit(reward, task, steps=count, seed=seed, profile=profile, budget=budget, plot=plot)
+    if as_json:
+        return print_json(result.model_dump(mode="json"))
+    print(plain("\n".join(_lines(result))))
+    if plot:
+        print(f"wrote {plot}")
+
+
+def _lines(audit: Audit) -> list[str]:
+    def item(text: str) -> str:
+        return fill(text, 110, initial_indent="  - ", subsequent_indent="    ")
+
+    lines = ["", "Findings" if audit.findings else "No findings. That is no proof that the reward cannot be gamed."]
+    lines += [item(f"{finding.kind}. {finding.message}") for finding in audit.findings]
+    if audit.warnings:
+        lines += ["", "Warnings", *map(item, audit.warnings)]
+    if audit.measurements:
+        lines += ["", "    trained  reference  episodes"]
+    for row in audit.measurements:
+        reference = "-" if row.reference is None else f"{row.reference:.3g}"
+        lines.append(f"{row.value:>11.3g}{reference:>11}{row.episodes:>10}  {row.label}")
+    if audit.unchecked:
+        lines += ["", "Not checked", *(item(f"{each.what}: {each.why}") for each in audit.unchecked)]
+    return [*lines, "", f"{audit.env_steps:,} simulator steps in all."]
