@@ -9,7 +9,7 @@ from functools import partial
 from importlib.resources import files
 from statistics import fmean
 from string import Template
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -17,11 +17,13 @@ from rewardsmith.config.settings import HUMAN, JudgeSettings
 from rewardsmith.errors import SetupError
 from rewardsmith.evaluate import judge_answers as answers
 from rewardsmith.evaluate.judge_frames import Viewer
+from rewardsmith.models.exchange import file_question
 from rewardsmith.models.model import Model
 from rewardsmith.records.arrays import Episode
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.calls import Message, ModelCall, Request
 from rewardsmith.records.evaluation import Entrant, Preference, SubtaskScore
+from rewardsmith.records.ratings import Clip, Question
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks import film
@@ -73,11 +75,12 @@ class Judge:
         owners, requests = [], []
         for entrant in entrants if subtasks else ():
             opening = _prompt("trained", goal=self._goal(), code=entrant.code.strip())
-            for episode in self._store.get_episodes(entrant.episodes)[: self._settings.rollouts]:
+            for index, episode in enumerate(self._store.get_episodes(entrant.episodes)[: self._settings.rollouts]):
                 shown = self._viewer.show("The episode", episode)
                 for repeat in range(1 if self._human else self._settings.repeats):
                     owners.append(entrant.id)
                     requests.append(self._request("score", opening, shown, question, sample=repeat))
+                    self._offer(requests[-1], "score", Clip(episodes=entrant.episodes, index=index))
         read = partial(answers.read_scores, subtasks=subtasks)
         tries = self._tries(requests, read, lambda sheet: len(sheet) == len(subtasks))
         sheets: dict[str, list[dict[int, tuple[float, str]]]] = {entrant.id: [] for entrant in entrants}
@@ -117,6 +120,8 @@ class Judge:
         question = _prompt("compare")
         orders = [*pairs, *(() if self._human else ((second, first) for first, second in pairs))]
         requests = [self._request("compare", opening, as_a[a], as_b[b], question) for a, b in orders]
+        for request, pair in zip(requests, orders, strict=True):
+            self._offer(request, "compare", *(Clip(episodes=episodes[id]) for id in pair))
         verdicts = self._ask(requests, answers.read_preference)
         preferences = []
         for index, (first, second) in enumerate(pairs):
@@ -132,7 +137,15 @@ class Judge:
         """What the policy does in its first episode, and what to change."""
         opening = _prompt("watch", what="one episode of an agent that was", goal=self._goal())
         shown = self._viewer.show("The episode", self._store.get_episodes(entrant.episodes)[0])
-        return self._ask([self._request("review", opening, shown, _prompt("review"))], answers.read_review)[0]
+        request = self._request("review", opening, shown, _prompt("review"))
+        self._offer(request, "review", Clip(episodes=entrant.episodes))
+        return self._ask([request], answers.read_review)[0]
+
+    def _offer(self, request: Request, kind: Literal["score", "compare", "review"], *clips: Clip) -> None:
+        """Lets a person answer on the rating page."""
+        if self._human:
+            question = Question(kind=kind, clips=clips, task=self._task.ref.fingerprint, seed=self._seed)
+            file_question(request, question, self._store)
 
     def _request(self, kind: str, *messages: Message, sample: int = 0) -> Request:
         return Request(purpose="judge", messages=messages, seed=derive_seed(self._seed, kind, sample))
@@ -166,7 +179,7 @@ class Judge:
     def _answers(self, requests: Sequence[Request]) -> list[str]:
         calls = self._model.ask(requests) if requests else []
         self.calls += calls
-        return [answers.answer_of(call) for call in calls]
+        return [call.reply.strip() if self._human else answers.answer_of(call) for call in calls]
 
     def _mean(self, subtask: str, grades: Sequence[tuple[float, str]]) -> SubtaskScore:
         if not grades:

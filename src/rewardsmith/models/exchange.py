@@ -14,10 +14,16 @@ from rewardsmith.errors import WaitingForReplies
 from rewardsmith.models.served import SHELF
 from rewardsmith.records.base import digest
 from rewardsmith.records.calls import ModelCall, Request
+from rewardsmith.records.ratings import Question
 from rewardsmith.store.cache import Store
-from rewardsmith.store.files import write_bytes, write_text
+from rewardsmith.store.files import write_bytes, write_record, write_text
 
 _LISTED = 30
+
+
+def file_question(request: Request, question: Question, store: Store) -> None:
+    """If a person is asked `request`, the rating page will find `question` beside it."""
+    store.remember("questions", digest(request), question)
 
 
 class Exchange:
@@ -68,6 +74,8 @@ class Exchange:
         write_text(self._folder / f"{stem}.prompt.txt", "\n\n".join(parts) + "\n")
         if self._name == HUMAN:
             write_text(self._folder / f"{stem}.html", self._page(stem, request))
+            if question := self._store.recall("questions", digest(request), Question):
+                write_record(self._folder / f"{stem}.question.json", question)
 
     def _page(self, stem: str, request: Request) -> str:
         import jinja2
@@ -84,6 +92,8 @@ class Exchange:
     def _instructions(self, unanswered: Mapping[str, Request]) -> str:
         if self._name == HUMAN:
             suffix, how = "html", "Open each page in a browser, and save your answer"
+            if any((self._folder / f"{stem}.question.json").exists() for stem in unanswered):
+                how = f"Answer with `rewardsmith rate FOLDER`, giving the search's folder. Or {how.lower()}"
         else:
             pictured = any(message.images for request in unanswered.values() for message in request.messages)
             attach = " with the images it names" if pictured else ""

@@ -1,0 +1,49 @@
+"""The `rate` command."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from rewardsmith import api
+from rewardsmith.cli.console import plain, print_json
+
+if TYPE_CHECKING:
+    from rewardsmith.rate.agreement import Results
+
+
+def rate(
+    search: Annotated[Path, Argument(help="The folder of `run --out`, or a DVC project.")] = Path(),
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 5001,
+    clips: Annotated[int, Option(min=1, help="Most clips to rate, and most pairs.")] = 20,
+    results: Annotated[bool, Option("--results", help="Serve nothing: print the ratings and their agreement.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print those results as JSON only.")] = False,
+) -> None:
+    """Rate a search's policies blind, on a page that only this machine can open."""
+    if as_json:
+        print_json(asdict(api.ratings(search)))
+    elif results:
+        print(plain("\n".join(_lines(api.ratings(search)))))
+    else:
+        api.rate(search, port=port, clips=clips)
+
+
+def _lines(results: "Results") -> list[str]:
+    lines = [f"Ratings: {results.ratings}"]
+    if results.candidates:
+        lines += ["", "candidate  raters  completion  naturalness  confidence  judge  benchmark"]
+    for c in results.candidates:
+        means = f"{c.completion:>12.1f}{c.naturalness:>13.1f}{c.confidence:>12.1f}"
+        lines.append(f"{c.id:<11}{c.raters:>6}{means}{_shown(c.judge_score):>7}{_shown(c.benchmark_score):>11}")
+        lines += [f"    {' '.join(comment.split())}" for comment in c.comments]
+    if results.agreement:
+        lines += ["", "Agreement (1 is full, 0 is chance, - is undefined)"]
+    for row in results.agreement:
+        figure = f"{row.statistic:<9}{_shown(row.value):>5}  over {row.shared:<4}"
+        lines.append(f"  {row.measure:<13}{figure}{row.first} and {row.second}")
+    return lines
+
+
+def _shown(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"

@@ -1,0 +1,145 @@
+"""What the ratings come to, and how far raters, judge and benchmark score agree."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from statistics import fmean
+
+from rewardsmith.config.settings import HUMAN
+from rewardsmith.rate.ledger import Ledger
+from rewardsmith.rate.search import Search, open_search
+from rewardsmith.records.ratings import Clip, Rating
+
+FEWEST = 3
+"""Fewer shared clips or pairs than this give no statistic."""
+_JUDGE, _BENCHMARK = "judge", "benchmark score"
+# Every point of each scale, so that kappa knows the distance between two that were used.
+_POINTS = {"completion": [1, 2, 3, 4, 5], "naturalness": [1, 2, 3, 4, 5], "preference": [0, 1, 2]}
+
+_Clips = tuple[Clip, ...]
+_Opinions = dict[str, dict[_Clips, float]]
+"""One source's values by measure. A pair is in the order of its keys, and is 2, 1 or 0 as its first won, drew, lost."""
+
+
+@dataclass(frozen=True)
+class Agreement:
+    first: str
+    second: str
+    """`rater NAME`, `judge` or `benchmark score`."""
+    measure: str
+    """`completion`, `naturalness` or `preference`."""
+    statistic: str
+    """`kappa` (Cohen's, with quadratic weights) or `spearman`."""
+    value: float | None
+    """From -1 to 1. None if too few were shared, or one side always said the same."""
+    shared: int
+    """The clips or pairs that both assessed."""
+
+
+@dataclass(frozen=True)
+class Rated:
+    """A candidate's clip. The ratings are means over its raters."""
+
+    id: str
+    raters: int
+    completion: float
+    naturalness: float
+    confidence: float
+    judge_score: float | None
+    benchmark_score: float | None
+    comments: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Results:
+    ratings: int
+    candidates: tuple[Rated, ...]
+    agreement: tuple[Agreement, ...]
+
+
+def results(folder: Path) -> Results:
+    search = open_search(folder)
+    ratings = Ledger.of(search.files).ratings()
+    return Results(len(ratings), tuple(_candidates(search, ratings)), tuple(agreement(search, ratings)))
+
+
+def agreement(search: Search, ratings: Sequence[Rating]) -> list[Agreement]:
+    """A row for each two sources, on each measure for which they share anything."""
+    raters: dict[str, _Opinions] = defaultdict(lambda: defaultdict(dict))
+    for rating in sorted(ratings, key=lambda rating: rating.rater):
+        own, clips = raters[f"rater {rating.rater}"], _ordered(rating.clips)
+        if rating.completion and rating.naturalness:
+            own["completion"][clips], own["naturalness"][clips] = rating.completion, rating.naturalness
+        else:
+            own["preference"][clips] = 2 * rating.share_of(clips[0])
+    sources = dict(raters)
+    # A human judge's answers are the ratings themselves.
+    if (search.settings.judge.name or "").lower() != HUMAN:
+        sources[_JUDGE] = _judge(search)
+    sources[_BENCHMARK] = _benchmark(search, {pair for own in sources.values() for pair in own["preference"]})
+    rows = []
+    for first, second in combinations(sources, 2):
+        for measure in _POINTS:
+            a, b = sources[first].get(measure, {}), sources[second].get(measure, {})
+            if shared := [(a[clips], b[clips]) for clips in a if clips in b]:
+                statistic = "kappa" if second in raters or measure == "preference" else "spearman"
+                rows.append(
+                    Agreement(first, second, measure, statistic, _value(statistic, measure, shared), len(shared))
+                )
+    return rows
+
+
+def _value(statistic: str, measure: str, shared: Sequence[tuple[float, float]]) -> float | None:
+    from scipy.stats import spearmanr
+    from sklearn.metrics import cohen_kappa_score
+
+    a, b = zip(*shared, strict=True)
+    if len(shared) < FEWEST or len(set(a)) == 1 or len(set(b)) == 1:
+        return None
+    if statistic == "spearman":
+        return float(spearmanr(a, b).statistic)
+    return float(cohen_kappa_score([*map(int, a)], [*map(int, b)], labels=_POINTS[measure], weights="quadratic"))
+
+
+def _judge(search: Search) -> _Opinions:
+    played = search.played
+    preferences = {}
+    for each in search.preferences:
+        if each.share is not None and each.first in played and each.second in played:
+            pair = (played[each.first].clip, played[each.second].clip)
+            share = each.share if pair == _ordered(pair) else 1 - each.share
+            preferences[_ordered(pair)] = _outcome(share, 0.5)
+    scores: dict[_Clips, float] = {(p.clip,): p.judge_score for p in played.values() if p.judge_score is not None}
+    return {"completion": scores, "preference": preferences}
+
+
+def _benchmark(search: Search, pairs: Iterable[_Clips]) -> _Opinions:
+    score = {p.clip: p.benchmark_score for p in search.played.values() if p.benchmark_score is not None}
+    scores: dict[_Clips, float] = {(clip,): value for clip, value in score.items()}
+    higher = {pair: _outcome(score[pair[0]], score[pair[1]]) for pair in pairs if set(pair) <= score.keys()}
+    return {"completion": scores, "naturalness": scores, "preference": higher}
+
+
+def _outcome(first: float, second: float) -> float:
+    return 1 + (first > second) - (first < second)
+
+
+def _ordered(clips: _Clips) -> _Clips:
+    return tuple(sorted(clips, key=lambda clip: clip.key))
+
+
+def _candidates(search: Search, ratings: Sequence[Rating]) -> Iterator[Rated]:
+    for id, played in search.played.items():
+        if own := [rating for rating in ratings if rating.clips == (played.clip,)]:
+            yield Rated(
+                id,
+                raters=len(own),
+                completion=fmean(rating.completion for rating in own if rating.completion),
+                naturalness=fmean(rating.naturalness for rating in own if rating.naturalness),
+                confidence=fmean(rating.confidence for rating in own),
+                judge_score=played.judge_score,
+                benchmark_score=played.benchmark_score,
+                comments=tuple(rating.comment for rating in own if rating.comment),
+            )

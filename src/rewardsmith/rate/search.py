@@ -1,0 +1,60 @@
+"""A search as far as it has come: the policies that can be watched, and what its judge said of them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from rewardsmith.config.settings import Settings
+from rewardsmith.errors import InputError
+from rewardsmith.records.evaluation import Preference
+from rewardsmith.records.ratings import Clip
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.store.files import DamagedFile
+from rewardsmith.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Played:
+    """A candidate's policy."""
+
+    clip: Clip
+    """Its first episode on an unseen start."""
+    benchmark_score: float | None
+    judge_score: float | None
+    """The mean over its subtasks."""
+
+
+@dataclass(frozen=True)
+class Search:
+    files: Workspace
+    task: TaskInfo
+    settings: Settings
+    played: dict[str, Played]
+    """By candidate, oldest first."""
+    preferences: tuple[Preference, ...]
+    best: str | None
+
+
+def open_search(folder: Path) -> Search:
+    """The search in a `run` folder or a DVC project. It need not be finished."""
+    options = [Workspace.of_run(folder), Workspace.of_project(folder)]
+    if folder.resolve().name == "reports":
+        options.append(Workspace.of_project(folder.resolve().parent))
+    files = next((option for option in options if option.report_plan_file.exists()), None)
+    if files is None:
+        raise InputError(f"{folder} holds no search. Give the folder of `run --out`, or a DVC project.")
+    plan = files.report_plan()
+    played, preferences, best = {}, [], None
+    for round in range(1, plan.settings.search.rounds + 1):
+        try:
+            selection, rollouts = files.selection(round), files.measurements(round).rollouts
+        except DamagedFile:
+            break  # The search waits here, or a cap ended it.
+        for member in selection.members:
+            if member.status == "trained" and (own := rollouts.get(member.id)):
+                scores = [each.score for each in member.evaluation.subtasks if each.score is not None]
+                benchmark = own.benchmark.score if own.benchmark else None
+                played[member.id] = Played(Clip(episodes=own.episodes), benchmark, fmean(scores) if scores else None)
+        preferences += selection.preferences
+        best = selection.best
+    return Search(files, plan.task, plan.settings, played, tuple(preferences), best)

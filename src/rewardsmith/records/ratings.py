@@ -1,0 +1,64 @@
+"""What people are asked about clips, and what they answer."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from rewardsmith.records.base import Record, Stored, digest
+
+LONGEST_COMMENT = 2000
+LONGEST_NAME = 60
+
+
+class Clip(Record):
+    """One recorded episode. It says nothing of the reward behind it."""
+
+    episodes: str
+    """A blob's name."""
+    index: int = 0
+
+    @property
+    def key(self) -> str:
+        return digest(self)
+
+
+class Question(Stored):
+    """What a request to a human judge is about, so that the rating page can ask it with video."""
+
+    kind: Literal["score", "compare", "review"]
+    clips: tuple[Clip, ...]
+    """For `compare`, A and then B."""
+    task: str
+    """The fingerprint of the search that waits."""
+    seed: int
+
+
+class Rating(Stored):
+    """One rater on one clip, or on a pair."""
+
+    rater: str = Field(min_length=1, max_length=LONGEST_NAME)
+    clips: tuple[Clip, ...] = Field(min_length=1, max_length=2)
+    """As shown, from left to right."""
+    completion: int | None = Field(None, ge=1, le=5)
+    naturalness: int | None = Field(None, ge=1, le=5)
+    preference: Literal["left", "tie", "right"] | None = None
+    confidence: int = Field(ge=1, le=3)
+    comment: str = Field("", max_length=LONGEST_COMMENT)
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        single = len(self.clips) == 1
+        given = [answer is not None for answer in (self.completion, self.naturalness, self.preference)]
+        if given != [single, single, not single]:
+            raise ValueError("a clip needs completion and naturalness, and a pair needs a preference")
+        return self
+
+    def share_of(self, clip: Clip) -> float:
+        """For a pair: 1 if `clip` was preferred, 0 if the other was, and 0.5 for a tie."""
+        left = {"left": 1.0, "tie": 0.5, "right": 0.0}[str(self.preference)]
+        return left if clip == self.clips[0] else 1 - left
+
+
+def subject(clips: tuple[Clip, ...]) -> str:
+    """Names a clip, or a pair whichever way round it is shown."""
+    return digest(sorted(clip.key for clip in clips))

@@ -1,0 +1,174 @@
+import re
+import socket
+
+import pytest
+from finished_search import MARKUP
+
+from rewardsmith import api
+from rewardsmith.errors import InputError, SetupError
+from rewardsmith.rate import server
+from rewardsmith.rate.clips import Videos
+from rewardsmith.rate.ledger import Ledger
+from rewardsmith.rate.page import app_for
+from rewardsmith.rate.queue import queue, sample
+from rewardsmith.records.ratings import Question
+from rewardsmith.store.cache import Store
+from rewardsmith.store.files import write_record
+from rewardsmith.tasks import film
+
+OWN = {"Origin": "http://localhost"}
+CLIP = {"completion": "4", "naturalness": "2", "confidence": "3"}
+PAIR = {"preference": "left", "confidence": "1"}
+
+
+@pytest.fixture
+def filmed(monkeypatch):
+    seeds = []
+    monkeypatch.setattr(film, "video", lambda task, episode: seeds.append(episode.seed) or b"clip %d" % episode.seed)
+    monkeypatch.setattr(film, "rendering_problem", lambda task: None)
+    return seeds
+
+
+@pytest.fixture
+def client(search, filmed):
+    videos = Videos(search.task.ref, Store.default())
+    yield app_for(search, videos, 20).test_client()
+    videos.close()
+
+
+def item_on(page):
+    found = re.search(r'name="item" value="(\w+)"', page)
+    return found and found[1]
+
+
+def send(client, answers, headers=OWN, rater="ada"):
+    form = {"rater": rater, "item": item_on(client.get("/", query_string={"rater": rater}).text)}
+    return client.post("/", data=form | answers, headers=headers)
+
+
+def saved(search):
+    return Ledger.of(search.files).ratings()
+
+
+def test_raters_get_the_same_items_each_in_an_order_and_with_sides_of_their_own(search):
+    sampled = sample(search, 20)
+    queues = [queue(f"rater {n}", sampled, []) for n in range(40)]
+    assert queues[0] == queue("rater 0", reversed(sampled), [])
+    assert len({frozenset(item.subject for item in items) for items in queues}) == 1
+    assert len({items[0].clips for items in queues}) == 4
+    assert len({item.clips for items in queues for item in items if len(item.clips) == 2}) == 2 * 4
+
+
+def test_a_small_sample_holds_the_winner_and_pairs_only_its_own_clips(search):
+    first, second, pair = sample(search, 2)
+    assert first == (search.played["r1c4"].clip,) and set(pair) == {*first, *second}
+    assert sample(search, 1) == [first]
+
+
+def test_no_page_names_a_candidate_and_a_rater_comes_to_an_end(client, search):
+    pages = []
+    while item_on(page := client.get("/?rater=ada").text):
+        pages.append(page)
+        assert send(client, PAIR if "Which does better" in page else CLIP).status_code == 303
+    assert len(pages) == len(saved(search)) == 8 and "Nothing is left to rate" in page
+    assert not [page for page in pages if re.search(r"r1c\d|def reward|benchmark|safetensors|<script", page)]
+    assert "rater ada and benchmark score" in page
+
+
+def test_a_rating_can_be_corrected_and_its_comment_stays_text(client, search):
+    send(client, CLIP | {"comment": f"</textarea>{MARKUP}\r\n距离"}, rater=f" Ada  {MARKUP}")
+    [first] = saved(search)
+    assert (first.rater, first.comment) == (f"ada {MARKUP}", f"</textarea>{MARKUP}\n距离")
+    back = re.search(r'href="([^"]+)">Previous', client.get("/", query_string={"rater": first.rater}).text)[1]
+    page = client.get(back.replace("&amp;", "&")).text
+    assert "<script>" not in page and "距离" in page and 'value="4" required checked' in page
+    send(client, CLIP | {"completion": "1", "item": item_on(page)}, rater=first.rater.upper())
+    assert [rating.completion for rating in saved(search)] == [1]
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Origin": "http://localhost:8000"}, 403),
+        ({"Origin": "http://other.invalid"}, 403),
+        ({"Origin": "http://other.invalid", "Host": "other.invalid"}, 400),
+    ],
+)
+def test_only_its_own_page_may_write(client, search, headers, status):
+    assert send(client, CLIP, headers).status_code == status
+    assert saved(search) == []
+
+
+def test_no_other_site_may_read_or_frame_it(client):
+    assert client.get("/", headers={"Host": "other.invalid"}).status_code == 400
+    assert "frame-ancestors 'none'" in client.get("/").headers["Content-Security-Policy"]
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        CLIP | {"completion": "6"},
+        CLIP | {"confidence": "4"},
+        CLIP | {"naturalness": "fine"},
+        CLIP | {"comment": "x" * 2001},
+        CLIP | {"rater": " "},
+        CLIP | {"item": "../../elsewhere"},
+        CLIP | PAIR,
+        PAIR,
+    ],
+)
+def test_a_bad_rating_is_refused_in_words(client, search, answers):
+    response = send(client, answers)
+    assert response.status_code in (400, 409) and "saved" in response.text
+    assert saved(search) == []
+
+
+def test_a_clip_is_filmed_once_and_nothing_else_is_served(client, search, filmed):
+    address = f"/clips/{search.played['r1c3'].clip.key}.mp4"
+    assert client.get(address).data == b"clip 2"
+    assert client.get(address, headers={"Range": "bytes=0-3"}).data == b"clip"
+    assert filmed == [2]
+    assert client.get("/clips/..%2Fsummary.mp4").status_code == client.get("/clips/0.mp4").status_code == 404
+
+
+def test_a_waiting_searchs_questions_come_first_and_no_others(client, search, project):
+    clips = (search.played["r1c2"].clip, search.played["r1c4"].clip)
+    for name, seed in (("ours", 0), ("theirs", 1)):
+        question = Question(kind="compare", clips=clips, task=search.task.ref.fingerprint, seed=seed)
+        write_record(project / "exchange" / f"{name}.question.json", question)
+    page = client.get("/?rater=ada").text
+    assert "the search waits for 1 more" in page
+    side = "left" if page.index(clips[1].key) < page.index(clips[0].key) else "right"
+    send(client, PAIR | {"preference": side})
+    assert [(p.name, p.read_text()) for p in project.glob("exchange/*.txt")] == [("ours.reply.txt", "Better: B\n")]
+    assert "The search has all its answers." in client.get("/?rater=ada").text
+
+    # A question that the saved ratings already answer needs no second look.
+    (project / "exchange" / "ours.reply.txt").unlink()
+    assert "The search has all its answers." in client.get("/?rater=ada").text
+
+
+def test_a_damaged_rating_is_named_and_kept(client, search):
+    send(client, CLIP)
+    [path] = Ledger.of(search.files).folder.iterdir()
+    path.write_text("{")
+    with pytest.raises(InputError, match=path.name):
+        api.ratings("out")
+    assert path.exists()
+
+
+def test_it_listens_on_loopback_and_says_why_it_cannot_start(search, filmed, project, monkeypatch):
+    with pytest.raises(InputError, match="holds no search"):
+        api.rate(project)
+    with pytest.raises(InputError, match="has changed since this search"):
+        api.rate("out", port=0)
+    monkeypatch.setattr(server, "task_ref", lambda name: search.task.ref)
+    with server.rating_server(project / "out", 0, 20) as started:
+        assert (started.socket.family, started.socket.getsockname()[0]) == (socket.AF_INET, "127.0.0.1")
+        with pytest.raises(SetupError, match="Choose another with --port"):
+            api.rate("out", port=started.port)
+    monkeypatch.setattr(film, "rendering_problem", lambda task: "Install OSMesa.")
+    with pytest.raises(SetupError, match="Install OSMesa"):
+        api.rate("out", port=0)
