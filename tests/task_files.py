@@ -2,8 +2,12 @@
 
 import sys
 from functools import cache
+from pathlib import Path
 
 from rewardsmith import plugins
+
+# Holds Gymnasium 0.29 and NumPy 1, and no rewardsmith. `make install` builds it.
+OTHER_PYTHON = str(Path(__file__).parents[1] / ".venv/other/bin/python")
 
 MOUNTAIN_CAR = """\
 from rewardsmith import Field, Task
@@ -74,6 +78,11 @@ from rewardsmith import Field, Task
 
 task = Task(env="FrozenLake-v1", goal="Cross the lake.", fields={"cell": Field(obs=0)}, score="return")
 """
+
+
+def elsewhere(text, python=OTHER_PYTHON):
+    """The task file, stepped in another interpreter. Its lines keep their numbers."""
+    return text.replace(" goal=", f" python={python!r}, goal=", 1)
 
 
 def save(folder, text, name="my_task.py", **modules):

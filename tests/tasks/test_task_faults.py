@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from task_files import MOUNTAIN_CAR, WALKER, WALKER_ENV, save
+from task_files import MOUNTAIN_CAR, WALKER, WALKER_ENV, elsewhere, save
 
 from rewardsmith.errors import InputError, RewardFault, SetupError
 from rewardsmith.store.cache import Store
@@ -48,6 +48,11 @@ CAR_FAULTS = [
     (TEST, "state.position > state.position.mean()", 10, "depends on the other states"),
     (TEST, "state.positon >= 0.45", 10, "Did you mean 'position'"),
     (f"lambda state: {TEST}", "'won'", 10, "key 'won', which is not in"),
+    ("    goal=", "    python=3, goal=", 5, "the path of an interpreter"),
+    ("    goal=", "    python='venv/bin/pyhton', goal=", 5, "no interpreter at 'venv/bin/pyhton'"),
+    ("    goal=", "    python=__file__, goal=", 5, "(Permission denied). It must be Python 3.8 or newer"),
+    ("    goal=", "    python='false', goal=", 5, "(it gave no answer). It must be Python"),
+    ("    goal=", "    python=__import__('pinned_sim').PYTHON, goal=", 5, "import it inside the `env` function"),
     ("Task\n\n", "Task\n1 / 0\n", 2, "ZeroDivisionError"),
     ("Task\n\n", "Task\nimport not_installed_anywhere\n", 2, "Install it"),
     ("Task\n\n", "Task\nraise SystemExit(0)\n", 2, "called exit"),
@@ -75,6 +80,27 @@ def test_a_wrong_task_file(tmp_path, old, new, line, says):
 
 
 @pytest.mark.parametrize(
+    ("old", "new", "line", "says"),
+    [
+        ("obs=1", "obs=7", 8, "'velocity' reads index 7, which is out of range for 2 values"),
+        ("obs=1", "info='speed'", 8, "key 'speed', which is not in this step's `info`"),
+        ("obs=1", "get=lambda env: env.speed", 8, "no attribute 'speed'"),
+        ("obs=1", "get=lambda env: None", 8, "must give a number"),
+        ("obs=1", "get=lambda env: []", 8, "is empty"),
+        (ID, '"MountainCarContinous-v0"', 4, "Did you mean"),
+        (ID, "lambda: 3", 4, "Return one gymnasium.Env"),
+        (ID, "lambda: __import__('mlflow')", 4, "No module named 'mlflow', in /"),
+        (ID, "'CartPole-v1', can_terminate=False", 4, "Remove can_terminate=False"),
+        (f"lambda state: {TEST}", "'won'", 10, "key 'won', which is not in"),
+    ],
+)
+def test_a_wrong_task_in_another_interpreter(tmp_path, old, new, line, says):
+    name = save(tmp_path, elsewhere(MOUNTAIN_CAR.replace(old, new)))
+    message = fault(name, tmp_path)
+    assert says in message and message.startswith(f"{name}, line {line}: ")
+
+
+@pytest.mark.parametrize(
     ("old", "new", "place", "says"),
     [
         ('print("stepping")', "assert self.steps < 9, 'tired'", "walker_env.py, line 20", "tired"),
@@ -87,12 +113,13 @@ def test_a_wrong_task_file(tmp_path, old, new, line, says):
         ('("at", 0)', '("at", 2)', "my_task.py, line 10", "out of range for 2 values"),
         ("    max_steps=20,\n", "", "my_task.py, line 6", "max_steps=500"),
         ("spaces.MultiDiscrete([3, 3], start=[-1, -1])", "spaces.MultiBinary(2)", "line 6", "Wrap it as"),
-        ("spaces.Discrete(2)", "spaces.Sequence(spaces.Discrete(2))", "line 6", "a policy cannot take"),
+        ("spaces.Discrete(2)", "spaces.Sequence(spaces.Discrete(2))", "line 6", "Box, Discrete or Dict"),
         ("STRIDE = 1", "STRIDE = = 1", "walker_env.py, line 5", "SyntaxError"),
     ],
 )
-def test_a_wrong_environment(tmp_path, old, new, place, says):
-    name = save(tmp_path, WALKER.replace(old, new), walker_env=WALKER_ENV.replace(old, new))
+@pytest.mark.parametrize("where", [str, elsewhere])
+def test_a_wrong_environment(tmp_path, where, old, new, place, says):
+    name = save(tmp_path, where(WALKER.replace(old, new)), walker_env=WALKER_ENV.replace(old, new))
     message = fault(name, tmp_path)
     assert f"{place}: " in message and says in message
 

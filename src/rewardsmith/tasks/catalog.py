@@ -12,12 +12,15 @@ from rewardsmith.records.task import TaskRef
 from rewardsmith.tasks import sources
 from rewardsmith.tasks.faults import TaskFault, explain
 from rewardsmith.tasks.fingerprint import fingerprint
-from rewardsmith.tasks.suites import metaworld, minigrid, mujoco
+from rewardsmith.tasks.opengl import drop_broken_backend
+from rewardsmith.tasks.suites import assistax, gridworld, humanoid_bench, metaworld, minigrid, mujoco
+from rewardsmith.tasks.suites.external import ExternalTask
 from rewardsmith.tasks.task import Task
 from rewardsmith.tasks.task_file import run_task_file
 
 # A suite imports its simulator only when an environment is built.
-BUILT_IN = metaworld.TASKS | mujoco.TASKS | minigrid.TASKS
+BUILT_IN = metaworld.TASKS | mujoco.TASKS | minigrid.TASKS | gridworld.TASKS | humanoid_bench.TASKS | assistax.TASKS
+_ADOPTED: dict[str, sources.TaskSources] = {}
 
 
 def task_names() -> list[str]:
@@ -28,21 +31,24 @@ def task_names() -> list[str]:
 def load_task(name: str) -> Task:
     """A built-in or installed task by name, or the `task` of a file. Raises InputError or SetupError."""
     name = _clean(name)
+    drop_broken_backend()
     if name in BUILT_IN:
         return BUILT_IN[name]
     with setup_faults(name), redirect_stdout(sys.stderr):
         if _is_file(name):
-            return run_task_file(sources.of_file(Path(name).expanduser()))
+            found = _of_file(name)
+            return run_task_file(found).defined_in(found)
         task = plugins.load("tasks", name)
         if not isinstance(task, Task):
             raise TaskFault(f"Its entry point names a {type(task).__name__}. It must name a rewardsmith.Task.")
-        return task
+        return task.defined_in(task_sources(name)) if task.python else task
 
 
 def task_ref(name: str) -> TaskRef:
     """The task's clean name and the fingerprint of its behaviour."""
     name, task = _clean(name), load_task(name)
-    return TaskRef(name=name, fingerprint=fingerprint(task, task_sources(name) or name))
+    with setup_faults(name):
+        return TaskRef(name=name, fingerprint=fingerprint(task, task_sources(name) or name))
 
 
 def task_files(name: str) -> list[Path]:
@@ -57,7 +63,7 @@ def task_sources(name: str) -> sources.TaskSources | None:
     if name in BUILT_IN:
         return None
     if _is_file(name):
-        return sources.of_file(Path(name).expanduser())
+        return _of_file(name)
     entry: EntryPoint = entry_points(group="rewardsmith.tasks")[name]
     return sources.of_entry_point(entry)
 
@@ -70,8 +76,20 @@ def setup_faults(name: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         if isinstance(error, RewardsmithError) and not isinstance(error, TaskFault):
             raise
-        found = task_sources(name)
-        raise SetupError(explain(error, name, found.files() if found else [])) from error
+        found, task = task_sources(name), BUILT_IN.get(_clean(name))
+        message = explain(error, name, found.files() if found else [])
+        if isinstance(task, ExternalTask) and isinstance(error, TaskFault) and error.about == "python":
+            message += f" The suite's installation guide: {task.guide}"
+        raise SetupError(message) from error
+
+
+def adopt(name: str, found: sources.TaskSources) -> None:
+    """From now on this process loads the task file `name` from `found`, which came from another machine."""
+    _ADOPTED[name] = found
+
+
+def _of_file(name: str) -> sources.TaskSources:
+    return _ADOPTED.get(name) or sources.of_file(Path(name).expanduser())
 
 
 def _is_file(name: str) -> bool:

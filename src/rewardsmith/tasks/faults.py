@@ -17,11 +17,17 @@ class TaskFault(SetupError):
     def __init__(self, message: str, about: str = "", *, field: bool = False) -> None:
         super().__init__(f"The field {about!r} {message}" if field else message)
         self.about, self.field = about, field
+        self.frames: list[tuple[str, int]] = []
+        """The files and lines of a traceback in another interpreter."""
 
 
 def brief(error: BaseException) -> str:
-    text = " ".join(str(error).split()).rstrip(".")[:_DETAIL_CHARS]
-    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+    return one_line(type(error).__name__, str(error))
+
+
+def one_line(kind: str, text: str) -> str:
+    text = " ".join(text.split()).rstrip(".")[:_DETAIL_CHARS]
+    return f"{kind}: {text}" if text else kind
 
 
 def unknown_id(env_id: str) -> str:
@@ -43,10 +49,12 @@ def explain(error: BaseException, name: str, files: Sequence[tuple[str, str]]) -
         )
     elif isinstance(error, TaskFault):
         message = str(error)
-        if not any(path in paths for path, _ in _frames(error.__cause__)):
+        if not any(path in paths for path, _ in error.frames + _frames(error.__cause__)):
             own = _declared(error, files)[:1] or own
     elif isinstance(error, ModuleNotFoundError):
         message = f"{brief(error)}. Install it, or put its source beside the task file."
+        if _declared(TaskFault("", "python"), files):
+            message = f"{brief(error)}. If only the other interpreter has it, import it inside the `env` function."
     elif isinstance(error, SystemExit):
         message = "The code called exit. Put a script's own work under `if __name__ == '__main__':`."
     elif own:
@@ -66,7 +74,7 @@ def _frames(error: BaseException | None) -> list[tuple[str, int]]:
     if error is None:
         return []
     frames = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
-    return frames + _frames(error.__cause__)
+    return frames + (error.frames if isinstance(error, TaskFault) else []) + _frames(error.__cause__)
 
 
 def _declared(fault: TaskFault, files: Iterable[tuple[str, str]]) -> list[tuple[str, int]]:

@@ -15,6 +15,7 @@ import numpy as np
 from PIL import Image
 
 from rewardsmith.records.arrays import Array
+from rewardsmith.tasks.camera import set_up_camera
 
 if TYPE_CHECKING:
     from rewardsmith.tasks.simulator import Simulator
@@ -43,7 +44,7 @@ def serve(task_name: str) -> None:
                 picture = _resized(sim.render(), order["px"])
                 answer({"shape": picture.shape, "row": row.tolist()}, picture.tobytes())
     except Exception as error:
-        trace = "".join(traceback.format_exception(error))
+        trace = "".join(traceback.format_exception(error)) + str(getattr(error, "frames", ""))
         answer(
             {
                 "error": " ".join(f"{type(error).__name__}: {error}".split())[:200],
@@ -58,25 +59,8 @@ def _simulator(task_name: str, original: bool) -> "Simulator":
     from rewardsmith.tasks.simulator import simulator
 
     sim = simulator(load_task(task_name), render=True, original=original)
-    if hasattr(env := sim.env.unwrapped, "mujoco_renderer"):
-        # Each of these draws the scene again, and none changes the physics.
-        env.model.vis.quality.offsamples = 0
-        env.model.light_castshadow[:] = 0
-        env.model.mat_reflectance[:] = 0
-        if env.mujoco_renderer.camera_id == -1:
-            _aim(sim, env)
+    set_up_camera(sim.env)
     return sim
-
-
-def _aim(sim: "Simulator", env: Any) -> None:
-    """Gymnasium's free camera stays where its first frame put it, so a runner soon leaves the picture."""
-    cameras = [env.model.camera(index).name for index in range(env.model.ncam)]
-    if "track" in cameras:
-        env.mujoco_renderer.camera_id = cameras.index("track")
-    else:
-        # Always the same first frame, or the view would depend on what was filmed before.
-        sim.reset(0)
-        sim.render()
 
 
 def _replay(sim: "Simulator", order: dict[str, Any]) -> Iterator[Array]:

@@ -9,6 +9,7 @@ from importlib import metadata
 import gymnasium
 
 from rewardsmith.records.base import digest
+from rewardsmith.tasks.bridge.interpreter import inventory
 from rewardsmith.tasks.sources import TaskSources
 from rewardsmith.tasks.task import Task
 
@@ -20,10 +21,11 @@ _ENGINES = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "Box2D"}
 
 def fingerprint(task: Task, identity: str | TaskSources) -> str:
     """`identity` is the task's source or, for a built-in task, its name."""
-    versions = {name: _version(name) for name in task.packages}
+    python = task.interpreter()
+    versions = {"there": digest(inventory(python))} if python else {name: _version(name) for name in task.packages}
     if isinstance(identity, str):
         return digest(identity, task.revision, versions)
-    modules = {*identity.external, *_engines(task)} - _NOT_SIMULATORS - {*identity.modules}
+    modules = set() if python else {*identity.external, *_engines(task)} - _NOT_SIMULATORS - {*identity.modules}
     versions |= {name: found for name in modules if (found := _version(name))}
     code = {
         "" if name == identity.main else name: _behaviour(source.text, name == identity.main)

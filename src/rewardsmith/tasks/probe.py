@@ -1,6 +1,6 @@
 """Checks a Task against its running environment, and names what does not fit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import gymnasium
@@ -19,6 +19,8 @@ from rewardsmith.tasks.validation import MAX_EPISODE_STEPS
 MAX_STATE_SIZE = 10_000
 MAX_OBSERVATION_SIZE = 100_000
 MAX_ACTION_SIZE = 10_000
+BAD_RESET = "The environment's reset must return (observation, info), as in Gymnasium."
+BAD_STEP = "The environment's step must return (observation, reward, terminated, truncated, info)."
 
 
 def build_env(task: Task, render: bool) -> Any:
@@ -35,13 +37,17 @@ def build_env(task: Task, render: bool) -> Any:
         space = getattr(env, name, None)
         if not isinstance(space, spaces.Space):
             raise TaskFault(f"The environment has no {name}. Set one from gymnasium.spaces.", "env")
-    if not _flattens(env.observation_space):
+    check_observations(env.observation_space)
+    return env
+
+
+def check_observations(space: Any) -> None:
+    if not _flattens(space):
         raise TaskFault(
-            f"The observation space is {env.observation_space!s:.200}, which a policy cannot take. Wrap the "
+            f"The observation space is {space!s:.200}, which a policy cannot take. Wrap the "
             f"environment to observe a Box, Discrete or Dict of at most {MAX_OBSERVATION_SIZE:,} numbers.",
             "env",
         )
-    return env
 
 
 def _flattens(space: Any) -> bool:
@@ -51,11 +57,12 @@ def _flattens(space: Any) -> bool:
         return False
 
 
-def time_limit(task: Task, env: Any) -> int:
-    limits = [task.max_steps]
-    if env.has_wrapper_attr("_max_episode_steps"):
-        limits.append(env.get_wrapper_attr("_max_episode_steps"))
-    limit = min(filter(None, limits), default=None)
+def own_limit(env: Any) -> int | None:
+    return env.get_wrapper_attr("_max_episode_steps") if env.has_wrapper_attr("_max_episode_steps") else None
+
+
+def time_limit(task: Task, own: int | None) -> int:
+    limit = min(filter(None, (task.max_steps, own)), default=None)
     if limit is None or limit > MAX_EPISODE_STEPS:
         raise TaskFault(
             f"The environment declares no time limit of at most {MAX_EPISODE_STEPS:,} steps. "
@@ -88,23 +95,23 @@ def first_step(env: Any) -> tuple[Any, Any, Mapping[str, Any]]:
     """The observation, reward and info after one step. Some fields appear in `info` only then."""
     start = env.reset(seed=0)
     if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], Mapping)):
-        raise TaskFault("The environment's reset must return (observation, info), as in Gymnasium.", "env")
+        raise TaskFault(BAD_RESET, "env")
     env.action_space.seed(0)
     step = env.step(env.action_space.sample())
     if not (isinstance(step, tuple) and len(step) == 5 and isinstance(step[4], Mapping)):
-        raise TaskFault("The environment's step must return (observation, reward, terminated, truncated, info).", "env")
+        raise TaskFault(BAD_STEP, "env")
     space = env.observation_space
     for obs in (start[0], step[0]):
         if isinstance(space, spaces.Box) and np.shape(obs) != space.shape:
-            raise TaskFault(
-                f"The observation has shape {np.shape(obs)}, and its space {space.shape}. Make them agree.",
-                "env",
-            )
+            raise bad_observation_shape(np.shape(obs), space.shape)
     return step[0], step[1], step[4]
 
 
 def field_shapes(task: Task, obs: Any, info: Mapping[str, Any], env: Any) -> dict[str, tuple[int, ...]]:
-    shapes = {name: read_checked(name, field, obs, info, env).shape for name, field in task.fields.items()}
+    return within_limit({name: read_checked(name, field, obs, info, env).shape for name, field in task.fields.items()})
+
+
+def within_limit(shapes: dict[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
     if sum(np.prod(shape) for shape in shapes.values()) > MAX_STATE_SIZE:
         raise TaskFault(f"The fields hold more than {MAX_STATE_SIZE:,} numbers. Expose fewer.", "fields")
     return shapes
@@ -116,18 +123,53 @@ def read_checked(name: str, field: Field, obs: Any, info: Mapping[str, Any], env
         problem = _misfit(field, obs, info)
         value = np.empty(0) if problem else field.read(obs, info, env)
     except Exception as error:
-        fix = "It must give a number or an array of numbers."
-        raise TaskFault(f"cannot be read: {brief(error)}. {fix}", name, field=True) from error
-    if problem or not value.size:
-        raise TaskFault(problem or "is empty. Make it select at least one number.", name, field=True)
+        raise unreadable(name, brief(error)) from error
+    if problem:
+        raise TaskFault(problem, name, field=True)
+    return filled(name, field, value)
+
+
+def filled(name: str, field: Field, value: Array) -> Array:
+    """The field's value, if it holds at least one number and only finite ones."""
+    if not value.size:
+        raise TaskFault("is empty. Make it select at least one number.", name, field=True)
     if not np.isfinite(value).all():
         source = "its `get` function" if field.get else "the environment's observation or info"
         raise TaskFault(f"is NaN, infinite or None. Make {source} give finite numbers.", name, field=True)
     return value
 
 
-def missing_key(key: Any, where: str, mapping: Mapping[str, Any]) -> str:
-    keys = [str(other) for other in mapping]
+def check_finite_observation(obs: Array, steps: int) -> None:
+    if not np.isfinite(obs).all():
+        raise TaskFault(
+            f"The observation is NaN or infinite at index {np.argmin(np.isfinite(obs))}, after "
+            f"{steps} steps. Make the environment give finite numbers.",
+            "env",
+        )
+
+
+def unreadable(name: str, cause: str) -> TaskFault:
+    return TaskFault(f"cannot be read: {cause}. It must give a number or an array of numbers.", name, field=True)
+
+
+def changed_shape(name: str, before: tuple[int, ...], after: tuple[int, ...]) -> TaskFault:
+    return TaskFault(f"changed shape from {before} to {after}. Keep its shape fixed.", name, field=True)
+
+
+def bad_observation_shape(found: tuple[int, ...], wanted: tuple[int, ...]) -> TaskFault:
+    return TaskFault(f"The observation has shape {found}, and its space {wanted}. Make them agree.", "env")
+
+
+def bad_reward(shown: str) -> TaskFault:
+    return TaskFault(f"The environment's reward is {shown}. Return one finite number, or 0.0.", "env")
+
+
+def bad_success(missing: str) -> TaskFault:
+    return TaskFault(f"`success` {missing} It must be reported at every step.", "success")
+
+
+def missing_key(key: Any, where: str, present: Iterable[Any]) -> str:
+    keys = [str(other) for other in present]
     has = f"It has {', '.join(keys[:30])}. {nearest(str(key), keys)}" if keys else "It is empty."
     return f"reads the key {key!r}, which is not in {where}. {has}"
 

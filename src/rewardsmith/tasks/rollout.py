@@ -24,12 +24,19 @@ class Played:
 
 
 def play(
-    sim: Simulator, actor: Actor, seed: int, *, hold: int = 1, limit: int | None = None, complete: bool = True
+    sim: Simulator,
+    actor: Actor,
+    seed: int,
+    *,
+    hold: int = 1,
+    limit: int | None = None,
+    complete: bool = True,
+    until_success: bool = False,
 ) -> Played:
     """One episode, holding each action for `hold` steps.
 
     Without `complete`, a simulator whose outcomes are costly skips those between the first success and the
-    last step, which leaves both success rules exact.
+    last step, which leaves both success rules exact. `until_success` stops once `info` reports success.
     """
     states, outcomes = [sim.reset(seed)], []
     actions: list[Array] = []
@@ -37,11 +44,13 @@ def play(
     while not over:
         if len(actions) % hold == 0:
             action = actor(sim, states[-1])
+            sim.step_ahead([sim], action, hold, limit)
         row, terminated, truncated = sim.step(action)
         states.append(row)
         actions.append(action)
         over = terminated or truncated or len(actions) == limit
         outcomes.append(sim.outcome() if over or not settled else (np.nan, False))
+        over = over or (until_success and outcomes[-1][1])
         settled = settled or (outcomes[-1][1] and not complete and sim.outcome_every > 1)
     episode = Episode(seed, np.array(states), np.array(actions, dtype=np.float64))
     table = np.array(outcomes, dtype=np.float64)

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from types import SimpleNamespace
 
@@ -22,6 +23,10 @@ BATCHED = (
 
 def simulator(task: Task, *, original: bool = False, render: bool = False) -> "Simulator":
     """The task's fastest simulator or, with `original`, its environment's own `step`."""
+    if task.interpreter():
+        from rewardsmith.tasks.bridge.simulator import Bridged
+
+        return Bridged(task, render)
     return (None if original else task.lean_simulator(render)) or Simulator(task, render)
 
 
@@ -40,7 +45,7 @@ class Simulator:
         with redirect_stdout(sys.stderr):
             self.env = probe.build_env(task, render)
             self.action = probe.describe_actions(self.env.action_space, task.action_doc)
-            self.episode_steps = probe.time_limit(task, self.env)
+            self.episode_steps = probe.time_limit(task, probe.own_limit(self.env))
             self.obs, self._reward, self._info = probe.first_step(self.env)
             self.shapes = probe.field_shapes(task, self.obs, self._info, self.env)
         self.steps = 0
@@ -77,34 +82,35 @@ class Simulator:
             self.obs, self._reward, terminated, truncated, self._info = self.env.step(
                 int(native) if self.action.kind == "discrete" else native
             )
-            row = self._row()
+            return self._stepped(self._row(), terminated, truncated)
+
+    def _stepped(self, row: Array, terminated: object, truncated: object) -> tuple[Array, bool, bool]:
         self.steps += 1
         if terminated and not self.task.can_terminate:
             raise TaskFault("An episode ended early. Remove can_terminate=False.", "can_terminate")
         return row, bool(terminated), bool(truncated) or self.steps >= self.episode_steps
+
+    def step_ahead(self, sims: Sequence["Simulator"], actions: Array, hold: int, limit: int | None) -> None:
+        """Announces that each of `sims` will now `step` its action `hold` times, or until its episode is over.
+
+        An episode is also over at `limit` steps. Another interpreter takes all those steps in one exchange.
+        """
 
     def observation(self) -> Array:
         """What a policy sees now."""
         space = self._observation_space
         obs = np.array(self.obs if self._is_box else spaces.flatten(space, self.obs), np.float64).ravel()
         if not math.isfinite(obs.sum()):
-            raise TaskFault(
-                f"The observation is NaN or infinite at index {np.argmin(np.isfinite(obs))}, after "
-                f"{self.steps} steps. Make the environment give finite numbers.",
-                "env",
-            )
+            probe.check_finite_observation(obs, self.steps)
         return obs
 
     def outcome(self) -> tuple[float, bool]:
         """The last step's reference reward, and its success flag if `info` carries the test."""
         key, reward = self.task.success, np.asarray(self._reward, np.float64)
         if reward.size != 1 or not math.isfinite(reward.item()):
-            raise TaskFault(
-                f"The environment's reward is {self._reward!r:.80}. Return one finite number, or 0.0.", "env"
-            )
+            raise probe.bad_reward(f"{self._reward!r:.80}")
         if isinstance(key, str) and key not in self._info:
-            missing = probe.missing_key(key, "this step's `info`", self._info)
-            raise TaskFault(f"`success` {missing} It must be reported at every step.", "success")
+            raise probe.bad_success(probe.missing_key(key, "this step's `info`", self._info))
         return reward.item(), isinstance(key, str) and bool(self._info[key])
 
     def merit(self, next_states: Array, outcomes: Array) -> Array:
@@ -163,5 +169,4 @@ class Simulator:
         for name, field in self.task.fields.items():
             shape = probe.read_checked(name, field, self.obs, self._info, self.env).shape
             if math.prod(shape) != math.prod(self.shapes[name]):
-                problem = f"changed shape from {self.shapes[name]} to {shape}. Keep its shape fixed."
-                raise TaskFault(problem, name, field=True)
+                raise probe.changed_shape(name, self.shapes[name], shape)

@@ -2,13 +2,18 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import gymnasium
 
 from rewardsmith.records.arrays import Array
+from rewardsmith.tasks.bridge.interpreter import locate
+from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.fields import Field
+from rewardsmith.tasks.sources import TaskSources
 from rewardsmith.tasks.validation import validate
 
 RETURN = "return"
@@ -34,6 +39,9 @@ class Task:
     """Simulator steps for which the `quick` profile holds each action."""
     can_terminate: bool = True
     """False promises that episodes end only at the time limit, which lets the learner centre rewards."""
+    python: str | PathLike[str] | None = None
+    """Another interpreter, in which `env` and each `get` run. The file that defines the task runs in both."""
+    _sources: TaskSources | None = field(default=None, init=False, repr=False, compare=False)
 
     suite: ClassVar[str] = "own"
     """Picks the `quick` profile's settings."""
@@ -50,6 +58,23 @@ class Task:
         if self.success is not None:
             return "success"
         return "score" if self.score is not None else None
+
+    def defined_in(self, sources: TaskSources | None) -> "Task":
+        """Notes the source that another interpreter must run to have this task."""
+        object.__setattr__(self, "_sources", sources)
+        return self
+
+    def guest_sources(self) -> TaskSources:
+        if self._sources is None:
+            raise TaskFault("A task with `python` needs its source. Define it in a task file.", "python")
+        return self._sources
+
+    def interpreter(self) -> str | None:
+        """The program that steps the environment, if it is not this one. Raises SetupError if it is missing."""
+        if self.python is None:
+            return None
+        sources = self.guest_sources()
+        return locate(self.python, Path(sources.modules[sources.main].path).parent)
 
     def make_env(self, render: bool = False) -> Any:
         options: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}

@@ -3,6 +3,7 @@
 import keyword
 from collections.abc import Mapping
 from numbers import Integral
+from os import PathLike
 from typing import Any
 
 from rewardsmith.errors import nearest
@@ -44,6 +45,10 @@ def validate(task: Any) -> None:
         "max_steps": (_is_steps(task.max_steps), _STEPS),
         "hold": (_is_steps(task.hold), _STEPS),
         "can_terminate": (isinstance(task.can_terminate, bool), "True or False"),
+        "python": (
+            task.python is None or (isinstance(task.python, str | PathLike) and str(task.python).strip()),
+            "the path of an interpreter, as in python='sim-venv/bin/python'",
+        ),
     }
     for name, (ok, wanted) in rules.items():
         if not ok:

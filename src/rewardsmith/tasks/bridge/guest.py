@@ -1,0 +1,272 @@
+"""The program that the other interpreter runs. It builds a task's environments, and steps them on request.
+
+It needs only Python 3.8 and NumPy there. It judges nothing that our side can: it reports what it sees.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import fcntl
+import inspect
+import json
+import os
+import signal
+import socket
+import sys
+import traceback
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+from typing import Any, Mapping
+
+_HERE = Path(__file__).parent
+
+
+def _ours(path: Path) -> Any:
+    """One of rewardsmith's files, run by itself. It inherits this file's postponed annotations."""
+    module = sys.modules[f"_rewardsmith_{path.stem}"] = ModuleType(f"_rewardsmith_{path.stem}")
+    exec(compile(path.read_text("utf-8"), str(path), "exec"), vars(module))
+    return module
+
+
+wire = _ours(_HERE / "wire.py")
+np: Any = None
+"""Imported by `Guest.load`, so that its absence is reported like any other fault."""
+
+
+class Misfit(Exception):
+    """The environment does not give what the task asks for. Our side puts the details into words."""
+
+    def __init__(self, what: str, **details: Any) -> None:
+        super().__init__(what)
+        self.details = {"what": what, **details}
+
+
+class Stepper:
+    """One environment. Each reset or step is written into a record, as `wire.TAIL` describes."""
+
+    def __init__(self, env: Any, number: int, task: Any, order: dict[str, Any]) -> None:
+        self.env, self.number, self.success = env, number, order["success"]
+        for name in ("observation_space", "action_space"):
+            if not hasattr(getattr(env, name, None), "sample"):
+                raise Misfit("env", found=type(env).__name__, lacks=name)
+        self.unwrapped = env.unwrapped
+        self.readers = [(name, key, None if key else task.fields[name].get) for name, key in order["readers"]]
+        self.spaces = {"observation": _space(env.observation_space), "action": _space(env.action_space)}
+        self.is_box = self.spaces["observation"]["kind"] == "Box"
+        self.is_discrete = self.spaces["action"]["kind"] == "Discrete"
+        self.shape, self.dtype = env.action_space.shape, env.action_space.dtype
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        self.width = 0
+
+    def describe(self) -> dict[str, Any]:
+        limit, layer = None, self.env
+        while limit is None and layer is not None:
+            limit, layer = vars(layer).get("_max_episode_steps"), vars(layer).get("env")
+        return {"number": self.number, "limit": limit and int(limit), **self.spaces}
+
+    def probe(self) -> dict[str, Any]:
+        """Takes one step, because some fields appear in `info` only then, and gives the fields' shapes."""
+        start = self.env.reset(seed=0)
+        if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], Mapping)):
+            raise Misfit("reset")
+        self.env.action_space.seed(0)
+        step = self.env.step(self.env.action_space.sample())
+        if not (isinstance(step, tuple) and len(step) == 5 and isinstance(step[4], Mapping)):
+            raise Misfit("step")
+        self.inspect(step[0], step[1], step[4])
+        self.width = sum(np.size(part) for part in self.parts(step[0], step[4])) + wire.TAIL
+        return self.shapes
+
+    def reset(self, seed: int) -> bytes:
+        obs, info = self.env.reset(seed=seed)
+        absent = {key: np.zeros(self.shapes[name]) for name, key, _ in self.readers if key}
+        return self.record(obs, 0.0, False, False, {**absent, self.success: False, **info})
+
+    def step(self, action: Any, times: int, records: list[bytes]) -> None:
+        for _ in range(times):
+            native = int(action[0]) if self.is_discrete else action.reshape(self.shape).astype(self.dtype)
+            obs, reward, terminated, truncated, info = self.env.step(native)
+            records.append(self.record(obs, reward, terminated, truncated, info))
+            if terminated or truncated:
+                break
+
+    def parts(self, obs: Any, info: Mapping[str, Any]) -> list[Any]:
+        parts = [obs] if self.is_box else [leaf for leaf, _ in _leaves(obs, self.spaces["observation"])]
+        return parts + [get(self.unwrapped) if get else info[key] for _, key, get in self.readers]
+
+    def record(self, obs: Any, reward: Any, terminated: Any, truncated: Any, info: Mapping[str, Any]) -> bytes:
+        try:
+            flags = (bool(self.success and info[self.success]), bool(terminated), bool(truncated), self.number)
+            record = np.empty(self.width)
+            np.concatenate((*self.parts(obs, info), reward, flags), axis=None, out=record)
+        except Exception:
+            self.inspect(obs, reward, info)
+            raise
+        return record.tobytes()
+
+    def inspect(self, obs: Any, reward: Any, info: Mapping[str, Any]) -> None:
+        """Reads each value alone, to raise a Misfit that names the one at fault."""
+        keys = [str(key) for key in info]
+        for leaf, space in _leaves(obs, self.spaces["observation"]):
+            if space["kind"] == "Box" and list(np.shape(leaf)) != space["shape"]:
+                raise Misfit("observation", found=np.shape(leaf), wanted=space["shape"])
+        for name, key, get in self.readers:
+            if key and key not in info:
+                raise Misfit("key", field=name, key=key, keys=keys)
+            try:
+                shape = _numbers(get(self.unwrapped) if get else info[key]).shape
+            except Exception as error:
+                raise Misfit("field", field=name) from error
+            if np.prod(self.shapes.setdefault(name, shape)) != np.prod(shape):
+                raise Misfit("shape", field=name, found=shape, wanted=self.shapes[name])
+        if self.success and self.success not in info:
+            raise Misfit("success", key=self.success, keys=keys)
+        with suppress(TypeError, ValueError):
+            if _numbers(reward).size == 1:
+                return
+        raise Misfit("reward", found=f"{reward!r:.80}")
+
+
+def _numbers(value: Any) -> Any:
+    return np.asarray(value).astype(np.float64, casting="same_kind")
+
+
+def _space(space: Any) -> dict[str, Any]:
+    """A space as JSON. It is known by its class's name, which every version of Gymnasium and Gym shares."""
+    kinds = [each.__name__ for each in type(space).__mro__]
+    if "Box" in kinds:
+        bounds = {"low": space.low.tolist(), "high": space.high.tolist()}
+        return {"kind": "Box", "shape": list(space.shape), "dtype": space.dtype.name, **bounds}
+    if "Discrete" in kinds:
+        return {"kind": "Discrete", "n": int(space.n), "start": int(getattr(space, "start", 0))}
+    if "MultiDiscrete" in kinds:
+        start = getattr(space, "start", 0 * space.nvec)
+        return {"kind": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": start.tolist()}
+    if "MultiBinary" in kinds:
+        return {"kind": "MultiBinary", "n": np.asarray(space.n).tolist()}
+    if "Dict" in kinds:
+        return {"kind": "Dict", "parts": [[key, _space(part)] for key, part in space.spaces.items()]}
+    if "Tuple" in kinds:
+        return {"kind": "Tuple", "parts": [[at, _space(part)] for at, part in enumerate(space.spaces)]}
+    raise Misfit("space", found=f"{space!s:.200}")
+
+
+def _leaves(obs: Any, space: dict[str, Any]) -> list[tuple[Any, dict[str, Any]]]:
+    if "parts" not in space:
+        return [(obs, space)]
+    return [leaf for key, part in space["parts"] for leaf in _leaves(obs[key], part)]
+
+
+class Guest:
+    def __init__(self) -> None:
+        self.steppers: dict[int, Stepper] = {}
+        self.opened = 0
+
+    def load(self, body: bytes) -> bytes:
+        """Runs the task's source, in which `Task` and `Field` only keep their arguments."""
+        global np
+        np = import_module("numpy")
+        self.order = order = json.loads(body)
+        stand_in = sys.modules["rewardsmith"] = ModuleType("rewardsmith")
+        vars(stand_in).update(Task=type("Task", (SimpleNamespace,), {}), Field=type("Field", (SimpleNamespace,), {}))
+        importer = _ours(_HERE.parent / "importer.py")
+        importer.SourceImporter({name: importer.Source(*source) for name, source in order["modules"].items()}).install()
+        self.task = import_module(order["main"])
+        for name in order["attribute"].split("."):
+            self.task = getattr(self.task, name)
+        return b""
+
+    def open(self, body: bytes) -> bytes:
+        """Without a number, builds an environment and gives its spaces. With one, probes that environment."""
+        number = json.loads(body)
+        if number is not None:
+            shapes = self.steppers[number].probe()
+            if self.order["render"]:
+                _ours(_HERE.parent / "camera.py").set_up_camera(self.steppers[number].env)
+            return json.dumps(shapes).encode()
+        self.opened += 1
+        stepper = self.steppers[self.opened] = Stepper(self._build(), self.opened, self.task, self.order)
+        return json.dumps(stepper.describe()).encode()
+
+    def _build(self) -> Any:
+        builder = self.task.env
+        options = {"render_mode": "rgb_array"} if self.order["render"] else {}
+        if isinstance(builder, str):
+            make = import_module("gymnasium").make
+            return make(builder, max_episode_steps=self.order["max_steps"], disable_env_checker=True, **options)
+        if not options or "render_mode" in inspect.signature(builder).parameters:
+            return builder(**options)
+        env = builder()
+        env.unwrapped.render_mode = "rgb_array"
+        return env
+
+    def reset(self, body: bytes) -> bytes:
+        number, seed = json.loads(body)
+        return self.steppers[number].reset(seed)
+
+    def step(self, body: bytes) -> bytes:
+        """The values are a count, that many pairs of an environment and its most steps, and their actions."""
+        values = np.frombuffer(body)
+        count = int(values[0])
+        orders, actions = values[1 : 1 + 2 * count].tolist(), values[1 + 2 * count :].reshape(count, -1)
+        records: list[bytes] = []
+        for at in range(count):
+            self.steppers[int(orders[2 * at])].step(actions[at], int(orders[2 * at + 1]), records)
+        return b"".join(records)
+
+    def render(self, body: bytes) -> bytes:
+        frame = np.asarray(self.steppers[json.loads(body)].env.render())
+        if frame.dtype != np.uint8:
+            raise ValueError(f"render() gave {frame.dtype} of shape {frame.shape}, not an RGB picture of uint8")
+        return json.dumps(frame.shape).encode() + b"\n" + frame.tobytes()
+
+    def close(self, body: bytes) -> bytes:
+        self.steppers.pop(json.loads(body)).env.close()
+        return b""
+
+
+def _report(error: BaseException) -> bytes:
+    cause = error.__cause__ if isinstance(error, Misfit) else error
+    report = error.details if isinstance(error, Misfit) else {}
+    if cause is not None:
+        frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(cause.__traceback__)]
+        if isinstance(cause, SyntaxError):
+            frames.append((str(cause.filename), cause.lineno or 1))
+        report.update(type=type(cause).__name__, text=str(cause)[:2000], frames=frames)
+        report.update(missing=isinstance(cause, ImportError))
+    return json.dumps(report).encode()
+
+
+def _die_with_parent(lifeline: int) -> None:
+    """When the pipe's other end closes, ends this process and all that it started, even in the middle of a call."""
+    if sys.platform == "linux":
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+    else:
+        signal.signal(signal.SIGIO, lambda *_: os.killpg(0, signal.SIGKILL))
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def serve(channel: int, lifeline: int) -> None:
+    _die_with_parent(lifeline)
+    os.set_inheritable(channel, False)
+    faulthandler.enable()
+    link, guest = socket.socket(fileno=channel), Guest()
+    link.setblocking(True)
+    verbs = (guest.load, guest.open, guest.reset, guest.step, guest.render, guest.close)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            verb, body = wire.receive(link)
+            try:
+                answer = wire.DONE, verbs[verb](body)
+            except (Exception, SystemExit) as error:
+                answer = wire.FAULT, _report(error)
+            wire.send(link, *answer)
+
+
+if __name__ == "__main__":
+    # This folder's modules must not hide the other environment's.
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != _HERE.resolve()]
+    serve(int(sys.argv[1]), int(sys.argv[2]))

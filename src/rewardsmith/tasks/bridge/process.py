@@ -1,0 +1,105 @@
+"""Starts, asks and ends the process in the other interpreter."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import threading
+import weakref
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from rewardsmith.tasks.bridge import interpreter, wire
+from rewardsmith.tasks.bridge.reports import fault_from
+from rewardsmith.tasks.faults import TaskFault
+
+STEP_LIMIT_S = 60.0
+"""For a reset, or one decision in every environment."""
+_SLOW = (wire.LOAD, wire.OPEN, wire.RENDER)
+
+
+class Process:
+    """Any exception from `ask` ends it, with whatever it started. So does the end of this process, however sudden."""
+
+    def __init__(self, python: str, order: dict[str, Any]) -> None:
+        self.python, self._lock = python, threading.Lock()
+        self._link, far_link = socket.socketpair()
+        far_end, near_end = os.pipe()
+        lifeline = os.fdopen(near_end, "wb")
+        with far_link, os.fdopen(far_end, "rb"):
+            try:
+                self._child = subprocess.Popen(
+                    [python, str(Path(__file__).with_name("guest.py")), str(far_link.fileno()), str(far_end)],
+                    stdin=subprocess.DEVNULL,
+                    stdout=2,
+                    pass_fds=[far_link.fileno(), far_end],
+                    env=interpreter.environment(order["render"]),
+                    # Its own group, which Ctrl-C does not reach and which can be ended as a whole.
+                    start_new_session=True,
+                )
+            except OSError as error:
+                self._link.close()
+                lifeline.close()
+                raise interpreter.not_python(python, error.strerror) from None
+        self.close = weakref.finalize(self, _end, self._child, self._link, lifeline)
+        self.ask_json(wire.LOAD, order)
+
+    @property
+    def alive(self) -> bool:
+        return self.close.alive and self._child.poll() is None
+
+    def ask_json(self, verb: int, value: Any) -> bytes:
+        return self.ask(verb, json.dumps(value).encode())
+
+    def ask(self, verb: int, body: bytes) -> bytes:
+        """The answer. Raises TaskFault if the environment fails, crashes or hangs."""
+        limit_s = interpreter.START_LIMIT_S if verb in _SLOW else STEP_LIMIT_S
+        with self._lock:
+            try:
+                if self._link.gettimeout() != limit_s:
+                    self._link.settimeout(limit_s)
+                wire.send(self._link, verb, body)
+                kind, answer = wire.receive(self._link)
+                if kind != wire.DONE:
+                    raise fault_from(json.loads(answer), self.python)
+            except BaseException as error:
+                # A late answer would pass for the next one.
+                fault = self._silence(error, limit_s) if isinstance(error, EOFError | OSError) else None
+                self.close()
+                if fault:
+                    raise fault from None
+                raise
+        return answer
+
+    def _silence(self, error: Exception, limit_s: float) -> TaskFault:
+        with suppress(subprocess.TimeoutExpired):
+            self._child.wait(0 if isinstance(error, TimeoutError) else 5)
+        status = self._child.returncode
+        if status is None:
+            what = f"gave no answer for {limit_s:g} s, and was stopped"
+        elif status < 0:
+            what = f"was ended by signal {-status} ({signal.strsignal(-status)})"
+        else:
+            what = f"exited with status {status}"
+        advice = "The machine may be short of memory" if status == -signal.SIGKILL else "Check that it runs there alone"
+        return TaskFault(f"The environment in {self.python} {what}. What it printed is above. {advice}.", "env")
+
+
+def _end(child: "subprocess.Popen[bytes]", link: socket.socket, lifeline: Any) -> None:
+    with link, lifeline, child, suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, signal.SIGKILL)
+
+
+_kept: dict[str, Process] = {}
+
+
+def shared(python: str, order: dict[str, Any]) -> Process:
+    """The process for this order. The latest is kept for later jobs, because some simulators take a minute to start."""
+    key = json.dumps([python, order, str(Path.cwd()), interpreter.environment(order["render"])])
+    process = _kept.get(key)
+    if process is None or not process.alive:
+        _kept.clear()
+        process = _kept[key] = Process(python, order)
+    return process

@@ -1,0 +1,44 @@
+"""Puts into words what went wrong in the other interpreter."""
+
+from typing import Any
+
+from rewardsmith.tasks import probe
+from rewardsmith.tasks.faults import TaskFault, one_line
+
+
+def fault_from(report: dict[str, Any], python: str) -> TaskFault:
+    """From an exception's type, text and frames, or the details of one of the guest's `Misfit`s."""
+    fault = _worded(report, python)
+    fault.frames = [(path, line) for path, line in report.get("frames", ())]
+    return fault
+
+
+def _worded(report: dict[str, Any], python: str) -> TaskFault:
+    found, wanted, name = report.get("found"), report.get("wanted"), report.get("field", "")
+    cause = one_line(report["type"], report["text"]) if "type" in report else ""
+    missing = probe.missing_key(report["key"], "this step's `info`", report["keys"]) if "key" in report else ""
+    match report.get("what"), found, wanted:
+        case "env", _, _:
+            return TaskFault(f"`env` returned a {found} with no {report['lacks']}. Return one gymnasium.Env.", "env")
+        case "reset", _, _:
+            return TaskFault(probe.BAD_RESET, "env")
+        case "step", _, _:
+            return TaskFault(probe.BAD_STEP, "env")
+        case "space", _, _:
+            return TaskFault(f"The environment has the space {found}. Wrap it to use a Box, Discrete or Dict.", "env")
+        case "observation", list(found), list(wanted):
+            return probe.bad_observation_shape(tuple(found), tuple(wanted))
+        case "reward", _, _:
+            return probe.bad_reward(str(found))
+        case "success", _, _:
+            return probe.bad_success(missing)
+        case "key", _, _:
+            return TaskFault(missing, name, field=True)
+        case "field", _, _:
+            return probe.unreadable(name, cause)
+        case "shape", list(found), list(wanted):
+            return probe.changed_shape(name, tuple(wanted), tuple(found))
+    if report["missing"]:
+        return TaskFault(f"{cause}, in {python}. Install it there, or name another interpreter.", "python")
+    path, line = report["frames"][-1]
+    return TaskFault(f"{cause} ({path}, line {line}, in {python}). Check that it runs there alone.", "env")

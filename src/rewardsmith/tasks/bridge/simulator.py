@@ -1,0 +1,159 @@
+"""A Simulator whose environment runs in another interpreter."""
+
+import json
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from rewardsmith.records.arrays import Array
+from rewardsmith.tasks import probe
+from rewardsmith.tasks.bridge import process, wire
+from rewardsmith.tasks.simulator import Simulator
+from rewardsmith.tasks.task import Task
+
+
+class Bridged(Simulator):
+    """A task's simulators share one process. `env` holds only the spaces, so there is no model to reach."""
+
+    def __init__(self, task: Task, render: bool = False) -> None:
+        python, sources = task.interpreter(), task.guest_sources()
+        assert python
+        order = {
+            "modules": sources.modules,
+            "main": sources.main,
+            "attribute": sources.attribute,
+            "readers": [(name, field.info) for name, field in task.fields.items() if field.obs is None],
+            "success": task.success if isinstance(task.success, str) else None,
+            "max_steps": task.max_steps and int(task.max_steps),
+            "render": render,
+        }
+        self.task, self.steps = task, 0
+        self._process = process.shared(python, order)
+        self._ahead: deque[tuple[Array, Array, list[float]]] = deque()
+        self._tail = [0.0] * wire.TAIL
+        found = json.loads(self._process.ask_json(wire.OPEN, None))
+        self._number = found["number"]
+        try:
+            self.env = gymnasium.Env()
+            self.env.observation_space = self._observation_space = _space(found["observation"])
+            self.env.action_space = _space(found["action"])
+            probe.check_observations(self._observation_space)
+            self.action = probe.describe_actions(self.env.action_space, task.action_doc)
+            self.episode_steps = probe.time_limit(task, found["limit"])
+            self._plan_records(json.loads(self._process.ask_json(wire.OPEN, self._number)))
+        except BaseException:
+            self.close()
+            raise
+
+    def _plan_records(self, shapes: dict[str, list[int]]) -> None:
+        """Finds each field's place in a record, by reading it from an observation that holds those places."""
+        self._is_box = isinstance(self._observation_space, spaces.Box)
+        self._places, self._observed = _numbered(self._observation_space, 0)
+        places, end = {}, self._observed
+        for name, field in self.task.fields.items():
+            if field.obs is None:
+                start, end = end, end + math.prod(shapes[name])
+                places[name] = probe.filled(name, field, np.arange(start, end).reshape(shapes[name]))
+            else:
+                places[name] = probe.read_checked(name, field, self._places, {}, None)
+        self.shapes = probe.within_limit({name: place.shape for name, place in places.items()})
+        self._picks = np.concatenate(list(places.values()), axis=None).astype(np.intp)
+        self._width = end + wire.TAIL
+
+    def reset(self, seed: int) -> Array:
+        self._ahead.clear()
+        self.steps = 0
+        self._record = self._table(self._process.ask_json(wire.RESET, [self._number, int(seed)]))[0]
+        return self._record.take(self._picks)
+
+    def step_ahead(self, sims: Sequence[Any], actions: Array, hold: int, limit: int | None) -> None:
+        last = min(limit or self.episode_steps, self.episode_steps)
+        orders, queues = [len(sims)], {}
+        for sim in sims:
+            orders += sim._number, max(1, min(hold, last - sim.steps))
+            queues[sim._number] = sim._ahead
+        request = np.array(orders, np.float64).tobytes() + np.asarray(actions, np.float64).tobytes()
+        table = self._table(self._process.ask(wire.STEP, request))
+        rows = table.take(self._picks, axis=1)
+        for at, tail in enumerate(table[:, -wire.TAIL :].tolist()):
+            queues[tail[-1]].append((table[at], rows[at], tail))
+
+    def step(self, action: Array) -> tuple[Array, bool, bool]:
+        if not self._ahead:
+            self.step_ahead([self], action, 1, None)
+        self._record, row, self._tail = self._ahead.popleft()
+        return self._stepped(row, self._tail[2], self._tail[3])
+
+    def observation(self) -> Array:
+        if self._is_box:
+            return self._record[: self._observed]
+        obs = _filled(self._observation_space, self._places, self._record)
+        return np.array(spaces.flatten(self._observation_space, obs), np.float64)
+
+    def outcome(self) -> tuple[float, bool]:
+        return self._tail[0], bool(self._tail[1])
+
+    def render(self) -> Array:
+        shape, _, pixels = self._process.ask_json(wire.RENDER, self._number).partition(b"\n")
+        return np.frombuffer(pixels, np.uint8).reshape(json.loads(shape))
+
+    def close(self) -> None:
+        number, self._number = self._number, None
+        if number is not None and self._process.alive:
+            self._process.ask_json(wire.CLOSE, number)
+
+    def _table(self, records: bytes) -> Array:
+        table = np.frombuffer(records).reshape(-1, self._width)
+        if not math.isfinite(table.sum()):
+            for record in table:
+                self._blame(record)
+        return table
+
+    def _blame(self, record: Array) -> None:
+        for name, value in vars(self.state(record.take(self._picks)[None])).items():
+            probe.filled(name, self.task.fields[name], value)
+        probe.check_finite_observation(record[: self._observed], self.steps)
+        if not math.isfinite(reward := record[-wire.TAIL]):
+            raise probe.bad_reward(str(reward))
+
+
+def _space(found: dict[str, Any]) -> Any:
+    match found["kind"]:
+        case "Box":
+            dtype = np.dtype(found["dtype"])
+            return spaces.Box(np.array(found["low"], dtype), np.array(found["high"], dtype), dtype=dtype.type)
+        case "Discrete":
+            return spaces.Discrete(found["n"], start=found["start"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(found["nvec"], start=found["start"])
+        case "MultiBinary":
+            return spaces.MultiBinary(found["n"])
+        case "Dict":
+            # A list keeps the order, where a dict would be sorted.
+            return spaces.Dict([(key, _space(part)) for key, part in found["parts"]])
+    return spaces.Tuple(_space(part) for _, part in found["parts"])
+
+
+def _numbered(space: Any, start: int) -> tuple[Any, int]:
+    """An observation whose values are their own places in a record, and the place after the last."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = {}
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            parts[key], start = _numbered(part, start)
+        return parts if isinstance(space, spaces.Dict) else tuple(parts.values()), start
+    end = start + math.prod(space.shape)
+    return np.arange(start, end).reshape(space.shape), end
+
+
+def _filled(space: Any, places: Any, record: Array) -> Any:
+    """The observation that a record holds."""
+    if isinstance(space, spaces.Dict):
+        return {key: _filled(part, places[key], record) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_filled(part, place, record) for part, place in zip(space, places, strict=True))
+    return record[places].astype(space.dtype)

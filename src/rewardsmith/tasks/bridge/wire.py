@@ -1,0 +1,44 @@
+"""The messages between the two interpreters: JSON, float64 arrays and pixels. Nothing is pickled.
+
+Both sides run this file, so it needs only the standard library of Python 3.8.
+"""
+
+from __future__ import annotations
+
+import socket
+import struct
+
+# Requests. STEP holds float64 values, and the others JSON.
+LOAD, OPEN, RESET, STEP, RENDER, CLOSE = range(6)
+# Replies. FAULT holds JSON, and DONE whatever was asked for.
+DONE, FAULT = range(2)
+
+TAIL = 5
+"""A step's record is the observation, the `info` and `get` fields, and then this many values: the reward, the
+success flag, terminated, truncated, and the number of the environment."""
+
+_HEAD = struct.Struct("<BI")
+
+
+def send(link: socket.socket, kind: int, body: bytes) -> None:
+    link.sendall(_HEAD.pack(kind, len(body)) + body)
+
+
+def receive(link: socket.socket) -> tuple[int, bytes]:
+    """The next message. The sides take turns, so nothing follows it. Raises EOFError if the other is gone."""
+    data = _some(link)
+    while len(data) < _HEAD.size:
+        data += _some(link)
+    kind, size = _HEAD.unpack_from(data)
+    parts, missing = [data[_HEAD.size :]], size + _HEAD.size - len(data)
+    while missing > 0:
+        parts.append(_some(link))
+        missing -= len(parts[-1])
+    return kind, b"".join(parts)
+
+
+def _some(link: socket.socket) -> bytes:
+    data = link.recv(65536)
+    if not data:
+        raise EOFError
+    return data
