@@ -100,7 +100,9 @@ def test_impossible_combinations_are_refused(values, message):
 
 
 def test_a_choice_without_effect_is_pointed_out():
-    assert any("No effect" in note and "generate.history" in note for note in idle_choices(resolve({"generate.history": 4})))
+    assert any(
+        "No effect" in note and "generate.history" in note for note in idle_choices(resolve({"generate.history": 4}))
+    )
     assert idle_choices(resolve({"generate.history": 4, "model.name": "m"})) == []
 
 
@@ -150,3 +152,85 @@ def test_any_value_is_taken_or_refused_in_words(key, text):
         assert resolve(parse_assignments([f"{key}={text}"])).flat().keys() == defaults().keys()
     except InputError as error:
         assert len(str(error)) > 20
+
+
+SPELLINGS = {
+    "method": ("best-of-n", ["best-of-n", "Best_Of_N", "'best-of-n'"]),
+    "train.steps": (1_000_000, ["1000000", "1e6", "1_000_000", "1E+6", '"1000000"']),
+    "model.temperature": (0.0003, ["3e-4", "0.0003", "3.0E-4", ".0003", "'3e-4'"]),
+    "train.profile": ("standard", ["standard", "STANDARD", '" Standard"']),
+    "report.video": (False, ["false", "False", "no", "OFF"]),
+    "select.strategy": ("map_elites", ["map_elites", "MAP-Elites"]),
+}
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.data())
+def test_no_spelling_or_layout_changes_the_settings(tmp_path_factory, data):
+    def pick(options):
+        return data.draw(st.sampled_from(options))
+
+    keys = data.draw(st.lists(st.sampled_from(list(SPELLINGS)), unique=True))
+    lines, words, nested = [], [], set()
+    for key in keys:
+        typed, value = pick([str.lower, str.upper, str.title])(key), pick(SPELLINGS[key][1])
+        words.append(f"{typed}={value.strip(chr(39))}")
+        section, _, name = typed.rpartition(".")
+        if section and section.lower() not in nested and pick([True, False]):
+            nested.add(section.lower())
+            lines.append(f"{section}:")
+            typed = " " * pick([2, 4]) + name
+        lines.append(f"{typed}: {value}{pick(['', '  ', ' # é'])}")
+    text = pick(["\n", "\r\n", "\n\n"]).join(lines)
+    clean = resolve({key: SPELLINGS[key][0] for key in keys})
+    assert from_file(tmp_path_factory.getbasetemp(), text, pick(["utf-8", "utf-8-sig"])) == clean
+    assert resolve(parse_assignments(words)) == clean
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(
+    st.lists(
+        st.sampled_from(
+            [
+                "seed: ",
+                "search:",
+                "\n",
+                "\n  ",
+                "rounds: ",
+                "guidance: ",
+                "1",
+                "2024-13-45",
+                "!!int ",
+                "!!bool x",
+                "&a ",
+                "*a",
+                "<<: ",
+                "[",
+                "]",
+                "{",
+                "}",
+                "? ",
+                "- ",
+                "0x_",
+                "\x00",
+                "~",
+            ]
+        ),
+        max_size=8,
+    )
+)
+def test_any_file_is_taken_or_refused_in_words(tmp_path_factory, pieces):
+    try:
+        assert from_file(tmp_path_factory.getbasetemp(), "".join(pieces)).flat().keys() == defaults().keys()
+    except InputError as error:
+        assert ".yaml" in str(error)
+
+
+def test_a_name_that_looks_like_a_number_keeps_its_digits():
+    assert resolve(parse_assignments(["model.name=3.10"])).model.name == "3.10"
+
+
+def test_a_preset_key_in_two_letter_cases_is_a_duplicate(tmp_path):
+    (tmp_path / "mine.yaml").write_text("extends: card\nExtends: eureka\n")
+    with pytest.raises(InputError, match="line 2: Extends is already set"):
+        resolve({"method": str(tmp_path / "mine.yaml")})

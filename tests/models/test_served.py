@@ -4,6 +4,8 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+from multiprocessing.pool import ThreadPool
 
 import pytest
 from model_server import Fault, ModelServer, Raw, Reply, Stall, images_of, text_of
@@ -215,7 +217,7 @@ def test_lasting_faults_stop_at_once_with_a_fix_and_without_the_key(tmp_path, mo
         model(server, tmp_path, {"parallel": 1}).ask([request("a"), request("b")])
     assert len(server.requests) == 1
     assert KEY not in str(raised.value)
-    assert not list(tmp_path.iterdir())
+    assert not list(tmp_path.rglob("*.json"))
 
 
 def test_a_judge_may_have_its_own_key_and_no_key_is_stored(tmp_path, monkeypatch, caplog):
@@ -289,3 +291,26 @@ def test_the_probe_finds_a_refused_key_and_a_stopped_server():
             probe(settings, RequestSettings())
     with pytest.raises(SetupError, match=r"Cannot reach .* judge\.base_url"):
         probe(settings, RequestSettings())
+
+
+@pytest.mark.parametrize("usage", ["many", {"prompt_tokens": "?", "completion_tokens": -1}, {"prompt_tokens": []}])
+def test_a_reply_with_garbled_usage_is_kept(tmp_path, usage):
+    with ModelServer(lambda body: Reply("ok", usage=usage)) as server:
+        [call] = model(server, tmp_path).ask([request()])
+    assert (call.reply, call.prompt_tokens, call.completion_tokens, len(server.requests)) == ("ok", None, None, 1)
+
+
+def test_two_searches_that_ask_the_same_at_once_pay_once_and_agree(tmp_path):
+    both = threading.Barrier(2, timeout=60)
+
+    def respond(body):
+        time.sleep(0.2)
+        return f"reply {len(server.requests)}"
+
+    def ask(_):
+        both.wait()
+        return model(server, tmp_path).ask([request()])[0].reply
+
+    with ModelServer(respond) as server, ThreadPool(2) as pool:
+        assert pool.map(ask, range(2)) == ["reply 1", "reply 1"]
+    assert len(server.requests) == 1

@@ -11,7 +11,7 @@ import psutil
 import pytest
 from toy_rewards import LIMITS, TASK, batch, reward
 
-from rewardsmith.errors import RewardFault
+from rewardsmith.errors import RewardFault, SetupError
 from rewardsmith.sandbox import process, source
 from rewardsmith.sandbox.program import Program
 
@@ -162,3 +162,11 @@ program.total(batch())
         time.sleep(0.05)
     child.kill()
     pytest.fail("the child outlived its parent")
+
+
+def test_a_child_that_the_machine_holds_up_is_not_blamed(program, monkeypatch):
+    monkeypatch.setattr(process, "STALL_S", 0.3)
+    monkeypatch.setattr(process, "STALL_FACTOR", 0)
+    psutil.Process(program._process.pid).suspend()
+    with pytest.raises(SetupError, match="no processor time"):
+        program.total(batch())

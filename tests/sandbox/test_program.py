@@ -76,9 +76,7 @@ def test_expected_is_the_mean_over_samples_even_if_inputs_are_overwritten(progra
         np.testing.assert_allclose(program.expected(states, samples), wanted)
 
 
-@pytest.mark.parametrize(
-    "form", ["[s.hand, s.speed]", "{'h': s.hand, 'v': s.speed}", "np.c_[s.hand, s.speed]"]
-)
+@pytest.mark.parametrize("form", ["[s.hand, s.speed]", "{'h': s.hand, 'v': s.speed}", "np.c_[s.hand, s.speed]"])
 def test_observation_forms(program, form):
     program.load(SPEED + f"def observation(s):\n    return {form}\n")
     rows = batch(4).state

@@ -8,15 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from finished_search import CAST, ODD_NAMES, build, code_of, policy
+from finished_search import CAST, ODD_NAMES, build, code_of, confirmed, policy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rewardsmith.errors import SetupError
 from rewardsmith.records.policy import Policy
+from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation, Sweep, Transfer
 from rewardsmith.report.write import write_report
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_record
+from rewardsmith.tracking import contents
 from rewardsmith.tracking import mirror as mirroring
 from rewardsmith.tracking.connection import connect, tracking_uri
 from rewardsmith.tracking.mirror import mirror, mirror_known
@@ -268,3 +270,36 @@ def test_any_names_become_distinct_metric_names(names):
     assert len(set(safe)) == len(names)
     for name in safe:
         _validate_metric(f"component/{name}", 0.0, 0, 0)
+
+
+def test_a_large_sweep_is_one_table_and_the_winners_run(project, monkeypatch):
+    monkeypatch.setattr(contents, "MOST_CHILDREN", len(CAST) - 1)
+    mirror(search(project))
+    runs = by_name()
+    parent = runs.pop("eureka on metaworld/window-open, seed 0")
+    assert list(runs) == ["r2c1"]
+    table = json.loads(artifact(parent, "candidates.json").read_text())
+    rows = [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
+    assert [(row["id"], row["status"], row["code"]) for row in rows] == [(id, CAST[id][1], code_of(id)) for id in CAST]
+    assert len(all_traces()) == 9
+
+
+def test_a_planner_and_the_physics_phase_are_logged(project):
+    workspace, store = search(project, cast={"r2c1": CAST["r1c1"], "r1c1": CAST["r1c2"]}), Store.default()
+    planner = store.get(store.put_arrays({"x": np.ones(1)}, {"planner": {}}))
+    (workspace.winner_folder / "policy.safetensors").write_bytes(planner)
+    found = Randomisation(
+        sweep=Sweep(nominal=1, threshold=0.5, scores={}, bounds={}),
+        model=None,
+        held_out={},
+        plain=Transfer(nominal=confirmed(1, 0, 1), held_out=confirmed(0.25, 0, 1)),
+        randomised=None,
+        proposals=(),
+        env_steps=0,
+    )
+    write_record(workspace.winner_folder / RANDOMISATION_FILE, found)
+    mirror(workspace)
+    parent = by_name()["eureka on metaworld/window-open, seed 0"]
+    assert artifact(parent, "planner.safetensors").read_bytes() == planner
+    assert artifact(parent, RANDOMISATION_FILE).exists() and not artifact(parent, "policy").exists()
+    assert parent.data.metrics["held_out_plain"] == 0.25 and "held_out_randomised" not in parent.data.metrics

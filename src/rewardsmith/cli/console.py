@@ -1,5 +1,7 @@
 """What the user sees: progress and errors on stderr, results on stdout."""
 
+import errno
+import io
 import json
 import logging
 import sys
@@ -24,6 +26,8 @@ class _Plain(logging.Formatter):
 
 @contextmanager
 def console() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     handler.setFormatter(_Plain())
     log = logging.getLogger("rewardsmith")
@@ -34,6 +38,11 @@ def console() -> Iterator[None]:
     except RewardsmithError as error:
         log.error("%s%s", "" if isinstance(error, WaitingForReplies) else "error: ", error)
         sys.exit(error.exit_code)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        log.error("error: %s. Free some space, and the same command resumes.", error)
+        sys.exit(RewardsmithError.exit_code)
     except KeyboardInterrupt:
         log.error("Interrupted. The same command resumes.")
         sys.exit(130)

@@ -3,24 +3,49 @@
 import os
 import shutil
 import sys
+import threading
+import time
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from rewardsmith.store.workspace import Workspace
 
 
 def run(name: str) -> None:
+    if "DVC_ROOT" in os.environ:
+        _end_with_dvc()
     files = Workspace.of_project(Path())
     if name == "configure":
         _configure(files, rounds_held=int(sys.argv[1]))
     elif name == "report":
-        from rewardsmith.api import finish
         from rewardsmith.cli.console import print_outcome
+        from rewardsmith.running.search import finish
 
         print_outcome(finish(files), files)
     else:
-        from rewardsmith.pipeline.stages import run_stage
+        from rewardsmith.pipeline.stages import Stages
 
-        run_stage(name, int(sys.argv[1]), files)
+        Stages(files).run(name, int(sys.argv[1]))
+
+
+def _end_with_dvc() -> None:
+    """A stage that outlived a killed DVC would go on spending, and write beside the next `dvc repro`."""
+    import psutil
+
+    me = psutil.Process()
+    line = [me, *me.parents()[:1]]
+    # DVC starts a shell, which either becomes the stage or stays between the two.
+    if any(sys.argv[0] in word for word in line[-1].cmdline()[-1:]):
+        line += line[-1].parents()[:1]
+
+    def follow() -> None:
+        with suppress(psutil.Error):
+            while all(child.ppid() == parent.pid for child, parent in pairwise(line)):
+                time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=follow, daemon=True).start()
 
 
 def _configure(files: Workspace, rounds_held: int) -> None:

@@ -25,16 +25,25 @@ def read_text(path: Path) -> str:
 
 def read_yaml(path: Path) -> dict[Any, Any]:
     """A YAML file's mapping. It remembers its lines for `place`."""
+    text = read_text(path)
     try:
-        data = YAML().load(read_text(path))
+        data = YAML().load(text)
     except YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         where = f"{path}, line {mark.line + 1}" if mark else path
-        raise InputError(f"{where}: {problem}. Mend the YAML there.") from None
+        odd = mark and {"\t", "\xa0"} & set("".join(text.split("\n")[max(mark.line - 1, 0) : mark.line + 1]))
+        fix = "Use plain spaces, not tabs or no-break spaces." if odd else "Mend the YAML there."
+        raise InputError(f"{where}: {problem}. {fix}") from None
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} holds a value that YAML cannot read ({error}). Put it in quotes.") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply. Flatten it.") from None
     if data is not None and not isinstance(data, dict):
         raise InputError(f"{path} must hold `key: value` lines, with a space after each colon.")
+    seen: dict[str, Any] = {}
+    for key in data or {}:
+        if (first := seen.setdefault(str(key).lower(), key)) is not key:
+            raise InputError(f"{place(str(path), data, key)}: {key} is already set, as {first}. Keep one.")
     return data or {}
 
 

@@ -15,6 +15,7 @@ from rewardsmith.errors import InputError, nearest
 _PARTS: dict[str, plugins.Group] = {
     "generate.proposer": "proposers",
     "train.learner": "learners",
+    "train.planner": "planners",
     "evaluate.fitness": "evaluators",
     "select.strategy": "strategies",
     "verify.checks": "checks",

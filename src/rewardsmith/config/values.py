@@ -12,6 +12,7 @@ from rewardsmith.config.settings import Settings
 from rewardsmith.errors import InputError, nearest
 
 GUIDANCE = "search.guidance"
+_TEXT = ("task", "method", "model.name", "judge.name", "requests.folder")
 
 
 class Given(NamedTuple):
@@ -62,10 +63,10 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise InputError(f"-S {assignment}: write it as key=value, such as -S search.rounds=2.")
-        # Sentences, names and paths may hold ": " or " #", which YAML would cut at.
-        is_text = key.lower().startswith(f"{GUIDANCE}.") or key.lower() in ("task", "method")
+        # YAML would cut sentences, names and paths at ": " or " #", and read the name 3.10 as 3.1.
+        is_text = key.lower().startswith(f"{GUIDANCE}.") or key.lower() in _TEXT
         try:
-            values[key] = text if is_text and text != "null" else YAML(typ="safe").load(text)
-        except YAMLError:
+            values[key] = text if is_text and text not in ("null", "") else YAML(typ="safe").load(text)
+        except (YAMLError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
             values[key] = text
     return values

@@ -137,7 +137,7 @@ class Client:
         return bytes(body)
 
     def _read(self, completion: Any) -> dict[str, Any]:
-        choice, usage = completion["choices"][0], completion.get("usage") or {}
+        choice, usage = completion["choices"][0], completion.get("usage")
         content, refusal = choice["message"].get("content"), choice["message"].get("refusal")
         if choice.get("finish_reason") == "error":
             raise ValueError("a gateway's own fault, sent with status 200")
@@ -148,8 +148,8 @@ class Client:
             # Half a surrogate pair cannot be stored, and a saved reply must equal the fresh one.
             "reply": (content or refusal or "").encode(errors="replace").decode(),
             "finish_reason": "refusal" if refusal and not content else choice.get("finish_reason"),
-            "prompt_tokens": usage.get("prompt_tokens"),
-            "completion_tokens": usage.get("completion_tokens"),
+            "prompt_tokens": _count(usage, "prompt_tokens"),
+            "completion_tokens": _count(usage, "completion_tokens"),
         }
 
     def _unreachable(self) -> SetupError:
@@ -190,6 +190,12 @@ class Client:
 
     def _redact(self, text: str) -> str:
         return text.replace(self._key, "[key]") if self._key else text
+
+
+def _count(usage: Any, name: str) -> int | None:
+    """A reply is paid for, so it is kept whatever its usage looks like."""
+    count = usage.get(name) if isinstance(usage, dict) else None
+    return int(count) if isinstance(count, int | float) and 0 <= count < 1e12 else None
 
 
 def _retry_after(response: httpx2.Response) -> float | None:

@@ -40,9 +40,12 @@ class ServedModel:
 
         def send(key: str) -> None:
             try:
-                if not stop.is_set():
-                    calls[key] = client.complete(requests[key], self._store, stop)
-                    self._store.remember(SHELF, key, calls[key])
+                with self._store.alone_with(SHELF, key):
+                    if known := self._store.recall(SHELF, key, ModelCall):
+                        calls[key] = known
+                    elif not stop.is_set():
+                        calls[key] = client.complete(requests[key], self._store, stop)
+                        self._store.remember(SHELF, key, calls[key])
             except Exception as fault:
                 faults.append(fault)
                 stop.set()

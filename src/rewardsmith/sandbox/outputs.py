@@ -32,9 +32,7 @@ def reward_parts(result: Any, rows: int) -> tuple[dict[str, Any], Any]:
         raise BadOutput("shape", f"reward returned {len(result)} components. Return 1 to {MAX_COMPONENTS}.")
     for name in result:
         if not valid_name(name):
-            raise BadOutput(
-                "shape", f"Name each component with one line of text, of 1 to {MAX_NAME_CHARS} characters."
-            )
+            raise BadOutput("shape", f"Name each component with one line of text, of 1 to {MAX_NAME_CHARS} characters.")
     return {str(k): _per_row(v, rows, f"Component {str(k)!r}", str(k)) for k, v in result.items()}, total
 
 

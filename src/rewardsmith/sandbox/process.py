@@ -125,13 +125,24 @@ class Process:
             # Capped, so that time spent suspended does not count.
             self._patience_s -= min(time.monotonic() - start, 1.0)
             if self._patience_s < 0:
-                if self._started:
+                if self._started and self._asleep():
                     raise over_limit("timeout", self._limits)
-                raise SetupError("The process that runs rewards did not start in time. Free the machine.")
+                raise SetupError(
+                    "The process that runs rewards gets no processor time. Free the machine, and run the command again."
+                )
             if ready:
                 return
             if self._started and self._resident_mb() > self._limits.memory_mb + _OWN_MB:
                 raise over_limit("memory", self._limits)
+
+    def _asleep(self) -> bool:
+        """Waiting of its own accord, unlike a child that is starved, paused or swapped out."""
+        import psutil
+
+        try:
+            return psutil.Process(self.pid).status() == psutil.STATUS_SLEEPING
+        except psutil.Error:
+            return False
 
     def _resident_mb(self) -> float:
         """Only Linux enforces a limit on address space, so the parent watches too."""

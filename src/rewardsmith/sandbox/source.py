@@ -93,9 +93,7 @@ def _breaches(nodes: list[ast.AST], fields: Sequence[str]) -> Iterator[RewardFau
     for node in nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
-                source = (
-                    alias.name if isinstance(node, ast.Import) else "." * node.level + (node.module or "")
-                )
+                source = alias.name if isinstance(node, ast.Import) else "." * node.level + (node.module or "")
                 path = source if isinstance(node, ast.Import) else f"{source}.{alias.name}"
                 modules[str(_binds(alias))] = path if alias.asname or path != source else path.split(".")[0]
                 if fault := _module_use(path, node.lineno):
@@ -118,9 +116,7 @@ def _breaches(nodes: list[ast.AST], fields: Sequence[str]) -> Iterator[RewardFau
                 yield fault
         elif isinstance(node, ast.Call) and _dotted(node.func) == "getattr" and len(node.args) > 1:
             name = node.args[1]
-            if _dotted(node.args[0]) in modules or (
-                isinstance(name, ast.Constant) and _hidden(str(name.value))
-            ):
+            if _dotted(node.args[0]) in modules or (isinstance(name, ast.Constant) and _hidden(str(name.value))):
                 yield _barred("This use of getattr", node.lineno)
 
 

@@ -3,15 +3,16 @@
 import hashlib
 import logging
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from rewardsmith.config.settings import Settings
+from rewardsmith.config.settings import CapSettings, Settings
 from rewardsmith.errors import InputError, SetupError
-from rewardsmith.pipeline.stages import inputs, run_stage
+from rewardsmith.pipeline.caps import no_tighter
+from rewardsmith.pipeline.stages import Stages, inputs
 from rewardsmith.records.base import Stored, digest
 from rewardsmith.search.configure import configure
 from rewardsmith.store.files import DamagedFile, read_record, write_record
@@ -27,31 +28,40 @@ class Stamps(Stored):
     """What `dvc.lock` is to DVC: for each finished stage, a digest of its inputs and outputs."""
 
     stages: dict[str, str] = {}
+    caps: CapSettings = CapSettings()
+    """Those under which they finished."""
 
 
 def run_rounds(settings: Settings, files: Workspace) -> None:
     """Runs every stage whose files have changed since it last ran."""
     stamps_file = files.root / "stamps.json"
-    try:
-        stamps = read_record(stamps_file, Stamps).stages
-    except DamagedFile:
-        stamps = {}
+    stamps = {}
+    with suppress(DamagedFile):
+        held = read_record(stamps_file, Stamps)
+        stamps = held.stages if no_tighter(settings.caps, held.caps) else {}
     configure(settings, files)
+    stages = Stages(files)
     for round in range(1, settings.search.rounds + 1):
         for stage in STAGES:
-            name, folder = f"{stage}@{round}", files.folder(stage, round)
-            if stamps.get(name) == _stamp(inputs(stage, round, files), folder):
+            name = f"{stage}@{round}"
+            if name in stamps and stamps[name] == _stamp(stage, round, files):
                 continue
             # The summary would describe rounds that are no longer there.
             files.summary_file.unlink(missing_ok=True)
-            shutil.rmtree(folder, ignore_errors=True)
-            run_stage(stage, round, files)
-            stamps[name] = _stamp(inputs(stage, round, files), folder)
-            write_record(stamps_file, Stamps(stages=stamps))
+            shutil.rmtree(files.folder(stage, round), ignore_errors=True)
+            stages.run(stage, round)
+            # A stop gets no stamp, so that a raised cap takes up the work there.
+            if not files.stop_in(files.record_file(stage, round)):
+                stamps[name] = _stamp(stage, round, files)
+                write_record(stamps_file, Stamps(stages=stamps, caps=settings.caps))
+        if files.stop_in(files.record_file("select", round)):
+            return
 
 
-def _stamp(read: Iterable[Path], folder: Path) -> str:
-    return digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in (*read, *sorted(folder.glob("[!.]*")))])
+def _stamp(stage: str, round: int, files: Workspace) -> str:
+    read = [path for path in inputs(stage, round, files) if path != files.caps_file]
+    written = sorted(files.folder(stage, round).glob("[!.]*"))
+    return digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in (*read, *written)])
 
 
 @contextmanager
@@ -62,9 +72,9 @@ def claimed(folder: Path, settings: Settings) -> Iterator[Workspace]:
     if not lock.exists() and not files.runtime_file.exists():
         for name in (name for name in _OURS if (folder / name).exists()):
             raise InputError(f"{folder / name} exists, and a search would overwrite it. Choose another --out.")
-    if (files.root / "stamps.json").exists() and files.report_plan_file.exists():
+    with suppress(DamagedFile):
         held = files.report_plan().settings
-        if (held.task, held.method, held.seed) != wanted:
+        if (held.task, held.method, held.seed) != wanted and (files.root / "stamps.json").exists():
             raise InputError(
                 f"{folder} holds another search ({held.method} on {held.task}, seed {held.seed}). Choose another "
                 "--out; whatever the two have in common comes from the cache."

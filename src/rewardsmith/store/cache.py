@@ -3,17 +3,28 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from filelock import FileLock
 
 from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.base import FORMAT, Stored
-from rewardsmith.store.files import DamagedFile, S, read_record, refuse_newer, write_bytes, write_record
+from rewardsmith.store.files import (
+    DamagedFile,
+    S,
+    cannot_write,
+    damaged,
+    read_record,
+    refuse_newer,
+    write_bytes,
+    write_record,
+)
 
 
 def project_root() -> Path:
@@ -46,6 +57,18 @@ class Store:
     def remember(self, shelf: str, key: str, record: Stored) -> None:
         write_record(self.root / shelf / f"{key}.json", record)
 
+    @contextmanager
+    def alone_with(self, shelf: str, key: str) -> Iterator[None]:
+        """Waits while another search that shares the cache is making this record."""
+        path = self.root / "locks" / shelf / key
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            held = FileLock(path).acquire()
+        except OSError as error:
+            raise cannot_write(path, error) from None
+        with held:
+            yield
+
     def path(self, blob: str) -> Path:
         return self.root / "blobs" / Path(blob).name
 
@@ -57,8 +80,10 @@ class Store:
 
     def get(self, blob: str) -> bytes:
         path = self.path(blob)
-        if path.exists() and _content_name(data := path.read_bytes(), path.suffix) == blob:
-            return data
+        with suppress(OSError):
+            if _content_name(data := path.read_bytes(), path.suffix) == blob:
+                return data
+            path.unlink()  # so that the search's own copy is put back
         raise DamagedFile(f"{path} is missing or damaged. Run the search again to rebuild it.")
 
     def has(self, blob: str) -> bool:
@@ -94,7 +119,12 @@ class Store:
 
 def read_arrays(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
     """A file written by `Store.put_arrays`: its arrays, and what it says about them."""
-    with safetensors.safe_open(path, "numpy") as file:
-        about = json.loads(file.metadata()["rewardsmith"])
-        refuse_newer(path, about["format"])
-        return {name: file.get_tensor(name) for name in file.keys()}, about  # noqa: SIM118
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            about = json.loads(file.metadata()["rewardsmith"])
+            refuse_newer(path, about["format"])
+            return {name: file.get_tensor(name) for name in file.keys()}, about  # noqa: SIM118
+    except FileNotFoundError:
+        raise DamagedFile(f"{path} is missing. Run the search again to rebuild it.") from None
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError):
+        raise damaged(path) from None

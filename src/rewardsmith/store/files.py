@@ -1,10 +1,10 @@
 """Reads and writes records. A file is whole or absent, never half written."""
 
 import json
-import os
 import uuid
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.records.base import FORMAT, Stored
@@ -23,9 +23,14 @@ def write_bytes(path: Path, data: bytes) -> None:
         scratch.write_bytes(data)
         scratch.replace(path)
     except OSError as error:
-        if os.path.lexists(scratch):
+        raise cannot_write(path, error) from None
+    finally:
+        with suppress(OSError):
             scratch.unlink()
-        raise SetupError(f"Cannot write {path}: {error.strerror}. Mend that and run the command again.") from None
+
+
+def cannot_write(path: Path, error: OSError) -> SetupError:
+    return SetupError(f"Cannot write {path}: {error.strerror}. Mend that and run the command again.")
 
 
 def write_text(path: Path, text: str) -> None:
@@ -41,12 +46,26 @@ def refuse_newer(path: Path, format: int) -> None:
         raise InputError(f"{path} has format {format}, and this release reads {FORMAT}. Upgrade rewardsmith.")
 
 
-def read_record(path: Path, kind: type[S]) -> S:
+def damaged(path: Path) -> DamagedFile:
+    return DamagedFile(f"{path} is damaged. Delete it and run the search again.")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A record's values, once its format is known to be one that this release reads."""
     try:
         data = json.loads(path.read_bytes())
         refuse_newer(path, data["format"])
-        return kind.model_validate(data)
+        return data
     except FileNotFoundError:
         raise DamagedFile(f"{path} is missing. Run the search again to rebuild it.") from None
-    except (ValueError, KeyError, TypeError):
-        raise DamagedFile(f"{path} is damaged. Delete it and run the search again.") from None
+    except OSError as error:
+        raise SetupError(f"Cannot read {path}: {error.strerror}. Mend that and run the command again.") from None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise damaged(path) from None
+
+
+def read_record(path: Path, kind: type[S]) -> S:
+    try:
+        return kind.model_validate(read_json(path))
+    except ValueError:
+        raise damaged(path) from None

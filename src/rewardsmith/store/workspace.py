@@ -6,13 +6,14 @@ from pathlib import Path
 
 from rewardsmith.errors import InputError
 from rewardsmith.records.candidates import Proposals, Verdicts
+from rewardsmith.records.caps import Spending, Stopped
 from rewardsmith.records.evaluation import Evaluations, Measurements
 from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.state import SearchState, Selection
 from rewardsmith.records.summary import Confirmation, Summary
 from rewardsmith.records.training import Trainings
 from rewardsmith.store.cache import Store
-from rewardsmith.store.files import read_record, write_bytes
+from rewardsmith.store.files import read_json, read_record, write_bytes
 
 STAGES = ("generate", "verify", "train", "evaluate", "select")
 
@@ -60,6 +61,13 @@ class Workspace:
     def measurements_file(self, round: int) -> Path:
         return self.folder("evaluate", round) / "measurements.json"
 
+    def spending_file(self, stage: str, round: int) -> Path:
+        return self.folder(stage, round) / "spending.json"
+
+    @property
+    def caps_file(self) -> Path:
+        return self.root / "settings" / "caps.json"
+
     @property
     def runtime_file(self) -> Path:
         return self.root / "settings" / "runtime.json"
@@ -104,6 +112,27 @@ class Workspace:
         for round in range(1, rounds + 1):
             state = state.after(self.selection(round))
         return state
+
+    def spending(self, stage: str, round: int) -> Spending:
+        """A stage that used nothing has no file."""
+        path = self.spending_file(stage, round)
+        return read_record(path, Spending) if path.exists() else Spending()
+
+    def stop_in(self, path: Path) -> Stopped | None:
+        """The stop that a stage's record holds in place of its output."""
+        return read_record(path, Stopped) if "stopped_by" in read_json(path) else None
+
+    def stop(self) -> Stopped | None:
+        """Set if a cap ended the search early."""
+        rounds = range(1, self.report_plan().settings.search.rounds + 1)
+        return next(filter(None, (self.stop_in(self.record_file("select", round)) for round in rounds)), None)
+
+    def finished_rounds(self) -> range:
+        """All that were planned, or those before a cap's stop. Raises InputError if there are none."""
+        stop = self.stop()
+        if stop and stop.round == 1:
+            raise InputError(f"No round finished, so there is nothing to report. {stop.message}")
+        return range(1, stop.round if stop else self.report_plan().settings.search.rounds + 1)
 
     def report_plan(self) -> ReportPlan:
         return read_record(self.report_plan_file, ReportPlan)

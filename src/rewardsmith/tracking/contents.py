@@ -5,14 +5,20 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from rewardsmith.records.base import digest
 from rewardsmith.records.calls import ModelCall
+from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation
 from rewardsmith.records.summary import Summary
 from rewardsmith.records.training import TrainResult
+from rewardsmith.store.files import read_record
 from rewardsmith.store.workspace import STAGES, Workspace
 from rewardsmith.tracking.runs import Point, as_params, safe_names
+
+MOST_CHILDREN = 200
+"""In a larger search only the winner gets a run. The others are rows of `candidates.json`."""
+TABLES = ("candidates.json", "epic.json")
+_COLUMNS = ("id", "round", "status", "cause", "fitness", "benchmark_score", "epic", "env_steps")
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ def content_key(workspace: Workspace, summary: Summary) -> str:
     """Equal for equal searches, wherever they lie."""
     rounds = range(1, len(summary.rounds) + 1)
     files = [workspace.record_file(stage, round) for round in rounds for stage in STAGES]
+    files.append(workspace.winner_folder / RANDOMISATION_FILE)
     return digest(summary, digest_files(file for file in files if file.exists()))
 
 
@@ -45,7 +52,7 @@ def of_search(workspace: Workspace, summary: Summary) -> Contents:
     scores = {candidate.id: candidate.benchmark_score for candidate in summary.candidates}
     for round in summary.rounds:
         points += _scores({"best_benchmark_score": scores.get(round.best or "")}, round.round)
-    texts = {"epic.json": _epic_table(workspace, summary)}
+    texts = {"candidates.json": _candidate_table(workspace, summary), "epic.json": _epic_table(workspace, summary)}
     if winner:
         texts["reward.py"] = (workspace.reports / winner.reward_file).read_text(encoding="utf-8")
     # A request that recurs in later rounds was made once.
@@ -55,6 +62,20 @@ def of_search(workspace: Workspace, summary: Summary) -> Contents:
         for record in (workspace.proposals(round), workspace.verdicts(round), workspace.evaluations(round))
         for call in record.calls
     }
+    if len(summary.candidates) > MOST_CHILDREN:
+        calls |= {
+            digest(call.request): call
+            for round in rounds
+            for each in (*workspace.proposals(round).candidates, *workspace.verdicts(round).candidates)
+            for call in each.calls
+            if not _won(each.id, summary)
+        }
+    if (path := workspace.winner_folder / RANDOMISATION_FILE).exists():
+        found = read_record(path, Randomisation)
+        texts[RANDOMISATION_FILE] = path.read_text(encoding="utf-8")
+        calls |= {digest(call.request): call for call in found.calls}
+        transfers = {"plain": found.plain, "randomised": found.randomised}
+        points += _scores({f"held_out_{name}": t.held_out.mean for name, t in transfers.items() if t})
     return Contents(
         name=f"{summary.method} on {summary.task}, seed {summary.seed}",
         params=as_params(summary.settings),
@@ -81,7 +102,9 @@ def of_candidates(workspace: Workspace, summary: Summary) -> Iterator[Contents]:
         for candidate in workspace.proposals(round).candidates:
             row, member = rows[candidate.id], members[candidate.id]
             result = results.get(row.id, TrainResult())
-            won = summary.winner is not None and summary.winner.id == row.id
+            won = _won(row.id, summary)
+            if len(rows) > MOST_CHILDREN and not won:
+                continue
             params = {"round": round, "operator": row.operator, "parents": ",".join(row.parents)}
             tags = {"status": row.status, "cause": row.cause, "line": row.line, "message": row.message}
             scores = row.model_dump(include={"fitness", "benchmark_score", "epic", "env_steps"})
@@ -99,6 +122,16 @@ def of_candidates(workspace: Workspace, summary: Summary) -> Iterator[Contents]:
                 calls=candidate.calls + verified[row.id].calls,
                 failed=row.status in ("refused", "failed"),
             )
+
+
+def _won(id: str, summary: Summary) -> bool:
+    return summary.winner is not None and summary.winner.id == id
+
+
+def _candidate_table(workspace: Workspace, summary: Summary) -> str:
+    members = workspace.state(len(summary.rounds)).members
+    data = [[*(getattr(row, name) for name in _COLUMNS), members[row.id].code] for row in summary.candidates]
+    return json.dumps({"columns": [*_COLUMNS, "code"], "data": data})
 
 
 def _scores(values: Mapping[str, float | None], step: int = 0) -> list[Point]:

@@ -98,8 +98,8 @@ def _log_search(
             list(contents.of_candidates(workspace, summary)),
         )
         tags = search.tags | context
-        if search.texts["epic.json"]:
-            tags["mlflow.loggedArtifacts"] = json.dumps([{"path": "epic.json", "type": "table"}])
+        tables = [{"path": name, "type": "table"} for name in contents.TABLES if search.texts[name]]
+        tags["mlflow.loggedArtifacts"] = json.dumps(tables)
         run = run or runs.create(connection, search.name, key, parent_id, tags)
         children = runs.tagged(connection, runs.PARENT_TAG, run.info.run_id)
         earlier = {child.data.tags.get(runs.KEY_TAG): child for child in children}

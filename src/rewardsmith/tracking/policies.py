@@ -6,7 +6,7 @@ import shutil
 from importlib.resources import files
 from pathlib import Path
 
-from rewardsmith.store.files import DamagedFile
+from rewardsmith.store.cache import read_arrays
 
 _MODULE = "rewardsmith_policy"
 _WEIGHTS = "policy.safetensors"
@@ -14,15 +14,16 @@ _REQUIREMENTS = "mlflow>=3.18\nnumpy>=2\nsafetensors>=0.5\n"
 
 
 def save_policy(weights: Path, folder: Path) -> None:
-    """Makes `folder` a model whose `predict` is `Policy.act`.
+    """Makes `folder` a model whose `predict` is `Policy.act`. A planner cannot act alone, so it is copied beside.
 
     `mlflow.pyfunc.save_model` would spend over a second listing every installed package.
     """
     from mlflow.models import Model
     from mlflow.pyfunc import add_to_model
 
-    if not weights.exists():
-        raise DamagedFile(f"{weights} is missing. Run the search again to rebuild it.")
+    if "planner" in read_arrays(weights)[1]:
+        shutil.copyfile(weights, folder.with_name("planner.safetensors"))
+        return
     (folder / "code").mkdir(parents=True)
     shutil.copyfile(weights, folder / _WEIGHTS)
     parts = (files("rewardsmith.records") / "policy.py", files("rewardsmith.tracking") / "loader.py.txt")

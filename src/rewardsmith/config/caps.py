@@ -1,0 +1,23 @@
+"""What caps need in order to hold."""
+
+from collections.abc import Iterator
+
+from rewardsmith.config.settings import EXCHANGE, HUMAN, Settings
+
+
+def unenforceable_caps(s: Settings) -> Iterator[tuple[bool, str]]:
+    """Whether each fault applies, with its message."""
+    caps = s.caps
+    for section, model, used in (("model", s.model, s.proposer != "grammar"), ("judge", s.judge, s.judged)):
+        if not (used and model.name) or model.name.lower() in (EXCHANGE, HUMAN):
+            continue
+        for cap in ("tokens", "usd"):
+            yield (
+                getattr(caps, cap) is not None and model.max_tokens is None,
+                f"caps.{cap} cannot hold while a reply may have any length. Set {section}.max_tokens.",
+            )
+        for price in (f"{section}_prompt_price", f"{section}_reply_price"):
+            yield (
+                caps.usd is not None and getattr(caps, price) is None,
+                f"caps.usd needs the prices of {model.name}. Set caps.{price}, in dollars per million tokens.",
+            )

@@ -1,0 +1,38 @@
+"""What a search has used up, and where a cap stopped it."""
+
+from rewardsmith.records.base import Record, Stored
+
+
+class Charge(Record):
+    """One model call. A count that the server left out is replaced by its upper bound."""
+
+    judge: bool
+    prompt_tokens: int = 0
+    reply_tokens: int = 0
+
+
+class Spending(Stored):
+    """What one stage added, by the digest of each request and training, so that none counts twice."""
+
+    calls: dict[str, Charge] = {}
+    env_steps: dict[str, int] = {}
+
+
+class Spent(Record):
+    """A whole search's spending, under the names of the caps."""
+
+    model_calls: int = 0
+    tokens: int = 0
+    usd: float = 0.0
+    env_steps: int = 0
+
+
+class Stopped(Stored):
+    """Stands for the output of the stage that a cap stopped, and of those after it."""
+
+    stopped_by: str
+    """The cap's name."""
+    round: int
+    spent: Spent
+    """With the unfinished round."""
+    message: str
