@@ -51,8 +51,7 @@ def test_a_lone_parent_is_mutated_and_an_empty_island_is_settled_again():
 
 def test_now_and_then_the_weaker_island_keeps_its_best_and_takes_a_migrant():
     outcomes = Counter(
-        str(founded().play(member("c", "refused", "a"), seed=seed).state.memory["islands"])
-        for seed in range(1500)
+        str(founded().play(member("c", "refused", "a"), seed=seed).state.memory["islands"]) for seed in range(1500)
     )
     stayed, migrated = str([["a", "b"], ["x", "y"]]), str([["a"], ["x", "b"]])
     assert set(outcomes) == {stayed, migrated}

@@ -6,15 +6,16 @@ from rewardsmith.export.source_text import comment
 from rewardsmith.records.state import Member
 from rewardsmith.records.summary import Summary
 
-_USAGE = """\
-    env = make_env()            # or RewardWrapper(an environment like make_base_env())
+PLANNED = "This reward was solved by planning, so there is no policy to export. Train one on it."
+_ENV = "    env = make_env()            # or RewardWrapper(an environment like make_base_env())"
+_PLAY = """\
     policy = load_policy(env)   # the .npz file beside this one
     obs, info = env.reset(seed=0)
     policy.reset()
     obs, reward, terminated, truncated, info = env.step(policy(obs))"""
 
 
-def header(summary: Summary, member: Member, goal: str) -> str:
+def header(summary: Summary, member: Member, goal: str, planned: bool) -> str:
     author = f"model-written code ({summary.model})" if summary.model else "generated code"
     if member.brief.operator == "given":
         author = "the file that seeded the search"
@@ -26,6 +27,10 @@ def header(summary: Summary, member: Member, goal: str) -> str:
         "Ancestry": _ancestry(summary, member.id),
         **_scores(summary, member),
     }
+    if member.learned_code:
+        facts["Learned"] = "the last `reward` below weighs the factors with a network fitted to the task's outcomes"
+    if after := summary.settings.get("search.after"):
+        facts["Start"] = f"every training behind these scores began with the policy of {after}"
     paragraphs = [
         # No outside text may reach the first two lines, where Python reads an encoding.
         "A reward function found by rewardsmith. It needs NumPy, Gymnasium and the task's environment.",
@@ -34,7 +39,7 @@ def header(summary: Summary, member: Member, goal: str) -> str:
             "runs it outside the sandbox, with your permissions. Read it first."
         ),
         "\n".join(_wrap(f"{name + ':':<11} {text}", " " * 12) for name, text in facts.items()),
-        _USAGE,
+        f"{PLANNED}\n{_ENV}" if planned else f"{_ENV}\n{_PLAY}",
     ]
     return comment("\n\n".join(paragraphs))
 

@@ -130,7 +130,10 @@ def _number(value: Any) -> float:
 
 def load_policy(env: Any, path: str | Path | None = None) -> "Actor":
     """The trained policy, acting in an environment from `make_env`. It lies beside this file by default."""
-    with np.load(path or Path(__file__).with_suffix(".npz"), allow_pickle=False) as file:
+    path = Path(path or Path(__file__).with_suffix(".npz"))
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no policy at {path}. The comment atop this file says if one was exported.")
+    with np.load(path, allow_pickle=False) as file:
         arrays = dict(file)
     if (found := int(arrays.pop("format"))) != POLICY_FORMAT:
         raise ValueError(f"The policy has format {found}, not {POLICY_FORMAT}. Use its own exported file.")

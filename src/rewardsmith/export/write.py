@@ -10,7 +10,7 @@ import numpy as np
 from safetensors import SafetensorError
 
 from rewardsmith.errors import InputError, NoWinner
-from rewardsmith.export.header import header
+from rewardsmith.export.header import PLANNED, header
 from rewardsmith.export.reward_part import reward_part
 from rewardsmith.export.source_text import Part, carried, import_block
 from rewardsmith.export.task_part import task_parts
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 
 def export(workspace: Workspace, out: Path, top: int = 1) -> list[Path]:
-    """Writes the winner and the next `top - 1`, and gives each one's .py and .npz file, best first.
+    """Writes the winner and the next `top - 1`, and gives each one's .py and any .npz file, best first.
 
     They go into the folder `out` as `reward_1.py`, `reward_2.py`..., unless `out` is itself the winner's
     .py file. Nothing is written if a different file is in the way. No reward code is run.
@@ -55,8 +55,13 @@ def export(workspace: Workspace, out: Path, top: int = 1) -> list[Path]:
     files = {}
     for rank, member in enumerate(members, 1):
         policy, path = _policy(workspace, member), _path(out, rank)
-        files[path] = f"{header(summary, member, info.goal)}\n\n{_code(member, policy, info, task)}".encode()
-        files[path.with_suffix(".npz")] = _npz(policy)
+        planned = "planner" in policy.about
+        opening = header(summary, member, info.goal, planned)
+        files[path] = f"{opening}\n\n{_code(member, policy, info, task)}".encode()
+        if planned:
+            log.warning("%s: %s", member.id, PLANNED)
+        else:
+            files[path.with_suffix(".npz")] = _npz(policy)
     for path, data in files.items():
         if path.exists() and not (path.is_file() and path.read_bytes() == data):
             raise InputError(f"{path} already exists and is different. Move it, or export to another place.")
@@ -116,7 +121,7 @@ def _code(member: Member, policy: Policy, info: TaskInfo, task: list[Part]) -> s
     )
     library = [carried(module) for module in ("tasks.fields", "records.policy", "export.runtime")]
     rest = _joined([_title("The wrapper and the policy"), Part(constants), *library, _title("The task"), *task])
-    whole = _joined([_title("The reward"), reward_part(member.code, rest), rest])
+    whole = _joined([_title("The reward"), reward_part(member.reward, rest), rest])
     return f"{import_block(whole.imports)}\n\n{whole.code}\n"
 
 

@@ -21,6 +21,8 @@ soon as another predicts the outcome better."""
 DOUBT = 10
 """Episodes. With only this many, the pull is doubled."""
 ITERATIONS = 10
+LARGEST_WEIGHT = 8.0
+"""So that no logit can overflow the softmax."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ class Gates:
         factors, owners = np.concatenate(episodes), np.repeat(np.arange(len(episodes)), [len(e) for e in episodes])
         mean, std = factors.mean(axis=0), np.where(np.ptp(factors, axis=0) > 0, factors.std(axis=0), 1.0)
         known = (anchor.table, factors, (factors - mean) / std, owners, outcomes)
-        found = minimize(loss, self.table.ravel(), known, "L-BFGS-B", jac=True, options={"maxiter": ITERATIONS})
+        bounds, options = [(-LARGEST_WEIGHT, LARGEST_WEIGHT)] * self.table.size, {"maxiter": ITERATIONS}
+        found = minimize(loss, self.table.ravel(), known, "L-BFGS-B", jac=True, bounds=bounds, options=options)
         return replace(self, table=found.x.reshape(self.table.shape), mean=mean, std=std)
 
 

@@ -73,12 +73,20 @@ class Adam:
         self.mean, self.square, self.steps = np.zeros_like(flat), np.zeros_like(flat), np.zeros(())
 
     def descend(self, gradient: Array) -> None:
-        gradient = gradient + 1e-15  # Or the moments of a dead unit decay into subnormal numbers, which are slow.
+        """Overwrites `gradient`, because fresh arrays of this size cost more than the sums."""
         self.steps += 1
-        self.mean += 0.1 * (gradient - self.mean)
-        self.square += 0.001 * (gradient * gradient - self.square)
-        root = math.sqrt(1 - 0.999 ** int(self.steps))
-        self.flat -= self.rate * root / (1 - 0.9 ** int(self.steps)) * self.mean / (np.sqrt(self.square) + 1e-8 * root)
+        gradient += 1e-15  # Or the moments of a dead unit decay into subnormal numbers, which are slow.
+        # Both moments are kept without their factor of 1 - beta, which joins the correction for bias.
+        self.mean *= 0.9
+        self.mean += gradient
+        self.square *= 0.999
+        self.square += np.square(gradient, out=gradient)
+        first, second = 0.1 / (1 - 0.9 ** int(self.steps)), math.sqrt(0.001 / (1 - 0.999 ** int(self.steps)))
+        step = np.sqrt(self.square, out=gradient)
+        step += 1e-8 / second
+        np.divide(self.mean, step, out=step)
+        step *= self.rate * first / second
+        self.flat -= step
 
 
 class Network:
