@@ -112,7 +112,7 @@ def _work(stage: str, round: int, files: Workspace, state: SearchState, resource
         record = train(plan, files.proposals(round), files.verdicts(round), state, resources)
         if probes := sum(result.extra_steps for result in record.results.values()):
             meter.trained(f"probes of round {round}", probes)
-        blobs += [result.policy for result in record.results.values()]
+        blobs += list({blob for r in record.results.values() for blob in (r.policy, r.replay)})
     else:
         from rewardsmith.pipeline.evaluate import evaluate
 
