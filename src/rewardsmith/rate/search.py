@@ -44,7 +44,8 @@ def open_search(folder: Path) -> Search:
     if files is None:
         raise InputError(f"{folder} holds no search. Give the folder of `run --out`, or a DVC project.")
     plan = files.report_plan()
-    played, preferences, best = {}, [], None
+    played, best = {}, None
+    preferences: list[Preference] = []
     for round in range(1, plan.settings.search.rounds + 1):
         try:
             selection, rollouts = files.selection(round), files.measurements(round).rollouts
