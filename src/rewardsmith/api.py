@@ -62,12 +62,15 @@ def run(out: Path | str, settings: Values | None = None, *, report: bool = True,
 
 def check(task: str, settings: Values | None = None) -> "Preflight":
     """Tries the task, learner, rendering and model servers, and estimates a search. It costs no model call."""
+    from rewardsmith.pipeline.needs import refuse_unsupported
     from rewardsmith.pipeline.resources import Resources
     from rewardsmith.search.preflight import preflight
 
     resolved = resolve({**(settings or {}), "task": task})
     resources = Resources.for_settings(resolved.model_copy(update={"workers": 1}))
-    return preflight(resolved, _describe(task), resources)
+    info = _describe(task)
+    refuse_unsupported(resolved, info)
+    return preflight(resolved, info, resources)
 
 
 def verify(files: Iterable[Path | str], task: str) -> list[Verdict]:

@@ -39,10 +39,10 @@ def test_a_pause_leaves_no_trace(tmp_path, monkeypatch, task, more):
     job, info, store = job_on(task, Store(tmp_path), **more)
     unbroken, _ = jobs.train(job, info, store)
     paused, _ = jobs.train(job.model_copy(update={"until": 1000}), info, store)
-    assert paused.env_steps == 1024 and paused.policy != unbroken.policy
+    assert 1000 <= paused.env_steps < 1500 and paused.policy != unbroken.policy
     starts = counting(monkeypatch)
     assert jobs.train(job, info, store)[0] == unbroken
-    assert starts[0] == 1024
+    assert starts[0] == paused.env_steps
     assert not list((tmp_path / "snapshots").iterdir())
 
 

@@ -17,6 +17,8 @@ from rewardsmith.select.strategy import Strategy
 
 log = logging.getLogger(__name__)
 
+STALLED_ROUNDS = 3
+
 
 def select(
     plan: SelectPlan,
@@ -47,6 +49,11 @@ def select(
         notes.append(f"In round {plan.round} no candidate could be trained.")
     if all_tied(members):
         notes.append(f"In round {plan.round} all candidates tied, so selection had no signal.")
+    if best and best.fitness is not None and plan.round - best.round == STALLED_ROUNDS:
+        notes.append(
+            f"The search stalled: rounds {best.round + 1} to {plan.round} did not beat {best.id}. "
+            "If its score is low, try more train.steps or search.guidance."
+        )
     figures = ", ".join(f"{m.id} {m.fitness:.3g}" for m in ranked(members)[:8])
     log.info("Round %d: fitness %s; best so far: %s", plan.round, figures or "none", best.id if best else "none")
     for note in notes:

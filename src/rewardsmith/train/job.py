@@ -22,7 +22,7 @@ from rewardsmith.train.learner import Learner, Resumable
 from rewardsmith.train.profiles import profile_for
 from rewardsmith.train.snapshot import Shelf, Snapshot
 
-REVISION = 1
+REVISION = 2
 """Part of every training's cache key. Raise it when a change makes the same job train differently."""
 POINTS = 10
 GATE_SUCCESS = 0.01

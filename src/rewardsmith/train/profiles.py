@@ -47,7 +47,18 @@ _QUICK = Profile(
     normalise=True,
 )
 _BY_SUITE = {
-    "metaworld": replace(_QUICK, num_steps=64, update_epochs=10, gamma=0.9, gae_lambda=0.85, hold=4, episode_steps=200),
+    "metaworld": replace(
+        _QUICK,
+        num_steps=15,
+        update_epochs=10,
+        num_minibatches=2,
+        gamma=0.85,
+        gae_lambda=0.85,
+        log_std=-0.5,
+        hold=8,
+        episode_steps=120,
+        noise_memory=0.4,
+    ),
     "mujoco": replace(_QUICK, gae_lambda=0.9, log_std=-0.5),
     "minigrid": replace(_QUICK, gamma=0.95, gae_lambda=0.9, ent_coef=0.02, episode_steps=128),
 }
