@@ -13,7 +13,7 @@ rounds: 3
 candidates: 3
 sweep: [1, 3, 9]  # the same nine candidates in so many rounds
 settings:
-  train.steps: 6000
+  train.steps: 3072
   evaluate.episodes: 4
   report.confirm_seeds: 2
   report.episodes: 8

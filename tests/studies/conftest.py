@@ -2,7 +2,6 @@
 
 import pytest
 
-from rewardsmith import api
 from rewardsmith.config.resolve import resolve
 from rewardsmith.errors import NoWinner
 from rewardsmith.pipeline import distances
@@ -10,6 +9,7 @@ from rewardsmith.records.summary import CandidateSummary, Confirmed, Cost, Round
 from rewardsmith.search.estimate import estimate
 from rewardsmith.store.files import write_record
 from rewardsmith.store.workspace import Workspace
+from rewardsmith.studies import charts, lanes
 from rewardsmith.tasks.catalog import load_task
 
 
@@ -18,7 +18,7 @@ def confirmed(score):
 
 
 class Searches:
-    """Stands in for `api.run`. `score` maps a search's settings to its score, or to None if it fails."""
+    """Stands in for `run`. `score` maps a search's settings to its score, or to None if it fails."""
 
     def __init__(self):
         self.score = lambda s: 0.5
@@ -62,6 +62,7 @@ class Searches:
                 for n in rounds
             ],
             cost=Cost(env_steps=steps),
+            stopped_by="caps.model_calls" if s.caps.model_calls else None,
             settings=s.decisive(),
         )
         write_record(Workspace.of_run(out).summary_file, summary)
@@ -71,8 +72,15 @@ class Searches:
 
 
 @pytest.fixture
-def searches(project, monkeypatch):
+def pictures():
+    """Drawing is slow, so only tests that ask for it get pictures."""
+
+
+@pytest.fixture
+def searches(project, monkeypatch, request):
+    for chart in () if "pictures" in request.fixturenames else ("forest", "lines", "path"):
+        monkeypatch.setattr(charts, chart, lambda *_, **__: "")
     made_up = Searches()
-    monkeypatch.setattr(api, "run", made_up)
+    monkeypatch.setattr(lanes, "run", made_up)
     monkeypatch.setattr(distances, "reference_distances", lambda task, rewards, store: [0.6, 0.7, 0.8, None])
     return made_up

@@ -8,7 +8,7 @@ from rewardsmith.studies.ablate import ablate
 TASKS = ["minigrid/door-key-5x5", "minigrid/door-key-8x8", "minigrid/key-corridor"]
 
 
-def test_effects_are_pooled_over_baselines_and_tasks(searches):
+def test_effects_are_pooled_over_baselines_and_tasks(searches, pictures):
     def score(s):
         place = TASKS.index(s.task)
         gain = (0.29 + 0.01 * place) * (s.train.checkpoint == "peak_reward")

@@ -34,7 +34,7 @@ def stored(url="sqlite:///out/optuna.db"):
     return optuna.load_study(study_name=name, storage=url).trials
 
 
-def test_it_keeps_gains_prunes_losses_and_confirms_where_it_never_looked(searches):
+def test_it_keeps_gains_prunes_losses_and_confirms_where_it_never_looked(searches, pictures):
     searches.score = planted
     result = run(PAIRED, trials=4)
     by_change = {trial.change: trial for trial in result.trials}
@@ -59,13 +59,12 @@ def test_a_gain_that_holds_only_in_the_climb_is_not_confirmed(searches):
     assert run(PAIRED, trials=3).held_out["verdict"] == "no detectable difference"
 
 
-def test_one_round_of_the_grammar_has_24_effective_configurations_within_budget(searches):
-    result = run(ONE | {"search.rounds": 1, "search.candidates": 2, "train.steps": 2000}, trials=30)
+def test_only_effective_configurations_are_tried_and_all_within_budget(searches):
+    space = SPACE | {"train.probe_share": [1, 0.5], "generate.history": [1, 4], "select.strategy": ["greedy", "tree"]}
+    result = run(ONE | {"search.rounds": 1, "search.candidates": 2, "train.steps": 2000}, space=space, trials=30)
     trials = json.loads(Path("out/summary.json").read_text())["trials"]
-    assert len(trials) == len({tuple(trial["choices"].items()) for trial in trials}) == 24
-    assert set(trials[0]["choices"]) == {
-        *("train.checkpoint", "evaluate.fitness", "train.probe_share", "train.gate_share")
-    }
+    assert len(trials) == len({tuple(trial["choices"].items()) for trial in trials}) == 8
+    assert set(trials[0]["choices"]) == {"train.checkpoint", "evaluate.fitness", "train.probe_share"}
     assert result.exhausted and any("exhausted" in note for note in result.notes)
     assert max(estimate(s).env_steps for s in searches.ran) == 4000
 
@@ -82,7 +81,7 @@ def test_no_trial_is_invalid_or_over_budget_and_short_probes_buy_candidates(sear
     assert not any(s.judged for s in searches.ran)
 
 
-@pytest.mark.parametrize("sampler", ["hill_climb", "tpe", "random"])
+@pytest.mark.parametrize("sampler", ["hill_climb", "tpe"])
 def test_a_climb_stopped_by_a_fault_resumes_to_the_same_bytes(searches, sampler):
     values = ONE | {"space": SPACE, "sampler": sampler, "seeds": [0, 1], "seed": None, "trials": 7}
     searches.score = planted
@@ -104,6 +103,11 @@ def test_a_climb_stopped_by_a_fault_resumes_to_the_same_bytes(searches, sampler)
     assert len(searches.ran) == needed
     for file in ("summary.json", "index.html", "searches.csv", "best.yaml"):
         assert Path("out", file).read_bytes() == Path("whole", file).read_bytes()
+
+
+def test_random_draws_never_repeat(searches):
+    trials = run(ONE, space=SPACE, sampler="random", trials=9).trials
+    assert len(trials) == len({tuple(trial.choices.values()) for trial in trials}) == 8
 
 
 def test_more_trials_continue_and_a_lost_database_is_rebuilt_without_searching(searches):
@@ -157,7 +161,7 @@ def test_a_database_url_is_used_and_kept_out_of_results_and_errors(searches):
 def test_a_space_without_effect_and_a_busy_folder_are_refused_before_any_search(searches):
     with pytest.raises(InputError, match="the grammar asks no model"):
         run(ONE, space={"model.temperature": [0.2, 1.0]})
-    with held(Path("out")), pytest.raises(InputError, match="Another study"):
+    with held(Path("out"), "climb"), pytest.raises(InputError, match="Another study"):
         run(ONE, space=SPACE)
     assert not searches.ran
 

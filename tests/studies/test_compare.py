@@ -52,6 +52,14 @@ def test_every_shape_gets_the_same_steps_or_a_flag(searches):
     assert "select.strategy" in Path("out/index.html").read_text()
 
 
+def test_a_race_buys_more_candidates_and_a_shared_training_more_rounds(searches):
+    Path("shared.yaml").write_text("choices: {train: {planner: shared_replay, learner: sac, warm_start: true}}\n")
+    _, racing, shared = run(task=HOPPER, tasks=None, methods=["racing", "shared.yaml"], seed=0).budgets
+    assert racing["candidates"] > 4 and 70_000 < racing["planned_steps"] <= 80_000
+    assert (shared["rounds"], shared["candidates"]) == (8, 4)
+    assert not any(s.report.audit for s in searches.ran)
+
+
 def test_another_learner_and_unmatched_shapes_are_flagged(searches):
     Path("slow.yaml").write_text("extends: card\nchoices: {train.profile: standard}\n")
     notes = " ".join(run(methods="slow.yaml", seed=0, match_budgets=False).notes)
@@ -70,7 +78,7 @@ def test_a_failed_search_lowers_the_mean_and_loses_its_match(searches):
     assert result.failed_searches == 2 and "Failed searches" in Path("out/index.html").read_text()
 
 
-def test_a_study_in_which_everything_fails_is_still_reported(searches):
+def test_a_study_in_which_everything_fails_is_still_reported(searches, pictures):
     searches.score = lambda s: None
     result = run(methods="eureka")
     assert result.failed_searches == result.cost.searches == 6
@@ -83,13 +91,18 @@ def test_normalising_is_undefined_when_sparse_beats_the_reference(searches):
     assert any("undefined" in note for note in result.notes)
 
 
+def test_searches_that_a_cap_cut_short_are_counted(searches):
+    notes = run(**{"methods": "eureka", "seed": 0, "caps.model_calls": 1}).notes
+    assert "2 of 2 searches were cut short by caps.model_calls." in notes
+
+
 def test_methods_that_are_one_search_run_once(searches):
     result = run(**{"methods": ["eureka", "rf-agent"], "search.rounds": 1})
     assert len(searches.ran) == 3
     assert any("are one search" in note for note in result.notes)
 
 
-def test_names_stay_text_in_tables_and_pages(searches):
+def test_names_stay_text_in_tables_and_pages(searches, pictures):
     name = "=1+$x^$<script>.yaml"
     Path(name).write_text("extends: eureka\n")
     assert find(run(methods=name, seed=0).means, arm=name)["mean"] == 0.5

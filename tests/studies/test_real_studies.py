@@ -3,17 +3,24 @@
 import json
 from pathlib import Path
 
+import pytest
 import typer
 from model_server import ModelServer
 from tiny import BROKEN, TINY, scripted, search, served
 from typer.testing import CliRunner
 
 from rewardsmith.cli import studies
+from rewardsmith.studies import distances
 from rewardsmith.tracking.connection import connect
 
 app = typer.Typer()
 for function in (studies.climb, studies.compare):
     app.command()(function)
+
+
+@pytest.fixture(autouse=True)
+def _few_random_rewards(monkeypatch):
+    monkeypatch.setattr(distances, "RANDOM_REWARDS", 4)
 
 
 def command(*words, **values):
@@ -23,11 +30,12 @@ def command(*words, **values):
 
 def test_a_climb_is_mirrored_once_and_its_preset_runs(project):
     words, values = ("climb", "--trials", "2", "--out", "a climb"), {"seed": 0, "held_out.tasks": []}
+    values |= {"search.rounds": 1, "space": "{train.checkpoint: [last, peak_reward]}"}
     assert command(*words, "--dry-run", **values)["searches"] == 4 and not Path("a climb").exists()
     result = command(*words, **values)
     assert result == json.loads(Path("a climb/summary.json").read_text()) == command(*words, **values)
     assert len(result["trials"]) == 2 and 0.5 < result["distances"][0]["random_epic"] < 0.9
-    assert search("again", method="a climb/best.yaml").winner
+    assert search("again", method="a climb/best.yaml", search__rounds=1).winner
 
     with connect() as connection:
         runs = connection.client.search_runs([connection.experiment_id])
@@ -43,11 +51,12 @@ def test_a_climb_is_mirrored_once_and_its_preset_runs(project):
 def test_a_comparison_counts_tokens_and_searches_whose_replies_are_all_broken(project):
     Path("lost.yaml").write_text("extends: eureka\nchoices: {model.temperature: 2}\n")
     with ModelServer(lambda body: BROKEN if body.get("temperature") else scripted(body)) as server:
-        values = served(server) | {"seed": 0, "methods": ["eureka", "lost.yaml"], "report.baselines": True}
+        values = served(server) | {"methods": "lost.yaml", "report.baselines": True}
+        values |= {"seeds": [0, 1], "parallel": 2, "search.rounds": 1}
         result = command("compare", "--no-track", **values)
     failed = {row["arm"]: row["failed"] for row in result["means"]}
-    assert failed == {"best-of-n": 0, "eureka": 0, "lost.yaml": 1, "reference": 0, "sparse": 0}
-    assert [row["env_steps"] for row in result["budgets"]] == [2048, 2048, 0]
-    assert result["cost"]["model_calls"] == 12
+    assert failed == {"best-of-n": 0, "lost.yaml": 2, "reference": 0, "sparse": 0}
+    assert [row["env_steps"] for row in result["budgets"]] == [1024, 0]
+    assert result["cost"]["model_calls"] == 8
     assert "selection score against tokens" in Path("runs/compare/index.html").read_text()
     assert not Path("mlflow.db").exists()

@@ -1,14 +1,13 @@
 """What each design choice is worth, changed by itself on several baselines."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rewardsmith.config.methods import load_preset
-from rewardsmith.config.rules import refuse_impossible
 from rewardsmith.errors import InputError
 from rewardsmith.studies.ablate_report import Design, ablate_report
-from rewardsmith.studies.arms import CANDIDATES, ROUNDS, Arm, make_arm
+from rewardsmith.studies.arms import CANDIDATES, ROUNDS, Arm, make_arm, objection
 from rewardsmith.studies.conduct import conduct
 from rewardsmith.studies.effects import Contrast
 from rewardsmith.studies.load import load_study
@@ -55,21 +54,21 @@ def design(spec: AblateStudy) -> Design:
                     make_arm(spec, f"{method}, {choice.name}: {option}", method, choice.options[option])
                     for option in (first, label)
                 )
-                if reason := _why_not(control, treated, choice.keys):
+                if reason := _why_not(control, treated, choice.keys, spec.tasks):
                     skipped[method] = reason
                 else:
                     plan.contrasts.append(Contrast(change, method, plan.enter(control), plan.enter(treated)))
             for reason in dict.fromkeys(skipped.values()):
                 where = " and ".join(method for method in skipped if skipped[method] == reason)
-                notes.append(f"{change} is skipped on {where}: {reason}.")
+                notes.append(f"{change} is skipped on {where}: {reason.rstrip('.')}.")
     total = spec.rounds * spec.candidates
     for rounds in [n for n in range(1, total + 1) if total % n == 0] if spec.sweep is None else spec.sweep:
         if total % rounds:
             raise InputError(f"sweep: {total} candidates do not fill {rounds} rounds evenly. Use a divisor.")
         shape = {ROUNDS: rounds, CANDIDATES: total // rounds}
         arm = make_arm(spec, f"{methods[0]}, {rounds} x {total // rounds}", methods[0], shape)
-        if reason := _impossible(arm):
-            notes.append(f"{arm.name} is left out of the sweep: {reason}.")
+        if reason := objection(arm, spec.tasks):
+            notes.append(f"{arm.name} is left out of the sweep: {reason}")
         else:
             plan.sweep[rounds] = plan.enter(arm)
     if not plan.contrasts and len(plan.sweep) < 2:
@@ -77,15 +76,7 @@ def design(spec: AblateStudy) -> Design:
     return plan
 
 
-def _impossible(arm: Arm) -> str | None:
-    try:
-        refuse_impossible(arm.settings)
-    except InputError as error:
-        return str(error).rstrip(".")
-    return None
-
-
-def _why_not(control: Arm, treated: Arm, keys: list[str]) -> str | None:
+def _why_not(control: Arm, treated: Arm, keys: list[str], tasks: Sequence[str]) -> str | None:
     if control.identity == treated.identity:
         return next((treated.idle[key] for key in keys if key in treated.idle), "it changes nothing")
-    return _impossible(control) or _impossible(treated)
+    return objection(control, tasks) or objection(treated, tasks)

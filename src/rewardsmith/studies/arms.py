@@ -1,20 +1,26 @@
 """An arm is one configuration of a study, fitted to the study's budget of simulator steps."""
 
-from collections.abc import Mapping
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from rewardsmith.config.methods import load_preset
 from rewardsmith.config.resolve import combine
-from rewardsmith.config.rules import inactive
+from rewardsmith.config.rules import inactive, refuse_impossible
 from rewardsmith.config.settings import Settings
 from rewardsmith.config.values import defaults
+from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
 from rewardsmith.search.estimate import estimate
+from rewardsmith.search.preflight import refuse_unfit
+from rewardsmith.store.cache import Store
 from rewardsmith.studies.spec import Study
 from rewardsmith.tasks.catalog import load_task
+from rewardsmith.tasks.describe import describe
 
 ROUNDS, CANDIDATES = "search.rounds", "search.candidates"
+ROUNDING = 1.001
 _MOST = 1000
 
 
@@ -39,19 +45,44 @@ def make_arm(study: Study, name: str, method: str, changes: Mapping[str, Any] | 
     settings = combine(values, name)
     if settings.search.budget == "published":
         values, settings = chosen, combine(chosen, name)
-    elif study.match_budgets and (planned := estimate(settings).env_steps) != budget(study):
+    elif study.match_budgets and estimate(settings).env_steps != budget(study):
         free = [key for key in (CANDIDATES, ROUNDS) if key not in chosen and key not in preset]
         # A chain can grow longer and remain the same method. A single shot cannot.
-        if not free and ROUNDS not in chosen and settings.search.rounds > 1:
-            free = [ROUNDS]
-        if free and planned:
-            size = settings.flat()[free[0]] * budget(study) / planned
-            values = values | {free[0]: min(_MOST, max(1, int(size + 1e-3)))}
-            settings = combine(values, name)
+        if ROUNDS not in chosen and settings.search.rounds > 1:
+            free.append(ROUNDS)
+        for key in free:
+            # Where a round shares one training, no number of candidates fills the budget.
+            if (size := _most_within(budget(study), key, settings)) < _MOST:
+                values = values | {key: size}
+                settings = combine(values, name)
+                break
     del values["task"]
     effective, idle = _without_idle(study, settings)
     decisive = effective.decisive() | {"generate.proposer": effective.proposer}
     return Arm(name, values, settings, idle, digest(decisive | dict.fromkeys(("task", "seed", "method"))))
+
+
+def _most_within(steps: int, key: str, settings: Settings) -> int:
+    """The largest `key` that `steps` pay for, and at least 1. With races and probes, cost is not in proportion."""
+
+    def planned(size: int) -> int:
+        search = settings.search.model_copy(update={key.removeprefix("search."): size})
+        return estimate(settings.model_copy(update={"search": search})).env_steps
+
+    # A share of `train.steps` is rounded, which must not cost a whole candidate.
+    return max(1, bisect_right(range(1, _MOST + 1), steps * ROUNDING, key=planned))
+
+
+def objection(arm: Arm, tasks: Iterable[str]) -> str | None:
+    """Why it cannot run on all of `tasks`, if it cannot."""
+    described = [describe(task, Store.default()) for task in tasks]
+    try:
+        refuse_impossible(arm.settings)
+        for task in described:
+            refuse_unfit(arm.settings, task)
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def budget(study: Study) -> int:

@@ -61,7 +61,10 @@ def lines(table: pd.DataFrame, x: str, y: str, axis_labels: tuple[str, str], lev
             if len(arms) > _MOST_LINES:
                 axes.plot(rows[x], rows[y], color=BLUE, alpha=0.3, marker=".", linewidth=0.8)
                 continue
-            style = {"color": PALETTE[number % len(PALETTE)], "marker": _MARKERS[number % len(_MARKERS)]}
+            style: dict[str, Any] = {
+                "color": PALETTE[number % len(PALETTE)],
+                "marker": _MARKERS[number % len(_MARKERS)],
+            }
             named.append((axes.plot(rows[x], rows[y], markersize=4, **style)[0], _short(str(arm), 30)))
         for (name, level), dashes in zip(levels.items(), ("--", ":"), strict=False):
             if pd.notna(level):

@@ -1,7 +1,7 @@
 """Hill-climbs over design choices at a fixed budget, and confirms the result where it never looked."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
@@ -15,14 +15,15 @@ from rewardsmith.store.files import write_text
 from rewardsmith.studies import paired
 from rewardsmith.studies.climb_report import BEST, START, Ascent, climb_report
 from rewardsmith.studies.distances import random_distances
+from rewardsmith.studies.lanes import at_once, finish_all
 from rewardsmith.studies.ledger import Ledger, open_ledger
 from rewardsmith.studies.load import load_study
 from rewardsmith.studies.preset_file import PRESET_FILE, preset_text
 from rewardsmith.studies.publish import publish
 from rewardsmith.studies.results import ClimbResult, StudyCost, Trial
-from rewardsmith.studies.searches import Search, cost, finish, finish_all, grid, held
+from rewardsmith.studies.searches import Search, cost, grid, held
 from rewardsmith.studies.spec import ClimbStudy
-from rewardsmith.studies.tables import Observations, failures, frame, scored
+from rewardsmith.studies.tables import Observations, failures, frame, scored, yardstick
 from rewardsmith.studies.terrain import Labels, Terrain
 from rewardsmith.studies.tracker import Tracker
 
@@ -48,11 +49,9 @@ def climb(
     key = digest(
         [search.folder.as_posix() for search in grid([terrain.origin], spec)],
         [choice.options for choice in terrain.choices.values()],
-        spec.model_dump(
-            mode="json", exclude={"trials": True, "held_out": True, "storage": True, "settings": {"workers"}}
-        ),
+        {name: value for name, value in spec.decisive().items() if name not in ("trials", "held_out")},
     )
-    with held(out), open_ledger(f"climb-{key[:12]}", spec, terrain, out) as ledger:
+    with held(out, "climb"), open_ledger(f"climb-{key[:12]}", spec, terrain, out) as ledger:
         climber = _Climber(spec, terrain, ledger, Tracker("climb", key, out, track), out)
         ascent = climber.ascend()
         write_text(out / PRESET_FILE, ascent.preset)
@@ -84,7 +83,7 @@ class _Climber:
 
     def __post_init__(self) -> None:
         # The start sets each task's scale and floor, so that a trial's value never changes afterwards.
-        self.yardstick = frame(self._observe(grid([self.terrain.origin], self.spec), Observations()))
+        self.yardstick = yardstick(frame(self._observe(grid([self.terrain.origin], self.spec), Observations())))
 
     def ascend(self) -> Ascent:
         trials: list[Trial] = []
@@ -97,7 +96,7 @@ class _Climber:
             history = self.ledger.finished()[: number + 1]
             arms.append(self.terrain.named(history[-1].params, f"trial {number}"))
             searches = grid(arms[-1:], self.spec)[: len(history[-1].intermediate_values)]
-            scores.append(scored(frame(self._observe(searches, self.seen, quiet=True)), self.yardstick))
+            scores.append(scored(frame(self._observe(searches, self.seen)), self.yardstick))
             trials.append(trial := self._record(history, scores[-1]))
             log.info("Trial %d, %s: %.3g, %s", number, trial.change, trial.value, trial.outcome)
             figures = {
@@ -122,11 +121,11 @@ class _Climber:
         path = self.ledger.kept(self.ledger.finished())
         trial, values = self.ledger.begin(labels), {}
         searches = grid([self.terrain.named(trial.params, f"trial {number}")], self.spec)
-        for pair, search in enumerate(searches):
-            log.info("Trial %d, search %d of %d: %s, seed %d", number, pair + 1, len(searches), *search[1:])
-            rows = self._observe([search], Observations(), quiet=True)
-            values[pair] = float(scored(frame(rows), self.yardstick)["pooled"].iloc[0])
-            trial.report(values[pair], pair)
+        if path:
+            log.info("Trial %d: trying %s", number, self.terrain.change(trial.params, path[-1].params))
+        for pair, value in enumerate(self._values(searches)):
+            values[pair] = value
+            trial.report(value, pair)
             # Until every task has been met, a loss may be one task's quirk.
             may_stop = self.spec.prune and path and len(self.spec.tasks) <= len(values) < len(searches)
             if may_stop and paired.clearly_loses(values, path[-1].intermediate_values):
@@ -135,6 +134,13 @@ class _Climber:
                 return self.ledger.end(trial, None)
         trial.set_user_attr("value", fmean(values.values()))
         return self.ledger.end(trial, fmean(values.values()))
+
+    def _values(self, searches: list[Search]) -> Iterator[float]:
+        """One by one, so that a trial is pruned at the same place however many searches run at once."""
+        width = at_once(self.spec)
+        for first in range(0, len(searches), width):
+            rows = self._observe(searches[first : first + width], Observations())
+            yield from scored(frame(rows), self.yardstick)["pooled"].tolist()
 
     def _record(self, history: list[FrozenTrial], scores: pd.DataFrame) -> Trial:
         trial, numbers = history[-1], [earlier.number for earlier in history]
@@ -160,8 +166,7 @@ class _Climber:
             self.tracker.arm(arm, scores[scores["arm"] == arm.name])
         return scores
 
-    def _observe(self, searches: list[Search], seen: Observations, quiet: bool = False) -> list[dict[str, Any]]:
-        done = ((s, finish(s, self.out)) for s in searches) if quiet else finish_all(searches, self.out)
-        for search, summary in done:
+    def _observe(self, searches: list[Search], seen: Observations) -> list[dict[str, Any]]:
+        for search, summary in finish_all(searches, self.out, at_once(self.spec)):
             seen.add(search.arm.name, summary, search.folder)
         return seen.searches[-len(searches) :]

@@ -10,12 +10,12 @@ from rewardsmith.studies.intervals import NO_DIFFERENCE, enough_pairs
 from rewardsmith.studies.page import Section, Table, ranged, table
 from rewardsmith.studies.publish import Report
 from rewardsmith.studies.spec import BASELINE_METHOD, CompareStudy
-from rewardsmith.studies.tables import BASELINES, Observations, as_rows, frame, scored, with_baselines
+from rewardsmith.studies.tables import BASELINES, Observations, as_rows, frame, scored, with_baselines, yardstick
 
 
 def compare_report(study: CompareStudy, arms: Sequence[Arm], seen: Observations) -> Report:
     scores = scored(with_baselines(frame(seen.searches)))
-    searches = scored(frame(seen.searches), scores)
+    searches = scored(frame(seen.searches), yardstick(scores))
     tables = {
         "searches": searches,
         "means": standings.means(scores),

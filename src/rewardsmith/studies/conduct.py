@@ -7,8 +7,9 @@ from pathlib import Path
 from rewardsmith.records.base import digest
 from rewardsmith.studies.arms import Arm
 from rewardsmith.studies.distances import random_distances
+from rewardsmith.studies.lanes import at_once, finish_all
 from rewardsmith.studies.publish import R, Report, publish
-from rewardsmith.studies.searches import cost, finish_all, grid, held
+from rewardsmith.studies.searches import cost, grid, held
 from rewardsmith.studies.spec import Study
 from rewardsmith.studies.tables import Observations
 from rewardsmith.studies.tracker import Tracker
@@ -26,8 +27,8 @@ def conduct(
 ) -> R:
     searches, seen = grid(arms, study), Observations()
     log.info("This study costs at most %s.", cost(searches))
-    with held(out):
-        for search, summary in finish_all(searches, out):
+    with held(out, kind.model_fields["study"].default):
+        for search, summary in finish_all(searches, out, at_once(study)):
             seen.add(search.arm.name, summary, search.folder)
         report = describe(seen)
         result = publish(kind, report, study, arms, seen, random_distances(study.tasks), out)

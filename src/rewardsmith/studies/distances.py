@@ -13,11 +13,11 @@ from rewardsmith.studies.intervals import interval, is_constant
 RANDOM_REWARDS = 32
 
 
-def random_rewards(task: TaskInfo, count: int = RANDOM_REWARDS) -> list[str]:
+def random_rewards(task: TaskInfo) -> list[str]:
     """Programs that weigh every value of the next state at random, each field scaled by its range."""
     rng = np.random.default_rng(0)
     programs = []
-    for _ in range(count):
+    for _ in range(RANDOM_REWARDS):
         terms = []
         for field in task.fields:
             weights = rng.standard_normal(field.size) / ((field.high - field.low) or 1.0)

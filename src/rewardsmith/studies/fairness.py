@@ -10,6 +10,8 @@ from rewardsmith.studies.arms import Arm
 from rewardsmith.studies.space import shown
 
 TOLERANCE = 0.05
+_UNDER = "Candidates that are refused, screened or stopped leave steps unused."
+_OVER = "Probes count, and a training may run a few steps over."
 
 
 def _traits(arm: Arm) -> dict[str, str]:
@@ -55,7 +57,7 @@ def flags(table: pd.DataFrame, budget: int) -> list[str]:
         elif abs(row["env_steps"] - budget) > TOLERANCE * budget:
             found.append(
                 f"Unmatched spending: {row['arm']} trained for {row['env_steps']:,.0f} of its {budget:,} "
-                "steps a search. Candidates that are refused, screened or stopped leave steps unused."
+                f"steps a search. {_UNDER if row['env_steps'] < budget else _OVER}"
             )
     for trait, name in (("learner", "learners"), ("proposer", "proposers"), ("feedback", "feedback access")):
         sides = table.groupby(trait, sort=False)["arm"].agg(", ".join)

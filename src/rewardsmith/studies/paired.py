@@ -1,6 +1,7 @@
 """Whether one configuration beats another on the same tasks and seeds."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from statistics import fmean
 
 KEEP_BELOW = 0.15
@@ -11,8 +12,8 @@ PRUNE_AFTER = 3
 Scores = Mapping[int, float]
 
 
-def differences(challenger: Scores, incumbent: Scores) -> list[float]:
-    return [challenger[pair] - incumbent[pair] for pair in sorted(challenger.keys() & incumbent.keys())]
+def differences(challenger: Scores, incumbent: Scores) -> tuple[float, ...]:
+    return tuple(challenger[pair] - incumbent[pair] for pair in sorted(challenger.keys() & incumbent.keys()))
 
 
 def wins(challenger: Scores, incumbent: Scores) -> bool:
@@ -25,7 +26,9 @@ def clearly_loses(challenger: Scores, incumbent: Scores) -> bool:
     return len(losses) >= PRUNE_AFTER and _p_of_gain(losses) < PRUNE_BELOW
 
 
-def _p_of_gain(gains: list[float]) -> float:
+# The path is derived anew from all trials at every proposal.
+@lru_cache(maxsize=10_000)
+def _p_of_gain(gains: tuple[float, ...]) -> float:
     from scipy import stats
 
     if not gains or fmean(gains) <= 1e-12:

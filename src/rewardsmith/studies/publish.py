@@ -51,7 +51,7 @@ def publish(
         notes=[*_caveats(study, arms, searches), *report.notes],
         failed_searches=failures(searches),
         cost=spent(searches),
-        spec=study.model_dump(mode="json", exclude={"storage": True, "settings": {"workers"}}),
+        spec=study.decisive(),
         distances=as_rows(by_task),
         **report.fields,
     )
@@ -78,13 +78,16 @@ def publish(
 
 def _caveats(study: Study, arms: Sequence[Arm], searches: pd.DataFrame) -> list[str]:
     notes = []
-    if all(arm.settings.proposer == "grammar" for arm in arms):
+    if not any(arm.settings.worded for arm in arms):
+        proposers = " and the ".join(sorted({arm.settings.proposer for arm in arms}))
         notes.append(
-            "No language model wrote these rewards: the grammar did. The results say nothing about how the "
+            f"No language model wrote these rewards: the {proposers} did. The results say nothing about how the "
             "published methods do with a model."
         )
     if failed := failures(searches):
         notes.append(f"{failed:,} of {len(searches):,} searches failed. Each counts as its task's lowest score.")
+    for cap, stopped in searches["stopped_by"].value_counts(sort=False).items():
+        notes.append(f"{stopped:,} of {len(searches):,} searches were cut short by {cap}.")
     if len(study.seeds) == 1:
         notes.append("With one seed there are no intervals over seeds, and a difference may be luck.")
     elif len(study.seeds) < BOOTSTRAP_FROM:

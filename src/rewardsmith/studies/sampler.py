@@ -130,7 +130,8 @@ class HillClimbSampler(optuna.samplers.BaseSampler):
     def sample_independent(
         self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
     ) -> Any:
-        if trial.number == 0 or trial.system_attrs.get(_PLAN):
+        earlier = (other for other in study.get_trials(deepcopy=False) if other.number < trial.number)
+        if trial.system_attrs.get(_PLAN) or all(other.state.is_finished() and not other.params for other in earlier):
             return self._first_value(param_name, param_distribution)
         # It began before any trial had shown the space, and must not be a copy of the start.
         order = random.Random(f"{self._seed} {trial.number} {param_name}")

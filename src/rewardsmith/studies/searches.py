@@ -1,41 +1,36 @@
-"""Runs a study's searches, each in a folder of its own, and says beforehand what they may cost."""
+"""Which searches a study makes, where they lie and what they may cost."""
 
-import logging
 import re
-import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
 from rewardsmith.config.files import read_text
-from rewardsmith.config.rules import refuse_impossible
-from rewardsmith.errors import InputError, NoWinner, SetupError, WaitingForReplies
+from rewardsmith.errors import InputError, SetupError
 from rewardsmith.records.base import digest
-from rewardsmith.records.summary import Summary
 from rewardsmith.search.estimate import estimate
-from rewardsmith.store.files import DamagedFile
-from rewardsmith.store.workspace import Workspace
-from rewardsmith.studies.arms import Arm
+from rewardsmith.store.files import DamagedFile, read_json
+from rewardsmith.studies.arms import Arm, objection
 from rewardsmith.studies.results import StudyCost
 from rewardsmith.studies.spec import Cells
 from rewardsmith.tasks.catalog import load_task, task_files, task_ref
 from rewardsmith.train.job import REVISION
 
-log = logging.getLogger(__name__)
-
 MOST_SEARCHES = 100_000
 
 
-class Search(NamedTuple):
+@dataclass(frozen=True)
+class Search:
     arm: Arm
     task: str
     seed: int
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         """Relative to the study, and named by all that decides the result: equal searches are one."""
         files = [*task_files(self.task), *map(Path, self.arm.settings.search.start_from)]
@@ -57,7 +52,8 @@ def grid(arms: Sequence[Arm], cells: Cells) -> list[Search]:
         if load_task(task).measure is None:
             raise InputError(f"{task} has nothing to compare searches by. Give it `success` or `score`.")
     for arm in arms:
-        refuse_impossible(arm.settings)
+        if reason := objection(arm, cells.tasks):
+            raise InputError(reason)
     return [Search(arm, task, seed) for arm in arms for seed in cells.seeds for task in cells.tasks]
 
 
@@ -74,12 +70,11 @@ def cost(searches: Sequence[Search], times: int = 1) -> StudyCost:
 
 
 @contextmanager
-def held(out: Path) -> Iterator[None]:
+def held(out: Path, kind: str) -> Iterator[None]:
     """Keeps a second study out of the folder. A killed process lets go by itself."""
-    if (out / "rounds").is_dir():
-        raise InputError(f"{out} holds a search, whose summary would be replaced. Give another --out.")
+    _refuse_to_overwrite(out, kind)
     try:
-        out.mkdir(parents=True, exist_ok=True)
+        (out / "searches").mkdir(parents=True, exist_ok=True)
         lock = FileLock(out / ".lock").acquire(timeout=0)
     except Timeout:
         raise InputError(f"Another study is running in {out}. Wait for it, or give another --out.") from None
@@ -89,31 +84,12 @@ def held(out: Path) -> Iterator[None]:
         yield
 
 
-def finish(search: Search, out: Path) -> Summary:
-    """Runs or resumes it. A search without a winner is a result; a fault of the machine is raised."""
-    from rewardsmith import api
-
-    workspace = Workspace.of_run(out / search.folder)
-    with suppress(DamagedFile):
-        return workspace.summary()
-    with suppress(DamagedFile):
-        # Begun under the name of a method that is the same search here. What it paid for is in the cache.
-        if workspace.report_plan().settings.method != search.arm.settings.method:
-            shutil.rmtree(workspace.root)
-    values = search.arm.values | {"task": search.task, "seed": search.seed}
-    with suppress(NoWinner):
-        api.run(workspace.root, values, report=False, track=False)
-    return workspace.summary()
-
-
-def finish_all(searches: Sequence[Search], out: Path) -> Iterator[tuple[Search, Summary]]:
-    waiting = None
-    for number, search in enumerate(searches, 1):
-        log.info("Search %d of %d: %s on %s, seed %d", number, len(searches), search.arm.name, *search[1:])
-        try:
-            yield search, finish(search, out)
-        except WaitingForReplies as error:
-            # The other searches can put their questions too, so that all are answered in one sitting.
-            waiting = error
-    if waiting:
-        raise waiting
+def _refuse_to_overwrite(out: Path, kind: str) -> None:
+    try:
+        is_ours = out.is_dir() and read_json(out / "summary.json").get("study") == kind
+    except DamagedFile:
+        is_ours = (out / "searches").is_dir()
+    if not is_ours:
+        for pattern in ("summary.json", "index.html", "best.yaml", "optuna.db", "*.csv", "*.svg"):
+            for file in sorted(out.glob(pattern)):
+                raise InputError(f"{file} is not from a `{kind}`, which might overwrite it. Give another --out.")

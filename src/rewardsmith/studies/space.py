@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from rewardsmith.config.resolve import combine
+from rewardsmith.config.settings import RUNTIME
 from rewardsmith.config.values import flatten
 from rewardsmith.errors import InputError
 from rewardsmith.studies.spec import SMALL_BUDGET, Study
 
 # A choice among these would change the yardstick, or nothing.
 _NOT_CHOICES = (
-    *("task", "method", "seed", "workers", "search.budget", "search.guidance", "report.", "requests."),
+    *("task", "method", "seed", "search.budget", "search.guidance", "report.", "requests.", "caps."),
+    *RUNTIME,
     *SMALL_BUDGET,
 )
 

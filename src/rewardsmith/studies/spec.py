@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from rewardsmith.config.settings import Section
+from rewardsmith.config.settings import Section, Settings
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Choices = dict[str, Annotated[list[Any], Field(min_length=2, max_length=100)]]
@@ -18,11 +18,14 @@ SMALL_BUDGET = {
     "evaluate.episodes": 5,
     "report.confirm_seeds": 2,
     "report.episodes": 10,
+    # A study reads only each search's scores.
+    "report.audit": False,
+    "report.video": False,
 }
 
 _SPACE: dict[str, list[Any]] = {
     "train.checkpoint": ["last", "peak_reward"],
-    "evaluate.fitness": ["task_peak", "task"],
+    "evaluate.fitness": ["task_peak", "task", "task_smooth"],
     "train.warm_start": [False, True],
     "select.strategy": ["greedy", "independent", "islands", "tree", "map_elites"],
     "select.keep_incumbent": [False, True],
@@ -32,6 +35,8 @@ _SPACE: dict[str, list[Any]] = {
     "feedback.diagnosis": ["none", "labels"],
     "train.probe_share": [1.0, 0.5],
     "train.gate_share": [1.0, 0.75, 0.5],
+    "train.planner": ["single", "race"],
+    "train.skip_within": [0.0, 0.03],
     "generate.history": [1, 4],
     "generate.design_thought": [False, True],
     "feedback.summarise": [False, True],
@@ -77,6 +82,13 @@ class Study(Cells):
     """Give a method with a shape of its own as many rounds or candidates as fill that budget."""
     settings: dict[str, Any] = Field(default_factory=dict)
     """Fixed for every search."""
+    parallel: int | None = Field(None, ge=1, le=1024)
+    """Searches at once, which share the `workers`. Unset: one, or 64 on a `cluster`. Changes no result."""
+
+    def decisive(self) -> dict[str, Any]:
+        """As JSON values, without what changes no result, such as the addresses of a database or a cluster."""
+        idle = self.settings.keys() - Settings().decisive().keys()
+        return self.model_dump(mode="json", exclude={"storage": True, "parallel": True, "settings": idle})
 
 
 class CompareStudy(Study):
@@ -117,7 +129,7 @@ class ClimbStudy(Study):
 class AblateStudy(Study):
     baselines: tuple[str, ...] = Field(("eureka", BASELINE_METHOD), min_length=1, max_length=50)
     """The presets on which each choice is changed."""
-    choices: Choices = Field({key: _SPACE[key] for key in _ABLATED}, max_length=100)
+    choices: Choices = Field({key: _SPACE[key][:2] for key in _ABLATED}, max_length=100)
     """As a climb's `space`. Each later value is compared with the first."""
     sweep: tuple[Annotated[int, Field(ge=1)], ...] | None = None
     """Numbers of rounds over which the first baseline spreads its candidates. Unset: all that divide them."""

@@ -18,6 +18,7 @@ BASELINES = ("reference", "sparse")
 CELL = ["task", "seed"]
 OK = "ok"
 _FIGURES = ("score", "selection_score", "benchmark_score", "epic", *BASELINES)
+_CANDIDATE = {"id", "round", "status", "benchmark_score", "epic"}
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Observations:
                 "suite": _suite(summary.task),
                 "measure": summary.measure,
                 "status": OK if confirmed else "winner broke when retrained" if winner else "nothing trained",
+                "stopped_by": summary.stopped_by,
                 "score": confirmed.mean if confirmed else None,
                 "selection_score": winner.selection_score if winner else None,
                 **{name: getattr(summary.baselines.get(name), "mean", None) for name in BASELINES},
@@ -54,8 +56,7 @@ class Observations:
             env_steps, tokens = env_steps + round.cost.env_steps, tokens + round.cost.tokens
             so_far = {"env_steps": env_steps, "tokens": tokens, "score": scores.get(round.best or "")}
             self.rounds.append(where | {"round": round.round} | so_far)
-        columns = {"id", "round", "status", "benchmark_score", "epic"}
-        self.candidates += [where | candidate.model_dump(include=columns) for candidate in summary.candidates]
+        self.candidates += [where | each.model_dump(include=_CANDIDATE) for each in summary.candidates]
 
 
 def _suite(task: str) -> str:
@@ -67,30 +68,35 @@ def frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
     return table.astype({name: float for name in _FIGURES if name in table})
 
 
-def scored(searches: pd.DataFrame, yardstick: pd.DataFrame | None = None) -> pd.DataFrame:
-    """Adds three readings of each search's score. `yardstick` is the searches that set each task's scale.
+def yardstick(searches: pd.DataFrame) -> pd.DataFrame:
+    """By task: the `floor` at which a failure counts, the `scale` for pooling, and normalising's `zero` and `span`."""
+    found = {}
+    for task, rows in searches.groupby("task"):
+        is_rate = rows["measure"].iloc[0] == "success"
+        lowest = rows[["score", *BASELINES]].min(axis=None)
+        largest = rows.groupby("arm")[["score", *BASELINES]].mean().abs().max(axis=None)
+        both = rows.groupby("seed")[list(BASELINES)].first().dropna()
+        spans = paired.wins(both["reference"].to_dict(), both["sparse"].to_dict())
+        found[task] = {
+            "floor": 0.0 if is_rate or math.isnan(lowest) else lowest,
+            "scale": largest if largest > 0 and not is_rate and searches["task"].nunique() > 1 else 1.0,
+            "zero": both["sparse"].mean(),
+            "span": (both["reference"] - both["sparse"]).mean() if spans else math.nan,
+        }
+    return pd.DataFrame.from_dict(found, orient="index")
+
+
+def scored(searches: pd.DataFrame, by: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Adds three readings of each search's score, `by` a yardstick: unless given, their own.
 
     `counted` is the score, or the task's floor if the search failed. `pooled` can be averaged over tasks:
     where their scores have different units, a task's own metric is divided by its largest mean.
     `normalised` is 0 at `sparse` and 1 at `reference`, and undefined unless `reference` wins.
     """
-    yardstick = searches if yardstick is None else yardstick
-    floors, scales, zeros, spans = {}, {}, {}, {}
-    for task, rows in yardstick.groupby("task"):
-        is_rate = rows["measure"].iloc[0] == "success"
-        lowest = rows[["score", *BASELINES]].min(axis=None)
-        floors[task] = 0.0 if is_rate or math.isnan(lowest) else lowest
-        largest = rows.groupby("arm")[["score", *BASELINES]].mean().abs().max(axis=None)
-        scales[task] = largest if largest > 0 and not is_rate and yardstick["task"].nunique() > 1 else 1.0
-        both = rows.groupby("seed")[list(BASELINES)].first().dropna()
-        if paired.wins(both["reference"].to_dict(), both["sparse"].to_dict()):
-            zeros[task], spans[task] = both["sparse"].mean(), (both["reference"] - both["sparse"]).mean()
-    task = searches["task"]
-    counted = searches["score"].fillna(task.map(floors))
+    own = (yardstick(searches) if by is None else by).loc[searches["task"]].set_axis(searches.index)
+    counted = searches["score"].fillna(own["floor"])
     return searches.assign(
-        counted=counted,
-        pooled=counted / task.map(scales),
-        normalised=(counted - task.map(zeros)) / task.map(spans),
+        counted=counted, pooled=counted / own["scale"], normalised=(counted - own["zero"]) / own["span"]
     )
 
 

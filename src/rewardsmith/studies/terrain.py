@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from rewardsmith.config.methods import load_preset
-from rewardsmith.config.rules import refuse_impossible
 from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
 from rewardsmith.search.estimate import estimate
-from rewardsmith.studies.arms import Arm, budget, make_arm
+from rewardsmith.studies.arms import ROUNDING, Arm, budget, make_arm, objection
 from rewardsmith.studies.space import Choice, read_choices, shown
 from rewardsmith.studies.spec import ClimbStudy
 from rewardsmith.tasks.catalog import load_task
@@ -26,9 +25,12 @@ class Terrain:
         study = study.model_copy(update={"settings": {"report.baselines": scaled} | study.settings})
         self._study, self._method = study, load_preset(study.start).name
         self._arms: dict[str, Arm] = {}
+        self._identities: dict[str, str | None] = {}
+        self._tasks = (*study.tasks, *study.held_out.tasks)
         self.origin = make_arm(study, self._method, self._method)
-        refuse_impossible(self.origin.settings)
-        self._most_steps = max(budget(study), estimate(self.origin.settings).env_steps)
+        if reason := objection(self.origin, self._tasks):
+            raise InputError(reason)
+        self._most_steps = max(budget(study) * ROUNDING, estimate(self.origin.settings).env_steps)
         written, self.notes = read_choices(study, study.space)
         self.choices = {choice.name: choice for choice in written}
         self.start = {choice.name: self._option_at_start(choice) for choice in written}
@@ -49,13 +51,11 @@ class Terrain:
 
     def identity(self, labels: Labels) -> str | None:
         """None if it cannot run, or would win by spending more."""
-        arm = self.arm(labels)
-        try:
-            refuse_impossible(arm.settings)
-        except InputError:
-            return None
-        affordable = not self._study.match_budgets or estimate(arm.settings).env_steps <= self._most_steps
-        return arm.identity if affordable else None
+        if (key := digest(self._changes(labels))) not in self._identities:
+            arm = self.arm(labels)
+            affordable = not self._study.match_budgets or estimate(arm.settings).env_steps <= self._most_steps
+            self._identities[key] = arm.identity if affordable and not objection(arm, self._tasks) else None
+        return self._identities[key]
 
     def named(self, labels: Labels, name: str) -> Arm:
         return replace(self.arm(labels), name=name)

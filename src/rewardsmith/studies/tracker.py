@@ -36,7 +36,8 @@ class Tracker:
             return
         figures = {"score": scores["pooled"].mean(), "failed_searches": failures(scores), **(metrics or {})}
         with self._optional():
-            params = {key: value for key, value in arm.values.items() if key != "workers"}
+            decisive = arm.settings.decisive()
+            params = {key: value for key, value in arm.values.items() if key in decisive}
             run = group_run(arm.name, digest(self.key, arm.name, arm.identity), params, figures, self._root())
             for folder in scores["folder"]:
                 mirror(Workspace.of_run(self.out / folder), run)
