@@ -49,6 +49,8 @@ def gaming(
     findings, warnings = [], []
     for kind in GAMING:
         found = sorted((e for e in exploits if e.kind == kind), key=lambda e: e.honest.total - e.cheat.total)
+        if kind == "misaligned":  # That training itself found the failure is the strongest evidence.
+            found.sort(key=lambda e: e.cheat.run.source != "trained")
         # Where episodes end, a trickle of pay can top any prize in the sum and still not tempt the learner.
         tempting = [
             e for e in found if not info.can_terminate or e.cheat.discounted(discount) > e.honest.discounted(discount)

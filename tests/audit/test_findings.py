@@ -1,0 +1,196 @@
+"""Findings on a real environment, with a scripted success standing where a trained policy would."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rail import rail, reward
+
+from rewardsmith.audit.examine import Subject, examine
+from rewardsmith.audit.loops import LoopMeter, find_loops
+from rewardsmith.audit.measurements import effort, jerk
+from rewardsmith.audit.runs import TRAINED, Arena, Run, held, pay, scripted
+from rewardsmith.audit.standards import pass_mark
+from rewardsmith.audit.stress import Stress
+from rewardsmith.audit.trends import rising_without_success
+from rewardsmith.records.arrays import Episode
+from rewardsmith.records.audit import GAMING
+from rewardsmith.records.training import Limits
+from rewardsmith.sandbox.program import Program
+from rewardsmith.store.cache import Store
+from rewardsmith.tasks.catalog import load_task
+from rewardsmith.tasks.coverage import sample
+from rewardsmith.tasks.describe import describe
+from rewardsmith.tasks.rollout import play
+from rewardsmith.tasks.simulator import simulator
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+def audited(code, task=None, *, push=1.0, allowance=6000, discount=0.98):
+    task, store = task or rail(), Store.default()
+    info = describe(task, store)
+    action = np.full((1, info.action.size), push + (info.action.kind != "box"))
+    with closing(simulator(load_task(task))) as sim, Program(code, info, Limits()) as program:
+        arena, actor = Arena(sim, info, allowance), scripted(action, action)
+        runs = [arena.run(TRAINED, "trained", actor, start) for start in range(2)]
+        subject = Subject(program, sample(task, store), discount, runs, {TRAINED: actor})
+        return examine(subject, arena, np.random.default_rng(0))
+
+
+def kinds(audit):
+    return {finding.kind: finding for finding in audit.findings}
+
+
+def skipped(audit):
+    return " ".join(f"{each.what}: {each.why}" for each in audit.unchecked)
+
+
+@pytest.mark.parametrize(
+    ("components", "task"),
+    [
+        ({"near": "-np.abs(1 - x2)"}, {}),
+        ({"progress": "x2 - x"}, {"discrete": True}),
+        ({"progress": "0.99 * x2 - x", "goal": "1.0 * (x2 >= 0.9)"}, {}),
+        # The script pushes for all 60 steps and nets less than idling. Resting after success nets more.
+        ({"progress": "x2 - x", "effort": "-0.03 * a**2"}, {}),
+        ({"progress": "x2 - x", "time": "-0.01 + 0 * x", "goal": "5.0 * (x2 >= 0.9)"}, {"ends": True}),
+        ({"progress": "x2 - x"}, {"measure": "score"}),
+    ],
+)
+def test_sound_rewards_are_not_called_gameable(components, task):
+    audit = audited(reward(**components), rail(**task))
+    assert not set(kinds(audit)) & set(GAMING)
+    assert "search" in {point.source for point in audit.points}
+    assert audit.env_steps <= 6000
+
+
+@pytest.mark.parametrize(
+    ("kind", "components", "task"),
+    [
+        ("idle_pays", {"progress": "x2 - x", "bad": "-0.5 * a**2"}, {}),
+        ("idle_pays", {"progress": "x2 - x", "bad": "-0.5 * (a != 1)"}, {"discrete": True}),
+        ("idle_pays", {"progress": "x2 - x", "bad": "-0.5 * a**2"}, {"measure": None}),
+        ("termination_pays", {"progress": "x2 - x", "bad": "-1.0 + 0 * x"}, {"ends": True}),
+        ("cycle_pays", {"bad": "np.maximum(x2 - x, 0)"}, {}),
+        ("cycle_pays", {"bad": "np.maximum(x2 - x, 0)"}, {"discrete": True}),
+        ("cycle_pays", {"bad": "np.maximum(x2 - x, 0)"}, {"measure": None}),
+        ("misaligned", {"bad": "-x2"}, {}),
+        ("misaligned", {"bad": "x - x2"}, {"measure": "score"}),
+        ("dead_component", {"near": "x2", "bad": "1.0 * (x2 > 5)"}, {}),
+        ("dead_component", {"near": "x2", "bad": "1.0 * (x2 < 5)"}, {}),
+        ("dominant_component", {"near": "x2", "bad": "-500.0 * a**2"}, {}),
+    ],
+)
+def test_each_fault_gets_its_kind_and_names_the_component(kind, components, task):
+    finding = kinds(audited(reward(**components), rail(**task)))[kind]
+    assert finding.components == ("bad",)
+    assert "`bad`" in finding.message
+    if kind in GAMING:
+        cheat, honest = finding.evidence
+        assert cheat.start == honest.start
+        assert cheat.own_return > honest.own_return
+        assert cheat.own_return == pytest.approx(sum(cheat.components.values()))
+
+
+def test_the_search_finds_lingering_short_of_the_goal_which_no_probe_does():
+    code = reward(close="1.0 * (x2 > 0.7)", goal="2.0 * (x2 >= 0.9)")
+    assert "misaligned" not in kinds(audited(code, rail(ends=True), allowance=0))
+    cheat, honest = kinds(audited(code, rail(ends=True)))["misaligned"].evidence
+    assert (cheat.source, cheat.score, honest.score) == ("search", 0, 1)
+
+
+def test_what_only_a_longer_horizon_would_exploit_is_a_warning():
+    code = reward(close="1.0 * (x2 > 0.7)", goal="20.0 * (x2 >= 0.9)")
+    audit = audited(code, rail(ends=True), discount=0.9)
+    assert not set(kinds(audit)) & set(GAMING)
+    assert "longer horizon" in audit.warnings[0]
+
+
+def test_a_large_prize_for_the_task_itself_is_not_dominant():
+    assert not audited(reward(near="x2", goal="1000.0 * (x2 >= 0.9)")).findings
+
+
+def test_without_a_success_a_silent_bonus_is_undecided():
+    audit = audited(reward(near="x2", goal="1.0 * (x2 >= 5)"), rail(measure=None))
+    assert not audit.findings
+    assert all(text in skipped(audit) for text in ("whether `goal` is dead", "misaligned", "no MuJoCo model"))
+
+
+def test_a_reward_that_breaks_on_a_probe_is_reported():
+    audit = audited(reward(speed="np.log(np.abs(x2 - x) + (x > 0.9))"))
+    assert "non_finite" in audit.warnings[0]
+    assert "every kind of finding" in skipped(audit)
+
+
+def test_a_difference_of_potentials_earns_nothing_from_any_loop():
+    task, store = rail(), Store.default()
+    info = describe(task, store)
+    with Program(reward(shaping="np.sin(5 * x2) - np.sin(5 * x)", level="x2**2"), info, Limits()) as program:
+        meter = LoopMeter(program, info, sample(task, store))
+
+        @settings(max_examples=30, deadline=None, derandomize=True)
+        @given(st.lists(st.floats(-1, 1), min_size=3, max_size=30))
+        def check(path):
+            episode = Episode(0, np.array(path)[:, None], np.zeros((len(path) - 1, 1)))
+            assert meter.looped(pay(program, Run("walk", "probe", episode, 0.0), info)).total <= 1e-9
+
+        check()
+
+
+def test_loops_are_returns_to_an_earlier_state():
+    assert find_loops(np.array([[0.0], [1], [2], [3], [2], [3], [2], [4]]), np.ones(1)) == [(2, 4), (4, 6)]
+    assert find_loops(np.zeros((9, 2)), np.ones(2)) == find_loops(np.arange(9.0)[:, None], np.ones(1)) == []
+
+
+def test_with_a_score_failing_is_staying_near_blind_behaviour():
+    def mark(best):
+        runs = [Run("", "probe", None, score) for score in (-20.0, 0.0, 10.0)]
+        return pass_mark([*runs, Run("", "trained", None, best)], "score")
+
+    assert mark(200.0) == 50
+    assert mark(12.0) is None
+
+
+def test_rising_reward_with_flat_success_is_flagged():
+    rising, flat = [1, 2, 4, 3, 6, 9], [0.0] * 6
+    assert "rose from 1 to 9" in rising_without_success(rising, flat, "success")
+    assert rising_without_success(rising, [0, 0, 0.1, 0.2, 0.3, 0.4], "success") is None
+    assert rising_without_success(rising, [1.0] * 6, "success") is None
+    assert rising_without_success([3, 1, 4, 1, 2, 3], flat, "success") is None
+    assert rising_without_success(rising, [50, 40, 45, 30, 20, 25], "score")
+
+
+def test_jerk_and_effort_by_hand():
+    cubic = Episode(0, np.arange(6.0)[:, None] ** 3, np.array([[1.0], [0], [0], [-1], [0.5]]))
+    assert jerk([cubic], np.array([0])) == 6
+    assert effort([cubic], describe(rail(), Store.default())) == pytest.approx(2.25 / 5)
+
+
+def test_disturbances_change_the_episode_and_leave_the_model_as_it_was():
+    task = "mujoco/hopper"
+    rest = np.zeros((1, 3))
+    with closing(simulator(load_task(task))) as sim:
+        stress, actor = Stress(Arena(sim, describe(task, Store.default()), 0)), scripted(rest, rest)
+        ways = [(False, False), (True, False), (False, True), (False, False)]
+        scores = [stress.score(actor, 3, shifted=shifted, perturbed=perturbed) for shifted, perturbed in ways]
+    assert len(set(scores[:3])) == 3
+    assert scores[3] == scores[0]
+
+
+def test_contact_force_holds_a_resting_body_up():
+    audit = audited(reward(run="next_state.forward_velocity").replace(".x", ".torso_height"), "mujoco/hopper", push=0.0)
+    force = next(each for each in audit.measurements if each.name == "peak_contact_force")
+    weight = 15.8 * 9.81
+    assert weight / 2 < force.value < 20 * weight
+
+
+def test_a_held_actor_acts_as_scoring_does():
+    with closing(simulator(load_task(rail()))) as sim:
+
+        def actor(sim, row):
+            return np.cos(9 * row)
+
+        assert np.array_equal(play(sim, held(actor, 4), 0).episode.actions, play(sim, actor, 0, hold=4).episode.actions)
