@@ -11,6 +11,7 @@ from rewardsmith.store.workspace import Workspace
 TASK = "minigrid/door-key-5x5"
 TINY = {
     "task": TASK,
+    "method": "eureka",
     "workers": 1,
     "search.rounds": 2,
     "search.candidates": 2,

@@ -137,6 +137,7 @@ def test_a_curriculum_starts_from_the_earlier_winner_and_is_confirmed_that_way(e
         ({"search.after": "nowhere"}, "search.after: nowhere holds no finished search"),
         ({"task": "mujoco/reacher"}, "acts on 4 observed values and 1 box .* has 10 observed values"),
         ({"train.learner": "sac"}, "was trained with train.learner=ppo"),
+        ({"report.profile": "standard"}, "was trained under `quick`"),
     ],
 )
 def test_a_curriculum_that_cannot_work_says_so_before_any_work(easy, changes, words):

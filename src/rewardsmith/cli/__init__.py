@@ -1,5 +1,8 @@
 """The `rewardsmith` command, and the entry point of the scripts in `stages/`."""
 
+import os
+import sys
+
 
 def main() -> None:
     from rewardsmith.cli.commands import app
@@ -11,6 +14,10 @@ def main() -> None:
 
 def stage(name: str) -> None:
     """Runs a DVC stage in the working folder. Its one argument is read from the command line."""
+    # Python looks in the script's folder first, where select.py would hide the standard library's.
+    scripts = os.path.dirname(os.path.realpath(sys.argv[0]))  # noqa: PTH120
+    sys.path[:] = [entry for entry in sys.path if entry != scripts]
+
     from rewardsmith.cli.console import console
     from rewardsmith.cli.dvc import run
 
