@@ -25,7 +25,7 @@ def plain_bca(sample):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=1000)
+    parser.add_argument("--samples", type=int, default=500)
     samples, seeds = parser.parse_args().samples, (3, 6, 10, 30)
     print("| Scores | " + " | ".join(f"{n} seeds" for n in seeds) + " |")
     for name, (draw, truth, bounds) in SCORES.items():

@@ -86,10 +86,13 @@ def main():
     """Give a folder to keep the pages."""
     with TemporaryDirectory() as scratch:
         folder = Path(sys.argv[1] if sys.argv[1:] else scratch)
+        times = []
         for methods, tasks in ((5, 3), (10, 15)):
             with ProcessPoolExecutor(1) as fresh:
                 searches, seconds, peak_mb = fresh.submit(measure, methods, tasks, folder / str(tasks)).result()
             print(f"{searches:,} searches ({methods} methods, {tasks} tasks): {seconds:.1f} s, {peak_mb:.0f} MB")
+            times.append(seconds)
+        print(f"Ten times the searches take {times[1] / times[0]:.1f} times as long.")
 
 
 if __name__ == "__main__":

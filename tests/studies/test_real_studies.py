@@ -51,7 +51,7 @@ def test_a_climb_is_mirrored_once_and_its_preset_runs(project):
 def test_a_comparison_counts_tokens_and_searches_whose_replies_are_all_broken(project):
     Path("lost.yaml").write_text("extends: eureka\nchoices: {model.temperature: 2}\n")
     with ModelServer(lambda body: BROKEN if body.get("temperature") else scripted(body)) as server:
-        values = served(server) | {"methods": "lost.yaml", "report.baselines": True}
+        values = served(server) | {"method": "lost.yaml", "report.baselines": True}
         values |= {"seeds": [0, 1], "parallel": 2, "search.rounds": 1}
         result = command("compare", "--no-track", **values)
     failed = {row["arm"]: row["failed"] for row in result["means"]}

@@ -37,6 +37,7 @@ def test_a_file_as_people_save_it_with_paths_beside_it(project):
     [
         ("rounds: 2\ntrails: 3", "line 2.*'trials'"),
         ("task: mujoco/hopper", "Use `tasks`"),
+        ("# nothing", "is empty"),
         ("format: 2", "Upgrade"),
         ("seeds: [1, 1]", "line 1: seeds.*once"),
         ("seeds: []", "line 1: seeds"),

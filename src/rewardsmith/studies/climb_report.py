@@ -57,7 +57,7 @@ def climb_report(study: ClimbStudy, ascent: Ascent) -> Report:
             f"{ranged(gap['difference'], gap['low'], gap['high'])}, {gap['pairs']} pairs).",
         ]
     else:
-        findings = [f"No change beat {trials[0].change}, which scored {cell(best.value)}."]
+        findings = [f"No change won its paired test against {trials[0].change}, which scored {cell(best.value)}."]
     notes = [*ascent.notes, *_unmatched(tables["budgets"], ascent.best, budget(study))]
     if exhausted := len(trials) < study.trials:
         notes.append(f"The space is exhausted: it holds {len(trials)} effective configurations, not {study.trials}.")
@@ -108,8 +108,9 @@ def _path_section(study: ClimbStudy, rows: pd.DataFrame) -> Section:
     return Section(
         "The path",
         f"Each trial searched {', '.join(study.tasks)} with seeds {', '.join(map(str, study.seeds))}, and is "
-        "scored by its retrained winners. A change is kept only if it wins a paired test, so a higher mean "
-        "can be rejected. A pruned trial's score is estimated from the pairs that ran.",
+        "scored by its retrained winners. Among several tasks, a task's own metric is divided by the largest mean "
+        "of the start and its baselines. A change is kept only if it wins a paired test, so a higher mean can be "
+        "rejected. A pruned trial's score is estimated from the pairs that ran.",
         tables=[table(rows, columns)],
     )
 

@@ -98,10 +98,10 @@ def _threads(width: int) -> Iterator[ThreadPoolExecutor]:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """A search's own progress would bury the study's."""
+    """A search's own progress would bury the study's, and its warnings are in its summary."""
     levels = {logger: logger.level for logger in map(logging.getLogger, _CHATTY)}
     for logger, level in levels.items():
-        logger.setLevel(level or logging.WARNING)
+        logger.setLevel(level or logging.ERROR)
     try:
         yield
     finally:

@@ -80,7 +80,8 @@ def _instead(kind: type[Study]) -> dict[str, str]:
 
 
 def _from_file(kind: type[Study], path: Path) -> dict[str, Given]:
-    data = read_yaml(path)
+    if not (data := read_yaml(path)):
+        raise InputError(f"{path} is empty. Fill it in, or name no file for the default study.")
     if str(version := data.get("format") or STUDY_FORMAT) != str(STUDY_FORMAT):
         raise InputError(f"{path} has format {version}, not {STUDY_FORMAT}. Upgrade rewardsmith.")
     own, rest = _split(kind, data, str(path))
