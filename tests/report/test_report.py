@@ -223,7 +223,9 @@ def test_the_audit_the_physics_and_what_a_planner_says_are_shown_as_text(tmp_pat
     add_physics(workspace)
     trainings = workspace.trainings(1)
     details = {"note": f"Stopped early {MARKUP}", "inherited_share": 0.25, "probes": {"0.5": [0.125, None]}}
-    results = trainings.results | {"r1c1": trainings.results["r1c1"].model_copy(update={"details": details})}
+    results = trainings.results | {
+        "r1c1": trainings.results["r1c1"].model_copy(update={"details": details, "env_steps": 900})
+    }
     write_record(workspace.record_file("train", 1), trainings.model_copy(update={"results": results}))
     write_report(workspace, store)
     page = Page(workspace)
@@ -237,6 +239,7 @@ def test_the_audit_the_physics_and_what_a_planner_says_are_shown_as_text(tmp_pat
         "0.5 to 2",
         "drawn at random, with no model",
         "inherited share0.25",
+        "stopped early",
         "probes: 0.5",
     ):
         assert expected in page.text

@@ -33,7 +33,7 @@ def draw(axes: Any, evidence: Evidence, places: Places, width_pt: float, bar_sha
     for group, ids in groups.items():
         if ids:
             points = np.transpose([places[id] for id in ids])
-            marks = axes.scatter(*points, **looks[group], lw=min(1, width_pt / 12), zorder=2)
+            marks = axes.scatter(*points, **looks[group], lw=min(1, width_pt / 12), zorder=2 + (group == "scored"))
             marks.set_urls([f"#{id}" if id in evidence.told else None for id in ids])
             if group == "scored":
                 bar = axes.figure.colorbar(marks, label="benchmark score", shrink=bar_share, aspect=25)
