@@ -16,7 +16,7 @@ from rewardsmith.tasks.simulator import Simulator
 PLANNER = "planner"
 """The key under which a policy file's `about` holds a planner's `reward`, `samples` and `segments`."""
 SEGMENT_S = 0.1
-NOISE = (0.05, 1.0)
+NOISE = (0.1, 1.0)
 """The samples' noise runs between these shares of half the action's range."""
 _PLAIN = (bool, int, float, np.generic, np.ndarray)
 Pay = Callable[[Transitions], Array] | str
@@ -36,35 +36,37 @@ def segment_steps(sim: Simulator) -> int:
 class Controller:
     """An actor for `play`, to be asked every `hold` steps. It keeps nothing from one episode to the next.
 
-    Each time it tries `samples` plans of `segments` actions in `twin`: the rest of the last plan, and noisy
-    copies of it. It takes the first action of the one that earns most.
+    Each time it tries `samples` plans of `segments` actions in `twin`: what is left of the last plan, noisy
+    copies of that, and rest. It takes the first action of the one that earns most.
     """
 
     def __init__(self, twin: Simulator, pay: Pay, samples: int, segments: int) -> None:
-        self.twin, self.pay, self.samples, self.segments = twin, pay, samples, segments
+        self.twin, self.pay, self.samples = twin, pay, samples
         self.hold = segment_steps(twin)
         self.low, self.high = _bounds(twin)
+        self.rest = np.tile((self.low + self.high) / 2, (segments, 1))
         self.planning_steps = 0
 
     def begin(self, seed: int) -> None:
         """Call it with the episode's seed, so that the twin places things as the episode does."""
         self.twin.reset(seed)
         self.rng = np.random.default_rng([seed, 4])
-        self.plan = np.tile((self.low + self.high) / 2, (self.segments, 1))
+        self.plan = self.rest
 
     def __call__(self, sim: Simulator, row: Array) -> Array:
         now = _Moment.of(sim)
         plans = self._sample()
         paths = [self._imagine(now, row, plan) for plan in plans]
         best = plans[int(np.argmax(self._returns(paths)))]
-        self.plan = np.concatenate([best[1:], best[-1:]])
+        # So few samples seldom cancel a motion by chance. Without plans that stop, the robot circles its goal.
+        self.plan = np.concatenate([best[1:], self.rest[:1]])
         return best[0]
 
     def _sample(self) -> Array:
-        noise = self.rng.standard_normal((self.samples, *self.plan.shape))
+        noise = self.rng.standard_normal((self.samples - 2, *self.plan.shape))
         noise[::2] = noise[::2, :1]  # Half of them lean one way throughout.
-        scales = np.append(0.0, np.geomspace(*NOISE, self.samples - 1))[:, None, None]
-        return np.clip(self.plan + scales * noise * (self.high - self.low) / 2, self.low, self.high)
+        scales = np.geomspace(*NOISE, len(noise))[:, None, None] * (self.high - self.low) / 2
+        return np.concatenate([[self.plan, self.rest], np.clip(self.plan + scales * noise, self.low, self.high)])
 
     def _imagine(self, now: "_Moment", row: Array, plan: Array) -> "_Path":
         now.impose(self.twin)

@@ -41,6 +41,7 @@ class Lockstep:
     def train(
         self, jobs: Mapping[str, TrainJob], parents: Mapping[str, tuple[str, ...]], state: SearchState, bench: Workbench
     ) -> Trainings:
+        bench.spend(digest(dict(jobs)), sum(job.steps for job in jobs.values()))
         pairs = list(jobs.items())
         groups = [dict(pairs[first : first + GROUP]) for first in range(0, len(pairs), GROUP)]
         results: dict[str, TrainResult] = {}

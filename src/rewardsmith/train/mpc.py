@@ -4,6 +4,8 @@ The budget of steps goes on trial episodes, imagined steps included. They only s
 feedback.
 """
 
+from math import ceil
+
 import numpy as np
 
 from rewardsmith.records.policy import Policy
@@ -33,14 +35,15 @@ class MPC:
     def advance(self) -> None:
         envs, controller, seed = self.envs, self.controller, int(self.seeds.integers(EVALUATION_SEEDS))
         whole = min(self.sim.episode_steps, self.profile.episode_steps or self.sim.episode_steps)
-        affordable = -((envs.env_steps - self.job.steps) // steps_per_step(self.job.profile))
+        affordable = ceil((self.job.steps - envs.env_steps) / steps_per_step(self.job.profile))
+        limit = ceil(affordable / ceil(affordable / whole))  # Episodes of one length give comparable points.
         imagined = controller.planning_steps
         controller.begin(seed)
-        played = play(self.sim, controller, seed, hold=controller.hold, limit=min(whole, affordable))
+        played = play(self.sim, controller, seed, hold=controller.hold, limit=limit)
         count = len(played.episode)
         envs.env_steps += count + controller.planning_steps - imagined
-        if envs.progress.points and count < whole and not played.terminated:
-            # Cut short by the budget, it cannot be compared with the whole episodes before it.
+        if envs.progress.points and count < whole / 2 and not played.terminated:
+            # Cut short by the budget, it cannot be compared with the episodes before it.
             over = np.zeros(count, dtype=bool)
         else:
             over = np.arange(count) == count - 1

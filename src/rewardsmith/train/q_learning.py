@@ -4,6 +4,7 @@ It steps the task's table, not its environment. An agent's life depends on its o
 learns beside it.
 """
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
@@ -24,6 +25,9 @@ OPTIONS = {"alpha": 0.1, "epsilon": 0.1}
 """A job's `options` may replace these."""
 INITIAL_Q = 0.001
 LONGEST_STRETCH = 2500
+AVERAGED = 3
+"""A policy takes the mean of the table after this many stretches. Frozen as it is, a table often prefers
+standing still somewhere by a hair, which the living agent would unlearn within a few steps."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,7 @@ class Lives:
             if agent.start:
                 q[:] = agent.start.arrays["actor.0.weight"]
         self.state = self._starts(np.array([rng.random() for rng in self.rngs]))
+        self.recent: deque[Array] = deque(maxlen=AVERAGED)
         self.age = np.zeros(len(agents), dtype=int)
         # `sparse` pays a task's score only when the episode ends.
         self.deferred = np.array([a.job.reward == SPARSE and a.progress.measure == "score" for a in agents])
@@ -64,6 +69,7 @@ class Lives:
         count = min(LONGEST_STRETCH, ceil(steps / 10), steps - self.env_steps)
         entries, ended = self._live(count)
         self.env_steps += count
+        self.recent.append(self.q.copy())
         owners = np.zeros(count, dtype=int)
         for agent, entry, over, deferred in zip(self.agents, entries.T, ended.T, self.deferred, strict=True):
             merit, paid = self.table.merit[entry], {name: part[entry] for name, part in agent.components.items()}
@@ -119,7 +125,7 @@ class Lives:
         """One linear layer on the one-hot observation, whose weights are the Q-values."""
         states, actions = self.table.states, self.table.actions
         arrays = {
-            "actor.0.weight": self.q[index].copy(),
+            "actor.0.weight": np.mean([q[index] for q in self.recent], axis=0),
             "actor.0.bias": np.zeros(actions),
             "obs_mean": np.zeros(states),
             "obs_std": np.ones(states),

@@ -14,5 +14,4 @@ choices:
   train.steps: 75000
   evaluate.fitness: task_mean
   evaluate.episodes: 1
-  select.strategy: independent
 published: {search.candidates: 3240}
