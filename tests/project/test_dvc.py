@@ -92,6 +92,7 @@ def test_a_projects_life(project, installed):
     assert json.loads(dvc("rewardsmith", "run", "--out", "../plain", "--json", *words)) == dvc.summary()
     dvc.env["REWARDSMITH_CACHE"] = shared
 
+    dvc.folder = dvc.folder.rename(project / "my project")  # DVC's --temp fails where a path is not ASCII.
     dvc("git", "add", "-A")
     dvc("git", "commit", "-m", "Start")
     dvc("dvc", "exp", "run", "--temp", "-n", "longer", "-S", "report.episodes=3")

@@ -34,7 +34,8 @@ MATRIX_SIZE = 50
 def coverage_set(info: TaskInfo, resources: Resources) -> Coverage:
     """Random and competent behaviour. It depends on the task alone, never on a search's settings."""
     key = digest("coverage", REVISION, info.ref.fingerprint)
-    if load_task(info.ref.name).expert() is not None:
+    task = load_task(info.ref.name)
+    if task.slow or task.expert() is not None:
         return untrained(info.ref.name, resources.store)
     if known := Coverage.recall(key, resources.store):
         return known
