@@ -187,38 +187,11 @@ def test_no_spelling_or_layout_changes_the_settings(tmp_path_factory, data):
     assert resolve(parse_assignments(words)) == clean
 
 
+PIECES = "seed: |search:|\n|\n  |rounds: |guidance: |1|2024-13-45|!!int |!!bool x|&a |*a|<<: |[|]|{|}|? |- |0x_|\0|~"
+
+
 @settings(derandomize=True, max_examples=200, deadline=None)
-@given(
-    st.lists(
-        st.sampled_from(
-            [
-                "seed: ",
-                "search:",
-                "\n",
-                "\n  ",
-                "rounds: ",
-                "guidance: ",
-                "1",
-                "2024-13-45",
-                "!!int ",
-                "!!bool x",
-                "&a ",
-                "*a",
-                "<<: ",
-                "[",
-                "]",
-                "{",
-                "}",
-                "? ",
-                "- ",
-                "0x_",
-                "\x00",
-                "~",
-            ]
-        ),
-        max_size=8,
-    )
-)
+@given(st.lists(st.sampled_from(PIECES.split("|")), max_size=8))
 def test_any_file_is_taken_or_refused_in_words(tmp_path_factory, pieces):
     try:
         assert from_file(tmp_path_factory.getbasetemp(), "".join(pieces)).flat().keys() == defaults().keys()

@@ -314,3 +314,8 @@ def test_two_searches_that_ask_the_same_at_once_pay_once_and_agree(tmp_path):
     with ModelServer(respond) as server, ThreadPool(2) as pool:
         assert pool.map(ask, range(2)) == ["reply 1", "reply 1"]
     assert len(server.requests) == 1
+
+
+def test_the_name_that_the_server_gives_back_is_recorded(tmp_path):
+    with ModelServer(lambda body: Raw(b'{"model": "big-v2", "choices": [{"message": {"content": "ok"}}]}')) as server:
+        assert model(server, tmp_path).ask([request()])[0].model == "big-v2"
