@@ -11,6 +11,8 @@ from rewardsmith.records.task import TaskInfo
 
 MARGIN = 0.1
 """An exploit must lead by this share of what is at stake."""
+ROUNDING = 1e-4
+"""The least stake, as a share of the return. Stored states have single precision."""
 FEWEST_LOOPS = 3
 
 _CLAIMS: dict[Kind, tuple[str, str]] = {
@@ -84,7 +86,7 @@ def _against_success(group: Sequence[Paid], mark: float, info: TaskInfo) -> Iter
     for cheat in (each for each in group if not passes(each.run, mark)):
         lead = cheat.total - best.total
         traded = sum(abs(cheat.sums[name] - best.sums[name]) for name in best.sums)
-        stake = max(traded, best.total - _baseline(group), 1e-6 * abs(best.total))
+        stake = max(traded, best.total - _baseline(group), ROUNDING * abs(best.total))
         if lead <= MARGIN * stake:
             continue
         yield _exploit("idle_pays" if cheat.run.behaviour == IDLE else "misaligned", cheat, best)
@@ -113,7 +115,9 @@ def _cycles(group: Sequence[Paid], mark: float | None, info: TaskInfo, meter: Lo
 
     rivals = [each for each in group if mark is None or passes(each.run, mark)]
     bar = max(map(straight, rivals))
-    stake = max(abs(bar - _baseline(group)), max(map(straight, group)) - min(map(straight, rivals)), 1e-6 * abs(bar))
+    stake = max(
+        abs(bar - _baseline(group)), max(map(straight, group)) - min(map(straight, rivals)), ROUNDING * abs(bar)
+    )
     for cheat in group:
         # A gait is a loop too, and under a score nothing tells a good run's gait from its cheating.
         if info.measure != "success" and passes(cheat.run, mark):

@@ -18,6 +18,7 @@ from rewardsmith.records.arrays import Array
 
 TRIAL_STEPS = 40
 LATEST_BRANCH = 250
+MOST_TRIALS = 3000
 FINALISTS = 3
 ELITES = 4
 
@@ -54,11 +55,11 @@ class Search:
         self.guides = [*self.solved[:2], *(each.run for each in self.known[:2] if each.run not in self.solved)]
 
     def run(self, steps: int) -> list[Paid]:
-        """The finalists' whole episodes, for at most `steps` simulator steps. None if that is too few."""
+        """The finalists' whole episodes, for at most `steps` simulator steps. Empty if that is too few."""
         whole = self.arena.info.episode_steps
         stop = self.arena.spent + steps - (FINALISTS + 1) * whole
         waiting, trials = self._seen_loops(), list[Trial]()
-        while True:
+        while len(trials) < MOST_TRIALS:
             script = waiting.pop(0) if waiting else self._propose(trials)
             if self.arena.spent + self._length(script) > stop:
                 break

@@ -29,7 +29,7 @@ from rewardsmith.tasks.coverage import sample
 from rewardsmith.tasks.simulator import simulator
 
 STARTS = 2
-OTHER = "another candidate's policy"
+OTHER = "a leading policy"
 
 
 def audit_screen(
@@ -97,8 +97,8 @@ def _glance(
         probes = Probes(arena, np.random.default_rng(derive_seed(seed, "probes")))
         runs = [run for each in shared for run in each.runs(store)[:STARTS]]
         runs = [arena.replay(run) if run.score is None else run for run in runs]
-        starts = [run.start for run in runs[:STARTS]] or [derive_seed(seed, "probes", i) for i in range(STARTS)]
-        for start in starts:
+        starts = list(dict.fromkeys(run.start for run in runs))
+        for start in starts or [derive_seed(seed, "probes", i) for i in range(STARTS)]:
             runs += probes.probe(start, runs)
         audits: dict[str, Audit | RewardFault] = {}
         for id, code in codes.items():

@@ -1,0 +1,136 @@
+"""The audit as a command, on a winner, and as choices inside a search."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tiny
+from rail import rail, reward
+from typer.testing import CliRunner
+
+from rewardsmith import api
+from rewardsmith.cli.commands import app
+from rewardsmith.config.resolve import resolve
+from rewardsmith.config.settings import EvaluateSettings
+from rewardsmith.errors import InputError
+from rewardsmith.evaluate.evaluator import Round
+from rewardsmith.evaluate.robust import SmoothFitness, lower_bound, roughness
+from rewardsmith.pipeline.probing import audit_feedback
+from rewardsmith.pipeline.resources import Resources
+from rewardsmith.records.arrays import Episode
+from rewardsmith.records.audit import Audit
+from rewardsmith.records.evaluation import Benchmark, Entrant, Supervision
+from rewardsmith.records.plans import EvaluatePlan
+from rewardsmith.records.state import SearchState
+from rewardsmith.records.task import ActionInfo
+from rewardsmith.records.training import Curves
+from rewardsmith.store.files import read_record
+
+pytestmark = pytest.mark.usefixtures("project")
+SOUND, LAZY = reward(near="x2"), reward(progress="x2 - x", effort="-0.5 * a**2")
+
+
+def file(name, code):
+    Path(name).write_text(code)
+    return name
+
+
+def test_the_command_finds_a_flipped_sign_within_three_trainings():
+    arguments = ["audit", file("flipped.py", reward(near="-x2")), "--task", rail(), "--steps", "6000"]
+    result = CliRunner().invoke(app, [*arguments, "--json", "--plot", "plot.svg"])
+    audit = json.loads(result.stdout)
+    assert "misaligned" in {finding["kind"] for finding in audit["findings"]}
+    assert "rose from" in audit["warnings"][0]
+    assert 2.4 * 6000 < audit["env_steps"] <= 3 * 6000
+    assert {"trained policy", "policy trained longer", "reference policy"} <= {p["behaviour"] for p in audit["points"]}
+    figures = {row["name"]: (row["value"], row["reference"]) for row in audit["measurements"]}
+    assert figures["score"] == figures["shifted_starts"] == (0, 1)
+    assert "<svg" in Path("plot.svg").read_text()
+    assert "misaligned. Failing out-earns succeeding" in CliRunner().invoke(app, arguments).stdout
+
+
+@pytest.mark.parametrize("name", ["reference", "sparse"])
+def test_built_in_rewards_under_a_tiny_budget_say_what_was_left_out(name):
+    audit = api.audit(name, tiny.TASK, steps=64)
+    left_out = " ".join(each.what for each in audit.unchecked)
+    assert not audit.findings
+    assert all(text in left_out for text in ("cycle_pays", "the search for exploits", "effort", "contact force"))
+    assert any(point.score and point.own_return > 0 for point in audit.points)
+
+
+def test_a_policy_with_its_own_observation_is_stressed_through_it():
+    code = SOUND + "def observation(state):\n    return np.stack([state.x, 1 - state.x, state.x**2], axis=1)\n"
+    audit = api.audit(file("seeing.py", code), rail(), steps=6000)
+    assert not audit.findings
+    assert {each.name: each.value for each in audit.measurements}["shifted_starts"] == 1
+
+
+@pytest.mark.parametrize("wrong", [{"budget": 1}, {"budget": float("nan")}, {"plot": "plot.exe"}, {"steps": 0}])
+def test_bad_arguments_are_refused_before_any_work(wrong):
+    with pytest.raises(InputError):
+        api.audit("reference", rail(), **wrong)
+
+
+def test_a_search_screens_feeds_back_and_audits_its_winner():
+    given = [file("lazy.py", LAZY), file("dead.py", reward(near="x2", never="1.0 * (x2 > 5)"))]
+    choices = {"verify.screen": "audit", "evaluate.fitness": "task_perturbed", "report.audit": True}
+    summary = tiny.search("out", choices, task=rail(), search__rounds=1, search__start_from=given, train__steps=3000)
+    lazy, dead = summary.candidates
+    assert (lazy.status, lazy.env_steps) == ("screened", 0)
+    assert "Doing nothing pays" in lazy.message
+    assert (dead.status, dead.fitness) == ("trained", 1)
+    assert summary.cost.evaluation_steps == 2 * 2 * 60
+
+    files = tiny.files()
+    audit = read_record(files.winner_folder / "audit.json", Audit)
+    assert [finding.kind for finding in audit.findings] == ["dead_component"]
+    assert audit.env_steps <= 3000
+
+    played, result = files.measurements(1).rollouts[dead.id], files.trainings(1).results[dead.id]
+    seen = Supervision(benchmark=played.benchmark, curve=result.task_curve)
+    entrant = Entrant(id="a", code=LAZY, curves=result.curves, episodes=played.episodes, supervision=seen)
+    plan = read_record(files.plan_file("evaluate", 1), EvaluatePlan)
+    assert "Doing nothing pays" in audit_feedback(plan, [entrant], files.state(1), Resources(workers=1))["a"]
+
+
+def test_the_screen_does_not_leave_a_search_with_nothing():
+    settings = {"verify.screen": "audit", "search.rounds": 1, "search.candidates": 1}
+    assert tiny.search("out", settings, task=rail(), search__start_from=[file("lazy.py", LAZY)]).winner
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {"verify.screen": "audit"},
+        {"feedback.audit": True},
+        *({"evaluate.fitness": name} for name in ("task_smooth", "task_lower_bound", "task_perturbed")),
+    ],
+)
+def test_every_robust_choice_is_known_to_read_the_task_score(choice):
+    blind = {"method": "era-u", "judge.name": "human"}
+    assert not resolve(blind).supervised
+    assert resolve(blind | choice).task_score_readers == list(choice)
+
+
+def seen(scores, curve, success=True):
+    return Supervision(benchmark=Benchmark(scores=scores, final=scores if success else ()), curve=curve)
+
+
+def test_the_lower_bound_prefers_a_steady_policy_to_a_lucky_one():
+    steady, lucky = seen((1,) * 9 + (0,), (0.9, 0.9, 0.9)), seen((1,) * 10, (0.9, 0.1, 0.2))
+    assert lower_bound(steady) == pytest.approx(0.652, abs=1e-3)  # Wilson's, one-sided, for 9 of 10.
+    assert lower_bound(lucky) == pytest.approx(1 - 2.353 * 0.4655 / 2, abs=1e-3)
+    assert lower_bound(seen((8, 10, 12), (10, 10), success=False)) == pytest.approx(10 - 2.92 * 2 / 3**0.5, abs=1e-3)
+
+
+def test_roughness_costs_a_share_of_the_score_whatever_its_sign():
+    box = ActionInfo(kind="box", shape=(1,), low=(-1,), high=(1,))
+    episode = Episode(0, np.zeros((7, 1)), np.array([[1.0], [1], [-1], [-1], [0], [0]]))
+    assert roughness([episode], box, hold=2) == 0.75
+    entrants = [
+        Entrant(id=str(score), code="", curves=Curves(), episodes="", supervision=seen((score,), (0,)), roughness=0.5)
+        for score in (1, -8)
+    ]
+    fitness = SmoothFitness(EvaluateSettings()).rate(Round(entrants, SearchState())).fitness
+    assert {id: each.value for id, each in fitness.items()} == {"1": 0.75, "-8": -10}
