@@ -49,6 +49,8 @@ class Task:
     """Distributions whose versions decide how it behaves."""
     revision: ClassVar[int] = 1
     """Raised whenever a suite's own code changes how its tasks behave, so that nothing stale is reused."""
+    slow: ClassVar[bool] = False
+    """Too slow to be trained only for the sake of varied states."""
 
     def __post_init__(self) -> None:
         validate(self)

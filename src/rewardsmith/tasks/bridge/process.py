@@ -97,7 +97,7 @@ _kept: dict[str, Process] = {}
 
 def shared(python: str, order: dict[str, Any]) -> Process:
     """The process for this order. The latest is kept for later jobs, because some simulators take a minute to start."""
-    key = json.dumps([python, order, str(Path.cwd()), interpreter.environment(order["render"])])
+    key = json.dumps([python, order, str(Path.cwd())])
     process = _kept.get(key)
     if process is None or not process.alive:
         _kept.clear()

@@ -13,6 +13,7 @@ from rewardsmith.tasks.task import Task
 class AssistaxTask(ExternalTask):
     suite = "assistax"
     revision = 1
+    slow = True
     guide = "https://github.com/assistive-autonomy/assistax#-installation"
 
 

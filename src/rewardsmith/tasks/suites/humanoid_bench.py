@@ -29,7 +29,7 @@ _REPORTED = (
     ("torso_sideways", "the chest's y, in metres; 0 is the centre line", "position"),
     ("torso_upright", "cosine of the torso's tilt: 1 upright, 0 lying", "other"),
     ("foot_heights", "left and right, in metres", "other"),
-    ("contact_force", "the normal force on the left and the right sole, in newtons", "other"),
+    ("contact_force", "on the left and the right foot, in newtons; the robot weighs 507", "other"),
     ("joint_torques", "of the motors, in the order of joint_angles, in N m", "other"),
 )
 _FIELDS = {

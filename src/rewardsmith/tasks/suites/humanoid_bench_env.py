@@ -19,7 +19,8 @@ class H1(gymnasium.Wrapper[Any, Any, Any, Any]):
         # These are views, which follow the simulator.
         self._head, self._imu = data.site("head").xpos, data.site("imu").xpos
         self._feet = [data.site(f"{side}_foot").xpos for side in ("left", "right")]
-        self._touch = [data.sensor(f"{side}_foot_sensor").data for side in ("left", "right")]
+        # The model's touch sensors do not cover the soles, and read zero while the robot stands.
+        self._pushes = [data.body(f"{side}_ankle_link").cfrc_ext[3:] for side in ("left", "right")]
         self._velocity, self._torso = data.sensor("pelvis_subtreelinvel").data, data.body("torso_link").xmat
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
@@ -38,6 +39,6 @@ class H1(gymnasium.Wrapper[Any, Any, Any, Any]):
             "torso_sideways": self._imu[1],
             "torso_upright": self._torso[8],
             "foot_heights": np.array([foot[2] for foot in self._feet]),
-            "contact_force": np.concatenate(self._touch),
+            "contact_force": np.linalg.norm(self._pushes, axis=1),
             "joint_torques": self._base.data.actuator_force.copy(),
         }
