@@ -23,11 +23,13 @@ class Searches:
     def __init__(self):
         self.score = lambda s: 0.5
         self.baselines = lambda s: {"reference": 0.9, "sparse": 0.1}
+        self.probes = lambda s: 0
         self.ran = []
 
     def __call__(self, out, values, *, report, track):
         s = resolve(values)
         score, steps, rounds = self.score(s), estimate(s).env_steps, range(1, s.search.rounds + 1)
+        steps += self.probes(s)
         self.ran.append(s)
         files = {"reward_file": "winner/reward.py", "policy_file": "winner/policy.safetensors"}
         failed = score is None

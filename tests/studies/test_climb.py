@@ -105,6 +105,12 @@ def test_a_climb_stopped_by_a_fault_resumes_to_the_same_bytes(searches, sampler)
         assert Path("out", file).read_bytes() == Path("whole", file).read_bytes()
 
 
+def test_a_trial_whose_probes_pass_the_budget_is_flagged(searches):
+    searches.probes = lambda s: 9000 * s.train.warm_start
+    notes = run(ONE, space={"train.warm_start": [False, True]}).notes
+    assert any(note.startswith("1 of 2 trials spent more than the budget") for note in notes)
+
+
 def test_random_draws_never_repeat(searches):
     trials = run(ONE, space=SPACE, sampler="random", trials=9).trials
     assert len(trials) == len({tuple(trial.choices.values()) for trial in trials}) == 8

@@ -92,6 +92,8 @@ def _unmatched(budgets: pd.DataFrame, best: int, steps: int) -> list[str]:
     notes = fairness.flags(budgets.iloc[sorted({0, best})], steps)
     if under := int((budgets["env_steps"] < (1 - fairness.TOLERANCE) * steps).sum()):
         notes.append(f"{under} of {len(budgets)} trials left part of the budget unspent; see budgets.csv.")
+    if over := int((budgets["env_steps"] > (1 + fairness.TOLERANCE) * steps).sum()):
+        notes.append(f"{over} of {len(budgets)} trials spent more than the budget, probes included; see budgets.csv.")
     return notes
 
 
