@@ -100,7 +100,7 @@ def test_lockstep_gives_each_job_what_it_gets_alone(project):
     }
     together = train_together(jobs, info, store)
     assert together == {id: train(each, info, store)[0] for id, each in jobs.items()}
-    assert [result.cause for result in together.values()] == ["error", None, "non_finite", None, None]
+    assert [together[id].cause for id in jobs] == ["error", None, "non_finite", None, None]
 
 
 @pytest.mark.parametrize("levels", [2, 3, 4])

@@ -103,7 +103,8 @@ def compile_calls(calls: str, task: TaskInfo) -> str:
         raise RewardFault("syntax", message, getattr(error, "lineno", None)) from None
     if not 0 < len(statements) <= MOST_CALLS:
         raise RewardFault("syntax" if statements else "no_code", f"Make from 1 to {MOST_CALLS} calls.")
-    api, lines = RewardApi(task), {}
+    api = RewardApi(task)
+    lines: dict[str, str] = {}
     for statement in statements:
         name, value = _component(statement, api)
         name = name[:50]

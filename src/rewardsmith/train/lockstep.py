@@ -27,7 +27,7 @@ from rewardsmith.train.q_learning import Agent, Lives, tabulated_reward
 log = logging.getLogger(__name__)
 
 GROUP = 512
-"""Agents in one worker. They need about 150 MB."""
+"""Agents in one worker."""
 
 
 class _Group(Stored):
