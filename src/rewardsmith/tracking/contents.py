@@ -66,7 +66,8 @@ def of_search(workspace: Workspace, summary: Summary) -> Contents:
         calls |= {
             digest(call.request): call
             for round in rounds
-            for each in (*workspace.proposals(round).candidates, *workspace.verdicts(round).candidates)
+            for group in (workspace.proposals(round).candidates, workspace.verdicts(round).candidates)
+            for each in group
             for call in each.calls
             if not _won(each.id, summary)
         }
