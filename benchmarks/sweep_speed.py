@@ -24,7 +24,9 @@ def seconds(planner, candidates):
 
 
 count = int(sys.argv[1]) if sys.argv[1:] else 252
-few = max(2, count // 18)
+few = max(3, count // 18)
+seconds("single", 2)  # Starts the worker.
+base = seconds("single", 2)
 single, lockstep = seconds("single", few), seconds("lockstep", count)
 print(f"single: {few} candidates in {single:.0f} s; lockstep: {count} in {lockstep:.0f} s")
-print(f"per candidate, whole search: {single / few / (lockstep / count):.1f} times as fast")
+print(f"each further candidate: {(single - base) / (few - 2):.2f} s against {(lockstep - base) / (count - 2):.3f} s")
