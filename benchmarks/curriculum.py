@@ -14,7 +14,8 @@ from rewardsmith import api
 
 EASY, HARD = sys.argv[1:3] or ("metaworld/button-press-topdown", "metaworld/button-press-topdown-wall")
 STEPS = int(sys.argv[3]) if sys.argv[3:] else 15_000
-SHARED = {"workers": 1, "search.rounds": 1, "report.baselines": False, "report.video": False, "report.episodes": 10}
+SHARED = {"method": "eureka", "workers": 1, "search.rounds": 1, "report.episodes": 10}
+SHARED |= dict.fromkeys(("report.baselines", "report.video", "report.audit"), False)
 
 
 def search(label, out, settings):

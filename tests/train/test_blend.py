@@ -41,7 +41,7 @@ def test_a_planted_optimum_between_the_first_probes_is_found():
     details = trainings.results["c0"].details
     assert details["inherited_share"] == trainings.jobs["c0"].start_share == pytest.approx(0.7, abs=0.02)
     assert len(details["probes"]) == 12
-    assert {share for share, _ in details["probes"]} >= {0, 0.2, 0.4, 0.6, 0.8, 1}
+    assert set(map(float, details["probes"])) >= {0, 0.2, 0.4, 0.6, 0.8, 1}
 
 
 def test_probes_count_so_the_published_schedule_costs_80300_epochs(no_optimiser):

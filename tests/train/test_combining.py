@@ -116,3 +116,8 @@ def test_a_paused_training_resumes_exactly(project):
     whole = trained(combine=True, steps=1536)
     assert trained(combine=True, steps=1536, until=1000).env_steps == 1024
     assert trained(combine=True, steps=1536) == whole
+
+
+def test_a_misleading_factor_that_drowns_the_rest_is_turned_down_too():
+    useful, harmful = fitted(lambda outcome, noise: outcome + 0.3 * noise, lambda outcome, noise: noise - 20 * outcome)
+    assert 20 * harmful < useful

@@ -54,9 +54,13 @@ def earlier_winner(settings: Settings, task: TaskInfo, store: Store) -> Earlier 
     def refuse(problem: str) -> InputError:
         return InputError(f"search.after: the winner of {folder} {problem}")
 
-    for key in ("learner", "profile"):
-        if (theirs := getattr(plan.settings.train, key)) != getattr(settings.train, key):
-            raise refuse(f"was trained with train.{key}={theirs}. Set the same here.")
+    if "planner" in about:
+        raise refuse("was solved by planning, so it has no policy. Start from a search that learns one.")
+    learner, profile = plan.settings.train.learner, _confirming_profile(plan.settings)
+    if learner != settings.train.learner:
+        raise refuse(f"was trained with train.learner={learner}. Set the same here.")
+    if {settings.train.profile, _confirming_profile(settings)} != {profile}:
+        raise refuse(f"was trained under `{profile}`. Set train.profile={profile} and report.profile=same.")
     if about["own_observation"]:
         raise refuse("has an observation of its own design. Start from a search without generate.observation.")
     if _spaces(plan.task) != _spaces(task):
@@ -69,6 +73,10 @@ def earlier_winner(settings: Settings, task: TaskInfo, store: Store) -> Earlier 
     if not verdict.ok:
         raise refuse(f"has a reward that {task.ref.name} cannot use ({verdict.cause}): {verdict.message}")
     return Earlier(code, store.put(policy_file.read_bytes(), policy_file.suffix))
+
+
+def _confirming_profile(settings: Settings) -> str:
+    return settings.train.profile if settings.report.profile == "same" else settings.report.profile
 
 
 def _spaces(task: TaskInfo) -> str:

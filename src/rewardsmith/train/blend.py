@@ -36,7 +36,7 @@ class Blend:
         for id, tried in probes.items():
             # The chosen probe was resumed, so its steps are the training's own.
             extra = sum(result.env_steps for share, result in tried.items() if share != shares[id])
-            table = [[share, _score(result) if result.policy else None] for share, result in sorted(tried.items())]
+            table = {f"{share:.2f}": _score(r) if r.policy else r.cause for share, r in sorted(tried.items())}
             details = results[id].details | {"inherited_share": shares[id], "probes": table}
             results[id] = results[id].model_copy(update={"extra_steps": extra, "details": details})
         return Trainings(jobs=chosen, results=results)

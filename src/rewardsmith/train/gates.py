@@ -15,12 +15,13 @@ from rewardsmith.records.arrays import Array
 from rewardsmith.records.base import derive_seed
 
 HIDDEN = 8
-BIAS_PULL, WEIGHT_PULL = 0.01, 0.2
+BIAS_PULL, WEIGHT_PULL = 0.01, 2.0
 """Towards the weights that a training began with. Without it, a factor that guides early learning is dropped as
 soon as another predicts the outcome better."""
 DOUBT = 10
 """Episodes. With only this many, the pull is doubled."""
 ITERATIONS = 10
+TURN_DOWN = 3.0
 LARGEST_WEIGHT = 8.0
 """So that no logit can overflow the softmax."""
 
@@ -62,7 +63,11 @@ class Gates:
         mean, std = factors.mean(axis=0), np.where(np.ptp(factors, axis=0) > 0, factors.std(axis=0), 1.0)
         known = (anchor.table, factors, (factors - mean) / std, owners, outcomes)
         bounds, options = [(-LARGEST_WEIGHT, LARGEST_WEIGHT)] * self.table.size, {"maxiter": ITERATIONS}
-        found = minimize(loss, self.table.ravel(), known, "L-BFGS-B", jac=True, bounds=bounds, options=options)
+        # The loss is flat where one factor drowns the rest, so the descent may begin with any one turned down.
+        starts = np.repeat(self.table[None], 1 + len(self.names), axis=0)
+        starts[1:, :, 0] -= TURN_DOWN * (np.eye(len(self.names)) - 1 / len(self.names))
+        start = min(starts.reshape(len(starts), -1).clip(*bounds[0]), key=lambda flat: loss(flat, *known)[0])
+        found = minimize(loss, start, known, "L-BFGS-B", jac=True, bounds=bounds, options=options)
         return replace(self, table=found.x.reshape(self.table.shape), mean=mean, std=std)
 
 
