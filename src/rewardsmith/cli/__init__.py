@@ -9,7 +9,12 @@ def main() -> None:
     from rewardsmith.cli.console import console
 
     with console():
-        app(prog_name="rewardsmith")
+        try:
+            app(prog_name="rewardsmith")
+        except SystemExit as stop:
+            if stop.code == 130:  # Typer has swallowed a Ctrl-C.
+                raise KeyboardInterrupt from None
+            raise
 
 
 def stage(name: str) -> None:

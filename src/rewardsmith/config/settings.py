@@ -261,7 +261,7 @@ class ReportSettings(Section):
 class Settings(Section):
     task: str = "metaworld/window-open"
     """A built-in task's name, or the path of a task file."""
-    method: str = "eureka"
+    method: str = "racing"
     """A preset's name, or the path of a preset file."""
     seed: int = Field(0, ge=0, lt=2**63)
     """Every other seed derives from this one."""

@@ -11,7 +11,7 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.describe import describe
 from rewardsmith.train.mpc import steps_per_step
-from rewardsmith.train.race import race_cost
+from rewardsmith.train.race import race_cost, race_episodes
 
 USUAL_STEPS_PER_S = 4000.0
 """Of one worker. `check` measures the task's own."""
@@ -50,6 +50,8 @@ def estimate(s: Settings, task: TaskInfo | None = None, steps_per_s: float = USU
         trained = [min(size, max(2, ceil(size * s.verify.keep_share))) for size in sizes]
     shares = [_trainings(s, size, first=not done and not s.search.after) for done, size in enumerate(trained)]
     env_steps = round(sum(shares) * round(s.train.steps * s.train.probe_share))
+    if s.train.planner == "race":
+        env_steps += sum(map(race_episodes, trained)) * task.episode_steps
     retrainings = s.report.confirm_seeds * (3 if s.report.baselines else 1) if task.measure else 1
     episodes = sum(trained) * s.evaluate.episodes + retrainings * s.report.episodes
     if extra := s.report.randomisations:

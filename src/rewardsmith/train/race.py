@@ -30,6 +30,12 @@ def race_cost(size: int) -> float:
     return sum((share - before) * ceil(size / one_in) for (before, _), (share, one_in) in pairwise(((0, 1), *RUNGS)))
 
 
+def race_episodes(size: int) -> int:
+    """Played at the cuts."""
+    fields = [ceil(size / one_in) for _, one_in in RUNGS]
+    return EPISODES * sum(before for before, after in pairwise(fields) if after < before)
+
+
 class Race:
     def __init__(self, plan: TrainPlan) -> None:
         self.supervised = plan.supervised
