@@ -14,6 +14,7 @@ import pytest
 from task_files import LAKE, MOUNTAIN_CAR, OTHER_PYTHON, WALKER, WALKER_ENV, elsewhere, install, save
 from tiny import search
 
+from rewardsmith import api
 from rewardsmith.errors import SetupError
 from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.store.cache import Store
@@ -167,12 +168,22 @@ def test_training_gives_the_same_policy_with_one_exchange_per_decision(tmp_path,
     assert 600 / 12 <= sent.count(wire.STEP) < 600 / 8, "4 environments, each held for up to 3 steps"
 
 
-def test_a_search_runs_and_is_cached(project, monkeypatch):
+def test_a_search_runs_is_cached_and_exports(project, monkeypatch):
     name = pinned(project)
     first = search("first", task=name, search__rounds=1)
     assert first.winner and first.cost.env_steps >= 1024
     monkeypatch.setattr(wire, "send", None)
     assert search("second", task=name, search__rounds=1) == first
+
+    exported = next(path for path in api.export("first") if path.suffix == ".py")
+    script = f"""
+import {exported.stem} as exported
+env = exported.make_env()
+obs, _ = env.reset(seed=0)
+print(sorted(env.step(exported.load_policy(env)(obs))[4]))
+"""
+    done = subprocess.run([OTHER_PYTHON, "-c", script], cwd=exported.parent, capture_output=True, text=True)
+    assert "'reward_components'" in done.stdout, done.stderr
 
 
 def test_frames_show_the_recorded_states(tmp_path):
