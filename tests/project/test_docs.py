@@ -17,4 +17,7 @@ def test_every_link_leads_somewhere():
             assert linked.exists(), (page.name, target)
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
-                assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], (page.name, anchor)
+                assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], (
+                    page.name,
+                    anchor,
+                )

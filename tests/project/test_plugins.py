@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tiny import TINY
 
-PARTS = '''
+PARTS = """
 from pathlib import Path
 
 from rewardsmith.errors import RewardFault
@@ -44,7 +44,7 @@ class Marked(PPO):
 class Newest(Independent):
     def best(self, state):
         return list(state.members.values())[-1]
-'''
+"""
 ENTRIES = {"presets": "PRESET", "proposers": "Flags", "checks": "NoDoors", "learners": "Marked", "strategies": "Newest"}
 PRESET = """choices:
   generate.proposer: mine
@@ -56,14 +56,18 @@ PRESET = """choices:
 
 
 def test_every_kind_of_part_can_come_from_a_package(project):
-    documented = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/extending.md").read_text(), re.S)[1]
+    documented = re.findall(
+        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/extending.md").read_text(), re.S
+    )[1]
     (project / "parts.py").write_text(PARTS + documented)
     (project / "preset.yaml").write_text(PRESET)
     info = project / "parts-1.0.dist-info"
     info.mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: parts\nVersion: 1.0\n")
     entries = ENTRIES | {"evaluators": "LongLived"}
-    (info / "entry_points.txt").write_text("".join(f"[rewardsmith.{g}]\nmine = parts:{n}\n" for g, n in entries.items()))
+    (info / "entry_points.txt").write_text(
+        "".join(f"[rewardsmith.{g}]\nmine = parts:{n}\n" for g, n in entries.items())
+    )
 
     script = f"from rewardsmith import api; api.run('out', {TINY | {'method': 'mine'}}, report=False, track=False)"
     subprocess.run([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": str(project)}, check=True)

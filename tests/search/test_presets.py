@@ -112,7 +112,9 @@ def test_rewards_filtered_by_alignment_never_train(preset):
 
 def test_a_reward_that_prefers_failure_is_not_trained_but_heads_the_chain(project):
     head = "def reward(s, a, n):\n    return "
-    (project / "good.py").write_text(head + "n.has_key - s.has_key + n.door_unlocked - s.door_unlocked + n.at_goal - 0.01")
+    (project / "good.py").write_text(
+        head + "n.has_key - s.has_key + n.door_unlocked - s.door_unlocked + n.at_goal - 0.01"
+    )
     (project / "hopeless.py").write_text(head + "-n.has_key")
     with ModelServer(lambda body: head + "-n.at_goal") as server:
         settings = {"method": "card", "search.rounds": 3, "search.start_from": ["good.py", "hopeless.py"]}

@@ -1,5 +1,6 @@
 """Runs work on a Ray cluster. The nodes share no disk with us, so each call carries its files there and back."""
 
+import logging
 import os
 import re
 import tempfile
@@ -78,7 +79,7 @@ def _connect(address: str) -> Any:
     with _CONNECTING:
         try:
             if not ray.is_initialized():
-                ray.init(address, log_to_driver=False, logging_level="ERROR")
+                ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except (OSError, ValueError, RuntimeError) as error:
             raise SetupError(f"Cannot join a Ray cluster at {address}: {error} Mend `cluster`, or unset it.") from None
     return ray
