@@ -14,8 +14,8 @@ class H1(gymnasium.Wrapper[Any, Any, Any, Any]):
         import_module("humanoid_bench")
         # Unless render_mode is given, the suite opens a renderer.
         super().__init__(gymnasium.make(f"h1-{name}-v0", render_mode=render_mode, disable_env_checker=True))
-        self._base: Any = self.env.unwrapped
-        data = self._base.data
+        base: Any = self.env.unwrapped
+        data = self._data = base.data
         # These are views, which follow the simulator.
         self._head, self._imu = data.site("head").xpos, data.site("imu").xpos
         self._feet = [data.site(f"{side}_foot").xpos for side in ("left", "right")]
@@ -40,5 +40,5 @@ class H1(gymnasium.Wrapper[Any, Any, Any, Any]):
             "torso_upright": self._torso[8],
             "foot_heights": np.array([foot[2] for foot in self._feet]),
             "contact_force": np.linalg.norm(self._pushes, axis=1),
-            "joint_torques": self._base.data.actuator_force.copy(),
+            "joint_torques": self._data.actuator_force.copy(),
         }
