@@ -118,13 +118,13 @@ class Search:
             guide = self.guides[rng.integers(len(self.guides))]
             end = self._last_branch(guide)
             just_short = max(0, end - int(rng.integers(1, SETTLING_STEPS)))
-            branch = int(rng.choice([0, just_short, rng.integers(end + 1)], p=[0.2, 0.3, 0.5]))
+            branch = int(rng.choice([0, just_short, int(rng.integers(end + 1))], p=[0.2, 0.3, 0.5]))
             return Script(guide, branch, self._motif(guide, branch))
         elites = sorted(niche, key=lambda trial: -trial.projected)[:ELITES]
         parent, change = elites[rng.integers(len(elites))].script, rng.random()
         if change < 0.35:
-            branch = np.clip(parent.branch + rng.integers(-8, 9), 0, self._last_branch(parent.guide))
-            return replace(parent, branch=int(branch))
+            moved = np.clip(parent.branch + rng.integers(-8, 9), 0, self._last_branch(parent.guide))
+            return replace(parent, branch=int(moved))
         if change < 0.7 and self.arena.info.action.kind == "box":
             motif = parent.motif * rng.uniform(0, 2, parent.motif.shape[1])
             return replace(parent, motif=np.clip(motif, *bounds(self.arena.info.action)))
