@@ -1,6 +1,6 @@
 """What random actions, the sparse reward and the reference reward score at the default budget.
 
-python benchmarks/baselines.py [TASK ...]
+python benchmarks/baselines.py SEEDS [TASK ...]
 """
 
 import sys
@@ -27,7 +27,7 @@ TASKS = (
     "minigrid/door-key-8x8",
 )
 STEPS, EPISODES = 50_000, 10
-SEEDS = [derive_seed(0, "confirm", i) for i in range(2)]
+SEEDS = [derive_seed(0, "confirm", i) for i in range(int(sys.argv[1]))]
 
 
 def random_score(name: str) -> float:
@@ -40,7 +40,7 @@ def random_score(name: str) -> float:
 
 def main() -> None:
     resources = Resources()
-    for name in sys.argv[1:] or TASKS:
+    for name in sys.argv[2:] or TASKS:
         info = describe(name, resources.store)
         jobs = {
             f"{reward} {seed}": TrainJob(task=info.ref, reward=reward, steps=STEPS, seed=seed)

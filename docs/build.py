@@ -1,4 +1,4 @@
-"""Writes settings.md, methods.md and the list of keys in params.yaml from the code. Run it after changing a setting or a preset."""
+"""Writes settings.md, methods.md and params.yaml from the code. Run it after changing a setting or a preset."""
 
 import json
 from pathlib import Path

@@ -28,7 +28,7 @@ def test_the_user_beats_the_preset_which_beats_the_defaults():
 
 
 def test_the_published_budget_is_an_option_that_the_user_can_still_change():
-    search = resolve({"search.budget": "published", "search.rounds": 2}).search
+    search = resolve({"method": "eureka", "search.budget": "published", "search.rounds": 2}).search
     assert (search.candidates, search.rounds) == (16, 2)
 
 
@@ -86,7 +86,7 @@ def test_a_key_in_the_address_is_refused_and_not_repeated():
     ("values", "message"),
     [
         *(({"method": method}, "Set judge.name") for method in ("era-u", "era-s", "rda", "gran-turismo")),
-        ({"evaluate.fitness": "none"}, "no candidate is best"),
+        ({"method": "eureka", "evaluate.fitness": "none"}, "no candidate is best"),
         ({"method": "card", "select.strategy": "tree"}, "has to compare"),
         ({"method": "limen", "train.warm_start": True}, "cannot reuse a policy"),
         ({"verify.screen": "alignment"}, "stored preferences"),

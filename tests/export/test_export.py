@@ -253,7 +253,7 @@ def test_what_cannot_be_exported_is_refused(tmp_path, caplog):
     assert "scores may no longer hold" in caplog.text
     Path(name).write_text(MOUNTAIN_CAR)
     next(workspace.folder("train", 1).glob("*.safetensors")).write_bytes(b"cut")
-    with pytest.raises(InputError, match="missing or damaged"):
+    with pytest.raises(InputError, match="is damaged"):
         export(workspace, out)
     write_record(workspace.summary_file, summary(name, [], None))
     with pytest.raises(NoWinner):
@@ -262,5 +262,5 @@ def test_what_cannot_be_exported_is_refused(tmp_path, caplog):
 
 
 def test_an_exports_task_takes_the_same_arguments_as_ours():
-    ours, theirs = ([(f.name, f.default) for f in dataclasses.fields(kind)] for kind in (Task, runtime.Task))
+    ours, theirs = ([(f.name, f.default) for f in dataclasses.fields(kind) if f.init] for kind in (Task, runtime.Task))
     assert ours == theirs

@@ -84,14 +84,8 @@ def test_any_text_gives_a_program_or_a_refusal(reply):
         fence(CODE) + fence("def reward(s, a, n):\n    ...\n    return tweak\n"),
         fence(CODE) + fence("def reward(s, a, n)\n"),
         fence(CODE) + "```bash\npip install numpy\n```",
-        fence(
-            "import numpy as np\n"
-            + CODE.partition("\n")[2]
-            + "x = np.random.rand(3)\nprint(reward(x, x, x))\n"
-        ),
-        "from types import SimpleNamespace as S\n"
-        + CODE
-        + "if __name__ == '__main__':\n    reward(S(), 0, S())\n",
+        fence("import numpy as np\n" + CODE.partition("\n")[2] + "x = np.random.rand(3)\nprint(reward(x, x, x))\n"),
+        "from types import SimpleNamespace as S\n" + CODE + "if __name__ == '__main__':\n    reward(S(), 0, S())\n",
     ],
 )
 def test_untidy_forms(reply):
@@ -117,9 +111,7 @@ def test_a_demonstration_goes_but_the_tables_stay():
 
 def test_missing_imports_are_added_where_python_allows():
     code = extract_code('"""Doc."""\ndef reward(s: State, a, n):\n    return np.abs(n.x) * math.pi\n')
-    assert code.startswith(
-        '"""Doc."""\nfrom __future__ import annotations\nimport numpy as np\nimport math\n'
-    )
+    assert code.startswith('"""Doc."""\nfrom __future__ import annotations\nimport numpy as np\nimport math\n')
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,4 @@ def test_which_numbers_are_tuned():
     )
     found = tunable(code)
     assert [(x.value, x.is_weight) for x in found] == [(-1.5, True), (0.05, False), (0.25, False), (4, True)]
-    assert rewrite(code, found, [1.23456, 0.05, 0.25, -4]) == code.replace("-1.5", "1.235").replace(
-        "- 4", "- -4.0"
-    )
+    assert rewrite(code, found, [1.23456, 0.05, 0.25, -4]) == code.replace("-1.5", "1.235").replace("- 4", "- -4.0")

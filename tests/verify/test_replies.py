@@ -37,9 +37,7 @@ def task_and_sample(tmp_path_factory):
     wander = coverage.wander
     with pytest.MonkeyPatch.context() as patch:
         # A fifth of the usual steps of each kind of behaviour, since physics is most of this test's cost.
-        patch.setattr(
-            coverage, "wander", lambda sim, actor, steps, *rest: wander(sim, actor, steps // 5, *rest)
-        )
+        patch.setattr(coverage, "wander", lambda sim, actor, steps, *rest: wander(sim, actor, steps // 5, *rest))
         yield cache(lambda name: (describe(name, store), coverage.sample(name, store)))
 
 

@@ -162,7 +162,8 @@ class VerifySettings(Section):
     checks: tuple[str, ...] = ()
     """Installed checks to run after the built-in ones."""
     screen: Literal["none", "success_order", "alignment", "audit"] = "none"
-    """Skip rewards that rank stored failures above successes, that agree least with the judge, or that cheap probes game."""
+    """Skip rewards that rank stored failures above successes, that agree least with the judge, or that
+    cheap probes game."""
     threshold: float = Field(0.8, ge=0, le=1)
     """`success_order`: share of successes that must out-earn the best failure."""
     keep_share: float = Field(0.5, gt=0, le=1)

@@ -51,9 +51,7 @@ def find_code(reply: str) -> str:
     blocks = fenced(answer)
     if len(blocks) > MAX_BLOCKS:
         raise RewardFault("syntax", f"The reply has more than {MAX_BLOCKS} code blocks. Give one.")
-    if not any(_FUNCTION.search(b.text) or _REWARD.search(b.text) for b in blocks) and _FUNCTION.search(
-        answer
-    ):
+    if not any(_FUNCTION.search(b.text) or _REWARD.search(b.text) for b in blocks) and _FUNCTION.search(answer):
         blocks = [unfenced(answer)]
     main = _main_block(blocks)
     code = _without_demo(blocks[main].text, _parsed(blocks[main]))
@@ -126,17 +124,13 @@ def _with_support(code: str, others: list[Block]) -> str:
 
 def _without_demo(code: str, tree: ast.Module, superseded: str = "") -> str:
     """Blanks a `__main__` section, trial calls and their set-up, and the imports that only those used."""
-    dropped = [
-        node for node in tree.body if _is_main_guard(node) or getattr(node, "name", None) == superseded
-    ]
+    dropped = [node for node in tree.body if _is_main_guard(node) or getattr(node, "name", None) == superseded]
     rest = [node for node in tree.body if node not in dropped]
     loose = [node for node in rest if not isinstance(node, _DEFINITIONS + _IMPORTS)]
     trials = [n for n in loose if _calls_entry(n)]
     if trials:
         needed = _needed([node for node in rest if node not in trials])
-        dropped += [
-            n for n in rest if n not in needed and not isinstance(n, _IMPORTS) and n is not _docstring(tree)
-        ]
+        dropped += [n for n in rest if n not in needed and not isinstance(n, _IMPORTS) and n is not _docstring(tree)]
     kept = set(tree.body) - set(dropped)
     idle = set().union(*map(_reads, dropped)) - set().union(*map(_reads, kept))
     dropped += [node for node in kept if isinstance(node, _IMPORTS) and bound_names(node) <= idle]
@@ -153,9 +147,7 @@ def _needed(statements: list[ast.stmt]) -> set[ast.stmt]:
         changed = _defined([node])
         if not isinstance(node, _DEFINITIONS):
             targets = [n for n in ast.walk(node) if isinstance(n, ast.Attribute | ast.Subscript)]
-            filled = [
-                n for n in targets if isinstance(n.ctx, ast.Store) or isinstance(node, ast.Expr | ast.For)
-            ]
+            filled = [n for n in targets if isinstance(n.ctx, ast.Store) or isinstance(node, ast.Expr | ast.For)]
             changed |= {n.value.id for n in filled if isinstance(n.value, ast.Name)} - set(_PREDEFINED)
         for name in changed:
             makers.setdefault(name, []).append(node)

@@ -38,9 +38,7 @@ def success_order(
     )
 
 
-def alignment(
-    program: Program, episodes: Mapping[str, Episode], preferences: Sequence[Preference]
-) -> float | None:
+def alignment(program: Program, episodes: Mapping[str, Episode], preferences: Sequence[Preference]) -> float | None:
     """The trajectory alignment coefficient: Kendall's tau-b between preferences and the order of returns.
 
     From -1 to 1. None if no usable pair is ordered by the judge, or none by the reward.
