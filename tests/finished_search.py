@@ -91,7 +91,9 @@ def build(folder, store, cast=CAST, seed=0, video=False, measure="success", proj
     workspace = Workspace.of_project(folder) if project else Workspace.of_run(folder)
     rounds = sorted({_round(id) for id in cast})
     rows = [row for round in rounds for row in _write_round(workspace, store, cast, round)]
-    settings = Settings(seed=seed, train={"steps": 3000}, report={"video": video}, search={"rounds": len(rounds)})
+    settings = Settings(
+        method="eureka", seed=seed, train={"steps": 3000}, report={"video": video}, search={"rounds": len(rounds)}
+    )
     task = TaskInfo(
         ref=TaskRef(name=settings.task, fingerprint="0"),
         goal=f"Open the window. {MARKUP}",

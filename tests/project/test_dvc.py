@@ -93,6 +93,8 @@ def test_a_projects_life(project, installed):
     dvc.env["REWARDSMITH_CACHE"] = shared
 
     dvc.folder = dvc.folder.rename(project / "my project")  # DVC's --temp fails where a path is not ASCII.
+    task = dvc.folder / "tasks/mountain_car.py"
+    (dvc.folder / "mlflow.db").unlink()  # It points to the old folder.
     dvc("git", "add", "-A")
     dvc("git", "commit", "-m", "Start")
     dvc("dvc", "exp", "run", "--temp", "-n", "longer", "-S", "report.episodes=3")

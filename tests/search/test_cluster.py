@@ -1,6 +1,7 @@
 """Two real Ray nodes on loopback."""
 
 import os
+import secrets
 import subprocess
 import sys
 import threading
@@ -32,7 +33,8 @@ def cluster(tmp_path_factory, monkeypatch):
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Loopback only.
-    monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
     env = {key: value for key, value in os.environ.items() if key != "REWARDSMITH_CACHE"} | {"HOME": str(home)}
     command = [sys.executable, "-c", NODES]
     with subprocess.Popen(

@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,8 @@ def as_json(*words, status=0):
 
 
 def test_the_lists(project):
-    assert len({row["name"] for row in as_json("tasks")}) == 50 + 8 + 3
+    suites = Counter(row["name"].partition("/")[0] for row in as_json("tasks"))
+    assert (suites["metaworld"], suites["mujoco"], suites["minigrid"]) == (50, 8, 3)
     assert {"eureka", "era-u", "limen"} <= {row["name"] for row in as_json("methods")}
     assert rewardsmith("methods", "diff", "era-u", "era-s").stdout == "evaluate.fitness: subtasks -> task\n"
 

@@ -14,7 +14,10 @@ from rewardsmith.pipeline import evaluate, train
 from rewardsmith.records.evaluation import Benchmark
 from rewardsmith.store.cache import read_arrays
 
-UNSUPERVISED = [name for name in preset_names() if not combine({"method": name}).supervised]
+# These need continuous actions, a MuJoCo model or a table of states, and run with their mechanisms' tests.
+ELSEWHERE = ("dreureka", "l2r", "lares", "optimal-reward-search")
+PRESETS = [name for name in preset_names() if name not in ELSEWHERE]
+UNSUPERVISED = [name for name in PRESETS if not combine({"method": name}).supervised]
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +42,7 @@ def all_calls(out):
     return [call for holder in holders for call in holder.calls]
 
 
-@pytest.mark.parametrize("method", preset_names())
+@pytest.mark.parametrize("method", PRESETS)
 def test_two_rounds_with_a_model(preset, method):
     summary = preset(method)
     assert {candidate.round for candidate in summary.candidates} == {1, 2}

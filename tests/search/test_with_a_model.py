@@ -107,7 +107,7 @@ def test_a_broken_environment_costs_no_call_and_names_the_users_line(project, se
 
 
 def test_check_tries_everything_and_its_estimate_is_met(project, server):
-    settings = served(server) | {"search.rounds": 2, "search.candidates": 2, "train.steps": 512}
+    settings = served(server) | {"method": "eureka", "search.rounds": 2, "search.candidates": 2, "train.steps": 512}
     checked = api.check(TASK, settings)
     assert {"environment", "fields", "learner", "rendering", "model"} <= set(checked.findings)
     assert server.requests == []

@@ -1,6 +1,8 @@
 """The commands. Each parses its arguments, calls one function of `api` and prints the result."""
 
 import json
+import sys
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -46,7 +48,8 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run one search without DVC. The same command resumes it."""
-    summary = api.run(out, parse_assignments(assignments or ()))
+    with redirect_stdout(sys.stderr):  # Ray prints its own warnings.
+        summary = api.run(out, parse_assignments(assignments or ()))
     if as_json:
         print_json(summary.model_dump(mode="json"))
     else:

@@ -1,5 +1,8 @@
 """The `climb`, `compare` and `ablate` commands."""
 
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -37,7 +40,7 @@ def climb(
     from rewardsmith.studies.climb import climb, climb_cost
 
     values = _values(assignments, trials=trials, storage=storage)
-    _show(climb_cost(study, values) if dry_run else climb(out, study, values, track=track), out, as_json)
+    _show(lambda: climb_cost(study, values) if dry_run else climb(out, study, values, track=track), out, as_json)
 
 
 def compare(
@@ -52,7 +55,7 @@ def compare(
     from rewardsmith.studies.compare import compare, compare_cost
 
     values = _values(assignments)
-    _show(compare_cost(study, values) if dry_run else compare(out, study, values, track=track), out, as_json)
+    _show(lambda: compare_cost(study, values) if dry_run else compare(out, study, values, track=track), out, as_json)
 
 
 def ablate(
@@ -67,7 +70,7 @@ def ablate(
     from rewardsmith.studies.ablate import ablate, ablate_cost
 
     values = _values(assignments)
-    _show(ablate_cost(study, values) if dry_run else ablate(out, study, values, track=track), out, as_json)
+    _show(lambda: ablate_cost(study, values) if dry_run else ablate(out, study, values, track=track), out, as_json)
 
 
 def _values(assignments: list[str] | None, **options: Any) -> dict[str, Any]:
@@ -77,9 +80,11 @@ def _values(assignments: list[str] | None, **options: Any) -> dict[str, Any]:
     return parse_assignments(assignments or []) | given
 
 
-def _show(result: "StudyResult | StudyCost", out: Path, as_json: bool) -> None:
+def _show(work: Callable[[], "StudyResult | StudyCost"], out: Path, as_json: bool) -> None:
     from rewardsmith.studies.results import StudyCost
 
+    with redirect_stdout(sys.stderr):  # Ray prints its own warnings.
+        result = work()
     if as_json:
         typer.echo(result.model_dump_json(indent=1))
     elif isinstance(result, StudyCost):

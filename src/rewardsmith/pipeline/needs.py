@@ -30,12 +30,12 @@ def refuse_unsupported(settings: Settings, task: TaskInfo) -> None:
         if learner == "mpc" and task.action.kind != "box":
             raise refuse("train.learner=mpc plans continuous actions", "has discrete ones", _WITH_MUJOCO)
         if learner == "mpc" and not simulated:
-            raise refuse("train.learner=mpc plans on a MuJoCo model", "has none", _WITH_MUJOCO)
+            raise refuse("train.learner=mpc plans on a MuJoCo model", "has none in this interpreter", _WITH_MUJOCO)
         if learner == "mpc" and None in (*task.action.low, *task.action.high):
             raise refuse("train.learner=mpc samples actions within their bounds", "has none", "Bound them.")
         if randomises and not simulated:
             fix = f"{_WITH_MUJOCO} Or set report.randomisations=0."
-            raise refuse("report.randomisations changes a MuJoCo model", "has none", fix)
+            raise refuse("report.randomisations changes a MuJoCo model", "has none in this interpreter", fix)
         if randomises and task.measure is None:
             fix = "Give the Task `success=` or `score=`."
             raise refuse("report.randomisations sweeps the task's score", "has none", fix)
