@@ -11,7 +11,7 @@ CASES = ("window-open:0", "window-open:1", "window-open:2", "window-close:0", "r
 
 for case in sys.argv[1:] or CASES:
     task, seed = case.split(":")
-    settings = {"task": f"metaworld/{task}", "seed": int(seed), "report.baselines": False}
+    settings = {"task": f"metaworld/{task}", "seed": int(seed), "report.baselines": False, "report.audit": False}
     winner = api.run(f"runs/default/{task}-{seed}", settings, report=False, track=False).winner
     score = winner.confirmed
     print(

@@ -4,7 +4,7 @@ python benchmarks/time_to_policy.py [TASK ...]      (on an otherwise idle machin
 
 Both get the same reward and one thread, and each seed runs them one after the other. Each is tested every 4,096 steps
 on the same unseen starts with its most likely actions, with the clock stopped. A peer that never gets there counts as
-its cap. Ours trains for the default 50,000 steps; if that is not enough it starts again with 150,000, and both count.
+its cap. Ours trains for the default 50,000 steps; if that is not enough it starts again with 100,000, and both count.
 """
 
 import sys
@@ -22,7 +22,7 @@ from rewardsmith.train.job import checkpoints
 
 NAMES = ("window-open", "door-open", "drawer-open", "button-press-topdown", "reach")
 TASKS = (*(f"metaworld/{name}" for name in NAMES), CHEETAH)
-SEEDS, CAP, EVERY = (0, 1, 2), 150_000, 4096
+SEEDS, CAP, EVERY = (0, 1, 2), 100_000, 4096
 EPISODES, ALLOWED_FAILURES, RETURN = 10, 1, 500
 
 

@@ -48,6 +48,18 @@ def test_only_a_supervised_race_reads_the_tasks_score(project, monkeypatch, fitn
     assert survivor("rigged") == (honest if fitness == "none" else favourite)
 
 
+def test_a_stopped_candidate_never_wins_and_leaves_no_snapshot(project, monkeypatch):
+    monkeypatch.setenv("REWARDSMITH_CACHE", "own-cache")
+    # Every step costs, and the losers stop before their first episode ends, so their curves look best.
+    Path("slow.py").write_text(
+        "from rewardsmith import Field, Task\n"
+        "task = Task(env='Pendulum-v1', goal='Up.', fields={'x': Field(obs=0), 'y': Field(obs=1)}, score='return')"
+    )
+    summary = search("out", SIX, task="slow.py", search__candidates=2)
+    assert summary.winner.id == max(summary.candidates, key=lambda candidate: candidate.env_steps).id
+    assert not list(Path("own-cache/snapshots").iterdir())
+
+
 def test_no_reward_outvotes_the_others_by_its_scale():
     assert consensus([[0, 1], [0, 1], [1e9, 0], [7, 7]], 2) == [-1, 1]
 

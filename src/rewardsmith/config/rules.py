@@ -191,7 +191,8 @@ def idle_choices(s: Settings) -> list[str]:
     values = s.flat()
     by_reason: dict[str, list[str]] = {}
     for key, reason in sorted(inactive(s).items()):
-        if values[key] != defaults()[key]:
+        # The default method keeps its incumbent, and nobody who shortens a search needs telling.
+        if values[key] != defaults()[key] and not (key == "select.keep_incumbent" and s.search.rounds <= 2):
             by_reason.setdefault(reason, []).append(key)
     notes = [f"No effect, because {reason}: {', '.join(keys)}." for reason, keys in by_reason.items()]
     late = [round for round in s.search.guidance if round > s.search.rounds]

@@ -1,5 +1,6 @@
 """Evaluators that rate each candidate by itself."""
 
+from math import inf
 from statistics import fmean
 
 from rewardsmith.evaluate.evaluator import Ratings, Round, WithSettings
@@ -23,10 +24,18 @@ class PeakTaskFitness(WithSettings):
 
 
 class MeanTaskFitness(WithSettings):
-    """The task's mean score over the whole training, so that slow learning counts against a reward."""
+    """The task's mean score over the whole training, so that slow learning counts against a reward.
+
+    A training that was stopped early never outranks the best of its round that went on.
+    """
 
     def rate(self, round: Round) -> Ratings:
-        return Ratings({e.id: Fitness(value=fmean(e.supervision.curve)) for e in round.entrants if e.supervision})
+        means = {e.id: fmean(e.supervision.curve) for e in round.entrants if e.supervision}
+        steps = {e.id: max(e.curves.env_steps, default=0) for e in round.entrants}
+        # A short curve can flatter: its episodes may be unfinished, or an inherited skill not yet lost.
+        longest = max(steps.values())
+        ceiling = max((mean for id, mean in means.items() if steps[id] > 0.9 * longest), default=inf)
+        return Ratings({id: Fitness(value=min(mean, ceiling), tiebreak=steps[id]) for id, mean in means.items()})
 
 
 class SubtaskFitness(WithSettings):

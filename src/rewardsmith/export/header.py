@@ -27,6 +27,9 @@ def header(summary: Summary, member: Member, goal: str, planned: bool) -> str:
         "Ancestry": _ancestry(summary, member.id),
         **_scores(summary, member),
     }
+    spent = next(candidate.env_steps for candidate in summary.candidates if candidate.id == member.id)
+    if not planned and spent < summary.settings["train.steps"]:
+        facts["Policy"] = f"stopped early, after about {spent:,} of {summary.settings['train.steps']:,} steps"
     if member.learned_code:
         facts["Learned"] = "the last `reward` below weighs the factors with a network fitted to the task's outcomes"
     if after := summary.settings.get("search.after"):

@@ -58,7 +58,7 @@ def train_all(jobs: Mapping[str, TrainJob], info: TaskInfo, resources: Resources
             news += f", training {info.measure} {result.task_curve[-1]:.2f}"
         log.info("  %s: %s [%d/%d]", labels[i], news, len(done), len(jobs))
     for label, job in jobs.items():
-        resources.meter.trained(whole[label], min(done[label].result.env_steps, job.until or job.steps))
+        resources.meter.trained(whole[label], min(done[label].result.env_steps, job.steps))
     return {label: done[label] for label in jobs}
 
 

@@ -150,7 +150,7 @@ def _signal_notes(state: SearchState, candidates: list[CandidateSummary], by_rou
     if all_tied(rated):
         return ["All candidates tied, so selection had no signal, and the winner is arbitrary. Try more train.steps."]
     if len(rated) > 1 and rated[0].fitness == rated[-1].fitness:
-        return [*by_round, "All candidates tied on fitness, so selection had no signal but how soon each one learned."]
+        return [*by_round, "All candidates tied on fitness, so selection had no signal but a tiebreak."]
     if len(rated) > 1 and not any(scores) and scores:
         return [*by_round, "Every candidate scored 0 on unseen starts, so selection had no signal worth the name."]
     return by_round

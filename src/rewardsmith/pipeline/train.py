@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rewardsmith import plugins
@@ -20,6 +20,7 @@ from rewardsmith.records.training import Trainings, TrainJob, TrainResult
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.describe import describe
 from rewardsmith.train.duplicates import near_duplicates
+from rewardsmith.train.job import shelf_of
 from rewardsmith.train.planner import Planner, R
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,8 @@ def train(
     planner: Planner = plugins.load("planners", plan.train.planner)(plan)
     parents = {candidate.id: candidate.brief.parents for candidate in proposals.candidates}
     trainings = planner.train(jobs, parents, state, bench) if jobs else Trainings()
+    for job in bench.paused:
+        shelf_of(job, resources.store).clear()
     return trainings.model_copy(update={"skipped": skipped | trainings.skipped})
 
 
@@ -48,12 +51,14 @@ class Bench:
     task: TaskInfo
     resources: Resources
     seed: int
+    paused: list[TrainJob] = field(default_factory=list)
 
     @property
     def store(self) -> Store:
         return self.resources.store
 
     def train(self, jobs: Mapping[str, TrainJob]) -> dict[str, TrainResult]:
+        self.paused.extend(job for job in jobs.values() if job.until)
         return {label: timed.result for label, timed in train_all(jobs, self.task, self.resources).items()}
 
     def score(self, policies: Mapping[str, tuple[TrainJob, str]], episodes: int) -> dict[str, Rollouts | RewardFault]:
