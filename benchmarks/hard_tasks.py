@@ -12,7 +12,7 @@ from rewardsmith.evaluate.benchmark import roll_out
 from rewardsmith.pipeline.jobs import rollout_job
 from rewardsmith.train.job import checkpoints
 
-STEPS = int(sys.argv[1]) if sys.argv[1:] else 200_000
+STEPS = int(sys.argv[1]) if sys.argv[1:] else 150_000
 
 for task in ("metaworld/push", "metaworld/pick-place", "metaworld/peg-insert-side"):
     training, info, store = job(task, STEPS, 0, reward="reference")

@@ -17,6 +17,9 @@ from rewardsmith import api
 PER_ROUND = 10
 SETTINGS = {
     "task": "minigrid/door-key-5x5",
+    "method": "eureka",
+    "workers": 1,
+    "report.audit": False,
     "train.steps": 64,
     "evaluate.episodes": 1,
     "report.confirm_seeds": 1,

@@ -2,17 +2,18 @@
 
 python benchmarks/time_to_policy.py [TASK ...]      (on an otherwise idle machine)
 
-Both get the same reward and one thread, and each seed runs them one after the other. Each is tested every 4,096 steps
+Both get the same reward and one thread.
+Each seed runs them in turn, two seeds at once. Each is tested every 4,096 steps
 on the same unseen starts with its most likely actions, with the clock stopped. A peer that never gets there counts as
 its cap. Ours trains for the default 50,000 steps; if that is not enough it starts again with 100,000, and both count.
 """
 
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from statistics import geometric_mean
 
-import loky
 from common import CHEETAH, job, peer_env
 
 from rewardsmith.tasks.catalog import load_task
@@ -81,7 +82,7 @@ def both(case):
 
 if __name__ == "__main__":
     cases, ratios = [(task, seed) for task in sys.argv[1:] or TASKS for seed in SEEDS], {}
-    for (task, seed), pair in zip(cases, loky.get_reusable_executor().map(both, cases), strict=True):
+    for (task, seed), pair in zip(cases, ProcessPoolExecutor(2).map(both, cases), strict=True):
         ratios.setdefault(task, []).append(pair[1][0] / pair[0][0])
         cells = (f"{seconds:.1f} s, {steps:,} steps{'' if there else ', never'}" for seconds, steps, there in pair)
         print(f"| {task} | {seed} | {' | '.join(cells)} | {ratios[task][-1]:.1f} |", flush=True)

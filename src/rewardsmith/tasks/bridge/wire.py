@@ -5,8 +5,11 @@ Both sides run this file, so it needs only the standard library of Python 3.8.
 
 from __future__ import annotations
 
+import os
+import select
 import socket
 import struct
+import time
 
 # Requests. STEP holds float64 values, and the others JSON.
 LOAD, OPEN, RESET, STEP, RENDER, CLOSE = range(6)
@@ -18,6 +21,7 @@ TAIL = 5
 success flag, terminated, truncated, and the number of the environment."""
 
 _HEAD = struct.Struct("<BI")
+_WATCH_S = 0.002
 
 
 def send(link: socket.socket, kind: int, body: bytes) -> None:
@@ -26,6 +30,7 @@ def send(link: socket.socket, kind: int, body: bytes) -> None:
 
 def receive(link: socket.socket) -> tuple[int, bytes]:
     """The next message. The sides take turns, so nothing follows it. Raises EOFError if the other is gone."""
+    _watch(link)
     data = _some(link)
     while len(data) < _HEAD.size:
         data += _some(link)
@@ -35,6 +40,14 @@ def receive(link: socket.socket) -> tuple[int, bytes]:
         parts.append(_some(link))
         missing -= len(parts[-1])
     return kind, b"".join(parts)
+
+
+def _watch(link: socket.socket) -> None:
+    """Stays awake for a moment, since waking a sleeping core can take longer than a step. Other work goes first."""
+    poller, until = select.poll(), time.perf_counter() + _WATCH_S
+    poller.register(link, select.POLLIN)
+    while not poller.poll(0) and time.perf_counter() < until:
+        os.sched_yield()
 
 
 def _some(link: socket.socket) -> bytes:
