@@ -4,7 +4,7 @@ python benchmarks/overhead.py FOLDER      (a new folder, on an otherwise idle ma
 
 1. `dvc repro` in a new project is the whole.
 2. `rewardsmith run` with an empty cache does the same without DVC. The difference is DVC, with its restarts of workers.
-3. `run` again, with only the simulations cached, leaves the sandbox's checks, EPIC, the report and MLflow.
+3. `run` again, with only trainings and scorings cached, leaves verification, EPIC, the audit's probes, report and MLflow.
 4. The sandbox's share of a training is timed in one more.
 """
 
@@ -51,7 +51,7 @@ api.init(root / "dvc")
 whole, together, largest = timed(root / "dvc", "dvc", "repro")
 without_dvc = timed(plain, "rewardsmith", "run", "--out", "first")[0]
 (again := root / "again").mkdir()
-for shelf in ("trainings", "rollouts", "audits", "blobs"):
+for shelf in ("trainings", "rollouts", "blobs"):
     shutil.copytree(plain / ".rewardsmith" / shelf, again / ".rewardsmith" / shelf)
 rest = timed(again, "rewardsmith", "run", "--out", "second")[0]
 parts = {"DVC": whole - without_dvc, "the rest": rest, "sandbox in training": sandbox_share() * (without_dvc - rest)}

@@ -128,7 +128,7 @@ def test_a_task_without_a_measure_gets_no_score(tmp_path, store):
     assert "chosen, but not measured" in text and "95% interval" not in text
 
 
-def test_the_first_episode_is_filmed_once_and_its_failure_is_told(tmp_path, store, monkeypatch):
+def test_the_median_episode_is_filmed_once_and_its_failure_is_told(tmp_path, store, monkeypatch):
     filmed = []
     monkeypatch.setattr(film, "video", lambda task, episode, original: filmed.append(episode.seed) or b"mp4")
     workspace = build(tmp_path, Store(tmp_path / "lost cache"), video=True)

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from statistics import median_low
 
 from rewardsmith.errors import SetupError
 from rewardsmith.records.base import Stored, digest
@@ -27,27 +28,28 @@ class Clip:
 
 
 def winner_clip(evidence: Evidence, store: Store) -> Clip:
-    """Always the first episode of the first retraining, however it went."""
+    """A typical episode of the first retraining: its first with the median score, however bad that is."""
     retrainings = evidence.confirmation.rewards.get("winner", ())
     if not (retrainings and (rollouts := retrainings[0].rollouts)):
         return Clip(absence="The first retraining left no policy to film.")
     task = evidence.task.ref
-    key = digest(task, rollouts.episodes)
+    episodes, benchmark = store.get_episodes(rollouts.episodes), rollouts.benchmark
+    at = benchmark.scores.index(median_low(benchmark.scores[: len(episodes)])) if benchmark else 0
+    key = digest(task, rollouts.episodes, at)
     filmed = store.recall("videos", key, _Filmed)
     if filmed is None or not store.has(filmed.video):
         from rewardsmith.tasks import film
 
         logger.info("Filming the winner")
         try:
-            video = film.video(task.name, store.get_episodes(rollouts.episodes)[0], original=True)
+            video = film.video(task.name, episodes[at], original=True)
         except SetupError as error:
             logger.warning("No video: %s", error)
             return Clip(absence=str(error))
         filmed = _Filmed(video=store.put(video, ".mp4"))
         store.remember("videos", key, filmed)
-    benchmark = rollouts.benchmark
     return Clip(
         store.get(filmed.video),
-        score=benchmark.scores[0] if benchmark else None,
-        final=benchmark.final[0] if benchmark and benchmark.final else None,
+        score=benchmark.scores[at] if benchmark else None,
+        final=benchmark.final[at] if benchmark and benchmark.final else None,
     )
