@@ -4,7 +4,7 @@ python benchmarks/overhead.py FOLDER      (a new folder, on an otherwise idle ma
 
 1. `dvc repro` in a new project is the whole.
 2. `rewardsmith run` with an empty cache does the same without DVC. The difference is DVC, with its restarts of workers.
-3. `run` again, with only trainings and scorings cached, leaves verification, EPIC, the audit's probes, report and MLflow.
+3. `run` again, with trainings and scorings cached, leaves verification, EPIC, the audit's probes, report and MLflow.
 4. The sandbox's share of a training is timed in one more.
 """
 

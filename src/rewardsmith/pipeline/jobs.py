@@ -1,5 +1,6 @@
 """Trainings and scorings, each done once: in parallel, and through the cache."""
 
+import gc
 import logging
 from collections.abc import Mapping
 from typing import Literal
@@ -32,6 +33,8 @@ def _key(job: TrainJob | RolloutJob) -> str:
 
 def _train(job: TrainJob, info: TaskInfo, store: Store) -> Timed:
     result, seconds = train(job, info, store)
+    if seconds > 1:  # Closed simulators lie in reference cycles, and hold far more memory than the collector sees.
+        gc.collect()
     timed = Timed(result=result, train_seconds=seconds)
     if result.cause not in ("timeout", "memory"):
         store.remember("trainings", _key(job), timed)
