@@ -28,7 +28,7 @@ def header(summary: Summary, member: Member, goal: str, planned: bool) -> str:
         **_scores(summary, member),
     }
     spent = next(candidate.env_steps for candidate in summary.candidates if candidate.id == member.id)
-    if not planned and spent < summary.settings["train.steps"]:
+    if not planned and spent < summary.settings.get("train.steps", 0):
         facts["Policy"] = f"stopped early, after about {spent:,} of {summary.settings['train.steps']:,} steps"
     if member.learned_code:
         facts["Learned"] = "the last `reward` below weighs the factors with a network fitted to the task's outcomes"

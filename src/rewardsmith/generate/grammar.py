@@ -116,7 +116,9 @@ class Grammar:
 
     def _pursue(self, subject: Subject, form: Form, rng: Generator) -> Recipe:
         recipe = self._with_time(Recipe().plus(subject, form, 1.0), rng)
-        return self._add(recipe, rng, weight=0.05) if rng.random() < 0.5 else recipe
+        varied = self._add(recipe, rng, weight=0.05) if rng.random() < 0.5 else recipe
+        # A small term must not replace the lead or the cost of time: without that cost, lingering pays.
+        return varied if len(varied.terms) > len(recipe.terms) else recipe
 
     def _steady(self, rng: Generator) -> Recipe:
         """Keeps things near zero, angles above all."""
