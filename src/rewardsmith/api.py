@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from rewardsmith.config.files import read_text
 from rewardsmith.config.methods import load_preset, preset_names
 from rewardsmith.config.resolve import combine, resolve
+from rewardsmith.config.settings import Settings
 from rewardsmith.errors import InputError, RewardFault, SetupError
 from rewardsmith.records.audit import Audit
 from rewardsmith.records.candidates import Verdict
@@ -113,14 +114,7 @@ def train(
 
     s = resolve({"train.steps": steps, "train.profile": profile, "seed": seed, "report.episodes": episodes}, "train")
     verdict, info, resources = _reward(reward, task), _describe(task), Resources(workers=1)
-    job = TrainJob(
-        task=info.ref,
-        reward=verdict.code,
-        own_observation=verdict.observation_size is not None,
-        profile=s.train.profile,
-        steps=s.train.steps,
-        seed=s.seed,
-    )
+    job = _job(verdict, info, s)
     [timed] = train_all({str(reward): job}, info, resources).values()
     result = timed.result
     if result.policy is None:
@@ -161,14 +155,7 @@ def audit(
 
         check_plot_path(Path(plot))
     verdict, info = _reward(reward, task), _describe(task)
-    job = TrainJob(
-        task=info.ref,
-        reward=verdict.code,
-        own_observation=verdict.observation_size is not None,
-        profile=s.train.profile,
-        steps=s.train.steps,
-        seed=s.seed,
-    )
+    job = _job(verdict, info, s)
     result = audit_reward(job, info, Resources(), budget)
     if plot is not None:
         write_audit_plot(result, Path(plot))
@@ -298,6 +285,17 @@ def _describe(task: str) -> "TaskInfo":
     from rewardsmith.tasks.describe import describe
 
     return describe(task, Store.default())
+
+
+def _job(verdict: Verdict, info: "TaskInfo", s: Settings) -> TrainJob:
+    return TrainJob(
+        task=info.ref,
+        reward=verdict.code,
+        own_observation=verdict.observation_size is not None,
+        profile=s.train.profile,
+        steps=s.train.steps,
+        seed=s.seed,
+    )
 
 
 def _reward(reward: Path | str, task: str, tolerate: str | None = None) -> Verdict:

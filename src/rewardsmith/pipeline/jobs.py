@@ -14,7 +14,7 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob, TrainResult
 from rewardsmith.store.cache import Store
 from rewardsmith.train.environments import EVALUATION_SEEDS
-from rewardsmith.train.job import REVISION, train
+from rewardsmith.train.job import REVISION, train, training_key
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def _train(job: TrainJob, info: TaskInfo, store: Store) -> Timed:
 def train_all(jobs: Mapping[str, TrainJob], info: TaskInfo, resources: Resources) -> dict[str, Timed]:
     """Each job's result, under the job's label."""
     store, done = resources.store, {}
-    whole = {label: _key(job.model_copy(update={"until": None})) for label, job in jobs.items()}
+    whole = {label: training_key(job) for label, job in jobs.items()}
     resources.meter.before_training({whole[label]: job.until or job.steps for label, job in jobs.items()})
     for label, job in jobs.items():
         known = store.recall("trainings", _key(job), Timed)

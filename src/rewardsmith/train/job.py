@@ -117,8 +117,13 @@ def checkpoints(job: TrainJob, info: TaskInfo, store: Store, points: int = POINT
                 yield checkpoint
 
 
+def training_key(job: TrainJob) -> str:
+    """The same for every part of one training, wherever it pauses."""
+    return digest(REVISION, job.task.fingerprint, job.model_dump(exclude={"task", "limits", "until"}))
+
+
 def shelf_of(job: TrainJob, store: Store) -> Shelf:
-    return Shelf(store, digest(REVISION, job.task.fingerprint, job.model_dump(exclude={"task", "limits", "until"})))
+    return Shelf(store, training_key(job))
 
 
 def train(job: TrainJob, info: TaskInfo, store: Store) -> tuple[TrainResult, float]:

@@ -7,16 +7,12 @@ from typing import Any
 import numpy as np
 
 from rewardsmith.records.arrays import Array
-from rewardsmith.records.base import Stored
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import DamagedFile
+from rewardsmith.tasks.coverage import Filed
 
 Snapshot = dict[str, Any]
 """JSON values and arrays, nested at will. Tuples come back as lists, and keys must be text."""
-
-
-class Saved(Stored):
-    blob: str
 
 
 @dataclass(frozen=True)
@@ -38,7 +34,7 @@ class Shelf:
 
         tree, old = pack(state), self._saved()
         blob = self.store.put_arrays(arrays, {"tree": tree})
-        self.store.remember("snapshots", self.key, Saved(blob=blob))
+        self.store.remember("snapshots", self.key, Filed(blob=blob))
         if old and old.blob != blob:
             self.store.path(old.blob).unlink(missing_ok=True)
 
@@ -68,5 +64,5 @@ class Shelf:
         for path in self.files():
             path.unlink(missing_ok=True)
 
-    def _saved(self) -> Saved | None:
-        return self.store.recall("snapshots", self.key, Saved)
+    def _saved(self) -> Filed | None:
+        return self.store.recall("snapshots", self.key, Filed)
