@@ -28,3 +28,10 @@ def project(tmp_path, monkeypatch, shared_cache):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("REWARDSMITH_CACHE", str(shared_cache))
     return tmp_path
+
+
+@pytest.fixture
+def lone_project(project, monkeypatch):
+    """With a cache of its own, for tests that answer by file: a shared one may hold another test's answers."""
+    monkeypatch.setenv("REWARDSMITH_CACHE", str(project / "cache"))
+    return project

@@ -165,11 +165,11 @@ def test_the_diagnostic_controls_differ_in_the_faults_named(project, method, nam
     )
 
 
-def test_a_person_can_be_the_judge(project):
+def test_a_person_can_be_the_judge(lone_project):
     settings = JUDGE | {"judge.name": "human", "method": "revolve-human", "search.rounds": 1}
     with pytest.raises(WaitingForReplies):
         search("out", settings)
-    [page] = (project / "exchange").glob("*.html")
+    [page] = (lone_project / "exchange").glob("*.html")
     page.with_name(page.name.split(".")[0] + ".reply.txt").write_text("Better: B")
     assert sorted(candidate.fitness for candidate in search("out", settings).candidates) == [0, 1]
 

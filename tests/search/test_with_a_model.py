@@ -116,12 +116,12 @@ def test_check_tries_everything_and_its_estimate_is_met(project, server):
     assert cost.tokens / 3 < checked.estimate.tokens < cost.tokens * 3
 
 
-def test_the_file_exchange_waits_and_resumes(project):
+def test_the_file_exchange_waits_and_resumes(lone_project):
     for round in (1, 2):
         with pytest.raises(WaitingForReplies) as waiting:
             search(model__name="exchange")
         wanted = sorted(set(re.findall(r"\S+\.reply\.txt", str(waiting.value))))
         assert len(wanted) == 2, str(waiting.value)
         for i, name in enumerate(wanted):
-            (project / "exchange" / name.rpartition("/")[2]).write_text(f"```python\n{reward(10 * round + i)}```")
+            (lone_project / "exchange" / name.rpartition("/")[2]).write_text(f"```python\n{reward(10 * round + i)}```")
     assert [c.status for c in search(model__name="exchange").candidates] == ["trained"] * 4
