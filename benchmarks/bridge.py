@@ -14,10 +14,10 @@ from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
 
+from rewardsmith.config.settings import SUITE_PYTHON
 from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.describe import describe
-from rewardsmith.tasks.suites.external import VARIABLE
 from rewardsmith.train.job import train
 
 CHEETAH = """\
@@ -84,7 +84,7 @@ def main():
     parser.add_argument("--pairs", type=int, default=5)
     args = parser.parse_args()
     if args.python:
-        os.environ[VARIABLE] = args.python
+        os.environ[SUITE_PYTHON] = args.python
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder) / "cache")
         if not args.tasks:

@@ -29,7 +29,8 @@ from rewardsmith import api
 from rewardsmith.errors import SetupError
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.store.files import read_record
-from rewardsmith.store.workspace import STAGES, Workspace
+from rewardsmith.store.layout import STAGES
+from rewardsmith.store.workspace import Workspace
 
 AT_ONCE = {"Retry-After": 0}
 FAULTS = (

@@ -16,7 +16,8 @@ from rewardsmith import api
 from rewardsmith.errors import InputError
 from rewardsmith.pipeline.stages import inputs
 from rewardsmith.project.scaffold import TEMPLATE
-from rewardsmith.store.workspace import STAGES, Workspace
+from rewardsmith.store.layout import STAGES
+from rewardsmith.store.workspace import Workspace
 
 ROOT = Path(__file__).parents[2]
 IDENTITY = {f"GIT_{who}_{what}": "test@example.org" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}

@@ -130,6 +130,7 @@ def test_calls_before_a_crash_count_after_it_and_repairs_count_too(project):
             search("out", capped)
         summary = search("out", capped)
     assert (summary.stopped_by, summary.winner.id, summary.cost.model_calls) == ("caps.model_calls", "r1c1", 3)
+    assert summary.cost.tokens == files().stop().spent.tokens > summary.rounds[0].cost.tokens
 
 
 def test_a_step_cap_buys_no_reward_that_it_cannot_train(project):

@@ -13,6 +13,7 @@ from toy_rewards import LIMITS, TASK, batch, reward
 
 from rewardsmith.errors import RewardFault, SetupError
 from rewardsmith.sandbox import process, source
+from rewardsmith.sandbox.launch import AHEAD, starting_ahead
 from rewardsmith.sandbox.program import Program
 
 TOP = "import ctypes, io, os, resource, struct, sys, time\nlibc = ctypes.CDLL(None)\n"
@@ -162,6 +163,17 @@ program.total(batch())
         time.sleep(0.05)
     child.kill()
     pytest.fail("the child outlived its parent")
+
+
+def test_children_started_ahead_serve_one_program_each_and_the_unused_are_ended():
+    before, used = set(psutil.Process().children()), set()
+    with starting_ahead(10):
+        for value in (1, 2):
+            with Program(reward(f"return 0 * action[:, 0] + {value}"), TASK, LIMITS) as program:
+                assert set(program.total(batch())) == {value}
+                used.add(program._process.pid)
+        assert (len(used), len(set(psutil.Process().children()) - before)) == (2, AHEAD)
+    assert set(psutil.Process().children()) <= before
 
 
 def test_a_child_that_the_machine_holds_up_is_not_blamed(program, monkeypatch):

@@ -9,7 +9,6 @@ from toy_rewards import LIMITS, TASK, batch, reward
 from rewardsmith.errors import RewardFault, SetupError
 from rewardsmith.records.arrays import Transitions
 from rewardsmith.records.task import ActionInfo, FieldInfo
-from rewardsmith.sandbox import process
 from rewardsmith.sandbox.program import Program
 
 SPEED = reward("return next_state.speed")
@@ -181,6 +180,6 @@ def test_a_kill_from_outside_is_not_the_rewards_fault(program):
 
 @pytest.mark.parametrize("python", ["no-such-python", "false"])
 def test_a_child_that_cannot_start_is_a_setup_error(monkeypatch, python):
-    monkeypatch.setattr(process.sys, "executable", python)
+    monkeypatch.setattr("sys.executable", python)
     with pytest.raises(SetupError, match="start"):
         Program(SPEED, TASK, LIMITS)

@@ -1,6 +1,7 @@
 import json
 import logging
 import shutil
+import time
 
 import pytest
 from filelock import FileLock
@@ -8,6 +9,7 @@ from task_files import MOUNTAIN_CAR, save
 from tiny import files, reward, search
 
 from rewardsmith.errors import InputError
+from rewardsmith.pipeline.resources import Resources
 
 
 def trainings_run(caplog):
@@ -101,3 +103,19 @@ def test_a_task_without_a_measure_needs_a_judged_method(project):
     task = save(project, MOUNTAIN_CAR.replace("    success=lambda state: state.position >= 0.45,\n", ""))
     with pytest.raises(InputError, match=r"neither a success test nor a score.*judged method"):
         search(task=task)
+
+
+@pytest.mark.parametrize(("workers", "left"), [(1, 1), (2, 0)])
+def test_a_chore_runs_only_beside_an_idle_worker(project, workers, left):
+    done = []
+    resources = Resources(workers=workers, chores=[lambda: done.append(True)])
+    resources.one(time.sleep, 0.5)
+    assert (len(resources.chores), len(done)) == (left, 1 - left)
+
+
+def test_a_quick_search_can_be_confirmed_under_standard(project):
+    summary = search("out", search__rounds=1, report__profile="standard", report__steps=2048)
+    [retraining] = files().confirmation().rewards["winner"]
+    assert {job.profile for job in files().trainings(1).jobs.values()} == {"quick"}
+    assert (retraining.job.profile, retraining.result.env_steps) == ("standard", 2048)
+    assert summary.winner.confirmed.mean == retraining.rollouts.benchmark.score

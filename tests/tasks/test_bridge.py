@@ -15,6 +15,7 @@ from task_files import LAKE, MOUNTAIN_CAR, OTHER_PYTHON, WALKER, WALKER_ENV, els
 from tiny import search
 
 from rewardsmith import api
+from rewardsmith.config.settings import SUITE_PYTHON
 from rewardsmith.errors import SetupError
 from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.store.cache import Store
@@ -25,7 +26,7 @@ from rewardsmith.tasks.describe import describe
 from rewardsmith.tasks.physics import mujoco_of
 from rewardsmith.tasks.rollout import play, random_actor
 from rewardsmith.tasks.simulator import simulator
-from rewardsmith.tasks.suites.external import VARIABLE, ExternalTask
+from rewardsmith.tasks.suites.external import ExternalTask
 from rewardsmith.train.job import train
 
 # It imports only under the old pins. `mischief.txt` holds code that it runs at its third step.
@@ -285,6 +286,6 @@ def test_a_suite_that_is_not_installed_points_to_its_guide(tmp_path, monkeypatch
     assert all(field.doc and field.kind and not field.get for field in task.fields.values())
     with pytest.raises(SetupError, match=f"suite_python.*{task.guide}"):
         task_ref(name)
-    monkeypatch.setenv(VARIABLE, OTHER_PYTHON)
+    monkeypatch.setenv(SUITE_PYTHON, OTHER_PYTHON)
     with pytest.raises(SetupError, match=f"No module named '(jax|humanoid_bench)'.*{task.guide}"):
         describe(name, Store(tmp_path))

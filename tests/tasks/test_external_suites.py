@@ -13,17 +13,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from rewardsmith.config.settings import SUITE_PYTHON
 from rewardsmith.tasks.catalog import load_task
 from rewardsmith.tasks.simulator import simulator
-from rewardsmith.tasks.suites.external import VARIABLE
 
-PYTHON = os.environ.get(VARIABLE)
-pytestmark = pytest.mark.skipif(not PYTHON, reason=f"{VARIABLE} is not set")
+PYTHON = os.environ.get(SUITE_PYTHON)
+pytestmark = pytest.mark.skipif(not PYTHON, reason=f"{SUITE_PYTHON} is not set")
 
 
 @pytest.fixture(autouse=True)
 def _suite_python(monkeypatch):
-    monkeypatch.setenv(VARIABLE, PYTHON)
+    monkeypatch.setenv(SUITE_PYTHON, PYTHON)
 
 
 def model_of(package, path):

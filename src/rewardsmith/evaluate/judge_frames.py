@@ -8,17 +8,13 @@ from PIL import Image
 
 from rewardsmith.config.settings import JudgeSettings
 from rewardsmith.records.arrays import Array, Episode
-from rewardsmith.records.base import Stored, digest
+from rewardsmith.records.base import digest
 from rewardsmith.records.calls import Message
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks import film
 
 _VALUES_SHOWN = 24
-
-
-class _Frame(Stored):
-    blob: str
 
 
 class Viewer:
@@ -36,15 +32,14 @@ class Viewer:
     def frames(self, episode: Episode, steps: Sequence[int]) -> tuple[str, ...]:
         """JPEG blobs. Only those that the store lacks are rendered."""
         keys = {step: self._key(episode, step) for step in steps}
-        known = {step: self._store.recall("frames", key, _Frame) for step, key in keys.items()}
-        blobs = {step: frame.blob for step, frame in known.items() if frame and self._store.has(frame.blob)}
+        blobs = {step: blob for step, key in keys.items() if (blob := self._store.recall_blob("frames", key))}
         if missing := [step for step in keys if step not in blobs]:
             pictures = film.frames(self._task.ref.name, episode, missing, self._settings.frame_px)
             for step, picture in zip(missing, pictures, strict=True):
                 jpeg = io.BytesIO()
                 Image.fromarray(picture).save(jpeg, "JPEG", quality=90)
                 blobs[step] = self._store.put(jpeg.getvalue(), ".jpg")
-                self._store.remember("frames", keys[step], _Frame(blob=blobs[step]))
+                self._store.remember_blob("frames", keys[step], blobs[step])
         return tuple(blobs[step] for step in steps)
 
     def _key(self, episode: Episode, step: int) -> str:

@@ -6,19 +6,20 @@ from rewardsmith.pipeline.jobs import rollout_job, score_all, train_all
 from rewardsmith.pipeline.resources import Resources
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.evaluation import Rollouts
-from rewardsmith.records.plans import ReportPlan
-from rewardsmith.records.state import Member
 from rewardsmith.records.summary import Confirmation, Retraining
 from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
+from rewardsmith.store.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 WINNER = "winner"
 
 
-def confirm(plan: ReportPlan, winner: Member | None, resources: Resources) -> Confirmation:
-    if winner is None:
+def confirm(files: Workspace, resources: Resources) -> Confirmation:
+    plan, state = files.report_plan(), files.state(len(files.finished_rounds()))
+    if state.best is None:
         return Confirmation()
+    winner = state.members[state.best]
     settings = plan.settings
     # With no measure there is nothing to confirm, and one retraining gives the policy to hand over.
     count = settings.report.confirm_seeds if plan.task.measure else 1

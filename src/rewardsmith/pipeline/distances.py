@@ -15,10 +15,11 @@ from rewardsmith.records.evaluation import Distances
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
+from rewardsmith.sandbox.launch import starting_ahead
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.catalog import load_task, setup_faults
-from rewardsmith.tasks.coverage import Coverage, Filed, unsteady, untrained, wander
+from rewardsmith.tasks.coverage import Coverage, unsteady, untrained, wander
 from rewardsmith.tasks.describe import describe
 from rewardsmith.tasks.rollout import Actor, random_actor
 from rewardsmith.tasks.simulator import simulator
@@ -71,12 +72,12 @@ def canonical_reward(
     if reward in (REFERENCE, SPARSE):
         return coverage.reference if reward == REFERENCE else coverage.merit
     key = digest(reward, coverage.blob, discount, epic.SAMPLES)
-    if (filed := store.recall("canonical", key, Filed)) and store.has(filed.blob):
-        return store.get_arrays(filed.blob)[0]["reward"]
+    if blob := store.recall_blob("canonical", key):
+        return store.get_arrays(blob)[0]["reward"]
     with Program(reward, info, limits) as program:
         samples = epic.independent_samples(coverage.transitions)
         values = epic.canonical(program.total, program.expected, coverage.transitions, samples, discount)
-    store.remember("canonical", key, Filed(blob=store.put_arrays({"reward": values})))
+    store.remember_blob("canonical", key, store.put_arrays({"reward": values}))
     return values
 
 
@@ -95,7 +96,8 @@ def round_distances(
     coverage = coverage_set(info, resources)
     matrix = list({**earlier, **new})[:MATRIX_SIZE]
     needed = {id: code for id, code in earlier.items() if len(earlier) < MATRIX_SIZE} | dict(new)
-    values = {id: _canonical_or_none(code, info, coverage, limits, resources.store) for id, code in needed.items()}
+    with starting_ahead(len(new)):
+        values = {id: _canonical_or_none(code, info, coverage, limits, resources.store) for id, code in needed.items()}
     return Distances(
         coverage=coverage.blob,
         discount=epic.DISCOUNT,

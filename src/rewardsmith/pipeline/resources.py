@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rewardsmith.config.settings import ModelSettings, RequestSettings, Settings
+from rewardsmith.config.collector import collect_less
+from rewardsmith.config.settings import SUITE_PYTHON, ModelSettings, RequestSettings, Settings
 from rewardsmith.errors import RewardsmithError, SetupError
 from rewardsmith.models.connect import connect
 from rewardsmith.models.model import Model
@@ -23,7 +24,6 @@ from rewardsmith.store.workspace import Workspace
 R = TypeVar("R")
 HALT = threading.Event()
 """Set by whoever runs searches in threads, which Ctrl-C does not reach. Waiting for workers then ends."""
-_SUITE_PYTHON = "REWARDSMITH_SUITE_PYTHON"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -34,12 +34,14 @@ class Resources:
     requests: RequestSettings = field(default_factory=RequestSettings)
     meter: Meter = field(default_factory=Meter)
     cluster: str | None = None
+    chores: list[Callable[[], object]] = field(default_factory=list)
+    """Head starts on later work, taken while a worker's core stands idle. Some may never be run."""
 
     @staticmethod
     def for_settings(settings: Settings | Runtime) -> "Resources":
         if settings.suite_python:
             # Tasks are loaded by name in many processes, which all inherit this.
-            os.environ[_SUITE_PYTHON] = os.path.abspath(Path(settings.suite_python).expanduser())  # noqa: PTH100 (a venv's python is a link)
+            os.environ[SUITE_PYTHON] = os.path.abspath(Path(settings.suite_python).expanduser())  # noqa: PTH100 (a venv's python is a link)
         return Resources(Store.default(), settings.workers, settings.requests, cluster=settings.cluster)
 
     @staticmethod
@@ -59,7 +61,7 @@ class Resources:
         """
         if not arguments:
             return
-        variables = {_SUITE_PYTHON: os.environ.get(_SUITE_PYTHON, "")}
+        variables = {SUITE_PYTHON: os.environ.get(SUITE_PYTHON, "")}
         if self.cluster:
             from rewardsmith.pipeline import cluster
 
@@ -67,8 +69,9 @@ class Resources:
             return
         import loky
 
+        workers = self.workers or loky.cpu_count(only_physical_cores=True)
         pool = loky.get_reusable_executor(
-            self.workers or loky.cpu_count(only_physical_cores=True),
+            workers,
             timeout=300,
             initializer=_start_worker,
             initargs=(os.getpid(),),
@@ -81,6 +84,8 @@ class Resources:
                 if HALT.is_set():
                     raise KeyboardInterrupt
                 finished, pending = wait(pending, 0.2, FIRST_COMPLETED)
+                if self.chores and not finished and len(pending) < workers:
+                    self.chores.pop(0)()
                 for future in finished:
                     yield futures[future], future.result()
         except loky.BrokenProcessPool:
@@ -109,6 +114,7 @@ def _start_worker(parent: int) -> None:
 
     # loky takes growth of 300 MB for a leak and replaces the worker, but importing torch grows it that much.
     process_executor._MAX_MEMORY_LEAK_SIZE = 2**30
+    collect_less()
     os.dup2(2, 1)  # What an environment prints must not mix with a command's output.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent takes Ctrl-C, and ends the workers.
 

@@ -1,6 +1,6 @@
 """Runs one stage of one round on a workspace's files. DVC and `run` both come through here.
 
-Stage modules are imported late, so that a round past `search.rounds` costs next to nothing.
+Stage modules are imported late, so that each DVC stage loads only what it uses.
 """
 
 import logging
@@ -17,7 +17,8 @@ from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.caps import Spending
 from rewardsmith.records.state import SearchState, Selection
 from rewardsmith.store.files import read_json, read_record, write_record
-from rewardsmith.store.workspace import STAGES, Workspace
+from rewardsmith.store.layout import STAGES
+from rewardsmith.store.workspace import Workspace
 
 if TYPE_CHECKING:
     from rewardsmith.pipeline.resources import Resources

@@ -1,4 +1,4 @@
-"""The end of a search: confirm the winner, hand over its files, and sum everything up."""
+"""The end of a search: hand over the confirmed winner's files, and sum everything up."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -6,35 +6,35 @@ from collections.abc import Iterable, Sequence
 from rewardsmith.config.rules import idle_choices
 from rewardsmith.evaluate.interval import confirmed
 from rewardsmith.pipeline.audit import audit_winner
-from rewardsmith.pipeline.confirm import WINNER, confirm
+from rewardsmith.pipeline.confirm import WINNER
+from rewardsmith.pipeline.cost import round_cost, whole_cost
 from rewardsmith.pipeline.randomise import randomise
 from rewardsmith.pipeline.resources import Resources
 from rewardsmith.pipeline.select import all_tied
-from rewardsmith.records.base import digest
 from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.state import Member, SearchState, ranked
 from rewardsmith.records.summary import (
     CandidateSummary,
+    Confirmation,
     Confirmed,
-    Cost,
     Retraining,
     RoundSummary,
     Summary,
     Winner,
 )
+from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_bytes, write_record, write_text
 from rewardsmith.store.workspace import Workspace
 
 REWARD_FILE, POLICY_FILE = "winner/reward.py", "winner/policy.safetensors"
 
 
-def conclude(files: Workspace, resources: Resources) -> Summary:
+def conclude(files: Workspace, confirmation: Confirmation, resources: Resources) -> Summary:
     """Writes `summary.json` and `winner/`."""
     plan = files.report_plan()
     settings, rounds, stop = plan.settings, files.finished_rounds(), files.stop()
     state = files.state(len(rounds))
     best = state.members[state.best] if state.best else None
-    confirmation = confirm(plan, best, resources)
     retrainings = confirmation.rewards
     candidates = {row.id: row for round in rounds for row in _candidates(files, round, state)}
 
@@ -42,38 +42,15 @@ def conclude(files: Workspace, resources: Resources) -> Summary:
         if stale.suffix in (".safetensors", ".mp4") or stale.name in ("reward.py", "audit.json"):
             stale.unlink()
     write_record(files.confirmation_file, confirmation)
-    winner = None
-    if best:
-        first = retrainings[WINNER][0]
-        write_text(files.reports / REWARD_FILE, best.reward)
-        write_bytes(files.reports / POLICY_FILE, resources.store.get(first.result.policy or str(best.policy)))
-        files.keep_blobs(files.winner_folder, [first.rollouts.episodes if first.rollouts else None], resources.store)
-        winner = Winner(
-            id=best.id,
-            reward_file=REWARD_FILE,
-            policy_file=POLICY_FILE,
-            fitness=best.fitness,
-            selection_score=candidates[best.id].benchmark_score,
-            confirmed=_confirmed(retrainings[WINNER]),
-        )
-
+    winner = _hand_over(best, candidates[best.id], retrainings[WINNER], files, resources.store) if best else None
     audit = audit_winner(plan.task, confirmation, resources) if best and settings.report.audit else None
     if audit:
         write_record(files.winner_folder / "audit.json", audit)
     physics = randomise(best, retrainings.get(WINNER, ()), files, resources)
     counted: set[str] = set()
-    per_round = [RoundSummary(round=n, best=files.selection(n).best, cost=_cost(files, n, counted)) for n in rounds]
-    totals = {name: sum(getattr(row.cost, name) for row in per_round) for name in Cost.model_fields}
-    totals["confirmation_steps"] = sum(
-        run.result.env_steps + (run.rollouts.env_steps if run.rollouts else 0)
-        for runs in retrainings.values()
-        for run in runs
-    )
-    if stop:
-        totals["model_calls"] = stop.spent.model_calls  # With those of the unfinished round.
-    totals["confirmation_steps"] += physics.env_steps + (audit.env_steps if audit else 0)
-    totals["model_calls"] += len(physics.calls)
-    totals["tokens"] += sum(call.tokens for call in physics.calls)
+    per_round = [
+        RoundSummary(round=n, best=files.selection(n).best, cost=round_cost(files, n, counted)) for n in rounds
+    ]
     baselines = {name: _confirmed(runs) for name, runs in retrainings.items() if name != WINNER}
     signal = _signal_notes(state, list(candidates.values()), [n for r in rounds for n in files.selection(r).notes])
     signal = [*signal, *physics.notes]
@@ -91,13 +68,30 @@ def conclude(files: Workspace, resources: Resources) -> Summary:
         baselines={name: score for name, score in baselines.items() if score},
         candidates=tuple(candidates.values()),
         rounds=tuple(per_round),
-        cost=Cost(**totals),
+        cost=whole_cost(per_round, stop, confirmation, physics, audit),
         stopped_by=stop.stopped_by if stop else None,
         notes=(*([stop.message] if stop else []), *_notes(plan, state, best, retrainings.get(WINNER, ()), signal)),
         settings=settings.decisive(),
     )
     write_record(files.summary_file, summary)
     return summary
+
+
+def _hand_over(
+    best: Member, row: CandidateSummary, runs: Sequence[Retraining], files: Workspace, store: Store
+) -> Winner:
+    first = runs[0]
+    write_text(files.reports / REWARD_FILE, best.reward)
+    write_bytes(files.reports / POLICY_FILE, store.get(first.result.policy or str(best.policy)))
+    files.keep_blobs(files.winner_folder, [first.rollouts.episodes if first.rollouts else None], store)
+    return Winner(
+        id=best.id,
+        reward_file=REWARD_FILE,
+        policy_file=POLICY_FILE,
+        fitness=best.fitness,
+        selection_score=row.benchmark_score,
+        confirmed=_confirmed(runs),
+    )
 
 
 def _confirmed(runs: Sequence[Retraining]) -> Confirmed | None:
@@ -125,22 +119,6 @@ def _candidates(files: Workspace, round: int, state: SearchState) -> Iterable[Ca
             epic=measured.distances.to_reference.get(member.id) if measured.distances else None,
             env_steps=result.env_steps + result.extra_steps if result else 0,
         )
-
-
-def _cost(files: Workspace, round: int, counted: set[str]) -> Cost:
-    """A request that recurs in later rounds, such as a parent's review, is counted where it was first made."""
-    proposals, verdicts = files.proposals(round), files.verdicts(round)
-    groups = [proposals.calls, verdicts.calls, files.evaluations(round).calls]
-    groups += [each.calls for each in proposals.candidates] + [each.calls for each in verdicts.candidates]
-    calls = {digest(call.request): call for group in groups for call in group}
-    fresh = [call for key, call in calls.items() if key not in counted]
-    counted.update(calls)
-    return Cost(
-        env_steps=sum(result.env_steps + result.extra_steps for result in files.trainings(round).results.values()),
-        model_calls=len(fresh),
-        tokens=sum(call.tokens for call in fresh),
-        evaluation_steps=sum(rollouts.env_steps for rollouts in files.measurements(round).rollouts.values()),
-    )
 
 
 def _signal_notes(state: SearchState, candidates: list[CandidateSummary], by_round: list[str]) -> list[str]:

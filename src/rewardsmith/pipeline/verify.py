@@ -18,6 +18,7 @@ from rewardsmith.records.candidates import Proposals, Verdict, Verdicts, Verifie
 from rewardsmith.records.plans import VerifyPlan
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.training import Limits
+from rewardsmith.sandbox.launch import starting_ahead
 from rewardsmith.sandbox.program import Program
 from rewardsmith.tasks.coverage import sample
 from rewardsmith.verify.checks import verify_reply
@@ -32,9 +33,9 @@ REMEMBERED_MEMBERS = 20
 
 def verify(plan: VerifyPlan, proposals: Proposals, state: SearchState, resources: Resources) -> Verdicts:
     checker = _Checker(plan, state, resources)
-    verified = {
-        c.id: Verified(id=c.id, verdict=verdict_on(c.reply, c.form, plan, checker.check)) for c in proposals.candidates
-    }
+    with starting_ahead(len(proposals.candidates)):
+        verdicts = {c.id: verdict_on(c.reply, c.form, plan, checker.check) for c in proposals.candidates}
+    verified = {id: Verified(id=id, verdict=verdict) for id, verdict in verdicts.items()}
     if plan.verify.repair != "none":
         checker.repair(verified, proposals)
     calls = checker.refit(verified) if plan.verify.refit else []

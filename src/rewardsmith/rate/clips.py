@@ -5,16 +5,11 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from rewardsmith.records.base import Stored, digest
+from rewardsmith.records.base import digest
 from rewardsmith.records.ratings import Clip
 from rewardsmith.records.task import TaskRef
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks import film
-
-
-class _Filmed(Stored):
-    video: str
-    """A blob's name."""
 
 
 class Videos:
@@ -39,11 +34,10 @@ class Videos:
         self._ahead.shutdown(cancel_futures=True)
 
     def _known(self, clip: Clip) -> Path | None:
-        filmed = self._store.recall("videos", digest(self._task, clip), _Filmed)
-        return self._store.path(filmed.video) if filmed and self._store.has(filmed.video) else None
+        blob = self._store.recall_blob("videos", digest(self._task, clip))
+        return self._store.path(blob) if blob else None
 
     def _film(self, clip: Clip) -> Path:
         episode = self._store.get_episodes(clip.episodes)[clip.index]
         blob = self._store.put(film.video(self._task.name, episode), ".mp4")
-        self._store.remember("videos", digest(self._task, clip), _Filmed(video=blob))
-        return self._store.path(blob)
+        return self._store.path(self._store.remember_blob("videos", digest(self._task, clip), blob))

@@ -1,6 +1,7 @@
 """Writes a finished search's page, and the metrics and curves that DVC shows."""
 
 import json
+import logging
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -13,6 +14,8 @@ from rewardsmith.report.video import Clip, winner_clip
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_bytes, write_text
 from rewardsmith.store.workspace import Workspace
+
+logger = logging.getLogger(__name__)
 
 
 def write_report(workspace: Workspace, store: Store) -> None:
@@ -37,7 +40,10 @@ def _clip(workspace: Workspace, evidence: Evidence, store: Store) -> Clip:
     if not workspace.report_plan().settings.report.video:
         return Clip(absence="The setting report.video is off.")
     workspace.restore_blobs(store)
-    return winner_clip(evidence, store)
+    clip = winner_clip(evidence.task.ref, evidence.confirmation, store)
+    if clip.failed:
+        logger.warning("No video: %s", clip.absence)
+    return clip
 
 
 def _curves(evidence: Evidence) -> str:

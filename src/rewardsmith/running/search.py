@@ -8,13 +8,16 @@ from typing import Any
 
 from rewardsmith.config.resolve import resolve
 from rewardsmith.errors import NoWinner, SetupError
+from rewardsmith.pipeline.confirm import confirm
 from rewardsmith.pipeline.resources import Resources
 from rewardsmith.pipeline.stages import closing_meter
 from rewardsmith.pipeline.summary import conclude
 from rewardsmith.records.summary import Summary
+from rewardsmith.report.video import winner_clip
 from rewardsmith.report.write import write_report
 from rewardsmith.search.loop import claimed, run_rounds
 from rewardsmith.store.workspace import Workspace
+from rewardsmith.tracking.connection import open_early
 from rewardsmith.tracking.mirror import mirror
 
 log = logging.getLogger(__name__)
@@ -32,7 +35,13 @@ def run(
 def finish(files: Workspace, *, report: bool = True, track: bool = True) -> Summary:
     """The report stage, which `run` and DVC share."""
     resources = replace(Resources.of(files), meter=closing_meter(files))
-    summary = conclude(files, resources)
+    confirmation, plan = confirm(files, resources), files.report_plan()
+    # The audit keeps one core busy. What is slow in the report and the mirror can use another meanwhile.
+    if track:
+        resources.chores.append(open_early)
+    if report and plan.settings.report.video:
+        resources.chores.append(lambda: winner_clip(plan.task.ref, confirmation, resources.store))
+    summary = conclude(files, confirmation, resources)
     if report:
         log.info("Writing the report")
         write_report(files, resources.store)

@@ -187,13 +187,13 @@ def main() -> None:
         send({"cause": "timeout", "lines": lines[::-1]}, [])
         os._exit(0)
 
-    setup, _ = wire.unpack(read)
-    confine.die_with_parent(setup["lifeline"])
     # No file can be opened later, so all that a program or NumPy may import is imported now.
     for name in (*allowed.MODULES, *allowed.LOADED_LATE):
         importlib.import_module(name)
     # BLAS takes its buffer on first use, and ends the process if it cannot.
     np.linalg.inv(np.eye(128) @ np.eye(128))
+    setup, _ = wire.unpack(read)
+    confine.die_with_parent(setup["lifeline"])
     warnings.simplefilter("ignore")
     signal.signal(signal.SIGPROF, out_of_time)
     signal.signal(signal.SIGVTALRM, signal.SIG_DFL)

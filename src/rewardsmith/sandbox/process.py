@@ -1,21 +1,17 @@
-"""Starts a child, exchanges messages with it, and says why it ended."""
+"""Exchanges messages with a child, and says why it ended."""
 
 import os
 import select
 import signal
 import subprocess
-import sys
 import time
-import weakref
-from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from rewardsmith.errors import RewardFault, RewardsmithError, SetupError
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.training import Limits
 from rewardsmith.sandbox import wire
+from rewardsmith.sandbox.launch import next_child
 
 START_S = 120.0
 STALL_S = 60.0
@@ -24,7 +20,6 @@ STALL_FACTOR = 20.0
 _TICK_MS = 100
 _OWN_MB = 256
 _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE, signal.SIGTRAP)
-_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 def over_limit(cause: str, limits: Limits, line: int | None = None) -> RewardFault:
@@ -45,25 +40,8 @@ class Process:
 
     def __init__(self, setup: dict[str, Any], limits: Limits) -> None:
         self._limits, self._started = limits, False
-        try:
-            far_end, lifeline = os.pipe()
-            with os.fdopen(far_end, "rb"):
-                held = os.fdopen(lifeline, "wb")
-                self._child = subprocess.Popen(
-                    [sys.executable, "-S", "-P", "-X", "utf8", "-m", "rewardsmith.sandbox.child"],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE,
-                    bufsize=0,
-                    pass_fds=[far_end],
-                    env=_environment(),
-                    cwd="/",
-                    # Ctrl-C must reach only the parent, or it would look like the reward's fault.
-                    start_new_session=True,
-                )
-        except OSError as error:
-            raise SetupError(f"Cannot start the process that runs rewards: {error.strerror}.") from None
-        self.close = weakref.finalize(self, _end, self._child, held)
+        self._launched = next_child()
+        self._child, self.close = self._launched.process, self._launched.close
         assert self._child.stdin and self._child.stdout
         self._requests, self._replies = self._child.stdin.fileno(), self._child.stdout.fileno()
         os.set_blocking(self._requests, False)
@@ -71,7 +49,7 @@ class Process:
         self._writable.register(self._requests, select.POLLOUT)
         self._readable.register(self._replies, select.POLLIN)
         self._patience_s = START_S
-        hello = wire.pack(setup | limits.model_dump() | {"lifeline": far_end})
+        hello = wire.pack(setup | limits.model_dump() | {"lifeline": self._launched.lifeline})
         self.protections: tuple[str, ...] = tuple(self._exchange(hello, 0)[0]["protections"])
         self._started = True
 
@@ -171,16 +149,3 @@ class Process:
             f"The process that runs rewards was ended from outside, by signal {-status}. "
             "The machine may be short of memory. Run the command again."
         )
-
-
-def _environment() -> dict[str, str]:
-    # Without `site`, which is slow and runs other packages' hooks, the child must be told where we are.
-    homes = [Path(__file__).parents[2], Path(np.__file__).parents[1]]
-    kept = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
-    paths = os.pathsep.join(str(home) for home in homes)
-    return kept | dict.fromkeys(_THREADS, "1") | {"PYTHONPATH": paths, "PYTHONHASHSEED": "0"}
-
-
-def _end(child: "subprocess.Popen[bytes]", lifeline: Any) -> None:
-    with child, lifeline:
-        child.kill()

@@ -18,7 +18,8 @@ from rewardsmith.search.curriculum import earlier_files, earlier_winner
 from rewardsmith.search.estimate import estimate
 from rewardsmith.search.preflight import preflight, refuse_unfit
 from rewardsmith.store.files import write_record
-from rewardsmith.store.workspace import STAGES, Workspace
+from rewardsmith.store.layout import STAGES
+from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.catalog import task_files
 from rewardsmith.tasks.describe import describe
 

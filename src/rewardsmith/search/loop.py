@@ -16,7 +16,8 @@ from rewardsmith.pipeline.stages import Stages, inputs
 from rewardsmith.records.base import Stored, digest
 from rewardsmith.search.configure import configure
 from rewardsmith.store.files import DamagedFile, read_record, write_record
-from rewardsmith.store.workspace import STAGES, Workspace
+from rewardsmith.store.layout import STAGES
+from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.catalog import task_ref
 
 log = logging.getLogger(__name__)

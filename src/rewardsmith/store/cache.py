@@ -36,6 +36,10 @@ def _content_name(data: bytes, suffix: str) -> str:
     return hashlib.sha256(data).hexdigest()[:32] + suffix
 
 
+class Filed(Stored):
+    blob: str
+
+
 @dataclass(frozen=True)
 class Store:
     """Blobs named by their content, and records filed under the digest of what made them."""
@@ -56,6 +60,14 @@ class Store:
 
     def remember(self, shelf: str, key: str, record: Stored) -> None:
         write_record(self.root / shelf / f"{key}.json", record)
+
+    def recall_blob(self, shelf: str, key: str) -> str | None:
+        filed = self.recall(shelf, key, Filed)
+        return filed.blob if filed and self.has(filed.blob) else None
+
+    def remember_blob(self, shelf: str, key: str, blob: str) -> str:
+        self.remember(shelf, key, Filed(blob=blob))
+        return blob
 
     @contextmanager
     def alone_with(self, shelf: str, key: str) -> Iterator[None]:

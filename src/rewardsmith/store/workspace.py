@@ -1,7 +1,6 @@
-"""Where one search keeps its files."""
+"""Reads the files of one search."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 from rewardsmith.errors import InputError
@@ -14,28 +13,10 @@ from rewardsmith.records.summary import Confirmation, Summary
 from rewardsmith.records.training import Trainings
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import read_json, read_record, write_bytes
+from rewardsmith.store.layout import Layout
 
-STAGES = ("generate", "verify", "train", "evaluate", "select")
 
-
-@dataclass(frozen=True)
-class Workspace:
-    """`root` holds `settings/` and `rounds/<n>/<stage>/`; `reports` holds the summary and `winner/`.
-
-    A stage's folder has its `record.json` and, beside it, every blob that the record names.
-    """
-
-    root: Path
-    reports: Path
-
-    @staticmethod
-    def of_run(folder: Path) -> "Workspace":
-        return Workspace(folder, folder)
-
-    @staticmethod
-    def of_project(folder: Path) -> "Workspace":
-        return Workspace(folder / "outputs", folder / "reports")
-
+class Workspace(Layout):
     @staticmethod
     def finished(folder: Path) -> "Workspace":
         """The finished search in a `run` folder, a DVC project, or that project's `reports/`."""
@@ -48,45 +29,6 @@ class Workspace:
             if workspace.summary_file.exists() and workspace.report_plan_file.exists():
                 return workspace
         raise InputError(f"{folder} holds no finished search. Give the folder of `run --out`, or a DVC project.")
-
-    def plan_file(self, stage: str, round: int) -> Path:
-        return self.root / "settings" / str(round) / f"{stage}.json"
-
-    def folder(self, stage: str, round: int) -> Path:
-        return self.root / "rounds" / str(round) / stage
-
-    def record_file(self, stage: str, round: int) -> Path:
-        return self.folder(stage, round) / "record.json"
-
-    def measurements_file(self, round: int) -> Path:
-        return self.folder("evaluate", round) / "measurements.json"
-
-    def spending_file(self, stage: str, round: int) -> Path:
-        return self.folder(stage, round) / "spending.json"
-
-    @property
-    def caps_file(self) -> Path:
-        return self.root / "settings" / "caps.json"
-
-    @property
-    def runtime_file(self) -> Path:
-        return self.root / "settings" / "runtime.json"
-
-    @property
-    def report_plan_file(self) -> Path:
-        return self.root / "settings" / "report.json"
-
-    @property
-    def summary_file(self) -> Path:
-        return self.reports / "summary.json"
-
-    @property
-    def winner_folder(self) -> Path:
-        return self.reports / "winner"
-
-    @property
-    def confirmation_file(self) -> Path:
-        return self.winner_folder / "confirmation.json"
 
     def proposals(self, round: int) -> Proposals:
         return read_record(self.record_file("generate", round), Proposals)

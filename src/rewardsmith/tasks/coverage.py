@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rewardsmith.records.arrays import Array, Transitions
-from rewardsmith.records.base import Stored, digest
+from rewardsmith.records.base import digest
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.catalog import load_task, setup_faults, task_ref
 from rewardsmith.tasks.rollout import Actor, Played, play, random_actor
@@ -15,10 +15,6 @@ from rewardsmith.tasks.simulator import Simulator, simulator
 
 SAMPLE_SIZE = 2048
 EPISODE_STEPS = 200
-
-
-class Filed(Stored):
-    blob: str
 
 
 @dataclass(frozen=True)
@@ -32,11 +28,10 @@ class Coverage:
 
     @staticmethod
     def recall(key: str, store: Store) -> "Coverage | None":
-        filed = store.recall("coverage", key, Filed)
-        if not (filed and store.has(filed.blob)):
+        if (blob := store.recall_blob("coverage", key)) is None:
             return None
-        a, _ = store.get_arrays(filed.blob)
-        return Coverage(filed.blob, Transitions(a["state"], a["action"], a["next_state"]), a["reference"], a["merit"])
+        a, _ = store.get_arrays(blob)
+        return Coverage(blob, Transitions(a["state"], a["action"], a["next_state"]), a["reference"], a["merit"])
 
     @staticmethod
     def file(key: str, played: Sequence[Played], store: Store) -> "Coverage":
@@ -47,7 +42,7 @@ class Coverage:
             "reference": np.concatenate([p.reference for p in played])[rows],
             "merit": np.concatenate([p.merit for p in played])[rows],
         }
-        store.remember("coverage", key, Filed(blob=store.put_arrays(arrays)))
+        store.remember_blob("coverage", key, store.put_arrays(arrays))
         coverage = Coverage.recall(key, store)
         assert coverage
         return coverage

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -94,6 +94,12 @@ def connect() -> Iterator[Connection]:
         )
         cause = without_password(str(error)).partition("\n")[0][:300].rstrip(".")
         raise SetupError(f"MLflow at {without_password(uri)} failed: {cause}. {fix}") from error
+
+
+def open_early() -> None:
+    """Imports MLflow and makes its database. A fault shows when the mirror connects."""
+    with suppress(SetupError), connect():
+        pass
 
 
 def is_database(uri: str) -> bool:

@@ -12,7 +12,8 @@ from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation
 from rewardsmith.records.summary import Summary
 from rewardsmith.records.training import TrainResult
 from rewardsmith.store.files import read_record
-from rewardsmith.store.workspace import STAGES, Workspace
+from rewardsmith.store.layout import STAGES
+from rewardsmith.store.workspace import Workspace
 from rewardsmith.tracking.runs import Point, as_params, safe_names
 
 MOST_CHILDREN = 200

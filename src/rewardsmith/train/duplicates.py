@@ -9,6 +9,7 @@ from rewardsmith.records.arrays import Array
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
+from rewardsmith.sandbox.launch import starting_ahead
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.coverage import sample
@@ -39,12 +40,14 @@ def near_duplicates(
         return values / (np.linalg.norm(values) or 1.0)
 
     trained = [m for m in state.members.values() if m.status == "trained" and m.observation_size is None]
-    known = {member.id: direction(member.code) for member in trained[-REMEMBERED:]}
+    earlier = trained[-REMEMBERED:]
+    # More than the reward decides what the others learn.
+    new = {id: job.reward for id, job in jobs.items() if not (job.own_observation or job.start_policy)}
+    with starting_ahead(len(earlier) + len(new)):
+        known = {member.id: direction(member.code) for member in earlier}
+        directions = {id: direction(code) for id, code in new.items()}
     skipped = {}
-    for id, job in jobs.items():
-        if job.own_observation or job.start_policy:  # More than the reward decides what these learn.
-            continue
-        own = direction(job.reward)
+    for id, own in directions.items():
         gaps = {other: float(np.sqrt(max(0.0, 1 - own @ values) / 2)) for other, values in known.items()}
         twin = min(gaps, key=gaps.__getitem__, default=None)
         if twin and gaps[twin] < within:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import pairwise
 from math import ceil
 from statistics import fmean
@@ -14,6 +15,7 @@ from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.plans import TrainPlan
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.training import Trainings, TrainJob, TrainResult
+from rewardsmith.sandbox.launch import starting_ahead
 from rewardsmith.sandbox.program import Program
 from rewardsmith.train.planner import Workbench
 
@@ -79,13 +81,11 @@ class Race:
             id: Transitions.join([episode.transitions() for episode in bench.store.get_episodes(rollouts.episodes)])
             for id, rollouts in played.items()
         }
-        returns = []
-        for job in list(jobs.values())[:VOTERS] if behaviours else ():
-            try:
-                with Program(job.reward, bench.task, job.limits) as program:
+        returns, voters = [], list(jobs.values())[:VOTERS] if behaviours else []
+        with starting_ahead(len(voters)):
+            for job in voters:
+                with suppress(RewardFault), Program(job.reward, bench.task, job.limits) as program:
                     returns.append([program.total(behaviour).sum() for behaviour in behaviours.values()])
-            except RewardFault:
-                continue
         votes = dict(zip(behaviours, consensus(returns, len(behaviours)), strict=True))
         scores = {id: fmean(results[id].task_curve[-2:] or [0]) if self.supervised else 0 for id in played}
         return sorted(played, key=lambda id: (-scores[id], -votes[id]))

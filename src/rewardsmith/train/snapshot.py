@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from rewardsmith.records.arrays import Array
-from rewardsmith.store.cache import Store
+from rewardsmith.store.cache import Filed, Store
 from rewardsmith.store.files import DamagedFile
-from rewardsmith.tasks.coverage import Filed
 
 Snapshot = dict[str, Any]
 """JSON values and arrays, nested at will. Tuples come back as lists, and keys must be text."""

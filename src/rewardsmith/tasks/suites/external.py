@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
+from rewardsmith.config.settings import SUITE_PYTHON
 from rewardsmith.tasks.bridge.interpreter import locate
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.importer import Source
 from rewardsmith.tasks.sources import TaskSources
 from rewardsmith.tasks.task import Task
-
-VARIABLE = "REWARDSMITH_SUITE_PYTHON"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,10 +22,10 @@ class ExternalTask(Task):
     """The address of the suite's installation guide."""
 
     def interpreter(self) -> str:
-        if not (python := os.environ.get(VARIABLE, "").strip()):
+        if not (python := os.environ.get(SUITE_PYTHON, "").strip()):
             raise TaskFault(
                 "The suite needs an environment of its own. Install it in one, and name that environment's python "
-                f"in the setting suite_python, or in the variable {VARIABLE}.",
+                f"in the setting suite_python, or in the variable {SUITE_PYTHON}.",
                 "python",
             )
         return locate(python, None)

@@ -1,0 +1,65 @@
+"""Where one search keeps its files. It imports nothing slow, for the DVC stages that have nothing to do."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+STAGES = ("generate", "verify", "train", "evaluate", "select")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`root` holds `settings/` and `rounds/<n>/<stage>/`; `reports` holds the summary and `winner/`.
+
+    A stage's folder has its `record.json` and, beside it, every blob that the record names.
+    """
+
+    root: Path
+    reports: Path
+
+    @classmethod
+    def of_run(cls, folder: Path) -> Self:
+        return cls(folder, folder)
+
+    @classmethod
+    def of_project(cls, folder: Path) -> Self:
+        return cls(folder / "outputs", folder / "reports")
+
+    def plan_file(self, stage: str, round: int) -> Path:
+        return self.root / "settings" / str(round) / f"{stage}.json"
+
+    def folder(self, stage: str, round: int) -> Path:
+        return self.root / "rounds" / str(round) / stage
+
+    def record_file(self, stage: str, round: int) -> Path:
+        return self.folder(stage, round) / "record.json"
+
+    def measurements_file(self, round: int) -> Path:
+        return self.folder("evaluate", round) / "measurements.json"
+
+    def spending_file(self, stage: str, round: int) -> Path:
+        return self.folder(stage, round) / "spending.json"
+
+    @property
+    def caps_file(self) -> Path:
+        return self.root / "settings" / "caps.json"
+
+    @property
+    def runtime_file(self) -> Path:
+        return self.root / "settings" / "runtime.json"
+
+    @property
+    def report_plan_file(self) -> Path:
+        return self.root / "settings" / "report.json"
+
+    @property
+    def summary_file(self) -> Path:
+        return self.reports / "summary.json"
+
+    @property
+    def winner_folder(self) -> Path:
+        return self.reports / "winner"
+
+    @property
+    def confirmation_file(self) -> Path:
+        return self.winner_folder / "confirmation.json"
