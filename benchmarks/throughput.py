@@ -19,7 +19,7 @@ from rewardsmith.tasks.catalog import load_task
 from rewardsmith.train.job import train, training
 from rewardsmith.train.profiles import profile_for
 
-TASKS, SEEDS, STEPS = ("metaworld/window-open", "metaworld/door-open", "metaworld/push", CHEETAH), (0, 1, 2), 8192
+TASKS, SEEDS, STEPS = ("metaworld/window-open", "metaworld/door-open", "metaworld/push", CHEETAH), (0, 1, 2), 15_360
 
 
 def ours(task, seed):
@@ -90,5 +90,5 @@ for task in TASKS:
     speeds = [[measure(task, seed) for measure in (ours, peer, bare)] for seed in SEEDS]
     own, other, physics = map(geometric_mean, zip(*speeds, strict=True))
     print(
-        f"| {task} | {own:,.0f} | {other:,.0f} | {own / other:.1f} | {physics:,.0f} | {own / physics:.0%} |", flush=True
+        f"| {task} | {own:,.0f} | {other:,.0f} | {own / other:.2f} | {physics:,.0f} | {own / physics:.0%} |", flush=True
     )

@@ -5,6 +5,7 @@ only positions are read, and the 100 steps in which every reset settles the hand
 """
 
 import math
+from functools import cache
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
@@ -16,6 +17,8 @@ from rewardsmith.tasks.simulator import Simulator
 from rewardsmith.tasks.task import Task
 
 _INTEGRATION = mujoco.mjtState.mjSTATE_INTEGRATION
+_ABSENT = np.zeros(7)
+"""The position and turn of a second object, where there is none."""
 
 
 class LeanMetaWorld(Simulator):
@@ -27,13 +30,17 @@ class LeanMetaWorld(Simulator):
         self._model, self._data = env.model, env.data
         places = np.arange(42)  # The observation, then the one field that is not in it: the fingertips' centre.
         self._columns = np.concatenate([places[slice(39, 42) if f.get else f.obs] for f in task.fields.values()], None)
-        self._low, self._high = env.observation_space.low, env.observation_space.high
-        self._reach = list(zip(env.mocap_low.tolist(), env.mocap_high.tolist(), strict=True))
+        self._low = np.append(env.observation_space.low, [-np.inf] * 3)
+        self._high = np.append(env.observation_space.high, [np.inf] * 3)
+        self._nearest, self._furthest = env.mocap_low, env.mocap_high
         self._mocap, self._ctrl = env.data.mocap_pos[0], env.data.ctrl
         self._hand, self._left, self._right = (env.data.body(n).xpos for n in ("hand", "leftclaw", "rightclaw"))
         self._tips = [env.data.site(name).xpos for name in ("leftEndEffector", "rightEndEffector")]
         self._quats = _with_plain_rotation(env._get_quat_objects)
+        site = cache(lambda name: env.data.site(name).xpos)
+        env._get_site_pos = lambda name: site(name).copy()
         self._action = np.zeros(4, np.float32)
+        self._held: list[float] = []
         if cache_reset:
             self._cache_settled_hand()
 
@@ -56,36 +63,29 @@ class LeanMetaWorld(Simulator):
     def reset(self, seed: int) -> Array:
         self.obs, _ = self.env.reset(seed=seed)
         self.steps = 0
-        return self._row()
+        return np.concatenate((self.obs, self._sawyer.tcp_center))[self._columns]
 
     def step(self, action: Array) -> tuple[Array, bool, bool]:
-        env, mocap = self._sawyer, self._mocap
-        self._action = action.astype(np.float32)
-        moves = (self._action[:3] * env.action_scale).tolist()
-        mocap[:] = [
-            min(max(at + move, lo), hi) for at, move, (lo, hi) in zip(mocap.tolist(), moves, self._reach, strict=True)
-        ]
-        self._ctrl[0] = grip = self._action[3]
-        self._ctrl[1] = -grip
+        # On arrays this small a NumPy call costs more than the same sum on floats, so calls are few.
+        env = self._sawyer
+        if (listed := action.tolist()) != self._held:
+            self._held, self._action = listed, action.astype(np.float32)
+            self._move = (self._action[:3] * env.action_scale).astype(np.float64)
+            self._grip = np.array((self._action[3], -self._action[3]), np.float64)
+        np.minimum(np.maximum(self._mocap + self._move, self._nearest), self._furthest, out=self._mocap)
+        self._ctrl[:] = self._grip
         mujoco.mj_step(self._model, self._data, env.frame_skip)
         mujoco.mj_kinematics(self._model, self._data)
 
-        obs = np.zeros(39)
-        obs[:3] = self._hand
-        obs[3] = min(math.dist(self._left.tolist(), self._right.tolist()) / 0.1, 1.0)
-        positions, quats = env._get_pos_objects(), self._quats()
-        if len(positions) == 3:
-            obs[4:7], obs[7:11] = positions, quats
-        else:
-            obs[4:7], obs[7:11], obs[11:14], obs[14:18] = positions[:3], quats[:4], positions[3:], quats[4:]
-        obs[18:36] = self.obs[:18]
-        obs[36:] = env._target_pos
-        self.obs = np.minimum(np.maximum(obs, self._low), self._high)
+        opening = (min(math.dist(self._left.tolist(), self._right.tolist()) / 0.1, 1.0),)
+        at, turned = env._get_pos_objects(), self._quats()
+        things = (at, turned, _ABSENT) if len(at) == 3 else (at[:3], turned[:4], at[3:], turned[4:])
+        tips = (self._tips[0] + self._tips[1]) / 2
+        whole = np.concatenate((self._hand, opening, *things, self.obs[:18], env._target_pos, tips))
+        whole = np.minimum(np.maximum(whole, self._low), self._high)
+        self.obs = whole[:39]
         self.steps = env.curr_path_length = self.steps + 1
-        return self._row(), False, self.steps >= self.episode_steps
-
-    def _row(self) -> Array:
-        return np.concatenate((self.obs, (self._tips[0] + self._tips[1]) / 2))[self._columns]
+        return whole.take(self._columns), False, self.steps >= self.episode_steps
 
     def observation(self) -> Array:
         return self.obs
