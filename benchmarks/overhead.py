@@ -3,8 +3,9 @@
 python benchmarks/overhead.py FOLDER      (a new folder, on an otherwise idle machine)
 
 1. `dvc repro` in a new project is the whole.
-2. `rewardsmith run` with an empty cache does the same without DVC. The difference is DVC, with its restarts of workers.
-3. `run` again, with trainings and scorings cached, leaves verification, EPIC, the audit's probes, report and MLflow.
+2. In another, with the first one's trainings and scorings cached, it leaves DVC, verification, EPIC, the audit's
+   probes, the report and MLflow.
+3. That run starts no workers to train or score, so their starts are timed apart and added.
 4. The sandbox's share of a training is timed in one more.
 """
 
@@ -21,6 +22,7 @@ import psutil
 from common import job
 
 from rewardsmith import api
+from rewardsmith.config.resolve import resolve
 from rewardsmith.train.job import training
 
 
@@ -45,15 +47,24 @@ def sandbox_share():
     return pstats.Stats(profile).get_stats_profile().func_profiles["components"].cumtime / run.seconds
 
 
-root = Path(sys.argv[1])
-api.init(root / "dvc")
-(plain := root / "plain").mkdir()
-whole, together, largest = timed(root / "dvc", "dvc", "repro")
-without_dvc = timed(plain, "rewardsmith", "run", "--out", "first")[0]
-(again := root / "again").mkdir()
+def worker_start(*modules):
+    """Seconds until two workers, started together, have imported what a job needs."""
+    code = f"from rewardsmith.config.collector import collect_less; collect_less(); import {', '.join(modules)}"
+    began = time.perf_counter()
+    for process in [subprocess.Popen([sys.executable, "-c", code]) for _ in range(2)]:
+        assert process.wait() == 0
+    return time.perf_counter() - began
+
+
+cold, warm = Path(sys.argv[1], "cold"), Path(sys.argv[1], "warm")
+api.init(cold)
+api.init(warm)
+whole, together, largest = timed(cold, "dvc", "repro")
 for shelf in ("trainings", "rollouts", "blobs"):
-    shutil.copytree(plain / ".rewardsmith" / shelf, again / ".rewardsmith" / shelf)
-rest = timed(again, "rewardsmith", "run", "--out", "second")[0]
-parts = {"DVC": whole - without_dvc, "the rest": rest, "sandbox in training": sandbox_share() * (without_dvc - rest)}
-print(f"whole {whole:.0f} s, {together:.1f} GB, largest process {largest:.2f} GB; without DVC {without_dvc:.0f} s")
+    shutil.copytree(cold / ".rewardsmith" / shelf, warm / ".rewardsmith" / shelf)
+rest = timed(warm, "dvc", "repro")[0]
+rounds, scoring = resolve({}).search.rounds, ("rewardsmith.pipeline.jobs", "metaworld")
+starts = (rounds + 1) * worker_start(*scoring, "rewardsmith.train.ppo") + rounds * worker_start(*scoring)
+parts = {"cached run": rest, "worker starts": starts, "sandbox in training": sandbox_share() * (whole - rest - starts)}
+print(f"whole {whole:.0f} s, {together:.1f} GB, largest process {largest:.2f} GB")
 print({name: round(seconds) for name, seconds in parts.items()}, f"overhead {sum(parts.values()) / whole:.0%}")
