@@ -14,10 +14,10 @@ from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
 
-from rewardsmith.config.settings import SUITE_PYTHON
 from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.describe import describe
+from rewardsmith.tasks.suite_python import SUITE_PYTHON
 from rewardsmith.train.job import train
 
 CHEETAH = """\

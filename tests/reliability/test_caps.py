@@ -9,7 +9,7 @@ from tiny import BROKEN, TINY, files, reward, scripted, search, served
 from rewardsmith import api
 from rewardsmith.config.resolve import resolve
 from rewardsmith.config.settings import CapSettings, JudgeSettings, ModelSettings
-from rewardsmith.errors import InputError, SetupError
+from rewardsmith.errors import InputError, NoWinner, SetupError
 from rewardsmith.pipeline.caps import CapReached, Meter, no_tighter
 from rewardsmith.records.calls import Message, ModelCall, Request
 
@@ -144,8 +144,10 @@ def test_a_step_cap_buys_no_reward_that_it_cannot_train(project):
 def test_a_cap_within_the_first_round_says_so_and_loses_nothing(project):
     with ModelServer(lambda body: Reply(scripted(body), usage=None)) as server:
         limited = served(server) | {"model.max_tokens": 20_000, "search.rounds": 1}
-        with pytest.raises(InputError, match=r"No round finished.*caps.tokens \(30,000\).*1 model calls"):
-            search("out", limited, caps__tokens=30_000)
+        with pytest.raises(NoWinner, match=r"No round finished.*caps.tokens \(30,000\).*1 model calls"):
+            api.run("out", TINY | limited | {"caps.tokens": 30_000}, track=False)
+        assert (files().summary().stopped_by, files().summary().cost.model_calls) == ("caps.tokens", 1)
+        assert "No round finished." in (project / "out/index.html").read_text()
         shutil.rmtree("out")
         assert search("out", limited, caps__tokens=60_000).stopped_by is None
         assert len(server.requests) == 2

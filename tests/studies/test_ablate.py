@@ -51,3 +51,11 @@ def test_a_control_that_never_varies_has_no_delta_but_a_difference(searches):
 def test_a_design_that_cannot_work_is_refused(searches, values, message):
     with pytest.raises(InputError, match=message):
         ablate("out", None, {"task": TASKS[0]} | values)
+
+
+def test_a_gain_over_a_control_stuck_at_zero_is_detected(searches):
+    searches.score = lambda s: (0.9 + 0.01 * TASKS.index(s.task)) * s.train.warm_start
+    values = {"tasks": TASKS, "method": "eureka", "sweep": [], "choices": {"train.warm_start": [False, True]}}
+    result = ablate("out", None, values, track=False)
+    assert (result.effects[0]["delta"], result.effects[0]["verdict"]) == (None, "better")
+    assert "difference 0.91" in result.findings[0]

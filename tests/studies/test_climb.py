@@ -176,3 +176,16 @@ def test_the_cost_covers_trials_and_confirmation(searches):
     cost = climb_cost(None, PAIRED | {"trials": 5, "train.steps": 100})
     assert (cost.searches, cost.env_steps) == (5 * 6 + 2 * 6, 42 * 800)
     assert not searches.ran
+
+
+def test_a_start_without_a_score_is_not_taken_for_zero(searches):
+    searches.score = lambda s: -100.0 if s.train.warm_start else None
+    with pytest.raises(InputError, match="failed on every seed of mujoco/reacher"):
+        run({"task": "mujoco/reacher", "seed": 0, "held_out.tasks": CORRIDOR, "space": SPACE})
+
+
+def test_the_preset_leaves_out_a_budget_that_was_only_fitted(searches):
+    searches.score = lambda s: 0.3 + 0.5 * (s.train.planner == "race")
+    result = run({"task": SMALL, "held_out.tasks": CORRIDOR, "space": {"train.planner": ["single", "race"]}})
+    assert searches.ran[-1].search.candidates > 4 and result.held_out["verdict"] == "better"
+    assert "train.planner: race" in (preset := Path("out/best.yaml").read_text()) and "search." not in preset

@@ -11,7 +11,9 @@ SMALL, LARGE, HOPPER = "minigrid/door-key-5x5", "minigrid/door-key-8x8", "mujoco
 
 
 def run(**values):
-    return compare("out", None, {"tasks": [SMALL]} | values, track=False)
+    return compare(
+        "out", None, {"tasks": [SMALL]} | ({} if "seed" in values else {"seeds": [0, 1, 2]}) | values, track=False
+    )
 
 
 def find(rows, **wanted):
@@ -124,7 +126,8 @@ def test_the_cost_comes_first_and_all_questions_are_put_before_waiting(searches,
     searches.score = waiting
     with caplog.at_level(logging.INFO, "rewardsmith.studies"), pytest.raises(WaitingForReplies):
         run(methods="eureka")
-    assert "6 searches" in caplog.messages[0] and len(asked) == 6
+    assert "no difference can be detected" in caplog.messages[0]
+    assert "6 searches" in caplog.messages[1] and len(asked) == 6
 
 
 def test_a_method_that_cannot_run_is_refused_before_any_search(searches):

@@ -20,7 +20,7 @@ def test_seeds_run_together_and_the_methods_of_one_seed_take_turns(searches):
         return s.seed / 10
 
     searches.score = score
-    result = compare("out", None, SMALL | {"parallel": 8}, track=False)
+    result = compare("out", None, SMALL | {"parallel": 8, "seeds": [0, 1, 2]}, track=False)
     assert begun == 3 * ["best-of-n"] + 3 * ["eureka"]
     assert result.means[0]["mean"] == pytest.approx(0.1)
 

@@ -9,6 +9,7 @@ from model_server import ModelServer
 from tiny import BROKEN, TINY, scripted, search, served
 from typer.testing import CliRunner
 
+from rewardsmith import api
 from rewardsmith.cli import studies
 from rewardsmith.studies import distances
 from rewardsmith.tracking.connection import connect
@@ -60,3 +61,11 @@ def test_a_comparison_counts_tokens_and_searches_whose_replies_are_all_broken(pr
     assert result["cost"]["model_calls"] == 8
     assert "selection score against tokens" in Path("runs/compare/index.html").read_text()
     assert not Path("mlflow.db").exists()
+
+
+def test_a_search_that_a_cap_stops_in_its_first_round_is_a_failed_one(project):
+    values = {"method": "card", "seed": 0, "caps.env_steps": 600, "search.rounds": 1, "match_budgets": False}
+    values = {key: value for key, value in (TINY | values).items() if key != "search.candidates"}
+    result = api.compare("out", None, values, track=False)
+    assert {row["arm"]: row["failed"] for row in result.means} == {"best-of-n": 1, "card": 0}
+    assert any("cut short by caps.env_steps" in note for note in result.notes)

@@ -140,3 +140,13 @@ def test_it_finds_a_planted_optimum_sooner_than_random():
 
     climbing = median(needed(HillClimbSampler(seed=seed)) for seed in range(7))
     assert 2 * climbing < median(needed(optuna.samplers.RandomSampler(seed)) for seed in range(7))
+
+
+def test_a_range_that_depends_on_another_parameter_is_kept_to():
+    def objective(trial):
+        x = trial.suggest_int("x", 1, 5)
+        return trial.suggest_int("y", 0, x) - x / 2
+
+    study = climbed(objective, 100, start={"x": 5, "y": 4})
+    assert all(trial.params["y"] <= trial.params["x"] for trial in study.trials)
+    assert study.best_params == {"x": 5, "y": 5} and len(study.trials) <= 30

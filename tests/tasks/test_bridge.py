@@ -15,7 +15,6 @@ from task_files import LAKE, MOUNTAIN_CAR, OTHER_PYTHON, WALKER, WALKER_ENV, els
 from tiny import search
 
 from rewardsmith import api
-from rewardsmith.config.settings import SUITE_PYTHON
 from rewardsmith.errors import SetupError
 from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.store.cache import Store
@@ -26,6 +25,7 @@ from rewardsmith.tasks.describe import describe
 from rewardsmith.tasks.physics import mujoco_of
 from rewardsmith.tasks.rollout import play, random_actor
 from rewardsmith.tasks.simulator import simulator
+from rewardsmith.tasks.suite_python import SUITE_PYTHON
 from rewardsmith.tasks.suites.external import ExternalTask
 from rewardsmith.train.job import train
 
@@ -289,3 +289,10 @@ def test_a_suite_that_is_not_installed_points_to_its_guide(tmp_path, monkeypatch
     monkeypatch.setenv(SUITE_PYTHON, OTHER_PYTHON)
     with pytest.raises(SetupError, match=f"No module named '(jax|humanoid_bench)'.*{task.guide}"):
         describe(name, Store(tmp_path))
+
+
+@pytest.mark.parametrize("command", [api.run, lambda out, values: api.compare(out, None, values)])
+def test_the_setting_alone_names_a_suites_interpreter(project, monkeypatch, command):
+    monkeypatch.setenv(SUITE_PYTHON, "")  # So that what the setting exports is undone.
+    with pytest.raises(SetupError, match="No module named 'humanoid_bench'"):
+        command("out", {"task": "humanoid-bench/walk", "suite_python": OTHER_PYTHON})

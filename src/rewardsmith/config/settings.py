@@ -7,7 +7,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 
 HUMAN = "human"
 EXCHANGE = "exchange"
-SUITE_PYTHON = "REWARDSMITH_SUITE_PYTHON"
 RUNTIME = ("workers", "cluster", "suite_python")
 TASK_FITNESS = ("task", "task_smooth", "task_lower_bound", "task_perturbed", "task_mean", "task_peak")
 

@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rewardsmith.config.collector import collect_less
-from rewardsmith.config.settings import SUITE_PYTHON, ModelSettings, RequestSettings, Settings
+from rewardsmith.config.settings import ModelSettings, RequestSettings, Settings
 from rewardsmith.errors import RewardsmithError, SetupError
 from rewardsmith.models.connect import connect
 from rewardsmith.models.model import Model
 from rewardsmith.pipeline.caps import Meter
 from rewardsmith.records.plans import Runtime
 from rewardsmith.store.cache import Store
-from rewardsmith.store.files import read_record
 from rewardsmith.store.workspace import Workspace
+from rewardsmith.tasks.suite_python import SUITE_PYTHON, name_interpreter
 
 R = TypeVar("R")
 HALT = threading.Event()
@@ -39,15 +39,13 @@ class Resources:
 
     @staticmethod
     def for_settings(settings: Settings | Runtime) -> "Resources":
-        if settings.suite_python:
-            # Tasks are loaded by name in many processes, which all inherit this.
-            os.environ[SUITE_PYTHON] = os.path.abspath(Path(settings.suite_python).expanduser())  # noqa: PTH100 (a venv's python is a link)
+        name_interpreter(settings.suite_python)
         return Resources(Store.default(), settings.workers, settings.requests, cluster=settings.cluster)
 
     @staticmethod
     def of(workspace: Workspace) -> "Resources":
         """Those that the workspace's settings ask for, with the workspace's blobs in the cache."""
-        resources = Resources.for_settings(read_record(workspace.runtime_file, Runtime))
+        resources = Resources.for_settings(workspace.runtime())
         workspace.restore_blobs(resources.store)
         return resources
 

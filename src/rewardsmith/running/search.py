@@ -50,6 +50,8 @@ def finish(files: Workspace, *, report: bool = True, track: bool = True) -> Summ
             mirror(files)
         except SetupError as error:
             log.warning("The search is saved, but not mirrored to MLflow. %s", error)
+    if summary.stopped_by and not summary.candidates:
+        raise NoWinner(f"No round finished. {summary.notes[0]}")
     if summary.winner is None:
         reasons = [f"  {c.id}: {c.cause or c.status}: {c.message}" for c in summary.candidates[-6:]]
         raise NoWinner("\n".join([f"No candidate won. See {files.summary_file}. The last ones:", *reasons]))

@@ -38,6 +38,11 @@ def configure(settings: Settings, files: Workspace, rounds_held: int = 0) -> Non
     given = {path: read_text(Path(path).expanduser()) for path in settings.search.start_from}
     task = describe(settings.task, resources.store)
     refuse_unfit(settings, task)
+    if any(path.resolve().is_relative_to(files.winner_folder.resolve()) for path in earlier_files(settings)):
+        raise InputError(
+            "search.after names this search's own folder, whose winner would be overwritten. "
+            "Choose another --out, or raise search.rounds to carry on."
+        )
     start_policy = None
     if earlier := earlier_winner(settings, task, resources.store):
         given, start_policy = {str(settings.search.after): earlier.code} | given, earlier.policy

@@ -19,6 +19,7 @@ from rewardsmith.store.files import DamagedFile, read_record, write_record
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.catalog import task_ref
+from rewardsmith.tasks.suite_python import name_interpreter
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +70,7 @@ def _stamp(stage: str, round: int, files: Workspace) -> str:
 def claimed(folder: Path, settings: Settings) -> Iterator[Workspace]:
     """The folder as a workspace, unless a search there would overwrite something else."""
     files, lock = Workspace.of_run(folder), folder / ".rewardsmith.lock"
+    name_interpreter(settings.suite_python)
     wanted = (task_ref(settings.task).name, settings.method, settings.seed)
     if not lock.exists() and not files.runtime_file.exists():
         for name in (name for name in _OURS if (folder / name).exists()):

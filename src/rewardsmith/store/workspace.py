@@ -7,7 +7,7 @@ from rewardsmith.errors import InputError
 from rewardsmith.records.candidates import Proposals, Verdicts
 from rewardsmith.records.caps import Spending, Stopped
 from rewardsmith.records.evaluation import Evaluations, Measurements
-from rewardsmith.records.plans import ReportPlan
+from rewardsmith.records.plans import ReportPlan, Runtime
 from rewardsmith.records.state import SearchState, Selection
 from rewardsmith.records.summary import Confirmation, Summary
 from rewardsmith.records.training import Trainings
@@ -70,14 +70,15 @@ class Workspace(Layout):
         return next(filter(None, (self.stop_in(self.record_file("select", round)) for round in rounds)), None)
 
     def finished_rounds(self) -> range:
-        """All that were planned, or those before a cap's stop. Raises InputError if there are none."""
+        """All that were planned, or those before a cap's stop."""
         stop = self.stop()
-        if stop and stop.round == 1:
-            raise InputError(f"No round finished, so there is nothing to report. {stop.message}")
         return range(1, stop.round if stop else self.report_plan().settings.search.rounds + 1)
 
     def report_plan(self) -> ReportPlan:
         return read_record(self.report_plan_file, ReportPlan)
+
+    def runtime(self) -> Runtime:
+        return read_record(self.runtime_file, Runtime)
 
     def confirmation(self) -> Confirmation:
         return read_record(self.confirmation_file, Confirmation)

@@ -8,7 +8,7 @@ from rewardsmith.studies import charts, effects, fairness
 from rewardsmith.studies.arms import Arm, budget
 from rewardsmith.studies.effects import Contrast
 from rewardsmith.studies.intervals import NO_DIFFERENCE, interval
-from rewardsmith.studies.page import Section, ranged, table
+from rewardsmith.studies.page import Section, cell, ranged, table
 from rewardsmith.studies.publish import Report
 from rewardsmith.studies.spec import AblateStudy
 from rewardsmith.studies.tables import Observations, as_rows, bounds, failures, frame, scored
@@ -51,7 +51,7 @@ def ablate_report(study: AblateStudy, design: Design, seen: Observations) -> Rep
         if undefined := pooled["undefined"].sum():
             notes.append(
                 f"{undefined} of {len(deltas)} deltas are undefined, because the control scored the same on "
-                "every seed. They count in the plain difference only."
+                "every seed. A change that has one is tested on its plain differences."
             )
         if len(study.tasks) < 3:
             notes.append("Effects are tested over tasks, and fewer than three can show almost nothing.")
@@ -60,7 +60,8 @@ def ablate_report(study: AblateStudy, design: Design, seen: Observations) -> Rep
     return Report(
         title=f"Design choices on {', '.join(design.baselines)}",
         findings=[
-            f"{row['change']}: {row['verdict']} (delta {ranged(row['delta'], row['low'], row['high'])})."
+            f"{row['change']}: {row['verdict']} (delta {ranged(row['delta'], row['low'], row['high'])}, "
+            f"difference {cell(row['difference'])})."
             for row in pooled.to_dict("records")
         ],
         notes=notes,

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from optuna.trial import FrozenTrial, TrialState
 
+from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
 from rewardsmith.store.files import write_text
 from rewardsmith.studies import paired
@@ -83,16 +84,23 @@ class _Climber:
 
     def __post_init__(self) -> None:
         # The start sets each task's scale and floor, so that a trial's value never changes afterwards.
-        self.yardstick = yardstick(frame(self._observe(grid([self.terrain.origin], self.spec), Observations())))
+        start = frame(self._observe(grid([self.terrain.origin], self.spec), Observations()))
+        for task, rows in start.groupby("task"):
+            if rows["measure"].iloc[0] == "score" and rows["score"].isna().all():
+                raise InputError(
+                    f"{self.spec.start} failed on every seed of {task}, so there is no score to climb from. "
+                    f"{self.out / rows['folder'].iloc[0]}/summary.json gives the causes. Choose another `start`."
+                )
+        self.yardstick = yardstick(start)
 
     def ascend(self) -> Ascent:
         trials: list[Trial] = []
         arms, scores = [], []
         for number in range(self.spec.trials):
             if number == len(self.ledger.finished()):
-                if (labels := self.ledger.propose()) is None:
+                if (proposed := self.ledger.propose()) is None:
                     break
-                self._try(labels, number)
+                self._try(proposed, number)
             history = self.ledger.finished()[: number + 1]
             arms.append(self.terrain.named(history[-1].params, f"trial {number}"))
             searches = grid(arms[-1:], self.spec)[: len(history[-1].intermediate_values)]
@@ -106,14 +114,15 @@ class _Climber:
             }
             self.tracker.arm(arms[-1], scores[-1], {name: float(value) for name, value in figures.items()})
         best = max(trial.number for trial in trials if trial.outcome in ("start", "kept"))
+        labels = self.ledger.finished()[best].params
         return Ascent(
             trials=trials,
             best=best,
             arms=arms,
             seen=self.seen,
             scores=pd.concat(scores, ignore_index=True),
-            held_out=self._confirm(self.ledger.finished()[best].params if best else None),
-            preset=preset_text(self.terrain.origin, arms[best], self.spec),
+            held_out=self._confirm(labels if best else None),
+            preset=preset_text(self.terrain.origin, arms[best], self.terrain.changes(labels), self.spec),
             notes=self.terrain.notes,
         )
 

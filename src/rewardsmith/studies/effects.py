@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from rewardsmith.studies.intervals import holm, interval, is_constant, verdict
+from rewardsmith.studies.intervals import holm, interval, is_constant, sign_flip_p, verdict
 from rewardsmith.studies.tables import failures
 
 
@@ -53,14 +53,13 @@ def deltas(scores: pd.DataFrame, contrasts: Sequence[Contrast]) -> pd.DataFrame:
 
 def pooled(by_task: pd.DataFrame) -> pd.DataFrame:
     """Each change's deltas, averaged over baselines and then over tasks. The task is the unit of evidence."""
-    from scipy import stats
-
     rows: list[dict[str, Any]] = []
     for change, cells in by_task.groupby("change", sort=False):
         tasks = cells.groupby("task")[["delta", "difference"]].mean()
         defined = tasks["delta"].dropna()
         delta, low, high = interval(defined)
-        testable = len(defined) > 1 and not is_constant(defined)
+        # A control stuck at 0 has no delta just where a change helps most, so then the differences are tested.
+        tested = tasks["difference" if cells["delta"].isna().any() else "delta"]
         rows.append(
             {
                 "change": change,
@@ -72,12 +71,21 @@ def pooled(by_task: pd.DataFrame) -> pd.DataFrame:
                 "tasks": len(defined),
                 "undefined": int(cells["delta"].isna().sum()),
                 "failed": int(cells["failed"].sum()),
-                "p": stats.ttest_1samp(defined, 0.0).pvalue if testable else math.nan,
+                "p": _p_over_tasks(tested),
+                "tested": tested.mean(),
             }
         )
     for row, p in zip(rows, holm(row["p"] for row in rows), strict=True):
-        row |= {"p_holm": p, "verdict": verdict(row["delta"], p)}
+        row |= {"p_holm": p, "verdict": verdict(row.pop("tested"), p)}
     return pd.DataFrame(rows)
+
+
+def _p_over_tasks(effects: pd.Series) -> float:
+    from scipy import stats
+
+    if len(effects) < 2:
+        return math.nan
+    return sign_flip_p(effects) if is_constant(effects) else float(stats.ttest_1samp(effects, 0.0).pvalue)
 
 
 def variance_split(retrainings: pd.DataFrame) -> pd.DataFrame:

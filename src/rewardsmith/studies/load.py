@@ -12,6 +12,7 @@ from rewardsmith.config.values import Given, defaults, flatten
 from rewardsmith.errors import InputError, nearest
 from rewardsmith.studies.spec import SMALL_BUDGET, STUDY_FORMAT, ClimbStudy, Study
 from rewardsmith.tasks.catalog import task_ref
+from rewardsmith.tasks.suite_python import name_interpreter
 
 S = TypeVar("S", bound=Study)
 
@@ -30,6 +31,7 @@ def load_study(kind: type[S], file: Path | str | None = None, values: Mapping[st
         settings |= fixed
         given |= layer | {name: fixed[key] for key, name in _SHAPE.items() if key in fixed}
     given["settings"] = Given({key: _checked(key, entry) for key, entry in settings.items()}, "settings")
+    name_interpreter(given["settings"].value.get("suite_python"))
     for key in given.keys() & {"tasks", "held_out.tasks"}:
         names = given[key].value
         if isinstance(names := [names] if isinstance(names, str) else names, list | tuple):

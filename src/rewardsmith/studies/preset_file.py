@@ -1,6 +1,7 @@
 """Writes the result of a climb as a preset."""
 
 import io
+from collections.abc import Collection
 
 from ruamel.yaml import YAML
 
@@ -13,11 +14,11 @@ from rewardsmith.studies.spec import ClimbStudy
 PRESET_FILE = "best.yaml"
 
 
-def preset_text(start: Arm, best: Arm, study: ClimbStudy) -> str:
+def preset_text(start: Arm, best: Arm, changed: Collection[str], study: ClimbStudy) -> str:
     """Only the choices that were changed. The study's budget and fixed settings stay the user's to give."""
     before = start.settings.flat()
     choices = {key: value for key, value in best.settings.flat().items() if value != before[key]}
-    choices = {key: value for key, value in choices.items() if key not in best.idle}
+    choices = {key: value for key, value in choices.items() if key in changed and key not in best.idle}
     method = start.settings.method
     preset = {
         "format": PRESET_FORMAT,

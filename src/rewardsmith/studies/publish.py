@@ -14,7 +14,7 @@ from rewardsmith.studies.arms import Arm
 from rewardsmith.studies.intervals import BOOTSTRAP_FROM, is_constant
 from rewardsmith.studies.page import Section, table
 from rewardsmith.studies.results import StudyResult
-from rewardsmith.studies.spec import Study
+from rewardsmith.studies.spec import ClimbStudy, Study
 from rewardsmith.studies.tables import OK, Observations, as_rows, failures, frame, spent, write_csv
 
 R = TypeVar("R", bound=StudyResult)
@@ -85,7 +85,11 @@ def _caveats(study: Study, arms: Sequence[Arm], searches: pd.DataFrame) -> list[
             "published methods do with a model."
         )
     if failed := failures(searches):
-        notes.append(f"{failed:,} of {len(searches):,} searches failed. Each counts as its task's lowest score.")
+        whose = "the start's" if isinstance(study, ClimbStudy) else "the"
+        notes.append(
+            f"{failed:,} of {len(searches):,} searches failed. Each counts as 0 or, on a task with its own metric, "
+            f"as {whose} lowest score there."
+        )
     for cap, stopped in searches["stopped_by"].value_counts(sort=False).items():
         notes.append(f"{stopped:,} of {len(searches):,} searches were cut short by {cap}.")
     if len(study.seeds) == 1:

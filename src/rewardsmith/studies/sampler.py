@@ -83,7 +83,9 @@ class HillClimbSampler(optuna.samplers.BaseSampler):
         trials = [trial for trial in trials if _params(trial)]
         # A trial that asked for only some parameters stands for every value of the others.
         tried: dict[tuple[str, ...], set[tuple[Any, ...]]] = {}
-        for params in map(_params, trials):
+        plans = ((trial.system_attrs.get(_PLAN, {}), trial.params) for trial in trials)
+        out_of_range = (plan for plan, used in plans if plan | used != used | plan)
+        for params in (*map(_params, trials), *out_of_range):
             names = tuple(name for name in space if name in params)
             tried.setdefault(names, set()).add(tuple(params[name] for name in names))
         identify = self._identity or (lambda params: tuple(params[name] for name in space))
@@ -132,7 +134,10 @@ class HillClimbSampler(optuna.samplers.BaseSampler):
     ) -> Any:
         earlier = (other for other in study.get_trials(deepcopy=False) if other.number < trial.number)
         if trial.system_attrs.get(_PLAN) or all(other.state.is_finished() and not other.params for other in earlier):
-            return self._first_value(param_name, param_distribution)
+            value = trial.system_attrs.get(_PLAN, {}).get(param_name, self._first_value(param_name, param_distribution))
+            if isinstance(param_distribution, IntDistribution | FloatDistribution):  # Its range may have moved.
+                return min(max(value, param_distribution.low), param_distribution.high)
+            return value
         # It began before any trial had shown the space, and must not be a copy of the start.
         order = random.Random(f"{self._seed} {trial.number} {param_name}")
         return order.choice(self._values(param_distribution))

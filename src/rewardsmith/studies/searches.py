@@ -33,7 +33,7 @@ class Search:
     @cached_property
     def folder(self) -> Path:
         """Relative to the study, and named by all that decides the result: equal searches are one."""
-        files = [*task_files(self.task), *map(Path, self.arm.settings.search.start_from)]
+        files = [*task_files(self.task), *(Path(name).expanduser() for name in self.arm.settings.search.start_from)]
         key = digest(
             self.arm.identity,
             task_ref(self.task),

@@ -1,5 +1,6 @@
 """What a study file may hold, with each default and its explanation."""
 
+from math import ceil
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
@@ -11,6 +12,8 @@ Choices = dict[str, Annotated[list[Any], Field(min_length=2, max_length=100)]]
 
 STUDY_FORMAT = 1
 BASELINE_METHOD = "best-of-n"
+VERDICT_PAIRS = 6
+"""With fewer, not even winning every one is detectable."""
 
 # Small enough for a laptop. A study's own `settings` are laid over these.
 SMALL_BUDGET = {
@@ -92,6 +95,8 @@ class Study(Cells):
 
 
 class CompareStudy(Study):
+    seeds: tuple[Seed, ...] = Field((0, 1, 2, 3), min_length=1, max_length=1000)
+    """Three methods need seven pairs of task and seed for a verdict."""
     methods: tuple[str, ...] = Field(("eureka", "rf-agent", "card"), min_length=1, max_length=50)
     """Presets or preset files. `best-of-n` is always added."""
 
@@ -108,7 +113,7 @@ class ClimbStudy(Study):
     prune: bool = True
     """Stop a trial that clearly loses to the best so far."""
     held_out: Cells = Cells(tasks=("metaworld/drawer-close",))
-    """Where the result is confirmed. Without seeds: as many fresh ones. Without tasks: the climb's own."""
+    """Where the result is confirmed. Without seeds: enough fresh ones. Without tasks: the climb's own."""
     storage: str | None = None
     """Optuna's database URL. Unset: `optuna.db` in the study's folder. It is never written to a result."""
 
@@ -121,9 +126,11 @@ class ClimbStudy(Study):
 
     @property
     def confirmation(self) -> Cells:
-        after = max(self.seeds) + 1
-        fresh = tuple((after + n) % 2**63 for n in range(len(self.seeds)))
-        return Cells(tasks=self.held_out.tasks or self.tasks, seeds=self.held_out.seeds or fresh)
+        after, tasks = max(self.seeds) + 1, self.held_out.tasks or self.tasks
+        # A climb on one or two seeds is a quick look, and its confirmation stays as small.
+        count = max(len(self.seeds), ceil(VERDICT_PAIRS / len(tasks)) if len(self.seeds) > 2 else 0)
+        fresh = tuple((after + n) % 2**63 for n in range(count))
+        return Cells(tasks=tasks, seeds=self.held_out.seeds or fresh)
 
 
 class AblateStudy(Study):

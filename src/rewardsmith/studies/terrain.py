@@ -37,21 +37,21 @@ class Terrain:
         self._drop_idle_choices()
 
     def arm(self, labels: Labels) -> Arm:
-        changes = self._changes(labels)
+        changes = self.changes(labels)
         if (key := digest(changes)) not in self._arms:
             self._arms[key] = make_arm(self._study, "trial", self._method, changes)
         return self._arms[key]
 
     def held_out(self, labels: Labels, name: str) -> Arm:
-        return make_arm(self._held_out, name, self._method, self._changes(labels))
+        return make_arm(self._held_out, name, self._method, self.changes(labels))
 
-    def _changes(self, labels: Labels) -> dict[str, Any]:
+    def changes(self, labels: Labels) -> dict[str, Any]:
         moved = (self.choices[name].options[label] for name, label in labels.items() if label != self.start[name])
         return {key: value for option in moved for key, value in option.items()}
 
     def identity(self, labels: Labels) -> str | None:
         """None if it cannot run, or would win by spending more."""
-        if (key := digest(self._changes(labels))) not in self._identities:
+        if (key := digest(self.changes(labels))) not in self._identities:
             arm = self.arm(labels)
             affordable = not self._study.match_budgets or estimate(arm.settings).env_steps <= self._most_steps
             self._identities[key] = arm.identity if affordable and not objection(arm, self._tasks) else None

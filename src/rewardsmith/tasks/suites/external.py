@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
-from rewardsmith.config.settings import SUITE_PYTHON
 from rewardsmith.tasks.bridge.interpreter import locate
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.importer import Source
 from rewardsmith.tasks.sources import TaskSources
+from rewardsmith.tasks.suite_python import SUITE_PYTHON
 from rewardsmith.tasks.task import Task
 
 
