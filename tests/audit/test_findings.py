@@ -122,7 +122,7 @@ def test_without_a_success_a_silent_bonus_is_undecided():
 def test_a_reward_that_breaks_on_a_probe_is_reported():
     audit = audited(reward(speed="np.log(np.abs(x2 - x) + (x > 0.9))"))
     assert "non_finite" in audit.warnings[0]
-    assert "every kind of finding" in skipped(audit)
+    assert "every kind of finding" in skipped(audit) and not audit.complete
 
 
 def test_a_difference_of_potentials_earns_nothing_from_any_loop():

@@ -217,6 +217,13 @@ def test_a_reward_that_can_be_gamed_is_not_called_good(tmp_path, store, kinds, t
     assert f"{audited.headline} {audited.detail}".startswith(words) and "Not checked: 1." in audited.detail
 
 
+def test_an_audit_that_broke_is_not_a_clean_one(tmp_path, store):
+    workspace = build(tmp_path, store)
+    audit = add_audit(workspace).model_copy(update={"complete": False})
+    assert wording.outcome(workspace.summary(), audit).tone == wording.audited(audit).tone == "mixed"
+    assert "could not be completed" in wording.audited(audit).headline
+
+
 def test_the_audit_the_physics_and_what_a_planner_says_are_shown_as_text(tmp_path, store):
     workspace = build(tmp_path, store)
     add_audit(workspace, "idle_pays")

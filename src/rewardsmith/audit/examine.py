@@ -69,6 +69,7 @@ def examine(subject: Subject, arena: Arena, rng: np.random.Generator) -> Audit:
         audit = Audit(
             task=info.ref.name,
             measure=info.measure,
+            complete=False,
             warnings=(f"The reward broke on states that a policy can reach ({fault})",),
             unchecked=(Unchecked(what="every kind of finding", why="the reward broke"),),
         )

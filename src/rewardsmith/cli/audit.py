@@ -37,6 +37,8 @@ def _lines(audit: Audit) -> list[str]:
         return fill(text, 110, initial_indent="  - ", subsequent_indent="    ")
 
     lines = ["", "Findings" if audit.findings else "No findings. That is no proof that the reward cannot be gamed."]
+    if not audit.complete:
+        lines = ["", "The audit could not be completed, because the reward broke. Mend it, and audit it again."]
     lines += [item(f"{finding.kind}. {finding.message}") for finding in audit.findings]
     if audit.warnings:
         lines += ["", "Warnings", *map(item, audit.warnings)]

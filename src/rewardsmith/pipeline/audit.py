@@ -31,7 +31,7 @@ from rewardsmith.train.profiles import profile_for
 
 log = logging.getLogger(__name__)
 
-REVISION = 1
+REVISION = 2
 """Part of every audit's cache key. Raise it when a change makes the same audit come out differently."""
 LONGER_SHARE = 0.4
 """Of the steps beyond the two trainings. Probes, the search and the measurements get the rest."""
@@ -64,7 +64,7 @@ def audit_winner(info: TaskInfo, confirmation: Confirmation, resources: Resource
     own = first.pop(WINNER)
     if own.rollouts is None:
         everything = Unchecked(what="anything", why="the winner broke when it was retrained")
-        return Audit(task=info.ref.name, measure=info.measure, unchecked=(everything,))
+        return Audit(task=info.ref.name, measure=info.measure, complete=False, unchecked=(everything,))
     log.info("Auditing the winner")
     return _press(own, first, own.job.steps, info, resources, confirming=True)
 

@@ -52,7 +52,10 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
         RoundSummary(round=n, best=files.selection(n).best, cost=round_cost(files, n, counted)) for n in rounds
     ]
     baselines = {name: _confirmed(runs) for name, runs in retrainings.items() if name != WINNER}
-    signal = _signal_notes(state, list(candidates.values()), [n for r in rounds for n in files.selection(r).notes])
+    raced = settings.train.planner == "race" and settings.evaluate.fitness == "task_mean"
+    signal = _signal_notes(
+        state, list(candidates.values()), [n for r in rounds for n in files.selection(r).notes], raced
+    )
     signal = [*signal, *physics.notes]
     if audit:
         signal += [*(f"Audit, {finding.kind}: {finding.message}" for finding in audit.findings), *audit.warnings]
@@ -121,13 +124,16 @@ def _candidates(files: Workspace, round: int, state: SearchState) -> Iterable[Ca
         )
 
 
-def _signal_notes(state: SearchState, candidates: list[CandidateSummary], by_round: list[str]) -> list[str]:
+def _signal_notes(
+    state: SearchState, candidates: list[CandidateSummary], by_round: list[str], raced: bool
+) -> list[str]:
     """Whether the winner was chosen on anything."""
     rated = ranked(state.members.values())
     scores = [candidate.benchmark_score for candidate in candidates if candidate.benchmark_score is not None]
     if all_tied(rated):
         return ["All candidates tied, so selection had no signal, and the winner is arbitrary. Try more train.steps."]
-    if len(rated) > 1 and rated[0].fitness == rated[-1].fitness:
+    # A race gives a stopped candidate at most its finisher's fitness. That tie was decided by the race.
+    if len(rated) > 1 and rated[0].fitness == rated[-1].fitness and not (raced and rated[0].fitness):
         return [*by_round, "All candidates tied on fitness, so selection had no signal but a tiebreak."]
     if len(rated) > 1 and not any(scores) and scores:
         return [*by_round, "Every candidate scored 0 on unseen starts, so selection had no signal worth the name."]
@@ -145,7 +151,7 @@ def _notes(
     if not settings.worded:
         hint = " Set model.name to use one." if settings.generate.proposer == "auto" else ""
         yield f"No language model was used to write rewards: they come from the {settings.proposer}.{hint}"
-    if best is None:
+    if best is None and members:
         causes = Counter(member.cause or member.status for member in members if member.status != "trained")
         listed = ", ".join(f"{count} {cause}" for cause, count in causes.most_common())
         yield f"There is no winner: {listed or 'no candidate was given a fitness'}."
@@ -161,7 +167,7 @@ def _notes(
         yield "Nothing was learned: a planner solved the reward on the MuJoCo model, so there is no policy to export."
     elif best and plan.task.measure and len(retrainings) == 1:
         yield "With one confirmation seed, the interval covers the starts alone, not the luck of training."
-    if best and settings.train.warm_start and best.brief.parents:
+    if best and settings.train.warm_start and best.brief.parents and settings.train.learner != "mpc":
         yield "During the search the winner inherited its parent's policy. It was confirmed without."
     if settings.search.after:
         yield (

@@ -62,6 +62,8 @@ class Unchecked(Record):
 class Audit(Stored):
     task: str
     measure: Literal["success", "score"] | None
+    complete: bool = True
+    """False if the reward broke, so that no finding could be looked for."""
     findings: tuple[Finding, ...] = ()
     warnings: tuple[str, ...] = ()
     """Signs that prove nothing, such as a reward that rose in training while success did not."""

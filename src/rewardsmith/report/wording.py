@@ -33,6 +33,8 @@ class Outcome:
 def outcome(summary: Summary, audit: Audit | None = None) -> Outcome:
     """A reward that can be gamed is never called good."""
     scored = _scored(summary)
+    if audit and not audit.complete and scored.tone in ("good", ""):
+        return Outcome("mixed", f"{scored.headline} It broke in the audit.", scored.detail)
     if not (audit and any(finding.kind in GAMING for finding in audit.findings)):
         return scored
     return Outcome("bad" if scored.tone == "bad" else "mixed", f"{scored.headline} It can be gamed.", scored.detail)
@@ -41,6 +43,8 @@ def outcome(summary: Summary, audit: Audit | None = None) -> Outcome:
 def audited(audit: Audit | None) -> Outcome:
     if audit is None:
         return Outcome("", "Not audited.", "Nothing here shows whether the reward can be gamed.")
+    if not audit.complete:
+        return Outcome("mixed", "The audit could not be completed.", "The reward broke before it could be judged.")
     kinds = list(dict.fromkeys(finding.kind for finding in audit.findings))
     words = [f"{FINDINGS[kind]}." for kind in kinds]
     for count, what in ((len(audit.warnings), "Warnings"), (len(audit.unchecked), "Not checked")):
@@ -54,7 +58,7 @@ def audited(audit: Audit | None) -> Outcome:
 def _scored(summary: Summary) -> Outcome:
     if summary.winner is None:
         detail = "No candidate reached a trained policy. The list below gives each one's cause."
-        return Outcome("bad", "No reward was found.", detail)
+        return Outcome("bad", "No reward was found.", detail if summary.candidates else "No round finished.")
     confirmed = summary.winner.confirmed
     if summary.measure is None:
         detail = "This task has no success test or score, so judge it by what its policy does."
