@@ -11,6 +11,7 @@ from rewardsmith.rate.clips import Videos
 from rewardsmith.rate.ledger import Ledger
 from rewardsmith.rate.page import app_for
 from rewardsmith.rate.queue import queue, sample
+from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.ratings import Question
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_record
@@ -138,6 +139,10 @@ def test_a_waiting_searchs_questions_come_first_and_no_others(client, search, pr
     for name, seed in (("ours", 0), ("theirs", 1)):
         question = Question(kind="compare", clips=clips, task=search.task.ref.fingerprint, seed=seed)
         write_record(project / "exchange" / f"{name}.question.json", question)
+    assert "the search waits" not in client.get("/?rater=ada").text  # It is finished, so both are others'.
+    plan = search.files.report_plan().model_dump()
+    plan["settings"]["judge"]["name"], plan["settings"]["search"]["rounds"] = "human", 2
+    write_record(search.files.report_plan_file, ReportPlan.model_validate(plan))
     page = client.get("/?rater=ada").text
     assert "the search waits for 1 more" in page
     side = "left" if page.index(clips[1].key) < page.index(clips[0].key) else "right"

@@ -6,7 +6,6 @@ from pathlib import Path
 from statistics import fmean
 
 from rewardsmith.rate.search import Search
-from rewardsmith.records.plans import Runtime
 from rewardsmith.records.ratings import Question, Rating, subject
 from rewardsmith.store.cache import project_root
 from rewardsmith.store.files import DamagedFile, read_record, write_text
@@ -14,9 +13,9 @@ from rewardsmith.store.files import DamagedFile, read_record, write_text
 
 def asked(search: Search) -> dict[Path, Question]:
     """The questions that the search has yet to collect, by the file in which it looks for each reply."""
-    folder = project_root() / read_record(search.files.runtime_file, Runtime).requests.folder
+    folder = project_root() / search.files.runtime().requests.folder
     questions = {}
-    for path in sorted(folder.glob("*.question.json")):
+    for path in sorted(folder.glob("*.question.json")) if search.waits else ():
         with suppress(DamagedFile):  # The search has just collected it.
             question = read_record(path, Question)
             if (question.task, question.seed) == (search.task.ref.fingerprint, search.settings.seed):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from rewardsmith.config.settings import Settings
+from rewardsmith.config.settings import HUMAN, Settings
 from rewardsmith.errors import InputError
 from rewardsmith.records.evaluation import Preference
 from rewardsmith.records.ratings import Clip
@@ -33,6 +33,8 @@ class Search:
     """By candidate, oldest first."""
     preferences: tuple[Preference, ...]
     best: str | None
+    waits: bool
+    """A person is its judge, and it has rounds left."""
 
 
 def open_search(folder: Path) -> Search:
@@ -44,13 +46,14 @@ def open_search(folder: Path) -> Search:
     if files is None:
         raise InputError(f"{folder} holds no search. Give the folder of `run --out`, or a DVC project.")
     plan = files.report_plan()
-    played, best = {}, None
+    played, best, waits = {}, None, False
     preferences: list[Preference] = []
     for round in range(1, plan.settings.search.rounds + 1):
         try:
             selection, rollouts = files.selection(round), files.measurements(round).rollouts
         except DamagedFile:
-            break  # The search waits here, or a cap ended it.
+            waits = (plan.settings.judge.name or "").lower() == HUMAN  # Or a cap ended it here.
+            break
         for member in selection.members:
             if member.status == "trained" and (own := rollouts.get(member.id)):
                 scores = [each.score for each in member.evaluation.subtasks if each.score is not None]
@@ -58,4 +61,4 @@ def open_search(folder: Path) -> Search:
                 played[member.id] = Played(Clip(episodes=own.episodes), benchmark, fmean(scores) if scores else None)
         preferences += selection.preferences
         best = selection.best
-    return Search(files, plan.task, plan.settings, played, tuple(preferences), best)
+    return Search(files, plan.task, plan.settings, played, tuple(preferences), best, waits)
