@@ -144,3 +144,10 @@ def test_a_curriculum_that_cannot_work_says_so_before_any_work(easy, changes, wo
     with pytest.raises(InputError, match=words):
         search("out", POLE, {"search.after": "easy"}, changes)
     assert not files().folder("generate", 1).exists()
+
+
+def test_a_search_cannot_follow_itself(easy):
+    before = files("easy").summary()
+    with pytest.raises(InputError, match="own folder"):
+        search("easy", before.settings, search__after="easy")
+    assert files("easy").summary() == before

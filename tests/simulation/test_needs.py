@@ -34,3 +34,10 @@ def test_refused_before_any_work(project, method, task, more, said):
     with pytest.raises(InputError, match=said):
         search("out", more, method=method, task=task if isinstance(task, str) else "own.py")
     assert not Path("out/rounds").exists()
+
+
+def test_a_table_is_not_trusted_under_a_wrapper(project):
+    wrapped = "lambda: gymnasium.wrappers.TransformReward(gymnasium.make('FrozenLake-v1'), abs)"
+    Path("own.py").write_text("import gymnasium" + OWN.format("ENV", "obs=0").replace('"ENV"', wrapped))
+    with pytest.raises(InputError, match="wrapped in TransformReward"):
+        search("out", task="own.py", train__learner="q-learning")

@@ -1,7 +1,9 @@
 """The physics phase, on a real MuJoCo model whose success test is rigged to the friction."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
+import mujoco
 import pytest
 from model_server import ModelServer, text_of
 from tiny import files, search, served
@@ -10,6 +12,7 @@ from rewardsmith.evaluate.sweep import bounded
 from rewardsmith.generate.ranges import draw_ranges, read_ranges
 from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation
 from rewardsmith.store.files import read_record
+from rewardsmith.tasks.physics import Physics
 
 TASK = """
 from rewardsmith import Field, Task
@@ -108,3 +111,19 @@ def test_drawn_ranges_differ_and_lie_around_1_within_the_bounds():
     drawn = [proposal.ranges for proposal in draw_ranges(BOUNDS, 50, seed=0)]
     assert len({str(ranges) for ranges in drawn}) == 50
     assert all(low <= r[name][0] <= 1 <= r[name][1] <= high for r in drawn for name, (low, high) in BOUNDS.items())
+
+
+@pytest.mark.parametrize("force", [-1, 300])
+def test_half_the_motor_halves_a_muscles_force(force):
+    model = mujoco.MjModel.from_xml_string(
+        '<mujoco><worldbody><body><joint name="j" range="-60 60"/><geom size="0.1"/></body></worldbody>'
+        f'<actuator><muscle joint="j" force="{force}" lengthrange="-1 1"/></actuator></mujoco>'
+    )
+    data, forces = mujoco.MjData(model), []
+    physics = Physics(SimpleNamespace(env=SimpleNamespace(unwrapped=SimpleNamespace(model=model, data=data))))
+    for motor in (1, 0.5):
+        physics.set(motor=motor)
+        data.act[:], data.qpos[:] = 1, 0.8
+        mujoco.mj_forward(model, data)
+        forces.append(data.actuator_force[0])
+    assert forces[1] == pytest.approx(forces[0] / 2) != 0

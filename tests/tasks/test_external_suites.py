@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from rewardsmith.config.settings import SUITE_PYTHON
 from rewardsmith.tasks.catalog import load_task
 from rewardsmith.tasks.simulator import simulator
+from rewardsmith.tasks.suite_python import SUITE_PYTHON
 
 PYTHON = os.environ.get(SUITE_PYTHON)
 pytestmark = pytest.mark.skipif(not PYTHON, reason=f"{SUITE_PYTHON} is not set")
@@ -115,7 +115,8 @@ def test_assistax_fields(name, scene, tip, target):
             assert_allclose(state["tool_pos"], data.site_xpos[site.id], atol=0.01)
             assert abs(state["tool_quat"] @ data.xquat[site.bodyid[0]]) > 0.999
             assert_allclose(state["tool_velocity"], jacobian[:, -7:] @ state["joint_velocities"], atol=0.5)
-            gap = state[target] - state["tool_pos"]
+            # The pad reaches a spot without touching the arm, so it is pressed on past it.
+            gap = state[target] - state["tool_pos"] - [0, 0, 0.08 * (name == "bed-bathing")]
             move = np.linalg.pinv(jacobian[:, -7:], 0.05) @ gap * max(2, 0.1 / norm(gap))
             before, action = state, (state["joint_angles"] + np.clip(move, -0.3, 0.3)) / np.pi
             state = named(sim, sim.step(action)[0])

@@ -172,6 +172,7 @@ def inactive(s: Settings) -> dict[str, str]:
         (strategy not in ("islands", "map_elites"), ("select.islands",), f"`{strategy}` has no islands"),
         (strategy != "islands", ("select.crossover",), "it belongs to `islands`"),
         (strategy != "tree", ("select.horizon",), "it belongs to `tree`"),
+        (s.train.learner == "mpc", ("train.warm_start", "train.checkpoint"), "a planner learns nothing"),
         (s.verify.repair == "none", ("verify.attempts",), "nothing is repaired"),
         (s.verify.screen != "success_order", ("verify.threshold",), "it belongs to `success_order`"),
         (s.verify.screen != "alignment", ("verify.keep_share",), "it belongs to `alignment`"),

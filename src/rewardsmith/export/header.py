@@ -15,7 +15,7 @@ _PLAY = """\
     obs, reward, terminated, truncated, info = env.step(policy(obs))"""
 
 
-def header(summary: Summary, member: Member, goal: str, planned: bool) -> str:
+def header(summary: Summary, member: Member, goal: str, planned: bool, steps: int) -> str:
     author = f"model-written code ({summary.model})" if summary.model else "generated code"
     if member.brief.operator == "given":
         author = "the file that seeded the search"
@@ -25,11 +25,10 @@ def header(summary: Summary, member: Member, goal: str, planned: bool) -> str:
         "Search": f"{summary.method}, seed {summary.seed}, {summary.model or 'no language model'}",
         "Candidate": f"{member.id}, from round {member.round}",
         "Ancestry": _ancestry(summary, member.id),
-        **_scores(summary, member),
+        **_scores(summary, member, "planner" if planned else "exported policy"),
     }
-    spent = next(candidate.env_steps for candidate in summary.candidates if candidate.id == member.id)
-    if not planned and spent < summary.settings.get("train.steps", 0):
-        facts["Policy"] = f"stopped early, after about {spent:,} of {summary.settings['train.steps']:,} steps"
+    if not planned and 0 < steps < summary.settings.get("train.steps", 0):
+        facts["Policy"] = f"as it was after {steps:,} of {summary.settings['train.steps']:,} steps"
     if member.learned_code:
         facts["Learned"] = "the last `reward` below weighs the factors with a network fitted to the task's outcomes"
     if after := summary.settings.get("search.after"):
@@ -51,12 +50,12 @@ def _wrap(text: str, indent: str = "") -> str:
     return textwrap.fill(text, 108, subsequent_indent=indent, break_on_hyphens=False)
 
 
-def _scores(summary: Summary, member: Member) -> dict[str, str]:
+def _scores(summary: Summary, member: Member, actor: str) -> dict[str, str]:
     scores = {"Fitness": "none" if member.fitness is None else f"{member.fitness:.4g}"}
     score = next((c.benchmark_score for c in summary.candidates if c.id == member.id), None)
     unit = "success rate" if summary.measure == "success" else "score"
     if score is not None:
-        scores["Benchmark"] = f"{unit} {score:.4g} for the exported policy; being selected flatters it"
+        scores["Benchmark"] = f"{unit} {score:.4g} for the {actor}; being selected flatters it"
     winner = summary.winner
     if winner and winner.id == member.id and (sure := winner.confirmed):
         interval = f"95% interval {sure.low:.4g} to {sure.high:.4g}"

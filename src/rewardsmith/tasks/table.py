@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Wrapper, spaces, wrappers
 
 from rewardsmith.records.arrays import Array, Transitions
 from rewardsmith.tasks.simulator import Simulator
@@ -36,6 +36,10 @@ def table_problem(sim: Simulator) -> str | None:
         return "does not have one Discrete observation and one Discrete action"
     if not all(hasattr(env.unwrapped, name) for name in ("P", "initial_state_distrib", "s")):
         return "does not keep `P`, `initial_state_distrib` and `s`, as Gymnasium's toy-text worlds do"
+    while isinstance(env, Wrapper):
+        if not isinstance(env, wrappers.TimeLimit | wrappers.OrderEnforcing | wrappers.PassiveEnvChecker):
+            return f"is wrapped in {type(env).__name__}, which its table knows nothing of"
+        env = env.env
     if isinstance(task.success, str) or any(field.info for field in task.fields.values()):
         return "reads `info`, which a table does not hold"
     return None
