@@ -14,7 +14,7 @@ from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation
 from rewardsmith.store.files import read_record
 
 out = Path("runs/dreureka")
-settings = {"task": "mujoco/hopper", "method": "dreureka", "search.candidates": 3, "search.rounds": 1}
+settings = {"task": "mujoco/half-cheetah", "method": "dreureka", "search.candidates": 3, "search.rounds": 1}
 settings |= {"evaluate.episodes": 5, "report.baselines": False, "report.audit": False}
 api.run(out, settings | parse_assignments(sys.argv[1:]), report=False, track=False)
 found = read_record(out / "winner" / RANDOMISATION_FILE, Randomisation)
