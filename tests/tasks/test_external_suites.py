@@ -115,8 +115,8 @@ def test_assistax_fields(name, scene, tip, target):
             assert_allclose(state["tool_pos"], data.site_xpos[site.id], atol=0.01)
             assert abs(state["tool_quat"] @ data.xquat[site.bodyid[0]]) > 0.999
             assert_allclose(state["tool_velocity"], jacobian[:, -7:] @ state["joint_velocities"], atol=0.5)
-            # The pad reaches a spot without touching the arm, so it is pressed on past it.
-            gap = state[target] - state["tool_pos"] - [0, 0, 0.08 * (name == "bed-bathing")]
+            # The pad reaches its spot without touching the arm, so from there it goes on to the elbow.
+            gap = state["elbow_pos" if name == "bed-bathing" and sim.steps > 160 else target] - state["tool_pos"]
             move = np.linalg.pinv(jacobian[:, -7:], 0.05) @ gap * max(2, 0.1 / norm(gap))
             before, action = state, (state["joint_angles"] + np.clip(move, -0.3, 0.3)) / np.pi
             state = named(sim, sim.step(action)[0])
