@@ -21,7 +21,7 @@ from rewardsmith.store.cache import read_arrays
 from rewardsmith.store.files import DamagedFile, write_bytes
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.catalog import load_task, task_ref
-from rewardsmith.tasks.suite_python import name_interpreter
+from rewardsmith.tasks.suite_python import recall_interpreter
 
 POLICY_FORMAT = 1
 _ACTING_ARRAYS = ("obs_mean", "obs_std", "actor.", "action_")
@@ -52,7 +52,7 @@ def export(workspace: Workspace, out: Path, top: int = 1) -> list[Path]:
     members = _best_first(workspace.state(len(summary.rounds)), summary.winner.id)[:top]
     if len(members) < top:
         log.warning("Only %d candidates were trained, so only those are exported.", len(members))
-    name_interpreter(workspace.runtime().suite_python)
+    recall_interpreter(workspace.suite_python())
     task = task_parts(_find_task(workspace, info))
     files = {}
     for rank, member in enumerate(members, 1):

@@ -18,7 +18,7 @@ from rewardsmith.rate.search import open_search
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks import film
 from rewardsmith.tasks.catalog import task_ref
-from rewardsmith.tasks.suite_python import name_interpreter
+from rewardsmith.tasks.suite_python import recall_interpreter
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ def rating_server(folder: Path, port: int, clips: int) -> Iterator[BaseWSGIServe
             f"The search in {folder} has no policy to rate yet. If it waits for a human judge, run this command "
             "in the folder from which you ran the search."
         )
-    name_interpreter(search.files.runtime().suite_python)
+    recall_interpreter(search.files.suite_python())
     task = search.task.ref
     if task_ref(task.name).fingerprint != task.fingerprint:
         raise InputError(f"{task.name} has changed since this search, so its clips would mislead. Search again.")

@@ -80,6 +80,9 @@ class Workspace(Layout):
     def runtime(self) -> Runtime:
         return read_record(self.runtime_file, Runtime)
 
+    def suite_python(self) -> str | None:
+        return self.runtime().suite_python if self.runtime_file.exists() else None
+
     def confirmation(self) -> Confirmation:
         return read_record(self.confirmation_file, Confirmation)
 

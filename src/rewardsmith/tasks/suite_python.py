@@ -12,3 +12,8 @@ def name_interpreter(python: str | None) -> None:
         path = Path(python).expanduser()
         # Links are kept, since a virtual environment's python is one. A bare name is left to be sought on PATH.
         os.environ[SUITE_PYTHON] = str(path.absolute()) if path.exists() else python
+
+
+def recall_interpreter(stored: str | None) -> None:
+    """For a finished search. The variable comes first, since the search may have moved to another machine."""
+    name_interpreter(os.environ.get(SUITE_PYTHON) or stored)
