@@ -139,6 +139,9 @@ def kill_until_finished(project, settings, dvc, kills):
         if killed := search.wait() != 0 and killed:
             counts.update(["kills", f"kills by {blow}", f"kills in {stage_of(files)}", *["kills under DVC"] * dvc])
         counts["processes left"] += processes_left()
+        if (lock := project / ".dvc/tmp/rwlock").exists() and not lock.stat().st_size:
+            counts["kills that left DVC's lock empty, to be deleted by hand"] += 1
+            lock.unlink()
         for path in project.glob(".rewardsmith/trainings/*.json"):
             counts["finished trainings repeated"] += trainings.get(path, made := path.stat().st_mtime_ns) != made
             trainings[path] = made

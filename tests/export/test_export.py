@@ -20,7 +20,7 @@ from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import Member, Selection
 from rewardsmith.records.summary import CandidateSummary, Confirmed, Cost, RoundSummary, Summary, Winner
-from rewardsmith.records.training import Limits, TrainJob
+from rewardsmith.records.training import Limits, Trainings, TrainJob
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_record
@@ -72,7 +72,9 @@ class Search:
         store, self.workspace = Store(folder / "cache"), Workspace.of_run(folder / "run")
         self.name, self.info, self.codes = name, describe(name, store), codes
         job = TrainJob(task=self.info.ref, reward=codes[0], own_observation=own_observation, steps=64, seed=0)
-        blob = train(job, self.info, store)[0].policy
+        result = train(job, self.info, store)[0]
+        blob, results = result.policy, {f"c{i}": result for i in range(len(codes))}
+        write_record(self.workspace.record_file("train", 1), Trainings(results=results))
         self.policy = Policy(*store.get_arrays(blob))
         self.workspace.keep_blobs(self.workspace.folder("train", 1), [blob], store)
         members = [
