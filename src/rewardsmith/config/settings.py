@@ -94,6 +94,10 @@ class JudgeSettings(ModelSettings):
     repeats: int = Field(1, ge=1, le=10)
     """How often each subtask question is asked. The answers are averaged."""
 
+    @property
+    def is_person(self) -> bool:
+        return (self.name or "").lower() == HUMAN
+
 
 class RequestSettings(Section):
     """How requests travel. These change no result."""

@@ -13,7 +13,7 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from rewardsmith.config.settings import HUMAN, JudgeSettings
+from rewardsmith.config.settings import JudgeSettings
 from rewardsmith.errors import SetupError
 from rewardsmith.evaluate import judge_answers as answers
 from rewardsmith.evaluate.judge_frames import Viewer
@@ -46,7 +46,7 @@ class Judge:
             raise SetupError(f"The judge needs frames. {problem}")
         self._model, self._settings, self._task, self._store, self._seed = model, settings, task, store, seed
         self._viewer = Viewer(settings, task, store)
-        self._human = (settings.name or "").lower() == HUMAN
+        self._human = settings.is_person
         self.calls: list[ModelCall] = []
         """Everything asked so far, second tries included."""
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from rewardsmith.config.rules import idle_choices
+from rewardsmith.config.rules import idle_choices, inactive
 from rewardsmith.evaluate.interval import confirmed
 from rewardsmith.pipeline.audit import audit_winner
 from rewardsmith.pipeline.confirm import WINNER
@@ -167,7 +167,7 @@ def _notes(
         yield "Nothing was learned: a planner solved the reward on the MuJoCo model, so there is no policy to export."
     elif best and plan.task.measure and len(retrainings) == 1:
         yield "With one confirmation seed, the interval covers the starts alone, not the luck of training."
-    if best and settings.train.warm_start and best.brief.parents and settings.train.learner != "mpc":
+    if best and settings.train.warm_start and best.brief.parents and "train.warm_start" not in inactive(settings):
         yield "During the search the winner inherited its parent's policy. It was confirmed without."
     if settings.search.after:
         yield (

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from rewardsmith.config.settings import HUMAN, Settings
+from rewardsmith.config.settings import Settings
 from rewardsmith.errors import InputError
 from rewardsmith.records.evaluation import Preference
 from rewardsmith.records.ratings import Clip
@@ -52,7 +52,7 @@ def open_search(folder: Path) -> Search:
         try:
             selection, rollouts = files.selection(round), files.measurements(round).rollouts
         except DamagedFile:
-            waits = (plan.settings.judge.name or "").lower() == HUMAN  # Or a cap ended it here.
+            waits = plan.settings.judge.is_person  # Or a cap ended it here.
             break
         for member in selection.members:
             if member.status == "trained" and (own := rollouts.get(member.id)):

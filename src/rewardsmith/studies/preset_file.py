@@ -16,9 +16,8 @@ PRESET_FILE = "best.yaml"
 
 def preset_text(start: Arm, best: Arm, changed: Collection[str], study: ClimbStudy) -> str:
     """Only the choices that were changed. The study's budget and fixed settings stay the user's to give."""
-    before = start.settings.flat()
-    choices = {key: value for key, value in best.settings.flat().items() if value != before[key]}
-    choices = {key: value for key, value in choices.items() if key in changed and key not in best.idle}
+    before, chosen = start.settings.flat(), set(changed) - best.idle.keys()
+    choices = {key: value for key, value in best.settings.flat().items() if key in chosen and value != before[key]}
     method = start.settings.method
     preset = {
         "format": PRESET_FORMAT,

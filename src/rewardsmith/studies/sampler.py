@@ -84,7 +84,7 @@ class HillClimbSampler(optuna.samplers.BaseSampler):
         # A trial that asked for only some parameters stands for every value of the others.
         tried: dict[tuple[str, ...], set[tuple[Any, ...]]] = {}
         plans = ((trial.system_attrs.get(_PLAN, {}), trial.params) for trial in trials)
-        out_of_range = (plan for plan, used in plans if plan | used != used | plan)
+        out_of_range = (plan for plan, used in plans if any(used.get(name, v) != v for name, v in plan.items()))
         for params in (*map(_params, trials), *out_of_range):
             names = tuple(name for name in space if name in params)
             tried.setdefault(names, set()).add(tuple(params[name] for name in names))

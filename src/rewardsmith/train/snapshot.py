@@ -33,7 +33,7 @@ class Shelf:
 
         tree, old = pack(state), self._saved()
         blob = self.store.put_arrays(arrays, {"tree": tree})
-        self.store.remember("snapshots", self.key, Filed(blob=blob))
+        self.store.remember_blob("snapshots", self.key, blob)
         if old and old.blob != blob:
             self.store.path(old.blob).unlink(missing_ok=True)
 

@@ -66,7 +66,7 @@ class LeanMetaWorld(Simulator):
         return np.concatenate((self.obs, self._sawyer.tcp_center))[self._columns]
 
     def step(self, action: Array) -> tuple[Array, bool, bool]:
-        # On arrays this small a NumPy call costs more than the same sum on floats, so calls are few.
+        # On arrays this small each NumPy call is mostly overhead, so they are few.
         env = self._sawyer
         if (listed := action.tolist()) != self._held:
             self._held, self._action = listed, action.astype(np.float32)
