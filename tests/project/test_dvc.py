@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -131,6 +132,16 @@ def test_a_tree_and_a_judged_preset_run_through_dvc(project, installed, method):
 def test_this_repository_is_the_project_that_init_makes():
     for name in ("dvc.yaml", "params.yaml", *(f"stages/{path.name}" for path in (TEMPLATE / "stages").glob("*.py"))):
         assert (ROOT / name).read_text() == (TEMPLATE / name).read_text(), name
+
+
+def test_dvc_does_not_take_the_template_for_a_pipeline_of_this_repository(project):
+    for name in (".dvcignore", "dvc.yaml", "params.yaml"):
+        shutil.copy(ROOT / name, project)
+    shutil.copytree(TEMPLATE, project / "src/rewardsmith/project/template")
+    dvc = [sys.executable, "-m", "dvc"]
+    subprocess.run([*dvc, "init", "-q", "--no-scm"], cwd=project, check=True)
+    stages = subprocess.check_output([*dvc, "stage", "list", "--all", "--name-only"], cwd=project, text=True)
+    assert [name for name in stages.split() if name.endswith("report")] == ["report"]
 
 
 def test_run_and_dvc_agree_on_each_stages_inputs():
