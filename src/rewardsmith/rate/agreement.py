@@ -7,7 +7,6 @@ from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 
-from rewardsmith.config.settings import HUMAN
 from rewardsmith.rate.ledger import Ledger
 from rewardsmith.rate.search import Search, open_search
 from rewardsmith.records.ratings import Clip, Rating
@@ -76,7 +75,7 @@ def agreement(search: Search, ratings: Sequence[Rating]) -> list[Agreement]:
             own["preference"][clips] = 2 * rating.share_of(clips[0])
     sources = dict(raters)
     # A human judge's answers are the ratings themselves.
-    if (search.settings.judge.name or "").lower() != HUMAN:
+    if not search.settings.judge.is_person:
         sources[_JUDGE] = _judge(search)
     sources[_BENCHMARK] = _benchmark(search, {pair for own in sources.values() for pair in own["preference"]})
     rows = []

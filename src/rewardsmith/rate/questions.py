@@ -13,9 +13,11 @@ from rewardsmith.store.files import DamagedFile, read_record, write_text
 
 def asked(search: Search) -> dict[Path, Question]:
     """The questions that the search has yet to collect, by the file in which it looks for each reply."""
+    if not search.waits:
+        return {}
     folder = project_root() / search.files.runtime().requests.folder
     questions = {}
-    for path in sorted(folder.glob("*.question.json")) if search.waits else ():
+    for path in sorted(folder.glob("*.question.json")):
         with suppress(DamagedFile):  # The search has just collected it.
             question = read_record(path, Question)
             if (question.task, question.seed) == (search.task.ref.fingerprint, search.settings.seed):
