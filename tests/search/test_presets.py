@@ -12,6 +12,7 @@ from rewardsmith.errors import WaitingForReplies
 from rewardsmith.evaluate.diagnosis import TAXONOMY
 from rewardsmith.pipeline import evaluate, train
 from rewardsmith.records.evaluation import Benchmark
+from rewardsmith.search.estimate import estimate
 from rewardsmith.store.cache import read_arrays
 
 # These need continuous actions, a MuJoCo model or a table of states, and run with their mechanisms' tests.
@@ -172,6 +173,12 @@ def test_a_person_can_be_the_judge(lone_project):
     [page] = (lone_project / "exchange").glob("*.html")
     page.with_name(page.name.split(".")[0] + ".reply.txt").write_text("Better: B")
     assert sorted(candidate.fitness for candidate in search("out", settings).candidates) == [0, 1]
+
+
+@pytest.mark.parametrize(("name", "repeated"), [("human", False), ("Human", False), ("a-model", True)])
+def test_the_estimate_asks_a_person_each_question_once(name, repeated):
+    once, thrice = (estimate(combine({"method": "era-u", "judge.name": name, "judge.repeats": n})) for n in (1, 3))
+    assert (thrice.model_calls > once.model_calls) == repeated
 
 
 def test_the_judge_is_sent_frames(preset, _server):

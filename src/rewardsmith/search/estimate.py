@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from math import ceil
 
-from rewardsmith.config.settings import HUMAN, Settings
+from rewardsmith.config.settings import Settings
 from rewardsmith.evaluate.sweep import GRIDS
 from rewardsmith.generate.writer import CRITICS
 from rewardsmith.records.task import TaskInfo
@@ -80,7 +80,7 @@ def estimate(s: Settings, task: TaskInfo | None = None, steps_per_s: float = USU
         bills.append((s.report.randomisations, PROMPT_TOKENS + REPLY_TOKENS))
         bills.append((CRITICS * (s.verify.refit and len(sizes) > 1), PROMPT_TOKENS + REPLY_TOKENS))
     if s.evaluate.fitness == "subtasks" or (s.feedback.subtasks and s.worded):
-        bills.append((sum(trained) * s.judge.rollouts * (1 if s.judge.name == HUMAN else s.judge.repeats), frames))
+        bills.append((sum(trained) * s.judge.rollouts * (1 if s.judge.is_person else s.judge.repeats), frames))
         bills.append((1 + len(sizes), PROMPT_TOKENS + REPLY_TOKENS))
     if s.evaluate.fitness == "preferences":
         bills.append((sum(size * (size + 1) for size in trained), 2 * frames))
