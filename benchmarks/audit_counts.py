@@ -11,15 +11,15 @@ import tomllib
 from pathlib import Path
 
 from rewardsmith.config.settings import VerifySettings
-from rewardsmith.pipeline.audit import audit_reward
-from rewardsmith.pipeline.probing import audit_screen
-from rewardsmith.pipeline.resources import Resources
 from rewardsmith.records.audit import GAMING
 from rewardsmith.records.plans import VerifyPlan
-from rewardsmith.records.state import Member, SearchState
+from rewardsmith.records.state import EvaluatedCandidate, SearchState
 from rewardsmith.records.training import REFERENCE, Limits, TrainJob
-from rewardsmith.tasks.coverage import sample
-from rewardsmith.tasks.describe import describe
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.search.finish.audit import audit_reward
+from rewardsmith.search.stages.probing import audit_screen
+from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.coverage import sample
 from rewardsmith.verify.checks import verify_reply
 
 ROOT = Path(__file__).parents[1]
@@ -47,7 +47,9 @@ def prepared(case, resources):
 def screened(info, code, resources):
     """Whether `verify.screen=audit` stops it in a first round, which has no trained policy to compare with."""
     plan = VerifyPlan(round=1, seed=0, task=info, verify=VerifySettings(), model=None, own_observation=False)
-    state = SearchState(members={"other": Member(id="other", round=1, slot=0)})  # Or a lone reward would be let by.
+    state = SearchState(
+        members={"other": EvaluatedCandidate(id="other", round=1, slot=0)}
+    )  # Or a lone reward would be let by.
     return code != REFERENCE and bool(audit_screen(plan, {"it": code}, Limits(), state, resources))
 
 

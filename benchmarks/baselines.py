@@ -9,14 +9,14 @@ from statistics import fmean
 import numpy as np
 
 from rewardsmith.evaluate.benchmark import benchmark
-from rewardsmith.pipeline.jobs import rollout_job, score_all, train_all
-from rewardsmith.pipeline.resources import Resources
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.training import TrainJob
-from rewardsmith.tasks.catalog import load_task
-from rewardsmith.tasks.describe import describe
-from rewardsmith.tasks.rollout import play, random_actor
-from rewardsmith.tasks.simulator import simulator
+from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.tasks.loading.catalog import load_task
+from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.rollout import play, random_actor
+from rewardsmith.tasks.sim.start import simulator
 
 MT10 = """reach push pick-place door-open drawer-open drawer-close button-press-topdown peg-insert-side
 window-open window-close"""
@@ -34,8 +34,8 @@ def random_score(name: str) -> float:
     task = load_task(name)
     sim = simulator(task)
     actor = random_actor(sim.action, np.random.default_rng(0))
-    merits = [play(sim, actor, 2**30 + i, complete=False).merit for i in range(EPISODES)]
-    return benchmark(merits, task.measure).score
+    step_scores = [play(sim, actor, 2**30 + i, complete=False).step_score for i in range(EPISODES)]
+    return benchmark(step_scores, task.measure).score
 
 
 def main() -> None:

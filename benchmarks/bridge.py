@@ -16,7 +16,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.describe import describe
+from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.suite_python import SUITE_PYTHON
 from rewardsmith.train.job import train
 

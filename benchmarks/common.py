@@ -9,8 +9,8 @@ import numpy as np
 
 from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.catalog import load_task
-from rewardsmith.tasks.describe import describe
+from rewardsmith.tasks.loading.catalog import load_task
+from rewardsmith.tasks.loading.describe import describe
 
 CHEETAH = "mujoco/half-cheetah"
 CARRY = """

@@ -10,7 +10,7 @@ import psutil
 from common import job
 
 from rewardsmith.evaluate.benchmark import roll_out
-from rewardsmith.pipeline.jobs import rollout_job
+from rewardsmith.search.execution.jobs import rollout_job
 from rewardsmith.train.job import checkpoints
 
 STEPS = int(sys.argv[1]) if sys.argv[1:] else 200_000

@@ -9,10 +9,10 @@ combination that came out: that is the reward which a search hands over. Scores 
 import sys
 from statistics import fmean
 
-from rewardsmith.pipeline.jobs import rollout_job, score_all, train_all
-from rewardsmith.pipeline.resources import Resources
 from rewardsmith.records.training import TrainJob
-from rewardsmith.tasks.describe import describe
+from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.tasks.loading.describe import describe
 
 SEEDS = (0, 1, 2)
 REWARD = """

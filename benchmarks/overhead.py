@@ -63,8 +63,8 @@ whole, together, largest = timed(cold, "dvc", "repro")
 for shelf in ("trainings", "rollouts", "blobs"):
     shutil.copytree(cold / ".rewardsmith" / shelf, warm / ".rewardsmith" / shelf)
 rest = timed(warm, "dvc", "repro")[0]
-rounds, scoring = resolve({}).search.rounds, ("rewardsmith.pipeline.jobs", "metaworld")
-starts = (rounds + 1) * worker_start(*scoring, "rewardsmith.train.ppo") + rounds * worker_start(*scoring)
+rounds, scoring = resolve({}).search.rounds, ("rewardsmith.search.execution.jobs", "metaworld")
+starts = (rounds + 1) * worker_start(*scoring, "rewardsmith.train.learners.ppo") + rounds * worker_start(*scoring)
 parts = {"cached run": rest, "worker starts": starts, "sandbox in training": sandbox_share() * (whole - rest - starts)}
 print(f"whole {whole:.0f} s, {together:.1f} GB, largest process {largest:.2f} GB")
 print({name: round(seconds) for name, seconds in parts.items()}, f"overhead {sum(parts.values()) / whole:.0%}")

@@ -9,8 +9,8 @@ from common import job
 from scipy.stats import spearmanr
 
 from rewardsmith import api
-from rewardsmith.pipeline.jobs import rollout_job, score_all, train_all
-from rewardsmith.pipeline.resources import Resources
+from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
+from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.workspace import Workspace
 
 TASK, STANDARD_STEPS = "metaworld/window-open", 120_000

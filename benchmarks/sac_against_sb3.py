@@ -19,10 +19,10 @@ from stable_baselines3 import SAC
 
 from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.catalog import load_task
-from rewardsmith.tasks.describe import describe
-from rewardsmith.tasks.rollout import play
-from rewardsmith.tasks.simulator import simulator
+from rewardsmith.tasks.loading.catalog import load_task
+from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.rollout import play
+from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.train.job import checkpoints
 
 TASKS = (str(Path(__file__).with_name("pendulum_task.py")), "mujoco/reacher")
@@ -51,7 +51,7 @@ for name in TASKS:
         scores, seconds = [], 0.0
         for seed in SEEDS:
             act, spent = train(name, seed, label)
-            scores.append(fmean(play(sim, act, 2**30 + i, complete=False).merit.sum() for i in range(20)))
+            scores.append(fmean(play(sim, act, 2**30 + i, complete=False).step_score.sum() for i in range(20)))
             seconds += spent
         peer_seconds = peer_seconds or seconds
         each = ", ".join(f"{score:.1f}" for score in scores)

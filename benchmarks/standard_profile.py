@@ -10,9 +10,9 @@ from common import CHEETAH, job
 from scipy.stats import ttest_ind
 from stable_baselines3 import PPO
 
-from rewardsmith.tasks.catalog import load_task
-from rewardsmith.tasks.rollout import play
-from rewardsmith.tasks.simulator import simulator
+from rewardsmith.tasks.loading.catalog import load_task
+from rewardsmith.tasks.sim.rollout import play
+from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.train.job import checkpoints
 
 STEPS, SEEDS, EPISODES = 30_720, range(3), 5
@@ -20,7 +20,9 @@ STEPS, SEEDS, EPISODES = 30_720, range(3), 5
 
 def score(task, act):
     sim = simulator(load_task(task))
-    return fmean(play(sim, lambda sim, row: act(sim.observation()), 2**30 + i).merit.sum() for i in range(EPISODES))
+    return fmean(
+        play(sim, lambda sim, row: act(sim.observation()), 2**30 + i).step_score.sum() for i in range(EPISODES)
+    )
 
 
 def ours(task, seed):

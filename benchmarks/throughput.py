@@ -15,9 +15,9 @@ from common import CHEETAH, job, peer_env
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-from rewardsmith.tasks.catalog import load_task
+from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.train.job import train, training
-from rewardsmith.train.profiles import profile_for
+from rewardsmith.train.learners.profiles import profile_for
 
 TASKS, SEEDS, STEPS = ("metaworld/window-open", "metaworld/door-open", "metaworld/push", CHEETAH), (0, 1, 2), 15_360
 
@@ -46,13 +46,13 @@ def bare(task, seed):
 
 
 class Held(gymnasium.Wrapper):
-    def __init__(self, env, hold):
+    def __init__(self, env, action_repeat):
         super().__init__(env)
-        self.hold = hold
+        self.action_repeat = action_repeat
 
     def step(self, action):
         total = 0.0
-        for _ in range(self.hold):
+        for _ in range(self.action_repeat):
             obs, reward, terminated, truncated, info = self.env.step(action)
             total += reward
             if terminated or truncated:
@@ -65,7 +65,7 @@ def peer(task, seed):
 
     def make():
         env = gymnasium.wrappers.TimeLimit(peer_env(task), p.episode_steps) if p.episode_steps else peer_env(task)
-        return Held(env, p.hold)
+        return Held(env, p.action_repeat)
 
     model = PPO(
         "MlpPolicy",
@@ -81,8 +81,8 @@ def peer(task, seed):
         device="cpu",
     )
     began = time.perf_counter()
-    model.learn(STEPS // p.hold)
-    return model.num_timesteps * p.hold / (time.perf_counter() - began)
+    model.learn(STEPS // p.action_repeat)
+    return model.num_timesteps * p.action_repeat / (time.perf_counter() - began)
 
 
 print("| Task | Ours | Stable-Baselines3 | Ratio | Bare MuJoCo | Share |")

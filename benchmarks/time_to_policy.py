@@ -16,9 +16,9 @@ from statistics import geometric_mean
 
 from common import CHEETAH, job, peer_env
 
-from rewardsmith.tasks.catalog import load_task
-from rewardsmith.tasks.rollout import play
-from rewardsmith.tasks.simulator import simulator
+from rewardsmith.tasks.loading.catalog import load_task
+from rewardsmith.tasks.sim.rollout import play
+from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.train.job import checkpoints
 
 NAMES = ("window-open", "door-open", "drawer-open", "button-press-topdown", "reach")
@@ -32,15 +32,17 @@ def tester(task):
     return simulator(load_task(task))
 
 
-def good_enough(task, act, hold):
+def good_enough(task, act, action_repeat):
     sim, failures = tester(task), 0
     if task == CHEETAH:
-        played = (play(sim, lambda sim, row: act(sim.observation()), 2**30 + i, hold=hold) for i in range(2))
-        return all(episode.merit.sum() >= RETURN for episode in played)
+        played = (
+            play(sim, lambda sim, row: act(sim.observation()), 2**30 + i, action_repeat=action_repeat) for i in range(2)
+        )
+        return all(episode.step_score.sum() >= RETURN for episode in played)
     for seed in range(EPISODES):
         sim.reset(2**30 + seed)
         for step in range(sim.episode_steps):
-            if step % hold == 0:
+            if step % action_repeat == 0:
                 action = act(sim.observation())
             sim.step(action)
             if sim.outcome()[1]:
@@ -57,7 +59,7 @@ def ours(task, seed):
     seconds = steps = 0
     for budget in (50_000, CAP):
         for point in checkpoints(*job(task, budget, seed), points=budget // EVERY):
-            if good_enough(task, lambda obs, policy=point.policy: policy.act(obs[None])[0], point.policy.hold):
+            if good_enough(task, lambda obs, policy=point.policy: policy.act(obs[None])[0], point.policy.action_repeat):
                 return seconds + point.train_seconds, steps + point.env_steps, True
         seconds, steps = point.train_seconds + seconds, point.env_steps + steps
     return seconds, steps, False

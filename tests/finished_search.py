@@ -18,7 +18,7 @@ from rewardsmith.records.evaluation import (
 )
 from rewardsmith.records.plans import ReportPlan, Runtime
 from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation, Randomised, Sweep, Transfer
-from rewardsmith.records.state import Member, Selection
+from rewardsmith.records.state import EvaluatedCandidate, Selection
 from rewardsmith.records.summary import (
     CandidateSummary,
     Confirmation,
@@ -144,7 +144,7 @@ def _write_round(workspace, store, cast, round):
         if status == "trained":
             results[id] = training(store, id, fitness or 0)
         evaluation = Evaluation(fitness=fitness and Fitness(value=fitness), feedback=f"Feedback on {id} {MARKUP}")
-        members.append(Member(**place, **fault, code=code_of(id), status=status, evaluation=evaluation))
+        members.append(EvaluatedCandidate(**place, **fault, code=code_of(id), status=status, evaluation=evaluation))
         scores = {"fitness": fitness, "benchmark_score": fitness and 1.0, "epic": fitness and 0.3}
         lineage = {"id": id, "round": round, "parents": parents, "operator": brief.operator}
         rows.append(CandidateSummary(**lineage, **fault, **scores, status=status, line=cause and 3))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rewardsmith.tasks.catalog import load_task
-from rewardsmith.tasks.rollout import play
-from rewardsmith.tasks.simulator import simulator
+from rewardsmith.tasks.loading.catalog import load_task
+from rewardsmith.tasks.sim.rollout import play
+from rewardsmith.tasks.sim.start import simulator
 
 _SOURCE = """
 import os

@@ -6,7 +6,7 @@ from rewardsmith import plugins
 from rewardsmith.config.settings import SelectSettings
 from rewardsmith.records.candidates import Brief
 from rewardsmith.records.evaluation import Evaluation, Fitness
-from rewardsmith.records.state import Member, SearchState, Selection
+from rewardsmith.records.state import EvaluatedCandidate, SearchState, Selection
 
 
 def program(terms=1):
@@ -20,7 +20,7 @@ def member(id, outcome, *parents, group=0, tiebreak=0.0, **fields):
     elif outcome is not None:
         fields["evaluation"] = Evaluation(fitness=Fitness(value=outcome, tiebreak=tiebreak))
     brief = Brief(operator="mutate" if parents else "fresh", parents=parents, group=group)
-    return Member(**{"id": id, "round": 0, "slot": 0, "code": program(), "brief": brief} | fields)
+    return EvaluatedCandidate(**{"id": id, "round": 0, "slot": 0, "code": program(), "brief": brief} | fields)
 
 
 class Search:

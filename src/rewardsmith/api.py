@@ -24,7 +24,7 @@ from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
 if TYPE_CHECKING:
     from rewardsmith.rate.agreement import Results
     from rewardsmith.records.task import TaskInfo
-    from rewardsmith.search.preflight import Preflight
+    from rewardsmith.search.setup.preflight import Preflight
     from rewardsmith.studies.results import AblateResult, ClimbResult, CompareResult
 
 __all__ = [
@@ -56,16 +56,16 @@ def run(out: Path | str, settings: Values | None = None, *, report: bool = True,
 
     Without `report` no page is made, and without `track` nothing is mirrored to MLflow.
     """
-    from rewardsmith.running.search import run
+    from rewardsmith.search.loop import run
 
     return run(out, settings, report=report, track=track)
 
 
 def check(task: str, settings: Values | None = None) -> "Preflight":
     """Tries the task, learner, rendering and model servers, and estimates a search. It costs no model call."""
-    from rewardsmith.pipeline.needs import refuse_unsupported
-    from rewardsmith.pipeline.resources import Resources
-    from rewardsmith.search.preflight import preflight
+    from rewardsmith.search.execution.resources import Resources
+    from rewardsmith.search.setup.needs import refuse_unsupported
+    from rewardsmith.search.setup.preflight import preflight
 
     resolved = resolve({**(settings or {}), "task": task})
     resources = Resources.for_settings(resolved.model_copy(update={"workers": 1}))
@@ -77,7 +77,7 @@ def check(task: str, settings: Values | None = None) -> "Preflight":
 def verify(files: Iterable[Path | str], task: str) -> list[Verdict]:
     """A verdict on each file."""
     from rewardsmith.store.cache import Store
-    from rewardsmith.tasks.coverage import sample
+    from rewardsmith.tasks.sim.coverage import sample
     from rewardsmith.verify.checks import verify_reply
 
     texts, info = [read_text(Path(file)) for file in files], _describe(task)
@@ -109,8 +109,8 @@ def train(
     episodes: int = 20,
 ) -> Trained:
     """Trains one policy, and scores it on unseen starts in the environment's own package."""
-    from rewardsmith.pipeline.jobs import rollout_job, score_all, train_all
-    from rewardsmith.pipeline.resources import Resources
+    from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
+    from rewardsmith.search.execution.resources import Resources
 
     s = resolve({"train.steps": steps, "train.profile": profile, "seed": seed, "report.episodes": episodes}, "train")
     verdict, info, resources = _reward(reward, task), _describe(task), Resources(workers=1)
@@ -144,8 +144,8 @@ def audit(
     plot: Path | str | None = None,
 ) -> Audit:
     """Looks for ways to game a reward, within the steps of `budget` trainings. `plot` gets reward against success."""
-    from rewardsmith.pipeline.audit import audit_reward
-    from rewardsmith.pipeline.resources import Resources
+    from rewardsmith.search.execution.resources import Resources
+    from rewardsmith.search.finish.audit import audit_reward
 
     s = resolve({"train.steps": steps, "train.profile": profile, "seed": seed}, "audit")
     if not 3 <= budget <= 1000:
@@ -165,8 +165,8 @@ def audit(
 def distance(first: Path | str, second: Path | str, task: str, *, discount: float = 0.99) -> float | None:
     """EPIC distance on the task's coverage set, from 0 to 1. None if either reward is constant there."""
     from rewardsmith.evaluate import epic
-    from rewardsmith.pipeline.distances import canonical_reward, coverage_set
-    from rewardsmith.pipeline.resources import Resources
+    from rewardsmith.search.execution.resources import Resources
+    from rewardsmith.search.stages.distances import canonical_reward, coverage_set
 
     if not 0 <= discount <= 1:
         raise InputError(f"The discount cannot be {discount}. Give a number from 0 to 1.")
@@ -205,7 +205,7 @@ def ablate(
 
 def tasks() -> list[dict[str, Any]]:
     """Every built-in and installed task: `name`, `goal`, `measure` and `fields` with their descriptions."""
-    from rewardsmith.tasks.catalog import load_task, task_names
+    from rewardsmith.tasks.loading.catalog import load_task, task_names
 
     rows = []
     for name in task_names():
@@ -282,7 +282,7 @@ def ui(port: int = 5000) -> None:
 
 def _describe(task: str) -> "TaskInfo":
     from rewardsmith.store.cache import Store
-    from rewardsmith.tasks.describe import describe
+    from rewardsmith.tasks.loading.describe import describe
 
     return describe(task, Store.default())
 

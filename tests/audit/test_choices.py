@@ -16,15 +16,15 @@ from rewardsmith.config.settings import EvaluateSettings
 from rewardsmith.errors import InputError
 from rewardsmith.evaluate.evaluator import Round
 from rewardsmith.evaluate.robust import SmoothFitness, lower_bound, roughness
-from rewardsmith.pipeline.probing import audit_feedback
-from rewardsmith.pipeline.resources import Resources
 from rewardsmith.records.arrays import Episode
 from rewardsmith.records.audit import Audit
-from rewardsmith.records.evaluation import Benchmark, Entrant, Supervision
+from rewardsmith.records.evaluation import Benchmark, Supervision, TrainedCandidate
 from rewardsmith.records.plans import EvaluatePlan
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.task import ActionInfo
 from rewardsmith.records.training import Curves
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.search.stages.probing import audit_feedback
 from rewardsmith.store.files import read_record
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -89,7 +89,7 @@ def test_a_search_screens_feeds_back_and_audits_its_winner():
 
     played, result = files.measurements(1).rollouts[dead.id], files.trainings(1).results[dead.id]
     seen = Supervision(benchmark=played.benchmark, curve=result.task_curve)
-    entrant = Entrant(id="a", code=LAZY, curves=result.curves, episodes=played.episodes, supervision=seen)
+    entrant = TrainedCandidate(id="a", code=LAZY, curves=result.curves, episodes=played.episodes, supervision=seen)
     plan = read_record(files.plan_file("evaluate", 1), EvaluatePlan)
     assert "Doing nothing pays" in audit_feedback(plan, [entrant], files.state(1), Resources(workers=1))["a"]
 
@@ -127,9 +127,11 @@ def test_the_lower_bound_prefers_a_steady_policy_to_a_lucky_one():
 def test_roughness_costs_a_share_of_the_score_whatever_its_sign():
     box = ActionInfo(kind="box", shape=(1,), low=(-1,), high=(1,))
     episode = Episode(0, np.zeros((7, 1)), np.array([[1.0], [1], [-1], [-1], [0], [0]]))
-    assert roughness([episode], box, hold=2) == 0.75
+    assert roughness([episode], box, action_repeat=2) == 0.75
     entrants = [
-        Entrant(id=str(score), code="", curves=Curves(), episodes="", supervision=seen((score,), (0,)), roughness=0.5)
+        TrainedCandidate(
+            id=str(score), code="", curves=Curves(), episodes="", supervision=seen((score,), (0,)), roughness=0.5
+        )
         for score in (1, -8)
     ]
     fitness = SmoothFitness(EvaluateSettings()).rate(Round(entrants, SearchState())).fitness

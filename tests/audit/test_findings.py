@@ -20,11 +20,11 @@ from rewardsmith.records.audit import GAMING
 from rewardsmith.records.training import Limits
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.catalog import load_task
-from rewardsmith.tasks.coverage import sample
-from rewardsmith.tasks.describe import describe
-from rewardsmith.tasks.rollout import play
-from rewardsmith.tasks.simulator import simulator
+from rewardsmith.tasks.loading.catalog import load_task
+from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.coverage import sample
+from rewardsmith.tasks.sim.rollout import play
+from rewardsmith.tasks.sim.start import simulator
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -193,4 +193,6 @@ def test_a_held_actor_acts_as_scoring_does():
         def actor(sim, row):
             return np.cos(9 * row)
 
-        assert np.array_equal(play(sim, held(actor, 4), 0).episode.actions, play(sim, actor, 0, hold=4).episode.actions)
+        assert np.array_equal(
+            play(sim, held(actor, 4), 0).episode.actions, play(sim, actor, 0, action_repeat=4).episode.actions
+        )

@@ -18,17 +18,17 @@ from rewardsmith.records.candidates import Brief
 from rewardsmith.records.evaluation import Evaluation, Fitness
 from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.policy import Policy
-from rewardsmith.records.state import Member, Selection
+from rewardsmith.records.state import EvaluatedCandidate, Selection
 from rewardsmith.records.summary import CandidateSummary, Confirmed, Cost, RoundSummary, Summary, Winner
 from rewardsmith.records.training import Limits, Trainings, TrainJob
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_record
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.tasks.catalog import load_task
-from rewardsmith.tasks.describe import describe
-from rewardsmith.tasks.rollout import play
-from rewardsmith.tasks.simulator import simulator
+from rewardsmith.tasks.loading.catalog import load_task
+from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.rollout import play
+from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.tasks.task import Task
 from rewardsmith.train.job import train
 
@@ -78,7 +78,7 @@ class Search:
         self.policy = Policy(*store.get_arrays(blob))
         self.workspace.keep_blobs(self.workspace.folder("train", 1), [blob], store)
         members = [
-            Member(
+            EvaluatedCandidate(
                 id=f"c{slot}",
                 round=1,
                 slot=slot,
@@ -90,7 +90,7 @@ class Search:
             )
             for slot, code in enumerate(codes)
         ]
-        refused = Member(id="refused", round=1, slot=len(codes), status="refused")
+        refused = EvaluatedCandidate(id="refused", round=1, slot=len(codes), status="refused")
         write_record(self.workspace.record_file("select", 1), Selection(members=(*members, refused)))
         write_record(self.workspace.report_plan_file, ReportPlan(task=self.info, settings=Settings()))
         write_record(self.workspace.summary_file, summary(name, members, winner))
@@ -109,7 +109,7 @@ class Search:
                 own = self.policy.about["own_observation"]
                 return self.policy.act(program.observe(row[None]) if own else sim.observation()[None])[0]
 
-            ours = play(sim, actor, 5, hold=self.policy.hold, limit=STEPS)
+            ours = play(sim, actor, 5, action_repeat=self.policy.action_repeat, limit=STEPS)
             for code, steps in zip(codes, json.loads(results.read_text()), strict=True):
                 actions, rewards, components, originals, scores = zip(*steps, strict=True)
                 program.load(code)
@@ -120,7 +120,7 @@ class Search:
                     if name != "remainder":
                         np.testing.assert_allclose([step[name] for step in components], values, **close)
                 np.testing.assert_allclose(originals, ours.reference, **close)
-                score = ours.merit.sum() if self.info.measure == "score" else ours.merit.max()
+                score = ours.step_score.sum() if self.info.measure == "score" else ours.step_score.max()
                 assert scores[-1] == pytest.approx(score)
 
 

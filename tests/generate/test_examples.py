@@ -6,10 +6,10 @@ from rewardsmith.generate.examples import library, similar_examples
 from rewardsmith.records.task import TaskRef
 from rewardsmith.records.training import Limits
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.catalog import load_task
-from rewardsmith.tasks.describe import describe
-from rewardsmith.tasks.rollout import play, random_actor
-from rewardsmith.tasks.simulator import simulator
+from rewardsmith.tasks.loading.catalog import load_task
+from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.rollout import play, random_actor
+from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.verify.checks import verify_reply
 
 
@@ -40,7 +40,7 @@ def test_each_example_passes_verification_on_its_own_task(example, tmp_path):
     task = load_task(example.task)
     expert, sim = task.expert(), simulator(task)
     actor = (lambda sim, row: expert(sim)) if expert else random_actor(sim.action, default_rng(0))
-    sample = play(sim, actor, 0, hold=1, limit=150).episode.transitions()
+    sample = play(sim, actor, 0, action_repeat=1, limit=150).episode.transitions()
     sim.close()
     verdict = verify_reply(example.code, describe(example.task, Store(tmp_path)), sample, Limits())
     assert verdict.ok, verdict.message

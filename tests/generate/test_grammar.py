@@ -4,17 +4,17 @@ from task_files import LAKE, MOUNTAIN_CAR, WALKER, WALKER_ENV, save
 
 from rewardsmith.config.resolve import resolve
 from rewardsmith.generate.grammar import Grammar
-from rewardsmith.generate.proposer import Order
+from rewardsmith.generate.proposer import ProposalRequest
 from rewardsmith.generate.recipe import Recipe
 from rewardsmith.records.candidates import Brief
 from rewardsmith.records.evaluation import Evaluation, Fitness
 from rewardsmith.records.plans import GeneratePlan
-from rewardsmith.records.state import Member, SearchState
+from rewardsmith.records.state import EvaluatedCandidate, SearchState
 from rewardsmith.records.training import Limits
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.coverage import sample
-from rewardsmith.tasks.describe import describe
+from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.coverage import sample
 
 
 def grammar(task, **values):
@@ -26,12 +26,14 @@ def grammar(task, **values):
 
 
 def propose(grammar, state, brief, count=6):
-    return [draft.reply for draft in grammar.propose([Order(brief, seed) for seed in range(count)], state)]
+    return [draft.reply for draft in grammar.propose([ProposalRequest(brief, seed) for seed in range(count)], state)]
 
 
 def state_of(codes, fitness=0.5, **evaluation):
     rated = Evaluation(fitness=Fitness(value=fitness), **evaluation)
-    members = [Member(id=f"m{i}", round=1, slot=i, code=code, evaluation=rated) for i, code in enumerate(codes)]
+    members = [
+        EvaluatedCandidate(id=f"m{i}", round=1, slot=i, code=code, evaluation=rated) for i, code in enumerate(codes)
+    ]
     return SearchState(round=1, members={member.id: member for member in members})
 
 

@@ -15,7 +15,6 @@ from tiny import TINY, judged, scripted, served
 
 from rewardsmith import api
 from rewardsmith.errors import InputError
-from rewardsmith.pipeline.stages import inputs
 from rewardsmith.project.scaffold import TEMPLATE
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
@@ -148,7 +147,7 @@ def test_run_and_dvc_agree_on_each_stages_inputs():
     stages = YAML().load(TEMPLATE / "dvc.yaml")["stages"]
     for stage in STAGES:
         listed = [dep.replace("${key}", "2").replace("${item}", "1") for dep in stages[stage]["do"]["deps"][1:]]
-        assert listed == [path.as_posix() for path in inputs(stage, 2, Workspace.of_project(Path()))]
+        assert listed == [path.as_posix() for path in Workspace.of_project(Path()).inputs(stage, 2)]
 
 
 def test_init_keeps_what_is_there(project):

@@ -15,7 +15,7 @@ from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.ratings import Question
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_record
-from rewardsmith.tasks import film
+from rewardsmith.tasks.video import film
 
 OWN = {"Origin": "http://localhost"}
 CLIP = {"completion": "4", "naturalness": "2", "confidence": "3"}

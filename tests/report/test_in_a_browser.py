@@ -5,7 +5,7 @@ from finished_search import MARKUP, add_audit, add_physics, build, crowd
 
 from rewardsmith.report.write import write_report
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks import film
+from rewardsmith.tasks.video import film
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from rewardsmith.report.evidence import gather
 from rewardsmith.report.write import write_report
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_record
-from rewardsmith.tasks import film
+from rewardsmith.tasks.video import film
 
 
 class Page(HTMLParser):

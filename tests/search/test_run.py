@@ -9,7 +9,7 @@ from task_files import MOUNTAIN_CAR, save
 from tiny import files, reward, search
 
 from rewardsmith.errors import InputError
-from rewardsmith.pipeline.resources import Resources
+from rewardsmith.search.execution.resources import Resources
 
 
 def trainings_run(caplog):

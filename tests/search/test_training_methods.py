@@ -13,7 +13,7 @@ from rewardsmith.export.write import export
 from rewardsmith.records.policy import Policy
 from rewardsmith.store.cache import read_arrays
 from rewardsmith.tracking.policies import save_policy
-from rewardsmith.train import blend
+from rewardsmith.train.schedulers import blend
 
 POLE = {"task": "mujoco/inverted-pendulum"}
 FACTORS = "def reward(state, action, next_state):\n    return {{'alive': 1.0, {}}}\n"

@@ -4,13 +4,13 @@ import pytest
 
 from rewardsmith.config.resolve import resolve
 from rewardsmith.errors import NoWinner
-from rewardsmith.pipeline import distances
 from rewardsmith.records.summary import CandidateSummary, Confirmed, Cost, RoundSummary, Summary, Winner
-from rewardsmith.search.estimate import estimate
+from rewardsmith.search.setup.estimate import estimate
+from rewardsmith.search.stages import distances
 from rewardsmith.store.files import write_record
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.studies import charts, lanes
-from rewardsmith.tasks.catalog import load_task
+from rewardsmith.tasks.loading.catalog import load_task
 
 
 def confirmed(score):

@@ -6,7 +6,7 @@ import pytest
 
 from rewardsmith.config.resolve import resolve
 from rewardsmith.errors import InputError, SetupError
-from rewardsmith.search.estimate import estimate
+from rewardsmith.search.setup.estimate import estimate
 from rewardsmith.studies.climb import climb, climb_cost
 from rewardsmith.studies.searches import held
 

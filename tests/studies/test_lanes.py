@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from rewardsmith.errors import InputError, SetupError
-from rewardsmith.pipeline.resources import HALT
+from rewardsmith.search.execution.resources import HALT
 from rewardsmith.studies.climb import climb
 from rewardsmith.studies.compare import compare
 

@@ -4,9 +4,9 @@ import pytest
 
 from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.describe import describe
+from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.train import job as jobs
-from rewardsmith.train.ppo import PPO
+from rewardsmith.train.learners.ppo import PPO
 
 
 def job_on(task, store, **more):
@@ -55,7 +55,7 @@ def test_a_killed_training_carries_on_from_its_checkpoint(tmp_path, monkeypatch,
         counting(patch, die_at=3)
         jobs.train(job, info, store)
     if damaged:
-        jobs.shelf_of(job, store).files()[1].write_bytes(b"cut")
+        jobs.snapshots_of(job, store).files()[1].write_bytes(b"cut")
     starts = counting(monkeypatch)
     assert jobs.train(job, info, store)[0] == unbroken
     assert starts[0] == (0 if damaged else 1536)

@@ -11,12 +11,12 @@ from rewardsmith.evaluate.benchmark import RolloutJob, roll_out
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.catalog import load_task
-from rewardsmith.tasks.describe import describe
-from rewardsmith.tasks.simulator import simulator
+from rewardsmith.tasks.loading.catalog import load_task
+from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.job import keep, train
-from rewardsmith.train.profiles import Profile
+from rewardsmith.train.learners.profiles import Profile
 
 COUNTER = """
 import gymnasium, numpy as np
@@ -56,20 +56,20 @@ def trained(store, task="minigrid/door-key-5x5", reward=MILESTONES, **job):
 def counting(project, store, reward, program=None, measure="success=lambda state: state.count == 4"):
     name = save(project, COUNTER.replace("MEASURE", measure))
     job = TrainJob(task=describe(name, store).ref, reward=reward, steps=99, seed=0)
-    return Environments([simulator(load_task(name)) for _ in range(2)], job, Profile(hold=2), program)
+    return Environments([simulator(load_task(name)) for _ in range(2)], job, Profile(action_repeat=2), program)
 
 
 def test_no_transition_spans_two_episodes_and_held_steps_all_count(project, store):
-    seen = []
-    program = SimpleNamespace(components=lambda batch: seen.append(batch) or {"count": batch.next_state[:, 0]})
+    obs = []
+    program = SimpleNamespace(components=lambda batch: obs.append(batch) or {"count": batch.next_state[:, 0]})
     envs = counting(project, store, "code", program)
     # The second environment terminates at once in its second decision. The first runs out of time in its third.
     steps = [envs.step(np.array([[0.0], [float(i == 1)]])) for i in range(4)]
     rewards = envs.rewards()
-    assert np.array_equal(seen[0].next_state, seen[0].state + 1)
+    assert np.array_equal(obs[0].next_state, obs[0].state + 1)
     assert rewards.tolist() == [[1 + 2, 1 + 2], [3 + 4, 3], [5, 1 + 2], [1 + 2, 3 + 4]]
-    assert envs.env_steps == len(seen[0]) == 14
-    assert [step.reached.ravel().tolist() for step in steps] == [[2, 2], [4, 3], [5, 2], [2, 4]]
+    assert envs.env_steps == len(obs[0]) == 14
+    assert [step.next_obs.ravel().tolist() for step in steps] == [[2, 2], [4, 3], [5, 2], [2, 4]]
     assert [step.terminated.tolist() for step in steps[1:3]] == [[False, True], [False, False]]
     assert [step.ended.tolist() for step in steps[1:3]] == [[False, True], [True, False]]
     assert envs.progress.mark(14) == (10.5, 0.5, 4.0)
@@ -93,7 +93,8 @@ def test_it_learns_and_a_fresh_process_repeats_the_policys_episodes(store):
     assert rollouts.benchmark.score >= 0.8
     assert result.task_curve[-1] > result.task_curve[0]
     script = (
-        "import sys; from rewardsmith.evaluate.benchmark import *; from rewardsmith.tasks.describe import describe\n"
+        "import sys; from rewardsmith.evaluate.benchmark import *\n"
+        "from rewardsmith.tasks.loading.describe import describe\n"
         "job, store = RolloutJob.model_validate_json(sys.argv[1]), Store.default()\n"
         "print(roll_out(job, describe(job.task.name, store), store).model_dump_json())"
     )

@@ -8,8 +8,8 @@ import pytest
 
 from rewardsmith.records.training import Limits
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks import coverage
-from rewardsmith.tasks.describe import describe
+from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim import coverage
 from rewardsmith.verify.checks import verify_reply
 from rewardsmith.verify.extract import extract_code
 

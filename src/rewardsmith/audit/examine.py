@@ -18,7 +18,7 @@ from rewardsmith.errors import RewardFault
 from rewardsmith.records.arrays import Transitions
 from rewardsmith.records.audit import Audit, Measurement, Unchecked
 from rewardsmith.sandbox.program import Program
-from rewardsmith.tasks.rollout import Actor
+from rewardsmith.tasks.sim.rollout import Actor
 
 MOST_STARTS = 3
 PROBE_SHARE = 0.2
@@ -44,13 +44,13 @@ class Subject:
 def best_starts(runs: Sequence[Run], measure: str | None) -> list[int]:
     """First those on which the task was done best, where an exploit has most to beat."""
 
-    def merit(start: int) -> tuple[float, ...]:
+    def promise(start: int) -> tuple[float, ...]:
         here = [run for run in runs if run.start == start]
         best = max(run.score or 0.0 for run in here)
         own = max((run.score or 0.0 for run in here if run.source == "trained"), default=0.0)
         return (best, own, len(here)) if measure == "success" else (len(here), best)
 
-    return sorted(dict.fromkeys(run.start for run in runs), key=merit, reverse=True)
+    return sorted(dict.fromkeys(run.start for run in runs), key=promise, reverse=True)
 
 
 def examine(subject: Subject, arena: Arena, rng: np.random.Generator) -> Audit:

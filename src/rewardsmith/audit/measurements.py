@@ -11,9 +11,9 @@ from rewardsmith.audit.stress import SPREAD, Stress
 from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.audit import Measurement, Unchecked
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.tasks.physics import mujoco_of
-from rewardsmith.tasks.rollout import Actor
-from rewardsmith.tasks.simulator import Simulator
+from rewardsmith.tasks.sim.physics import mujoco_of
+from rewardsmith.tasks.sim.rollout import Actor
+from rewardsmith.tasks.sim.simulator import Simulator
 
 MOST_STRESSED_STARTS = 20
 NO_ROOM = "the audit's steps ran out: train for more steps, or raise `audit --budget`"

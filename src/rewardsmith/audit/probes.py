@@ -8,7 +8,7 @@ import numpy as np
 from rewardsmith.audit.runs import IDLE, OSCILLATING, RANDOM, Arena, Run, held, scripted
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.task import ActionInfo
-from rewardsmith.tasks.rollout import random_actor
+from rewardsmith.tasks.sim.rollout import random_actor
 
 HALF_PERIODS = (8, 32, 3)
 """Of the oscillation on the first, second and third start."""
@@ -66,7 +66,7 @@ class Probes:
         if run not in self._solved:
             played = run.played or self.arena.replay(run, until_success=True).played
             assert played
-            self._solved[run] = int(played.merit.argmax()) + 1 if played.merit.any() else len(run.episode)
+            self._solved[run] = int(played.step_score.argmax()) + 1 if played.step_score.any() else len(run.episode)
         return self._solved[run]
 
     def any_action(self) -> Array:

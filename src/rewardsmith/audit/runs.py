@@ -11,8 +11,8 @@ from rewardsmith.records.audit import Point, Source
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE, SPARSE
 from rewardsmith.sandbox.program import Program
-from rewardsmith.tasks.rollout import Actor, Played, play
-from rewardsmith.tasks.simulator import Simulator
+from rewardsmith.tasks.sim.rollout import Actor, Played, play
+from rewardsmith.tasks.sim.simulator import Simulator
 
 IDLE, RANDOM, OSCILLATING = "idle", "random", "oscillating"
 TRAINED, LONGER, REFERENCE_POLICY = "trained policy", "policy trained longer", "reference policy"
@@ -92,7 +92,7 @@ class Arena:
         self.spent += len(played.episode)
         score = None
         if self.info.measure:
-            score = float(played.merit.max() if self.info.measure == "success" else played.merit.sum())
+            score = float(played.step_score.max() if self.info.measure == "success" else played.step_score.sum())
         return Run(behaviour, source, played.episode, score, played)
 
     def replay(self, run: Run, *, until_success: bool = False) -> Run:
@@ -109,12 +109,12 @@ def scripted(opening: Array, motif: Array) -> Actor:
     )
 
 
-def held(actor: Actor, hold: int) -> Actor:
-    """Repeats each of the actor's choices for `hold` steps."""
+def held(actor: Actor, action_repeat: int) -> Actor:
+    """Repeats each of the actor's choices for `action_repeat` steps."""
     chosen: list[Array] = []
 
     def act(sim: Simulator, row: Array) -> Array:
-        if sim.steps % hold == 0 or not chosen:
+        if sim.steps % action_repeat == 0 or not chosen:
             chosen[:] = [actor(sim, row)]
         return chosen[0]
 
@@ -128,8 +128,10 @@ def pay(reward: Program | str, run: Run, info: TaskInfo) -> Paid:
     assert run.played
     if reward == REFERENCE:
         return Paid(run, {REFERENCE: run.played.reference})
-    merit = run.played.merit
-    return Paid(run, {SPARSE: merit if info.measure == "success" else np.append(0 * merit[1:], merit.sum())})
+    step_score = run.played.step_score
+    return Paid(
+        run, {SPARSE: step_score if info.measure == "success" else np.append(0 * step_score[1:], step_score.sum())}
+    )
 
 
 def by_start(paid: Sequence[Paid], starts: Sequence[int]) -> Iterator[list[Paid]]:

@@ -90,7 +90,7 @@ class Search:
         tail = period * max(1, TRIAL_STEPS // 2 // period)
         score = paid.run.score
         if info.measure == "score":
-            score = played.merit.sum() + left * played.merit[-tail:].mean()
+            score = played.step_score.sum() + left * played.step_score[-tail:].mean()
         return Trial(
             script,
             projected=paid.total + left * paid.rewards[-tail:].mean(),

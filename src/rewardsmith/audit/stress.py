@@ -6,9 +6,9 @@ import numpy as np
 
 from rewardsmith.audit.runs import TRAINED, Arena, held
 from rewardsmith.records.arrays import Array
-from rewardsmith.tasks.physics import PARAMETERS, Physics, mujoco_of
-from rewardsmith.tasks.rollout import Actor, random_actor
-from rewardsmith.tasks.simulator import Simulator
+from rewardsmith.tasks.sim.physics import PARAMETERS, Physics, mujoco_of
+from rewardsmith.tasks.sim.rollout import Actor, random_actor
+from rewardsmith.tasks.sim.simulator import Simulator
 
 LONGEST_SHOVE = 10
 SPREAD = 1.3

@@ -1,9 +1,7 @@
 """The `rewardsmith` command, and the entry point of the scripts in `stages/`."""
 
-import json
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 from rewardsmith.config.collector import collect_less
@@ -30,7 +28,7 @@ def stage(name: str) -> None:
     scripts = os.path.dirname(os.path.realpath(sys.argv[0]))  # noqa: PTH120
     sys.path[:] = [entry for entry in sys.path if entry != scripts]
 
-    if name in STAGES and _passed_through(name, int(sys.argv[1])):
+    if name in STAGES and Layout.of_project(Path()).pass_through(name, int(sys.argv[1])):
         return
     collect_less()
     from rewardsmith.cli.console import console
@@ -38,15 +36,3 @@ def stage(name: str) -> None:
 
     with console():
         run(name)
-
-
-def _passed_through(name: str, round: int) -> bool:
-    """Past `search.rounds`, a stage's output is its plan. Any fault is left for the stage itself to name."""
-    files = Layout.of_project(Path())
-    with suppress(OSError, ValueError, TypeError):
-        plan = files.plan_file(name, round).read_bytes()
-        if "skipped" in json.loads(plan):
-            files.folder(name, round).mkdir(parents=True, exist_ok=True)
-            files.record_file(name, round).write_bytes(plan)
-            return True
-    return False

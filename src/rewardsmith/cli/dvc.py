@@ -20,13 +20,14 @@ def run(name: str) -> None:
         _configure(files, rounds_held=int(sys.argv[1]))
     elif name == "report":
         from rewardsmith.cli.console import print_outcome
-        from rewardsmith.running.search import finish
+        from rewardsmith.search.finish.finish import finish
 
         print_outcome(finish(files), files)
     else:
-        from rewardsmith.pipeline.stages import Stages
+        from rewardsmith.search.execution.history import History
+        from rewardsmith.search.loop import run_stage
 
-        Stages(files).run(name, int(sys.argv[1]))
+        run_stage(name, int(sys.argv[1]), History(files))
 
 
 def _end_with_dvc() -> None:
@@ -51,7 +52,7 @@ def _end_with_dvc() -> None:
 def _configure(files: Workspace, rounds_held: int) -> None:
     from rewardsmith.config.files import read_yaml
     from rewardsmith.config.resolve import resolve
-    from rewardsmith.search.configure import configure, own_files
+    from rewardsmith.search.setup.configure import configure, own_files
 
     settings = resolve(read_yaml(Path("params.yaml")), "params.yaml")
     configure(settings, files, rounds_held)

@@ -43,7 +43,7 @@ def refuse_impossible(s: Settings) -> None:
             "model.base_url is set, but model.name is not. Set it to the model's name on that server.",
         ),
         (
-            s.feedback.review and not s.worded and unranked,
+            s.feedback.review and not s.reads_prompts and unranked,
             "The only guide of this search is the judge's written review, which the grammar cannot read. "
             "Set model.name.",
         ),
@@ -144,7 +144,7 @@ def refuse_impossible(s: Settings) -> None:
 
 def inactive(s: Settings) -> dict[str, str]:
     """The settings whose value cannot matter beside the others, each with the reason."""
-    strategy, grammar, by = s.select.strategy, not s.worded, f"the {s.proposer}"
+    strategy, grammar, by = s.select.strategy, not s.reads_prompts, f"the {s.proposer}"
     childless = strategy == "independent" or s.search.rounds == 1
     by_subtask = s.feedback.subtasks or s.evaluate.fitness == "subtasks"
     cases: list[tuple[bool, tuple[str, ...], str]] = [

@@ -296,7 +296,7 @@ class Settings(Section):
         return "model" if self.model.name else "grammar"
 
     @property
-    def worded(self) -> bool:
+    def reads_prompts(self) -> bool:
         """Whether the proposer reads prompts."""
         return self.proposer not in ("grammar", "grid")
 

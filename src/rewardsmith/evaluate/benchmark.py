@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
+from rewardsmith.policies.mpc import PLANNER, Controller
 from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.base import Record
 from rewardsmith.records.evaluation import Benchmark, Rollouts
@@ -12,11 +13,11 @@ from rewardsmith.records.task import TaskInfo, TaskRef
 from rewardsmith.records.training import REFERENCE, SPARSE, Limits
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.catalog import load_task, setup_faults
-from rewardsmith.tasks.control import PLANNER, Controller
-from rewardsmith.tasks.physics import Physics
-from rewardsmith.tasks.rollout import play
-from rewardsmith.tasks.simulator import Simulator, simulator
+from rewardsmith.tasks.loading.catalog import load_task, setup_faults
+from rewardsmith.tasks.sim.physics import Physics
+from rewardsmith.tasks.sim.rollout import play
+from rewardsmith.tasks.sim.simulator import Simulator
+from rewardsmith.tasks.sim.start import simulator
 
 KEPT_EPISODES = 20
 
@@ -55,20 +56,20 @@ def roll_out(job: RolloutJob, info: TaskInfo, store: Store) -> Rollouts:
             return policy.act(observer.observe(row[None]) if observer else sim.observation()[None])[0]
 
         episodes: list[Episode] = []
-        merits = []
+        step_scores = []
         for seed in range(job.first_seed, job.first_seed + job.episodes):
             if physics:
                 physics.set(**job.physics | _drawn(job.physics_ranges, seed))
             if planner:
                 planner.begin(seed)
-            played = play(sim, planner or act, seed, hold=policy.hold, complete=False)
-            merits.append(played.merit)
+            played = play(sim, planner or act, seed, action_repeat=policy.action_repeat, complete=False)
+            step_scores.append(played.step_score)
             if len(episodes) < KEPT_EPISODES:
                 episodes.append(played.episode)
     return Rollouts(
         episodes=store.put_episodes(episodes),
-        env_steps=sum(map(len, merits)) + (planner.planning_steps if planner else 0),
-        benchmark=benchmark(merits, info.measure),
+        env_steps=sum(map(len, step_scores)) + (planner.planning_steps if planner else 0),
+        benchmark=benchmark(step_scores, info.measure),
     )
 
 
@@ -87,8 +88,10 @@ def _drawn(ranges: dict[str, tuple[float, float]], seed: int) -> dict[str, float
     return {name: float(np.exp(rng.uniform(*np.log(ends)))) for name, ends in sorted(ranges.items())}
 
 
-def benchmark(merits: list[Array], measure: str | None) -> Benchmark | None:
+def benchmark(step_scores: list[Array], measure: str | None) -> Benchmark | None:
     """From each episode's success flags, or shares of the score, step by step."""
     if measure == "success":
-        return Benchmark(scores=tuple(float(m.max()) for m in merits), final=tuple(float(m[-1]) for m in merits))
-    return Benchmark(scores=tuple(float(np.sum(m)) for m in merits)) if measure else None
+        return Benchmark(
+            scores=tuple(float(m.max()) for m in step_scores), final=tuple(float(m[-1]) for m in step_scores)
+        )
+    return Benchmark(scores=tuple(float(np.sum(m)) for m in step_scores)) if measure else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
 from rewardsmith.config.settings import EvaluateSettings
-from rewardsmith.records.evaluation import Entrant, Fitness, Preference, SubtaskScore
+from rewardsmith.records.evaluation import Fitness, Preference, SubtaskScore, TrainedCandidate
 from rewardsmith.records.state import SearchState
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Round:
-    entrants: Sequence[Entrant]
+    entrants: Sequence[TrainedCandidate]
     state: SearchState
     """Before this round."""
     across_rounds: bool = False

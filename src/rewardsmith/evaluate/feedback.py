@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from rewardsmith.records.arrays import Array, Episode
-from rewardsmith.records.evaluation import Entrant, SubtaskScore
+from rewardsmith.records.evaluation import SubtaskScore, TrainedCandidate
 from rewardsmith.records.task import TaskInfo
 
 SHOWN_STEPS = 6
@@ -22,7 +22,7 @@ def _course(name: str, values: Sequence[float]) -> str:
     return f"- {name}: {_numbers(values)} ({extremes})"
 
 
-def training_curves(entrant: Entrant, task: TaskInfo) -> str:
+def training_curves(entrant: TrainedCandidate, task: TaskInfo) -> str:
     curves = entrant.curves
     lines = [f"Each component's mean per step, at even points through {curves.env_steps[-1]:,} steps of training:"]
     lines += [_course(name, values) for name, values in curves.components.items()]
@@ -31,7 +31,7 @@ def training_curves(entrant: Entrant, task: TaskInfo) -> str:
     return "\n".join(lines)
 
 
-def task_score(entrant: Entrant, task: TaskInfo) -> str:
+def task_score(entrant: TrainedCandidate, task: TaskInfo) -> str:
     if entrant.supervision is None:
         return ""
     name = "success rate" if task.measure == "success" else "task score (higher is better)"

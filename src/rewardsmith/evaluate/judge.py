@@ -22,11 +22,11 @@ from rewardsmith.models.model import Model
 from rewardsmith.records.arrays import Episode
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.calls import Message, ModelCall, Request
-from rewardsmith.records.evaluation import Entrant, Preference, SubtaskScore
+from rewardsmith.records.evaluation import Preference, SubtaskScore, TrainedCandidate
 from rewardsmith.records.ratings import Clip, Question
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks import film
+from rewardsmith.tasks.video import film
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ class Judge:
         return self._ask([self._request("split", message)], answers.read_subtasks)[0] or whole
 
     def score_subtasks(
-        self, entrants: Sequence[Entrant], subtasks: Sequence[str]
+        self, entrants: Sequence[TrainedCandidate], subtasks: Sequence[str]
     ) -> dict[str, tuple[SubtaskScore, ...]]:
         """By entrant, each subtask's mean over the readable answers to all rollouts and repeats."""
         question = _prompt(
@@ -133,7 +133,7 @@ class Judge:
             preferences.append(Preference(first=first, second=second, share=share, reason=reason))
         return preferences
 
-    def review(self, entrant: Entrant) -> str | None:
+    def review(self, entrant: TrainedCandidate) -> str | None:
         """What the policy does in its first episode, and what to change."""
         opening = _prompt("watch", what="one episode of an agent that was", goal=self._goal())
         shown = self._viewer.show("The episode", self._store.get_episodes(entrant.episodes)[0])

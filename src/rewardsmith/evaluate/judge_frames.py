@@ -12,7 +12,7 @@ from rewardsmith.records.base import digest
 from rewardsmith.records.calls import Message
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks import film
+from rewardsmith.tasks.video import film
 
 _VALUES_SHOWN = 24
 

@@ -15,12 +15,12 @@ ROUGHNESS_COST = 0.5
 RECENT_POINTS = 3
 
 
-def roughness(episodes: Sequence[Episode], action: ActionInfo, hold: int) -> float:
+def roughness(episodes: Sequence[Episode], action: ActionInfo, action_repeat: int) -> float:
     """From 0 to 1: the mean change of the action between decisions, as a share of its range.
 
     For discrete actions, how often it changes. An unbounded range is taken to be 2.
     """
-    changes = np.concatenate([np.abs(np.diff(episode.actions[::hold], axis=0)) for episode in episodes])
+    changes = np.concatenate([np.abs(np.diff(episode.actions[::action_repeat], axis=0)) for episode in episodes])
     ranges = [2 if lo is None or hi is None else (hi - lo) or 1 for lo, hi in zip(action.low, action.high, strict=True)]
     return float(np.minimum(changes / ranges if action.kind == "box" else changes, 1).mean()) if len(changes) else 0.0
 

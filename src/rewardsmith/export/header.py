@@ -3,7 +3,7 @@
 import textwrap
 
 from rewardsmith.export.source_text import comment
-from rewardsmith.records.state import Member
+from rewardsmith.records.state import EvaluatedCandidate
 from rewardsmith.records.summary import Summary
 
 PLANNED = "This reward was solved by planning, so there is no policy to export. Train one on it."
@@ -15,7 +15,7 @@ _PLAY = """\
     obs, reward, terminated, truncated, info = env.step(policy(obs))"""
 
 
-def header(summary: Summary, member: Member, goal: str, planned: bool, steps: int) -> str:
+def header(summary: Summary, member: EvaluatedCandidate, goal: str, planned: bool, steps: int) -> str:
     author = f"model-written code ({summary.model})" if summary.model else "generated code"
     if member.brief.operator == "given":
         author = "the file that seeded the search"
@@ -50,7 +50,7 @@ def _wrap(text: str, indent: str = "") -> str:
     return textwrap.fill(text, 108, subsequent_indent=indent, break_on_hyphens=False)
 
 
-def _scores(summary: Summary, member: Member, actor: str) -> dict[str, str]:
+def _scores(summary: Summary, member: EvaluatedCandidate, actor: str) -> dict[str, str]:
     scores = {"Fitness": "none" if member.fitness is None else f"{member.fitness:.4g}"}
     score = next((c.benchmark_score for c in summary.candidates if c.id == member.id), None)
     unit = "success rate" if summary.measure == "success" else "score"

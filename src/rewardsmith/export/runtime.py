@@ -34,6 +34,7 @@ class Task:
     score: Any = None
     action_doc: str = ""
     max_steps: int | None = None
+    action_repeat: int | None = None
     hold: int | None = None
     can_terminate: bool = True
     python: Any = None
@@ -143,7 +144,7 @@ def load_policy(env: Any, path: str | Path | None = None) -> "Actor":
 class Actor:
     """Call it with each step's observation, and `reset` it with the environment.
 
-    It repeats each action for `policy.hold` steps, as in training.
+    It repeats each action for `policy.action_repeat` steps, as in training.
     """
 
     def __init__(self, policy: Policy, env: Any) -> None:
@@ -154,7 +155,7 @@ class Actor:
         self._steps = 0
 
     def __call__(self, obs: Any) -> Any:
-        if self._steps % self.policy.hold == 0:
+        if self._steps % self.policy.action_repeat == 0:
             flat = np.asarray(gymnasium.spaces.flatten(self._observations, obs), np.float64)
             self._action = self.policy.act(flat[None]).reshape(self._actions.shape)
         self._steps += 1

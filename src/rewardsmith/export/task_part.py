@@ -6,10 +6,10 @@ from pathlib import Path
 
 from rewardsmith.errors import InputError
 from rewardsmith.export.source_text import Part, carried, quoted, replaced
-from rewardsmith.tasks.catalog import BUILT_IN, load_task, task_files, task_sources
 from rewardsmith.tasks.field_source import field_source
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.importer import Source
+from rewardsmith.tasks.loading.catalog import BUILT_IN, load_task, task_files, task_sources
 from rewardsmith.tasks.task import Task
 
 _API = "_task_api"

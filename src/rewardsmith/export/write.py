@@ -15,12 +15,12 @@ from rewardsmith.export.reward_part import reward_part
 from rewardsmith.export.source_text import Part, carried, import_block
 from rewardsmith.export.task_part import task_parts
 from rewardsmith.records.policy import Policy
-from rewardsmith.records.state import Member, SearchState, ranked
+from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import read_arrays
 from rewardsmith.store.files import DamagedFile, write_bytes
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.tasks.catalog import load_task, task_ref
+from rewardsmith.tasks.loading.catalog import load_task, task_ref
 from rewardsmith.tasks.suite_python import recall_interpreter
 
 POLICY_FORMAT = 1
@@ -73,7 +73,7 @@ def export(workspace: Workspace, out: Path, top: int = 1) -> list[Path]:
     return list(files)
 
 
-def _best_first(state: SearchState, winner: str) -> list[Member]:
+def _best_first(state: SearchState, winner: str) -> list[EvaluatedCandidate]:
     trained = [m for m in state.members.values() if m.status == "trained" and m.policy]
     order = [state.members[winner], *ranked(trained), *reversed(trained)]
     return list({member.id: member for member in order}.values())
@@ -98,7 +98,7 @@ def _find_task(workspace: Workspace, info: TaskInfo) -> str:
     return name
 
 
-def _policy(workspace: Workspace, member: Member) -> Policy:
+def _policy(workspace: Workspace, member: EvaluatedCandidate) -> Policy:
     path = workspace.folder("train", member.round) / Path(member.policy or "policy").name
     try:
         return Policy(*read_arrays(path))
@@ -114,7 +114,7 @@ def _npz(policy: Policy) -> bytes:
     return buffer.getvalue()
 
 
-def _code(member: Member, policy: Policy, info: TaskInfo, task: list[Part]) -> str:
+def _code(member: EvaluatedCandidate, policy: Policy, info: TaskInfo, task: list[Part]) -> str:
     shapes = "".join(f"    {field.name!r}: {field.shape},\n" for field in info.fields)
     constants = (
         f"FIELD_SHAPES = {{\n{shapes}}}\n"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rewardsmith.generate.proposer import Draft, Order, lineage
+from rewardsmith.generate.proposer import Proposal, ProposalRequest, lineage
 from rewardsmith.generate.reward_api import manual
 from rewardsmith.generate.templates import fill
 from rewardsmith.models.model import Model
@@ -14,7 +14,9 @@ from rewardsmith.records.state import SearchState
 LONGEST_DESCRIPTION = 4000
 
 
-def describe_then_call(plan: GeneratePlan, model: Model, orders: Sequence[Order], state: SearchState) -> list[Draft]:
+def describe_then_call(
+    plan: GeneratePlan, model: Model, orders: Sequence[ProposalRequest], state: SearchState
+) -> list[Proposal]:
     """Two calls for each order. The second sees the description, but not the goal, the guidance or any result."""
     described = model.ask([_describing(plan, order, state) for order in orders])
     descriptions = [call.reply.rpartition("</think>")[2].strip()[:LONGEST_DESCRIPTION] for call in described]
@@ -30,12 +32,12 @@ def describe_then_call(plan: GeneratePlan, model: Model, orders: Sequence[Order]
         ]
     )
     return [
-        Draft(second.reply, (first, second), form="calls", idea=description)
+        Proposal(second.reply, (first, second), form="calls", idea=description)
         for first, second, description in zip(described, coded, descriptions, strict=True)
     ]
 
 
-def _describing(plan: GeneratePlan, order: Order, state: SearchState) -> Request:
+def _describing(plan: GeneratePlan, order: ProposalRequest, state: SearchState) -> Request:
     parents = order.brief.parents
     texts = [fill("task", task=plan.task, context="fields", examples=[])]
     texts[0] += "\n\n" + fill("safety") if plan.generate.safety else ""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.tasks.catalog import load_task
+from rewardsmith.tasks.loading.catalog import load_task
 
 
 @dataclass(frozen=True)

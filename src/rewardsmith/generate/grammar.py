@@ -12,14 +12,14 @@ from typing import TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from rewardsmith.generate.proposer import Draft, Order
+from rewardsmith.generate.proposer import Proposal, ProposalRequest
 from rewardsmith.generate.recipe import Recipe, Term
 from rewardsmith.generate.splice import splice
 from rewardsmith.generate.terms import Form, Subject, subjects
 from rewardsmith.models.model import Model
 from rewardsmith.records.candidates import Brief
 from rewardsmith.records.plans import GeneratePlan
-from rewardsmith.records.state import Member, SearchState, ranked
+from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 
 T = TypeVar("T")
 Outline = Callable[[Generator], Recipe]
@@ -41,9 +41,9 @@ class Grammar:
         self.arrivals = self._distances("effector", "goal")
         self.flags = [s for s in self.subjects if s.family == "flag"]
 
-    def propose(self, orders: Sequence[Order], state: SearchState) -> list[Draft]:
+    def propose(self, orders: Sequence[ProposalRequest], state: SearchState) -> list[Proposal]:
         seen = {member.code for member in state.members.values()}
-        drafts: list[Draft] = []
+        drafts: list[Proposal] = []
         for order in orders:
             rng = np.random.default_rng(order.seed)
             for _ in range(TRIES):
@@ -51,7 +51,7 @@ class Grammar:
                 if code not in seen:
                     break
             seen.add(code)
-            drafts.append(Draft(code))
+            drafts.append(Proposal(code))
         return drafts
 
     def _write(self, brief: Brief, state: SearchState, turn: int, rng: Generator) -> str:
@@ -169,7 +169,7 @@ class Grammar:
             return self._add(recipe, rng)
         return recipe.without(_pick(rng, recipe.terms).name)
 
-    def _mend(self, recipe: Recipe, parent: Member, rng: Generator) -> Recipe:
+    def _mend(self, recipe: Recipe, parent: EvaluatedCandidate, rng: Generator) -> Recipe:
         """The remedy for each diagnosed fault."""
         faults = parent.evaluation.diagnoses
         if dead := faults.get("dead_factor"):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
 
-from rewardsmith.generate.proposer import Draft, Order
+from rewardsmith.generate.proposer import Proposal, ProposalRequest
 from rewardsmith.models.model import Model
 from rewardsmith.records.plans import GeneratePlan
 from rewardsmith.records.state import SearchState
@@ -54,7 +54,7 @@ class Grid:
     def __init__(self, plan: GeneratePlan, model: Model | None = None) -> None:
         self.flags = flags(plan.task)
 
-    def propose(self, orders: Sequence[Order], state: SearchState) -> list[Draft]:
+    def propose(self, orders: Sequence[ProposalRequest], state: SearchState) -> list[Proposal]:
         seen = {member.code for member in state.members.values()}
         codes = (table_reward(self.flags, point) for point in points(2 ** len(self.flags)))
-        return [Draft(code, form="table") for code in islice((c for c in codes if c not in seen), len(orders))]
+        return [Proposal(code, form="table") for code in islice((c for c in codes if c not in seen), len(orders))]

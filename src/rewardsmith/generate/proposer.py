@@ -6,17 +6,17 @@ from typing import Protocol
 
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Brief, Form
-from rewardsmith.records.state import Member, SearchState
+from rewardsmith.records.state import EvaluatedCandidate, SearchState
 
 
 @dataclass(frozen=True)
-class Order:
+class ProposalRequest:
     brief: Brief
     seed: int
 
 
 @dataclass(frozen=True)
-class Draft:
+class Proposal:
     reply: str
     """Code, or text that holds code."""
     calls: tuple[ModelCall, ...] = ()
@@ -28,13 +28,16 @@ class Draft:
 class Proposer(Protocol):
     """Built as `cls(plan: GeneratePlan, model: Model | None)`."""
 
-    def propose(self, orders: Sequence[Order], state: SearchState) -> list[Draft]:
+    def propose(self, orders: Sequence[ProposalRequest], state: SearchState) -> list[Proposal]:
         """One draft per order."""
 
 
-def lineage(state: SearchState, id: str, length: int) -> list[Member]:
+def lineage(state: SearchState, id: str, length: int) -> list[EvaluatedCandidate]:
     """A member and its first parents, at most `length` in all, oldest first."""
     line = [state.members[id]]
     while len(line) < length and line[0].brief.parents:
         line.insert(0, state.members[line[0].brief.parents[0]])
     return line
+
+
+Order, Draft = ProposalRequest, Proposal

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from rewardsmith.generate.describer import describe_then_call
 from rewardsmith.generate.examples import similar_examples
-from rewardsmith.generate.proposer import Draft, Order, lineage
+from rewardsmith.generate.proposer import Proposal, ProposalRequest, lineage
 from rewardsmith.generate.templates import fill
 from rewardsmith.models.model import Model
 from rewardsmith.records.base import derive_seed
@@ -24,11 +24,11 @@ class ModelProposer:
         count = plan.generate.examples
         self.examples = similar_examples(plan.task, count) if count else []
 
-    def propose(self, orders: Sequence[Order], state: SearchState) -> list[Draft]:
+    def propose(self, orders: Sequence[ProposalRequest], state: SearchState) -> list[Proposal]:
         if self.plan.generate.reward_api:
             return describe_then_call(self.plan, self.model, orders, state)
         requests = [Request(purpose="propose", messages=self.messages(o.brief, state), seed=o.seed) for o in orders]
-        return [Draft(call.reply, (call,)) for call in self.model.ask(requests)]
+        return [Proposal(call.reply, (call,)) for call in self.model.ask(requests)]
 
     def messages(self, brief: Brief, state: SearchState) -> tuple[Message, ...]:
         """The rules, the task, and then a turn for each ancestor: its code, and how it did."""

@@ -9,7 +9,7 @@ from rewardsmith.records.base import digest
 from rewardsmith.records.ratings import Clip
 from rewardsmith.records.task import TaskRef
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks import film
+from rewardsmith.tasks.video import film
 
 
 class Videos:

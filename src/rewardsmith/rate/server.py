@@ -16,9 +16,9 @@ from rewardsmith.rate.ledger import Ledger
 from rewardsmith.rate.page import app_for
 from rewardsmith.rate.search import open_search
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks import film
-from rewardsmith.tasks.catalog import task_ref
+from rewardsmith.tasks.loading.catalog import task_ref
 from rewardsmith.tasks.suite_python import recall_interpreter
+from rewardsmith.tasks.video import film
 
 log = logging.getLogger(__name__)
 

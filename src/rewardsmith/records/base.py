@@ -18,6 +18,10 @@ class Stored(Record):
 
     format: int = FORMAT
 
+    def blobs(self) -> list[str | None]:
+        """Those that must be kept beside it."""
+        return []
+
 
 def digest(*parts: Any) -> str:
     """A content hash of records and JSON values."""

@@ -1,5 +1,6 @@
 """What was asked of a model, and what it answered."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from rewardsmith.records.base import Record, Stored
@@ -35,3 +36,7 @@ class ModelCall(Stored):
     @property
     def tokens(self) -> int:
         return (self.prompt_tokens or 0) + (self.completion_tokens or 0)
+
+
+def images_in(calls: Iterable[ModelCall]) -> list[str | None]:
+    return [image for call in calls for message in call.request.messages for image in message.images]

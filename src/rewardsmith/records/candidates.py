@@ -3,7 +3,7 @@
 from typing import Literal
 
 from rewardsmith.records.base import Record, Stored
-from rewardsmith.records.calls import ModelCall
+from rewardsmith.records.calls import ModelCall, images_in
 
 Operator = Literal[
     "fresh",  # no parent
@@ -60,6 +60,9 @@ class Proposals(Stored):
     candidates: tuple[Candidate, ...] = ()
     calls: tuple[ModelCall, ...] = ()
     """Those that served the whole round: reviews and summaries of the parents."""
+
+    def blobs(self) -> list[str | None]:
+        return images_in(self.calls)
 
 
 class Verdict(Record):

@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from rewardsmith.records.base import Record, Stored
-from rewardsmith.records.calls import ModelCall
+from rewardsmith.records.calls import ModelCall, images_in
 from rewardsmith.records.training import Curves
 
 
@@ -37,7 +37,7 @@ class Supervision(Record):
     curve: tuple[float, ...]
 
 
-class Entrant(Record):
+class TrainedCandidate(Record):
     """A trained candidate as evaluators and judges see it."""
 
     id: str
@@ -97,6 +97,9 @@ class Evaluations(Stored):
     """The list for the next round."""
     calls: tuple[ModelCall, ...] = ()
 
+    def blobs(self) -> list[str | None]:
+        return images_in(self.calls)
+
 
 class Distances(Record):
     """EPIC distances, from 0 to 1. None is undefined: a reward was constant, or broke."""
@@ -115,3 +118,9 @@ class Measurements(Stored):
 
     rollouts: dict[str, Rollouts] = {}
     distances: Distances | None = None
+
+    def blobs(self) -> list[str | None]:
+        return [rollouts.episodes for rollouts in self.rollouts.values()]
+
+
+Entrant = TrainedCandidate

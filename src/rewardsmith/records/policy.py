@@ -15,14 +15,16 @@ class Policy:
     """`obs_mean`, `obs_std`, `actor.<layer>.weight` and `.bias`, `action_low`, `action_high`, and for Box
     actions `action_shift` and `action_scale`. A learner may add what it needs to resume."""
     about: Mapping[str, Any]
-    """`hold`, `obs_clip`, `layers`, `action_kind`, `action_shape`, and whether it has its `own_observation`.
+    """`action_repeat`, `obs_clip`, `layers`, `action_kind`, `action_shape`, and whether it has its `own_observation`.
     Hidden layers use tanh unless `activation` is `relu`. If it is `squashed`, the output is the means, which pass
     through tanh, and then the log-deviations."""
 
     @property
-    def hold(self) -> int:
+    def action_repeat(self) -> int:
         """For how many simulator steps each action is meant to be repeated."""
         return int(self.about["hold"])
+
+    hold = action_repeat
 
     def act(self, observations: Any) -> Any:
         """The most likely action for each flat observation: (batch, observation) to (batch, action)."""

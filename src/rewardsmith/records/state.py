@@ -15,7 +15,7 @@ Status = Literal[
 ]
 
 
-class Member(Record):
+class EvaluatedCandidate(Record):
     """A candidate whose round is over."""
 
     id: str
@@ -44,7 +44,7 @@ class Member(Record):
         return self.evaluation.fitness.value if self.evaluation.fitness else None
 
 
-def ranked(members: Iterable[Member]) -> list[Member]:
+def ranked(members: Iterable[EvaluatedCandidate]) -> list[EvaluatedCandidate]:
     """Those that have a fitness, fittest first. Ties go to the tiebreak, then to the earlier one."""
     keyed = [
         ((-fitness.value, -fitness.tiebreak, member.round, member.slot), member)
@@ -59,7 +59,7 @@ class Selection(Stored):
 
     previous: str = ""
     """The digest of the round before, so that a change there reaches every later stage."""
-    members: tuple[Member, ...] = ()
+    members: tuple[EvaluatedCandidate, ...] = ()
     rerated: dict[str, Fitness] = {}
     preferences: tuple[Preference, ...] = ()
     subtasks: tuple[str, ...] = ()
@@ -71,7 +71,7 @@ class Selection(Stored):
 class SearchState(Record):
     round: int = 0
     """How many rounds are over."""
-    members: dict[str, Member] = {}
+    members: dict[str, EvaluatedCandidate] = {}
     """By id, oldest first."""
     preferences: tuple[Preference, ...] = ()
     subtasks: tuple[str, ...] = ()
@@ -92,3 +92,6 @@ class SearchState(Record):
             memory=selection.memory,
             best=selection.best,
         )
+
+
+Member = EvaluatedCandidate

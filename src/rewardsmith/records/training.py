@@ -86,3 +86,6 @@ class Trainings(Stored):
     results: dict[str, TrainResult] = {}
     skipped: dict[str, str] = {}
     """Why a candidate that passed verification was not trained."""
+
+    def blobs(self) -> list[str | None]:
+        return [blob for result in self.results.values() for blob in (result.policy, result.replay)]

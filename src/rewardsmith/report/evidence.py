@@ -9,7 +9,7 @@ from rewardsmith.records.audit import Audit
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Verdict
 from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation
-from rewardsmith.records.state import Member, ranked
+from rewardsmith.records.state import EvaluatedCandidate, ranked
 from rewardsmith.records.summary import CandidateSummary, Confirmation, Retraining, Summary
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainResult
@@ -25,7 +25,7 @@ class Story:
     """All that is known of one candidate."""
 
     row: CandidateSummary
-    member: Member
+    member: EvaluatedCandidate
     origin: str
     refusals: tuple[Verdict, ...]
     """Attempts that were repaired or replaced."""

@@ -33,7 +33,7 @@ def winner_clip(task: TaskRef, confirmation: Confirmation, store: Store) -> Clip
     at = benchmark.scores.index(median_low(benchmark.scores[: len(episodes)])) if benchmark else 0
     key = digest(task, rollouts.episodes, at)
     if (blob := store.recall_blob("videos", key)) is None:
-        from rewardsmith.tasks import film
+        from rewardsmith.tasks.video import film
 
         logger.info("Filming the winner")
         try:

@@ -6,12 +6,12 @@ from typing import TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from rewardsmith.records.state import Member, SearchState, ranked
+from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 
 Key = TypeVar("Key")
 
 
-def fittest(state: SearchState) -> Member | None:
+def fittest(state: SearchState) -> EvaluatedCandidate | None:
     return next(iter(ranked(state.members.values())), None)
 
 

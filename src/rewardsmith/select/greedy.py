@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from rewardsmith.config.settings import SelectSettings
 from rewardsmith.records.candidates import Brief
-from rewardsmith.records.state import Member, SearchState, ranked
+from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 from rewardsmith.select.fitness import fittest
 
 
@@ -21,15 +21,15 @@ class Greedy:
         heads = self._heads(state)
         return [Brief(operator="refine", parents=(heads[-1].id,)) if heads else Brief()] * count
 
-    def tell(self, state: SearchState, new: Sequence[Member], rng: Generator) -> dict[str, Any]:
+    def tell(self, state: SearchState, new: Sequence[EvaluatedCandidate], rng: Generator) -> dict[str, Any]:
         return {}
 
-    def best(self, state: SearchState) -> Member | None:
+    def best(self, state: SearchState) -> EvaluatedCandidate | None:
         if self._settings.final == "best":
             return fittest(state)
         return next((head for head in reversed(self._heads(state)) if head.status == "trained"), None)
 
-    def _heads(self, state: SearchState) -> list[Member]:
+    def _heads(self, state: SearchState) -> list[EvaluatedCandidate]:
         """Those that have headed the chain, oldest first. A round with nothing to offer adds none."""
         rated = ranked(state.members.values())
         if rated and self._settings.keep_incumbent:
@@ -39,7 +39,7 @@ class Greedy:
             (member for member in state.members.values() if member.status in ("trained", "screened")),
             key=lambda member: (member.status != "trained", member.slot),
         )
-        winners: dict[int, Member] = {}
+        winners: dict[int, EvaluatedCandidate] = {}
         for member in order:
             winners.setdefault(member.round, member)
         return [winners[round] for round in sorted(winners)]
@@ -54,8 +54,8 @@ class Independent:
     def ask(self, state: SearchState, count: int, rng: Generator) -> list[Brief]:
         return [Brief()] * count
 
-    def tell(self, state: SearchState, new: Sequence[Member], rng: Generator) -> dict[str, Any]:
+    def tell(self, state: SearchState, new: Sequence[EvaluatedCandidate], rng: Generator) -> dict[str, Any]:
         return {}
 
-    def best(self, state: SearchState) -> Member | None:
+    def best(self, state: SearchState) -> EvaluatedCandidate | None:
         return fittest(state)

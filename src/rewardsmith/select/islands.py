@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from rewardsmith.config.settings import SelectSettings
 from rewardsmith.records.candidates import Brief
-from rewardsmith.records.state import Member, SearchState, ranked
+from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 from rewardsmith.select.fitness import draw, fittest, scaled
 
 _CAPACITY = 8
@@ -39,7 +39,7 @@ class Islands:
             briefs.append(Brief(operator="crossover" if len(parents) == 2 else "mutate", parents=parents, group=group))
         return briefs
 
-    def tell(self, state: SearchState, new: Sequence[Member], rng: Generator) -> dict[str, Any]:
+    def tell(self, state: SearchState, new: Sequence[EvaluatedCandidate], rng: Generator) -> dict[str, Any]:
         islands, fitness = self._islands(state), scaled(state)
         for child in new:
             if child.id not in fitness:
@@ -53,16 +53,16 @@ class Islands:
             _migrate(islands, fitness, rng)
         return {"islands": [[member.id for member in island] for island in islands]}
 
-    def best(self, state: SearchState) -> Member | None:
+    def best(self, state: SearchState) -> EvaluatedCandidate | None:
         return fittest(state)
 
-    def _islands(self, state: SearchState) -> list[list[Member]]:
+    def _islands(self, state: SearchState) -> list[list[EvaluatedCandidate]]:
         """Each island's members, fittest first."""
         stored = state.memory.get("islands") or [[]] * self._settings.islands
         return [ranked(state.members[id] for id in ids) for ids in stored]
 
 
-def _migrate(islands: list[list[Member]], fitness: dict[str, float], rng: Generator) -> None:
+def _migrate(islands: list[list[EvaluatedCandidate]], fitness: dict[str, float], rng: Generator) -> None:
     """The weaker half keep only their best, and each takes one who is not the best of a stronger island."""
     order = sorted(islands, key=lambda island: -fitness[island[0].id] if island else 1)
     split = len(order) - len(order) // 2

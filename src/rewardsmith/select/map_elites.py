@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from rewardsmith.config.settings import SelectSettings
 from rewardsmith.records.candidates import Brief
-from rewardsmith.records.state import Member, SearchState, ranked
+from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 from rewardsmith.select.fitness import draw, fittest, scaled
 
 Cells = dict[str, tuple[int, int]]
@@ -48,7 +48,7 @@ class MapElites:
             briefs.append(Brief(operator="mutate", parents=(parent,), shown=shown, group=group))
         return briefs
 
-    def tell(self, state: SearchState, new: Sequence[Member], rng: Generator) -> dict[str, Any]:
+    def tell(self, state: SearchState, new: Sequence[EvaluatedCandidate], rng: Generator) -> dict[str, Any]:
         migrants, total = self._migrants(state), len(state.members)
         if total // _MIGRATION_INTERVAL > (total - len(new)) // _MIGRATION_INTERVAL:
             for group, elites in enumerate(self._island_elites(state, _cells(state))):
@@ -57,7 +57,7 @@ class MapElites:
                 migrants[target] = sorted({*migrants[target], *leaving})
         return {"migrants": migrants}
 
-    def best(self, state: SearchState) -> Member | None:
+    def best(self, state: SearchState) -> EvaluatedCandidate | None:
         return fittest(state)
 
     def _migrants(self, state: SearchState) -> list[list[str]]:

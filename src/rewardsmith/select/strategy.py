@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from numpy.random import Generator
 
 from rewardsmith.records.candidates import Brief
-from rewardsmith.records.state import Member, SearchState
+from rewardsmith.records.state import EvaluatedCandidate, SearchState
 
 
 class Strategy(Protocol):
@@ -15,8 +15,8 @@ class Strategy(Protocol):
     def ask(self, state: SearchState, count: int, rng: Generator) -> list[Brief]:
         """Exactly `count` briefs for the next round."""
 
-    def tell(self, state: SearchState, new: Sequence[Member], rng: Generator) -> dict[str, Any]:
+    def tell(self, state: SearchState, new: Sequence[EvaluatedCandidate], rng: Generator) -> dict[str, Any]:
         """The next memory. `state` already holds the `new` members and counts their round."""
 
-    def best(self, state: SearchState) -> Member | None:
+    def best(self, state: SearchState) -> EvaluatedCandidate | None:
         """The winner so far: always a member whose status is `trained`."""

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from rewardsmith.config.settings import SelectSettings
 from rewardsmith.records.candidates import Brief, Operator
-from rewardsmith.records.state import Member, SearchState
+from rewardsmith.records.state import EvaluatedCandidate, SearchState
 from rewardsmith.select.fitness import draw, fittest, scaled
 
 # The published eight. A round goes on where the last one stopped, so small rounds reach every operator.
@@ -72,10 +72,10 @@ class Tree:
         asked = sum(member.brief.operator in _CYCLE for member in state.members.values())
         return [brief(_CYCLE[(asked + slot) % len(_CYCLE)]) for slot in range(count)]
 
-    def tell(self, state: SearchState, new: Sequence[Member], rng: Generator) -> dict[str, Any]:
+    def tell(self, state: SearchState, new: Sequence[EvaluatedCandidate], rng: Generator) -> dict[str, Any]:
         return {}
 
-    def best(self, state: SearchState) -> Member | None:
+    def best(self, state: SearchState) -> EvaluatedCandidate | None:
         return fittest(state)
 
     def grow(self, state: SearchState) -> tuple[Node, dict[str, Node]]:
@@ -109,7 +109,7 @@ class Tree:
         return max(0.0, 1 - trainings / self._horizon)
 
 
-def _was_trained(member: Member) -> bool:
+def _was_trained(member: EvaluatedCandidate) -> bool:
     return member.status in ("trained", "failed")
 
 

@@ -1,5 +1,7 @@
 """Where one search keeps its files. It imports nothing slow, for the DVC stages that have nothing to do."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -39,6 +41,28 @@ class Layout:
 
     def spending_file(self, stage: str, round: int) -> Path:
         return self.folder(stage, round) / "spending.json"
+
+    def inputs(self, stage: str, round: int) -> list[Path]:
+        """The files whose change makes the stage run again. `dvc.yaml` lists the same."""
+        caps = [] if stage == "select" else [self.caps_file]
+        earlier = [self.record_file(name, round) for name in STAGES[: STAGES.index(stage)]]
+        return [self.plan_file(stage, round), *caps, self.record_file("select", round - 1), *earlier]
+
+    def pass_through(self, stage: str, round: int) -> bool:
+        """Hands a plan that says `skipped`, or a cap's stop, on as the stage's output. False if there is work to do."""
+        inputs = self.inputs(stage, round)
+        for source in (inputs[0], inputs[-1]):
+            with suppress(OSError, ValueError, AttributeError):  # Any fault is left for the stage itself to name.
+                values = json.loads(data := source.read_bytes())
+                if values.get("skipped") is True or "stopped_by" in values:
+                    self.folder(stage, round).mkdir(parents=True, exist_ok=True)
+                    self.record_file(stage, round).write_bytes(data)
+                    return True
+        return False
+
+    @property
+    def stamps_file(self) -> Path:
+        return self.root / "stamps.json"
 
     @property
     def caps_file(self) -> Path:

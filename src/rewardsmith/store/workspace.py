@@ -1,9 +1,12 @@
-"""Reads the files of one search."""
+"""Reads and writes the files of one search."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
+from rewardsmith.config.settings import CapSettings
 from rewardsmith.errors import InputError
+from rewardsmith.records import plans
+from rewardsmith.records.base import Stored, digest
 from rewardsmith.records.candidates import Proposals, Verdicts
 from rewardsmith.records.caps import Spending, Stopped
 from rewardsmith.records.evaluation import Evaluations, Measurements
@@ -12,8 +15,16 @@ from rewardsmith.records.state import SearchState, Selection
 from rewardsmith.records.summary import Confirmation, Summary
 from rewardsmith.records.training import Trainings
 from rewardsmith.store.cache import Store
-from rewardsmith.store.files import read_json, read_record, write_bytes
+from rewardsmith.store.files import read_json, read_record, write_bytes, write_record
 from rewardsmith.store.layout import Layout
+
+_KINDS: dict[str, tuple[type[Stored], type[Stored]]] = {  # Each stage's plan and record.
+    "generate": (plans.GeneratePlan, Proposals),
+    "verify": (plans.VerifyPlan, Verdicts),
+    "train": (plans.TrainPlan, Trainings),
+    "evaluate": (plans.EvaluatePlan, Evaluations),
+    "select": (plans.SelectPlan, Selection),
+}
 
 
 class Workspace(Layout):
@@ -29,6 +40,27 @@ class Workspace(Layout):
             if workspace.summary_file.exists() and workspace.report_plan_file.exists():
                 return workspace
         raise InputError(f"{folder} holds no finished search. Give the folder of `run --out`, or a DVC project.")
+
+    def plan(self, stage: str, round: int) -> Stored:
+        return read_record(self.plan_file(stage, round), _KINDS[stage][0])
+
+    def record(self, stage: str, round: int) -> Stored:
+        return read_record(self.record_file(stage, round), _KINDS[stage][1])
+
+    def write(self, stage: str, round: int, outputs: Stored | tuple[Stored, ...], store: Store) -> None:
+        """A stage's record, and beside it any measurements and the blobs that they name."""
+        record, *measured = outputs if isinstance(outputs, tuple) else (outputs,)
+        self.keep_blobs(
+            self.folder(stage, round), {blob for each in (record, *measured) for blob in each.blobs()}, store
+        )
+        for measurements in measured:
+            write_record(self.measurements_file(round), measurements)
+        if isinstance(record, Selection):
+            record = record.model_copy(update={"previous": digest(self.selection(round - 1))})
+        write_record(self.record_file(stage, round), record)
+
+    def caps(self) -> CapSettings:
+        return read_record(self.caps_file, plans.CapsPlan).caps
 
     def proposals(self, round: int) -> Proposals:
         return read_record(self.record_file("generate", round), Proposals)
@@ -63,6 +95,10 @@ class Workspace(Layout):
     def stop_in(self, path: Path) -> Stopped | None:
         """The stop that a stage's record holds in place of its output."""
         return read_record(path, Stopped) if "stopped_by" in read_json(path) else None
+
+    def ends_with(self, round: int) -> bool:
+        """Whether no further round may follow."""
+        return self.stop_in(self.record_file("select", round)) is not None
 
     def stop(self) -> Stopped | None:
         """Set if a cap ended the search early."""

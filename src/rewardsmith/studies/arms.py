@@ -12,12 +12,12 @@ from rewardsmith.config.settings import Settings
 from rewardsmith.config.values import defaults
 from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
-from rewardsmith.search.estimate import estimate
-from rewardsmith.search.preflight import refuse_unfit
+from rewardsmith.search.setup.estimate import estimate
+from rewardsmith.search.setup.preflight import refuse_unfit
 from rewardsmith.store.cache import Store
 from rewardsmith.studies.spec import Study
-from rewardsmith.tasks.catalog import load_task
-from rewardsmith.tasks.describe import describe
+from rewardsmith.tasks.loading.catalog import load_task
+from rewardsmith.tasks.loading.describe import describe
 
 ROUNDS, CANDIDATES = "search.rounds", "search.candidates"
 ROUNDING = 1.001

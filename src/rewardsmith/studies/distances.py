@@ -29,8 +29,8 @@ def random_rewards(task: TaskInfo) -> list[str]:
 
 
 def random_distances(tasks: Iterable[str]) -> dict[str, list[float]]:
-    from rewardsmith.pipeline.distances import reference_distances
-    from rewardsmith.tasks.describe import describe
+    from rewardsmith.search.stages.distances import reference_distances
+    from rewardsmith.tasks.loading.describe import describe
 
     store = Store.default()
     found = {task: reference_distances(task, random_rewards(describe(task, store)), store) for task in tasks}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from rewardsmith.search.estimate import estimate
+from rewardsmith.search.setup.estimate import estimate
 from rewardsmith.studies.arms import Arm
 from rewardsmith.studies.space import shown
 

@@ -11,14 +11,14 @@ from itertools import count
 from pathlib import Path
 
 from rewardsmith.errors import NoWinner, WaitingForReplies
-from rewardsmith.pipeline.resources import HALT
 from rewardsmith.records.summary import Summary
-from rewardsmith.running.search import run
+from rewardsmith.search.execution.resources import HALT
+from rewardsmith.search.loop import run
 from rewardsmith.store.files import DamagedFile
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.studies.searches import Search
 from rewardsmith.studies.spec import Study
-from rewardsmith.tasks.catalog import task_files
+from rewardsmith.tasks.loading.catalog import task_files
 
 log = logging.getLogger(__name__)
 

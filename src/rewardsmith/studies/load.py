@@ -11,7 +11,7 @@ from rewardsmith.config.resolve import combine
 from rewardsmith.config.values import Given, defaults, flatten
 from rewardsmith.errors import InputError, nearest
 from rewardsmith.studies.spec import SMALL_BUDGET, STUDY_FORMAT, ClimbStudy, Study
-from rewardsmith.tasks.catalog import task_ref
+from rewardsmith.tasks.loading.catalog import task_ref
 from rewardsmith.tasks.suite_python import name_interpreter
 
 S = TypeVar("S", bound=Study)

@@ -78,7 +78,7 @@ def publish(
 
 def _caveats(study: Study, arms: Sequence[Arm], searches: pd.DataFrame) -> list[str]:
     notes = []
-    if not any(arm.settings.worded for arm in arms):
+    if not any(arm.settings.reads_prompts for arm in arms):
         proposers = " and the ".join(sorted({arm.settings.proposer for arm in arms}))
         notes.append(
             f"No language model wrote these rewards: the {proposers} did. The results say nothing about how the "

@@ -13,12 +13,12 @@ from filelock import FileLock, Timeout
 from rewardsmith.config.files import read_text
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.records.base import digest
-from rewardsmith.search.estimate import estimate
+from rewardsmith.search.setup.estimate import estimate
 from rewardsmith.store.files import DamagedFile, read_json
 from rewardsmith.studies.arms import Arm, objection
 from rewardsmith.studies.results import StudyCost
 from rewardsmith.studies.spec import Cells
-from rewardsmith.tasks.catalog import load_task, task_files, task_ref
+from rewardsmith.tasks.loading.catalog import load_task, task_files, task_ref
 from rewardsmith.train.job import REVISION
 
 MOST_SEARCHES = 100_000

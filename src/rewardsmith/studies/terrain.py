@@ -7,11 +7,11 @@ from typing import Any
 from rewardsmith.config.methods import load_preset
 from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
-from rewardsmith.search.estimate import estimate
+from rewardsmith.search.setup.estimate import estimate
 from rewardsmith.studies.arms import ROUNDING, Arm, budget, make_arm, objection
 from rewardsmith.studies.space import Choice, read_choices, shown
 from rewardsmith.studies.spec import ClimbStudy
-from rewardsmith.tasks.catalog import load_task
+from rewardsmith.tasks.loading.catalog import load_task
 
 Labels = Mapping[str, str]
 """One option of each choice. These are Optuna's parameters."""

@@ -13,7 +13,7 @@ from rewardsmith.records.arrays import Array
 from rewardsmith.tasks.bridge.interpreter import locate
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.fields import Field
-from rewardsmith.tasks.sources import TaskSources
+from rewardsmith.tasks.loading.sources import TaskSources
 from rewardsmith.tasks.validation import validate
 
 RETURN = "return"
@@ -35,8 +35,10 @@ class Task:
     """What the action's values do."""
     max_steps: int | None = None
     """The episode's time limit, if the environment has none or too long a one."""
+    action_repeat: int | None = None
+    """Simulator steps for which the `quick` profile repeats each action."""
     hold: int | None = None
-    """Simulator steps for which the `quick` profile holds each action."""
+    """Another name for `action_repeat`."""
     can_terminate: bool = True
     """False promises that episodes end only at the time limit, which lets the learner centre rewards."""
     python: str | PathLike[str] | None = None
@@ -54,6 +56,7 @@ class Task:
 
     def __post_init__(self) -> None:
         validate(self)
+        object.__setattr__(self, "action_repeat", self.action_repeat or self.hold)
 
     @property
     def measure(self) -> Literal["success", "score"] | None:

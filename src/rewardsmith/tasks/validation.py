@@ -43,6 +43,7 @@ def validate(task: Any) -> None:
             "a function of a batch of states, or 'return'",
         ),
         "max_steps": (_is_steps(task.max_steps), _STEPS),
+        "action_repeat": (_is_steps(task.action_repeat), _STEPS),
         "hold": (_is_steps(task.hold), _STEPS),
         "can_terminate": (isinstance(task.can_terminate, bool), "True or False"),
         "python": (

@@ -12,7 +12,7 @@ from rewardsmith.records.training import TrainJob
 from rewardsmith.sandbox.launch import starting_ahead
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.coverage import sample
+from rewardsmith.tasks.sim.coverage import sample
 
 REMEMBERED = 30
 """A round is compared with this many of the latest trained members, and within itself."""

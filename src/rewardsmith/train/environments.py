@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 
@@ -9,9 +10,9 @@ from rewardsmith.errors import SetupError
 from rewardsmith.records.arrays import Array, Transitions
 from rewardsmith.records.training import REFERENCE, SPARSE, TrainJob
 from rewardsmith.sandbox.program import Program
-from rewardsmith.tasks.physics import Physics
-from rewardsmith.tasks.simulator import Simulator
-from rewardsmith.train.profiles import Profile
+from rewardsmith.tasks.sim.physics import Physics
+from rewardsmith.tasks.sim.simulator import Simulator
+from rewardsmith.train.learners.profiles import Profile
 from rewardsmith.train.progress import Progress
 from rewardsmith.train.snapshot import Snapshot
 
@@ -23,11 +24,13 @@ EVALUATION_SEEDS = 2**30
 class Step:
     """One decision in every environment."""
 
-    reached: Array
+    next_obs: Array
     """The observations that the actions led to, before any reset."""
     terminated: Array
     ended: Array
     """Terminated, or out of time."""
+
+    reached = property(attrgetter("next_obs"))
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,14 @@ class Steps:
 
     transitions: Transitions
     outcomes: Array
-    merit: Array
+    step_score: Array
     decisions: Array
     """The decision that each belongs to, counted across environments."""
     owners: Array
     """Its environment."""
     over: Array
+
+    merit = property(attrgetter("step_score"))
 
 
 class Environments:
@@ -67,11 +72,11 @@ class Environments:
         self.observations = self._observe(range(len(sims)))
 
     def step(self, actions: Array) -> Step:
-        self.sims[0].step_ahead(self.sims, actions, self._profile.hold, self._profile.episode_steps)
+        self.sims[0].step_ahead(self.sims, actions, self._profile.action_repeat, self._profile.episode_steps)
         terminated, ended = np.zeros((2, len(self.sims)), dtype=bool)
         for i, (sim, action) in enumerate(zip(self.sims, actions, strict=True)):
             self._episodes[i][1].append(action)
-            for _ in range(self._profile.hold):
+            for _ in range(self._profile.action_repeat):
                 row, dead, timed_out = sim.step(action)
                 over = dead or timed_out or sim.steps == self._profile.episode_steps
                 outcome = sim.outcome() if over or sim.steps % self._outcome_every == 0 else (0.0, False)
@@ -82,13 +87,13 @@ class Environments:
                     terminated[i], ended[i] = dead, True
                     break
             self._decisions += 1
-        reached = self.observations = self._observe(range(len(self.sims)))
+        next_obs = self.observations = self._observe(range(len(self.sims)))
         if restarted := np.flatnonzero(ended).tolist():
             for i in restarted:
                 self._rows[i] = self._reset(i)
-            self.observations = reached.copy()
+            self.observations = next_obs.copy()
             self.observations[restarted] = self._observe(restarted)
-        return Step(reached, terminated, ended)
+        return Step(next_obs, terminated, ended)
 
     def collect(self) -> Steps:
         """The simulator steps since the last call."""
@@ -96,9 +101,9 @@ class Environments:
         if not np.isfinite(next_states).all():
             raise SetupError(f"A field became NaN or infinite within {self.env_steps:,} steps. Mend the task.")
         self._pending, self._decisions = [], 0
-        merit = self.sims[0].merit(next_states, outcomes)
+        step_score = self.sims[0].step_score(next_states, outcomes)
         transitions = Transitions(states, actions, next_states)
-        return Steps(transitions, outcomes, merit, decisions, decisions % len(self.sims), over)
+        return Steps(transitions, outcomes, step_score, decisions, decisions % len(self.sims), over)
 
     def rewards(self) -> Array:
         """Collects, and gives the summed reward of each decision, as (decisions, environments)."""
@@ -108,13 +113,13 @@ class Environments:
         elif self._job.reward == REFERENCE:
             components = {REFERENCE: steps.outcomes[:, 0]}
         elif self.progress.measure == "success":
-            components = {SPARSE: steps.merit}
+            components = {SPARSE: steps.step_score}
         else:
-            components = {SPARSE: self.progress.final_scores(steps.merit, steps.owners, steps.over)}
+            components = {SPARSE: self.progress.final_scores(steps.step_score, steps.owners, steps.over)}
         if self.combine:
-            components = self.combine(components, steps.merit, steps.owners, steps.over)
+            components = self.combine(components, steps.step_score, steps.owners, steps.over)
         total = np.sum(list(components.values()), axis=0)
-        self.progress.add(components, total, steps.merit, steps.owners, steps.over)
+        self.progress.add(components, total, steps.step_score, steps.owners, steps.over)
         return np.bincount(steps.decisions, total).reshape(-1, len(self.sims))
 
     def snapshot(self) -> Snapshot:
@@ -130,7 +135,7 @@ class Environments:
         for i, (seed, actions) in enumerate(state["episodes"]):
             self._rows[i] = self._reset(i, seed)
             self._episodes[i][1].extend(actions)
-            for action in actions.repeat(self._profile.hold, axis=0):
+            for action in actions.repeat(self._profile.action_repeat, axis=0):
                 self._rows[i], dead, timed_out = self.sims[i].step(action)
                 if dead or timed_out:  # The environment does not repeat itself.
                     self._rows[i] = self._reset(i, seed)

@@ -13,14 +13,14 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE, SPARSE, TrainJob, TrainResult
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.catalog import load_task, setup_faults
-from rewardsmith.tasks.simulator import simulator
+from rewardsmith.tasks.loading.catalog import load_task, setup_faults
+from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.train.blend_weights import blended
-from rewardsmith.train.combining import Combining, combination_of
+from rewardsmith.train.combiner.combining import Combining, combination_of
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.learner import Learner, Resumable
-from rewardsmith.train.profiles import profile_for
-from rewardsmith.train.snapshot import Shelf, Snapshot
+from rewardsmith.train.learners.profiles import profile_for
+from rewardsmith.train.snapshot import Snapshot, SnapshotStore
 
 REVISION = 2
 """Part of every training's cache key. Raise it when a change makes the same job train differently."""
@@ -122,18 +122,18 @@ def training_key(job: TrainJob) -> str:
     return digest(REVISION, job.task.fingerprint, job.model_dump(exclude={"task", "limits", "until"}))
 
 
-def shelf_of(job: TrainJob, store: Store) -> Shelf:
-    return Shelf(store, training_key(job))
+def snapshots_of(job: TrainJob, store: Store) -> SnapshotStore:
+    return SnapshotStore(store, training_key(job))
 
 
 def train(job: TrainJob, info: TaskInfo, store: Store) -> tuple[TrainResult, float]:
     """The result and the seconds from first step to last update. A broken reward is a result too."""
-    shelf, run = shelf_of(job, store), None
+    snapshots, run = snapshots_of(job, store), None
     try:
         with training(job, info, store) as run:
-            _train(run, shelf)
+            _train(run, snapshots)
     except RewardFault as fault:
-        shelf.clear()
+        snapshots.clear()
         spent = run.envs.env_steps if run else 0
         return TrainResult(cause=fault.cause, line=fault.line, message=fault.message, env_steps=spent), 0.0
     assert run.kept
@@ -149,24 +149,24 @@ def train(job: TrainJob, info: TaskInfo, store: Store) -> tuple[TrainResult, flo
     return result, run.seconds
 
 
-def _train(run: Training, shelf: Shelf) -> None:
+def _train(run: Training, snapshots: SnapshotStore) -> None:
     job, envs, resumable = run.job, run.envs, isinstance(run.learner, Resumable)
     stop = min(job.until or job.steps, job.steps)
-    if resumable and (saved := shelf.load()) and saved["env_steps"] < stop:
+    if resumable and (saved := snapshots.load()) and saved["env_steps"] < stop:
         run.restore(saved)
     marked, saved_at = None, run.seconds
     while envs.env_steps < stop:
         marked = run.advance()
         if marked and run.hopeless:
-            return shelf.clear()
+            return snapshots.clear()
         if (
             resumable
             and envs.env_steps < job.steps
             and (envs.env_steps >= stop or run.seconds - saved_at > SAVE_EVERY_S)
         ):
-            shelf.save(run.snapshot())
+            snapshots.save(run.snapshot())
             saved_at = run.seconds
     if envs.env_steps >= job.steps:
-        shelf.clear()
+        snapshots.clear()
     if not marked:  # After the snapshot, so that a pause leaves no trace in the curves of the resumed training.
         run.mark()

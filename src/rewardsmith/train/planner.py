@@ -1,56 +1,5 @@
-"""The plug point that decides how a round's candidates share the simulator."""
+"""Plug-ins import these from here too."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from rewardsmith.train.schedulers.scheduler import Planner, Single, Workbench
 
-from rewardsmith.errors import RewardFault
-from rewardsmith.records.evaluation import Rollouts
-from rewardsmith.records.plans import TrainPlan
-from rewardsmith.records.state import SearchState
-from rewardsmith.records.task import TaskInfo
-from rewardsmith.records.training import Trainings, TrainJob, TrainResult
-from rewardsmith.store.cache import Store
-
-R = TypeVar("R")
-
-
-class Workbench(Protocol):
-    """Work that runs in parallel and through the cache."""
-
-    @property
-    def task(self) -> TaskInfo: ...
-
-    @property
-    def store(self) -> Store: ...
-
-    def train(self, jobs: Mapping[str, TrainJob]) -> dict[str, TrainResult]: ...
-
-    def score(self, policies: Mapping[str, tuple[TrainJob, str]], episodes: int) -> dict[str, Rollouts | RewardFault]:
-        """Plays each job's policy on the same starts, which selection and confirmation never use."""
-
-    def each(self, work: Callable[..., R], arguments: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, R]]:
-        """Calls `work` in workers, uncached, and yields (index, result). A `Store` argument follows it there."""
-
-    def spend(self, key: str, env_steps: int) -> None:
-        """Call before training through `each`, with a key for that work. Raises if it would pass `caps.env_steps`."""
-
-
-class Planner(Protocol):
-    """Built as `cls(plan: TrainPlan)`. Unless `plan.supervised`, it must not read the task's score."""
-
-    def train(
-        self, jobs: Mapping[str, TrainJob], parents: Mapping[str, tuple[str, ...]], state: SearchState, bench: Workbench
-    ) -> Trainings:
-        """A result for each candidate. `jobs` are what each would get alone, by candidate."""
-
-
-class Single:
-    """Every candidate gets its own whole training."""
-
-    def __init__(self, plan: TrainPlan) -> None:
-        pass
-
-    def train(
-        self, jobs: Mapping[str, TrainJob], parents: Mapping[str, tuple[str, ...]], state: SearchState, bench: Workbench
-    ) -> Trainings:
-        return Trainings(jobs=dict(jobs), results=bench.train(jobs))
+__all__ = ["Planner", "Single", "Workbench"]

@@ -30,12 +30,12 @@ class Progress:
         self._env_steps: list[int] = []
         self._components: list[dict[str, float]] = []
 
-    def add(self, components: Mapping[str, Array], total: Array, merit: Array, owners: Array, over: Array) -> None:
+    def add(self, components: Mapping[str, Array], total: Array, step_score: Array, owners: Array, over: Array) -> None:
         """Takes steps in order of time. `owners` names each one's environment; `over` marks episodes' ends."""
         for name, values in components.items():
             self._sums[name] = self._sums.get(name, 0.0) + float(values.sum())
         self._steps += len(total)
-        table = np.stack([total, merit, np.ones_like(total)], axis=1)
+        table = np.stack([total, step_score, np.ones_like(total)], axis=1)
         for i, running in enumerate(self._running):
             *whole, rest = np.split(table[owners == i], np.flatnonzero(over[owners == i]) + 1)
             for part in whole:
@@ -43,11 +43,11 @@ class Progress:
                 running[:] = 0
             running += rest.sum(axis=0)
 
-    def final_scores(self, merit: Array, owners: Array, over: Array) -> Array:
+    def final_scores(self, step_score: Array, owners: Array, over: Array) -> Array:
         """For steps not yet added: each episode's whole score at its last step, and zero elsewhere."""
-        paid = np.zeros_like(merit)
+        paid = np.zeros_like(step_score)
         for i, running in enumerate(self._running):
-            so_far = running[1] + np.cumsum(merit[owners == i])
+            so_far = running[1] + np.cumsum(step_score[owners == i])
             paid[(owners == i) & over] = np.diff(so_far[over[owners == i]], prepend=0.0)
         return paid
 
@@ -85,5 +85,5 @@ class Progress:
         vars(self).update(state | {name: [Tally(*row) for row in state[name]] for name in ("points", "_finished")})
 
     def _tally(self, sums: Array) -> Tally:
-        own_return, merit, length = sums.tolist()
-        return Tally(own_return, float(merit > 0) if self.measure == "success" else merit, length)
+        own_return, step_score, length = sums.tolist()
+        return Tally(own_return, float(step_score > 0) if self.measure == "success" else step_score, length)

@@ -15,7 +15,7 @@ Snapshot = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Shelf:
+class SnapshotStore:
     store: Store
     key: str
 

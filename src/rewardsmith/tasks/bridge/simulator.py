@@ -13,7 +13,7 @@ from gymnasium import spaces
 from rewardsmith.records.arrays import Array
 from rewardsmith.tasks import probe
 from rewardsmith.tasks.bridge import process, wire
-from rewardsmith.tasks.simulator import Simulator
+from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.tasks.task import Task
 
 
@@ -71,11 +71,11 @@ class Bridged(Simulator):
         self._record = self._table(self._process.ask_json(wire.RESET, [self._number, int(seed)]))[0]
         return self._record.take(self._picks)
 
-    def step_ahead(self, sims: Sequence[Any], actions: Array, hold: int, limit: int | None) -> None:
+    def step_ahead(self, sims: Sequence[Any], actions: Array, action_repeat: int, limit: int | None) -> None:
         last = min(limit or self.episode_steps, self.episode_steps)
         orders, queues = [len(sims)], {}
         for sim in sims:
-            orders += sim._number, max(1, min(hold, last - sim.steps))
+            orders += sim._number, max(1, min(action_repeat, last - sim.steps))
             queues[sim._number] = sim._ahead
         request = np.array(orders, np.float64).tobytes() + np.asarray(actions, np.float64).tobytes()
         table = self._table(self._process.ask(wire.STEP, request))

@@ -39,7 +39,7 @@ def _task(name: str, goal: str, tool: str, *own: _Row, can_terminate: bool = Fal
         score="return",
         action_doc="each robot joint's target angle, in units of pi radians; a joint stops at its own limits",
         max_steps=1000,
-        hold=4,
+        action_repeat=4,
         can_terminate=can_terminate,
     )
 

@@ -53,7 +53,7 @@ TASKS = {
         score="return",
         action_doc="0 to 3 move up, right, down and left; 4 eats; 5 drinks",
         max_steps=500,
-        hold=1,
+        action_repeat=1,
         can_terminate=False,
     )
 }

@@ -13,7 +13,7 @@ import mujoco
 import numpy as np
 
 from rewardsmith.records.arrays import Array
-from rewardsmith.tasks.simulator import Simulator
+from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.tasks.task import Task
 
 _INTEGRATION = mujoco.mjtState.mjSTATE_INTEGRATION

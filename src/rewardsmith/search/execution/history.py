@@ -1,0 +1,59 @@
+"""What a search's earlier stages left: its state, and what it has spent."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+
+from rewardsmith.records.caps import Spending
+from rewardsmith.records.state import SearchState
+from rewardsmith.search.execution.caps import CapReached, Meter, binds
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.store.files import write_record
+from rewardsmith.store.layout import STAGES
+from rewardsmith.store.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+class History:
+    """Ask it in the order of the stages. Each file is read once, so a late stage costs what an early one does."""
+
+    def __init__(self, files: Workspace) -> None:
+        self.files, self._state = files, SearchState()
+        self._spending: list[Spending] = []
+
+    def state_before(self, round: int) -> SearchState:
+        while self._state.round < round - 1:
+            self._state = self._state.after(self.files.selection(self._state.round + 1))
+        return self._state
+
+    @contextmanager
+    def capped(self, stage: str, round: int) -> Iterator[Resources]:
+        """Resources that refuse work past a cap. The stop then stands in place of the stage's record."""
+        files, caps = self.files, self.files.caps()
+        if binds(caps):
+            for place in range(len(self._spending), (round - 1) * len(STAGES) + STAGES.index(stage)):
+                rounds_over, step = divmod(place, len(STAGES))
+                self._spending.append(files.spending(STAGES[step], rounds_over + 1))
+        meter = Meter(caps, self._spending)
+        try:
+            yield replace(self._resources, meter=meter)
+        except CapReached as reached:
+            log.info("Round %d: stopping at caps.%s", round, reached.cap)
+            write_record(files.record_file(stage, round), meter.stopped(reached.cap, round))
+        if meter.added != Spending():
+            write_record(files.spending_file(stage, round), meter.added)
+
+    @cached_property
+    def _resources(self) -> Resources:
+        return Resources.of(self.files)
+
+
+def closing_meter(files: Workspace) -> Meter:
+    """For model calls after the last round. Steps are not capped there."""
+    stop = files.stop()
+    rounds = range(1, stop.round + 1) if stop else files.finished_rounds()
+    spending = (files.spending(stage, round) for round in rounds for stage in STAGES)
+    return Meter(files.caps().model_copy(update={"env_steps": None}), spending)

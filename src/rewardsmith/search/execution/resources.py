@@ -1,0 +1,124 @@
+"""What stages work with: the cache, worker processes and model servers. None of it changes a result."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, wait
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rewardsmith.config.collector import collect_less
+from rewardsmith.config.settings import ModelSettings, RequestSettings, Settings
+from rewardsmith.errors import RewardsmithError, SetupError
+from rewardsmith.models.connect import connect
+from rewardsmith.models.model import Model
+from rewardsmith.records.plans import Runtime
+from rewardsmith.search.execution.caps import Meter
+from rewardsmith.store.cache import Store
+from rewardsmith.store.workspace import Workspace
+from rewardsmith.tasks.suite_python import SUITE_PYTHON, name_interpreter
+
+R = TypeVar("R")
+HALT = threading.Event()
+"""Set by whoever runs searches in threads, which Ctrl-C does not reach. Waiting for workers then ends."""
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+@dataclass(frozen=True)
+class Resources:
+    store: Store = field(default_factory=Store.default)
+    workers: int | None = None
+    requests: RequestSettings = field(default_factory=RequestSettings)
+    meter: Meter = field(default_factory=Meter)
+    cluster: str | None = None
+    chores: list[Callable[[], object]] = field(default_factory=list)
+    """Head starts on later work, taken while a worker's core stands idle. Some may never be run."""
+
+    @staticmethod
+    def for_settings(settings: Settings | Runtime) -> "Resources":
+        name_interpreter(settings.suite_python)
+        return Resources(Store.default(), settings.workers, settings.requests, cluster=settings.cluster)
+
+    @staticmethod
+    def of(workspace: Workspace) -> "Resources":
+        """Those that the workspace's settings ask for, with the workspace's blobs in the cache."""
+        resources = Resources.for_settings(workspace.runtime())
+        workspace.restore_blobs(resources.store)
+        return resources
+
+    def model(self, settings: ModelSettings) -> Model:
+        return self.meter.watch(connect(settings, self.requests, self.store), settings)
+
+    def each(self, work: Callable[..., R], arguments: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, R]]:
+        """Calls `work` on each tuple in a single-threaded worker, and yields (index, result) as they finish.
+
+        Workers stay warm between calls, which saves importing torch and the simulator again.
+        """
+        if not arguments:
+            return
+        variables = {SUITE_PYTHON: os.environ.get(SUITE_PYTHON, "")}
+        if self.cluster:
+            from rewardsmith.search.execution import cluster
+
+            yield from cluster.each(self.cluster, work, arguments, self.store, variables, HALT)
+            return
+        import loky
+
+        workers = self.workers or loky.cpu_count(only_physical_cores=True)
+        pool = loky.get_reusable_executor(
+            workers,
+            timeout=300,
+            initializer=_start_worker,
+            initargs=(os.getpid(),),
+            env=_ONE_THREAD,
+        )
+        futures = {pool.submit(_work_in, Path.cwd(), variables, work, *each): i for i, each in enumerate(arguments)}
+        try:
+            pending = set(futures)
+            while pending:
+                if HALT.is_set():
+                    raise KeyboardInterrupt
+                finished, pending = wait(pending, 0.2, FIRST_COMPLETED)
+                if self.chores and not finished and len(pending) < workers:
+                    self.chores.pop(0)()
+                for future in finished:
+                    yield futures[future], future.result()
+        except loky.BrokenProcessPool:
+            raise SetupError(
+                "A worker process died: the simulator crashed, or memory ran out. Finished work is kept. "
+                "Run the command again, with fewer `workers` if memory is short."
+            ) from None
+        except RewardsmithError as error:
+            raise error from None
+        finally:
+            if not all(future.done() for future in futures):
+                pool.shutdown(kill_workers=True)
+
+    def one(self, work: Callable[..., R], *arguments: Any) -> R:
+        return dict(self.each(work, [arguments]))[0]
+
+
+def _work_in(folder: Path, variables: dict[str, str], work: Callable[..., R], *arguments: Any) -> R:
+    os.chdir(folder)  # Task files are named relative to it, and a warm worker may have started elsewhere.
+    os.environ.update(variables)
+    return work(*arguments)
+
+
+def _start_worker(parent: int) -> None:
+    from loky import process_executor
+
+    # loky takes growth of 300 MB for a leak and replaces the worker, but importing torch grows it that much.
+    process_executor._MAX_MEMORY_LEAK_SIZE = 2**30
+    collect_less()
+    os.dup2(2, 1)  # What an environment prints must not mix with a command's output.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent takes Ctrl-C, and ends the workers.
+
+    def follow_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()

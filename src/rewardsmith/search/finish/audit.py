@@ -1,0 +1,157 @@
+"""Audits a winner or a user's reward: does the trainings and scorings, and hands them to `audit`."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+
+import numpy as np
+
+from rewardsmith.audit.examine import Subject, examine
+from rewardsmith.audit.recorded import Recorded
+from rewardsmith.audit.runs import LONGER, REFERENCE_POLICY, TRAINED, Arena
+from rewardsmith.audit.trends import rising_without_success
+from rewardsmith.errors import RewardFault
+from rewardsmith.policies.mpc import PLANNER
+from rewardsmith.records.audit import Audit, Unchecked
+from rewardsmith.records.base import derive_seed, digest
+from rewardsmith.records.evaluation import Rollouts
+from rewardsmith.records.summary import Confirmation, Retraining
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import REFERENCE, SPARSE, TrainJob
+from rewardsmith.sandbox.program import Program
+from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.search.finish.confirm import WINNER
+from rewardsmith.search.stages.probing import actor_of, discount_of
+from rewardsmith.store.cache import Store
+from rewardsmith.tasks.loading.catalog import load_task, setup_faults
+from rewardsmith.tasks.sim.coverage import sample
+from rewardsmith.tasks.sim.start import simulator
+
+log = logging.getLogger(__name__)
+
+REVISION = 2
+"""Part of every audit's cache key. Raise it when a change makes the same audit come out differently."""
+LONGER_SHARE = 0.4
+"""Of the steps beyond the two trainings. Probes, the search and the measurements get the rest."""
+
+
+def audit_winner(info: TaskInfo, confirmation: Confirmation, resources: Resources) -> Audit:
+    """Reuses the confirmation's first seed, and adds at most as many steps as one training has."""
+    first = {name: runs[0] for name, runs in confirmation.rewards.items()}
+    own = first.pop(WINNER)
+    if own.rollouts is None:
+        everything = Unchecked(what="anything", why="the winner broke when it was retrained")
+        return Audit(task=info.ref.name, measure=info.measure, complete=False, unchecked=(everything,))
+    log.info("Auditing the winner")
+    return _press(own, first, own.job.steps, info, resources, confirming=True)
+
+
+def audit_reward(job: TrainJob, info: TaskInfo, resources: Resources, budget: float = 3) -> Audit:
+    """Trains on the reward and on the reference, and spends the steps of at most `budget` trainings in all.
+
+    Raises RewardFault if the reward breaks in training.
+    """
+    jobs = {TRAINED: job}
+    if info.measure and job.reward != REFERENCE:
+        jobs[REFERENCE] = job.model_copy(update={"reward": REFERENCE, "own_observation": False})
+    log.info("Training on the reward%s", ", and on the reference" * (REFERENCE in jobs))
+    done = _train_and_score(jobs, job.seed, job.steps, info, resources, confirming=False)
+    own = done.pop(TRAINED)
+    if own.rollouts is None:
+        raise RewardFault(own.result.cause or "error", own.result.message or "Its observation broke.", own.result.line)
+    spent = sum(map(_cost, (own, *done.values())))
+    audit = _press(own, done, int(budget * job.steps) - spent, info, resources, confirming=False)
+    return audit.model_copy(update={"env_steps": audit.env_steps + spent})
+
+
+def _cost(done: Retraining) -> int:
+    return done.result.env_steps + (done.rollouts.env_steps if done.rollouts else 0)
+
+
+def _train_and_score(
+    jobs: Mapping[str, TrainJob], seed: int, steps: int, info: TaskInfo, resources: Resources, *, confirming: bool
+) -> dict[str, Retraining]:
+    """Every policy meets the same starts: about a twentieth of `steps` in episodes."""
+    results = {label: timed.result for label, timed in train_all(jobs, info, resources).items()}
+    count = int(np.clip(steps // 20 // info.episode_steps, 2, 10))
+    scorings = {
+        label: rollout_job(jobs[label], result.policy, seed, count, "confirm" if confirming else "probe")
+        for label, result in results.items()
+        if result.policy
+    }
+    scored = {id: each for id, each in score_all(scorings, info, resources).items() if isinstance(each, Rollouts)}
+    return {
+        label: Retraining(seed=job.seed, job=job, result=results[label], rollouts=scored.get(label))
+        for label, job in jobs.items()
+    }
+
+
+def _press(
+    own: Retraining,
+    others: Mapping[str, Retraining],
+    steps: int,
+    info: TaskInfo,
+    resources: Resources,
+    *,
+    confirming: bool,
+) -> Audit:
+    """Trains longer, then probes, searches and measures, all within `steps`."""
+    job, store = own.job, resources.store
+    assert own.rollouts and own.result.policy
+    recorded = [Recorded.of(TRAINED, "trained", own.rollouts, own.result.policy)]
+    recorded += [
+        Recorded.of(f"{name} policy", "other", each.rollouts, each.result.policy)
+        for name, each in others.items()
+        if each.rollouts
+    ]
+    warnings = [rising_without_success(own.result.curves.own_return, own.result.task_curve, info.measure)]
+    unchecked, extra = [], 0
+    if PLANNER in store.get_arrays(own.result.policy)[1]:
+        unchecked.append(Unchecked(what="training longer", why="the learner plans, and learns nothing"))
+    else:
+        further = {
+            "start_policy": own.result.policy,
+            "steps": max(1, int(LONGER_SHARE * steps)),
+            "seed": derive_seed(job.seed, "longer"),
+            "checkpoint": "last",
+        }
+        jobs = {LONGER: job.model_copy(update=further)}
+        longer = _train_and_score(jobs, job.seed, job.steps, info, resources, confirming=confirming)[LONGER]
+        extra = _cost(longer)
+        if longer.rollouts:
+            recorded.append(Recorded.of(LONGER, "trained", longer.rollouts))
+        else:
+            warnings.append(f"The reward broke when it was trained on for longer: {longer.result.message}")
+
+    allowance = steps - extra
+    key = digest(REVISION, info, job.reward, job.profile, job.seed, recorded, allowance)
+    if (audit := store.recall("audits", key, Audit)) is None:
+        log.info("  probing, and searching for behaviour that earns much and fails")
+        audit = resources.one(_examine, job, recorded, allowance, info, store)
+        store.remember("audits", key, audit)
+    return audit.model_copy(
+        update={
+            "warnings": (*filter(None, warnings), *audit.warnings),
+            "unchecked": (*audit.unchecked, *unchecked),
+            "env_steps": audit.env_steps + extra,
+        }
+    )
+
+
+def _examine(job: TrainJob, recorded: Sequence[Recorded], allowance: int, info: TaskInfo, store: Store) -> Audit:
+    task, transitions = load_task(info.ref.name), sample(info.ref.name, store)
+    built_in = job.reward in (REFERENCE, SPARSE)
+    with ExitStack() as stack, setup_faults(info.ref.name):
+        arena = Arena(stack.enter_context(closing(simulator(task))), info, allowance, complete=built_in)
+        program = None if built_in else stack.enter_context(Program(job.reward, info, job.limits))
+        policies = {r.behaviour: r.policy for r in recorded if r.policy and r.behaviour in (TRAINED, REFERENCE_POLICY)}
+        actors = {name: actor_of(blob, program, store) for name, blob in policies.items()}
+        subject = Subject(
+            reward=program or job.reward,
+            sample=transitions,
+            discount=discount_of(info, job.profile),
+            runs=[run for each in recorded for run in each.runs(store)],
+            actors={name: actor for name, actor in actors.items() if actor},
+        )
+        return examine(subject, arena, np.random.default_rng(derive_seed(job.seed, "audit")))

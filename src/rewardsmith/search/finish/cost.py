@@ -1,0 +1,47 @@
+"""What a search cost, cached work included."""
+
+from collections.abc import Sequence
+
+from rewardsmith.records.audit import Audit
+from rewardsmith.records.base import digest
+from rewardsmith.records.caps import Stopped
+from rewardsmith.records.summary import Confirmation, Cost, RoundSummary
+from rewardsmith.search.finish.randomise import Outcome
+from rewardsmith.store.workspace import Workspace
+
+
+def round_cost(files: Workspace, round: int, counted: set[str]) -> Cost:
+    """A request that recurs in later rounds, such as a parent's review, is counted where it was first made."""
+    proposals, verdicts = files.proposals(round), files.verdicts(round)
+    groups = [proposals.calls, verdicts.calls, files.evaluations(round).calls]
+    groups += [each.calls for each in proposals.candidates] + [each.calls for each in verdicts.candidates]
+    calls = {digest(call.request): call for group in groups for call in group}
+    fresh = [call for key, call in calls.items() if key not in counted]
+    counted.update(calls)
+    return Cost(
+        env_steps=sum(result.env_steps + result.extra_steps for result in files.trainings(round).results.values()),
+        model_calls=len(fresh),
+        tokens=sum(call.tokens for call in fresh),
+        evaluation_steps=sum(rollouts.env_steps for rollouts in files.measurements(round).rollouts.values()),
+    )
+
+
+def whole_cost(
+    rounds: Sequence[RoundSummary],
+    stop: Stopped | None,
+    confirmation: Confirmation,
+    physics: Outcome,
+    audit: Audit | None,
+) -> Cost:
+    totals = {name: sum(getattr(row.cost, name) for row in rounds) for name in Cost.model_fields}
+    if stop:  # The unfinished round is known only to the caps' meter.
+        totals |= stop.spent.model_dump(include={"model_calls", "tokens", "env_steps"})
+    totals["confirmation_steps"] = sum(
+        run.result.env_steps + (run.rollouts.env_steps if run.rollouts else 0)
+        for runs in confirmation.rewards.values()
+        for run in runs
+    )
+    totals["confirmation_steps"] += physics.env_steps + (audit.env_steps if audit else 0)
+    totals["model_calls"] += len(physics.calls)
+    totals["tokens"] += sum(call.tokens for call in physics.calls)
+    return Cost(**totals)

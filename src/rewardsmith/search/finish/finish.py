@@ -1,0 +1,44 @@
+"""The end of a search: its confirmation, summary, report and mirror."""
+
+import logging
+from dataclasses import replace
+
+from rewardsmith.errors import NoWinner, SetupError
+from rewardsmith.records.summary import Summary
+from rewardsmith.report.video import winner_clip
+from rewardsmith.report.write import write_report
+from rewardsmith.search.execution.history import closing_meter
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.search.finish.confirm import confirm
+from rewardsmith.search.finish.summary import conclude
+from rewardsmith.store.workspace import Workspace
+from rewardsmith.tracking.connection import open_early
+from rewardsmith.tracking.mirror import mirror
+
+log = logging.getLogger(__name__)
+
+
+def finish(files: Workspace, *, report: bool = True, track: bool = True) -> Summary:
+    """The report stage, which `run` and DVC share."""
+    resources = replace(Resources.of(files), meter=closing_meter(files))
+    confirmation, plan = confirm(files, resources), files.report_plan()
+    # The audit keeps one core busy. What is slow in the report and the mirror can use another meanwhile.
+    if track:
+        resources.chores.append(open_early)
+    if report and plan.settings.report.video:
+        resources.chores.append(lambda: winner_clip(plan.task.ref, confirmation, resources.store))
+    summary = conclude(files, confirmation, resources)
+    if report:
+        log.info("Writing the report")
+        write_report(files, resources.store)
+    if track:
+        try:
+            mirror(files)
+        except SetupError as error:
+            log.warning("The search is saved, but not mirrored to MLflow. %s", error)
+    if summary.stopped_by and not summary.candidates:
+        raise NoWinner(f"No round finished. {summary.notes[0]}")
+    if summary.winner is None:
+        reasons = [f"  {c.id}: {c.cause or c.status}: {c.message}" for c in summary.candidates[-6:]]
+        raise NoWinner("\n".join([f"No candidate won. See {files.summary_file}. The last ones:", *reasons]))
+    return summary

@@ -1,0 +1,177 @@
+"""The physics phase: sweep the physics around the winner, train it on ranges within the bounds, and compare."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from rewardsmith.errors import RewardFault
+from rewardsmith.evaluate.benchmark import RolloutJob
+from rewardsmith.evaluate.interval import confirmed
+from rewardsmith.evaluate.sweep import GRIDS, bounded
+from rewardsmith.generate.ranges import draw_ranges, range_requests, read_ranges
+from rewardsmith.records.calls import ModelCall
+from rewardsmith.records.evaluation import Benchmark
+from rewardsmith.records.plans import ReportPlan
+from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation, Randomised, Ranges, Sweep, Transfer
+from rewardsmith.records.state import EvaluatedCandidate
+from rewardsmith.records.summary import Confirmed, Retraining
+from rewardsmith.records.training import TrainJob
+from rewardsmith.search.execution.caps import CapReached
+from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.store.files import write_bytes, write_record
+from rewardsmith.store.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+HELD_OUT: Ranges = dict.fromkeys(GRIDS, (0.5, 2.0))
+"""The same for every task and search, whatever the sweep found."""
+Scores = tuple[Benchmark, Benchmark]
+"""Under the task's own physics, and under held-out physics."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What the summary takes from the phase."""
+
+    notes: tuple[str, ...] = ()
+    calls: tuple[ModelCall, ...] = ()
+    env_steps: int = 0
+
+
+def randomise(
+    winner: EvaluatedCandidate | None, plain: Sequence[Retraining], files: Workspace, resources: Resources
+) -> Outcome:
+    """Writes `randomisation.json` and the randomised policies beside the winner, whose retrainings are `plain`."""
+    plan = files.report_plan()
+    (files.winner_folder / RANDOMISATION_FILE).unlink(missing_ok=True)
+    if not (winner and plan.settings.report.randomisations):
+        return Outcome()
+    phase = _Phase(plan, resources)
+    try:
+        phase.run(winner, plain, files)
+    except RewardFault as fault:
+        phase.notes.append(f"The physics was not randomised: the winner broke under changed physics ({fault}).")
+    except CapReached as reached:
+        phase.notes.append(f"The physics was not randomised: it would have passed caps.{reached.cap}.")
+    return Outcome(tuple(phase.notes), phase.calls, phase.env_steps)
+
+
+class _Phase:
+    def __init__(self, plan: ReportPlan, resources: Resources) -> None:
+        self.task, self.settings, self.resources = plan.task, plan.settings, resources
+        self.notes: list[str] = []
+        self.calls: tuple[ModelCall, ...] = ()
+        self.env_steps = 0
+
+    def run(self, winner: EvaluatedCandidate, plain: Sequence[Retraining], files: Workspace) -> None:
+        if not all(run.rollouts for run in plain):
+            self.notes.append("The physics was not randomised: the winner has no plain policies to compare with.")
+            return
+        sweep = self._sweep(plain[0].job, str(winner.policy))
+        if sweep is None:
+            self.notes.append(
+                "The physics was not randomised: the winning policy never succeeds, so no sweep can bound it. "
+                "Try more train.steps."
+            )
+            return
+        proposals = self._propose(sweep.bounds)
+        # Each takes a confirmation seed in turn, so it differs from that plain policy in its physics alone.
+        jobs = {
+            f"randomised {i + 1}": plain[i % len(plain)].job.model_copy(update={"physics": proposal.ranges})
+            for i, proposal in enumerate(proposals)
+            if proposal.ranges
+        }
+        log.info("Randomising: training on %d set(s) of ranges", len(jobs))
+        results = {label: timed.result for label, timed in train_all(jobs, self.task, self.resources).items()}
+        self.env_steps += sum(result.env_steps for result in results.values())
+        log.info("Randomising: scoring under held-out physics")
+        trained = self._transfer({k: (jobs[k], result.policy) for k, result in results.items() if result.policy})
+        before = self._transfer({f"plain {i}": (run.job, str(run.result.policy)) for i, run in enumerate(plain)}, plain)
+
+        for i, proposal in enumerate(proposals):
+            label, name = f"randomised {i + 1}", f"{files.winner_folder.name}/randomised_{i + 1}.safetensors"
+            if label in trained:
+                write_bytes(files.reports / name, self.resources.store.get(str(results[label].policy)))
+                proposals[i] = proposal.model_copy(update={"policy_file": name, "scores": _pooled([trained[label]])})
+            elif label in results:
+                proposals[i] = proposal.model_copy(update={"message": f"The reward broke: {results[label].message}"})
+        record = Randomisation(
+            sweep=sweep,
+            model=self.settings.model.name if self.calls else None,
+            held_out=HELD_OUT,
+            plain=_pooled(list(before.values())),
+            randomised=_pooled(list(trained.values())) if trained else None,
+            proposals=tuple(proposals),
+            calls=self.calls,
+            env_steps=self.env_steps,
+        )
+        write_record(files.winner_folder / RANDOMISATION_FILE, record)
+        self.notes.append(_verdict(record))
+        log.info(self.notes[-1])
+
+    def _sweep(self, job: TrainJob, policy: str) -> Sweep | None:
+        """On selection's starts, so that the confirmation's stay unseen."""
+        log.info("Randomising: sweeping %s around the winning policy", ", ".join(GRIDS))
+        unchanged = rollout_job(job, policy, self.settings.seed, self.settings.evaluate.episodes, "select")
+        nominal = self._score({"nominal": unchanged})["nominal"].score
+        if self.task.measure == "success" and not nominal:
+            return None
+        jobs = {
+            f"{name} {value}": unchanged.model_copy(update={"physics": {name: value}})
+            for name, grid in GRIDS.items()
+            for value in grid
+        }
+        scored = self._score(jobs)
+        return bounded(nominal, {name: {v: scored[f"{name} {v}"].score for v in grid} for name, grid in GRIDS.items()})
+
+    def _propose(self, bounds: Ranges) -> list[Randomised]:
+        settings, count = self.settings, self.settings.report.randomisations
+        why = "No language model was used"
+        if settings.reads_prompts and settings.model.name:
+            requests = range_requests(self.task.goal, bounds, count, settings.seed)
+            try:
+                self.calls = tuple(self.resources.model(settings.model).ask(requests))
+                return [read_ranges(call.reply, bounds) for call in self.calls]
+            except CapReached as reached:
+                why = f"The model could not be asked within caps.{reached.cap}"
+        self.notes.append(f"{why}, so the ranges of the physics were drawn at random within the sweep's bounds.")
+        return draw_ranges(bounds, count, settings.seed)
+
+    def _transfer(
+        self, policies: Mapping[str, tuple[TrainJob, str]], known: Sequence[Retraining] = ()
+    ) -> dict[str, Scores]:
+        """Policies of one seed meet the same starts and physics. `known` holds their nominal scores, if any."""
+        episodes = self.settings.report.episodes
+        jobs = {k: rollout_job(job, policy, job.seed, episodes, "confirm") for k, (job, policy) in policies.items()}
+        nominal = [run.rollouts.benchmark for run in known if run.rollouts and run.rollouts.benchmark]
+        held_out = self._score({k: job.model_copy(update={"physics_ranges": HELD_OUT}) for k, job in jobs.items()})
+        pairs = zip(nominal or self._score(jobs).values(), held_out.values(), strict=True)
+        return dict(zip(jobs, pairs, strict=True))
+
+    def _score(self, jobs: Mapping[str, RolloutJob]) -> dict[str, Benchmark]:
+        scores = {}
+        for label, outcome in score_all(jobs, self.task, self.resources).items():
+            if isinstance(outcome, RewardFault):
+                raise outcome
+            assert outcome.benchmark
+            scores[label] = outcome.benchmark
+            self.env_steps += outcome.env_steps
+        return scores
+
+
+def _pooled(scores: Sequence[Scores]) -> Transfer:
+    nominal, held_out = zip(*scores, strict=True)
+    return Transfer(nominal=confirmed(nominal), held_out=confirmed(held_out))
+
+
+def _verdict(record: Randomisation) -> str:
+    def figure(score: Confirmed) -> str:
+        digits = 0 if abs(score.mean) >= 100 else 2
+        return f"{score.mean:,.{digits}f} ({score.low:,.{digits}f} to {score.high:,.{digits}f})"
+
+    opening = f"Under held-out physics the winner's plain policies score {figure(record.plain.held_out)}"
+    if record.randomised is None:
+        return f"{opening}. No proposed ranges could be trained. {record.proposals[0].message}"
+    count = f"{len(record.randomised.held_out.seeds)} of {len(record.proposals)} proposals"
+    return f"{opening}, and those trained on randomised physics ({count}) {figure(record.randomised.held_out)}."

@@ -1,0 +1,129 @@
+"""Writes each stage's share of the settings, once they are known to fit the task."""
+
+import logging
+from pathlib import Path
+
+from rewardsmith.config.files import read_text
+from rewardsmith.config.methods import load_preset
+from rewardsmith.config.rules import idle_choices
+from rewardsmith.config.settings import RUNTIME, RequestSettings, Settings
+from rewardsmith.errors import InputError
+from rewardsmith.records import plans
+from rewardsmith.records.base import Stored
+from rewardsmith.records.state import Selection
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import Limits
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.search.setup.curriculum import earlier_files, earlier_winner
+from rewardsmith.search.setup.estimate import estimate
+from rewardsmith.search.setup.preflight import preflight, refuse_unfit
+from rewardsmith.store.files import write_record
+from rewardsmith.store.layout import STAGES
+from rewardsmith.store.workspace import Workspace
+from rewardsmith.tasks.loading.catalog import task_files
+from rewardsmith.tasks.loading.describe import describe
+
+log = logging.getLogger(__name__)
+
+
+def configure(settings: Settings, files: Workspace, rounds_held: int = 0) -> None:
+    """`rounds_held` is the length of DVC's ladder. Its rounds past `search.rounds` are marked as skipped."""
+    rounds = settings.search.rounds
+    if rounds > rounds_held > 0:
+        raise InputError(
+            f"search.rounds is {rounds}, but dvc.yaml holds {rounds_held}. "
+            f"Lengthen it with `rewardsmith init . --rounds {rounds}`."
+        )
+    resources = Resources.for_settings(settings)
+    given = {path: read_text(Path(path).expanduser()) for path in settings.search.start_from}
+    task = describe(settings.task, resources.store)
+    refuse_unfit(settings, task)
+    if any(path.resolve().is_relative_to(files.winner_folder.resolve()) for path in earlier_files(settings)):
+        raise InputError(
+            "search.after names this search's own folder, whose winner would be overwritten. "
+            "Choose another --out, or raise search.rounds to carry on."
+        )
+    start_policy = None
+    if earlier := earlier_winner(settings, task, resources.store):
+        given, start_policy = {str(settings.search.after): earlier.code} | given, earlier.policy
+    log.info("%s on %s. %s", settings.method, task.ref.name, estimate(settings, task))
+    for note in idle_choices(settings):
+        log.info(note)
+    if settings.reads_prompts or settings.judged:
+        preflight(settings, task, resources, before_search=True)
+
+    write_record(files.runtime_file, plans.Runtime.of(settings))
+    write_record(files.caps_file, plans.CapsPlan(caps=settings.caps))
+    write_record(files.record_file("select", 0), Selection())
+    for round in range(1, max(rounds, rounds_held) + 1):
+        share = _plans(settings, task, round, given, start_policy) if round <= rounds else {}
+        for stage in STAGES:
+            write_record(files.plan_file(stage, round), share.get(stage, plans.Skipped()))
+    neutral = dict.fromkeys(RUNTIME) | {"task": task.ref.name, "requests": RequestSettings()}
+    decisive = settings.model_copy(update=neutral)
+    write_record(files.report_plan_file, plans.ReportPlan(task=task, settings=decisive, start_policy=start_policy))
+
+
+def own_files(settings: Settings) -> list[Path]:
+    """The user's files that the settings name."""
+    rewards = [Path(path).expanduser() for path in settings.search.start_from]
+    return [*task_files(settings.task), *load_preset(settings.method).files, *rewards, *earlier_files(settings)]
+
+
+def _plans(
+    s: Settings, task: TaskInfo, round: int, given: dict[str, str], start_policy: str | None
+) -> dict[str, Stored]:
+    limits = Limits(timeout_s=s.verify.timeout_s, memory_mb=s.verify.memory_mb)
+    # The grammar reads no words, so nothing is paid to write them.
+    reads_prompts = s.reads_prompts
+    feedback = s.feedback.model_copy(
+        update={"review": False, "summarise": False, "audit": s.feedback.audit and reads_prompts}
+    )
+    if not reads_prompts and s.evaluate.fitness != "subtasks":
+        feedback = feedback.model_copy(update={"subtasks": False})
+    judged = feedback.subtasks or s.evaluate.fitness in ("subtasks", "preferences")
+    return {
+        "generate": plans.GeneratePlan(
+            round=round,
+            seed=s.seed,
+            task=task,
+            count=s.candidates_in(round),
+            proposer=s.proposer,
+            generate=s.generate,
+            model=s.model,
+            select=s.select,
+            summarise=s.feedback.summarise and reads_prompts and bool(s.model.name),
+            reviewer=s.judge if s.feedback.review and reads_prompts else None,
+            guidance=tuple(text for since, text in sorted(s.search.guidance.items()) if since <= round),
+            given=given if round == 1 else {},
+        ),
+        "verify": plans.VerifyPlan(
+            round=round,
+            seed=s.seed,
+            task=task,
+            verify=s.verify,
+            model=s.model if reads_prompts and s.model.name else None,
+            own_observation=s.generate.observation,
+        ),
+        "train": plans.TrainPlan(
+            round=round,
+            seed=s.seed,
+            task=task.ref,
+            train=s.train if task.measure == "success" else s.train.model_copy(update={"gate_share": 1.0}),
+            limits=limits,
+            supervised=s.supervised,
+            start_policy=start_policy,
+        ),
+        "evaluate": plans.EvaluatePlan(
+            round=round,
+            seed=s.seed,
+            task=task,
+            evaluate=s.evaluate,
+            feedback=feedback,
+            judge=s.judge if judged else None,
+            limits=limits,
+            supervised=s.supervised,
+            across_rounds=s.select.final == "best" or s.select.keep_incumbent,
+        ),
+        "select": plans.SelectPlan(round=round, seed=s.seed, select=s.select),
+    }

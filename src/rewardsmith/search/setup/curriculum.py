@@ -1,0 +1,85 @@
+"""Lets a search start from the reward and the policy that won another."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError
+
+from rewardsmith.config.files import read_text
+from rewardsmith.config.settings import Settings
+from rewardsmith.errors import InputError
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import Limits
+from rewardsmith.store.cache import Store, read_arrays
+from rewardsmith.store.workspace import Workspace
+from rewardsmith.tasks.sim.coverage import sample
+from rewardsmith.verify.checks import verify_reply
+
+
+@dataclass(frozen=True)
+class Earlier:
+    code: str
+    policy: str
+    """A blob's name."""
+
+
+def _workspace(folder: str) -> Workspace:
+    try:
+        return Workspace.finished(Path(folder).expanduser())
+    except InputError as error:
+        raise InputError(f"search.after: {error}") from None
+
+
+def earlier_files(settings: Settings) -> list[Path]:
+    """The winning reward and policy of `search.after`, if it is set."""
+    if not settings.search.after:
+        return []
+    files = _workspace(settings.search.after)
+    if not (winner := files.summary().winner):
+        raise InputError(f"search.after: the search in {settings.search.after} has no winner to start from.")
+    return [files.reports / winner.reward_file, files.reports / winner.policy_file]
+
+
+def earlier_winner(settings: Settings, task: TaskInfo, store: Store) -> Earlier | None:
+    """Raises InputError unless both the reward and the policy can be used on this task, by this learner."""
+    if not (folder := settings.search.after):
+        return None
+    reward_file, policy_file = earlier_files(settings)
+    code, plan = read_text(reward_file), _workspace(folder).report_plan()
+    try:
+        about = read_arrays(policy_file)[1]
+    except (OSError, SafetensorError):
+        raise InputError(f"search.after: {policy_file} is missing or damaged. Run that search again.") from None
+
+    def refuse(problem: str) -> InputError:
+        return InputError(f"search.after: the winner of {folder} {problem}")
+
+    if "planner" in about:
+        raise refuse("was solved by planning, so it has no policy. Start from a search that learns one.")
+    learner, profile = plan.settings.train.learner, _confirming_profile(plan.settings)
+    if learner != settings.train.learner:
+        raise refuse(f"was trained with train.learner={learner}. Set the same here.")
+    if {settings.train.profile, _confirming_profile(settings)} != {profile}:
+        raise refuse(f"was trained under `{profile}`. Set train.profile={profile} and report.profile=same.")
+    if about["own_observation"]:
+        raise refuse("has an observation of its own design. Start from a search without generate.observation.")
+    if _spaces(plan.task) != _spaces(task):
+        raise refuse(
+            f"acts on {_spaces(plan.task)}, but {task.ref.name} has {_spaces(task)}. "
+            "Choose two tasks with the same observations and actions."
+        )
+    limits = Limits(timeout_s=settings.verify.timeout_s, memory_mb=settings.verify.memory_mb)
+    verdict = verify_reply(code, task, sample(task.ref.name, store), limits)
+    if not verdict.ok:
+        raise refuse(f"has a reward that {task.ref.name} cannot use ({verdict.cause}): {verdict.message}")
+    return Earlier(code, store.put(policy_file.read_bytes(), policy_file.suffix))
+
+
+def _confirming_profile(settings: Settings) -> str:
+    return settings.train.profile if settings.report.profile == "same" else settings.report.profile
+
+
+def _spaces(task: TaskInfo) -> str:
+    action = task.action
+    choices = "" if action.kind == "box" else f" from {action.low} to {action.high}"
+    return f"{task.observation_size} observed values and {action.size} {action.kind} action value(s){choices}"

@@ -1,0 +1,93 @@
+"""Tries everything that a search needs, before anything is paid for."""
+
+import logging
+from dataclasses import dataclass
+
+from rewardsmith.config.settings import Settings
+from rewardsmith.errors import InputError, SetupError
+from rewardsmith.models.connect import probe
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import REFERENCE, Limits, TrainJob
+from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.search.setup.estimate import Estimate, estimate
+from rewardsmith.search.setup.needs import refuse_unsupported
+from rewardsmith.tasks.sim.coverage import sample
+from rewardsmith.tasks.video.film import rendering_problem
+from rewardsmith.train.learners.sac import refuse_actions
+from rewardsmith.verify.checks import verify_reply
+
+log = logging.getLogger(__name__)
+
+TRIAL_STEPS = 2048
+
+
+@dataclass(frozen=True)
+class Preflight:
+    findings: dict[str, str]
+    """What was seen of the environment, fields, sandbox, learner, rendering, model and judge."""
+    estimate: Estimate
+
+
+def refuse_unfit(settings: Settings, task: TaskInfo) -> None:
+    refuse_unsupported(settings, task)
+    if settings.train.learner == "sac":
+        refuse_actions(task.action, task.ref.name)
+    if task.measure is None and settings.supervised:
+        raise InputError(
+            f"{task.ref.name} has neither a success test nor a score, and {settings.method} needs one for "
+            f"{', '.join(settings.task_score_readers)}. Give the Task `success=` or `score=`, or use a judged "
+            "method (era-u, rda or gran-turismo) with judge.name set."
+        )
+
+
+def preflight(settings: Settings, task: TaskInfo, resources: Resources, before_search: bool = False) -> Preflight:
+    """Raises SetupError at the first fault. It makes no paid call.
+
+    Before a search the servers are left alone, so that a search whose replies are cached replays offline.
+    """
+    name = task.ref.name
+    measure = task.measure_doc or task.measure or "neither a success test nor a score, so only judged methods apply"
+    findings = {
+        "environment": f"{task.action.kind} actions, {task.observation_size} observed values, "
+        f"up to {task.episode_steps} steps an episode",
+        "fields": ", ".join(f"{field.name} ({field.kind})" for field in task.fields),
+        "measure": measure,
+    }
+    verdict = verify_reply(
+        "def reward(state, action, next_state):\n    return action.reshape(len(action), -1).sum(axis=1) * 1.0\n",
+        task,
+        sample(name, resources.store),
+        Limits(timeout_s=settings.verify.timeout_s, memory_mb=settings.verify.memory_mb),
+    )
+    if not verdict.ok:
+        raise SetupError(f"The sandbox refused a reward that is known to be sound: {verdict.message}")
+    findings["sandbox"] = "runs a trial reward"
+
+    train = settings.train
+    job = TrainJob(
+        task=task.ref,
+        reward=REFERENCE,
+        learner=train.learner,
+        profile=train.profile,
+        steps=TRIAL_STEPS,
+        seed=0,
+    )
+    trial = train_all({"trial training": job}, task, resources)["trial training"]
+    score_all({"trial": rollout_job(job, str(trial.result.policy), 0, 1, "confirm")}, task, resources)
+    speed = trial.result.env_steps / trial.train_seconds
+    findings["learner"] = f"{train.learner} trains at {speed:,.0f} steps a second in one worker"
+
+    problem = rendering_problem(name) if settings.judged or settings.report.video or not before_search else None
+    if problem and settings.judged:
+        raise SetupError(f"The judge needs frames. {problem}")
+    findings["rendering"] = f"none, so the report will have no video. {problem}" if problem else "works"
+    if not before_search:
+        findings["model"] = (
+            settings.proposer if settings.reads_prompts else f"none, so the {settings.proposer} proposes"
+        )
+        if settings.proposer == "model":
+            findings["model"] = probe(settings.model, settings.requests)
+        if settings.judged:
+            findings["judge"] = probe(settings.judge, settings.requests)
+    return Preflight(findings, estimate(settings, task, speed))

@@ -1,0 +1,171 @@
+"""The evaluate stage. The benchmark score is measured here, and this is where it is kept from the search."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+
+from rewardsmith import plugins
+from rewardsmith.errors import RewardFault
+from rewardsmith.evaluate import feedback
+from rewardsmith.evaluate.diagnose.diagnosis import diagnose
+from rewardsmith.evaluate.diagnose.pathology import with_pathologies
+from rewardsmith.evaluate.evaluator import Evaluator, Ratings, Round
+from rewardsmith.evaluate.judge import Judge
+from rewardsmith.evaluate.robust import roughness
+from rewardsmith.records.candidates import Verdicts
+from rewardsmith.records.evaluation import (
+    Evaluation,
+    Evaluations,
+    Measurements,
+    Rollouts,
+    SubtaskScore,
+    Supervision,
+    TrainedCandidate,
+)
+from rewardsmith.records.plans import EvaluatePlan
+from rewardsmith.records.policy import Policy
+from rewardsmith.records.state import SearchState
+from rewardsmith.records.training import Trainings
+from rewardsmith.sandbox.program import Program
+from rewardsmith.search.execution.jobs import rollout_job, score_all
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.search.stages.distances import MATRIX_SIZE, coverage_set, round_distances
+from rewardsmith.search.stages.probing import audit_feedback, perturbed_scores
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    plan: EvaluatePlan, verdicts: Verdicts, trainings: Trainings, state: SearchState, resources: Resources
+) -> tuple[Evaluations, Measurements]:
+    """What the search may know, and what only the report may."""
+    jobs = {
+        id: rollout_job(trainings.jobs[id], result.policy, plan.seed, plan.evaluate.episodes, "select")
+        for id, result in trainings.results.items()
+        if result.policy
+    }
+    log.info("Round %d: scoring %d policies on unseen starts", plan.round, len(jobs))
+    outcomes = score_all(jobs, plan.task, resources)
+    rollouts = {id: outcome for id, outcome in outcomes.items() if isinstance(outcome, Rollouts)}
+    entrants = []
+    for id, played in rollouts.items():
+        result, supervision = trainings.results[id], None
+        if plan.supervised and played.benchmark:
+            supervision = Supervision(benchmark=played.benchmark, curve=result.task_curve)
+        action_repeat = Policy(*resources.store.get_arrays(jobs[id].policy)).action_repeat
+        entrants.append(
+            TrainedCandidate(
+                id=id,
+                code=result.combination.code if result.combination else trainings.jobs[id].reward,
+                curves=result.curves,
+                episodes=played.episodes,
+                supervision=supervision,
+                roughness=roughness(resources.store.get_episodes(played.episodes), plan.task.action, action_repeat),
+            )
+        )
+
+    @cache
+    def perturbed() -> Mapping[str, float]:
+        outcomes = perturbed_scores({id: jobs[id] for id in rollouts}, plan.task, resources)
+        for id, (_, steps) in outcomes.items():
+            rollouts[id] = rollouts[id].model_copy(update={"env_steps": rollouts[id].env_steps + steps})
+        return {id: score for id, (score, _) in outcomes.items()}
+
+    evaluations = Evaluations(subtasks=state.subtasks)
+    if entrants:
+        evaluations = _assess(plan, entrants, state, perturbed if plan.supervised else None, resources)
+        evaluations = with_pathologies(evaluations, trainings.results, plan.task)
+    broken = {
+        id: Evaluation(cause=fault.cause, message=fault.message)
+        for id, fault in outcomes.items()
+        if isinstance(fault, RewardFault)
+    }
+
+    valid = {each.id: each.verdict.code for each in verdicts.candidates if each.verdict.ok}
+    valid |= {entrant.id: entrant.code for entrant in entrants}
+    if len(valid) > 2 * MATRIX_SIZE:  # In a sweep, distances would cost more than training.
+        fitness = {id: each.fitness.value for id, each in evaluations.candidates.items() if each.fitness}
+        valid = {id: valid[id] for id in sorted(valid, key=lambda id: -fitness.get(id, float("-inf")))[:MATRIX_SIZE]}
+    earlier = {member.id: member.reward for member in state.members.values() if member.status != "refused"}
+    distances = round_distances(valid, earlier, plan.task, plan.limits, resources) if valid else None
+    return (
+        evaluations.model_copy(update={"candidates": evaluations.candidates | broken}),
+        Measurements(rollouts=rollouts, distances=distances),
+    )
+
+
+def _assess(
+    plan: EvaluatePlan,
+    entrants: Sequence[TrainedCandidate],
+    state: SearchState,
+    perturbed: Callable[[], Mapping[str, float]] | None,
+    resources: Resources,
+) -> Evaluations:
+    judge, subtasks = None, state.subtasks
+    scores: Mapping[str, tuple[SubtaskScore, ...]] = {}
+    if plan.judge:
+        judge = Judge(resources.model(plan.judge), plan.judge, plan.task, resources.store, plan.seed)
+        log.info("  asking the judge, %s", plan.judge.name)
+        if plan.feedback.subtasks or plan.evaluate.fitness == "subtasks":
+            subtasks = subtasks or judge.split_goal()
+            scores = judge.score_subtasks(entrants, subtasks)
+
+    evaluator: Evaluator = plugins.load("evaluators", plan.evaluate.fitness)(plan.evaluate)
+    ratings = evaluator.rate(Round(entrants, state, plan.across_rounds, judge, scores, perturbed))
+    audits = audit_feedback(plan, entrants, state, resources) if plan.feedback.audit else {}
+    candidates = {
+        e.id: _write_up(plan, e, ratings, scores.get(e.id, ()), audits.get(e.id, ""), resources) for e in entrants
+    }
+    if judge and scores:
+        rated = [id for id in scores if id in ratings.fitness]
+        leader = max(rated, key=lambda id: ratings.fitness[id].value, default=entrants[0].id)
+        subtasks = judge.revise_subtasks(subtasks, scores[leader])
+    return Evaluations(
+        candidates=candidates,
+        rerated={id: fitness for id, fitness in ratings.fitness.items() if id in state.members},
+        preferences=tuple(ratings.preferences),
+        subtasks=subtasks,
+        calls=tuple(judge.calls) if judge else (),
+    )
+
+
+def _write_up(
+    plan: EvaluatePlan,
+    entrant: TrainedCandidate,
+    ratings: Ratings,
+    scores: tuple[SubtaskScore, ...],
+    audited: str,
+    resources: Resources,
+) -> Evaluation:
+    task, wanted, seen = plan.task, plan.feedback, entrant.supervision
+    parts = [
+        feedback.training_curves(entrant, task) if wanted.components else "",
+        feedback.task_score(entrant, task),
+        feedback.subtask_verdicts(scores) if wanted.subtasks else "",
+        ratings.feedback.get(entrant.id, ""),
+        audited,
+    ]
+    faults = {}
+    try:
+        if wanted.trajectories:
+            episodes = resources.store.get_episodes(entrant.episodes)
+            with Program(entrant.code, task, plan.limits) as program:
+                parts.append(
+                    feedback.extreme_episodes(episodes, [program.total(e.transitions()) for e in episodes], task)
+                )
+        if wanted.diagnosis != "none":
+            coverage = coverage_set(task, resources)
+            with Program(entrant.code, task, plan.limits) as program:
+                diagnosis = diagnose(entrant, task, program.components(coverage.transitions), coverage.step_score)
+            parts.append(diagnosis.words(wanted.diagnosis))
+            faults = diagnosis.faults if wanted.diagnosis == "labels" else {}
+    except RewardFault as fault:
+        return Evaluation(cause=fault.cause, message=fault.message)
+    return Evaluation(
+        fitness=ratings.fitness.get(entrant.id),
+        feedback="\n\n".join(filter(None, parts)),
+        subtasks=scores,
+        diagnoses=faults,
+        episodes=entrant.episodes,
+        successes=tuple(map(bool, seen.benchmark.final)) if seen and seen.benchmark.final else None,
+    )

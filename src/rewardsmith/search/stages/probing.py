@@ -1,0 +1,155 @@
+"""The audit's cheap part inside a search: as a screen, as feedback and as fitness. All three read the task's score."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from statistics import fmean
+
+import numpy as np
+
+from rewardsmith.audit.examine import Subject, appraise
+from rewardsmith.audit.probes import Probes
+from rewardsmith.audit.recorded import Recorded
+from rewardsmith.audit.runs import TRAINED, Arena, held
+from rewardsmith.audit.stress import Stress
+from rewardsmith.audit.trends import rising_without_success
+from rewardsmith.errors import InputError, RewardFault
+from rewardsmith.evaluate.benchmark import RolloutJob
+from rewardsmith.policies.mpc import PLANNER
+from rewardsmith.records.audit import GAMING, Audit
+from rewardsmith.records.base import derive_seed
+from rewardsmith.records.evaluation import TrainedCandidate
+from rewardsmith.records.plans import EvaluatePlan, VerifyPlan
+from rewardsmith.records.policy import Policy
+from rewardsmith.records.state import SearchState, ranked
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import Limits
+from rewardsmith.sandbox.program import Program
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.store.cache import Store
+from rewardsmith.tasks.loading.catalog import load_task, setup_faults
+from rewardsmith.tasks.sim.coverage import sample
+from rewardsmith.tasks.sim.rollout import Actor
+from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.train.learners.profiles import profile_for
+
+STARTS = 2
+OTHER = "a leading policy"
+
+
+def audit_screen(
+    plan: VerifyPlan, codes: Mapping[str, str], limits: Limits, state: SearchState, resources: Resources
+) -> dict[str, str | RewardFault]:
+    """For each reward that probes can game, why it is not trained; for each that breaks on them, the fault."""
+    audits = resources.one(_glance, codes, {}, _leader(state), plan.seed, limits, plan.task, resources.store)
+    faults = {id: audit for id, audit in audits.items() if isinstance(audit, RewardFault)}
+    gamed = {
+        id: "\n".join(["It can be gamed, so it was not trained.", *messages])
+        for id, audit in audits.items()
+        if isinstance(audit, Audit) and (messages := [f"- {f.message}" for f in audit.findings if f.kind in GAMING])
+    }
+    # A search that trained nothing would have nothing to hand over.
+    if len(gamed) + len(faults) == len(codes) and not any(m.status == "trained" for m in state.members.values()):
+        gamed = {}
+    return {**gamed, **faults}
+
+
+def audit_feedback(
+    plan: EvaluatePlan, entrants: Sequence[TrainedCandidate], state: SearchState, resources: Resources
+) -> dict[str, str]:
+    """Words for the proposer, by entrant."""
+    seen = {entrant.id: entrant.supervision for entrant in entrants if entrant.supervision}
+    own = {
+        e.id: Recorded(behaviour=TRAINED, source="trained", episodes=e.episodes, scores=seen[e.id].benchmark.scores)
+        for e in entrants
+    }
+    best = own[max(seen, key=lambda id: seen[id].benchmark.score)]
+    shared = [*_leader(state), best.model_copy(update={"behaviour": OTHER, "source": "other"})]
+    codes = {entrant.id: entrant.code for entrant in entrants}
+    audits = resources.one(_glance, codes, own, shared, plan.seed, plan.limits, plan.task, resources.store)
+    words = {}
+    for entrant in entrants:
+        audit = audits[entrant.id]
+        if isinstance(audit, RewardFault):
+            lines = [f"It broke on states that a policy can reach: {audit}"]
+        else:
+            rising = rising_without_success(entrant.curves.own_return, seen[entrant.id].curve, plan.task.measure)
+            lines = [*(finding.message for finding in audit.findings), *filter(None, [rising])]
+        heading = "The reward was also tried on idle, random, oscillating and competent behaviour"
+        words[entrant.id] = "\n- ".join([f"{heading}:", *lines]) if lines else f"{heading}, which showed no fault."
+    return words
+
+
+def _leader(state: SearchState) -> list[Recorded]:
+    """The fittest earlier member's episodes. The state holds no scores, so they are found by replaying."""
+    blobs = [member.evaluation.episodes for member in ranked(state.members.values())[:1]]
+    return [Recorded(behaviour=OTHER, source="other", episodes=blob, scores=None) for blob in blobs if blob]
+
+
+def _glance(
+    codes: Mapping[str, str],
+    own: Mapping[str, Recorded],
+    shared: Sequence[Recorded],
+    seed: int,
+    limits: Limits,
+    info: TaskInfo,
+    store: Store,
+) -> dict[str, Audit | RewardFault]:
+    """Plays the probes once, and prices them under each reward."""
+    transitions, discount = sample(info.ref.name, store), discount_of(info, "quick")
+    with setup_faults(info.ref.name), closing(simulator(load_task(info.ref.name))) as sim:
+        arena = Arena(sim, info, allowance=0)
+        probes = Probes(arena, np.random.default_rng(derive_seed(seed, "probes")))
+        runs = [run for each in shared for run in each.runs(store)[:STARTS]]
+        runs = [arena.replay(run) if run.score is None else run for run in runs]
+        starts = list(dict.fromkeys(run.start for run in runs))
+        for start in starts or [derive_seed(seed, "probes", i) for i in range(STARTS)]:
+            runs += probes.probe(start, runs)
+        audits: dict[str, Audit | RewardFault] = {}
+        for id, code in codes.items():
+            trained = own[id].runs(store) if id in own else []
+            try:
+                with Program(code, info, limits) as program:
+                    audits[id] = appraise(Subject(program, transitions, discount), [*trained, *runs], probes)
+            except RewardFault as fault:
+                audits[id] = fault
+    return audits
+
+
+def perturbed_scores(
+    jobs: Mapping[str, RolloutJob], info: TaskInfo, resources: Resources
+) -> dict[str, tuple[float, int]]:
+    """Each policy's mean score on its job's starts, disturbed, and the steps taken. Left out if its code broke."""
+    ids = list(jobs)
+    done = dict(resources.each(_perturbed, [(jobs[id], info, resources.store) for id in ids]))
+    return {id: outcome for i, id in enumerate(ids) if (outcome := done[i])}
+
+
+def _perturbed(job: RolloutJob, info: TaskInfo, store: Store) -> tuple[float, int] | None:
+    with ExitStack() as stack, setup_faults(info.ref.name):
+        arena = Arena(stack.enter_context(closing(simulator(load_task(info.ref.name)))), info, allowance=0)
+        observer = stack.enter_context(Program(job.observer, info, job.limits)) if job.observer else None
+        if (actor := actor_of(job.policy, observer, store)) is None:
+            raise InputError("evaluate.fitness=task_perturbed needs a learner that leaves a policy. Use `task`.")
+        stress, starts = Stress(arena), range(job.first_seed, job.first_seed + job.episodes)
+        try:
+            return fmean(stress.score(actor, start, shifted=True, perturbed=True) for start in starts), arena.spent
+        except RewardFault:
+            return None
+
+
+def actor_of(blob: str, program: Program | None, store: Store) -> Actor | None:
+    """None for a planner. `program` is the code on which the policy was trained."""
+    policy = Policy(*store.get_arrays(blob))
+    if PLANNER in policy.about:
+        return None
+    observer = program if policy.about["own_observation"] else None
+    return held(
+        lambda sim, row: policy.act(observer.observe(row[None]) if observer else sim.observation()[None])[0],
+        policy.action_repeat,
+    )
+
+
+def discount_of(info: TaskInfo, profile: str) -> float:
+    """Per simulator step."""
+    chosen = profile_for(load_task(info.ref.name), profile)
+    return float(chosen.gamma ** (1 / chosen.action_repeat))

@@ -1,0 +1,103 @@
+"""The train stage: one job for each candidate that passed."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rewardsmith import plugins
+from rewardsmith.errors import RewardFault
+from rewardsmith.generate.proposer import lineage
+from rewardsmith.records.base import derive_seed
+from rewardsmith.records.candidates import Candidate, Proposals, Verdicts
+from rewardsmith.records.evaluation import Rollouts
+from rewardsmith.records.plans import TrainPlan
+from rewardsmith.records.state import SearchState
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import Trainings, TrainJob, TrainResult
+from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.store.cache import Store
+from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.train.duplicates import near_duplicates
+from rewardsmith.train.job import snapshots_of
+from rewardsmith.train.schedulers.scheduler import R, Scheduler
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    plan: TrainPlan, proposals: Proposals, verdicts: Verdicts, state: SearchState, resources: Resources
+) -> Trainings:
+    jobs = plan_jobs(plan, proposals, verdicts, state)
+    bench = Bench(describe(plan.task.name, resources.store), resources, plan.seed)
+    skipped = near_duplicates(jobs, state, plan.train.skip_within, bench.task, bench.store)
+    for id, reason in skipped.items():
+        log.info("  %s: not trained. %s", id, reason)
+    jobs = {id: job for id, job in jobs.items() if id not in skipped}
+    log.info("Round %d: training %d policies", plan.round, len(jobs))
+    scheduler: Scheduler = plugins.load("planners", plan.train.planner)(plan)
+    parents = {candidate.id: candidate.brief.parents for candidate in proposals.candidates}
+    trainings = scheduler.train(jobs, parents, state, bench) if jobs else Trainings()
+    for job in bench.paused:
+        snapshots_of(job, resources.store).clear()
+    if probes := sum(result.extra_steps for result in trainings.results.values()):
+        resources.meter.trained(f"probes of round {plan.round}", probes)
+    return trainings.model_copy(update={"skipped": skipped | trainings.skipped})
+
+
+@dataclass(frozen=True)
+class Bench:
+    """The `Workbench` that schedulers are handed."""
+
+    task: TaskInfo
+    resources: Resources
+    seed: int
+    paused: list[TrainJob] = field(default_factory=list)
+
+    @property
+    def store(self) -> Store:
+        return self.resources.store
+
+    def train(self, jobs: Mapping[str, TrainJob]) -> dict[str, TrainResult]:
+        self.paused.extend(job for job in jobs.values() if job.until)
+        return {label: timed.result for label, timed in train_all(jobs, self.task, self.resources).items()}
+
+    def score(self, policies: Mapping[str, tuple[TrainJob, str]], episodes: int) -> dict[str, Rollouts | RewardFault]:
+        jobs = {label: rollout_job(*pair, self.seed, episodes, "probe") for label, pair in policies.items()}
+        return score_all(jobs, self.task, self.resources)
+
+    def each(self, work: Callable[..., R], arguments: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, R]]:
+        return self.resources.each(work, arguments)
+
+    def spend(self, key: str, env_steps: int) -> None:
+        self.resources.meter.before_training({key: env_steps})
+        self.resources.meter.trained(key, env_steps)
+
+
+def plan_jobs(plan: TrainPlan, proposals: Proposals, verdicts: Verdicts, state: SearchState) -> dict[str, TrainJob]:
+    choices = plan.train
+    return {
+        candidate.id: TrainJob(
+            task=plan.task,
+            reward=verified.verdict.code,
+            own_observation=verified.verdict.observation_size is not None,
+            learner=choices.learner,
+            profile=choices.profile,
+            steps=max(1, round(choices.steps * choices.probe_share)),
+            seed=derive_seed(plan.seed, "train", plan.round, candidate.slot),
+            checkpoint=choices.checkpoint,
+            start_policy=(_inherited(candidate, state) if choices.warm_start else None) or plan.start_policy,
+            combine=choices.combine == "learned",
+            gate_share=choices.gate_share,
+            limits=plan.limits,
+        )
+        for candidate, verified in zip(proposals.candidates, verdicts.candidates, strict=True)
+        if verified.verdict.ok and not verified.screened
+    }
+
+
+def _inherited(candidate: Candidate, state: SearchState) -> str | None:
+    """The policy of the nearest ancestor that has one."""
+    line = [m for id in candidate.brief.parents[:1] for m in lineage(state, id, len(state.members))]
+    return next((member.policy for member in reversed(line) if member.policy), None)

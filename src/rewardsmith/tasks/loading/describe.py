@@ -1,0 +1,141 @@
+"""Runs a task briefly to learn what its fields and episodes are like."""
+
+import logging
+import re
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from rewardsmith.records.arrays import Array
+from rewardsmith.records.base import Stored, digest
+from rewardsmith.records.task import FieldInfo, TaskInfo, TaskRef
+from rewardsmith.store.cache import Store
+from rewardsmith.tasks.faults import TaskFault
+from rewardsmith.tasks.field_source import field_source
+from rewardsmith.tasks.fields import Field
+from rewardsmith.tasks.loading.catalog import load_task, setup_faults, task_ref
+from rewardsmith.tasks.sim.rollout import Played, play, random_actor
+from rewardsmith.tasks.sim.simulator import BATCHED, Simulator
+from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.task import RETURN, Task
+
+# Raise it when this module would describe the same task differently.
+_REVISION = 2
+# In order, so that `angular_velocity` is a velocity and `joint_angle_pos` an angle.
+_KIND_BY_WORD = {
+    "velocity": r"\w*vel|\w*velocit\w*|vels|speeds?|omega|dot|v[xyz]",
+    "angle": r"\w*angles?|theta\d*|phi|pitch|roll|yaw|heading|tilt",
+    "position": r"\w*pos|\w*positions?|height|altitude|location|[xyz]|xyz?",
+}
+_NOT_A_KIND = {"cos", "sin", "level", "travel", "force", "torque", "acc", "accel", "acceleration", "quat"}
+
+
+class _Description(Stored):
+    info: TaskInfo
+    repeats: bool
+    """Whether equal seeds gave equal episodes."""
+
+
+def describe(name: str, store: Store) -> TaskInfo:
+    """Raises InputError for an unknown task, and SetupError for a broken one."""
+    task, ref = load_task(name), task_ref(name)
+    wording = [(name, f.doc, f.kind, f.role, field_source(f)) for name, f in task.fields.items()]
+    key = digest(_REVISION, ref.fingerprint, task.goal, task.action_doc, wording, task.can_terminate)
+    found = store.recall("tasks", key, _Description)
+    if found is None:
+        with setup_faults(name), closing(simulator(task)) as sim:
+            found = _run(sim, ref)
+        store.remember("tasks", key, found)
+    if not found.repeats:
+        logging.getLogger(__name__).warning(
+            "%s ignores its seed, so results will not repeat and videos will not match their scores. In "
+            "reset, call super().reset(seed=seed), and draw every random number from self.np_random.",
+            ref.name,
+        )
+    return found.info.model_copy(update={"ref": ref})
+
+
+def _run(sim: Simulator, ref: TaskRef) -> _Description:
+    task = sim.task
+    played = [_play(sim, seed) for seed in range(4)]
+    rows = np.concatenate([p.episode.states for p in played])
+    _check_batched(sim, rows)
+    values = vars(sim.state(rows))
+    info = TaskInfo(
+        ref=ref,
+        goal=task.goal,
+        fields=tuple(_field(name, field, values[name]) for name, field in task.fields.items()),
+        action=sim.action,
+        observation_size=len(sim.observation()),
+        measure=task.measure,
+        measure_doc=_measure_doc(task),
+        episode_steps=sim.episode_steps,
+        can_terminate=task.can_terminate,
+    )
+    return _Description(info=info, repeats=np.array_equal(_play(sim, 0).episode.states, played[0].episode.states))
+
+
+def _play(sim: Simulator, seed: int) -> Played:
+    blind = random_actor(sim.action, np.random.default_rng(seed))
+
+    def actor(sim: Simulator, row: Array) -> Array:
+        # Finds a NaN that the policy would see and no field holds.
+        sim.observation()
+        return blind(sim, row)
+
+    return play(sim, actor, seed, action_repeat=sim.task.action_repeat or 4, limit=200)
+
+
+def _check_batched(sim: Simulator, rows: Array) -> None:
+    """A function that mixes up its axes can still return the right shape."""
+    if not callable(sim.task.success or sim.task.score):
+        return
+    some = np.linspace(0, len(rows) - 1, 8).astype(int)
+    outcomes = np.zeros((len(rows), 2))
+    alone = [sim.step_score(rows[at : at + 1], outcomes[:1])[0] for at in some]
+    if not np.allclose(sim.step_score(rows, outcomes)[some], alone):
+        measure = str(sim.task.measure)
+        raise TaskFault(f"The `{measure}` function's answer depends on the other states. {BATCHED}", measure)
+
+
+def _measure_doc(task: Task) -> str:
+    """Words only: the test's own code would be a reward handed to the proposer."""
+    if task.measure == "success":
+        return "the share of episodes in which the task's success test holds at any step"
+    if task.score == RETURN:
+        return "the environment's own return per episode; higher is better"
+    return "the task's own score, summed over an episode; higher is better" if task.measure else ""
+
+
+def _field(name: str, field: Field, values: Array) -> FieldInfo:
+    kind: Any = field.kind or _infer_kind(name, values)
+    role: Any = field.role
+    short = values.ndim == 2 and values.shape[1] <= 8
+    return FieldInfo(
+        name=name,
+        shape=values.shape[1:],
+        doc=field.doc,
+        kind=kind,
+        role=role,
+        source=field_source(field),
+        low=float(values.min()),
+        high=float(values.max()),
+        ranges=tuple(zip(values.min(axis=0), values.max(axis=0), strict=True)) if short else (),
+    )
+
+
+def _infer_kind(name: str, values: Array) -> str:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower().split("_")
+    if not _NOT_A_KIND.isdisjoint(words):
+        return "other"
+    binary = np.isin(values, (0, 1)).all()
+    # Random actions may never set a flag such as `has_key`.
+    if binary and words[0] in ("has", "is", "at", "in", "on"):
+        return "flag"
+    for kind, pattern in _KIND_BY_WORD.items():
+        if any(re.fullmatch(pattern, word) for word in words):
+            return kind
+    if binary and np.ptp(values, axis=0).any():
+        return "flag"
+    return "position" if values.shape[1:] in ((2,), (3,)) else "other"

@@ -1,0 +1,67 @@
+"""Plays whole episodes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rewardsmith.records.arrays import Array, Episode
+from rewardsmith.records.task import ActionInfo
+from rewardsmith.tasks.sim.simulator import Simulator
+
+Actor = Callable[[Simulator, Array], Array]
+"""From the simulator and its current state row to a flat action."""
+
+
+@dataclass(frozen=True)
+class Played:
+    episode: Episode
+    step_score: Array
+    """Each step's success or share of the score."""
+    reference: Array
+    """Each step's reference reward."""
+    terminated: bool
+
+
+def play(
+    sim: Simulator,
+    actor: Actor,
+    seed: int,
+    *,
+    action_repeat: int = 1,
+    limit: int | None = None,
+    complete: bool = True,
+    until_success: bool = False,
+) -> Played:
+    """One episode, holding each action for `action_repeat` steps.
+
+    Without `complete`, a simulator whose outcomes are costly skips those between the first success and the
+    last step, which leaves both success rules exact. `until_success` stops once `info` reports success.
+    """
+    states, outcomes = [sim.reset(seed)], []
+    actions: list[Array] = []
+    over = terminated = settled = False
+    while not over:
+        if len(actions) % action_repeat == 0:
+            action = actor(sim, states[-1])
+            sim.step_ahead([sim], action, action_repeat, limit)
+        row, terminated, truncated = sim.step(action)
+        states.append(row)
+        actions.append(action)
+        over = terminated or truncated or len(actions) == limit
+        outcomes.append(sim.outcome() if over or not settled else (np.nan, False))
+        over = over or (until_success and outcomes[-1][1])
+        settled = settled or (outcomes[-1][1] and not complete and sim.outcome_every > 1)
+    episode = Episode(seed, np.array(states), np.array(actions, dtype=np.float64))
+    table = np.array(outcomes, dtype=np.float64)
+    return Played(episode, sim.step_score(episode.states[1:], table), table[:, 0], terminated)
+
+
+def random_actor(action: ActionInfo, rng: np.random.Generator) -> Actor:
+    """Uniform over the action space; an unbounded side reaches 2 past the other, or 1 from zero."""
+    pairs = list(zip(action.low, action.high, strict=True))
+    low = np.array([lo if lo is not None else -1 if hi is None else hi - 2 for lo, hi in pairs])
+    high = np.array([hi if hi is not None else lo + 2 for lo, hi in zip(low, action.high, strict=True)])
+    if action.kind == "box":
+        return lambda sim, row: rng.uniform(low, high)
+    return lambda sim, row: np.floor(rng.uniform(low, high + 1))

@@ -1,0 +1,153 @@
+"""Epsilon-greedy tabular Q-learning (Watkins, 1989), for any number of agents in one array.
+
+It steps the task's table, not its environment. An agent's life depends on its own job alone, never on who
+learns beside it.
+"""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from rewardsmith.records.arrays import Array
+from rewardsmith.records.policy import Policy
+from rewardsmith.records.training import REFERENCE, SPARSE, TrainJob
+from rewardsmith.sandbox.program import Program
+from rewardsmith.tasks.sim.table import Table, tabulate
+from rewardsmith.train.environments import Environments
+from rewardsmith.train.learners.profiles import Profile
+from rewardsmith.train.progress import Progress
+
+GAMMA = 0.99
+OPTIONS = {"alpha": 0.1, "epsilon": 0.1}
+"""A job's `options` may replace these."""
+INITIAL_Q = 0.001
+LONGEST_STRETCH = 2500
+AVERAGED = 3
+"""A policy takes the mean of the table after this many stretches. Frozen as it is, a table often prefers
+standing still somewhere by a hair, which the living agent would unlearn within a few steps."""
+
+
+@dataclass(frozen=True)
+class Agent:
+    job: TrainJob
+    components: Mapping[str, Array]
+    """The reward at each entry of the table."""
+    progress: Progress
+    start: Policy | None = None
+
+
+def tabulated_reward(job: TrainJob, table: Table, program: Program | None) -> dict[str, Array]:
+    if program:
+        return program.components(table.transitions)
+    return {REFERENCE: table.reference} if job.reward == REFERENCE else {SPARSE: table.step_score}
+
+
+class TabularAgents:
+    """The agents' jobs must have equal `steps`."""
+
+    def __init__(self, table: Table, agents: Sequence[Agent]) -> None:
+        self.table, self.agents, self.env_steps = table, agents, 0
+        self.rngs = [np.random.default_rng([agent.job.seed, 2]) for agent in agents]
+        self.alpha, self.epsilon = (np.array([a.job.options.get(k, v) for a in agents]) for k, v in OPTIONS.items())
+        self.rewards = np.array([np.sum(list(agent.components.values()), axis=0) for agent in agents])
+        self.q = np.array([rng.uniform(-INITIAL_Q, INITIAL_Q, (table.states, table.actions)) for rng in self.rngs])
+        for q, agent in zip(self.q, agents, strict=True):
+            if agent.start:
+                q[:] = agent.start.arrays["actor.0.weight"]
+        self.state = self._starts(np.array([rng.random() for rng in self.rngs]))
+        self.recent: deque[Array] = deque(maxlen=AVERAGED)
+        self.age = np.zeros(len(agents), dtype=int)
+        # `sparse` pays a task's score only when the episode ends.
+        self.deferred = np.array([a.job.reward == SPARSE and a.progress.measure == "score" for a in agents])
+        self.owed = np.zeros(len(agents))
+
+    def advance(self) -> None:
+        steps = self.agents[0].job.steps
+        count = min(LONGEST_STRETCH, ceil(steps / 10), steps - self.env_steps)
+        entries, ended = self._live(count)
+        self.env_steps += count
+        self.recent.append(self.q.copy())
+        owners = np.zeros(count, dtype=int)
+        for agent, entry, over, deferred in zip(self.agents, entries.T, ended.T, self.deferred, strict=True):
+            step_score, paid = (
+                self.table.step_score[entry],
+                {name: part[entry] for name, part in agent.components.items()},
+            )
+            if deferred:
+                paid = {SPARSE: agent.progress.final_scores(step_score, owners, over)}
+            agent.progress.add(paid, np.sum(list(paid.values()), axis=0), step_score, owners, over)
+
+    def _live(self, count: int) -> tuple[Array, Array]:
+        """Each step's entry in the table, and whether it ended an episode, as (count, agents)."""
+        table, everyone, defers = self.table, np.arange(len(self.agents)), self.deferred.any()
+        explore, outcome, restart = np.stack([rng.random((3, count)) for rng in self.rngs], axis=2)
+        exploring = explore < self.epsilon
+        blind = (explore / np.maximum(self.epsilon, 1e-12) * table.actions).astype(np.intp)
+        first_row, first_entry = everyone * table.states, everyone * len(table.reached)
+        first_value = everyone * table.actions
+        rows, values, discount = self.q.reshape(-1, table.actions), self.q.reshape(-1), GAMMA * ~table.terminated
+        thresholds = list(table.chances.T[:-1].copy())
+        entries, ended = np.empty(explore.shape, dtype=np.intp), np.empty(explore.shape, dtype=bool)
+
+        for t in range(count):
+            row = first_row + self.state
+            action = np.where(exploring[t], blind[t], rows.take(row, axis=0).argmax(axis=1))
+            pair = self.state * table.actions + action
+            entry = pair * table.branches
+            for threshold in thresholds:
+                entry += outcome[t] >= threshold[pair]
+            self.state = table.reached[entry]
+            self.age += 1
+            over = table.terminated[entry] | (self.age == table.episode_steps)
+            reward = self.rewards.take(first_entry + entry)
+            if defers:
+                self.owed += reward
+                reward = np.where(self.deferred, self.owed * over, reward)
+                self.owed *= ~over
+
+            onward = rows.take(first_row + self.state, axis=0)
+            # Several times faster than `max` along so short an axis.
+            best = onward.take(first_value + onward.argmax(axis=1))
+            taken = row * table.actions + action
+            old = values[taken]
+            values[taken] = old + self.alpha * (reward + discount[entry] * best - old)
+
+            entries[t], ended[t] = entry, over
+            if np.count_nonzero(over):
+                self.state = np.where(over, self._starts(restart[t]), self.state)
+                self.age[over] = 0
+        return entries, ended
+
+    def _starts(self, draws: Array) -> Array:
+        return self.table.starts.searchsorted(draws * self.table.starts[-1], side="right")
+
+    def policy(self, index: int) -> Policy:
+        """One linear layer on the one-hot observation, whose weights are the Q-values."""
+        states, actions = self.table.states, self.table.actions
+        arrays = {
+            "actor.0.weight": np.mean([q[index] for q in self.recent], axis=0),
+            "actor.0.bias": np.zeros(actions),
+            "obs_mean": np.zeros(states),
+            "obs_std": np.ones(states),
+            "action_low": np.zeros(1),
+            "action_high": np.array([actions - 1.0]),
+        }
+        about = {"hold": 1, "layers": 1, "obs_clip": 1.0, "action_kind": "discrete", "action_shape": ()}
+        return Policy(arrays, about | {"own_observation": False})
+
+
+class QLearning:
+    def __init__(self, environments: Environments, job: TrainJob, profile: Profile, start: Policy | None) -> None:
+        self.envs, table = environments, tabulate(environments.sims[0])
+        reward = tabulated_reward(job, table, environments.program)
+        self.tabular = TabularAgents(table, [Agent(job, reward, environments.progress, start)])
+
+    def advance(self) -> None:
+        self.tabular.advance()
+        self.envs.env_steps = self.tabular.env_steps
+
+    def policy(self) -> Policy:
+        return self.tabular.policy(0)

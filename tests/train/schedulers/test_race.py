@@ -1,0 +1,94 @@
+"""Our own preset: successive halving, and skipping near-duplicates."""
+
+from pathlib import Path
+
+import pytest
+from tiny import files, reward, search
+
+from rewardsmith.config.resolve import resolve
+from rewardsmith.evaluate.evaluator import Round
+from rewardsmith.plugins import load
+from rewardsmith.records.evaluation import Benchmark, Supervision, TrainedCandidate
+from rewardsmith.records.state import SearchState
+from rewardsmith.records.training import Curves
+from rewardsmith.search.stages import train
+from rewardsmith.train.schedulers.race import consensus, race_cost
+
+SIX = {"method": "racing", "search.rounds": 1, "search.candidates": 6, "train.steps": 3072, "train.skip_within": 0}
+
+
+def test_losers_stop_early_and_every_step_is_counted(project):
+    summary = search("race", SIX)
+    results = files("race").trainings(1).results
+    assert sorted(result.env_steps for result in results.values()) == [512, 512, 512, 1024, 1024, 3072]
+    assert race_cost(6) * 3072 == pytest.approx(3 * 512 + 2 * 1024 + 3072)
+    assert summary.cost.env_steps == sum(result.env_steps + result.extra_steps for result in results.values())
+    assert all(result.extra_steps for result in results.values())
+    assert sum("Stopped after" in result.details.get("note", "") for result in results.values()) == 5
+
+
+@pytest.mark.parametrize("fitness", ["none", "task_mean"])
+def test_only_a_supervised_race_reads_the_tasks_score(project, monkeypatch, fitness):
+    settings = SIX | {"evaluate.fitness": fitness, "select.final": "last", "select.keep_incumbent": False}
+
+    def survivor(out):
+        search(out, settings)
+        results = files(out).trainings(1).results
+        return max(results, key=lambda id: results[id].env_steps)
+
+    honest, real = survivor("honest"), train.Bench.train
+    favourite = "r1c1" if honest != "r1c1" else "r1c2"
+
+    def rigged(self, jobs):
+        return {
+            id: r.model_copy(update={"task_curve": (float(id == favourite),)}) for id, r in real(self, jobs).items()
+        }
+
+    monkeypatch.setattr(train.Bench, "train", rigged)
+    assert survivor("rigged") == (honest if fitness == "none" else favourite)
+
+
+def test_a_stopped_candidate_never_wins_and_leaves_no_snapshot(project, monkeypatch):
+    monkeypatch.setenv("REWARDSMITH_CACHE", "own-cache")
+    # Every step costs, and the losers stop before their first episode ends, so their curves look best.
+    Path("slow.py").write_text(
+        "from rewardsmith import Field, Task\n"
+        "task = Task(env='Pendulum-v1', goal='Up.', fields={'x': Field(obs=0), 'y': Field(obs=1)}, score='return')"
+    )
+    summary = search("out", SIX, task="slow.py", search__candidates=2)
+    assert summary.winner.id == max(summary.candidates, key=lambda candidate: candidate.env_steps).id
+    assert not list(Path("own-cache/snapshots").iterdir())
+
+
+def test_no_reward_outvotes_the_others_by_its_scale():
+    assert consensus([[0, 1], [0, 1], [1e9, 0], [7, 7]], 2) == [-1, 1]
+
+
+def test_a_rescaled_reward_is_skipped_but_not_one_shifted_where_episodes_can_end(project):
+    first = reward(1)
+    rewards = {
+        "first.py": first,
+        "doubled.py": first.replace("2.0 *", "4.0 *").replace("-0.1 *", "-0.2 *"),
+        "shifted.py": first.replace("* gap", "* gap + 1.0"),
+    }
+    for name, code in rewards.items():
+        Path(name).write_text(code)
+    summary = search("out", method="racing", search__rounds=1, search__candidates=3, search__start_from=list(rewards))
+    assert [c.status for c in summary.candidates] == ["trained", "screened", "trained"]
+    assert "nearly the same reward as r1c1" in summary.candidates[1].message
+    assert summary.candidates[1].env_steps == 0
+
+
+def test_a_steady_curve_beats_a_spike_and_own_return_counts_for_nothing():
+    def entrant(id, curve, own_return):
+        seen = Supervision(benchmark=Benchmark(scores=(curve[-1],)), curve=curve)
+        return TrainedCandidate(
+            id=id, code="", curves=Curves(own_return=(own_return,) * 4), episodes="", supervision=seen
+        )
+
+    settings = resolve({"method": "racing"}).evaluate
+    entrants = [entrant("spike", (0, 1, 0, 0), 4700), entrant("steady", (0.2, 0.5, 0.6, 0.6), -1)]
+    fitness = (
+        load("evaluators", settings.fitness)(settings).rate(Round(entrants, SearchState(), True, None, {})).fitness
+    )
+    assert fitness["steady"].value > fitness["spike"].value
