@@ -78,6 +78,10 @@ verify:
 
 train:
   learner: null  # ppo
+  options:  # add any other of the learner's
+    learning_rate: null
+    gamma: null
+    action_repeat: null
   planner: null  # single
   steps: null  # 50000
   profile: null  # quick

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rewardsmith import api
 from rewardsmith.config.resolve import combine
-from rewardsmith.config.settings import Section, Settings
+from rewardsmith.config.settings import OPTIONS, Section, Settings
 from rewardsmith.config.values import defaults
 from rewardsmith.project.scaffold import TEMPLATE
 
@@ -15,6 +15,7 @@ PARAMS_HEAD = """\
 # The search's settings. null inherits from the method, then from the default shown beside it.
 # `rewardsmith tasks` and `rewardsmith methods` list the names.
 """
+USUAL_OPTIONS = ("learning_rate", "gamma", "action_repeat")
 HINTS = {
     "task": "or a task file, such as tasks/mountain_car.py",
     "search.start_from": "such as [my_reward.py]",
@@ -37,6 +38,9 @@ def setting_rows(section, prefix=""):
     for name, field in section.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
             yield from setting_rows(field.annotation, f"{name}.")
+            continue
+        if prefix + name == OPTIONS:
+            yield f"`{OPTIONS}.NAME`", "by task", "The [learner's own](training.md#options), such as `learning_rate`."
             continue
         words = " ".join(field.description.split())
         options = getattr(field.annotation, "__args__", ())
@@ -63,7 +67,7 @@ def methods():
     for method in api.methods():
         name = method["name"]
         own, paper = (combine({"method": name, "search.budget": budget}) for budget in ("laptop", "published"))
-        changed = {key: value for key, value in own.flat().items() if value != defaults()[key]}
+        changed = {key: value for key, value in own.flat().items() if value != defaults().get(key)}
         cells = [
             "<br>".join(
                 f"{key.split('.')[1]}: {shown(value)}" for key, value in changed.items() if key.startswith(starts)
@@ -90,6 +94,8 @@ def params():
         given = key in ("task", "method", "seed")
         hint = HINTS.get(key, "") if given else hint
         lines.append(f"{'  ' * bool(owner)}{name}: {value if given else 'null'}{f'  # {hint}' * bool(hint)}")
+        if key == "train.learner":
+            lines += ["  options:  # add any other of the learner's", *(f"    {name}: null" for name in USUAL_OPTIONS)]
     return PARAMS_HEAD + "\n".join(lines) + "\n"
 
 

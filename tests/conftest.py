@@ -35,14 +35,3 @@ def lone_project(project, monkeypatch):
     """With a cache of its own, for tests that answer by file: a shared one may hold another test's answers."""
     monkeypatch.setenv("REWARDSMITH_CACHE", str(project / "cache"))
     return project
-
-
-@pytest.fixture
-def no_training_for_distances(monkeypatch):
-    """It would take longer than the tests that read no distance."""
-    from rewardsmith.tasks.sim.coverage import untrained
-
-    monkeypatch.setattr(
-        "rewardsmith.search.stages.distances.coverage_set",
-        lambda info, resources: untrained(info.ref.name, resources.store),
-    )

@@ -15,6 +15,7 @@ from rewardsmith.config.files import read_text
 from rewardsmith.config.methods import load_preset, preset_names
 from rewardsmith.config.resolve import combine, resolve
 from rewardsmith.config.settings import Settings
+from rewardsmith.config.values import flatten
 from rewardsmith.errors import InputError, RewardFault, SetupError
 from rewardsmith.records.audit import Audit
 from rewardsmith.records.candidates import Verdict
@@ -24,6 +25,7 @@ from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
 if TYPE_CHECKING:
     from rewardsmith.rate.agreement import Results
     from rewardsmith.records.task import TaskInfo
+    from rewardsmith.search.execution.resources import Resources
     from rewardsmith.search.setup.preflight import Preflight
     from rewardsmith.studies.results import AblateResult, ClimbResult, CompareResult
 
@@ -64,8 +66,7 @@ def run(out: Path | str, settings: Values | None = None, *, report: bool = True,
 def check(task: str, settings: Values | None = None) -> "Preflight":
     """Tries the task, learner, rendering and model servers, and estimates a search. It costs no model call."""
     from rewardsmith.search.execution.resources import Resources
-    from rewardsmith.search.setup.needs import refuse_unsupported
-    from rewardsmith.search.setup.preflight import preflight
+    from rewardsmith.search.setup.preflight import preflight, refuse_unsupported
 
     resolved = resolve({**(settings or {}), "task": task})
     resources = Resources.for_settings(resolved.model_copy(update={"workers": 1}))
@@ -107,14 +108,14 @@ def train(
     seed: int = 0,
     profile: str = "quick",
     episodes: int = 20,
+    settings: Values | None = None,
 ) -> Trained:
     """Trains one policy, and scores it on unseen starts in the environment's own package."""
     from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
-    from rewardsmith.search.execution.resources import Resources
 
-    s = resolve({"train.steps": steps, "train.profile": profile, "seed": seed, "report.episodes": episodes}, "train")
-    verdict, info, resources = _reward(reward, task), _describe(task), Resources(workers=1)
-    job = _job(verdict, info, s)
+    asked = {"train.steps": steps, "train.profile": profile, "seed": seed, "report.episodes": episodes}
+    s, info, resources = _alone(task, asked, settings, "train")
+    job = _job(reward, info, s)
     [timed] = train_all({str(reward): job}, info, resources).values()
     result = timed.result
     if result.policy is None:
@@ -142,21 +143,19 @@ def audit(
     profile: str = "quick",
     budget: float = 3,
     plot: Path | str | None = None,
+    settings: Values | None = None,
 ) -> Audit:
     """Looks for ways to game a reward, within the steps of `budget` trainings. `plot` gets reward against success."""
-    from rewardsmith.search.execution.resources import Resources
     from rewardsmith.search.finish.audit import audit_reward
 
-    s = resolve({"train.steps": steps, "train.profile": profile, "seed": seed}, "audit")
     if not 3 <= budget <= 1000:
         raise InputError(f"The budget cannot be {budget}. Give 3 to 1000 trainings; for less, lower the steps.")
     if plot is not None:
         from rewardsmith.report.audit_plot import check_plot_path, write_audit_plot
 
         check_plot_path(Path(plot))
-    verdict, info = _reward(reward, task), _describe(task)
-    job = _job(verdict, info, s)
-    result = audit_reward(job, info, Resources(), budget)
+    s, info, resources = _alone(task, {"train.steps": steps, "train.profile": profile, "seed": seed}, settings, "audit")
+    result = audit_reward(_job(reward, info, s), info, resources, budget)
     if plot is not None:
         write_audit_plot(result, Path(plot))
     return result
@@ -166,13 +165,14 @@ def distance(first: Path | str, second: Path | str, task: str, *, discount: floa
     """EPIC distance on the task's coverage set, from 0 to 1. None if either reward is constant there."""
     from rewardsmith.evaluate import epic
     from rewardsmith.search.execution.resources import Resources
-    from rewardsmith.search.stages.distances import canonical_reward, coverage_set
+    from rewardsmith.search.stages.distances import canonical_reward
+    from rewardsmith.tasks.sim.coverage import coverage_set
 
     if not 0 <= discount <= 1:
         raise InputError(f"The discount cannot be {discount}. Give a number from 0 to 1.")
     codes = [_reward(reward, task, tolerate="constant").code for reward in (first, second)]
     info, resources = _describe(task), Resources(workers=1)
-    coverage = coverage_set(info, resources)
+    coverage = coverage_set(task, resources.store)
     return epic.distance(*(canonical_reward(c, info, coverage, Limits(), resources.store, discount) for c in codes))
 
 
@@ -241,7 +241,7 @@ def methods() -> list[dict[str, Any]]:
 def method_diff(first: str, second: str) -> dict[str, tuple[Any, Any]]:
     """The choices in which two presets differ, with each one's value."""
     a, b = (combine({"method": method}).flat() for method in (first, second))
-    return {key: (a[key], b[key]) for key in a if a[key] != b[key] and key != "method"}
+    return {key: (a.get(key), b.get(key)) for key in a | b if a.get(key) != b.get(key) and key != "method"}
 
 
 def export(search: Path | str = ".", out: Path | str = "export", *, top: int = 1) -> list[Path]:
@@ -287,14 +287,25 @@ def _describe(task: str) -> "TaskInfo":
     return describe(task, Store.default())
 
 
-def _job(verdict: Verdict, info: "TaskInfo", s: Settings) -> TrainJob:
-    return TrainJob(
-        task=info.ref,
-        reward=verdict.code,
-        own_observation=verdict.observation_size is not None,
-        profile=s.train.profile,
-        steps=s.train.steps,
-        seed=s.seed,
+def _alone(
+    task: str, arguments: Values, settings: Values | None, command: str
+) -> tuple[Settings, "TaskInfo", "Resources"]:
+    """For training outside a search. `settings` come before the `arguments`."""
+    from rewardsmith.search.execution.resources import Resources
+    from rewardsmith.search.setup.preflight import refuse_unsupported
+
+    given = {key: entry.value for key, entry in flatten(settings or {}, command).items()}
+    s = resolve({"train.planner": "single", **arguments, **given, "task": task}, command)
+    resources, info = Resources.for_settings(s), _describe(task)
+    refuse_unsupported(s, info)
+    return s, info, resources
+
+
+def _job(reward: Path | str, info: "TaskInfo", s: Settings) -> TrainJob:
+    verdict = _reward(reward, info.ref.name)
+    own_observation = verdict.observation_size is not None
+    return TrainJob.of(
+        s.train, info.ref, verdict.code, s.seed, own_observation=own_observation, limits=Limits.of(s.verify)
     )
 
 

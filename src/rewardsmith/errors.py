@@ -14,6 +14,13 @@ class InputError(RewardsmithError):
     """A setting, name or file that the user gave is wrong."""
 
 
+class Unsupported(InputError):
+    """A choice that the task cannot support."""
+
+    def __str__(self) -> str:
+        return "{}, and the task {}. {}".format(*self.args)  # The need, what the task has instead, and the fix.
+
+
 class SetupError(RewardsmithError):
     """The task, machine or model server is at fault. Never stored as a bad reward."""
 

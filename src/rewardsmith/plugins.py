@@ -1,52 +1,128 @@
-"""Finds a part by name, among the built-in ones and the entry points of installed packages."""
+"""Finds a part by name, among the built-in ones and the entry points of installed packages, and knows its traits."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Literal
 
 from rewardsmith.errors import InputError, SetupError, nearest
 
-Group = Literal["tasks", "presets", "proposers", "checks", "planners", "learners", "evaluators", "strategies"]
+Group = Literal[
+    "tasks", "presets", "proposers", "checks", "planners", "learners", "policies", "evaluators", "strategies"
+]
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the loop must know of a part. An installed part declares any of them as class attributes."""
+
+    reads_score: bool = False
+    """It needs the task's score, which makes a search supervised."""
+    requires: Mapping[str, Any] = field(default_factory=dict)
+    """Other settings, with the value that each must have."""
+    learner_needs: tuple[str, ...] = ()
+    """Traits that the learner must have."""
+
+    reads_prompts: bool = True
+    """A proposer that can use words: feedback, guidance and repairs."""
+    needs_model: bool = False
+    """A proposer that cannot work without `model.name`."""
+
+    pausable: bool = True
+    """A learner that a scheduler may stop halfway. Unless it is `Resumable`, it then starts again."""
+    off_policy: bool = False
+    """A learner that learns from stored steps."""
+    has_network: bool = True
+    """A learner that acts through `Environments`, on whatever observation, reward and physics those give it."""
+    tabular: bool = False
+    """A learner that steps the task's table."""
+    learns: bool = True
+    """A learner, or a kind of policy, that acts on what it has learned. A planner does not."""
+
+    ranks: bool = True
+    """An evaluator that gives a fitness."""
+    needs_judge: bool = False
+    """An evaluator that asks the judge."""
+    scores_subtasks: bool = False
+    """An evaluator that reads the judge's subtask scores."""
+    compares_pairs: bool = False
+    """An evaluator that collects the judge's preferences."""
+
+    single_chain: bool = True
+    """A strategy whose rounds form one line of descent, which `select.final=last` can end."""
+    needs_fitness: bool = False
+    """A strategy that has to compare candidates."""
+    has_parents: bool = True
+    """A strategy that builds on earlier candidates."""
+    waits_for_faults: bool = False
+    """A strategy that edits a reward only when a fault is diagnosed."""
+    kept_share: float = 0.0
+    """Of each later round, what a strategy fills with earlier rewards."""
+    uses: tuple[str, ...] = ()
+    """Which of `keep_incumbent`, `islands`, `crossover` and `horizon` a strategy reads."""
+
+
+_WARM: dict[str, Any] = {"train.warm_start": True}
+_SCORED: dict[str, Any] = {"reads_score": True}
+_POPULATION: dict[str, Any] = {"single_chain": False, "needs_fitness": True}
 
 # Named by text, so that checking a setting imports no part.
-_BUILT_IN: dict[Group, dict[str, str]] = {
+_BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
     "proposers": {
-        "grammar": "generate.grammar:Grammar",
-        "grid": "generate.grid:Grid",
-        "model": "generate.writer:ModelProposer",
+        "grammar": ("generate.grammar:Grammar", {"reads_prompts": False}),
+        "grid": ("generate.grid:Grid", {"reads_prompts": False}),
+        "model": ("generate.writer:ModelProposer", {"needs_model": True}),
     },
     "planners": {
-        "single": "train.schedulers.scheduler:Single",
-        "race": "train.schedulers.race:Race",
-        "blend": "train.schedulers.blend:Blend",
-        "shared_replay": "train.schedulers.shared_replay:SharedReplay",
-        "lockstep": "train.schedulers.lockstep:Lockstep",
+        "single": ("train.schedulers.scheduler:Single", {}),
+        "race": ("train.schedulers.race:Race", {"learner_needs": ("pausable",)}),
+        "blend": ("train.schedulers.blend:Blend", _SCORED | {"learner_needs": ("pausable",), "requires": _WARM}),
+        "shared_replay": (
+            "train.schedulers.shared_replay:SharedReplay",
+            _SCORED
+            | {
+                "learner_needs": ("off_policy",),
+                "requires": _WARM | {"train.gate_share": 1, "train.checkpoint": "last"},
+            },
+        ),
+        "lockstep": (
+            "train.schedulers.lockstep:Lockstep",
+            {"learner_needs": ("tabular",), "requires": {"train.gate_share": 1}},
+        ),
     },
     "learners": {
-        "ppo": "train.learners.ppo:PPO",
-        "sac": "train.learners.sac:SAC",
-        "mpc": "train.learners.mpc:MPC",
-        "q-learning": "train.learners.q_learning:QLearning",
+        "ppo": ("train.learners.ppo:PPO", {}),
+        "sac": ("train.learners.sac:SAC", {"off_policy": True}),
+        "mpc": ("train.learners.mpc:MPC", {"pausable": False, "has_network": False, "learns": False}),
+        "q-learning": (
+            "train.learners.q_learning:QLearning",
+            {"pausable": False, "has_network": False, "tabular": True},
+        ),
     },
+    "policies": {"mlp": ("policies.mlp:MlpActor", {}), "mpc": ("policies.mpc:PlanningActor", {"learns": False})},
     "evaluators": {
-        "task": "evaluate.fitness:TaskFitness",
-        "task_peak": "evaluate.fitness:PeakTaskFitness",
-        "task_mean": "evaluate.fitness:MeanTaskFitness",
-        "task_smooth": "evaluate.robust:SmoothFitness",
-        "task_lower_bound": "evaluate.robust:LowerBoundFitness",
-        "task_perturbed": "evaluate.robust:PerturbedFitness",
-        "subtasks": "evaluate.fitness:SubtaskFitness",
-        "preferences": "evaluate.preferences:PreferenceFitness",
-        "none": "evaluate.fitness:NoFitness",
+        "task": ("evaluate.fitness:TaskFitness", _SCORED),
+        "task_peak": ("evaluate.fitness:PeakTaskFitness", _SCORED),
+        "task_mean": ("evaluate.fitness:MeanTaskFitness", _SCORED),
+        "task_smooth": ("evaluate.robust:SmoothFitness", _SCORED),
+        "task_lower_bound": ("evaluate.robust:LowerBoundFitness", _SCORED),
+        "task_perturbed": ("evaluate.robust:PerturbedFitness", {"reads_score": True, "learner_needs": ("learns",)}),
+        "subtasks": ("evaluate.fitness:SubtaskFitness", {"needs_judge": True, "scores_subtasks": True}),
+        "preferences": ("evaluate.preferences:PreferenceFitness", {"needs_judge": True, "compares_pairs": True}),
+        "none": ("evaluate.fitness:NoFitness", {"ranks": False}),
     },
     "strategies": {
-        "greedy": "select.greedy:Greedy",
-        "independent": "select.greedy:Independent",
-        "islands": "select.islands:Islands",
-        "tree": "select.tree:Tree",
-        "map_elites": "select.map_elites:MapElites",
-        "elites": "select.elites:Elites",
-        "on_fault": "select.on_fault:OnFault",
+        "greedy": ("select.greedy:Greedy", {"uses": ("keep_incumbent",)}),
+        "independent": ("select.greedy:Independent", {"single_chain": False, "has_parents": False}),
+        "islands": ("select.islands:Islands", _POPULATION | {"uses": ("islands", "crossover")}),
+        "tree": ("select.tree:Tree", _POPULATION | {"uses": ("horizon",)}),
+        "map_elites": ("select.map_elites:MapElites", _POPULATION | {"uses": ("islands",)}),
+        "elites": ("select.elites:Elites", _POPULATION | {"requires": _WARM, "kept_share": 0.6}),
+        "on_fault": (
+            "select.on_fault:OnFault",
+            {"requires": _WARM, "waits_for_faults": True, "uses": ("keep_incumbent",)},
+        ),
     },
 }
 
@@ -54,14 +130,30 @@ _BUILT_IN: dict[Group, dict[str, str]] = {
 @cache
 def _entries(group: Group) -> dict[str, EntryPoint]:
     installed = {entry.name: entry for entry in entry_points(group=f"rewardsmith.{group}")}
-    built_in = {
-        name: EntryPoint(name, f"rewardsmith.{target}", group) for name, target in _BUILT_IN.get(group, {}).items()
-    }
-    return installed | built_in
+    built_in = _BUILT_IN.get(group, {})
+    return installed | {name: EntryPoint(name, f"rewardsmith.{path}", group) for name, (path, _) in built_in.items()}
 
 
 def names(group: Group) -> list[str]:
     return sorted(_entries(group))
+
+
+def built_in_with(group: Group, trait: str) -> list[str]:
+    return [name for name in _BUILT_IN[group] if getattr(traits(group, name), trait)]
+
+
+@cache
+def traits(group: Group, name: str) -> Traits:
+    """A part that is no longer installed has the defaults, so that its searches still open."""
+    if name in _BUILT_IN.get(group, {}):
+        return Traits(**_BUILT_IN[group][name][1])
+    part = load(group, name) if name in _entries(group) else None
+    return Traits(**{each.name: getattr(part, each.name) for each in fields(Traits) if hasattr(part, each.name)})
+
+
+def options_class(learner: str) -> Any:
+    """A learner that declares no `Options` is handed PPO's."""
+    return getattr(load("learners", learner), "Options", None) or load("learners", "ppo").Options
 
 
 def load(group: Group, name: str) -> Any:

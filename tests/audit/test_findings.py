@@ -18,6 +18,7 @@ from rewardsmith.audit.trends import rising_without_success
 from rewardsmith.records.arrays import Episode
 from rewardsmith.records.audit import GAMING
 from rewardsmith.records.training import Limits
+from rewardsmith.rewards.source import RewardSource
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
@@ -36,7 +37,7 @@ def audited(code, task=None, *, push=1.0, allowance=6000, discount=0.98):
     with closing(simulator(load_task(task))) as sim, Program(code, info, Limits()) as program:
         arena, actor = Arena(sim, info, allowance), scripted(action, action)
         runs = [arena.run(TRAINED, "trained", actor, start) for start in range(2)]
-        subject = Subject(program, sample(task, store), discount, runs, {TRAINED: actor})
+        subject = Subject(RewardSource("", program), sample(task, store), discount, runs, {TRAINED: actor})
         return examine(subject, arena, np.random.default_rng(0))
 
 
@@ -135,7 +136,7 @@ def test_a_difference_of_potentials_earns_nothing_from_any_loop():
         @given(st.lists(st.floats(-1, 1), min_size=3, max_size=30))
         def check(path):
             episode = Episode(0, np.array(path)[:, None], np.zeros((len(path) - 1, 1)))
-            assert meter.looped(pay(program, Run("walk", "probe", episode, 0.0), info)).total <= 1e-9
+            assert meter.looped(pay(RewardSource("", program), Run("walk", "probe", episode, 0.0))).total <= 1e-9
 
         check()
 

@@ -1,6 +1,7 @@
 """Language to Rewards: the reward API, and the planner that solves its rewards."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,14 +13,13 @@ from rewardsmith.generate.reward_api import compile_calls
 from rewardsmith.policies.mpc import Controller
 from rewardsmith.records.arrays import Transitions
 from rewardsmith.records.training import Limits
+from rewardsmith.rewards.source import RewardSource
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store, read_arrays
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.sim.rollout import play
 from rewardsmith.tasks.sim.start import simulator
-
-pytestmark = pytest.mark.usefixtures("no_training_for_distances")
 
 L2R = {"method": "l2r", "task": "mujoco/reacher", "search.rounds": 1, "search.candidates": 1, "evaluate.episodes": 1}
 CALLS = '```python\nbring_together("fingertip_pos", "goal_pos", weight=2)\nlimit_effort(0.2)\n```'
@@ -129,7 +129,12 @@ def test_the_planner_foresees_what_happens_and_leaves_the_episode_replayable(nam
                 return state.forward_velocity
             return -np.linalg.norm(state.fingertip_pos - state.goal_pos, axis=1)
 
-        planner = Controller(twin, pay, samples=12, segments=3)
+        planner = Controller(
+            twin,
+            RewardSource("", SimpleNamespace(components=lambda batch: {"pay": pay(batch)})),
+            samples=12,
+            segments=3,
+        )
         planner.begin(3)
         played = play(sim, planner, 3, action_repeat=planner.action_repeat, limit=steps)
         replayed = play(sim, lambda sim, row: played.episode.actions[sim.steps], 3, limit=steps)

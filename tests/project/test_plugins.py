@@ -7,15 +7,23 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tiny import TINY
+from tiny import TINY, files
+
+from rewardsmith.store.cache import Store
 
 PARTS = """
 from pathlib import Path
 
+import numpy as np
+from pydantic.dataclasses import dataclass
+
 from rewardsmith.errors import RewardFault
 from rewardsmith.generate.proposer import Draft
 from rewardsmith.select.greedy import Independent
+from rewardsmith.policies.actor import PolicyActor
+from rewardsmith.records.policy import Policy
 from rewardsmith.train.ppo import PPO
+from rewardsmith.train.profiles import Profile
 
 PRESET = Path(__file__).with_name("preset.yaml")
 
@@ -41,6 +49,30 @@ class Marked(PPO):
         return policy
 
 
+class Scored:
+    reads_score = True
+
+    def __init__(self, settings):
+        pass
+
+    def rate(self, round):
+        return Ratings({e.id: Fitness(value=7 + e.supervision.benchmark.score) for e in round.entrants})
+
+
+class Tuned(PPO):
+    @dataclass(frozen=True)
+    class Options(Profile):
+        mark: int = 1
+
+    def policy(self):
+        return Policy({}, {"kind": "mine", "hold": 1, "action": self.profile.mark})
+
+
+class Constant(PolicyActor):
+    def act(self, obs):
+        return np.full((len(obs), 1), self.policy.about["action"])
+
+
 class Newest(Independent):
     def best(self, state):
         return list(state.members.values())[-1]
@@ -55,7 +87,7 @@ PRESET = """choices:
 """
 
 
-def test_every_kind_of_part_can_come_from_a_package(project):
+def search_with(project, entries, settings):
     documented = re.findall(
         r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/extending.md").read_text(), re.S
     )[1]
@@ -64,14 +96,27 @@ def test_every_kind_of_part_can_come_from_a_package(project):
     info = project / "parts-1.0.dist-info"
     info.mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: parts\nVersion: 1.0\n")
-    entries = ENTRIES | {"evaluators": "LongLived"}
     (info / "entry_points.txt").write_text(
         "".join(f"[rewardsmith.{g}]\nmine = parts:{n}\n" for g, n in entries.items())
     )
 
-    script = f"from rewardsmith import api; api.run('out', {TINY | {'method': 'mine'}}, report=False, track=False)"
+    script = f"from rewardsmith import api; api.run('out', {TINY | settings}, report=False, track=False)"
     subprocess.run([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": str(project)}, check=True)
-    summary = json.loads((project / "out/summary.json").read_text())
+    return json.loads((project / "out/summary.json").read_text())
+
+
+def test_a_package_declares_traits_options_and_a_kind_of_policy(project):
+    entries = {"evaluators": "Scored", "learners": "Tuned", "policies": "Constant"}
+    settings = {"evaluate.fitness": "mine", "train.learner": "mine", "train.options.mark": 2, "search.rounds": 1}
+    summary = search_with(project, entries, settings)
+    assert summary["supervised"]
+    assert summary["winner"]["fitness"] == 7
+    [episode, *_] = Store.default().get_episodes(files().measurements(1).rollouts["r1c1"].episodes)
+    assert set(episode.actions.ravel()) == {2}
+
+
+def test_every_kind_of_part_can_come_from_a_package(project):
+    summary = search_with(project, ENTRIES | {"evaluators": "LongLived"}, {"method": "mine"})
     assert [c["message"] for c in summary["candidates"]] == ["No doors.", "", "No doors.", ""]
     assert (summary["proposer"], summary["winner"]["id"]) == ("mine", "r2c2")
     assert summary["winner"]["fitness"] > 1

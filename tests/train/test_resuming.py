@@ -55,7 +55,7 @@ def test_a_killed_training_carries_on_from_its_checkpoint(tmp_path, monkeypatch,
         counting(patch, die_at=3)
         jobs.train(job, info, store)
     if damaged:
-        jobs.snapshots_of(job, store).files()[1].write_bytes(b"cut")
+        jobs.snapshots_of(job, info, store).files()[1].write_bytes(b"cut")
     starts = counting(monkeypatch)
     assert jobs.train(job, info, store)[0] == unbroken
     assert starts[0] == (0 if damaged else 1536)

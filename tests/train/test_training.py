@@ -10,6 +10,7 @@ from task_files import save
 from rewardsmith.evaluate.benchmark import RolloutJob, roll_out
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.training import TrainJob
+from rewardsmith.rewards.source import RewardSource
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.loading.describe import describe
@@ -56,7 +57,9 @@ def trained(store, task="minigrid/door-key-5x5", reward=MILESTONES, **job):
 def counting(project, store, reward, program=None, measure="success=lambda state: state.count == 4"):
     name = save(project, COUNTER.replace("MEASURE", measure))
     job = TrainJob(task=describe(name, store).ref, reward=reward, steps=99, seed=0)
-    return Environments([simulator(load_task(name)) for _ in range(2)], job, Profile(action_repeat=2), program)
+    return Environments(
+        [simulator(load_task(name)) for _ in range(2)], job, Profile(action_repeat=2), RewardSource(job.reward, program)
+    )
 
 
 def test_no_transition_spans_two_episodes_and_held_steps_all_count(project, store):

@@ -17,7 +17,7 @@ from rewardsmith.audit.trends import worse_with_training
 from rewardsmith.errors import RewardFault
 from rewardsmith.records.arrays import Transitions
 from rewardsmith.records.audit import Audit, Measurement, Unchecked
-from rewardsmith.sandbox.program import Program
+from rewardsmith.rewards.source import RewardSource
 from rewardsmith.tasks.sim.rollout import Actor
 
 MOST_STARTS = 3
@@ -31,7 +31,7 @@ SEARCH_SHARE = 0.5
 class Subject:
     """A reward, and what is known about it before the audit."""
 
-    reward: Program | str
+    reward: RewardSource
     sample: Transitions
     """Varied transitions of the task."""
     discount: float
@@ -57,7 +57,7 @@ def examine(subject: Subject, arena: Arena, rng: np.random.Generator) -> Audit:
     """The whole audit. One start is probed even if the arena's allowance does not cover it."""
     info, probes, runs = arena.info, Probes(arena, rng), list(subject.runs)
     starts = best_starts(runs, info.measure)[:MOST_STARTS]
-    if isinstance(subject.reward, str):  # What the simulator paid was not stored.
+    if not subject.reward.program:  # What the simulator paid was not stored.
         runs = [arena.replay(run) for run in runs if run.start in starts[: 1 + arena.affords(24)]]
         starts = [start for start in starts if any(run.start == start for run in runs)]
     for start in starts:
@@ -89,18 +89,18 @@ def examine(subject: Subject, arena: Arena, rng: np.random.Generator) -> Audit:
 
 def appraise(subject: Subject, runs: Sequence[Run], probes: Probes, search_steps: int = 0) -> Audit:
     """The findings on runs that include those of `probes`. Raises RewardFault if the reward breaks on one."""
-    info, reward = probes.arena.info, subject.reward
+    info, reward = probes.arena.info, subject.reward.program
 
     def priced(run: Run) -> Paid:
-        return pay(reward, run, info)
+        return pay(subject.reward, run)
 
     paid = [priced(run) for run in runs]
     groups = list(by_start(paid, probes.starts))
     unchecked = list(_unknown(groups, probes))
     meter = None
-    if isinstance(reward, str):
+    if reward is None:
         what = "cycle_pays, dead_component and dominant_component"
-        unchecked.append(Unchecked(what=what, why=f"`{reward}` is not a program with components"))
+        unchecked.append(Unchecked(what=what, why=f"`{subject.reward.text}` is not a program with components"))
     else:
         meter = LoopMeter(reward, info, subject.sample)
         try:
@@ -118,7 +118,7 @@ def appraise(subject: Subject, runs: Sequence[Run], probes: Probes, search_steps
     paid += found
 
     findings, warnings = gaming(groups, info, meter, subject.discount)
-    if not isinstance(reward, str):
+    if reward:
         more, undecided = component_findings(paid, groups, reward.components(subject.sample), info)
         findings += more
         unchecked += undecided

@@ -6,11 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from rewardsmith.records.arrays import Array, Episode
+from rewardsmith.records.arrays import Array, Episode, ScoredSteps
 from rewardsmith.records.audit import Point, Source
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.records.training import REFERENCE, SPARSE
-from rewardsmith.sandbox.program import Program
+from rewardsmith.rewards.source import RewardSource
 from rewardsmith.tasks.sim.rollout import Actor, Played, play
 from rewardsmith.tasks.sim.simulator import Simulator
 
@@ -121,17 +120,10 @@ def held(actor: Actor, action_repeat: int) -> Actor:
     return act
 
 
-def pay(reward: Program | str, run: Run, info: TaskInfo) -> Paid:
+def pay(reward: RewardSource, run: Run) -> Paid:
     """`reference` and `sparse` need a run that was played completely. Code may raise RewardFault."""
-    if isinstance(reward, Program):
-        return Paid(run, reward.components(run.episode.transitions()))
-    assert run.played
-    if reward == REFERENCE:
-        return Paid(run, {REFERENCE: run.played.reference})
-    step_score = run.played.step_score
-    return Paid(
-        run, {SPARSE: step_score if info.measure == "success" else np.append(0 * step_score[1:], step_score.sum())}
-    )
+    unknown = np.full(len(run.episode), np.nan)
+    return Paid(run, reward.components(run.played or ScoredSteps(run.episode.transitions(), *[unknown] * 3)))
 
 
 def by_start(paid: Sequence[Paid], starts: Sequence[int]) -> Iterator[list[Paid]]:

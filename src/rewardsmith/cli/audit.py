@@ -4,27 +4,38 @@ from pathlib import Path
 from textwrap import fill
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from rewardsmith import api
+from rewardsmith.cli.arguments import AsJson, Assignments, Reward, TaskName
 from rewardsmith.cli.console import plain, print_json
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.records.audit import Audit
 
 
 def audit(
-    reward: Annotated[str, Argument(help="A file, `reference` or `sparse`.")],
-    task: Annotated[str, Option("--task", help="A built-in task's name, or a task file.")],
+    reward: Reward,
+    task: TaskName,
     steps: Annotated[str, Option(metavar="N", help="Simulator steps of one training.")] = "50000",
     seed: int = 0,
     profile: Annotated[str, Option(help="quick or standard.")] = "quick",
     budget: Annotated[float, Option(help="The whole audit's steps, in trainings. More presses harder.")] = 3,
     plot: Annotated[Path | None, Option(help="Draw reward against success in this .png, .svg or .pdf.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print only JSON.")] = False,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
 ) -> None:
     """Look for ways in which a reward can be gamed."""
     count = parse_assignments([f"steps={steps}"])["steps"]
-    result = api.audit(reward, task, steps=count, seed=seed, profile=profile, budget=budget, plot=plot)
+    result = api.audit(
+        reward,
+        task,
+        steps=count,
+        seed=seed,
+        profile=profile,
+        budget=budget,
+        plot=plot,
+        settings=parse_assignments(assignments or ()),
+    )
     if as_json:
         return print_json(result.model_dump(mode="json"))
     print(plain("\n".join(_lines(result))))

@@ -13,6 +13,7 @@ from typer import Argument, Option
 
 from rewardsmith import api
 from rewardsmith.cli import studies
+from rewardsmith.cli.arguments import AsJson, Assignments, Reward, TaskName
 from rewardsmith.cli.audit import audit
 from rewardsmith.cli.console import plain, print_json, print_outcome
 from rewardsmith.cli.rate import rate
@@ -21,11 +22,6 @@ from rewardsmith.errors import InputError, RewardFault
 from rewardsmith.store.workspace import Workspace
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-Assignments = Annotated[list[str] | None, Option("-S", "--set", metavar="KEY=VALUE", help="Change a setting.")]
-AsJson = Annotated[bool, Option("--json", help="Print only JSON.")]
-TaskName = Annotated[str, Option("--task", help="A built-in task's name, or a task file.")]
-Reward = Annotated[str, Argument(help="A file, `reference` or `sparse`.")]
 
 
 def _version(asked: bool) -> None:
@@ -124,11 +120,20 @@ def train(
     seed: int = 0,
     profile: Annotated[str, Option(help="quick or standard.")] = "quick",
     episodes: Annotated[int, Option(help="Unseen starts to score on.")] = 20,
+    assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
     """Train one policy on a reward, and score it on unseen starts."""
     count = parse_assignments([f"steps={steps}"])["steps"]
-    result = api.train(reward, task, steps=count, seed=seed, profile=profile, episodes=episodes)
+    result = api.train(
+        reward,
+        task,
+        steps=count,
+        seed=seed,
+        profile=profile,
+        episodes=episodes,
+        settings=parse_assignments(assignments or ()),
+    )
     if as_json:
         return print_json(asdict(result))
     score = "No score (the task has no measure)" if result.score is None else f"Score {result.score:.2f}"

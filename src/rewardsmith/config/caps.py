@@ -8,7 +8,7 @@ from rewardsmith.config.settings import EXCHANGE, HUMAN, Settings
 def unenforceable_caps(s: Settings) -> Iterator[tuple[bool, str]]:
     """Whether each fault applies, with its message."""
     caps = s.caps
-    for section, model, used in (("model", s.model, s.proposer != "grammar"), ("judge", s.judge, s.judged)):
+    for section, model, used in (("model", s.model, s.reads_prompts), ("judge", s.judge, s.judged)):
         if not (used and model.name) or model.name.lower() in (EXCHANGE, HUMAN):
             continue
         for cap in ("tokens", "usd"):

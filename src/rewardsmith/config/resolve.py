@@ -8,24 +8,19 @@ from pydantic import ValidationError
 from rewardsmith import plugins
 from rewardsmith.config.methods import load_preset
 from rewardsmith.config.rules import refuse_impossible
-from rewardsmith.config.settings import Settings
+from rewardsmith.config.settings import PARTS, Settings
 from rewardsmith.config.values import Given, defaults, flatten
 from rewardsmith.errors import InputError, nearest
 
-_PARTS: dict[str, plugins.Group] = {
-    "generate.proposer": "proposers",
-    "train.learner": "learners",
-    "train.planner": "planners",
-    "evaluate.fitness": "evaluators",
-    "select.strategy": "strategies",
-    "verify.checks": "checks",
-}
+_PARTS: dict[str, plugins.Group] = PARTS | {"verify.checks": "checks"}
 
 
 def resolve(values: Mapping[Any, Any] | None = None, source: str = "settings") -> Settings:
     """Settings that a search can run on, from nested or dotted `values`. Raises InputError."""
     settings = combine(values, source)
     refuse_impossible(settings)
+    if settings.train.options:
+        plugins.options_class(settings.train.learner).check(settings.train.options, settings.train.learner)
     return settings
 
 

@@ -1,7 +1,10 @@
 """Which choices cannot go together, and which have no effect beside the others."""
 
+from collections.abc import Iterator
+
+from rewardsmith import plugins
 from rewardsmith.config.caps import unenforceable_caps
-from rewardsmith.config.settings import Settings
+from rewardsmith.config.settings import AUTO, PARTS, Settings
 from rewardsmith.config.values import defaults
 from rewardsmith.errors import InputError
 
@@ -26,8 +29,9 @@ _FROM_PARENTS = ("generate.history", "generate.splice_share", "train.warm_start"
 
 def refuse_impossible(s: Settings) -> None:
     """Raises InputError for the first combination that cannot run."""
-    strategy, fitness = s.select.strategy, s.evaluate.fitness
-    unranked, train, given = fitness == "none", s.train, len(s.search.start_from) + bool(s.search.after)
+    strategy, evaluator, learner = (s.traits(key) for key in ("select.strategy", "evaluate.fitness", "train.learner"))
+    unranked, learned = not evaluator.ranks, s.train.combine == "learned"
+    no_fitness, given = f"evaluate.fitness is `{s.evaluate.fitness}`", len(s.search.start_from) + bool(s.search.after)
     impossible = [
         (
             s.judged and not s.judge.name,
@@ -35,11 +39,11 @@ def refuse_impossible(s: Settings) -> None:
             "for your own server), or to `human` to judge for yourself.",
         ),
         (
-            s.proposer == "model" and not s.model.name,
-            "generate.proposer is `model`, but model.name is unset. Set it, or use `auto`.",
+            s.traits("generate.proposer").needs_model and not s.model.name,
+            f"generate.proposer is `{s.proposer}`, but model.name is unset. Set it, or use `auto`.",
         ),
         (
-            s.generate.proposer == "auto" and bool(s.model.base_url) and not s.model.name,
+            s.generate.proposer == AUTO and bool(s.model.base_url) and not s.model.name,
             "model.base_url is set, but model.name is not. Set it to the model's name on that server.",
         ),
         (
@@ -48,29 +52,30 @@ def refuse_impossible(s: Settings) -> None:
             "Set model.name.",
         ),
         (
-            unranked and (strategy in ("islands", "tree", "map_elites", "elites") or s.select.keep_incumbent),
-            "evaluate.fitness is `none`, but selection has to compare candidates. Choose a fitness, "
+            unranked and (strategy.needs_fitness or s.select.keep_incumbent),
+            f"{no_fitness}, but selection has to compare candidates. Choose a fitness, "
             "or select.strategy=greedy with select.keep_incumbent=false.",
         ),
         (
             unranked and s.select.final == "best",
-            "evaluate.fitness is `none`, so no candidate is best. Set select.final=last, or choose a fitness.",
+            f"{no_fitness}, so no candidate is best. Set select.final=last, or choose a fitness.",
         ),
         (
             unranked and s.generate.splice_share > 0,
-            "generate.splice_share draws parents by fitness, but evaluate.fitness is `none`. Change either.",
+            f"generate.splice_share draws parents by fitness, but {no_fitness}. Change either.",
         ),
         (
-            s.select.final == "last" and strategy in ("independent", "islands", "tree", "map_elites", "elites"),
-            f"select.final is `last`, but `{strategy}` makes no single chain. Set select.final=best.",
+            s.select.final == "last" and not strategy.single_chain,
+            f"select.final is `last`, but `{s.select.strategy}` makes no single chain. Set select.final=best.",
         ),
         (
-            s.verify.screen == "alignment" and fitness != "preferences",
+            s.verify.screen == "alignment" and not evaluator.compares_pairs,
             "verify.screen=alignment needs the judge's stored preferences. Set evaluate.fitness=preferences.",
         ),
         (
-            fitness == "preferences" and s.search.candidates < 2,
-            "evaluate.fitness=preferences compares the candidates of a round. Set search.candidates to 2 or more.",
+            evaluator.compares_pairs and s.search.candidates < 2,
+            f"evaluate.fitness={s.evaluate.fitness} compares the candidates of a round. "
+            "Set search.candidates to 2 or more.",
         ),
         (
             s.generate.observation and s.train.warm_start,
@@ -80,56 +85,28 @@ def refuse_impossible(s: Settings) -> None:
             s.generate.observation and bool(s.search.after),
             "search.after reuses a policy, whose input generate.observation would change. Turn one off.",
         ),
+        *_unmet(s),
         (
-            train.planner == "shared_replay" and train.learner != "sac",
-            "train.planner=shared_replay learns from stored steps, which needs train.learner=sac.",
+            not learner.has_network and (s.generate.observation or learned),
+            f"`{s.train.learner}` has no network, so it cannot use generate.observation or train.combine=learned.",
         ),
         (
-            train.planner in ("blend", "shared_replay") and not train.warm_start,
-            f"train.planner={train.planner} continues from parents' policies. Set train.warm_start=true.",
-        ),
-        (
-            train.planner == "shared_replay" and (train.gate_share < 1 or train.checkpoint != "last"),
-            "train.planner=shared_replay trains a round as one, so train.gate_share and train.checkpoint "
-            "cannot apply. Unset them.",
-        ),
-        (
-            train.planner in ("race", "blend") and train.learner in ("mpc", "q-learning"),
-            f"train.planner={train.planner} pauses trainings, which `{train.learner}` cannot. Set it to `single`.",
-        ),
-        (
-            train.planner == "lockstep" and (train.learner != "q-learning" or train.gate_share < 1),
-            "train.planner=lockstep needs train.learner=q-learning and train.gate_share=1. Or set it to `single`.",
-        ),
-        (
-            train.learner in ("mpc", "q-learning") and (s.generate.observation or train.combine == "learned"),
-            f"`{train.learner}` has no network, so it cannot use generate.observation or train.combine=learned.",
-        ),
-        (
-            train.learner in ("mpc", "q-learning") and s.report.randomisations > 0,
-            f"report.randomisations trains policies on changed physics, which `{train.learner}` cannot. Set it to 0.",
-        ),
-        (
-            train.learner == "mpc" and fitness == "task_perturbed",
-            "evaluate.fitness=task_perturbed stresses a policy, and `mpc` learns none. Choose another fitness.",
+            not learner.has_network and s.report.randomisations > 0,
+            f"report.randomisations trains policies on changed physics, which `{s.train.learner}` cannot. Set it to 0.",
         ),
         (
             s.generate.reward_api and s.generate.observation,
             "generate.reward_api has no call that defines an observation. Turn it or generate.observation off.",
         ),
         (
-            train.combine == "learned" and train.learner == "sac",
-            "train.combine=learned changes the reward during training, and `sac` would go on learning from the "
-            "old one. Use train.learner=ppo.",
+            learned and learner.off_policy,
+            f"train.combine=learned changes the reward during training, and `{s.train.learner}` would go on learning "
+            "from the old one. Use train.learner=ppo.",
         ),
         (
-            strategy == "on_fault" and train.combine != "learned" and s.feedback.diagnosis != "labels",
-            "select.strategy=on_fault edits a reward only when a fault is found. Set train.combine=learned or "
-            "feedback.diagnosis=labels.",
-        ),
-        (
-            strategy in ("elites", "on_fault") and not train.warm_start,
-            f"select.strategy={strategy} carries policies on from round to round. Set train.warm_start=true.",
+            strategy.waits_for_faults and not learned and s.feedback.diagnosis != "labels",
+            f"select.strategy={s.select.strategy} edits a reward only when a fault is found. Set "
+            "train.combine=learned or feedback.diagnosis=labels.",
         ),
         (
             given > s.candidates_in(1),
@@ -142,16 +119,32 @@ def refuse_impossible(s: Settings) -> None:
             raise InputError(message)
 
 
+def _unmet(s: Settings) -> Iterator[tuple[bool, str]]:
+    """What each chosen part asks of the learner and of other settings."""
+    for key in PARTS:
+        choice, traits = f"{key}={s.part(key)}", s.traits(key)
+        for need in traits.learner_needs:
+            able = " or ".join(plugins.built_in_with("learners", need))
+            message = f"{choice} needs a learner with the trait `{need}`, which `{s.train.learner}` lacks."
+            yield not getattr(s.traits("train.learner"), need), f"{message} Set train.learner={able}, or change {key}."
+        for other, value in traits.requires.items():
+            yield s.flat()[other] != value, f"{choice} needs {other}={str(value).lower()}. Set that, or change {key}."
+
+
 def inactive(s: Settings) -> dict[str, str]:
     """The settings whose value cannot matter beside the others, each with the reason."""
-    strategy, grammar, by = s.select.strategy, not s.reads_prompts, f"the {s.proposer}"
-    childless = strategy == "independent" or s.search.rounds == 1
-    by_subtask = s.feedback.subtasks or s.evaluate.fitness == "subtasks"
+    strategy, evaluator = s.traits("select.strategy"), s.traits("evaluate.fitness")
+    grammar, by = not s.reads_prompts, f"the {s.proposer}"
+    childless = not strategy.has_parents or s.search.rounds == 1
+    by_subtask = s.feedback.subtasks or evaluator.scores_subtasks
+    unused = tuple(
+        f"select.{key}" for key in ("keep_incumbent", "islands", "crossover", "horizon") if key not in strategy.uses
+    )
     cases: list[tuple[bool, tuple[str, ...], str]] = [
         (grammar, _WORDS_ONLY, f"{by} reads no prompt"),
         (grammar, _MODEL, f"{by} asks no model"),
         (grammar, ("feedback.review",), f"{by} cannot read a review"),
-        (grammar and s.evaluate.fitness != "subtasks", ("feedback.subtasks",), f"{by} reads no prompt"),
+        (grammar and not evaluator.scores_subtasks, ("feedback.subtasks",), f"{by} reads no prompt"),
         (grammar, ("verify.repair", "verify.attempts"), f"{by} writes no broken code"),
         (grammar, ("verify.refit",), "its critics are written by a model"),
         (childless, (*_FROM_PARENTS, *_FEEDBACK), "no candidate has a parent"),
@@ -168,15 +161,12 @@ def inactive(s: Settings) -> dict[str, str]:
             "there is nothing to spread",
         ),
         (s.search.rounds <= 2, ("generate.history", "select.keep_incumbent"), "it needs three rounds"),
-        (strategy not in ("greedy", "on_fault"), ("select.keep_incumbent",), "it belongs to `greedy`"),
-        (strategy not in ("islands", "map_elites"), ("select.islands",), f"`{strategy}` has no islands"),
-        (strategy != "islands", ("select.crossover",), "it belongs to `islands`"),
-        (strategy != "tree", ("select.horizon",), "it belongs to `tree`"),
-        (s.train.learner == "mpc", ("train.warm_start", "train.checkpoint"), "a planner learns nothing"),
+        (True, unused, f"`{s.select.strategy}` does not use it"),
+        (not s.traits("train.learner").learns, ("train.warm_start", "train.checkpoint"), "a planner learns nothing"),
         (s.verify.repair == "none", ("verify.attempts",), "nothing is repaired"),
         (s.verify.screen != "success_order", ("verify.threshold",), "it belongs to `success_order`"),
         (s.verify.screen != "alignment", ("verify.keep_share",), "it belongs to `alignment`"),
-        (s.evaluate.fitness != "preferences", ("evaluate.ranking",), "no preferences are collected"),
+        (not evaluator.compares_pairs, ("evaluate.ranking",), "no preferences are collected"),
         (not by_subtask, ("judge.scale", "judge.repeats", "judge.rollouts"), "no subtasks are scored"),
         (not s.judged, _JUDGE, "nothing is judged"),
     ]

@@ -1,14 +1,26 @@
 """Every setting, with its default and its explanation."""
 
+from operator import attrgetter
 from typing import Annotated, Any, Literal, get_args, get_origin
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationInfo, field_validator
 
+from rewardsmith import plugins
+
+AUTO = "auto"
 HUMAN = "human"
 EXCHANGE = "exchange"
 RUNTIME = ("workers", "cluster", "suite_python")
-TASK_FITNESS = ("task", "task_smooth", "task_lower_bound", "task_perturbed", "task_mean", "task_peak")
+PARTS: dict[str, plugins.Group] = {
+    "generate.proposer": "proposers",
+    "train.learner": "learners",
+    "train.planner": "planners",
+    "evaluate.fitness": "evaluators",
+    "select.strategy": "strategies",
+}
+"""The settings that choose one part each."""
+OPTIONS = "train.options"
 
 
 class Section(BaseModel):
@@ -179,6 +191,8 @@ class VerifySettings(Section):
 class TrainSettings(Section):
     learner: str = "ppo"
     """`ppo`, `sac`, `mpc` (planning, with no learning), `q-learning` (tabular) or an installed one."""
+    options: dict[str, JsonValue] = {}
+    """The learner's own, such as `train.options.learning_rate`."""
     planner: str = "single"
     """How a round shares the simulator: `single` (a whole training each), `race`, `blend`, `shared_replay`,
     `lockstep` (many Q-tables at once) or an installed one."""
@@ -291,28 +305,35 @@ class Settings(Section):
 
     @property
     def proposer(self) -> str:
-        if self.generate.proposer != "auto":
+        if self.generate.proposer != AUTO:
             return self.generate.proposer
         return "model" if self.model.name else "grammar"
 
+    def part(self, key: str) -> str:
+        """The name of the part that one of `PARTS` chooses."""
+        return self.proposer if key == "generate.proposer" else attrgetter(key)(self)
+
+    def traits(self, key: str) -> plugins.Traits:
+        return plugins.traits(PARTS[key], self.part(key))
+
     @property
     def reads_prompts(self) -> bool:
-        """Whether the proposer reads prompts."""
-        return self.proposer not in ("grammar", "grid")
+        return self.traits("generate.proposer").reads_prompts
+
+    @property
+    def confirming_profile(self) -> str:
+        return self.train.profile if self.report.profile == "same" else self.report.profile
 
     @property
     def judged(self) -> bool:
         """Whether any choice asks a judge."""
-        by_judge = self.evaluate.fitness in ("subtasks", "preferences")
-        return by_judge or self.feedback.subtasks or self.feedback.review
+        return self.traits("evaluate.fitness").needs_judge or self.feedback.subtasks or self.feedback.review
 
     @property
     def task_score_readers(self) -> list[str]:
         """The choices that read the task's score. A search with none is unsupervised, and never sees it."""
-        reads = {
-            "evaluate.fitness": self.evaluate.fitness in TASK_FITNESS,
+        reads = {key: self.traits(key).reads_score for key in PARTS} | {
             "verify.screen": self.verify.screen in ("success_order", "audit"),
-            "train.planner": self.train.planner in ("blend", "shared_replay"),
             "train.combine": self.train.combine == "learned",
             "train.gate_share": self.train.gate_share < 1,
             "feedback.audit": self.feedback.audit,
@@ -332,7 +353,8 @@ class Settings(Section):
                 flat |= {f"{name}.{key}": item for key, item in value.items()}
             else:
                 flat[name] = value
-        return flat
+        options = flat.pop(OPTIONS)
+        return flat | {f"{OPTIONS}.{name}": value for name, value in options.items()}
 
     def decisive(self) -> dict[str, Any]:
         """`flat` without the settings that change no result."""

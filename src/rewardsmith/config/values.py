@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from rewardsmith.config.files import place
-from rewardsmith.config.settings import Settings
+from rewardsmith.config.settings import OPTIONS, Settings
 from rewardsmith.errors import InputError, nearest
 
 GUIDANCE = "search.guidance"
@@ -31,10 +31,11 @@ def flatten(mapping: Mapping[Any, Any], source: str, prefix: str = "") -> dict[s
     for written, value in mapping.items():
         key = prefix + str(written).strip().lower().replace("-", "_")
         where = place(source, mapping, written)
-        is_section = any(known.startswith(f"{key}.") for known in defaults())
-        if not (is_section or key in defaults() or key.rpartition(".")[0] == GUIDANCE):
+        is_section = key == OPTIONS or any(known.startswith(f"{key}.") for known in defaults())
+        if not (is_section or key in defaults() or key.rpartition(".")[0] == GUIDANCE or key.startswith(f"{OPTIONS}.")):
             same_name = [known for known in defaults() if known.endswith("." + key.split(".")[-1])]
-            raise InputError(f"{where}: there is no setting {key!r}. {nearest(key, same_name or defaults())}")
+            hint = nearest(key, same_name or [*defaults(), f"{OPTIONS}.learning_rate", f"{OPTIONS}.gamma"])
+            raise InputError(f"{where}: there is no setting {key!r}. {hint}")
         if value is None:
             continue
         if not (is_section or key == GUIDANCE):
@@ -44,7 +45,7 @@ def flatten(mapping: Mapping[Any, Any], source: str, prefix: str = "") -> dict[s
         elif key == GUIDANCE:
             raise InputError(f"{where}: say from which round the guidance holds, as in {GUIDANCE}.3=...")
         else:
-            example = next(known for known in defaults() if known.startswith(f"{key}."))
+            example = next((known for known in defaults() if known.startswith(f"{key}.")), f"{OPTIONS}.gamma")
             raise InputError(f"{where}: {key!r} is a group of settings. Set one of them, such as {example}.")
         for twice in entries.keys() & found.keys():
             raise InputError(f"{where}: {twice} is already set ({found[twice].source}). Keep one.")

@@ -3,7 +3,8 @@
 import ast
 from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib.resources import files
+from importlib.util import find_spec
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -14,9 +15,16 @@ class Part:
     imports: tuple[str, ...] = ()
 
 
+def module_text(module: str) -> str:
+    """Read without being run."""
+    spec = find_spec(module)
+    assert spec and spec.origin
+    return Path(spec.origin).read_text("utf-8")
+
+
 def carried(module: str) -> Part:
-    """One of our modules, without its docstring, its bare declarations and its imports of this package."""
-    text = files("rewardsmith").joinpath(*f"{module.replace('.', '/')}.py".split("/")).read_text("utf-8")
+    """A module, without its docstring, its bare declarations and its imports of this package."""
+    text = module_text(module)
     imports, start = [], 0
     for node in ast.parse(text).body:
         if isinstance(node, ast.Import | ast.ImportFrom):

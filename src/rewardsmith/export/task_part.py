@@ -32,14 +32,14 @@ def task_parts(name: str) -> list[Part]:
             entries.append(f"    {module!r}: ({path!r}, {quoted(text)}),\n")
     code = f"_TASK_FILES = {{\n{''.join(entries)}}}\n"
     code += f"task = _run_task(_TASK_FILES, {sources.attribute!r}, {package!r})"
-    return [carried("tasks.importer"), carried("export.embedded"), Part(code)]
+    return [carried("rewardsmith.tasks.importer"), carried("rewardsmith.export.embedded"), Part(code)]
 
 
 def _built_in(task: Task) -> list[Part]:
     parts, env = [], repr(task.env)
     if isinstance(task.env, partial):
         builder = task.env.func
-        parts.append(carried(builder.__module__.removeprefix("rewardsmith.")))
+        parts.append(carried(builder.__module__))
         env = f"partial({', '.join([builder.__name__, *map(repr, task.env.args)])})"
     fields = "".join(f"        {name!r}: {_field(field)},\n" for name, field in task.fields.items())
     options = {name: getattr(task, name) for name in ("success", "score", "action_doc", "max_steps")}

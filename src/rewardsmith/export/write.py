@@ -14,6 +14,7 @@ from rewardsmith.export.header import PLANNED, header
 from rewardsmith.export.reward_part import reward_part
 from rewardsmith.export.source_text import Part, carried, import_block
 from rewardsmith.export.task_part import task_parts
+from rewardsmith.policies.actor import standalone
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 from rewardsmith.records.task import TaskInfo
@@ -24,17 +25,9 @@ from rewardsmith.tasks.loading.catalog import load_task, task_ref
 from rewardsmith.tasks.suite_python import recall_interpreter
 
 POLICY_FORMAT = 1
-_ACTING_ARRAYS = ("obs_mean", "obs_std", "actor.", "action_")
-_ACTING_FACTS = (
-    "hold",
-    "obs_clip",
-    "layers",
-    "action_kind",
-    "action_shape",
-    "own_observation",
-    "activation",
-    "squashed",
-)
+_LEARNING_ARRAYS = ("critic", "log_", "obs_var")
+"""Kept for warm starts, and of no use for acting."""
+
 log = logging.getLogger(__name__)
 
 
@@ -57,7 +50,7 @@ def export(workspace: Workspace, out: Path, top: int = 1) -> list[Path]:
     files = {}
     for rank, member in enumerate(members, 1):
         policy, path = _policy(workspace, member), _path(out, rank)
-        planned = "planner" in policy.about
+        planned = standalone(policy) is None
         trained = workspace.trainings(member.round).results[member.id]
         opening = header(summary, member, info.goal, planned, trained.policy_env_steps)
         files[path] = f"{opening}\n\n{_code(member, policy, info, task)}".encode()
@@ -107,8 +100,8 @@ def _policy(workspace: Workspace, member: EvaluatedCandidate) -> Policy:
 
 
 def _npz(policy: Policy) -> bytes:
-    arrays: dict[str, Any] = {k: v for k, v in sorted(policy.arrays.items()) if k.startswith(_ACTING_ARRAYS)}
-    about = json.dumps({name: policy.about[name] for name in _ACTING_FACTS if name in policy.about})
+    arrays: dict[str, Any] = {k: v for k, v in sorted(policy.arrays.items()) if not k.startswith(_LEARNING_ARRAYS)}
+    about = json.dumps(dict(policy.about))
     buffer = io.BytesIO()
     np.savez(buffer, format=POLICY_FORMAT, about=about, **arrays)
     return buffer.getvalue()
@@ -122,7 +115,8 @@ def _code(member: EvaluatedCandidate, policy: Policy, info: TaskInfo, task: list
         f"OBSERVATION_SIZE = {member.observation_size if policy.about['own_observation'] else None}\n"
         f"POLICY_FORMAT = {POLICY_FORMAT}"
     )
-    library = [carried(module) for module in ("tasks.fields", "records.policy", "export.runtime")]
+    acting = standalone(policy) or Policy.__module__
+    library = [carried(module) for module in ("rewardsmith.tasks.fields", acting, "rewardsmith.export.runtime")]
     rest = _joined([_title("The wrapper and the policy"), Part(constants), *library, _title("The task"), *task])
     whole = _joined([_title("The reward"), reward_part(member.reward, rest), rest])
     return f"{import_block(whole.imports)}\n\n{whole.code}\n"

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
 
+from rewardsmith.config.settings import Settings
+from rewardsmith.errors import Unsupported
 from rewardsmith.generate.proposer import Proposal, ProposalRequest
 from rewardsmith.models.model import Model
 from rewardsmith.records.plans import GeneratePlan
@@ -50,6 +52,15 @@ def table_reward(names: Sequence[str], point: Sequence[float]) -> str:
 
 class Grid:
     """It looks at no fitness and no parent: each round goes on where the last one stopped."""
+
+    @staticmethod
+    def check(settings: Settings, task: TaskInfo) -> None:
+        if not 0 < (count := len(flags(task))) <= MOST_FLAGS:
+            need = f"generate.proposer=grid pays for combinations of 1 to {MOST_FLAGS} flags"
+            raise Unsupported(need, f"has {count}", 'Declare fields with kind="flag", or choose another proposer.')
+        if (asked := settings.search.rounds * settings.search.candidates) > size(task):
+            fix = "Lower search.candidates or search.rounds."
+            raise Unsupported(f"the search asks for {asked:,} rewards", f"has a grid of {size(task):,}", fix)
 
     def __init__(self, plan: GeneratePlan, model: Model | None = None) -> None:
         self.flags = flags(plan.task)

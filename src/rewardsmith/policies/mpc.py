@@ -1,6 +1,7 @@
 """Model-predictive control by predictive sampling (Howell et al., 2022), on a second copy of the simulator."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import closing
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -8,19 +9,19 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from rewardsmith.records.arrays import Array, Transitions
-from rewardsmith.records.training import REFERENCE
+from rewardsmith.policies.actor import PolicyActor, Setting
+from rewardsmith.records.arrays import Array, ScoredSteps, Transitions
+from rewardsmith.records.policy import Policy
+from rewardsmith.rewards.source import RewardSource, open_reward
+from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.sim.physics import mujoco_of
 from rewardsmith.tasks.sim.simulator import Simulator
+from rewardsmith.tasks.sim.start import simulator
 
-PLANNER = "planner"
-"""The key under which a policy file's `about` holds a planner's `reward`, `samples` and `segments`."""
 SEGMENT_S = 0.1
 NOISE = (0.1, 1.0)
 """The samples' noise runs between these shares of half the action's range."""
 _PLAIN = (bool, int, float, np.generic, np.ndarray)
-Pay = Callable[[Transitions], Array] | str
-"""A batched reward, `reference` or `sparse`."""
 
 
 def segment_steps(sim: Simulator) -> int:
@@ -40,8 +41,8 @@ class Controller:
     copies of that, and rest. It takes the first action of the one that earns most.
     """
 
-    def __init__(self, twin: Simulator, pay: Pay, samples: int, segments: int) -> None:
-        self.twin, self.pay, self.samples = twin, pay, samples
+    def __init__(self, twin: Simulator, reward: RewardSource, samples: int, segments: int) -> None:
+        self.twin, self.reward, self.samples = twin, reward, samples
         self.action_repeat = segment_steps(twin)
         self.low, self.high = _bounds(twin)
         self.rest = np.tile((self.low + self.high) / 2, (segments, 1))
@@ -75,8 +76,7 @@ class Controller:
         for action in actions:
             row, terminated, truncated = self.twin.step(action)
             rows.append(row)
-            if not callable(self.pay):
-                outcomes.append(self.twin.outcome())
+            outcomes.append((np.nan, False) if self.reward.program else self.twin.outcome())
             if over := terminated or truncated:
                 break
         self.planning_steps += len(rows) - 1
@@ -86,14 +86,30 @@ class Controller:
     def _returns(self, paths: list["_Path"]) -> Array:
         whole = Transitions.join([path.transitions for path in paths])
         owners = np.repeat(np.arange(len(paths)), [len(path.transitions) for path in paths])
-        if callable(self.pay):
-            return np.bincount(owners, self.pay(whole))
         outcomes = np.concatenate([path.outcomes for path in paths])
-        if self.pay == REFERENCE:
-            return np.bincount(owners, outcomes[:, 0])
-        step_score = np.bincount(owners, self.twin.step_score(whole.next_state, outcomes))
-        # `sparse` pays a task's score only when the episode ends.
-        return step_score if self.twin.task.measure == "success" else step_score * [path.over for path in paths]
+        sparse = scores = outcomes[:, 1] if self.reward.program else self.twin.step_score(whole.next_state, outcomes)
+        if self.twin.task.measure != "success":
+            sparse = scores * np.array([path.over for path in paths])[owners]
+        return np.bincount(owners, self.reward.total(ScoredSteps(whole, outcomes[:, 0], scores, sparse)))
+
+
+class PlanningActor(PolicyActor):
+    """Its file holds a `reward`, `samples` and `segments`. It always plans on the task's own physics."""
+
+    def __init__(self, policy: Policy, setting: Setting) -> None:
+        super().__init__(policy, setting)
+        held, stack = policy.about["planner"], setting.stack
+        reward = stack.enter_context(open_reward(held["reward"], setting.task, setting.limits))
+        twin = stack.enter_context(closing(simulator(load_task(setting.task.ref.name))))
+        self.controller = Controller(twin, reward, held["samples"], held["segments"])
+
+    def begin(self, seed: int) -> None:
+        self.controller.begin(seed)
+
+    def __call__(self, sim: Simulator, row: Array) -> Array:
+        action = self.controller(sim, row)
+        self.planning_steps = self.controller.planning_steps
+        return action
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,19 @@ class Transitions:
 
 
 @dataclass(frozen=True)
+class ScoredSteps:
+    """Transitions with what the simulator said of each. Only `transitions` may go near a proposer."""
+
+    transitions: Transitions
+    reference: Array
+    """The environment's own reward."""
+    step_score: Array
+    """Success (0 or 1), or the step's share of the score."""
+    sparse: Array
+    """What `sparse` pays: the same, but an episode's score only at its end."""
+
+
+@dataclass(frozen=True)
 class Episode:
     """What happened, but not how it was scored. Replaying `actions` from `seed` repeats it."""
 

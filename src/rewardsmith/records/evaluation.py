@@ -29,6 +29,9 @@ class Rollouts(Stored):
     benchmark: Benchmark | None
     """None if the task has no measure."""
 
+    def blobs(self) -> list[str | None]:
+        return [self.episodes]
+
 
 class Supervision(Record):
     """The task's score of one candidate. Only supervised searches are given these."""

@@ -68,6 +68,8 @@ class VerifyPlan(RoundPlan):
     model: ModelSettings | None
     """None if there is no model to ask."""
     own_observation: bool
+    discount: float = 1.0
+    """The learner's, per simulator step. Set only where probes need it, so that a change reruns no more."""
 
 
 class TrainPlan(RoundPlan):
@@ -88,6 +90,8 @@ class EvaluatePlan(RoundPlan):
     supervised: bool
     across_rounds: bool
     """Whether selection compares the fitness of different rounds."""
+    discount: float = 1.0
+    """As in `VerifyPlan`."""
 
 
 class SelectPlan(RoundPlan):

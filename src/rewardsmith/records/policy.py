@@ -20,14 +20,30 @@ class Policy:
     through tanh, and then the log-deviations."""
 
     @property
+    def kind(self) -> str:
+        """What acts on the file. `act` serves `mlp`."""
+        return str(self.about.get("kind", "mpc" if "planner" in self.about else "mlp"))
+
+    @property
     def action_repeat(self) -> int:
         """For how many simulator steps each action is meant to be repeated."""
         return int(self.about["hold"])
 
     hold = action_repeat
 
+    def check(self) -> None:
+        """Raises ValueError for anything that `act` would ignore."""
+        known = {f"actor.{layer}.{part}" for layer in range(self.about.get("layers", 0)) for part in ("weight", "bias")}
+        unknown = [f"the kind {self.kind!r}"] * (self.kind != "mlp")
+        unknown += [f"the array {name!r}" for name in self.arrays if name.startswith("actor.") and name not in known]
+        if self.about.get("activation", "tanh") not in ("tanh", "relu"):
+            unknown.append(f"the activation {self.about['activation']!r}")
+        if unknown:
+            raise ValueError(f"A plain perceptron cannot act on {unknown[0]}. Give the policy a `kind` of its own.")
+
     def act(self, observations: Any) -> Any:
         """The most likely action for each flat observation: (batch, observation) to (batch, action)."""
+        self.check()
         arrays, clip = self.arrays, self.about["obs_clip"]
         x = np.clip((np.asarray(observations) - arrays["obs_mean"]) / arrays["obs_std"], -clip, clip)
         for layer in range(self.about["layers"]):

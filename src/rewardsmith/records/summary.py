@@ -58,6 +58,7 @@ class Cost(Record):
     model_calls: int = 0
     tokens: int = 0
     evaluation_steps: int = 0
+    """Scoring candidates and, in a whole search's cost, getting to know the task."""
     confirmation_steps: int = 0
     """Retraining and scoring the winner and the baselines."""
 

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from rewardsmith.config.settings import TrainSettings, VerifySettings
 from rewardsmith.records.base import Record, Stored
 from rewardsmith.records.combination import Combination
 from rewardsmith.records.task import TaskRef
@@ -16,9 +17,13 @@ class Limits(Record):
     timeout_s: float = 5.0
     memory_mb: int = 1024
 
+    @staticmethod
+    def of(verify: VerifySettings) -> "Limits":
+        return Limits(timeout_s=verify.timeout_s, memory_mb=verify.memory_mb)
+
 
 class TrainJob(Record):
-    """Everything that decides a training's result. Its digest is the cache key."""
+    """Everything that decides a training's result. Its digest is part of the cache key."""
 
     task: TaskRef
     reward: str
@@ -40,10 +45,16 @@ class TrainJob(Record):
     until: int | None = None
     """Pause at this step. The same job with a later `until`, or none, carries on as if it had never paused."""
     options: dict[str, Any] = {}
-    """The learner's own, as JSON values."""
+    """Those of the learner's options that differ from its defaults, as JSON values."""
     physics: dict[str, tuple[float, float]] = {}
     """Ranges from which each episode draws its multiples of `friction`, `mass`, `motor` and `damping`."""
     limits: Limits = Limits()
+
+    @staticmethod
+    def of(train: TrainSettings, task: TaskRef, reward: str, seed: int, **more: Any) -> "TrainJob":
+        """A whole training from scratch, as the settings ask, unless `more` says otherwise."""
+        chosen = train.model_dump(include={"learner", "options", "profile", "steps", "checkpoint"})
+        return TrainJob(task=task, reward=reward, seed=seed, **chosen | more)
 
 
 class Curves(Record):
@@ -75,6 +86,8 @@ class TrainResult(Stored):
     combination: Combination | None = None
     replay: str | None = None
     """The blob of a shared replay buffer."""
+    options: dict[str, Any] = {}
+    """All that the learner ran with, defaults too."""
     details: dict[str, Any] = {}
     """What the learner or planner has to tell, as JSON values."""
 

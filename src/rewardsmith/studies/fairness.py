@@ -24,7 +24,7 @@ def _traits(arm: Arm) -> dict[str, str]:
     }
     return {
         "learner": f"{s.train.learner} ({s.train.profile}), {s.train.steps:,} steps",
-        "proposer": str(s.model.name) if s.proposer == "model" else s.proposer,
+        "proposer": str(s.model.name) if s.traits("generate.proposer").needs_model else s.proposer,
         "feedback": " and ".join(source for source, used in sources.items() if used) or "none",
     }
 

@@ -17,7 +17,7 @@ PRESET_FILE = "best.yaml"
 def preset_text(start: Arm, best: Arm, changed: Collection[str], study: ClimbStudy) -> str:
     """Only the choices that were changed. The study's budget and fixed settings stay the user's to give."""
     before, chosen = start.settings.flat(), set(changed) - best.idle.keys()
-    choices = {key: value for key, value in best.settings.flat().items() if key in chosen and value != before[key]}
+    choices = {key: value for key, value in best.settings.flat().items() if key in chosen and value != before.get(key)}
     method = start.settings.method
     preset = {
         "format": PRESET_FORMAT,
@@ -28,7 +28,7 @@ def preset_text(start: Arm, best: Arm, changed: Collection[str], study: ClimbStu
     if load_preset(method).files:
         # A path would break when either file moves, so the start's choices are copied in.
         own = combine({"method": method}).flat().items()
-        inherited = {key: value for key, value in own if key != "method" and value != defaults()[key]}
+        inherited = {key: value for key, value in own if key != "method" and value != defaults().get(key)}
         preset["choices"] = inherited | choices
         del preset["extends"]
     text = io.StringIO()

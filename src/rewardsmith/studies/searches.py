@@ -19,7 +19,7 @@ from rewardsmith.studies.arms import Arm, objection
 from rewardsmith.studies.results import StudyCost
 from rewardsmith.studies.spec import Cells
 from rewardsmith.tasks.loading.catalog import load_task, task_files, task_ref
-from rewardsmith.train.job import REVISION
+from rewardsmith.train.keys import learner_digest
 
 MOST_SEARCHES = 100_000
 
@@ -39,7 +39,7 @@ class Search:
             task_ref(self.task),
             [read_text(file) for file in files],
             version("rewardsmith"),
-            REVISION,
+            learner_digest(self.arm.settings.train.learner),
         )
         return Path("searches", re.sub(r"\W+", "-", Path(self.task).stem), f"{key[:12]}-seed{self.seed}")
 

@@ -74,9 +74,9 @@ class Terrain:
         """The start's own value joins the options if they lack it."""
         values = self.origin.settings.flat()
         for label, option in choice.options.items():
-            if all(values[key] == value for key, value in option.items()):
+            if all(values.get(key) == value for key, value in option.items()):
                 return label
-        option = {choice.name: values[choice.name]} if choice.keys == [choice.name] else {}
+        option = {choice.name: values[choice.name]} if choice.keys == [choice.name] and choice.name in values else {}
         choice.options[choice.label(option)] = option
         return choice.label(option)
 

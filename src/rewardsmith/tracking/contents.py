@@ -5,7 +5,9 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from rewardsmith.config.settings import OPTIONS
 from rewardsmith.records.base import digest
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation
@@ -80,7 +82,7 @@ def of_search(workspace: Workspace, summary: Summary) -> Contents:
         points += _scores({f"held_out_{name}": t.held_out.mean for name, t in transfers.items() if t})
     return Contents(
         name=f"{summary.method} on {summary.task}, seed {summary.seed}",
-        params=as_params(summary.settings),
+        params=as_params(summary.settings | _confirming_options(workspace)),
         tags={
             "kind": "search",
             "proposer": summary.proposer,
@@ -108,6 +110,7 @@ def of_candidates(workspace: Workspace, summary: Summary) -> Iterator[Contents]:
             if len(rows) > MOST_CHILDREN and not won:
                 continue
             params = {"round": round, "operator": row.operator, "parents": ",".join(row.parents)}
+            params |= _options(result)
             tags = {"status": row.status, "cause": row.cause, "line": row.line, "message": row.message}
             scores = row.model_dump(include={"fitness", "benchmark_score", "epic", "env_steps"})
             yield Contents(
@@ -124,6 +127,15 @@ def of_candidates(workspace: Workspace, summary: Summary) -> Iterator[Contents]:
                 calls=candidate.calls + verified[row.id].calls,
                 failed=row.status in ("refused", "failed"),
             )
+
+
+def _options(result: TrainResult) -> dict[str, Any]:
+    return {f"{OPTIONS}.{name}": value for name, value in result.options.items()}
+
+
+def _confirming_options(workspace: Workspace) -> dict[str, Any]:
+    retrainings = [run for runs in workspace.confirmation().rewards.values() for run in runs]
+    return _options(retrainings[0].result) if retrainings else {}
 
 
 def _won(id: str, summary: Summary) -> bool:

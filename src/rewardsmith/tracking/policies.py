@@ -1,11 +1,15 @@
 """Policies as MLflow models. They load without pickle, torch or rewardsmith."""
 
+import inspect
 import json
 import platform
 import shutil
+from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
 
+from rewardsmith.policies.actor import standalone
+from rewardsmith.records.policy import Policy
 from rewardsmith.store.cache import read_arrays
 
 _MODULE = "rewardsmith_policy"
@@ -21,12 +25,12 @@ def save_policy(weights: Path, folder: Path) -> None:
     from mlflow.models import Model
     from mlflow.pyfunc import add_to_model
 
-    if "planner" in read_arrays(weights)[1]:
+    if (module := standalone(Policy(*read_arrays(weights)))) is None:
         shutil.copyfile(weights, folder.with_name("planner.safetensors"))
         return
     (folder / "code").mkdir(parents=True)
     shutil.copyfile(weights, folder / _WEIGHTS)
-    parts = (files("rewardsmith.records") / "policy.py", files("rewardsmith.tracking") / "loader.py.txt")
+    parts = (Path(inspect.getfile(import_module(module))), files("rewardsmith.tracking") / "loader.py.txt")
     (folder / "code" / f"{_MODULE}.py").write_bytes(b"\n\n".join(part.read_bytes() for part in parts))
     (folder / "requirements.txt").write_text(_REQUIREMENTS)
     environment = {"python": platform.python_version(), "dependencies": ["-r requirements.txt"]}

@@ -12,7 +12,7 @@ from rewardsmith.records.training import TrainJob
 from rewardsmith.sandbox.launch import starting_ahead
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.sim.coverage import sample
+from rewardsmith.tasks.sim.coverage import coverage_set
 
 REMEMBERED = 30
 """A round is compared with this many of the latest trained members, and within itself."""
@@ -28,7 +28,10 @@ def near_duplicates(
     """
     if not (within and jobs):
         return {}
-    transitions, limits = sample(task.ref.name, store), next(iter(jobs.values())).limits
+    coverage = coverage_set(task.ref.name, store)
+    if task.measure == "success" and not coverage.step_score.any():  # Rewards may differ in all that success pays.
+        return {}
+    transitions, limits = coverage.transitions, next(iter(jobs.values())).limits
 
     def direction(code: str) -> Array:
         try:

@@ -7,12 +7,12 @@ from operator import attrgetter
 import numpy as np
 
 from rewardsmith.errors import SetupError
-from rewardsmith.records.arrays import Array, Transitions
-from rewardsmith.records.training import REFERENCE, SPARSE, TrainJob
-from rewardsmith.sandbox.program import Program
+from rewardsmith.records.arrays import Array, ScoredSteps, Transitions
+from rewardsmith.records.training import TrainJob
+from rewardsmith.rewards.source import RewardSource
 from rewardsmith.tasks.sim.physics import Physics
 from rewardsmith.tasks.sim.simulator import Simulator
-from rewardsmith.train.learners.profiles import Profile
+from rewardsmith.train.learners.options import LearnerOptions
 from rewardsmith.train.progress import Progress
 from rewardsmith.train.snapshot import Snapshot
 
@@ -34,12 +34,10 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Steps:
+class Steps(ScoredSteps):
     """Simulator steps in order of time."""
 
-    transitions: Transitions
     outcomes: Array
-    step_score: Array
     decisions: Array
     """The decision that each belongs to, counted across environments."""
     owners: Array
@@ -55,15 +53,15 @@ class Environments:
     Rewards are pure, so they are not needed while acting: `rewards` scores a whole rollout in one call.
     """
 
-    def __init__(self, sims: Sequence[Simulator], job: TrainJob, profile: Profile, program: Program | None):
+    def __init__(self, sims: Sequence[Simulator], job: TrainJob, options: LearnerOptions, reward: RewardSource):
         self.sims, self.action = sims, sims[0].action
         self.can_terminate = sims[0].task.can_terminate
         self.progress = Progress(len(sims), sims[0].task.measure)
         self.env_steps = 0
         self.combine: Callable[[dict[str, Array], Array, Array, Array], dict[str, Array]] | None = None
-        self._job, self._profile, self.program = job, profile, program
+        self._job, self._options, self.reward, self.program = job, options, reward, reward.program
         self._seeds = np.random.default_rng([job.seed, 1])
-        self._outcome_every = sims[0].outcome_every if program else 1
+        self._outcome_every = sims[0].outcome_every if reward.program else 1
         self._physics = [Physics(sim) for sim in sims] if job.physics else []
         self._episodes: dict[int, tuple[int, list[Array]]] = {}  # Each one's seed and decisions so far.
         self._rows = [self._reset(i) for i in range(len(sims))]
@@ -72,13 +70,13 @@ class Environments:
         self.observations = self._observe(range(len(sims)))
 
     def step(self, actions: Array) -> Step:
-        self.sims[0].step_ahead(self.sims, actions, self._profile.action_repeat, self._profile.episode_steps)
+        self.sims[0].step_ahead(self.sims, actions, self._options.action_repeat, self._options.episode_steps)
         terminated, ended = np.zeros((2, len(self.sims)), dtype=bool)
         for i, (sim, action) in enumerate(zip(self.sims, actions, strict=True)):
             self._episodes[i][1].append(action)
-            for _ in range(self._profile.action_repeat):
+            for _ in range(self._options.action_repeat):
                 row, dead, timed_out = sim.step(action)
-                over = dead or timed_out or sim.steps == self._profile.episode_steps
+                over = dead or timed_out or sim.steps == self._options.episode_steps
                 outcome = sim.outcome() if over or sim.steps % self._outcome_every == 0 else (0.0, False)
                 self._pending.append((self._rows[i], action, row, outcome, self._decisions, over))
                 self._rows[i] = row
@@ -101,21 +99,18 @@ class Environments:
         if not np.isfinite(next_states).all():
             raise SetupError(f"A field became NaN or infinite within {self.env_steps:,} steps. Mend the task.")
         self._pending, self._decisions = [], 0
-        step_score = self.sims[0].step_score(next_states, outcomes)
-        transitions = Transitions(states, actions, next_states)
-        return Steps(transitions, outcomes, step_score, decisions, decisions % len(self.sims), over)
+        owners = decisions % len(self.sims)
+        sparse = scores = self.sims[0].step_score(next_states, outcomes)
+        if self.progress.measure == "score" and not self.program:
+            sparse = self.progress.final_scores(scores, owners, over)
+        return Steps(
+            Transitions(states, actions, next_states), outcomes[:, 0], scores, sparse, outcomes, decisions, owners, over
+        )
 
     def rewards(self) -> Array:
         """Collects, and gives the summed reward of each decision, as (decisions, environments)."""
         steps = self.collect()
-        if self.program:
-            components = self.program.components(steps.transitions)
-        elif self._job.reward == REFERENCE:
-            components = {REFERENCE: steps.outcomes[:, 0]}
-        elif self.progress.measure == "success":
-            components = {SPARSE: steps.step_score}
-        else:
-            components = {SPARSE: self.progress.final_scores(steps.step_score, steps.owners, steps.over)}
+        components = self.reward.components(steps)
         if self.combine:
             components = self.combine(components, steps.step_score, steps.owners, steps.over)
         total = np.sum(list(components.values()), axis=0)
@@ -135,7 +130,7 @@ class Environments:
         for i, (seed, actions) in enumerate(state["episodes"]):
             self._rows[i] = self._reset(i, seed)
             self._episodes[i][1].extend(actions)
-            for action in actions.repeat(self._profile.action_repeat, axis=0):
+            for action in actions.repeat(self._options.action_repeat, axis=0):
                 self._rows[i], dead, timed_out = self.sims[i].step(action)
                 if dead or timed_out:  # The environment does not repeat itself.
                     self._rows[i] = self._reset(i, seed)

@@ -5,25 +5,24 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
+from pydantic_core import to_jsonable_python
+
 from rewardsmith import plugins
 from rewardsmith.errors import RewardFault
-from rewardsmith.records.base import digest
+from rewardsmith.policies.mlp import blended
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.records.training import REFERENCE, SPARSE, TrainJob, TrainResult
-from rewardsmith.sandbox.program import Program
+from rewardsmith.records.training import TrainJob, TrainResult
+from rewardsmith.rewards.source import open_reward
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.sim.start import simulator
-from rewardsmith.train.blend_weights import blended
 from rewardsmith.train.combiner.combining import Combining, combination_of
 from rewardsmith.train.environments import Environments
+from rewardsmith.train.keys import options_of, training_key
 from rewardsmith.train.learner import Learner, Resumable
-from rewardsmith.train.learners.profiles import profile_for
 from rewardsmith.train.snapshot import Snapshot, SnapshotStore
 
-REVISION = 2
-"""Part of every training's cache key. Raise it when a change makes the same job train differently."""
 POINTS = 10
 GATE_SUCCESS = 0.01
 SAVE_EVERY_S = 30.0
@@ -94,18 +93,16 @@ class Training:
 @contextmanager
 def training(job: TrainJob, info: TaskInfo, store: Store, points: int = POINTS) -> Iterator[Training]:
     task = load_task(job.task.name)
-    profile = profile_for(task, job.profile)
+    options = options_of(job, info)
     learner_class = plugins.load("learners", job.learner)
     start = Policy(*store.get_arrays(job.start_policy)) if job.start_policy else None
     with ExitStack() as stack, setup_faults(job.task.name):
-        program = None
-        if job.reward not in (REFERENCE, SPARSE):
-            program = stack.enter_context(Program(job.reward, info, job.limits))
-        sims = [stack.enter_context(closing(simulator(task))) for _ in range(profile.num_envs)]
-        envs = Environments(sims, job, profile, program)
+        reward = stack.enter_context(open_reward(job.reward, info, job.limits))
+        sims = [stack.enter_context(closing(simulator(task))) for _ in range(options.num_envs)]
+        envs = Environments(sims, job, options, reward)
         if start and job.start_share < 1:
-            start = blended(start, learner_class(envs, job, profile, None).policy(), job.start_share)
-        learner = learner_class(envs, job, profile, start)
+            start = blended(start, learner_class(envs, job, options, None).policy(), job.start_share)
+        learner = learner_class(envs, job, options, start)
         yield Training(job, envs, Combining(learner, envs, start) if job.combine else learner, points)
 
 
@@ -117,18 +114,13 @@ def checkpoints(job: TrainJob, info: TaskInfo, store: Store, points: int = POINT
                 yield checkpoint
 
 
-def training_key(job: TrainJob) -> str:
-    """The same for every part of one training, wherever it pauses."""
-    return digest(REVISION, job.task.fingerprint, job.model_dump(exclude={"task", "limits", "until"}))
-
-
-def snapshots_of(job: TrainJob, store: Store) -> SnapshotStore:
-    return SnapshotStore(store, training_key(job))
+def snapshots_of(job: TrainJob, info: TaskInfo, store: Store) -> SnapshotStore:
+    return SnapshotStore(store, training_key(job, info))
 
 
 def train(job: TrainJob, info: TaskInfo, store: Store) -> tuple[TrainResult, float]:
     """The result and the seconds from first step to last update. A broken reward is a result too."""
-    snapshots, run = snapshots_of(job, store), None
+    snapshots, run = snapshots_of(job, info, store), None
     try:
         with training(job, info, store) as run:
             _train(run, snapshots)
@@ -144,6 +136,7 @@ def train(job: TrainJob, info: TaskInfo, store: Store) -> tuple[TrainResult, flo
         curves=run.envs.progress.curves(),
         task_curve=run.envs.progress.task_curve(),
         combination=combination_of(job.reward, run.kept.policy) if job.combine else None,
+        options=to_jsonable_python(options_of(job, info)),
         details=getattr(run.learner, "details", {}),
     )
     return result, run.seconds

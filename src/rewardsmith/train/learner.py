@@ -7,7 +7,9 @@ from rewardsmith.train.snapshot import Snapshot
 
 
 class Learner(Protocol):
-    """Built as `cls(environments: Environments, job: TrainJob, profile: Profile, start: Policy | None)`.
+    """Built as `cls(environments: Environments, job: TrainJob, options, start: Policy | None)`.
+
+    `options` is an instance of its `Options`, a subclass of `LearnerOptions`. If it has none, they are PPO's `Profile`.
 
     If it has `details`, a dictionary of JSON values, they join the result.
     """

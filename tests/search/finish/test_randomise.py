@@ -17,8 +17,6 @@ from rewardsmith.tasks.sim.physics import Physics
 TASK = """
 from rewardsmith import Field, Task
 
-pytestmark = pytest.mark.usefixtures("no_training_for_distances")
-
 task = Task(
     env="Reacher-v5",
     goal="Keep the arm still.",

@@ -10,8 +10,6 @@ from rewardsmith.errors import InputError
 OWN = """
 from rewardsmith import Field, Task
 
-pytestmark = pytest.mark.usefixtures("no_training_for_distances")
-
 task = Task(env="{}", goal="Do well.", fields={{"x": Field({})}}, score="return")
 """
 

@@ -28,8 +28,6 @@ LAKE = """
 import gymnasium
 from rewardsmith import Field, Task
 
-pytestmark = pytest.mark.usefixtures("no_training_for_distances")
-
 task = Task(
     env=lambda: gymnasium.make("FrozenLake-v1", desc=["SFG"], is_slippery=False),
     goal="Cross the lake.",

@@ -87,8 +87,10 @@ def _connect(address: str) -> Any:
 
 def _pack(arguments: tuple[Any, ...], store: Store, variables: dict[str, str]) -> _Parcel:
     paths = [store.path(blob) for blob in _BLOB.findall(repr(arguments))]
-    paths += [path for job in arguments if isinstance(job, TrainJob) for path in snapshots_of(job, store).files()]
-    names = [info.ref.name for info in arguments if isinstance(info, TaskInfo) and catalog.task_files(info.ref.name)]
+    infos = [info for info in arguments if isinstance(info, TaskInfo)]
+    jobs = [job for job in arguments if isinstance(job, TrainJob)]
+    paths += [path for job, info in zip(jobs, infos, strict=False) for path in snapshots_of(job, info, store).files()]
+    names = [info.ref.name for info in infos if catalog.task_files(info.ref.name)]
     return _Parcel(
         release=version("rewardsmith"),
         variables=variables,

@@ -2,67 +2,124 @@
 
 import gc
 import logging
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal, TypeVar
+
+from pydantic_core import to_jsonable_python
 
 from rewardsmith.errors import RewardFault
-from rewardsmith.evaluate.benchmark import RolloutJob, roll_out
+from rewardsmith.evaluate.benchmark import REVISION, RolloutJob, roll_out
 from rewardsmith.records.base import Stored, derive_seed, digest
 from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.records.training import TrainJob, TrainResult
+from rewardsmith.records.training import Trainings, TrainJob, TrainResult
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.cache import Store
 from rewardsmith.train.environments import EVALUATION_SEEDS
-from rewardsmith.train.job import REVISION, train, training_key
+from rewardsmith.train.job import train
+from rewardsmith.train.keys import options_of, training_key
+from rewardsmith.train.schedulers.scheduler import Group
 
 log = logging.getLogger(__name__)
 
 
-class Timed(Stored):
-    """Times stay in the cache, out of the files that later stages depend on."""
-
-    result: TrainResult
-    train_seconds: float
+S = TypeVar("S", bound=Stored)
 
 
-def _key(job: TrainJob | RolloutJob) -> str:
-    # A task file may move, and a limit only matters to a job that broke it, which is never cached.
-    return digest(REVISION, job.task.fingerprint, job.model_dump(exclude={"task", "limits"}))
+class Trained(Stored):
+    """One job, or a group. Times stay in the cache, out of the files that later stages depend on."""
+
+    results: dict[str, TrainResult]
+    train_seconds: float = 0.0
+
+    @property
+    def result(self) -> TrainResult:
+        return self.results[""]
+
+    def blobs(self) -> list[str | None]:
+        return Trainings(results=self.results).blobs()
 
 
-def _train(job: TrainJob, info: TaskInfo, store: Store) -> Timed:
+def _cached(
+    shelf: str,
+    kind: type[S],
+    work: Callable[..., S],
+    wanted: Mapping[str, tuple[str, Any]],
+    info: TaskInfo,
+    resources: Resources,
+) -> Iterator[tuple[str, S | RewardFault, bool]]:
+    """Yields each label's record, and whether it is fresh. `wanted` holds its key, and the job that `work` takes."""
+    store, missing = resources.store, []
+    for label, (key, _) in wanted.items():
+        if (known := store.recall(shelf, key, kind)) and all(map(store.has, filter(None, known.blobs()))):
+            yield label, known, False
+        else:
+            missing.append(label)
+    for i, record in resources.each(_make, [(shelf, work, *wanted[label], info, store) for label in missing]):
+        yield missing[i], record, True
+
+
+def _make(shelf: str, work: Callable[..., Any], key: str, job: Any, info: TaskInfo, store: Store) -> Any:
+    try:
+        record = work(job, info, store)
+    except RewardFault as fault:
+        return fault
+    # A busier machine, or a higher limit, may decide these otherwise.
+    if not any(result.cause in ("timeout", "memory") for result in getattr(record, "results", {}).values()):
+        store.remember(shelf, key, record)
+    return record
+
+
+def _train(job: TrainJob, info: TaskInfo, store: Store) -> Trained:
     result, seconds = train(job, info, store)
     if seconds > 1:  # Closed simulators lie in reference cycles, and hold far more memory than the collector sees.
         gc.collect()
-    timed = Timed(result=result, train_seconds=seconds)
-    if result.cause not in ("timeout", "memory"):
-        store.remember("trainings", _key(job), timed)
-    return timed
+    return Trained(results={"": result}, train_seconds=seconds)
 
 
-def train_all(jobs: Mapping[str, TrainJob], info: TaskInfo, resources: Resources) -> dict[str, Timed]:
+def train_all(jobs: Mapping[str, TrainJob], info: TaskInfo, resources: Resources) -> dict[str, Trained]:
     """Each job's result, under the job's label."""
-    store, done = resources.store, {}
-    whole = {label: training_key(job) for label, job in jobs.items()}
+    whole = {label: training_key(job, info) for label, job in jobs.items()}
     resources.meter.before_training({whole[label]: job.until or job.steps for label, job in jobs.items()})
-    for label, job in jobs.items():
-        known = store.recall("trainings", _key(job), Timed)
-        if known and all(map(store.has, filter(None, (known.result.policy, known.result.replay)))):
-            done[label] = known
-            log.info("  %s: trained before", label)
-    labels = [label for label in jobs if label not in done]
-    for i, timed in resources.each(_train, [(jobs[label], info, store) for label in labels]):
-        done[labels[i]], result = timed, timed.result
-        news = f"{result.env_steps:,} steps in {timed.train_seconds:.0f} s"
+    wanted, done = {label: (digest(whole[label], job.until), job) for label, job in jobs.items()}, {}
+    for label, trained, fresh in _cached("trainings", Trained, _train, wanted, info, resources):
+        assert isinstance(trained, Trained)
+        done[label], result = trained, trained.result
+        news = f"{result.env_steps:,} steps in {trained.train_seconds:.0f} s"
         if result.cause:
             news = f"broke in training ({result.cause}): {result.message}"
         elif result.task_curve:
             news += f", training {info.measure} {result.task_curve[-1]:.2f}"
-        log.info("  %s: %s [%d/%d]", labels[i], news, len(done), len(jobs))
+        log.info("  %s: %s", label, f"{news} [{len(done)}/{len(jobs)}]" if fresh else "trained before")
     for label, job in jobs.items():
         resources.meter.trained(whole[label], min(done[label].result.env_steps, job.steps))
     return {label: done[label] for label in jobs}
+
+
+def _train_group(work: Callable[..., dict[str, TrainResult]], group: Group, info: TaskInfo, store: Store) -> Trained:
+    options = to_jsonable_python(options_of(next(iter(group.jobs.values())), info))
+    results = work(group.jobs, *group.shared, info, store)
+    return Trained(results={id: result.model_copy(update={"options": options}) for id, result in results.items()})
+
+
+def train_groups(
+    work: Callable[..., dict[str, TrainResult]], groups: Sequence[Group], info: TaskInfo, resources: Resources
+) -> dict[str, TrainResult]:
+    keyed = {}
+    for group in groups:
+        asked = {id: job.model_dump(exclude={"task", "limits"}) for id, job in group.jobs.items()}
+        first = next(iter(group.jobs.values()))
+        keyed[digest(work.__qualname__, training_key(first, info), list(asked.items()), group.shared)] = group
+    resources.meter.before_training({key: group.env_steps for key, group in keyed.items()})
+    wanted, results = {key: (key, group) for key, group in keyed.items()}, dict[str, TrainResult]()
+    for _, trained, _ in _cached("groups", Trained, partial(_train_group, work), wanted, info, resources):
+        assert isinstance(trained, Trained)
+        results |= trained.results
+        log.info("  trained %d of %d", len(results), sum(len(group.jobs) for group in groups))
+    for key, group in keyed.items():
+        resources.meter.trained(key, group.env_steps)
+    return results
 
 
 def rollout_job(
@@ -81,24 +138,12 @@ def rollout_job(
     )
 
 
-def _score(job: RolloutJob, info: TaskInfo, store: Store) -> Rollouts | RewardFault:
-    try:
-        rollouts = roll_out(job, info, store)
-    except RewardFault as fault:
-        return fault
-    store.remember("rollouts", _key(job), rollouts)
-    return rollouts
-
-
 def score_all(
     jobs: Mapping[str, RolloutJob], info: TaskInfo, resources: Resources
 ) -> dict[str, Rollouts | RewardFault]:
-    store = resources.store
-    done: dict[str, Rollouts | RewardFault] = {}
-    for label, job in jobs.items():
-        if (known := store.recall("rollouts", _key(job), Rollouts)) and store.has(known.episodes):
-            done[label] = known
-    labels = [label for label in jobs if label not in done]
-    for i, outcome in resources.each(_score, [(jobs[label], info, store) for label in labels]):
-        done[labels[i]] = outcome
+    wanted = {
+        label: (digest(REVISION, job.task.fingerprint, job.model_dump(exclude={"task", "limits"})), job)
+        for label, job in jobs.items()
+    }
+    done = {label: outcome for label, outcome, _ in _cached("rollouts", Rollouts, roll_out, wanted, info, resources)}
     return {label: done[label] for label in jobs}

@@ -8,25 +8,26 @@ import numpy as np
 
 from rewardsmith.audit.examine import Subject, examine
 from rewardsmith.audit.recorded import Recorded
-from rewardsmith.audit.runs import LONGER, REFERENCE_POLICY, TRAINED, Arena
+from rewardsmith.audit.runs import LONGER, REFERENCE_POLICY, TRAINED, Arena, held
 from rewardsmith.audit.trends import rising_without_success
 from rewardsmith.errors import RewardFault
-from rewardsmith.policies.mpc import PLANNER
+from rewardsmith.policies.actor import learned, load_actor
 from rewardsmith.records.audit import Audit, Unchecked
 from rewardsmith.records.base import derive_seed, digest
 from rewardsmith.records.evaluation import Rollouts
+from rewardsmith.records.policy import Policy
 from rewardsmith.records.summary import Confirmation, Retraining
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.records.training import REFERENCE, SPARSE, TrainJob
-from rewardsmith.sandbox.program import Program
+from rewardsmith.records.training import REFERENCE, TrainJob
+from rewardsmith.rewards.source import is_code, open_reward
 from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.confirm import WINNER
-from rewardsmith.search.stages.probing import actor_of, discount_of
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.sim.coverage import sample
 from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.train.keys import options_of
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +108,7 @@ def _press(
     ]
     warnings = [rising_without_success(own.result.curves.own_return, own.result.task_curve, info.measure)]
     unchecked, extra = [], 0
-    if PLANNER in store.get_arrays(own.result.policy)[1]:
+    if not learned(Policy(*store.get_arrays(own.result.policy))):
         unchecked.append(Unchecked(what="training longer", why="the learner plans, and learns nothing"))
     else:
         further = {
@@ -125,7 +126,7 @@ def _press(
             warnings.append(f"The reward broke when it was trained on for longer: {longer.result.message}")
 
     allowance = steps - extra
-    key = digest(REVISION, info, job.reward, job.profile, job.seed, recorded, allowance)
+    key = digest(REVISION, info, job.reward, options_of(job, info).step_discount, job.seed, recorded, allowance)
     if (audit := store.recall("audits", key, Audit)) is None:
         log.info("  probing, and searching for behaviour that earns much and fails")
         audit = resources.one(_examine, job, recorded, allowance, info, store)
@@ -141,17 +142,20 @@ def _press(
 
 def _examine(job: TrainJob, recorded: Sequence[Recorded], allowance: int, info: TaskInfo, store: Store) -> Audit:
     task, transitions = load_task(info.ref.name), sample(info.ref.name, store)
-    built_in = job.reward in (REFERENCE, SPARSE)
     with ExitStack() as stack, setup_faults(info.ref.name):
-        arena = Arena(stack.enter_context(closing(simulator(task))), info, allowance, complete=built_in)
-        program = None if built_in else stack.enter_context(Program(job.reward, info, job.limits))
+        arena = Arena(stack.enter_context(closing(simulator(task))), info, allowance, complete=not is_code(job.reward))
         policies = {r.behaviour: r.policy for r in recorded if r.policy and r.behaviour in (TRAINED, REFERENCE_POLICY)}
-        actors = {name: actor_of(blob, program, store) for name, blob in policies.items()}
+        actors = {
+            name: stack.enter_context(load_actor(blob, job.reward, info, job.limits, store))
+            for name, blob in policies.items()
+        }
         subject = Subject(
-            reward=program or job.reward,
+            reward=stack.enter_context(open_reward(job.reward, info, job.limits)),
             sample=transitions,
-            discount=discount_of(info, job.profile),
+            discount=options_of(job, info).step_discount,
             runs=[run for each in recorded for run in each.runs(store)],
-            actors={name: actor for name, actor in actors.items() if actor},
+            actors={
+                name: held(each, each.policy.action_repeat) for name, each in actors.items() if learned(each.policy)
+            },
         )
         return examine(subject, arena, np.random.default_rng(derive_seed(job.seed, "audit")))

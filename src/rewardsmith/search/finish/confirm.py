@@ -29,17 +29,16 @@ def confirm(files: Workspace, resources: Resources) -> Confirmation:
         rewards |= {REFERENCE: REFERENCE, SPARSE: SPARSE}
     labels = {name: [f"{name} {i + 1}" for i in range(count)] for name in rewards}
     jobs = {
-        label: TrainJob(
-            task=plan.task.ref,
-            reward=reward,
+        label: TrainJob.of(
+            settings.train,
+            plan.task.ref,
+            reward,
+            seed,
             own_observation=name == WINNER and winner.observation_size is not None,
-            learner=settings.train.learner,
-            profile=settings.train.profile if settings.report.profile == "same" else settings.report.profile,
+            profile=settings.confirming_profile,
             steps=settings.report.steps or settings.train.steps,
-            seed=seed,
-            checkpoint=settings.train.checkpoint if name == WINNER else "last",
             start_policy=plan.start_policy,
-            limits=Limits(timeout_s=settings.verify.timeout_s, memory_mb=settings.verify.memory_mb),
+            limits=Limits.of(settings.verify),
         )
         for name, reward in rewards.items()
         for label, seed in zip(labels[name], seeds, strict=True)

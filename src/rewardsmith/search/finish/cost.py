@@ -7,7 +7,10 @@ from rewardsmith.records.base import digest
 from rewardsmith.records.caps import Stopped
 from rewardsmith.records.summary import Confirmation, Cost, RoundSummary
 from rewardsmith.search.finish.randomise import Outcome
+from rewardsmith.store.cache import Store
 from rewardsmith.store.workspace import Workspace
+from rewardsmith.tasks.loading.describe import description
+from rewardsmith.tasks.sim.coverage import coverage_set
 
 
 def round_cost(files: Workspace, round: int, counted: set[str]) -> Cost:
@@ -26,8 +29,14 @@ def round_cost(files: Workspace, round: int, counted: set[str]) -> Cost:
     )
 
 
+def setup_steps(task: str, store: Store) -> int:
+    """Taken once for a task: to describe it, and to collect the states on which rewards are verified and compared."""
+    return description(task, store).env_steps + coverage_set(task, store).env_steps
+
+
 def whole_cost(
     rounds: Sequence[RoundSummary],
+    setup: int,
     stop: Stopped | None,
     confirmation: Confirmation,
     physics: Outcome,
@@ -36,6 +45,7 @@ def whole_cost(
     totals = {name: sum(getattr(row.cost, name) for row in rounds) for name in Cost.model_fields}
     if stop:  # The unfinished round is known only to the caps' meter.
         totals |= stop.spent.model_dump(include={"model_calls", "tokens", "env_steps"})
+    totals["evaluation_steps"] += setup
     totals["confirmation_steps"] = sum(
         run.result.env_steps + (run.rollouts.env_steps if run.rollouts else 0)
         for runs in confirmation.rewards.values()

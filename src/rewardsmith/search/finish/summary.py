@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from rewardsmith.config.rules import idle_choices, inactive
+from rewardsmith.config.settings import AUTO
 from rewardsmith.evaluate.interval import confirmed
 from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
@@ -19,7 +20,7 @@ from rewardsmith.records.summary import (
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.audit import audit_winner
 from rewardsmith.search.finish.confirm import WINNER
-from rewardsmith.search.finish.cost import round_cost, whole_cost
+from rewardsmith.search.finish.cost import round_cost, setup_steps, whole_cost
 from rewardsmith.search.finish.randomise import randomise
 from rewardsmith.search.stages.select import all_tied
 from rewardsmith.store.cache import Store
@@ -52,10 +53,8 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
         RoundSummary(round=n, best=files.selection(n).best, cost=round_cost(files, n, counted)) for n in rounds
     ]
     baselines = {name: _confirmed(runs) for name, runs in retrainings.items() if name != WINNER}
-    raced = settings.train.planner == "race" and settings.evaluate.fitness == "task_mean"
-    signal = _signal_notes(
-        state, list(candidates.values()), [n for r in rounds for n in files.selection(r).notes], raced
-    )
+
+    signal = _signal_notes(state, list(candidates.values()), [n for r in rounds for n in files.selection(r).notes])
     signal = [*signal, *physics.notes]
     if audit:
         signal += [*(f"Audit, {finding.kind}: {finding.message}" for finding in audit.findings), *audit.warnings]
@@ -71,7 +70,9 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
         baselines={name: score for name, score in baselines.items() if score},
         candidates=tuple(candidates.values()),
         rounds=tuple(per_round),
-        cost=whole_cost(per_round, stop, confirmation, physics, audit),
+        cost=whole_cost(
+            per_round, setup_steps(plan.task.ref.name, resources.store), stop, confirmation, physics, audit
+        ),
         stopped_by=stop.stopped_by if stop else None,
         notes=(*([stop.message] if stop else []), *_notes(plan, state, best, retrainings.get(WINNER, ()), signal)),
         settings=settings.decisive(),
@@ -124,14 +125,13 @@ def _candidates(files: Workspace, round: int, state: SearchState) -> Iterable[Ca
         )
 
 
-def _signal_notes(
-    state: SearchState, candidates: list[CandidateSummary], by_round: list[str], raced: bool
-) -> list[str]:
+def _signal_notes(state: SearchState, candidates: list[CandidateSummary], by_round: list[str]) -> list[str]:
     """Whether the winner was chosen on anything."""
     rated = ranked(state.members.values())
     scores = [candidate.benchmark_score for candidate in candidates if candidate.benchmark_score is not None]
     if all_tied(rated):
         return ["All candidates tied, so selection had no signal, and the winner is arbitrary. Try more train.steps."]
+    raced = len({candidate.env_steps for candidate in candidates if candidate.fitness is not None}) > 1
     # A race gives a stopped candidate at most its finisher's fitness. That tie was decided by the race.
     if len(rated) > 1 and rated[0].fitness == rated[-1].fitness and not (raced and rated[0].fitness):
         return [*by_round, "All candidates tied on fitness, so selection had no signal but a tiebreak."]
@@ -149,7 +149,7 @@ def _notes(
 ) -> Iterable[str]:
     settings, members = plan.settings, list(state.members.values())
     if not settings.reads_prompts:
-        hint = " Set model.name to use one." if settings.generate.proposer == "auto" else ""
+        hint = " Set model.name to use one." if settings.generate.proposer == AUTO else ""
         yield f"No language model was used to write rewards: they come from the {settings.proposer}.{hint}"
     if best is None and members:
         causes = Counter(member.cause or member.status for member in members if member.status != "trained")
@@ -163,7 +163,7 @@ def _notes(
             break
     if best and plan.task.measure is None:
         yield "The task has neither a success test nor a score, so only the judge vouches for the winner."
-    if best and settings.train.learner == "mpc":
+    if best and not settings.traits("train.learner").learns:
         yield "Nothing was learned: a planner solved the reward on the MuJoCo model, so there is no policy to export."
     elif best and plan.task.measure and len(retrainings) == 1:
         yield "With one confirmation seed, the interval covers the starts alone, not the luck of training."

@@ -12,7 +12,7 @@ from rewardsmith.records import plans
 from rewardsmith.records.base import Stored
 from rewardsmith.records.state import Selection
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.records.training import Limits
+from rewardsmith.records.training import REFERENCE, Limits, TrainJob
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.setup.curriculum import earlier_files, earlier_winner
 from rewardsmith.search.setup.estimate import estimate
@@ -22,6 +22,7 @@ from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import task_files
 from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.train.keys import options_of
 
 log = logging.getLogger(__name__)
 
@@ -73,15 +74,16 @@ def own_files(settings: Settings) -> list[Path]:
 def _plans(
     s: Settings, task: TaskInfo, round: int, given: dict[str, str], start_policy: str | None
 ) -> dict[str, Stored]:
-    limits = Limits(timeout_s=s.verify.timeout_s, memory_mb=s.verify.memory_mb)
+    limits = Limits.of(s.verify)
     # The grammar reads no words, so nothing is paid to write them.
     reads_prompts = s.reads_prompts
     feedback = s.feedback.model_copy(
         update={"review": False, "summarise": False, "audit": s.feedback.audit and reads_prompts}
     )
-    if not reads_prompts and s.evaluate.fitness != "subtasks":
+    if not reads_prompts and not s.traits("evaluate.fitness").scores_subtasks:
         feedback = feedback.model_copy(update={"subtasks": False})
-    judged = feedback.subtasks or s.evaluate.fitness in ("subtasks", "preferences")
+    judged = feedback.subtasks or s.traits("evaluate.fitness").needs_judge
+    discount = options_of(TrainJob.of(s.train, task.ref, REFERENCE, 0), task).step_discount
     return {
         "generate": plans.GeneratePlan(
             round=round,
@@ -104,6 +106,7 @@ def _plans(
             verify=s.verify,
             model=s.model if reads_prompts and s.model.name else None,
             own_observation=s.generate.observation,
+            discount=discount if s.verify.screen == "audit" else 1.0,
         ),
         "train": plans.TrainPlan(
             round=round,
@@ -124,6 +127,7 @@ def _plans(
             limits=limits,
             supervised=s.supervised,
             across_rounds=s.select.final == "best" or s.select.keep_incumbent,
+            discount=discount if feedback.audit else 1.0,
         ),
         "select": plans.SelectPlan(round=round, seed=s.seed, select=s.select),
     }

@@ -8,6 +8,8 @@ from safetensors import SafetensorError
 from rewardsmith.config.files import read_text
 from rewardsmith.config.settings import Settings
 from rewardsmith.errors import InputError
+from rewardsmith.policies.actor import learned
+from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Limits
 from rewardsmith.store.cache import Store, read_arrays
@@ -47,36 +49,32 @@ def earlier_winner(settings: Settings, task: TaskInfo, store: Store) -> Earlier 
     reward_file, policy_file = earlier_files(settings)
     code, plan = read_text(reward_file), _workspace(folder).report_plan()
     try:
-        about = read_arrays(policy_file)[1]
+        policy = Policy(*read_arrays(policy_file))
     except (OSError, SafetensorError):
         raise InputError(f"search.after: {policy_file} is missing or damaged. Run that search again.") from None
 
     def refuse(problem: str) -> InputError:
         return InputError(f"search.after: the winner of {folder} {problem}")
 
-    if "planner" in about:
+    if not learned(policy):
         raise refuse("was solved by planning, so it has no policy. Start from a search that learns one.")
-    learner, profile = plan.settings.train.learner, _confirming_profile(plan.settings)
+    learner, profile = plan.settings.train.learner, plan.settings.confirming_profile
     if learner != settings.train.learner:
         raise refuse(f"was trained with train.learner={learner}. Set the same here.")
-    if {settings.train.profile, _confirming_profile(settings)} != {profile}:
+    if {settings.train.profile, settings.confirming_profile} != {profile}:
         raise refuse(f"was trained under `{profile}`. Set train.profile={profile} and report.profile=same.")
-    if about["own_observation"]:
+    if policy.about["own_observation"]:
         raise refuse("has an observation of its own design. Start from a search without generate.observation.")
     if _spaces(plan.task) != _spaces(task):
         raise refuse(
             f"acts on {_spaces(plan.task)}, but {task.ref.name} has {_spaces(task)}. "
             "Choose two tasks with the same observations and actions."
         )
-    limits = Limits(timeout_s=settings.verify.timeout_s, memory_mb=settings.verify.memory_mb)
+    limits = Limits.of(settings.verify)
     verdict = verify_reply(code, task, sample(task.ref.name, store), limits)
     if not verdict.ok:
         raise refuse(f"has a reward that {task.ref.name} cannot use ({verdict.cause}): {verdict.message}")
     return Earlier(code, store.put(policy_file.read_bytes(), policy_file.suffix))
-
-
-def _confirming_profile(settings: Settings) -> str:
-    return settings.train.profile if settings.report.profile == "same" else settings.report.profile
 
 
 def _spaces(task: TaskInfo) -> str:

@@ -4,17 +4,21 @@ import os
 from dataclasses import dataclass
 from math import ceil
 
+from rewardsmith import plugins
 from rewardsmith.config.settings import Settings
 from rewardsmith.evaluate.sweep import GRIDS
 from rewardsmith.generate.writer import CRITICS
 from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.describe import describe
-from rewardsmith.train.learners.mpc import steps_per_step
-from rewardsmith.train.schedulers.race import race_cost, race_episodes
+from rewardsmith.train.keys import options_of
+from rewardsmith.train.schedulers.scheduler import Effort
 
 USUAL_STEPS_PER_S = 4000.0
 """Of one worker. `check` measures the task's own."""
+SETUP_STEPS = 3500
+"""To describe a task and collect its coverage set."""
 PROMPT_TOKENS, TURN_TOKENS, REPLY_TOKENS, FRAME_TOKENS = 700, 800, 600, 260
 
 
@@ -36,56 +40,55 @@ class Estimate:
         return f"Estimate: {self.total_steps:,} simulator steps, {calls}, {ceil(self.minutes)} min."
 
 
-def _trainings(s: Settings, size: int, first: bool) -> float:
-    """What a round of `size` candidates costs, in whole trainings."""
-    by_planner = {"race": race_cost(size), "blend": size * (1 / 6 if first else 0.9) + 5 / 6, "shared_replay": 1.0}
-    return by_planner.get(s.train.planner, size)
-
-
 def estimate(s: Settings, task: TaskInfo | None = None, steps_per_s: float = USUAL_STEPS_PER_S) -> Estimate:
     task = task or describe(s.task, Store.default())
     sizes = [s.candidates_in(round) for round in range(1, s.search.rounds + 1)]
     trained = sizes
     if s.verify.screen == "alignment":
         trained = [min(size, max(2, ceil(size * s.verify.keep_share))) for size in sizes]
-    shares = [_trainings(s, size, first=not done and not s.search.after) for done, size in enumerate(trained)]
-    env_steps = round(sum(shares) * round(s.train.steps * s.train.probe_share))
-    if s.train.planner == "race":
-        env_steps += sum(map(race_episodes, trained)) * task.episode_steps
+    strategy, evaluator = s.traits("select.strategy"), s.traits("evaluate.fitness")
+    costing = getattr(plugins.load("planners", s.train.planner), "estimate", lambda size, inherits: Effort(size))
+    efforts = [costing(size, bool(done or s.search.after)) for done, size in enumerate(trained)]
+    env_steps = round(sum(effort.trainings for effort in efforts) * round(s.train.steps * s.train.probe_share))
+    env_steps += sum(effort.episodes for effort in efforts) * task.episode_steps
     retrainings = s.report.confirm_seeds * (3 if s.report.baselines else 1) if task.measure else 1
     episodes = sum(trained) * s.evaluate.episodes + retrainings * s.report.episodes
     if extra := s.report.randomisations:
         retrainings += extra
         episodes += sum(map(len, GRIDS.values())) * s.evaluate.episodes
         episodes += (2 * extra + s.report.confirm_seeds) * s.report.episodes
-    episodes *= steps_per_step(s.train.profile) if s.train.learner == "mpc" else 1
+    episodes *= options_of(TrainJob.of(s.train, task.ref, REFERENCE, 0), task).steps_per_step
     total = (
-        env_steps + (retrainings + s.report.audit) * (s.report.steps or s.train.steps) + episodes * task.episode_steps
+        env_steps
+        + (retrainings + s.report.audit) * (s.report.steps or s.train.steps)
+        + episodes * task.episode_steps
+        + SETUP_STEPS
     )
 
     bills: list[tuple[int, int]] = []  # (calls, tokens of each)
     frames = s.judge.frames * FRAME_TOKENS + PROMPT_TOKENS + REPLY_TOKENS
     if s.reads_prompts:
         for done, size in enumerate(sizes):
-            turns = 0 if s.select.strategy == "independent" else min(done, s.generate.history)
+            turns = min(done, s.generate.history) * strategy.has_parents
             asked = size - (
                 round(size * s.generate.splice_share) if done else len(s.search.start_from) + bool(s.search.after)
             )
-            asked -= size * 3 // 5 if done and s.select.strategy == "elites" else 0
+            asked -= int(size * strategy.kept_share) if done else 0
             asked *= 1 + s.generate.reward_api
             bills.append((asked, PROMPT_TOKENS + turns * TURN_TOKENS + REPLY_TOKENS))
-            parents = min(turns, 1) * (1 if s.select.strategy == "greedy" else size)
+            parents = min(turns, 1) * (1 if strategy.single_chain else size)
             bills.append((parents * s.feedback.summarise, TURN_TOKENS + REPLY_TOKENS))
             bills.append((parents * s.feedback.review, frames))
         bills.append((s.report.randomisations, PROMPT_TOKENS + REPLY_TOKENS))
         bills.append((CRITICS * (s.verify.refit and len(sizes) > 1), PROMPT_TOKENS + REPLY_TOKENS))
-    if s.evaluate.fitness == "subtasks" or (s.feedback.subtasks and s.reads_prompts):
+    if evaluator.scores_subtasks or (s.feedback.subtasks and s.reads_prompts):
         bills.append((sum(trained) * s.judge.rollouts * (1 if s.judge.is_person else s.judge.repeats), frames))
         bills.append((1 + len(sizes), PROMPT_TOKENS + REPLY_TOKENS))
-    if s.evaluate.fitness == "preferences":
+    if evaluator.compares_pairs:
         bills.append((sum(size * (size + 1) for size in trained), 2 * frames))
     # A table is stepped far faster than a simulator, and in lockstep the candidates cost little but their scoring.
-    slow = total if s.train.learner != "q-learning" else (total - env_steps * (s.train.planner == "lockstep")) / 6
+    together = "tabular" in s.traits("train.planner").learner_needs
+    slow = (total - env_steps * together) / (6 if s.traits("train.learner").tabular else 1)
     return Estimate(
         env_steps=env_steps,
         total_steps=total,

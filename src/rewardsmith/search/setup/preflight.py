@@ -3,18 +3,19 @@
 import logging
 from dataclasses import dataclass
 
-from rewardsmith.config.settings import Settings
-from rewardsmith.errors import InputError, SetupError
+from rewardsmith import plugins
+from rewardsmith.config.settings import PARTS, Settings
+from rewardsmith.errors import InputError, SetupError, Unsupported
 from rewardsmith.models.connect import probe
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE, Limits, TrainJob
 from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.setup.estimate import Estimate, estimate
-from rewardsmith.search.setup.needs import refuse_unsupported
 from rewardsmith.tasks.sim.coverage import sample
+from rewardsmith.tasks.sim.physics import WITH_MUJOCO, mujoco_of
+from rewardsmith.tasks.sim.start import inspected
 from rewardsmith.tasks.video.film import rendering_problem
-from rewardsmith.train.learners.sac import refuse_actions
 from rewardsmith.verify.checks import verify_reply
 
 log = logging.getLogger(__name__)
@@ -29,10 +30,28 @@ class Preflight:
     estimate: Estimate
 
 
+def refuse_unsupported(settings: Settings, task: TaskInfo) -> None:
+    """Lets each chosen part that has a `check(settings, task)` refuse the task, before any work."""
+    parts = [plugins.load(group, settings.part(key)) for key, group in reversed(PARTS.items())]
+    try:
+        for check in (*(part.check for part in parts if hasattr(part, "check")), _check_physics):
+            check(settings, task)
+    except Unsupported as refusal:
+        raise InputError(f"{settings.method} cannot run on {task.ref.name}: {refusal}") from None
+
+
+def _check_physics(settings: Settings, task: TaskInfo) -> None:
+    if settings.report.randomisations and not inspected(task.ref.name, mujoco_of):
+        fix = f"{WITH_MUJOCO} Or set report.randomisations=0."
+        raise Unsupported("report.randomisations changes a MuJoCo model", "has none in this interpreter", fix)
+    if settings.report.randomisations and task.measure is None:
+        raise Unsupported(
+            "report.randomisations sweeps the task's score", "has none", "Give the Task `success=` or `score=`."
+        )
+
+
 def refuse_unfit(settings: Settings, task: TaskInfo) -> None:
     refuse_unsupported(settings, task)
-    if settings.train.learner == "sac":
-        refuse_actions(task.action, task.ref.name)
     if task.measure is None and settings.supervised:
         raise InputError(
             f"{task.ref.name} has neither a success test nor a score, and {settings.method} needs one for "
@@ -58,21 +77,14 @@ def preflight(settings: Settings, task: TaskInfo, resources: Resources, before_s
         "def reward(state, action, next_state):\n    return action.reshape(len(action), -1).sum(axis=1) * 1.0\n",
         task,
         sample(name, resources.store),
-        Limits(timeout_s=settings.verify.timeout_s, memory_mb=settings.verify.memory_mb),
+        Limits.of(settings.verify),
     )
     if not verdict.ok:
         raise SetupError(f"The sandbox refused a reward that is known to be sound: {verdict.message}")
     findings["sandbox"] = "runs a trial reward"
 
     train = settings.train
-    job = TrainJob(
-        task=task.ref,
-        reward=REFERENCE,
-        learner=train.learner,
-        profile=train.profile,
-        steps=TRIAL_STEPS,
-        seed=0,
-    )
+    job = TrainJob.of(train, task.ref, REFERENCE, 0, steps=TRIAL_STEPS)
     trial = train_all({"trial training": job}, task, resources)["trial training"]
     score_all({"trial": rollout_job(job, str(trial.result.policy), 0, 1, "confirm")}, task, resources)
     speed = trial.result.env_steps / trial.train_seconds
@@ -86,7 +98,7 @@ def preflight(settings: Settings, task: TaskInfo, resources: Resources, before_s
         findings["model"] = (
             settings.proposer if settings.reads_prompts else f"none, so the {settings.proposer} proposes"
         )
-        if settings.proposer == "model":
+        if settings.traits("generate.proposer").needs_model:
             findings["model"] = probe(settings.model, settings.requests)
         if settings.judged:
             findings["judge"] = probe(settings.judge, settings.requests)

@@ -29,8 +29,9 @@ from rewardsmith.records.training import Trainings
 from rewardsmith.sandbox.program import Program
 from rewardsmith.search.execution.jobs import rollout_job, score_all
 from rewardsmith.search.execution.resources import Resources
-from rewardsmith.search.stages.distances import MATRIX_SIZE, coverage_set, round_distances
+from rewardsmith.search.stages.distances import MATRIX_SIZE, round_distances
 from rewardsmith.search.stages.probing import audit_feedback, perturbed_scores
+from rewardsmith.tasks.sim.coverage import coverage_set
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +107,7 @@ def _assess(
     if plan.judge:
         judge = Judge(resources.model(plan.judge), plan.judge, plan.task, resources.store, plan.seed)
         log.info("  asking the judge, %s", plan.judge.name)
-        if plan.feedback.subtasks or plan.evaluate.fitness == "subtasks":
+        if plan.feedback.subtasks or plugins.traits("evaluators", plan.evaluate.fitness).scores_subtasks:
             subtasks = subtasks or judge.split_goal()
             scores = judge.score_subtasks(entrants, subtasks)
 
@@ -154,7 +155,7 @@ def _write_up(
                     feedback.extreme_episodes(episodes, [program.total(e.transitions()) for e in episodes], task)
                 )
         if wanted.diagnosis != "none":
-            coverage = coverage_set(task, resources)
+            coverage = coverage_set(task.ref.name, resources.store)
             with Program(entrant.code, task, plan.limits) as program:
                 diagnosis = diagnose(entrant, task, program.components(coverage.transitions), coverage.step_score)
             parts.append(diagnosis.words(wanted.diagnosis))

@@ -43,7 +43,11 @@ def generate(plan: GeneratePlan, state: SearchState, resources: Resources) -> Pr
     state, calls = _with_written_feedback(plan, state, briefs, resources)
     model = resources.model(plan.model) if plan.model.name else None
     proposer: Proposer = plugins.load("proposers", plan.proposer)(plan, model)
-    author = plan.model.name if plan.proposer == "model" else f"the {plan.proposer} (no language model)"
+    author = (
+        plan.model.name
+        if plugins.traits("proposers", plan.proposer).needs_model
+        else f"the {plan.proposer} (no language model)"
+    )
     log.info("Round %d: asking %s for %d reward(s)", plan.round, author, len(orders))
     drafts = proposer.propose(orders, state)
     ready += [(brief, plan.proposer, draft) for brief, draft in zip(briefs, drafts, strict=True)]

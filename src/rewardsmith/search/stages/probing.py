@@ -12,25 +12,22 @@ from rewardsmith.audit.recorded import Recorded
 from rewardsmith.audit.runs import TRAINED, Arena, held
 from rewardsmith.audit.stress import Stress
 from rewardsmith.audit.trends import rising_without_success
-from rewardsmith.errors import InputError, RewardFault
+from rewardsmith.errors import RewardFault
 from rewardsmith.evaluate.benchmark import RolloutJob
-from rewardsmith.policies.mpc import PLANNER
+from rewardsmith.policies.actor import load_actor
 from rewardsmith.records.audit import GAMING, Audit
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.evaluation import TrainedCandidate
 from rewardsmith.records.plans import EvaluatePlan, VerifyPlan
-from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import SearchState, ranked
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Limits
-from rewardsmith.sandbox.program import Program
+from rewardsmith.rewards.source import open_reward
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.sim.coverage import sample
-from rewardsmith.tasks.sim.rollout import Actor
 from rewardsmith.tasks.sim.start import simulator
-from rewardsmith.train.learners.profiles import profile_for
 
 STARTS = 2
 OTHER = "a leading policy"
@@ -40,7 +37,7 @@ def audit_screen(
     plan: VerifyPlan, codes: Mapping[str, str], limits: Limits, state: SearchState, resources: Resources
 ) -> dict[str, str | RewardFault]:
     """For each reward that probes can game, why it is not trained; for each that breaks on them, the fault."""
-    audits = resources.one(_glance, codes, {}, _leader(state), plan.seed, limits, plan.task, resources.store)
+    audits = resources.one(_glance, codes, {}, _leader(state), plan, limits, plan.task, resources.store)
     faults = {id: audit for id, audit in audits.items() if isinstance(audit, RewardFault)}
     gamed = {
         id: "\n".join(["It can be gamed, so it was not trained.", *messages])
@@ -65,7 +62,7 @@ def audit_feedback(
     best = own[max(seen, key=lambda id: seen[id].benchmark.score)]
     shared = [*_leader(state), best.model_copy(update={"behaviour": OTHER, "source": "other"})]
     codes = {entrant.id: entrant.code for entrant in entrants}
-    audits = resources.one(_glance, codes, own, shared, plan.seed, plan.limits, plan.task, resources.store)
+    audits = resources.one(_glance, codes, own, shared, plan, plan.limits, plan.task, resources.store)
     words = {}
     for entrant in entrants:
         audit = audits[entrant.id]
@@ -89,27 +86,27 @@ def _glance(
     codes: Mapping[str, str],
     own: Mapping[str, Recorded],
     shared: Sequence[Recorded],
-    seed: int,
+    plan: VerifyPlan | EvaluatePlan,
     limits: Limits,
     info: TaskInfo,
     store: Store,
 ) -> dict[str, Audit | RewardFault]:
     """Plays the probes once, and prices them under each reward."""
-    transitions, discount = sample(info.ref.name, store), discount_of(info, "quick")
+    transitions = sample(info.ref.name, store)
     with setup_faults(info.ref.name), closing(simulator(load_task(info.ref.name))) as sim:
         arena = Arena(sim, info, allowance=0)
-        probes = Probes(arena, np.random.default_rng(derive_seed(seed, "probes")))
+        probes = Probes(arena, np.random.default_rng(derive_seed(plan.seed, "probes")))
         runs = [run for each in shared for run in each.runs(store)[:STARTS]]
         runs = [arena.replay(run) if run.score is None else run for run in runs]
         starts = list(dict.fromkeys(run.start for run in runs))
-        for start in starts or [derive_seed(seed, "probes", i) for i in range(STARTS)]:
+        for start in starts or [derive_seed(plan.seed, "probes", i) for i in range(STARTS)]:
             runs += probes.probe(start, runs)
         audits: dict[str, Audit | RewardFault] = {}
         for id, code in codes.items():
             trained = own[id].runs(store) if id in own else []
             try:
-                with Program(code, info, limits) as program:
-                    audits[id] = appraise(Subject(program, transitions, discount), [*trained, *runs], probes)
+                with open_reward(code, info, limits) as reward:
+                    audits[id] = appraise(Subject(reward, transitions, plan.discount), [*trained, *runs], probes)
             except RewardFault as fault:
                 audits[id] = fault
     return audits
@@ -127,29 +124,10 @@ def perturbed_scores(
 def _perturbed(job: RolloutJob, info: TaskInfo, store: Store) -> tuple[float, int] | None:
     with ExitStack() as stack, setup_faults(info.ref.name):
         arena = Arena(stack.enter_context(closing(simulator(load_task(info.ref.name)))), info, allowance=0)
-        observer = stack.enter_context(Program(job.observer, info, job.limits)) if job.observer else None
-        if (actor := actor_of(job.policy, observer, store)) is None:
-            raise InputError("evaluate.fitness=task_perturbed needs a learner that leaves a policy. Use `task`.")
+        loaded = stack.enter_context(load_actor(job.policy, job.observer, info, job.limits, store))
+        actor = held(loaded, loaded.policy.action_repeat)
         stress, starts = Stress(arena), range(job.first_seed, job.first_seed + job.episodes)
         try:
             return fmean(stress.score(actor, start, shifted=True, perturbed=True) for start in starts), arena.spent
         except RewardFault:
             return None
-
-
-def actor_of(blob: str, program: Program | None, store: Store) -> Actor | None:
-    """None for a planner. `program` is the code on which the policy was trained."""
-    policy = Policy(*store.get_arrays(blob))
-    if PLANNER in policy.about:
-        return None
-    observer = program if policy.about["own_observation"] else None
-    return held(
-        lambda sim, row: policy.act(observer.observe(row[None]) if observer else sim.observation()[None])[0],
-        policy.action_repeat,
-    )
-
-
-def discount_of(info: TaskInfo, profile: str) -> float:
-    """Per simulator step."""
-    chosen = profile_for(load_task(info.ref.name), profile)
-    return float(chosen.gamma ** (1 / chosen.action_repeat))

@@ -15,13 +15,13 @@ from rewardsmith.records.plans import TrainPlan
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Trainings, TrainJob, TrainResult
-from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
+from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all, train_groups
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.train.duplicates import near_duplicates
 from rewardsmith.train.job import snapshots_of
-from rewardsmith.train.schedulers.scheduler import R, Scheduler
+from rewardsmith.train.schedulers.scheduler import Group, R, Scheduler
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def train(
     parents = {candidate.id: candidate.brief.parents for candidate in proposals.candidates}
     trainings = scheduler.train(jobs, parents, state, bench) if jobs else Trainings()
     for job in bench.paused:
-        snapshots_of(job, resources.store).clear()
+        snapshots_of(job, bench.task, resources.store).clear()
     if probes := sum(result.extra_steps for result in trainings.results.values()):
         resources.meter.trained(f"probes of round {plan.round}", probes)
     return trainings.model_copy(update={"skipped": skipped | trainings.skipped})
@@ -63,6 +63,11 @@ class Bench:
         self.paused.extend(job for job in jobs.values() if job.until)
         return {label: timed.result for label, timed in train_all(jobs, self.task, self.resources).items()}
 
+    def train_groups(
+        self, work: Callable[..., dict[str, TrainResult]], groups: Sequence[Group]
+    ) -> dict[str, TrainResult]:
+        return train_groups(work, groups, self.task, self.resources)
+
     def score(self, policies: Mapping[str, tuple[TrainJob, str]], episodes: int) -> dict[str, Rollouts | RewardFault]:
         jobs = {label: rollout_job(*pair, self.seed, episodes, "probe") for label, pair in policies.items()}
         return score_all(jobs, self.task, self.resources)
@@ -78,15 +83,13 @@ class Bench:
 def plan_jobs(plan: TrainPlan, proposals: Proposals, verdicts: Verdicts, state: SearchState) -> dict[str, TrainJob]:
     choices = plan.train
     return {
-        candidate.id: TrainJob(
-            task=plan.task,
-            reward=verified.verdict.code,
+        candidate.id: TrainJob.of(
+            choices,
+            plan.task,
+            verified.verdict.code,
+            derive_seed(plan.seed, "train", plan.round, candidate.slot),
             own_observation=verified.verdict.observation_size is not None,
-            learner=choices.learner,
-            profile=choices.profile,
             steps=max(1, round(choices.steps * choices.probe_share)),
-            seed=derive_seed(plan.seed, "train", plan.round, candidate.slot),
-            checkpoint=choices.checkpoint,
             start_policy=(_inherited(candidate, state) if choices.warm_start else None) or plan.start_policy,
             combine=choices.combine == "learned",
             gate_share=choices.gate_share,

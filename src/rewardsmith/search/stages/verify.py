@@ -65,7 +65,7 @@ def _broken(each: Verified, fault: RewardFault) -> Verified:
 class _Checker:
     def __init__(self, plan: VerifyPlan, state: SearchState, resources: Resources) -> None:
         self.plan, self.state, self.resources = plan, state, resources
-        self.limits = Limits(timeout_s=plan.verify.timeout_s, memory_mb=plan.verify.memory_mb)
+        self.limits = Limits.of(plan.verify)
         self.sample = sample(plan.task.ref.name, resources.store)
         self.trained = [member for member in state.members.values() if member.evaluation.episodes]
 

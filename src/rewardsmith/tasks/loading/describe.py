@@ -21,7 +21,7 @@ from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.tasks.task import RETURN, Task
 
 # Raise it when this module would describe the same task differently.
-_REVISION = 2
+_REVISION = 3
 # In order, so that `angular_velocity` is a velocity and `joint_angle_pos` an angle.
 _KIND_BY_WORD = {
     "velocity": r"\w*vel|\w*velocit\w*|vels|speeds?|omega|dot|v[xyz]",
@@ -31,32 +31,38 @@ _KIND_BY_WORD = {
 _NOT_A_KIND = {"cos", "sin", "level", "travel", "force", "torque", "acc", "accel", "acceleration", "quat"}
 
 
-class _Description(Stored):
+class Description(Stored):
     info: TaskInfo
     repeats: bool
     """Whether equal seeds gave equal episodes."""
+    env_steps: int
 
 
-def describe(name: str, store: Store) -> TaskInfo:
-    """Raises InputError for an unknown task, and SetupError for a broken one."""
+def description(name: str, store: Store) -> Description:
     task, ref = load_task(name), task_ref(name)
     wording = [(name, f.doc, f.kind, f.role, field_source(f)) for name, f in task.fields.items()]
     key = digest(_REVISION, ref.fingerprint, task.goal, task.action_doc, wording, task.can_terminate)
-    found = store.recall("tasks", key, _Description)
+    found = store.recall("tasks", key, Description)
     if found is None:
         with setup_faults(name), closing(simulator(task)) as sim:
             found = _run(sim, ref)
         store.remember("tasks", key, found)
+    return found.model_copy(update={"info": found.info.model_copy(update={"ref": ref})})
+
+
+def describe(name: str, store: Store) -> TaskInfo:
+    """Raises InputError for an unknown task, and SetupError for a broken one."""
+    found = description(name, store)
     if not found.repeats:
         logging.getLogger(__name__).warning(
             "%s ignores its seed, so results will not repeat and videos will not match their scores. In "
             "reset, call super().reset(seed=seed), and draw every random number from self.np_random.",
-            ref.name,
+            found.info.ref.name,
         )
-    return found.info.model_copy(update={"ref": ref})
+    return found.info
 
 
-def _run(sim: Simulator, ref: TaskRef) -> _Description:
+def _run(sim: Simulator, ref: TaskRef) -> Description:
     task = sim.task
     played = [_play(sim, seed) for seed in range(4)]
     rows = np.concatenate([p.episode.states for p in played])
@@ -73,7 +79,9 @@ def _run(sim: Simulator, ref: TaskRef) -> _Description:
         episode_steps=sim.episode_steps,
         can_terminate=task.can_terminate,
     )
-    return _Description(info=info, repeats=np.array_equal(_play(sim, 0).episode.states, played[0].episode.states))
+    again = _play(sim, 0).episode
+    steps = len(again) + sum(len(p.episode) for p in played)
+    return Description(info=info, repeats=np.array_equal(again.states, played[0].episode.states), env_steps=steps)
 
 
 def _play(sim: Simulator, seed: int) -> Played:

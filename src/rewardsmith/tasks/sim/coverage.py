@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rewardsmith.records.arrays import Array, Transitions
+from rewardsmith.records.arrays import ScoredSteps, Transitions
 from rewardsmith.records.base import digest
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults, task_ref
@@ -19,31 +19,29 @@ EPISODE_STEPS = 200
 
 
 @dataclass(frozen=True)
-class Coverage:
-    """Transitions with what the simulator said of each. Only `transitions` may go near a proposer."""
-
+class Coverage(ScoredSteps):
     blob: str
-    transitions: Transitions
-    reference: Array
-    step_score: Array
+    env_steps: int
+    """Taken to collect them."""
 
     @staticmethod
     def recall(key: str, store: Store) -> "Coverage | None":
         if (blob := store.recall_blob("coverage", key)) is None:
             return None
-        a, _ = store.get_arrays(blob)
-        return Coverage(blob, Transitions(a["state"], a["action"], a["next_state"]), a["reference"], a["merit"])
+        a, about = store.get_arrays(blob)
+        transitions = Transitions(a["state"], a["action"], a["next_state"])
+        return Coverage(transitions, a["reference"], a["merit"], a["merit"], blob, about["env_steps"])
 
     @staticmethod
     def file(key: str, played: Sequence[Played], store: Store) -> "Coverage":
         """Keeps an even draw of at most `SAMPLE_SIZE` transitions, in random order."""
-        whole = Transitions.join([p.episode.transitions() for p in played])
+        whole = Transitions.join([p.transitions for p in played])
         rows = np.random.default_rng(0).permutation(len(whole))[:SAMPLE_SIZE]
         arrays = vars(whole[rows]) | {
             "reference": np.concatenate([p.reference for p in played])[rows],
             "merit": np.concatenate([p.step_score for p in played])[rows],
         }
-        store.remember_blob("coverage", key, store.put_arrays(arrays))
+        store.remember_blob("coverage", key, store.put_arrays(arrays, {"env_steps": len(whole)}))
         coverage = Coverage.recall(key, store)
         assert coverage
         return coverage
@@ -64,9 +62,9 @@ def unsteady(actor: Actor, chance: float, sim: Simulator, rng: np.random.Generat
     return lambda sim, row: (blunder if rng.random() < chance else actor)(sim, row)
 
 
-def untrained(name: str, store: Store) -> Coverage:
-    """What can be had without training: random behaviour and, if the suite has one, its scripted expert's."""
-    key = digest("untrained", task_ref(name).fingerprint)
+def coverage_set(name: str, store: Store) -> Coverage:
+    """It depends on the task alone: random behaviour and, if the suite has one, its scripted expert's."""
+    key = digest("coverage set", task_ref(name).fingerprint)
     if known := Coverage.recall(key, store):
         return known
     task, rng = load_task(name), np.random.default_rng(0)
@@ -84,4 +82,4 @@ def untrained(name: str, store: Store) -> Coverage:
 
 def sample(name: str, store: Store) -> Transitions:
     """The transitions on which rewards are verified."""
-    return untrained(name, store).transitions
+    return coverage_set(name, store).transitions

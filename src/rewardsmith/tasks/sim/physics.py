@@ -12,6 +12,7 @@ _ARRAYS = {
     "motor": ("actuator_gainprm", "actuator_biasprm", "actuator_forcerange"),
     "damping": ("dof_damping",),
 }
+WITH_MUJOCO = "Use a metaworld/ or mujoco/ task, or an environment that has MuJoCo's `model` and `data`."
 PARAMETERS = tuple(_ARRAYS)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rewardsmith.records.arrays import Array, Episode
+from rewardsmith.records.arrays import Array, Episode, ScoredSteps
 from rewardsmith.records.task import ActionInfo
 from rewardsmith.tasks.sim.simulator import Simulator
 
@@ -14,12 +14,8 @@ Actor = Callable[[Simulator, Array], Array]
 
 
 @dataclass(frozen=True)
-class Played:
+class Played(ScoredSteps):
     episode: Episode
-    step_score: Array
-    """Each step's success or share of the score."""
-    reference: Array
-    """Each step's reference reward."""
     terminated: bool
 
 
@@ -54,7 +50,9 @@ def play(
         settled = settled or (outcomes[-1][1] and not complete and sim.outcome_every > 1)
     episode = Episode(seed, np.array(states), np.array(actions, dtype=np.float64))
     table = np.array(outcomes, dtype=np.float64)
-    return Played(episode, sim.step_score(episode.states[1:], table), table[:, 0], terminated)
+    scores = sim.step_score(episode.states[1:], table)
+    sparse = scores if sim.task.measure == "success" else np.append(0 * scores[1:], scores.sum())
+    return Played(episode.transitions(), table[:, 0], scores, sparse, episode, terminated)
 
 
 def random_actor(action: ActionInfo, rng: np.random.Generator) -> Actor:

@@ -1,7 +1,14 @@
 """Starts the right simulator for a task."""
 
+from collections.abc import Callable
+from contextlib import closing
+from typing import TypeVar
+
+from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.tasks.task import Task
+
+T = TypeVar("T")
 
 
 def simulator(task: Task, *, original: bool = False, render: bool = False) -> Simulator:
@@ -11,3 +18,9 @@ def simulator(task: Task, *, original: bool = False, render: bool = False) -> Si
 
         return Bridged(task, render)
     return (None if original else task.lean_simulator(render)) or Simulator(task, render)
+
+
+def inspected(name: str, look: Callable[[Simulator], T]) -> T:
+    """What `look` finds in a fresh simulator of the named task."""
+    with setup_faults(name), closing(simulator(load_task(name))) as sim:
+        return look(sim)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium import Wrapper, spaces, wrappers
 
-from rewardsmith.records.arrays import Array, Transitions
+from rewardsmith.records.arrays import Array, ScoredSteps, Transitions
 from rewardsmith.tasks.sim.simulator import Simulator
 
 
 @dataclass(frozen=True)
-class Table:
+class Table(ScoredSteps):
     """Outcome k of action a in state s is entry (s * actions + a) * branches + k of each flat array."""
 
     states: int
@@ -23,9 +23,6 @@ class Table:
     """The cumulative chance of each outcome, as (states * actions, branches)."""
     reached: Array
     terminated: Array
-    reference: Array
-    step_score: Array
-    transitions: Transitions
 
 
 def table_problem(sim: Simulator) -> str | None:
@@ -59,6 +56,7 @@ def tabulate(sim: Simulator) -> Table:
     chances, reached, reference, terminated = padded.reshape(-1, 4).T
     left, action = np.divmod(np.arange(len(reached)) // branches, actions)
     before, after = np.array(rows)[left], np.array(rows)[reached.astype(int)]
+    scores = sim.step_score(after, np.stack([reference, np.zeros_like(reference)], axis=1))
     return Table(
         states=states,
         actions=actions,
@@ -69,6 +67,7 @@ def tabulate(sim: Simulator) -> Table:
         reached=reached.astype(np.intp),
         terminated=terminated.astype(bool),
         reference=reference.copy(),
-        step_score=sim.step_score(after, np.stack([reference, np.zeros_like(reference)], axis=1)),
+        step_score=scores,
+        sparse=scores,
         transitions=Transitions(before, action[:, None].astype(np.float64), after),
     )

@@ -5,37 +5,68 @@ feedback.
 """
 
 from math import ceil
+from typing import Annotated, Self
 
 import numpy as np
+from pydantic import Field
+from pydantic.dataclasses import dataclass
 
-from rewardsmith.policies.mpc import PLANNER, Controller
+from rewardsmith.config.settings import Settings
+from rewardsmith.errors import Unsupported
+from rewardsmith.policies.mpc import Controller
 from rewardsmith.records.policy import Policy
-from rewardsmith.records.training import REFERENCE, SPARSE, TrainJob
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import TrainJob
+from rewardsmith.tasks.sim.physics import WITH_MUJOCO, mujoco_of
 from rewardsmith.tasks.sim.rollout import play
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.start import inspected, simulator
+from rewardsmith.tasks.task import Task
 from rewardsmith.train.environments import EVALUATION_SEEDS, Environments
-from rewardsmith.train.learners.profiles import Profile
+from rewardsmith.train.learners.options import TYPED, Count, LearnerOptions
+from rewardsmith.train.learners.profiles import profile_for
 
-EFFORT = {"quick": {"samples": 12, "segments": 3}, "standard": {"samples": 64, "segments": 5}}
 
+@dataclass(frozen=True, config=TYPED)
+class MpcOptions(LearnerOptions):
+    samples: Annotated[int, Field(ge=3, le=10_000)] = 64
+    """Plans tried at each decision."""
+    segments: Count = 5
+    """Actions in a plan."""
 
-def steps_per_step(profile: str) -> int:
-    """Simulator steps, real and imagined, for each step of an episode."""
-    return 1 + EFFORT[profile]["samples"] * EFFORT[profile]["segments"]
+    @classmethod
+    def for_task(cls, task: Task, info: TaskInfo, profile: str) -> Self:
+        usual = profile_for(task, profile)
+        effort = {"samples": 12, "segments": 3} if profile == "quick" else {}
+        return cls(num_envs=2, gamma=usual.step_discount, episode_steps=usual.episode_steps).changed(effort)
+
+    @property
+    def steps_per_step(self) -> int:
+        return 1 + self.samples * self.segments
 
 
 class MPC:
-    def __init__(self, environments: Environments, job: TrainJob, profile: Profile, start: Policy | None) -> None:
-        self.envs, self.job, self.profile = environments, job, profile
+    Options = MpcOptions
+
+    @staticmethod
+    def check(settings: Settings, task: TaskInfo) -> None:
+        if task.action.kind != "box":
+            raise Unsupported("train.learner=mpc plans continuous actions", "has discrete ones", WITH_MUJOCO)
+        if not inspected(task.ref.name, mujoco_of):
+            raise Unsupported("train.learner=mpc plans on a MuJoCo model", "has none in this interpreter", WITH_MUJOCO)
+        if None in (*task.action.low, *task.action.high):
+            raise Unsupported("train.learner=mpc samples actions within their bounds", "has none", "Bound them.")
+
+    def __init__(self, environments: Environments, job: TrainJob, options: MpcOptions, start: Policy | None) -> None:
+        self.envs, self.job, self.options = environments, job, options
         self.sim, *spare = environments.sims
-        pay = environments.program.total if environments.program else job.reward
-        self.controller = Controller(spare[0] if spare else simulator(self.sim.task), pay, **EFFORT[job.profile])
+        twin = spare[0] if spare else simulator(self.sim.task)
+        self.controller = Controller(twin, environments.reward, options.samples, options.segments)
         self.seeds = np.random.default_rng([job.seed, 2])
 
     def advance(self) -> None:
         envs, controller, seed = self.envs, self.controller, int(self.seeds.integers(EVALUATION_SEEDS))
-        whole = min(self.sim.episode_steps, self.profile.episode_steps or self.sim.episode_steps)
-        affordable = ceil((self.job.steps - envs.env_steps) / steps_per_step(self.job.profile))
+        whole = min(self.sim.episode_steps, self.options.episode_steps or self.sim.episode_steps)
+        affordable = ceil((self.job.steps - envs.env_steps) / self.options.steps_per_step)
         limit = ceil(affordable / ceil(affordable / whole))  # Episodes of one length give comparable points.
         imagined = controller.planning_steps
         controller.begin(seed)
@@ -48,16 +79,11 @@ class MPC:
         else:
             over = np.arange(count) == count - 1
         owners = np.zeros(count, dtype=int)
-        if envs.program:
-            paid = envs.program.components(played.episode.transitions())
-        elif self.job.reward == REFERENCE:
-            paid = {REFERENCE: played.reference}
-        elif envs.progress.measure == "success":
-            paid = {SPARSE: played.step_score}
-        else:
-            paid = {SPARSE: over * played.step_score.sum()}
+        paid = envs.reward.components(played)
         envs.progress.add(paid, np.sum(list(paid.values()), axis=0), played.step_score, owners, over)
 
     def policy(self) -> Policy:
-        planner = {"reward": self.job.reward, **EFFORT[self.job.profile]}
-        return Policy({}, {PLANNER: planner, "hold": self.controller.action_repeat, "own_observation": False})
+        planner = {"reward": self.job.reward, "samples": self.options.samples, "segments": self.options.segments}
+        return Policy(
+            {}, {"kind": "mpc", "planner": planner, "hold": self.controller.action_repeat, "own_observation": False}
+        )

@@ -20,9 +20,6 @@ from rewardsmith.train.learners.moments import OBS_VARIANCE_FLOOR, Moments
 from rewardsmith.train.learners.profiles import Profile
 from rewardsmith.train.snapshot import Snapshot
 
-HIDDEN = (64, 64)
-LAYERS = len(HIDDEN) + 1
-
 
 def gae(rewards: Array, values: Array, next_values: Array, terminated: Array, ended: Array, profile: Profile) -> Array:
     """Generalised advantage estimates, with time on the first axis.
@@ -38,10 +35,12 @@ def gae(rewards: Array, values: Array, next_values: Array, terminated: Array, en
 
 
 class PPO:
+    Options = Profile
+
     def __init__(self, environments: Environments, job: TrainJob, profile: Profile, start: Policy | None) -> None:
         torch.set_num_threads(1)
         self.envs, self.job, self.profile = environments, job, profile
-        self.rng = np.random.default_rng([job.seed, 2])
+        self.rng, self.layers = np.random.default_rng([job.seed, 2]), len(profile.hidden) + 1
 
         action = environments.action
         self.continuous = action.kind == "box"
@@ -84,8 +83,8 @@ class PPO:
     def _network(self, name: str, inputs: int, outputs: int, gain: float) -> dict[str, Array]:
         weights: dict[str, Array] = {}
         generator = torch.Generator().manual_seed(int(self.rng.integers(2**31)))
-        for layer, shape in enumerate(pairwise((inputs, *HIDDEN, outputs))):
-            layer_gain = gain if layer == LAYERS - 1 else math.sqrt(2)
+        for layer, shape in enumerate(pairwise((inputs, *self.profile.hidden, outputs))):
+            layer_gain = gain if layer == self.layers - 1 else math.sqrt(2)
             weight = torch.nn.init.orthogonal_(torch.empty(shape), layer_gain, generator)
             weights |= {f"{name}.{layer}.weight": weight.numpy(), f"{name}.{layer}.bias": np.zeros(shape[1])}
         return weights
@@ -132,7 +131,7 @@ class PPO:
 
     def _act(self, x: Array) -> tuple[Array, Array]:
         """What was sampled, and the action that the environments get."""
-        for layer in range(LAYERS):
+        for layer in range(self.layers):
             x = np.tanh(x) if layer else x
             x = x @ self.arrays[f"actor.{layer}.weight"] + self.arrays[f"actor.{layer}.bias"]
         if self.continuous:
@@ -186,13 +185,13 @@ class PPO:
     def _forward(self, network: str, x: Tensor) -> list[Tensor]:
         """Each layer's input, then the output."""
         trace = [x]
-        for layer in range(LAYERS):
+        for layer in range(self.layers):
             x = torch.addmm(self.tensors[f"{network}.{layer}.bias"], x, self.tensors[f"{network}.{layer}.weight"])
-            trace.append(x.tanh_() if layer < LAYERS - 1 else x)
+            trace.append(x.tanh_() if layer < self.layers - 1 else x)
         return trace
 
     def _backward(self, network: str, trace: list[Tensor], grad: Tensor) -> None:
-        for layer in reversed(range(LAYERS)):
+        for layer in reversed(range(self.layers)):
             torch.mm(trace[layer].T, grad, out=self.grads[f"{network}.{layer}.weight"])
             torch.sum(grad, 0, out=self.grads[f"{network}.{layer}.bias"])
             if layer:
@@ -252,7 +251,7 @@ class PPO:
             arrays |= {"action_shift": self.shift, "action_scale": self.scale}
         about = {
             "hold": self.profile.action_repeat,
-            "layers": LAYERS,
+            "layers": self.layers,
             "obs_clip": self.obs_clip,
             "obs_count": self.obs_moments.count,
             "action_kind": self.envs.action.kind,

@@ -1,41 +1,43 @@
-"""The learner's settings. `quick` is tuned per suite, never per task."""
+"""PPO's options. `quick` is tuned per suite, never per task."""
 
-from dataclasses import dataclass, replace
-from operator import attrgetter
+from dataclasses import asdict, replace
+from typing import Annotated, Self
 
+from pydantic import Field
+from pydantic.dataclasses import dataclass
+
+from rewardsmith.records.task import TaskInfo
 from rewardsmith.tasks.task import Task
+from rewardsmith.train.learners.options import TYPED, Count, LearnerOptions, Positive, Share, Widths
 
 
-@dataclass(frozen=True)
-class Profile:
+@dataclass(frozen=True, config=TYPED)
+class Profile(LearnerOptions):
     """Names follow CleanRL's. The defaults are Stable-Baselines3's, which is the `standard` profile."""
 
-    num_envs: int = 1
-    num_steps: int = 2048
+    hidden: Widths = (64, 64)
+    """The hidden layers' widths."""
+    num_steps: Count = 2048
     """Decisions per environment between updates."""
-    update_epochs: int = 10
-    num_minibatches: int = 32
-    learning_rate: float = 3e-4
+    update_epochs: Count = 10
+    num_minibatches: Count = 32
+    learning_rate: Positive = 3e-4
     anneal_lr: bool = False
-    gamma: float = 0.99
-    """Per decision."""
-    gae_lambda: float = 0.95
-    clip_coef: float = 0.2
+    gae_lambda: Share = 0.95
+    clip_coef: Positive = 0.2
     ent_coef: float = 0.0
-    vf_coef: float = 0.5
-    max_grad_norm: float = 0.5
-    log_std: float = 0.0
+    vf_coef: Positive = 0.5
+    max_grad_norm: Positive = 0.5
+    log_std: Annotated[float, Field(ge=-20, le=5)] = 0.0
     """Of the Gaussian policy, at the start."""
-    action_repeat: int = 1
-    """Simulator steps per decision. The reward is still taken at every step."""
-    episode_steps: int | None = None
-    """Cuts training episodes short. Scoring always uses whole ones."""
     normalise: bool = False
     """Standardise observations and rewards, and scale actions to their bounds."""
-    noise_memory: float = 0.0
+    noise_memory: Share = 0.0
     """Correlation of the exploration noise from one decision to the next."""
 
-    hold = property(attrgetter("action_repeat"))
+    @classmethod
+    def for_task(cls, task: Task, info: TaskInfo, profile: str) -> Self:
+        return cls().changed(asdict(profile_for(task, profile))) if profile == "quick" else cls()
 
 
 _QUICK = Profile(

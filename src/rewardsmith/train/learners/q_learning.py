@@ -10,19 +10,20 @@ from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
+from pydantic.dataclasses import dataclass as typed
 
+from rewardsmith.config.settings import Settings
+from rewardsmith.errors import Unsupported
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.policy import Policy
-from rewardsmith.records.training import REFERENCE, SPARSE, TrainJob
-from rewardsmith.sandbox.program import Program
-from rewardsmith.tasks.sim.table import Table, tabulate
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import SPARSE, TrainJob
+from rewardsmith.tasks.sim.start import inspected
+from rewardsmith.tasks.sim.table import Table, table_problem, tabulate
 from rewardsmith.train.environments import Environments
-from rewardsmith.train.learners.profiles import Profile
+from rewardsmith.train.learners.options import TYPED, LearnerOptions, Share
 from rewardsmith.train.progress import Progress
 
-GAMMA = 0.99
-OPTIONS = {"alpha": 0.1, "epsilon": 0.1}
-"""A job's `options` may replace these."""
 INITIAL_Q = 0.001
 LONGEST_STRETCH = 2500
 AVERAGED = 3
@@ -30,28 +31,31 @@ AVERAGED = 3
 standing still somewhere by a hair, which the living agent would unlearn within a few steps."""
 
 
+@typed(frozen=True, config=TYPED)
+class QOptions(LearnerOptions):
+    alpha: Share = 0.1
+    """The learning rate."""
+    epsilon: Share = 0.1
+    """The chance of a random action."""
+
+
 @dataclass(frozen=True)
 class Agent:
     job: TrainJob
+    options: QOptions
     components: Mapping[str, Array]
     """The reward at each entry of the table."""
     progress: Progress
     start: Policy | None = None
 
 
-def tabulated_reward(job: TrainJob, table: Table, program: Program | None) -> dict[str, Array]:
-    if program:
-        return program.components(table.transitions)
-    return {REFERENCE: table.reference} if job.reward == REFERENCE else {SPARSE: table.step_score}
-
-
 class TabularAgents:
-    """The agents' jobs must have equal `steps`."""
+    """The agents' jobs must have equal `steps` and `gamma`."""
 
     def __init__(self, table: Table, agents: Sequence[Agent]) -> None:
         self.table, self.agents, self.env_steps = table, agents, 0
         self.rngs = [np.random.default_rng([agent.job.seed, 2]) for agent in agents]
-        self.alpha, self.epsilon = (np.array([a.job.options.get(k, v) for a in agents]) for k, v in OPTIONS.items())
+        self.alpha, self.epsilon = np.array([(agent.options.alpha, agent.options.epsilon) for agent in agents]).T.copy()
         self.rewards = np.array([np.sum(list(agent.components.values()), axis=0) for agent in agents])
         self.q = np.array([rng.uniform(-INITIAL_Q, INITIAL_Q, (table.states, table.actions)) for rng in self.rngs])
         for q, agent in zip(self.q, agents, strict=True):
@@ -88,7 +92,11 @@ class TabularAgents:
         blind = (explore / np.maximum(self.epsilon, 1e-12) * table.actions).astype(np.intp)
         first_row, first_entry = everyone * table.states, everyone * len(table.reached)
         first_value = everyone * table.actions
-        rows, values, discount = self.q.reshape(-1, table.actions), self.q.reshape(-1), GAMMA * ~table.terminated
+        rows, values, discount = (
+            self.q.reshape(-1, table.actions),
+            self.q.reshape(-1),
+            self.agents[0].options.gamma * ~table.terminated,
+        )
         thresholds = list(table.chances.T[:-1].copy())
         entries, ended = np.empty(explore.shape, dtype=np.intp), np.empty(explore.shape, dtype=bool)
 
@@ -140,10 +148,18 @@ class TabularAgents:
 
 
 class QLearning:
-    def __init__(self, environments: Environments, job: TrainJob, profile: Profile, start: Policy | None) -> None:
+    Options = QOptions
+
+    @staticmethod
+    def check(settings: Settings, task: TaskInfo) -> None:
+        if problem := inspected(task.ref.name, table_problem):
+            fix = "Set task=gridworld/hungry-thirsty, or give a task file on a world such as FrozenLake."
+            raise Unsupported("train.learner=q-learning needs a table of states", problem, fix)
+
+    def __init__(self, environments: Environments, job: TrainJob, options: QOptions, start: Policy | None) -> None:
         self.envs, table = environments, tabulate(environments.sims[0])
-        reward = tabulated_reward(job, table, environments.program)
-        self.tabular = TabularAgents(table, [Agent(job, reward, environments.progress, start)])
+        reward = environments.reward.components(table)
+        self.tabular = TabularAgents(table, [Agent(job, options, reward, environments.progress, start)])
 
     def advance(self) -> None:
         self.tabular.advance()

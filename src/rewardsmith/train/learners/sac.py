@@ -12,10 +12,11 @@ from itertools import pairwise
 import numpy as np
 from numpy.random import Generator
 
+from rewardsmith.config.settings import Settings
 from rewardsmith.errors import InputError
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.policy import Policy
-from rewardsmith.records.task import ActionInfo
+from rewardsmith.records.task import ActionInfo, TaskInfo
 from rewardsmith.records.training import TrainJob
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.learners.moments import OBS_VARIANCE_FLOOR, Moments
@@ -307,6 +308,13 @@ def stacked(rows: list[dict[str, Array]]) -> dict[str, Array]:
 
 
 class SAC:
+    agent_class = Agent
+    """What a population is made of."""
+
+    @staticmethod
+    def check(settings: Settings, task: TaskInfo) -> None:
+        refuse_actions(task.action, task.ref.name)
+
     def __init__(self, environments: Environments, job: TrainJob, profile: Profile, start: Policy | None) -> None:
         self.envs, self.job = environments, job
         self.agent, self.replay = Agent(environments, job, profile, start), Replay()

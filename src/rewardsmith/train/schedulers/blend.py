@@ -6,7 +6,7 @@ from statistics import fmean
 from rewardsmith.records.plans import TrainPlan
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.training import Trainings, TrainJob, TrainResult
-from rewardsmith.train.schedulers.scheduler import Workbench
+from rewardsmith.train.schedulers.scheduler import Effort, Workbench
 
 FIRST_SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 PROBES = 12
@@ -18,6 +18,10 @@ Probes = dict[float, TrainResult]
 
 class Blend:
     """The best probe of each candidate goes on to `TRIAL`, and the best candidate to the end."""
+
+    @staticmethod
+    def estimate(size: int, inherits: bool) -> Effort:
+        return Effort(size * (0.9 if inherits else TRIAL) + 1 - TRIAL)
 
     def __init__(self, plan: TrainPlan) -> None:
         pass

@@ -3,35 +3,27 @@
 Every result is the one that the same job gets alone.
 """
 
-import logging
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 from rewardsmith.errors import RewardFault
-from rewardsmith.records.base import Stored, digest
 from rewardsmith.records.plans import TrainPlan
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.records.training import REFERENCE, SPARSE, Trainings, TrainJob, TrainResult
+from rewardsmith.records.training import Trainings, TrainJob, TrainResult
+from rewardsmith.rewards.source import RewardSource, is_code
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.catalog import load_task, setup_faults
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.start import inspected
 from rewardsmith.tasks.sim.table import Table, tabulate
-from rewardsmith.train.job import POINTS, REVISION, Checkpoint, keep
-from rewardsmith.train.learners.q_learning import Agent, TabularAgents, tabulated_reward
+from rewardsmith.train.job import POINTS, Checkpoint, keep
+from rewardsmith.train.learners.q_learning import Agent, QOptions, TabularAgents
 from rewardsmith.train.progress import Progress
-from rewardsmith.train.schedulers.scheduler import Workbench
-
-log = logging.getLogger(__name__)
+from rewardsmith.train.schedulers.scheduler import Group, Workbench
 
 GROUP = 512
 """Agents in one worker."""
-
-
-class _Group(Stored):
-    results: dict[str, TrainResult]
 
 
 class Lockstep:
@@ -41,30 +33,20 @@ class Lockstep:
     def train(
         self, jobs: Mapping[str, TrainJob], parents: Mapping[str, tuple[str, ...]], state: SearchState, bench: Workbench
     ) -> Trainings:
-        bench.spend(digest(dict(jobs)), sum(job.steps for job in jobs.values()))
         pairs = list(jobs.items())
-        groups = [dict(pairs[first : first + GROUP]) for first in range(0, len(pairs), GROUP)]
-        results: dict[str, TrainResult] = {}
-        for _, done in bench.each(train_together, [(group, bench.task, bench.store) for group in groups]):
-            results |= done
-            log.info("  trained %d of %d", len(results), len(jobs))
+        parts = [dict(pairs[first : first + GROUP]) for first in range(0, len(pairs), GROUP)]
+        results = bench.train_groups(
+            train_together, [Group(part, sum(job.steps for job in part.values())) for part in parts]
+        )
         return Trainings(jobs=dict(jobs), results={id: results[id] for id in jobs})
 
 
 def train_together(jobs: Mapping[str, TrainJob], info: TaskInfo, store: Store) -> dict[str, TrainResult]:
-    """The jobs must have equal `steps`. The group is cached as a whole."""
-    asked = {id: job.model_dump(exclude={"task", "limits"}) for id, job in jobs.items()}
-    key = digest(REVISION, info.ref.fingerprint, asked)
-    known = store.recall("groups", key, _Group)
-    if known and all(store.has(result.policy) for result in known.results.values() if result.policy):
-        return known.results
-    with setup_faults(info.ref.name), closing(simulator(load_task(info.ref.name))) as sim:
-        table = tabulate(sim)
+    """The jobs must have equal `steps`."""
+    table = inspected(info.ref.name, tabulate)
     agents, results = _agents(jobs, table, info, store)
     if agents:
         results |= zip(agents, _live(TabularAgents(table, list(agents.values())), store), strict=True)
-    if not any(result.cause in ("timeout", "memory") for result in results.values()):
-        store.remember("groups", key, _Group(results=results))
     return results
 
 
@@ -75,18 +57,18 @@ def _agents(
     agents, broken, program = {}, {}, None
     with ExitStack() as stack:
         for id, job in jobs.items():
-            coded = job.reward not in (REFERENCE, SPARSE)
+            coded = is_code(job.reward)
             try:
                 if coded and program:
                     program.load(job.reward)
                 elif coded:
                     program = stack.enter_context(Program(job.reward, info, job.limits))
-                reward = tabulated_reward(job, table, program if coded else None)
+                reward = RewardSource(job.reward, program if coded else None).components(table)
             except RewardFault as fault:
                 broken[id] = TrainResult(cause=fault.cause, line=fault.line, message=fault.message)
             else:
                 start = Policy(*store.get_arrays(job.start_policy)) if job.start_policy else None
-                agents[id] = Agent(job, reward, Progress(1, info.measure), start)
+                agents[id] = Agent(job, QOptions().changed(job.options), reward, Progress(1, info.measure), start)
     return agents, broken
 
 

@@ -1,26 +1,28 @@
 """SAC agents with a reward each, one simulator, and one replay buffer that is relabelled under every reward."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
 
+from rewardsmith import plugins
 from rewardsmith.errors import RewardFault
 from rewardsmith.records.arrays import Array, Transitions
 from rewardsmith.records.base import Record
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob, TrainResult
+from rewardsmith.rewards.source import RewardSource
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.train.environments import Environments, Steps
 from rewardsmith.train.job import POINTS
-from rewardsmith.train.learners.profiles import profile_for
+from rewardsmith.train.keys import options_of
 from rewardsmith.train.learners.replay import Replay
 from rewardsmith.train.learners.sac import BATCH_COLUMNS, Agent, experience, stacked
 from rewardsmith.train.progress import Progress
@@ -95,7 +97,7 @@ class Population:
     def __init__(self, job: PopulationJob, info: TaskInfo, store: Store, stack: ExitStack) -> None:
         self.job, self.info, self.store, self.first = job, info, store, next(iter(job.jobs.values()))
         task = load_task(self.first.task.name)
-        self.profile = profile_for(task, self.first.profile)
+        self.options = options_of(self.first, info)
         self.seats: dict[str, PopulationAgent] = {}
         self.broken: dict[str, TrainResult] = {}
         programs = {}
@@ -103,13 +105,17 @@ class Population:
             with self._guard(id):
                 programs[id] = stack.enter_context(Program(each.reward, info, each.limits))
         sim = stack.enter_context(closing(simulator(task)))
-        self.envs = Environments([sim], self.first, self.profile, next(iter(programs.values()), None))
+        self.envs = Environments(
+            [sim], self.first, self.options, RewardSource(self.first.reward, next(iter(programs.values()), None))
+        )
         self.replay, self.recent_scores = Replay(), deque[float](maxlen=WINDOW)
         self.bandit = Thompson(list(programs), np.random.default_rng([self.first.seed, 4]))
 
         starts = {id: Policy(*store.get_arrays(j.start_policy)) for id, j in job.jobs.items() if j.start_policy}
         for id, program in programs.items():
-            agent = Agent(self.envs, job.jobs[id], self.profile, starts.get(id))
+            agent = plugins.load("learners", self.first.learner).agent_class(
+                self.envs, job.jobs[id], self.options, starts.get(id)
+            )
             self.seats[id] = PopulationAgent(agent, program, Progress(1, info.measure))
         if job.replay:
             self._take_over(store.get_arrays(job.replay)[0], starts)
@@ -177,7 +183,7 @@ class Population:
         with self._guard(id):
             actor.record(steps)
 
-        rows = stacked(rollout) | by_decision(steps, self.profile.action_repeat)
+        rows = stacked(rollout) | by_decision(steps, self.options.action_repeat)
         labels = self._labels(rows)
         self.replay.add(rows | labels)
         for each, seat in self.seats.items():
@@ -227,8 +233,10 @@ class Population:
         return results
 
 
-def train_population(job: PopulationJob, info: TaskInfo, store: Store) -> dict[str, TrainResult]:
+def train_population(
+    jobs: Mapping[str, TrainJob], elites: Sequence[str], replay: str | None, info: TaskInfo, store: Store
+) -> dict[str, TrainResult]:
     with ExitStack() as stack, setup_faults(info.ref.name):
-        population = Population(job, info, store, stack)
+        population = Population(PopulationJob(jobs=dict(jobs), elites=tuple(elites), replay=replay), info, store, stack)
         population.train()
         return population.results()

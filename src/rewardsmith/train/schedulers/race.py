@@ -17,7 +17,7 @@ from rewardsmith.records.state import SearchState
 from rewardsmith.records.training import Trainings, TrainJob, TrainResult
 from rewardsmith.sandbox.launch import starting_ahead
 from rewardsmith.sandbox.program import Program
-from rewardsmith.train.schedulers.scheduler import Workbench
+from rewardsmith.train.schedulers.scheduler import Effort, Workbench
 
 log = logging.getLogger(__name__)
 
@@ -27,18 +27,14 @@ EPISODES = 1
 VOTERS = 12
 
 
-def race_cost(size: int) -> float:
-    """In whole trainings, without the few episodes played at each rung."""
-    return sum((share - before) * ceil(size / one_in) for (before, _), (share, one_in) in pairwise(((0, 1), *RUNGS)))
-
-
-def race_episodes(size: int) -> int:
-    """Played at the cuts."""
-    fields = [ceil(size / one_in) for _, one_in in RUNGS]
-    return EPISODES * sum(before for before, after in pairwise(fields) if after < before)
-
-
 class Race:
+    @staticmethod
+    def estimate(size: int, inherits: bool) -> Effort:
+        fields = [ceil(size / one_in) for _, one_in in RUNGS]
+        legs = [share - before for before, share in pairwise((0, *(share for share, _ in RUNGS)))]
+        cut = sum(before for before, after in pairwise(fields) if after < before)
+        return Effort(sum(leg * field for leg, field in zip(legs, fields, strict=True)), EPISODES * cut)
+
     def __init__(self, plan: TrainPlan) -> None:
         self.supervised = plan.supervised
 

@@ -1,7 +1,7 @@
 """The plug point that decides how a round's candidates share the simulator."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from rewardsmith.errors import RewardFault
 from rewardsmith.records.evaluation import Rollouts
@@ -12,6 +12,22 @@ from rewardsmith.records.training import Trainings, TrainJob, TrainResult
 from rewardsmith.store.cache import Store
 
 R = TypeVar("R")
+
+
+class Group(NamedTuple):
+    jobs: Mapping[str, TrainJob]
+    env_steps: int
+    """What they spend together."""
+    shared: tuple[Any, ...] = ()
+    """JSON values that also decide the results."""
+
+
+class Effort(NamedTuple):
+    """What a round costs."""
+
+    trainings: float
+    episodes: int = 0
+    """Played beside them."""
 
 
 class Workbench(Protocol):
@@ -25,6 +41,11 @@ class Workbench(Protocol):
 
     def train(self, jobs: Mapping[str, TrainJob]) -> dict[str, TrainResult]: ...
 
+    def train_groups(
+        self, work: Callable[..., dict[str, TrainResult]], groups: Sequence[Group]
+    ) -> dict[str, TrainResult]:
+        """For jobs that train together. Calls `work(jobs, *shared, task, store)` on each group, and caches it whole."""
+
     def score(self, policies: Mapping[str, tuple[TrainJob, str]], episodes: int) -> dict[str, Rollouts | RewardFault]:
         """Plays each job's policy on the same starts, which selection and confirmation never use."""
 
@@ -36,7 +57,10 @@ class Workbench(Protocol):
 
 
 class Scheduler(Protocol):
-    """Built as `cls(plan: TrainPlan)`. Unless `plan.supervised`, it must not read the task's score."""
+    """Built as `cls(plan: TrainPlan)`. Unless `plan.supervised`, it must not read the task's score.
+
+    One that does not train every candidate in full has a static `estimate(size, inherits) -> Effort`.
+    """
 
     def train(
         self, jobs: Mapping[str, TrainJob], parents: Mapping[str, tuple[str, ...]], state: SearchState, bench: Workbench

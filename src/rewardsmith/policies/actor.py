@@ -1,0 +1,73 @@
+"""The plug point that acts on a policy file. The file's `kind` names it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import ClassVar
+
+from rewardsmith import plugins
+from rewardsmith.records.arrays import Array
+from rewardsmith.records.policy import Policy
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import Limits
+from rewardsmith.sandbox.program import Program
+from rewardsmith.store.cache import Store
+from rewardsmith.tasks.sim.simulator import Simulator
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Where a policy is to act."""
+
+    task: TaskInfo
+    limits: Limits
+    stack: ExitStack
+    """Closed with the actor."""
+    observer: Program | None
+    """The reward's code, if the policy sees what its `observation` returns."""
+
+
+class PolicyActor:
+    """An actor for `play`, to be asked every `policy.action_repeat` steps. A kind defines `act`."""
+
+    standalone: ClassVar[str | None] = None
+    """A module that needs only NumPy, and whose `Policy(arrays, about).act` exports and MLflow models carry."""
+    planning_steps = 0
+    """Simulator steps that it took by itself."""
+
+    def __init__(self, policy: Policy, setting: Setting) -> None:
+        self.policy, self.setting = policy, setting
+
+    def begin(self, seed: int) -> None:
+        """An episode starts from this seed."""
+
+    def act(self, obs: Array) -> Array:
+        """From a batch of flat observations to flat actions."""
+        raise NotImplementedError
+
+    def __call__(self, sim: Simulator, row: Array) -> Array:
+        observer = self.setting.observer
+        return self.act(observer.observe(row[None]) if observer else sim.observation()[None])[0]
+
+
+@contextmanager
+def load_actor(blob: str, reward: str | None, task: TaskInfo, limits: Limits, store: Store) -> Iterator[PolicyActor]:
+    """`reward` is the code on which the policy was trained. Only one with its own observation needs it."""
+    policy = Policy(*store.get_arrays(blob))
+    with ExitStack() as stack:
+        observer = (
+            stack.enter_context(Program(reward, task, limits))
+            if reward and policy.about.get("own_observation")
+            else None
+        )
+        yield plugins.load("policies", policy.kind)(policy, Setting(task, limits, stack, observer))
+
+
+def learned(policy: Policy) -> bool:
+    """False for a planner."""
+    return plugins.traits("policies", policy.kind).learns
+
+
+def standalone(policy: Policy) -> str | None:
+    """The module that acts on it without rewardsmith. None if its kind cannot be exported."""
+    return plugins.load("policies", policy.kind).standalone if policy.kind in plugins.names("policies") else None

@@ -1,0 +1,41 @@
+"""The one place where a reward's text, code or `reference` or `sparse`, becomes its values."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from rewardsmith.records.arrays import Array, ScoredSteps
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import REFERENCE, SPARSE, Limits
+from rewardsmith.sandbox.program import Program
+
+
+def is_code(text: str) -> bool:
+    return text not in (REFERENCE, SPARSE)
+
+
+@dataclass(frozen=True)
+class RewardSource:
+    text: str
+    program: Program | None = None
+    """The code in the sandbox. Without it, the reward is read from the simulator's outcome at every step."""
+
+    def components(self, steps: ScoredSteps) -> dict[str, Array]:
+        """One value a step under each name. Code may raise RewardFault."""
+        if self.program:
+            return self.program.components(steps.transitions)
+        return {self.text: steps.reference if self.text == REFERENCE else steps.sparse}
+
+    def total(self, steps: ScoredSteps) -> Array:
+        return np.sum(list(self.components(steps).values()), axis=0)
+
+
+@contextmanager
+def open_reward(text: str, task: TaskInfo, limits: Limits) -> Iterator[RewardSource]:
+    if not is_code(text):
+        yield RewardSource(text)
+        return
+    with Program(text, task, limits) as program:
+        yield RewardSource(text, program)

@@ -1,0 +1,68 @@
+"""What every learner can be told. Each extends it with its own, and `train.options` sets them."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from operator import attrgetter
+from typing import Annotated, Any, Self
+
+from pydantic import ConfigDict, Field, ValidationError
+from pydantic.dataclasses import dataclass
+
+from rewardsmith.errors import InputError, nearest
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.tasks.task import Task
+
+TYPED = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+Count = Annotated[int, Field(ge=1, le=10**6)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=4096)], ...], Field(min_length=1, max_length=8)]
+
+
+@dataclass(frozen=True, config=TYPED)
+class LearnerOptions:
+    num_envs: Annotated[int, Field(ge=1, le=256)] = 1
+    """Environments stepped in turn."""
+    gamma: Share = 0.99
+    """The discount per decision."""
+    action_repeat: Count = 1
+    """Simulator steps per decision. The reward is still taken at every step."""
+    episode_steps: Count | None = None
+    """Cuts training episodes short. Scoring always uses whole ones."""
+
+    hold = property(attrgetter("action_repeat"))
+
+    @classmethod
+    def for_task(cls, task: Task, info: TaskInfo, profile: str) -> Self:
+        """The defaults under `quick` or `standard`."""
+        return cls()
+
+    @classmethod
+    def check(cls, given: Mapping[str, Any], learner: str) -> None:
+        """Raises InputError for an unknown option or a bad value."""
+        known = [field.name for field in fields(cls)]
+        for name, value in given.items():
+            if name not in known:
+                raise InputError(f"train.options.{name}: `{learner}` has no such option. {nearest(name, known)}")
+            try:
+                if isinstance(value, bool) and not isinstance(getattr(cls(), name), bool):
+                    raise InputError(f"train.options.{name} cannot be {value!r}: it is no switch.")
+                cls(**{name: value})
+            except ValidationError as error:
+                reason = error.errors()[0]["msg"]
+                raise InputError(
+                    f"train.options.{name} cannot be {value!r:.80}: {reason[0].lower()}{reason[1:]}."
+                ) from None
+
+    def changed(self, given: Mapping[str, Any]) -> Self:
+        """With those of `given` that it knows."""
+        return type(self)(**{name: given.get(name, value) for name, value in asdict(self).items()})
+
+    @property
+    def steps_per_step(self) -> int:
+        """Simulator steps, real and imagined, for each step of an episode."""
+        return 1
+
+    @property
+    def step_discount(self) -> float:
+        return float(self.gamma ** (1 / self.action_repeat))

@@ -1,0 +1,13 @@
+import pytest
+from tiny import search
+
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.search.stages import probing
+
+
+def test_probes_use_the_discount_that_the_learner_will(project, monkeypatch):
+    discounts, appraise = set(), probing.appraise
+    monkeypatch.setattr(Resources, "one", lambda self, work, *arguments: work(*arguments))
+    monkeypatch.setattr(probing, "appraise", lambda s, *more: discounts.add(s.discount) or appraise(s, *more))
+    search("out", {"train.options": {"gamma": 0.25, "action_repeat": 2}}, search__rounds=1, verify__screen="audit")
+    assert list(discounts) == [pytest.approx(0.5)]
