@@ -4,6 +4,7 @@ from rewardsmith.records.evaluation import Evaluation, Evaluations, Fitness
 from rewardsmith.records.plans import SelectPlan
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.training import Trainings, TrainResult
+from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.stages.select import select
 
 
@@ -18,6 +19,7 @@ def test_three_rounds_without_a_new_best_draw_one_warning():
             Trainings(results={id: TrainResult()}),
             Evaluations(candidates={id: Evaluation(fitness=Fitness(value=fitness))}),
             state,
+            Resources(),
         )
         state = state.after(selection)
         warned |= dict.fromkeys(selection.notes, round)

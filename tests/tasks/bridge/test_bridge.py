@@ -130,7 +130,7 @@ def all_gone(folder):
 
 
 def test_a_hand_worked_episode_under_other_pins(tmp_path):
-    absent = subprocess.run([OTHER_PYTHON, "-c", "import rewardsmith"], capture_output=True, text=True)
+    absent = subprocess.run([OTHER_PYTHON, "-E", "-c", "import rewardsmith"], capture_output=True, text=True)
     assert "No module named 'rewardsmith'" in absent.stderr
     played = push(pinned(tmp_path), action_repeat=3)
     start = np.random.default_rng(7).uniform()

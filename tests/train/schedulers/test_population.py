@@ -56,9 +56,13 @@ def population(world, steps, rewards, starts=None, **more):
     return PopulationJob(jobs=jobs, **more)
 
 
+def trained(world, steps, rewards):
+    return train_population(population(world, steps, rewards).jobs, (), None, *world)
+
+
 def test_an_agent_that_never_acts_still_learns_its_own_reward(world, monkeypatch):
     monkeypatch.setattr(Thompson, "sweep", lambda self, arms: ["right"])
-    results = train_population(population(world, 720, {"right": RIGHT, "left": LEFT}), *world)
+    results = trained(world, 720, {"right": RIGHT, "left": LEFT})
     assert [result.env_steps for result in results.values()] == [720, 0]
     right, left = (Policy(*world[1].get_arrays(r.policy)).act([[0.0]]).item() for r in results.values())
     assert left < -0.5 < 0.5 < right
@@ -94,7 +98,7 @@ def test_rescaling_by_hand():
 
 
 def test_the_next_round_relabels_the_buffer_rescales_to_the_elite_and_follows_it(world):
-    first = train_population(population(world, 540, {"a": RIGHT, "b": LEFT}), *world)
+    first = trained(world, 540, {"a": RIGHT, "b": LEFT})
     rewards = {"best": RIGHT, "second": LEFT, "new": paying("1000 * next_state.x + 77")}
     starts = {"best": first["a"].policy, "second": first["b"].policy, "new": first["a"].policy}
     job = population(world, 45, rewards, starts, elites=("best", "second"), replay=first["a"].replay)
@@ -118,7 +122,7 @@ def test_the_next_round_relabels_the_buffer_rescales_to_the_elite_and_follows_it
 
 def test_a_reward_that_breaks_loses_its_seat_and_the_rest_spend_the_budget(world):
     rewards = {"broken": paying("np.log(0.2 - np.abs(next_state.x))"), "sound": RIGHT}
-    results = train_population(population(world, 180, rewards), *world)
+    results = trained(world, 180, rewards)
     assert (results["broken"].cause, results["broken"].policy, results["sound"].cause) == ("non_finite", None, None)
     assert sum(result.env_steps for result in results.values()) == 180
-    assert train_population(population(world, 180, rewards), *world) == results
+    assert trained(world, 180, rewards) == results

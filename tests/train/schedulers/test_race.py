@@ -12,7 +12,7 @@ from rewardsmith.records.evaluation import Benchmark, Supervision, TrainedCandid
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.training import Curves
 from rewardsmith.search.stages import train
-from rewardsmith.train.schedulers.race import consensus, race_cost
+from rewardsmith.train.schedulers.race import Race, consensus
 
 SIX = {"method": "racing", "search.rounds": 1, "search.candidates": 6, "train.steps": 3072, "train.skip_within": 0}
 
@@ -21,7 +21,7 @@ def test_losers_stop_early_and_every_step_is_counted(project):
     summary = search("race", SIX)
     results = files("race").trainings(1).results
     assert sorted(result.env_steps for result in results.values()) == [512, 512, 512, 1024, 1024, 3072]
-    assert race_cost(6) * 3072 == pytest.approx(3 * 512 + 2 * 1024 + 3072)
+    assert Race.estimate(6, inherits=False).trainings * 3072 == pytest.approx(3 * 512 + 2 * 1024 + 3072)
     assert summary.cost.env_steps == sum(result.env_steps + result.extra_steps for result in results.values())
     assert all(result.extra_steps for result in results.values())
     assert sum("Stopped after" in result.details.get("note", "") for result in results.values()) == 5
