@@ -1,16 +1,14 @@
 """A task: an environment, a goal in words, the fields that rewards may read, and how it is scored."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-import gymnasium
-
 from rewardsmith.records.arrays import Array
 from rewardsmith.tasks.bridge.interpreter import locate
+from rewardsmith.tasks.building import make_env
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.loading.sources import TaskSources
@@ -81,17 +79,7 @@ class Task:
         sources = self.guest_sources()
         return locate(self.python, Path(sources.modules[sources.main].path).parent)
 
-    def make_env(self, render: bool = False) -> Any:
-        options: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
-        if isinstance(self.env, str):
-            return gymnasium.make(self.env, self.max_steps, disable_env_checker=True, **options)
-        if not render:
-            return self.env()
-        if "render_mode" in inspect.signature(self.env).parameters:
-            return self.env(**options)
-        env = self.env()
-        env.unwrapped.render_mode = "rgb_array"
-        return env
+    make_env = make_env
 
     def lean_simulator(self, render: bool = False) -> Any:
         """A faster `Simulator` with the same behaviour, if the suite has one."""

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import faulthandler
 import fcntl
-import inspect
 import json
 import os
 import signal
@@ -31,8 +30,15 @@ def _ours(path: Path) -> Any:
 
 
 wire = _ours(_HERE / "wire.py")
+building = _ours(_HERE.parent / "building.py")
 np: Any = None
 """Imported by `Guest.load`, so that its absence is reported like any other fault."""
+
+
+class _Arguments(SimpleNamespace):
+    """Stands in for `Task` and `Field`, and only keeps their arguments."""
+
+    max_steps = None
 
 
 class Misfit(Exception):
@@ -165,12 +171,11 @@ class Guest:
         self.opened = 0
 
     def load(self, body: bytes) -> bytes:
-        """Runs the task's source, in which `Task` and `Field` only keep their arguments."""
         global np
         np = import_module("numpy")
         self.order = order = json.loads(body)
         stand_in = sys.modules["rewardsmith"] = ModuleType("rewardsmith")
-        vars(stand_in).update(Task=type("Task", (SimpleNamespace,), {}), Field=type("Field", (SimpleNamespace,), {}))
+        vars(stand_in).update(Task=_Arguments, Field=_Arguments)
         importer = _ours(_HERE.parent / "importer.py")
         importer.SourceImporter({name: importer.Source(*source) for name, source in order["modules"].items()}).install()
         self.task = import_module(order["main"])
@@ -184,23 +189,12 @@ class Guest:
         if number is not None:
             shapes = self.steppers[number].probe()
             if self.order["render"]:
-                _ours(_HERE.parent / "camera.py").set_up_camera(self.steppers[number].env)
+                building.set_up_camera(self.steppers[number].env)
             return json.dumps(shapes).encode()
         self.opened += 1
-        stepper = self.steppers[self.opened] = Stepper(self._build(), self.opened, self.task, self.order)
+        env = building.make_env(self.task, self.order["render"])
+        stepper = self.steppers[self.opened] = Stepper(env, self.opened, self.task, self.order)
         return json.dumps(stepper.describe()).encode()
-
-    def _build(self) -> Any:
-        builder = self.task.env
-        options = {"render_mode": "rgb_array"} if self.order["render"] else {}
-        if isinstance(builder, str):
-            make = import_module("gymnasium").make
-            return make(builder, max_episode_steps=self.order["max_steps"], disable_env_checker=True, **options)
-        if not options or "render_mode" in inspect.signature(builder).parameters:
-            return builder(**options)
-        env = builder()
-        env.unwrapped.render_mode = "rgb_array"
-        return env
 
     def reset(self, body: bytes) -> bytes:
         number, seed = json.loads(body)

@@ -29,7 +29,6 @@ class Bridged(Simulator):
             "attribute": sources.attribute,
             "readers": [(name, field.info) for name, field in task.fields.items() if field.obs is None],
             "success": task.success if isinstance(task.success, str) else None,
-            "max_steps": task.max_steps and int(task.max_steps),
             "render": render,
         }
         self.task, self.steps = task, 0

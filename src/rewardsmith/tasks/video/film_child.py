@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 from rewardsmith.records.arrays import Array
-from rewardsmith.tasks.camera import set_up_camera
+from rewardsmith.tasks.building import set_up_camera
 
 if TYPE_CHECKING:
     from rewardsmith.tasks.sim.simulator import Simulator

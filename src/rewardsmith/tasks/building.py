@@ -1,6 +1,20 @@
-"""Prepares a Gymnasium MuJoCo environment for filming. Other interpreters run this file too."""
+"""Builds a task's environment. Other interpreters run this file too, so it needs only Python 3.8."""
 
+import inspect
+from importlib import import_module
 from typing import Any
+
+
+def make_env(task: Any, render: bool = False) -> Any:
+    options = {"render_mode": "rgb_array"} if render else {}
+    if isinstance(task.env, str):
+        make = import_module("gymnasium").make
+        return make(task.env, max_episode_steps=task.max_steps, disable_env_checker=True, **options)
+    if not render or "render_mode" in inspect.signature(task.env).parameters:
+        return task.env(**options)
+    env = task.env()
+    env.unwrapped.render_mode = "rgb_array"
+    return env
 
 
 def set_up_camera(env: Any) -> None:
