@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from rewardsmith.config.settings import EXCHANGE, HUMAN, Settings
+from rewardsmith.config.settings import Settings
 
 
 def unenforceable_caps(s: Settings) -> Iterator[tuple[bool, str]]:
     """Whether each fault applies, with its message."""
     caps = s.caps
     for section, model, used in (("model", s.model, s.reads_prompts), ("judge", s.judge, s.judged)):
-        if not (used and model.name) or model.name.lower() in (EXCHANGE, HUMAN):
+        if not (used and model.name) or model.by_file:
             continue
         for cap in ("tokens", "usd"):
             yield (

@@ -89,6 +89,10 @@ class ModelSettings(Section):
                 raise ValueError("the address is stored with the search, so put keys in OPENAI_API_KEY")
         return url
 
+    @property
+    def by_file(self) -> bool:
+        return (self.name or "").lower() in (EXCHANGE, HUMAN)
+
 
 class JudgeSettings(ModelSettings):
     name: str | None = None

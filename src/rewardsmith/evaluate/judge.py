@@ -159,12 +159,8 @@ class Judge:
         """Each request's reading, and a second one where the first was not whole."""
         tries = [[read(answer)] for answer in self._answers(requests)]
         again = {
-            index: Request(
-                purpose=request.purpose,
-                messages=(*request.messages, _prompt("again")),
-                seed=derive_seed(request.seed, "again"),
-            )
-            for index, request in enumerate(requests)
+            index: Request(purpose="judge", messages=(*r.messages, _prompt("again")), seed=derive_seed(r.seed, "again"))
+            for index, r in enumerate(requests)
             if not whole(tries[index][0])
         }
         for index, answer in zip(again, self._answers(list(again.values())), strict=True):

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from rewardsmith.generate.proposer import Proposal, ProposalRequest, lineage
 from rewardsmith.generate.reward_api import manual
-from rewardsmith.generate.templates import fill
+from rewardsmith.generate.templates import conversation, fill
 from rewardsmith.models.model import Model
 from rewardsmith.records.base import derive_seed
-from rewardsmith.records.calls import Message, Request
+from rewardsmith.records.calls import Request
 from rewardsmith.records.plans import GeneratePlan
 from rewardsmith.records.state import SearchState
 
@@ -20,17 +20,10 @@ def describe_then_call(
     """Two calls for each order. The second sees the description, but not the goal, the guidance or any result."""
     described = model.ask([_describing(plan, order, state) for order in orders])
     descriptions = [call.reply.rpartition("</think>")[2].strip()[:LONGEST_DESCRIPTION] for call in described]
-    rules = Message(role="system", text=fill("calls", task=plan.task, manual=manual()))
-    coded = model.ask(
-        [
-            Request(
-                purpose="propose",
-                messages=(rules, Message(role="user", text=description or "(No description was given.)")),
-                seed=derive_seed(order.seed, "calls"),
-            )
-            for order, description in zip(orders, descriptions, strict=True)
-        ]
-    )
+    rules = fill("calls", task=plan.task, manual=manual())
+    talks = [conversation(rules, description or "(No description was given.)") for description in descriptions]
+    seeds = [derive_seed(order.seed, "calls") for order in orders]
+    coded = model.ask([Request(purpose="propose", messages=m, seed=s) for m, s in zip(talks, seeds, strict=True)])
     return [
         Proposal(second.reply, (first, second), form="calls", idea=description)
         for first, second, description in zip(described, coded, descriptions, strict=True)
@@ -44,6 +37,4 @@ def _describing(plan: GeneratePlan, order: ProposalRequest, state: SearchState) 
     for member in lineage(state, parents[0], plan.generate.history) if parents else ():
         texts += [member.idea or fill("answer", member=member), member.evaluation.feedback or member.message]
     texts[-1] = f"{texts[-1]}\n\n{fill('describe_ask', guidance=plan.guidance, again=bool(parents))}".strip()
-    turns = (Message(role="assistant" if i % 2 else "user", text=text) for i, text in enumerate(texts))
-    rules = Message(role="system", text=fill("describe", task=plan.task))
-    return Request(purpose="describe", messages=(rules, *turns), seed=order.seed)
+    return Request(purpose="describe", messages=conversation(fill("describe", task=plan.task), *texts), seed=order.seed)

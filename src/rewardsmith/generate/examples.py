@@ -22,8 +22,6 @@ def library() -> list[Example]:
 
 def similar_examples(task: TaskInfo, count: int) -> list[Example]:
     """Up to `count` examples, nearest first by TF-IDF of the goals. Never the task's own."""
-    if count == 0:
-        return []
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     # A task file that copies a built-in task has another name, but the same goal.

@@ -1,18 +1,18 @@
 """Has a language model write rewards."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from rewardsmith.generate.describer import describe_then_call
 from rewardsmith.generate.examples import similar_examples
 from rewardsmith.generate.proposer import Proposal, ProposalRequest, lineage
-from rewardsmith.generate.templates import fill
+from rewardsmith.generate.templates import conversation, fill
 from rewardsmith.models.model import Model
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.calls import Message, Request
 from rewardsmith.records.candidates import Brief, Verdict
 from rewardsmith.records.plans import GeneratePlan
-from rewardsmith.records.state import SearchState
+from rewardsmith.records.state import EvaluatedCandidate, SearchState
 from rewardsmith.records.task import TaskInfo
 
 CRITICS = 5
@@ -21,8 +21,7 @@ CRITICS = 5
 class ModelProposer:
     def __init__(self, plan: GeneratePlan, model: Model) -> None:
         self.plan, self.model = plan, model
-        count = plan.generate.examples
-        self.examples = similar_examples(plan.task, count) if count else []
+        self.examples = similar_examples(plan.task, plan.generate.examples) if plan.generate.examples else []
 
     def propose(self, orders: Sequence[ProposalRequest], state: SearchState) -> list[Proposal]:
         if self.plan.generate.reward_api:
@@ -48,8 +47,7 @@ class ModelProposer:
             design_thought=choices.design_thought,
             observation=choices.observation,
         )
-        rules = Message(role="system", text=fill("rules", observation=choices.observation))
-        return (rules, *(Message(role="assistant" if i % 2 else "user", text=t) for i, t in enumerate(texts)))
+        return conversation(fill("rules", observation=choices.observation), *texts)
 
 
 def stated_idea(reply: str) -> str:
@@ -76,24 +74,13 @@ def repair_request(first: Request, reply: str, verdict: Verdict, show_error: boo
     return Request(purpose="repair", messages=messages, seed=derive_seed(first.seed, "repair", attempt))
 
 
-def summary_requests(task: TaskInfo, state: SearchState, feedback: Mapping[str, str], seed: int) -> list[Request]:
-    return [
-        Request(
-            purpose="summarise",
-            messages=(
-                Message(role="user", text=fill("summarise", task=task, code=state.members[id].code, feedback=text)),
-            ),
-            seed=derive_seed(seed, "summarise", id),
-        )
-        for id, text in feedback.items()
-    ]
+def summary_request(task: TaskInfo, member: EvaluatedCandidate, feedback: str, seed: int) -> Request:
+    message = Message(role="user", text=fill("summarise", task=task, code=member.code, feedback=feedback))
+    return Request(purpose="summarise", messages=(message,), seed=derive_seed(seed, "summarise", member.id))
 
 
 def critic_requests(task: TaskInfo, seed: int) -> list[Request]:
     """The same in every round, so they are paid for once."""
     question = fill("task", task=task, context="fields", examples=[]) + "\n\n" + fill("critic")
-    messages = (
-        Message(role="system", text=fill("rules", observation=False)),
-        Message(role="user", text=question),
-    )
+    messages = conversation(fill("rules", observation=False), question)
     return [Request(purpose="critic", messages=messages, seed=derive_seed(seed, "critic", i)) for i in range(CRITICS)]

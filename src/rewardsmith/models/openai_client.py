@@ -7,6 +7,7 @@ import random
 import threading
 import time
 from email.utils import mktime_tz, parsedate_tz
+from functools import partial
 from itertools import count, groupby
 from typing import Any, Self
 
@@ -93,17 +94,12 @@ class Client:
 
     def _try(self, request: Request, messages: list[Any]) -> ModelCall:
         parameters: dict[str, Any] = self._at.parameters(request)
+        asked = partial(ModelCall, request=request, parameters=parameters)
         try:
             body = self._post(messages, parameters)
         except openai.APIStatusError as error:
             if error.code == "content_filter":
-                return ModelCall(
-                    request=request,
-                    model=self._at.name,
-                    parameters=parameters,
-                    reply="",
-                    finish_reason=error.code,
-                )
+                return asked(model=self._at.name, reply="", finish_reason=error.code)
             raise self._fault(error) from None
         except (openai.APITimeoutError, httpx2.TimeoutException, TimeoutError):
             raise _Passing(
@@ -113,7 +109,7 @@ class Client:
         except (openai.APIConnectionError, httpx2.HTTPError):
             raise self._unreachable() from None
         try:
-            return ModelCall(request=request, parameters=parameters, **self._read(json.loads(body)))
+            return asked(**self._read(json.loads(body)))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise _Passing(
                 f"{self._at.url} sent no chat completion, but: {self._quote(body.decode(errors='replace'))} "

@@ -10,4 +10,4 @@ departures:
 choices:
   generate.safety: true
   report.randomisations: 3
-published: {search.candidates: 16, search.rounds: 5, report.randomisations: 16}
+published: {report.randomisations: 16}

@@ -14,4 +14,4 @@ choices:
   train.warm_start: true
   evaluate.fitness: task
   select.strategy: elites
-published: {search.candidates: 5, search.rounds: 5, evaluate.episodes: 20}
+published: {search.rounds: 5, evaluate.episodes: 20}

@@ -6,7 +6,7 @@ Cached work counts like fresh work. So a restart arrives at the same sums, and s
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from rewardsmith.config.settings import EXCHANGE, HUMAN, CapSettings, JudgeSettings, ModelSettings
+from rewardsmith.config.settings import CapSettings, JudgeSettings, ModelSettings
 from rewardsmith.errors import RewardsmithError
 from rewardsmith.models.model import Model
 from rewardsmith.records.base import digest
@@ -138,7 +138,7 @@ class _Watched:
 def _upper_bound(request: Request, settings: ModelSettings) -> Charge:
     """No tokeniser makes more than one token of a byte."""
     judge = isinstance(settings, JudgeSettings)
-    if (settings.name or "").lower() in (EXCHANGE, HUMAN):
+    if settings.by_file:
         return Charge(judge=judge)
     prompt = sum(
         len(message.text.encode(errors="replace")) + MESSAGE_TOKENS + IMAGE_TOKENS * len(message.images)

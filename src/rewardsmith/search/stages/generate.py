@@ -9,7 +9,7 @@ from rewardsmith import plugins
 from rewardsmith.evaluate.judge import Judge
 from rewardsmith.generate.proposer import Proposal, ProposalRequest, Proposer, lineage
 from rewardsmith.generate.splice import splice, splice_briefs
-from rewardsmith.generate.writer import stated_idea, stated_rating, summary_requests
+from rewardsmith.generate.writer import stated_idea, stated_rating, summary_request
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Brief, Candidate, Proposals
@@ -90,7 +90,8 @@ def _with_written_feedback(
         calls += judge.calls
     if plan.summarise:
         long = {id: text for id, text in feedback.items() if text}
-        summaries = resources.model(plan.model).ask(summary_requests(plan.task, state, long, plan.seed))
+        requests = [summary_request(plan.task, state.members[id], text, plan.seed) for id, text in long.items()]
+        summaries = resources.model(plan.model).ask(requests)
         for id, call in zip(long, summaries, strict=True):
             feedback[id] = call.reply.rpartition("</think>")[2].strip() or feedback[id]
         calls += summaries
