@@ -3,15 +3,14 @@
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from rewardsmith.cli.console import plain
-
-if TYPE_CHECKING:
-    from rewardsmith.studies.results import StudyCost, StudyResult
+from rewardsmith.config.values import parse_assignments
 
 StudyFile = Annotated[Path | None, typer.Argument(help="A study file. Without one, a small default study.")]
 Out = Annotated[Path, typer.Option("--out", help="The study's folder. The same command again resumes.")]
@@ -37,57 +36,48 @@ def climb(
     as_json: AsJson = False,
 ) -> None:
     """Hill-climb over design choices with Optuna, and write the result as a preset."""
-    from rewardsmith.studies.climb import climb, climb_cost
-
-    values = _values(assignments, trials=trials, storage=storage)
-    _show(lambda: climb_cost(study, values) if dry_run else climb(out, study, values, track=track), out, as_json)
+    given = {key: value for key, value in {"trials": trials, "storage": storage}.items() if value is not None}
+    _conduct("climb", study, parse_assignments(assignments or []) | given, out, dry_run, track, as_json)
 
 
-def compare(
-    study: StudyFile = None,
-    out: Out = Path("runs/compare"),
-    assignments: Assignments = None,
-    dry_run: DryRun = False,
-    track: Track = True,
-    as_json: AsJson = False,
+def _plain_study(name: str, help: str) -> Callable[..., None]:
+    folder = Path("runs", name)
+
+    def command(
+        study: StudyFile = None,
+        out: Out = folder,
+        assignments: Assignments = None,
+        dry_run: DryRun = False,
+        track: Track = True,
+        as_json: AsJson = False,
+    ) -> None:
+        _conduct(name, study, parse_assignments(assignments or []), out, dry_run, track, as_json)
+
+    command.__name__, command.__doc__ = name, help
+    return command
+
+
+compare = _plain_study(
+    "compare", "Compare methods on the same tasks, seeds and budget, beside best-of-n and two fixed rewards."
+)
+ablate = _plain_study(
+    "ablate", "Measure what each design choice is worth, and how best to spread a budget over rounds."
+)
+
+
+def _conduct(
+    name: str, study: Path | None, values: dict[str, Any], out: Path, dry_run: bool, track: bool, as_json: bool
 ) -> None:
-    """Compare methods on the same tasks, seeds and budget, beside best-of-n and two fixed rewards."""
-    from rewardsmith.studies.compare import compare, compare_cost
-
-    values = _values(assignments)
-    _show(lambda: compare_cost(study, values) if dry_run else compare(out, study, values, track=track), out, as_json)
-
-
-def ablate(
-    study: StudyFile = None,
-    out: Out = Path("runs/ablate"),
-    assignments: Assignments = None,
-    dry_run: DryRun = False,
-    track: Track = True,
-    as_json: AsJson = False,
-) -> None:
-    """Measure what each design choice is worth, and how best to spread a budget over rounds."""
-    from rewardsmith.studies.ablate import ablate, ablate_cost
-
-    values = _values(assignments)
-    _show(lambda: ablate_cost(study, values) if dry_run else ablate(out, study, values, track=track), out, as_json)
-
-
-def _values(assignments: list[str] | None, **options: Any) -> dict[str, Any]:
-    from rewardsmith.config.values import parse_assignments
-
-    given = {key: value for key, value in options.items() if value is not None}
-    return parse_assignments(assignments or []) | given
-
-
-def _show(work: Callable[[], "StudyResult | StudyCost"], out: Path, as_json: bool) -> None:
-    from rewardsmith.studies.results import StudyCost
-
+    module = import_module(f"rewardsmith.studies.{name}")
     with redirect_stdout(sys.stderr):  # Ray prints its own warnings.
-        result = work()
+        result = (
+            getattr(module, f"{name}_cost")(study, values)
+            if dry_run
+            else getattr(module, name)(out, study, values, track=track)
+        )
     if as_json:
         typer.echo(result.model_dump_json(indent=1))
-    elif isinstance(result, StudyCost):
+    elif dry_run:
         typer.echo(f"With nothing cached: {result}.")
     else:
         notes = (f"Note: {note}" for note in result.notes)

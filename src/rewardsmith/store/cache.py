@@ -3,28 +3,18 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from filelock import FileLock
 
 from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.base import FORMAT, Stored
-from rewardsmith.store.files import (
-    DamagedFile,
-    S,
-    cannot_write,
-    damaged,
-    read_record,
-    refuse_newer,
-    write_bytes,
-    write_record,
-)
+from rewardsmith.store.files import DamagedFile, S, damaged, lock, read_record, refuse_newer, write_bytes, write_record
 
 
 def project_root() -> Path:
@@ -69,17 +59,9 @@ class Store:
         self.remember(shelf, key, Filed(blob=blob))
         return blob
 
-    @contextmanager
-    def alone_with(self, shelf: str, key: str) -> Iterator[None]:
+    def alone_with(self, shelf: str, key: str) -> AbstractContextManager[Any]:
         """Waits while another search that shares the cache is making this record."""
-        path = self.root / "locks" / shelf / key
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            held = FileLock(path).acquire()
-        except OSError as error:
-            raise cannot_write(path, error) from None
-        with held:
-            yield
+        return lock(self.root / "locks" / shelf / key)
 
     def path(self, blob: str) -> Path:
         return self.root / "blobs" / Path(blob).name

@@ -2,9 +2,11 @@
 
 import json
 import uuid
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
+
+from filelock import FileLock, Timeout
 
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.records.base import FORMAT, Stored
@@ -27,6 +29,17 @@ def write_bytes(path: Path, data: bytes) -> None:
     finally:
         with suppress(OSError):
             scratch.unlink()
+
+
+def lock(path: Path, refusal: str | None = None) -> AbstractContextManager[Any]:
+    """Waits for whoever holds it or, given a `refusal`, raises that. A killed process lets go by itself."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return FileLock(path).acquire(timeout=0 if refusal else -1)
+    except Timeout:
+        raise InputError(refusal) from None
+    except OSError as error:
+        raise cannot_write(path.parent, error) from None
 
 
 def cannot_write(path: Path, error: OSError) -> SetupError:

@@ -31,11 +31,7 @@ class Workspace(Layout):
     @staticmethod
     def finished(folder: Path) -> "Workspace":
         """The finished search in a `run` folder, a DVC project, or that project's `reports/`."""
-        options = (
-            Workspace.of_run(folder),
-            Workspace.of_project(folder),
-            Workspace.of_project(folder / ".."),
-        )
+        options = (Workspace.of_run(folder), Workspace.of_project(folder), Workspace.of_project(folder / ".."))
         for workspace in options[: 3 if folder.name == "reports" else 2]:
             if workspace.summary_file.exists() and workspace.report_plan_file.exists():
                 return workspace
@@ -50,9 +46,7 @@ class Workspace(Layout):
     def write(self, stage: str, round: int, outputs: Stored | tuple[Stored, ...], store: Store) -> None:
         """A stage's record, and beside it any measurements and the blobs that they name."""
         record, *measured = outputs if isinstance(outputs, tuple) else (outputs,)
-        self.keep_blobs(
-            self.folder(stage, round), {blob for each in (record, *measured) for blob in each.blobs()}, store
-        )
+        self.keep_blobs(self.folder(stage, round), {b for each in (record, *measured) for b in each.blobs()}, store)
         for measurements in measured:
             write_record(self.measurements_file(round), measurements)
         if isinstance(record, Selection):

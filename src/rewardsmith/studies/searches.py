@@ -8,13 +8,11 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from rewardsmith.config.files import read_text
-from rewardsmith.errors import InputError, SetupError
+from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
 from rewardsmith.search.setup.estimate import estimate
-from rewardsmith.store.files import DamagedFile, read_json
+from rewardsmith.store.files import DamagedFile, lock, read_json
 from rewardsmith.studies.arms import Arm, objection
 from rewardsmith.studies.results import StudyCost
 from rewardsmith.studies.spec import Cells
@@ -71,16 +69,10 @@ def cost(searches: Sequence[Search], times: int = 1) -> StudyCost:
 
 @contextmanager
 def held(out: Path, kind: str) -> Iterator[None]:
-    """Keeps a second study out of the folder. A killed process lets go by itself."""
+    """Keeps a second study out of the folder."""
     _refuse_to_overwrite(out, kind)
-    try:
-        (out / "searches").mkdir(parents=True, exist_ok=True)
-        lock = FileLock(out / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another study is running in {out}. Wait for it, or give another --out.") from None
-    except OSError as error:
-        raise SetupError(f"Cannot write in {out}: {error.strerror}. Give another --out.") from None
-    with lock:
+    with lock(out / ".lock", f"Another study is running in {out}. Wait for it, or give another --out."):
+        (out / "searches").mkdir(exist_ok=True)
         yield
 
 

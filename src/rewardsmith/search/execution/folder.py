@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from rewardsmith.config.settings import Settings
-from rewardsmith.errors import InputError, SetupError
-from rewardsmith.store.files import DamagedFile
+from rewardsmith.errors import InputError
+from rewardsmith.store.files import DamagedFile, lock
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import task_ref
 from rewardsmith.tasks.suite_python import name_interpreter
@@ -19,10 +17,10 @@ _OURS = ("settings", "rounds", "winner", "summary.json", "index.html", "metrics.
 @contextmanager
 def claimed(folder: Path, settings: Settings) -> Iterator[Workspace]:
     """The folder as a workspace, unless a search there would overwrite something else."""
-    files, lock = Workspace.of_run(folder), folder / ".rewardsmith.lock"
+    files, guard = Workspace.of_run(folder), folder / ".rewardsmith.lock"
     name_interpreter(settings.suite_python)
     wanted = (task_ref(settings.task).name, settings.method, settings.seed)
-    if not lock.exists() and not files.runtime_file.exists():
+    if not guard.exists() and not files.runtime_file.exists():
         for name in (name for name in _OURS if (folder / name).exists()):
             raise InputError(f"{folder / name} exists, and a search would overwrite it. Choose another --out.")
     with suppress(DamagedFile):
@@ -32,12 +30,5 @@ def claimed(folder: Path, settings: Settings) -> Iterator[Workspace]:
                 f"{folder} holds another search ({held.method} on {held.task}, seed {held.seed}). Choose another "
                 "--out; whatever the two have in common comes from the cache."
             )
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        guard = FileLock(lock, timeout=0).acquire()
-    except Timeout:
-        raise InputError(f"Another search is running in {folder}. Wait for it, or choose another --out.") from None
-    except OSError as error:
-        raise SetupError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from None
-    with guard:
+    with lock(guard, f"Another search is running in {folder}. Wait for it, or choose another --out."):
         yield files

@@ -69,11 +69,7 @@ class Resources:
 
         workers = self.workers or loky.cpu_count(only_physical_cores=True)
         pool = loky.get_reusable_executor(
-            workers,
-            timeout=300,
-            initializer=_start_worker,
-            initargs=(os.getpid(),),
-            env=_ONE_THREAD,
+            workers, timeout=300, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
         )
         futures = {pool.submit(_work_in, Path.cwd(), variables, work, *each): i for i, each in enumerate(arguments)}
         try:
