@@ -25,7 +25,7 @@ PAIR = {"preference": "left", "confidence": "1"}
 @pytest.fixture
 def filmed(monkeypatch):
     seeds = []
-    monkeypatch.setattr(film, "video", lambda task, episode: seeds.append(episode.seed) or b"clip %d" % episode.seed)
+    monkeypatch.setattr(film, "video", lambda task, e, original: seeds.append(e.seed) or b"clip %d" % e.seed)
     monkeypatch.setattr(film, "rendering_problem", lambda task: None)
     return seeds
 

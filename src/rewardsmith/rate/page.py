@@ -13,6 +13,7 @@ from rewardsmith.rate.ledger import Ledger, rater_name
 from rewardsmith.rate.queue import Item, queue, sample
 from rewardsmith.rate.search import Search, open_search
 from rewardsmith.records.ratings import LONGEST_COMMENT, LONGEST_NAME, Rating, subject
+from rewardsmith.report.page import templates
 
 _ANSWERS = ("completion", "naturalness", "preference", "confidence")
 _FILMED_AHEAD = 2
@@ -29,6 +30,7 @@ def app_for(opened: Search, videos: Videos, most: int) -> Flask:
     app = Flask(__name__, static_folder=None)
     # Any other host name is another site's, pointed at this machine.
     app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=2**16)
+    app.jinja_loader = templates("rewardsmith.rate")
     app.jinja_env.globals.update(longest_comment=LONGEST_COMMENT, longest_name=LONGEST_NAME)
     ledger = Ledger.of(opened.files)
 

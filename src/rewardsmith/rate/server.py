@@ -1,8 +1,6 @@
 """Serves the rating page to this machine only."""
 
 import logging
-import os
-import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -15,14 +13,13 @@ from rewardsmith.rate.clips import Videos
 from rewardsmith.rate.ledger import Ledger
 from rewardsmith.rate.page import app_for
 from rewardsmith.rate.search import open_search
+from rewardsmith.report.serving import HOST, listen
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import task_ref
 from rewardsmith.tasks.suite_python import recall_interpreter
 from rewardsmith.tasks.video import film
 
 log = logging.getLogger(__name__)
-
-_HOST = "127.0.0.1"
 
 
 class _Quiet(WSGIRequestHandler):
@@ -33,14 +30,14 @@ class _Quiet(WSGIRequestHandler):
 def serve(folder: Path, port: int, clips: int) -> None:
     """Until Ctrl-C. Port 0 takes any free port."""
     with rating_server(folder, port, clips) as server:
-        log.info("Rate at http://%s:%d (Ctrl-C stops it; each rating is saved at once)", _HOST, server.port)
+        log.info("Rate at http://%s:%d (Ctrl-C stops it; each rating is saved at once)", HOST, server.port)
         server.serve_forever()
 
 
 @contextmanager
 def rating_server(folder: Path, port: int, clips: int) -> Iterator[BaseWSGIServer]:
-    if clips < 1 or not 0 <= port <= 65535:
-        raise InputError("Give --clips a number of at least 1, and --port one from 0 to 65535.")
+    if clips < 1:
+        raise InputError("Give --clips a number of at least 1.")
     search, store = open_search(folder), Store.default()
     if not search.played and not questions.asked(search):
         raise InputError(
@@ -55,13 +52,7 @@ def rating_server(folder: Path, port: int, clips: int) -> Iterator[BaseWSGIServe
         raise SetupError(f"Rating needs clips. {problem}")
     search.files.restore_blobs(store)
     questions.answer(search, Ledger.of(search.files).ratings())
-    try:
-        listener = socket.create_server((_HOST, port))
-    except OSError as error:
-        reason = os.strerror(error.errno or 0).lower()
-        raise SetupError(f"Cannot serve on port {port}: {reason}. Choose another with --port.") from None
-    with listener, closing(Videos(task, store)) as videos:
+    with listen(port) as listener, closing(Videos(task, store)) as videos:
         app = app_for(search, videos, clips)
-        server = make_server(_HOST, port, app, threaded=True, request_handler=_Quiet, fd=listener.fileno())
-        with server:
+        with make_server(HOST, port, app, threaded=True, request_handler=_Quiet, fd=listener.fileno()) as server:
             yield server

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from rewardsmith.records.audit import Audit
 from rewardsmith.records.calls import ModelCall
-from rewardsmith.records.candidates import Verdict
+from rewardsmith.records.candidates import Candidate, Verdict
 from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation
 from rewardsmith.records.state import EvaluatedCandidate, ranked
 from rewardsmith.records.summary import CandidateSummary, Confirmation, Retraining, Summary
@@ -26,7 +26,7 @@ class Story:
 
     row: CandidateSummary
     member: EvaluatedCandidate
-    origin: str
+    proposal: Candidate
     refusals: tuple[Verdict, ...]
     """Attempts that were repaired or replaced."""
     training: TrainResult
@@ -110,7 +110,7 @@ def gather(workspace: Workspace) -> Evidence:
             stories[id] = Story(
                 rows[id],
                 members[id],
-                candidate.origin,
+                candidate,
                 verified[id].refusals,
                 results.get(id, TrainResult()),
                 candidate.calls + verified[id].calls,

@@ -18,7 +18,7 @@ def render(package: str, template: str, /, **context: Any) -> str:
     run no script and load nothing.
     """
     environment = Environment(
-        loader=ChoiceLoader([PackageLoader(package), PackageLoader("rewardsmith.report")]),
+        loader=templates(package),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -26,6 +26,10 @@ def render(package: str, template: str, /, **context: Any) -> str:
     )
     environment.filters |= {"number": number, "count": "{:,}".format}
     return printable(environment.get_template(template).render(context)) + "\n"
+
+
+def templates(package: str) -> ChoiceLoader:
+    return ChoiceLoader([PackageLoader(package), PackageLoader("rewardsmith.report")])
 
 
 def printable(text: str) -> str:

@@ -1,7 +1,10 @@
-"""The winner's video, filmed once."""
+"""Videos of recorded episodes, each filmed once."""
 
 import logging
+import threading
+from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median_low
 
 from rewardsmith.errors import SetupError
@@ -11,6 +14,8 @@ from rewardsmith.records.task import TaskRef
 from rewardsmith.store.cache import Store
 
 logger = logging.getLogger(__name__)
+
+_camera = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -29,20 +34,24 @@ def winner_clip(task: TaskRef, confirmation: Confirmation, store: Store) -> Clip
     retrainings = confirmation.rewards.get("winner", ())
     if not (retrainings and (rollouts := retrainings[0].rollouts)):
         return Clip(absence="The first retraining left no policy to film.")
-    episodes, benchmark = store.get_episodes(rollouts.episodes), rollouts.benchmark
-    at = benchmark.scores.index(median_low(benchmark.scores[: len(episodes)])) if benchmark else 0
-    key = digest(task, rollouts.episodes, at)
-    if (blob := store.recall_blob("videos", key)) is None:
-        from rewardsmith.tasks.video import film
+    benchmark, recorded = rollouts.benchmark, len(store.get_episodes(rollouts.episodes))
+    at = benchmark.scores.index(median_low(benchmark.scores[:recorded])) if benchmark else 0
+    try:
+        video = filmed(task, rollouts.episodes, at, store, original=True).read_bytes()
+    except SetupError as error:
+        return Clip(absence=str(error), failed=True)
+    final = benchmark.final[at] if benchmark and benchmark.final else None
+    return Clip(video, score=benchmark.scores[at] if benchmark else None, final=final)
 
-        logger.info("Filming the winner")
-        try:
-            video = film.video(task.name, episodes[at], original=True)
-        except SetupError as error:
-            return Clip(absence=str(error), failed=True)
-        blob = store.remember_blob("videos", key, store.put(video, ".mp4"))
-    return Clip(
-        store.get(blob),
-        score=benchmark.scores[at] if benchmark else None,
-        final=benchmark.final[at] if benchmark and benchmark.final else None,
-    )
+
+def filmed(task: TaskRef, episodes: str, index: int, store: Store, original: bool = False) -> Path:
+    """One episode of a blob as an mp4 in the cache. Raises SetupError if it cannot be filmed."""
+    from rewardsmith.tasks.video import film
+
+    key = digest(task, episodes, index)
+    with nullcontext() if store.recall_blob("videos", key) else _camera:
+        if (blob := store.recall_blob("videos", key)) is None:
+            logger.info("Filming an episode")
+            video = film.video(task.name, store.get_episodes(episodes)[index], original=original)
+            blob = store.remember_blob("videos", key, store.put(video, ".mp4"))
+    return store.path(blob)

@@ -10,10 +10,10 @@ from typing import Any
 from rewardsmith.config.settings import OPTIONS
 from rewardsmith.records.base import digest
 from rewardsmith.records.calls import ModelCall
-from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation
+from rewardsmith.records.randomisation import RANDOMISATION_FILE
 from rewardsmith.records.summary import Summary
-from rewardsmith.records.training import TrainResult
-from rewardsmith.store.files import read_record
+from rewardsmith.records.training import REFERENCE, TrainResult
+from rewardsmith.report.evidence import Evidence, Story
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tracking.runs import Point, as_params, safe_names
@@ -49,40 +49,27 @@ def digest_files(files: Iterable[Path]) -> str:
     return digest([hashlib.sha256(file.read_bytes()).hexdigest() for file in files])
 
 
-def of_search(workspace: Workspace, summary: Summary) -> Contents:
-    winner, rounds = summary.winner, range(1, len(summary.rounds) + 1)
+def of_search(workspace: Workspace, evidence: Evidence) -> Contents:
+    summary, winner = evidence.summary, evidence.summary.winner
     points = _scores(summary.headline())
-    scores = {candidate.id: candidate.benchmark_score for candidate in summary.candidates}
     for round in summary.rounds:
-        points += _scores({"best_benchmark_score": scores.get(round.best or "")}, round.round)
-    texts = {"candidates.json": _candidate_table(workspace, summary), "epic.json": _epic_table(workspace, summary)}
+        best = evidence.stories.get(round.best or "")
+        points += _scores({"best_benchmark_score": best.row.benchmark_score if best else None}, round.round)
+    rows = [[*(getattr(s.row, name) for name in _COLUMNS), s.member.code] for s in evidence.stories.values()]
+    texts = {"candidates.json": _table([*_COLUMNS, "code"], rows), "epic.json": _epic_table(evidence)}
     if winner:
         texts["reward.py"] = (workspace.reports / winner.reward_file).read_text(encoding="utf-8")
-    # A request that recurs in later rounds was made once.
-    calls = {
-        digest(call.request): call
-        for round in rounds
-        for record in (workspace.proposals(round), workspace.verdicts(round), workspace.evaluations(round))
-        for call in record.calls
-    }
-    if len(summary.candidates) > MOST_CHILDREN:
-        calls |= {
-            digest(call.request): call
-            for round in rounds
-            for group in (workspace.proposals(round).candidates, workspace.verdicts(round).candidates)
-            for each in group
-            for call in each.calls
-            if not _won(each.id, summary)
-        }
-    if (path := workspace.winner_folder / RANDOMISATION_FILE).exists():
-        found = read_record(path, Randomisation)
-        texts[RANDOMISATION_FILE] = path.read_text(encoding="utf-8")
-        calls |= {digest(call.request): call for call in found.calls}
+    calls = [call for calls in evidence.round_calls.values() for call in calls]
+    calls += [call for story in evidence.stories.values() if not _has_run(story, evidence) for call in story.calls]
+    if found := evidence.physics:
+        texts[RANDOMISATION_FILE] = (workspace.winner_folder / RANDOMISATION_FILE).read_text(encoding="utf-8")
+        calls += found.calls
         transfers = {"plain": found.plain, "randomised": found.randomised}
         points += _scores({f"held_out_{name}": t.held_out.mean for name, t in transfers.items() if t})
+    confirming = next((run.result for runs in evidence.confirmation.rewards.values() for run in runs), TrainResult())
     return Contents(
         name=f"{summary.method} on {summary.task}, seed {summary.seed}",
-        params=as_params(summary.settings | _confirming_options(workspace)),
+        params=as_params(summary.settings | _options(confirming)),
         tags={
             "kind": "search",
             "proposer": summary.proposer,
@@ -92,60 +79,45 @@ def of_search(workspace: Workspace, summary: Summary) -> Contents:
         points=points,
         texts=texts,
         policy=workspace.reports / winner.policy_file if winner else None,
-        calls=tuple(calls.values()),
+        # A request that recurs in later rounds was made once.
+        calls=tuple({digest(call.request): call for call in calls}.values()),
         failed=winner is None,
     )
 
 
-def of_candidates(workspace: Workspace, summary: Summary) -> Iterator[Contents]:
-    rows = {row.id: row for row in summary.candidates}
-    members = workspace.state(len(summary.rounds)).members
-    for round in range(1, len(summary.rounds) + 1):
-        verified = {entry.id: entry for entry in workspace.verdicts(round).candidates}
-        results = workspace.trainings(round).results
-        for candidate in workspace.proposals(round).candidates:
-            row, member = rows[candidate.id], members[candidate.id]
-            result = results.get(row.id, TrainResult())
-            won = _won(row.id, summary)
-            if len(rows) > MOST_CHILDREN and not won:
-                continue
-            params = {"round": round, "operator": row.operator, "parents": ",".join(row.parents)}
-            params |= _options(result)
-            tags = {"status": row.status, "cause": row.cause, "line": row.line, "message": row.message}
-            scores = row.model_dump(include={"fitness", "benchmark_score", "epic", "env_steps"})
-            yield Contents(
-                name=row.id,
-                params=as_params(params | {"origin": candidate.origin}),
-                tags={"kind": "candidate", "won": str(won).lower()} | {k: str(v) for k, v in tags.items() if v},
-                points=_scores(scores) + _curves(result),
-                texts={
-                    "reward.py": member.code,
-                    "feedback.txt": member.evaluation.feedback,
-                    "reply.txt": candidate.reply if candidate.reply.strip() != member.code.strip() else "",
-                },
-                policy=workspace.folder("train", round) / result.policy if result.policy else None,
-                calls=candidate.calls + verified[row.id].calls,
-                failed=row.status in ("refused", "failed"),
-            )
+def of_candidates(workspace: Workspace, evidence: Evidence) -> Iterator[Contents]:
+    for story in (story for story in evidence.stories.values() if _has_run(story, evidence)):
+        row, member, result, reply = story.row, story.member, story.training, story.proposal.reply
+        params = {"round": row.round, "operator": row.operator, "parents": ",".join(row.parents)}
+        tags = {"status": row.status, "cause": row.cause, "line": row.line, "message": row.message}
+        tags |= {"kind": "candidate", "won": str(story is evidence.winner).lower()}
+        scores = row.model_dump(include={"fitness", "benchmark_score", "epic", "env_steps"})
+        yield Contents(
+            name=row.id,
+            params=as_params(params | _options(result) | {"origin": story.proposal.origin}),
+            tags={name: str(value) for name, value in tags.items() if value},
+            points=_scores(scores) + _curves(result),
+            texts={
+                "reward.py": member.code,
+                "feedback.txt": member.evaluation.feedback,
+                "reply.txt": reply if reply.strip() != member.code.strip() else "",
+            },
+            policy=workspace.folder("train", row.round) / result.policy if result.policy else None,
+            calls=story.calls,
+            failed=row.status in ("refused", "failed"),
+        )
+
+
+def _has_run(story: Story, evidence: Evidence) -> bool:
+    return len(evidence.stories) <= MOST_CHILDREN or story is evidence.winner
 
 
 def _options(result: TrainResult) -> dict[str, Any]:
     return {f"{OPTIONS}.{name}": value for name, value in result.options.items()}
 
 
-def _confirming_options(workspace: Workspace) -> dict[str, Any]:
-    retrainings = [run for runs in workspace.confirmation().rewards.values() for run in runs]
-    return _options(retrainings[0].result) if retrainings else {}
-
-
-def _won(id: str, summary: Summary) -> bool:
-    return summary.winner is not None and summary.winner.id == id
-
-
-def _candidate_table(workspace: Workspace, summary: Summary) -> str:
-    members = workspace.state(len(summary.rounds)).members
-    data = [[*(getattr(row, name) for name in _COLUMNS), members[row.id].code] for row in summary.candidates]
-    return json.dumps({"columns": [*_COLUMNS, "code"], "data": data})
+def _table(columns: list[str], rows: list[list[Any]]) -> str:
+    return json.dumps({"columns": columns, "data": rows})
 
 
 def _scores(values: Mapping[str, float | None], step: int = 0) -> list[Point]:
@@ -168,18 +140,13 @@ def _curves(result: TrainResult) -> list[Point]:
     ]
 
 
-def _epic_table(workspace: Workspace, summary: Summary) -> str:
-    """The symmetric matrix, in the layout of MLflow's tables. Null is undefined or not measured."""
-    pairs: dict[tuple[str, str], float | None] = {}
-    for round in range(1, len(summary.rounds) + 1):
-        if distances := workspace.measurements(round).distances:
-            pairs |= {("reference", id): value for id, value in distances.to_reference.items()}
-            pairs |= {(b, a): value for a, row in distances.between.items() for b, value in row.items()}
-    names = list(dict.fromkeys(name for pair in pairs for name in pair))
-    pairs |= {(b, a): value for (a, b), value in pairs.items()}
-    pairs |= {(a, a): 0.0 for (a, _), value in pairs.items() if value is not None}
-    data = [[a, *(pairs.get((a, b)) for b in names)] for a in names]
-    return json.dumps({"columns": ["reward", *names], "data": data}) if names else ""
+def _epic_table(evidence: Evidence) -> str:
+    """The symmetric matrix. Null is undefined or not measured."""
+    pairs = evidence.epic | {frozenset([name]): 0.0 for name in evidence.measured}
+    known = {name for pair in pairs for name in pair}
+    names = [name for name in (REFERENCE, *evidence.stories) if name in known]
+    rows = [[a, *(pairs.get(frozenset((a, b))) for b in names)] for a in names]
+    return _table(["reward", *names], rows) if names else ""
 
 
 def _as_markdown_text(text: str) -> str:

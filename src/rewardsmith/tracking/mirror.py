@@ -10,6 +10,7 @@ from typing import Any
 from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
 from rewardsmith.records.summary import Summary
+from rewardsmith.report.evidence import gather
 from rewardsmith.store.cache import project_root
 from rewardsmith.store.files import write_text
 from rewardsmith.store.workspace import Workspace
@@ -93,17 +94,15 @@ def _log_search(
     key, parent_id = digest("search", content, parent), runs.parent_run(connection, parent)
     run = runs.find(connection, key)
     if run is None or not runs.is_done(run):
-        search, candidates = (
-            contents.of_search(workspace, summary),
-            list(contents.of_candidates(workspace, summary)),
-        )
+        evidence = gather(workspace)
+        search = contents.of_search(workspace, evidence)
         tags = search.tags | context
         tables = [{"path": name, "type": "table"} for name in contents.TABLES if search.texts[name]]
         tags["mlflow.loggedArtifacts"] = json.dumps(tables)
         run = run or runs.create(connection, search.name, key, parent_id, tags)
         children = runs.tagged(connection, runs.PARENT_TAG, run.info.run_id)
         earlier = {child.data.tags.get(runs.KEY_TAG): child for child in children}
-        for candidate in candidates:
+        for candidate in contents.of_candidates(workspace, evidence):
             child_key = digest(key, candidate.name)
             child = earlier.get(child_key) or runs.create(
                 connection, candidate.name, child_key, run.info.run_id, candidate.tags | context

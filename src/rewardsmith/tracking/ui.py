@@ -3,19 +3,17 @@
 import json
 import logging
 import os
-import socket
 import warnings
 from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
-from rewardsmith.errors import InputError, SetupError
+from rewardsmith.report.serving import listen
 from rewardsmith.tracking.connection import VIEW, connect, is_database, tracking_uri, without_password
 from rewardsmith.tracking.mirror import mirror_known
 
 logger = logging.getLogger(__name__)
 
-_HOST = "127.0.0.1"
 # MLflow routes by the address's fragment, which only the browser sees.
 _LANDING = """<script>
 if (!location.hash) location.replace(%s);
@@ -32,7 +30,7 @@ def serve(port: int = 5000) -> None:
     if not is_database(uri):
         logger.info("The runs are at %s%s", without_password(uri).rstrip("/"), _catch_up())
         return
-    with _listen(port) as listener, suppress(KeyboardInterrupt):
+    with listen(port) as listener, suppress(KeyboardInterrupt):
         page = _catch_up()
         import uvicorn
 
@@ -70,13 +68,3 @@ def _catch_up() -> str:
     logger.info("Searches found in this project: %d", found)
     with connect() as connection:
         return f"/#/experiments/{connection.experiment_id}/runs?workflowType=machine_learning&viewStateShareKey={VIEW}"
-
-
-def _listen(port: int) -> socket.socket:
-    if not 0 <= port <= 65535:
-        raise InputError(f"There is no port {port}. Give --port a number up to 65535.")
-    try:
-        return socket.create_server((_HOST, port))
-    except OSError as error:
-        reason = os.strerror(error.errno or 0).lower()
-        raise SetupError(f"Cannot listen on port {port}: {reason}. Choose another with --port.") from None
