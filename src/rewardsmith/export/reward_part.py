@@ -5,7 +5,8 @@ import re
 import symtable
 from collections.abc import Iterator
 
-from rewardsmith.export.source_text import Part, quoted, replaced
+from rewardsmith.export.source_text import Part, quoted
+from rewardsmith.sandbox.source import replaced
 
 # The sandbox provides these without an import.
 _GIVEN = ("import math", "import numpy as np")

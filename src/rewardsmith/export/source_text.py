@@ -15,16 +15,11 @@ class Part:
     imports: tuple[str, ...] = ()
 
 
-def module_text(module: str) -> str:
-    """Read without being run."""
-    spec = find_spec(module)
-    assert spec and spec.origin
-    return Path(spec.origin).read_text("utf-8")
-
-
 def carried(module: str) -> Part:
     """A module, without its docstring, its bare declarations and its imports of this package."""
-    text = module_text(module)
+    spec = find_spec(module)
+    assert spec and spec.origin
+    text = Path(spec.origin).read_text("utf-8")
     imports, start = [], 0
     for node in ast.parse(text).body:
         if isinstance(node, ast.Import | ast.ImportFrom):
@@ -47,20 +42,6 @@ def import_block(statements: Iterable[str]) -> str:
             plain.add(statement)
     merged = [f"from {module} import {', '.join(sorted(found))}" for module, found in sorted(names.items())]
     return "\n".join([*sorted(plain), *merged])
-
-
-def replaced(text: str, edits: Iterable[tuple[ast.stmt | ast.expr, str]]) -> str:
-    """`text`, with the source of each node swapped. The nodes must not overlap."""
-    # Columns count bytes.
-    data = text.encode()
-    starts = [0]
-    for line in data.splitlines(keepends=True):
-        starts.append(starts[-1] + len(line))
-    for node, new in sorted(edits, key=lambda edit: (edit[0].lineno, edit[0].col_offset), reverse=True):
-        start = starts[node.lineno - 1] + node.col_offset
-        end = starts[(node.end_lineno or 1) - 1] + (node.end_col_offset or 0)
-        data = data[:start] + new.encode() + data[end:]
-    return data.decode()
 
 
 def quoted(text: str) -> str:

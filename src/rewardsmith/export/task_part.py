@@ -5,7 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from rewardsmith.errors import InputError
-from rewardsmith.export.source_text import Part, carried, quoted, replaced
+from rewardsmith.export.source_text import Part, carried, quoted
+from rewardsmith.sandbox.source import replaced
 from rewardsmith.tasks.field_source import field_source
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.importer import Source

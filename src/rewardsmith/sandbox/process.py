@@ -103,33 +103,26 @@ class Process:
             # Capped, so that time spent suspended does not count.
             self._patience_s -= min(time.monotonic() - start, 1.0)
             if self._patience_s < 0:
-                if self._started and self._asleep():
+                if self._started and self._look()[0]:
                     raise over_limit("timeout", self._limits)
                 raise SetupError(
                     "The process that runs rewards gets no processor time. Free the machine, and run the command again."
                 )
             if ready:
                 return
-            if self._started and self._resident_mb() > self._limits.memory_mb + _OWN_MB:
+            # Only Linux enforces a limit on address space, so the parent watches too.
+            if self._started and self._look()[1] > self._limits.memory_mb + _OWN_MB:
                 raise over_limit("memory", self._limits)
 
-    def _asleep(self) -> bool:
-        """Waiting of its own accord, unlike a child that is starved, paused or swapped out."""
+    def _look(self) -> tuple[bool, float]:
+        """Whether it waits of its own accord, unlike a child that is starved or paused, and its resident MB."""
         import psutil
 
         try:
-            return psutil.Process(self.pid).status() == psutil.STATUS_SLEEPING
+            child = psutil.Process(self.pid)
+            return child.status() == psutil.STATUS_SLEEPING, child.memory_info().rss / 2**20
         except psutil.Error:
-            return False
-
-    def _resident_mb(self) -> float:
-        """Only Linux enforces a limit on address space, so the parent watches too."""
-        import psutil
-
-        try:
-            return psutil.Process(self.pid).memory_info().rss / 2**20
-        except psutil.Error:
-            return 0.0
+            return False, 0.0
 
     def _why_ended(self) -> RewardsmithError:
         try:

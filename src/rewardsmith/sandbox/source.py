@@ -2,7 +2,7 @@
 
 import ast
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rewardsmith.errors import RewardFault
 from rewardsmith.sandbox import allowed
@@ -39,6 +39,20 @@ def enforce_rules(tree: ast.Module, fields: Sequence[str]) -> None:
     """Raises the first breach. It gives early, clear refusals; the operating system is the barrier."""
     if breaches := list(_breaches(list(ast.walk(tree)), fields)):
         raise min(breaches, key=lambda fault: (fault.cause != "forbidden", fault.line))
+
+
+def replaced(text: str, edits: Iterable[tuple[ast.stmt | ast.expr, str]]) -> str:
+    """`text`, with the source of each node swapped. The nodes must not overlap."""
+    # Columns count bytes.
+    data = text.encode()
+    starts = [0]
+    for line in data.splitlines(keepends=True):
+        starts.append(starts[-1] + len(line))
+    for node, new in sorted(edits, key=lambda edit: (edit[0].lineno, edit[0].col_offset), reverse=True):
+        start = starts[node.lineno - 1] + node.col_offset
+        end = starts[(node.end_lineno or 1) - 1] + (node.end_col_offset or 0)
+        data = data[:start] + new.encode() + data[end:]
+    return data.decode()
 
 
 def bound_names(node: ast.AST) -> set[str]:

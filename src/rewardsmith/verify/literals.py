@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from rewardsmith.sandbox.source import parse
+from rewardsmith.sandbox.source import parse, replaced
 
 _SMALLEST = 1e-5
 """Anything smaller guards a division or a logarithm."""
@@ -20,11 +20,10 @@ class _Freedom(IntEnum):
     WEIGHT = 2
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Literal:
-    start: int
-    stop: int
-    """Offsets in the UTF-8 text, with any minus sign."""
+    node: ast.expr
+    """With any minus sign."""
     value: float
     is_weight: bool
     """It may change sign. Others are thresholds, widths and the like."""
@@ -33,9 +32,6 @@ class Literal:
 def tunable(code: str) -> list[Literal]:
     """In order of appearance. Never an axis, index, shape or exponent, nor anything `observation` reads."""
     tree = parse(code)
-    starts = [0]
-    for line in code.encode().split(b"\n"):
-        starts.append(starts[-1] + len(line) + 1)
     # A named constant is only as free as its least free use, and so are the names in its definition.
     names = {"observation": _Freedom.FIXED}
     for _ in range(8):
@@ -47,19 +43,14 @@ def tunable(code: str) -> list[Literal]:
     for node, freedom, takes_float in uses:
         value = _number(node)
         if value and _SMALLEST <= abs(value) < 1e9 and freedom and (takes_float or isinstance(value, float)):
-            start = starts[node.lineno - 1] + node.col_offset
-            stop = starts[(node.end_lineno or 0) - 1] + (node.end_col_offset or 0)
-            literals.append(Literal(start, stop, float(value), freedom == _Freedom.WEIGHT))
-    return sorted(literals)
+            literals.append(Literal(node, float(value), freedom == _Freedom.WEIGHT))
+    return sorted(literals, key=lambda literal: (literal.node.lineno, literal.node.col_offset))
 
 
 def rewrite(code: str, literals: Sequence[Literal], values: Sequence[float]) -> str:
     """`code` with these values to four digits. Everything else, comments too, stays as it is."""
-    text = code.encode()
-    for literal, value in reversed(list(zip(literals, values, strict=True))):
-        if value != literal.value:
-            text = text[: literal.start] + repr(float(f"{value:.4g}")).encode() + text[literal.stop :]
-    return text.decode()
+    pairs = zip(literals, values, strict=True)
+    return replaced(code, [(old.node, repr(float(f"{new:.4g}"))) for old, new in pairs if new != old.value])
 
 
 def _number(node: ast.AST) -> int | float | None:

@@ -74,7 +74,7 @@ def refit(code: str, pairs: Sequence[Pair], task: TaskInfo, limits: Limits, rng:
 
     Otherwise, or if the program breaks on the pairs, `code` itself.
     """
-    literals = sorted(sorted(tunable(code), key=lambda literal: not literal.is_weight)[:MAX_NUMBERS])
+    literals = sorted(tunable(code), key=lambda literal: not literal.is_weight)[:MAX_NUMBERS]
     if not literals or len(pairs) < 4:
         return code
     order, cut = rng.permutation(len(pairs)), round(0.7 * len(pairs))
