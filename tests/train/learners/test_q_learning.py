@@ -99,7 +99,8 @@ def test_lockstep_gives_each_job_what_it_gets_alone(project):
         "sparse": job(info, "sparse", seed=2),
     }
     together = train_together(jobs, info, store)
-    assert together == {id: train(each, info, store)[0] for id, each in jobs.items()}
+    # A group's options are noted by the stage that asked for it.
+    assert together == {id: train(each, info, store)[0].model_copy(update={"options": {}}) for id, each in jobs.items()}
     assert [together[id].cause for id in jobs] == ["error", None, "non_finite", None, None]
 
 
