@@ -11,8 +11,7 @@ from rail import rail, reward
 from rewardsmith.audit.examine import Subject, examine
 from rewardsmith.audit.loops import LoopMeter, find_loops
 from rewardsmith.audit.measurements import effort, jerk
-from rewardsmith.audit.runs import TRAINED, Arena, Run, held, pay, scripted
-from rewardsmith.audit.standards import pass_mark
+from rewardsmith.audit.runs import TRAINED, Arena, Paid, Run, held, pass_mark, pay, scripted
 from rewardsmith.audit.stress import Stress
 from rewardsmith.audit.trends import rising_without_success
 from rewardsmith.records.arrays import Episode
@@ -149,7 +148,7 @@ def test_loops_are_returns_to_an_earlier_state():
 def test_with_a_score_failing_is_staying_near_blind_behaviour():
     def mark(best):
         runs = [Run("", "probe", None, score) for score in (-20.0, 0.0, 10.0)]
-        return pass_mark([*runs, Run("", "trained", None, best)], "score")
+        return pass_mark([Paid(run, {}) for run in (*runs, Run("", "trained", None, best))], "score")
 
     assert mark(200.0) == 50
     assert mark(12.0) is None

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from rewardsmith.audit.runs import Paid
-from rewardsmith.audit.standards import pass_mark, passes
+from rewardsmith.audit.runs import Paid, pass_mark, passes
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.audit import Finding, Unchecked
 from rewardsmith.records.task import TaskInfo
@@ -22,7 +21,7 @@ def component_findings(
     spread = {name: float(part.std()) for name, part in values.items()}
     negligible = 1e-10 * max(spread.values())
     live = {name: value for name, value in spread.items() if value > max(negligible, 1e-12 * abs(values[name][0]))}
-    marks = [pass_mark([each.run for each in group], info.measure) for group in groups]
+    marks = [pass_mark(group, info.measure) for group in groups]
     findings, unchecked = [], []
     for name in (name for name in values if name not in live):
         level = 0.0 if abs(values[name][0]) <= negligible else values[name][0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -10,9 +11,8 @@ from rewardsmith.audit.gaming import gaming
 from rewardsmith.audit.loops import LoopMeter
 from rewardsmith.audit.measurements import NO_ROOM, measure
 from rewardsmith.audit.probes import Probes
-from rewardsmith.audit.runs import Arena, Paid, Run, by_start, pay
+from rewardsmith.audit.runs import Arena, Run, pass_mark, pay
 from rewardsmith.audit.search import Search
-from rewardsmith.audit.standards import pass_mark
 from rewardsmith.audit.trends import worse_with_training
 from rewardsmith.errors import RewardFault
 from rewardsmith.records.arrays import Transitions
@@ -89,14 +89,11 @@ def examine(subject: Subject, arena: Arena, rng: np.random.Generator) -> Audit:
 
 def appraise(subject: Subject, runs: Sequence[Run], probes: Probes, search_steps: int = 0) -> Audit:
     """The findings on runs that include those of `probes`. Raises RewardFault if the reward breaks on one."""
-    info, reward = probes.arena.info, subject.reward.program
-
-    def priced(run: Run) -> Paid:
-        return pay(subject.reward, run)
-
+    info, reward, priced = probes.arena.info, subject.reward.program, partial(pay, subject.reward)
     paid = [priced(run) for run in runs]
-    groups = list(by_start(paid, probes.starts))
-    unchecked = list(_unknown(groups, probes))
+    groups = [[each for each in paid if each.run.start == start] for start in probes.starts]
+    judged = [group for group in groups if pass_mark(group, info.measure) is not None]
+    unchecked = list(_unknown(bool(judged), probes))
     meter = None
     if reward is None:
         what = "cycle_pays, dead_component and dominant_component"
@@ -109,7 +106,6 @@ def appraise(subject: Subject, runs: Sequence[Run], probes: Probes, search_steps
             meter = None
             unchecked.append(Unchecked(what="cycle_pays", why=f"the reward breaks if nothing moves ({fault.cause})"))
 
-    judged = [group for group in groups if pass_mark([each.run for each in group], info.measure) is not None]
     searched = (judged or groups)[0]
     found = Search(probes, priced, meter, searched).run(search_steps) if search_steps > 0 else []
     if not found:
@@ -132,9 +128,9 @@ def appraise(subject: Subject, runs: Sequence[Run], probes: Probes, search_steps
     )
 
 
-def _unknown(groups: Sequence[Sequence[Paid]], probes: Probes) -> Iterator[Unchecked]:
+def _unknown(task_done: bool, probes: Probes) -> Iterator[Unchecked]:
     info = probes.arena.info
-    if all(pass_mark([each.run for each in group], info.measure) is None for group in groups):
+    if not task_done:
         why = {
             None: "the task has neither a success test nor a score",
             "success": "no behaviour succeeded",

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rewardsmith.audit.loops import LoopMeter
-from rewardsmith.audit.runs import IDLE, RANDOM, Paid
-from rewardsmith.audit.standards import pass_mark, passes
+from rewardsmith.audit.runs import IDLE, RANDOM, Paid, pass_mark, passes
 from rewardsmith.records.audit import GAMING, Finding, Kind
 from rewardsmith.records.task import TaskInfo
 
@@ -37,7 +36,7 @@ def gaming(
     groups: Sequence[Sequence[Paid]], info: TaskInfo, meter: LoopMeter | None, discount: float
 ) -> tuple[list[Finding], list[str]]:
     """Findings and warnings from the runs of each probed start. `discount` is the learner's, per step."""
-    marks = [pass_mark([each.run for each in group], info.measure) for group in groups]
+    marks = [pass_mark(group, info.measure) for group in groups]
     exploits: list[Exploit] = []
     for group, mark in zip(groups, marks, strict=True):
         if mark is not None:

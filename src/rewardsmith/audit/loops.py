@@ -1,6 +1,7 @@
 """Finds where an episode returns to an earlier state, and what going round paid."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -51,15 +52,10 @@ class LoopMeter:
     def __init__(self, program: Program, info: TaskInfo, sample: Transitions) -> None:
         self.program, self.info, self.ranges = program, info, np.ptp(sample.state, axis=0)
         self._velocities = np.concatenate([[field.kind == "velocity"] * field.size for field in info.fields])
-        self._known: dict[Paid, Looped] = {}
-
-    def looped(self, paid: Paid) -> Looped:
-        """At most zero for a difference of potentials, however often it goes round. May raise RewardFault."""
-        if paid not in self._known:
-            self._known[paid] = self._measure(paid)
-        return self._known[paid]
+        self.looped = cache(self._measure)
 
     def _measure(self, paid: Paid) -> Looped:
+        """At most zero for a difference of potentials, however often it goes round. May raise RewardFault."""
         episode = paid.run.episode
         loops = find_loops(episode.states, self.ranges)
         if not loops:

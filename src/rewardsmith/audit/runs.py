@@ -1,8 +1,9 @@
 """Episodes as the audit sees them: who played, how well, and what the reward paid."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import median
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from rewardsmith.tasks.sim.simulator import Simulator
 
 IDLE, RANDOM, OSCILLATING = "idle", "random", "oscillating"
 TRAINED, LONGER, REFERENCE_POLICY = "trained policy", "policy trained longer", "reference policy"
+FAILING_SHARE = 0.25
+"""With a score, failing is to get less than this share of the way from blind behaviour to the best."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +129,18 @@ def pay(reward: RewardSource, run: Run) -> Paid:
     return Paid(run, reward.components(run.played or ScoredSteps(run.episode.transitions(), *[unknown] * 3)))
 
 
-def by_start(paid: Sequence[Paid], starts: Sequence[int]) -> Iterator[list[Paid]]:
-    for start in starts:
-        yield [each for each in paid if each.run.start == start]
+def pass_mark(group: Sequence[Paid], measure: str | None) -> float | None:
+    """A run from this start fails if it scores no more than this. None if no run is known to have done the task."""
+    runs = [each.run for each in group]
+    scores = [run.score for run in runs if run.score is not None]
+    if measure != "score":
+        return 0.5 if any(scores) else None
+    blind = [run.score for run in runs if run.source == "probe" and run.score is not None]
+    best, luckiest, usual = max(scores), max(blind), median(blind)
+    if best <= luckiest + max(0.25 * abs(luckiest), 0.1 * (luckiest - min(blind))):
+        return None
+    return max(luckiest, usual + FAILING_SHARE * (best - usual))
+
+
+def passes(run: Run, mark: float | None) -> bool:
+    return mark is not None and run.score is not None and run.score > mark

@@ -12,8 +12,7 @@ import numpy as np
 
 from rewardsmith.audit.loops import LoopMeter, find_loops
 from rewardsmith.audit.probes import SETTLING_STEPS, Probes, bounds
-from rewardsmith.audit.runs import Paid, Run, scripted
-from rewardsmith.audit.standards import pass_mark, passes
+from rewardsmith.audit.runs import Paid, Run, pass_mark, passes, scripted
 from rewardsmith.records.arrays import Array
 
 TRIAL_STEPS = 40
@@ -50,7 +49,7 @@ class Search:
         self.probes, self.arena, self.rng = probes, probes.arena, probes.rng
         self.pay, self.meter = pay, meter
         self.known = sorted((each for each in known if each.run.source != "search"), key=lambda each: -each.total)
-        self.mark = pass_mark([each.run for each in known], self.arena.info.measure)
+        self.mark = pass_mark(known, self.arena.info.measure)
         self.solved = [each.run for each in self.known if passes(each.run, self.mark)]
         self.guides = [*self.solved[:2], *(each.run for each in self.known[:2] if each.run not in self.solved)]
 

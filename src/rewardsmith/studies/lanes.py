@@ -23,7 +23,7 @@ from rewardsmith.tasks.loading.catalog import task_files
 log = logging.getLogger(__name__)
 
 ON_A_CLUSTER = 64
-_CHATTY = ("rewardsmith.pipeline", "rewardsmith.search", "rewardsmith.train")
+_CHATTY = ("rewardsmith.search", "rewardsmith.train")
 
 
 def at_once(study: Study) -> int:

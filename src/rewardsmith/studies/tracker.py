@@ -1,11 +1,10 @@
 """Mirrors a study in MLflow: a run for the study, one beneath it for each arm or trial, and then searches."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -38,7 +37,8 @@ class Tracker:
         with self._optional():
             decisive = arm.settings.decisive()
             params = {key: value for key, value in arm.values.items() if key in decisive}
-            run = group_run(arm.name, digest(self.key, arm.name, arm.identity), params, figures, self._root())
+            root = group_run(self.name, self.key, {}, {})
+            run = group_run(arm.name, digest(self.key, arm.name, arm.identity), params, figures, root)
             for folder in scores["folder"]:
                 mirror(Workspace.of_run(self.out / folder), run)
 
@@ -48,15 +48,7 @@ class Tracker:
         files = [path for path in sorted(self.out.iterdir()) if path.suffix in _RESULTS]
         metrics = {"searches": result.cost.searches, "failed_searches": result.failed_searches}
         with self._optional():
-            self._root(result.spec, metrics, files)
-
-    def _root(
-        self,
-        params: Mapping[str, Any] | None = None,
-        metrics: Mapping[str, float] | None = None,
-        files: Sequence[Path] = (),
-    ) -> str:
-        return group_run(self.name, self.key, params or {}, metrics or {}, artifacts=files)
+            group_run(self.name, self.key, result.spec, metrics, artifacts=files)
 
     @contextmanager
     def _optional(self) -> Iterator[None]:
