@@ -1,16 +1,18 @@
-"""Writes settings.md, methods.md and params.yaml from the code. Run it after changing a setting or a preset."""
+"""Writes params.yaml and the docs' lists of settings, methods and options. Run it after changing one of those."""
 
 import json
 from pathlib import Path
 
-from rewardsmith import api
+from rewardsmith import api, plugins
 from rewardsmith.config.resolve import combine
 from rewardsmith.config.settings import OPTIONS, Section, Settings
 from rewardsmith.config.values import defaults
 from rewardsmith.project.scaffold import TEMPLATE
+from rewardsmith.train.learners.options import LearnerOptions
 
 HERE = Path(__file__).parent
 MARK = "<!-- The rest is written by docs/build.py. -->\n"
+STAGES = ("generate.", "verify.", "train.", "evaluate.", "judge.", "feedback.", "select.")
 PARAMS_HEAD = """\
 # The search's settings. null inherits from the method, then from the default shown beside it.
 # `rewardsmith tasks` and `rewardsmith methods` list the names.
@@ -30,56 +32,69 @@ def table(header, rows):
 
 
 def shown(value):
-    return "unset" if value in (None, [], {}) else f"`{json.dumps(value).strip(chr(34))}`"
+    return f"`{json.dumps(value).strip(chr(34))}`"
 
 
-def setting_rows(section, prefix=""):
+def meaning(field):
+    words = " ".join((field.description or "").split())
+    choices = getattr(field.annotation, "__args__", ())
+    if choices and all(isinstance(choice, str) for choice in choices):
+        words += f" One of {', '.join(map(shown, choices))}."
+    return words + "".join(f" At most {limit.le:,}." for limit in field.metadata if getattr(limit, "le", 0) > 2)
+
+
+def setting_lines(section, prefix=""):
     section.model_rebuild()
+    shared = Settings.model_fields["model"].annotation.model_fields if prefix == "judge." else {}
+    twins = [name for name in shared if meaning(shared[name]) == meaning(section.model_fields[name])]
     for name, field in section.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            yield from setting_rows(field.annotation, f"{name}.")
-            continue
-        if prefix + name == OPTIONS:
-            yield f"`{OPTIONS}.NAME`", "by task", "The [learner's own](training.md#options), such as `learning_rate`."
-            continue
-        words = " ".join(field.description.split())
-        options = getattr(field.annotation, "__args__", ())
-        if options and all(isinstance(option, str) for option in options):
-            words += " One of " + ", ".join(map(shown, options)) + "."
-        words += "".join(f" At most {limit.le:,}." for limit in field.metadata if getattr(limit, "le", 0) > 2)
-        yield f"`{prefix}{name}`", shown(defaults()[prefix + name]), words
+            yield f"\n## {name}\n"
+            yield from setting_lines(field.annotation, f"{name}.")
+        elif prefix + name == OPTIONS:
+            yield f"- `{OPTIONS}.NAME`: The [learner's own](training.md#options), such as `learning_rate`."
+        elif name not in twins:
+            default = defaults()[prefix + name]
+            yield f"- `{prefix}{name}`{'' if default in (None, [], {}) else f' ({shown(default)})'}: {meaning(field)}"
+    if twins:
+        yield f"- {', '.join(f'`{prefix}{name}`' for name in twins)}: As for the model."
 
 
 def settings():
-    return table(("Setting", "Default", "Meaning"), setting_rows(Settings))
+    return "Defaults are in brackets. The others are unset.\n\n" + "\n".join(setting_lines(Settings)) + "\n"
 
 
 def methods():
-    columns = {
-        "Generate": ("generate.",),
-        "Verify": ("verify.",),
-        "Train": ("train.",),
-        "Evaluate": ("evaluate.", "judge."),
-        "Feedback": ("feedback.",),
-        "Select": ("select.",),
-    }
-    rows, notes = [], []
+    sections = []
     for method in api.methods():
         name = method["name"]
         own, paper = (combine({"method": name, "search.budget": budget}) for budget in ("laptop", "published"))
-        changed = {key: value for key, value in own.flat().items() if value != defaults().get(key)}
-        cells = [
-            "<br>".join(
-                f"{key.split('.')[1]}: {shown(value)}" for key, value in changed.items() if key.startswith(starts)
-            )
-            for starts in columns.values()
-        ]
-        shapes = "{} x {} ({} x {})".format(*(n for s in (own, paper) for n in (s.search.candidates, s.search.rounds)))
-        rows.append((f"[`{name}`](#{name})", shapes, "yes" if own.supervised else "no", *cells))
+        size = "{}x{} ({}x{})".format(*(n for s in (own, paper) for n in (s.search.candidates, s.search.rounds)))
+        choices = "".join(
+            f", `{key}={shown(value)[1:]}"
+            for key, value in own.flat().items()
+            if value != defaults().get(key) and key.startswith(STAGES)
+        )
+        about = f"{method['summary']}{'' if own.supervised else ' Unsupervised.'} Paper: {method['paper']}."
         departures = "".join(f"- {departure}\n" for departure in method["departures"])
-        notes.append(f"### {name}\n\n{method['summary']} Paper: {method['paper']}.\n\n{departures}".rstrip() + "\n")
-    header = ("Method", "Candidates x rounds (published)", "Sees the task's score", *columns)
-    return table(header, rows) + "\n## Papers and departures\n\n" + "\n".join(notes)
+        sections.append(f"### {name}\n\n{about}\n\n{size}{choices}\n\n{departures}".rstrip() + "\n")
+    return "\n".join(sections)
+
+
+def options():
+    def listed(options_class, without=()):
+        return "<br>".join(
+            f"`{name}={json.dumps(field.default, separators=(',', ':'))}` {field.description or ''}".strip()
+            for name, field in options_class.__pydantic_fields__.items()
+            if name not in without
+        ).replace("\n", " ")
+
+    learners = {}
+    for name in plugins.names("learners"):
+        learners.setdefault(plugins.options_class(name), []).append(f"`{name}`")
+    common = LearnerOptions.__pydantic_fields__
+    rows = [(", ".join(names), listed(options_class, common)) for options_class, names in learners.items()]
+    return table(("Learner", "Options"), [("All", listed(LearnerOptions)), *rows])
 
 
 def params():
@@ -101,7 +116,8 @@ def params():
 
 def pages():
     """Each page's path and its current text."""
-    for page, write in ((HERE / "settings.md", settings), (HERE / "methods.md", methods)):
+    for name, write in {"settings.md": settings, "methods.md": methods, "training.md": options}.items():
+        page = HERE / name
         yield page, page.read_text().partition(MARK)[0] + MARK + "\n" + write()
     for folder in (HERE.parent, TEMPLATE):
         yield folder / "params.yaml", params()
