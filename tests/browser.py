@@ -11,7 +11,7 @@ LAPTOP, PHONE = {"width": 1366, "height": 768}, {"width": 375, "height": 720}
 @contextmanager
 def chromium():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert path, "These tests need Chromium on PATH, as from `apt-get install chromium`."
+    assert path, "These tests need Chromium on PATH, which `make test` installs."
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
 

@@ -22,8 +22,28 @@ def shared_cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
+@pytest.fixture(scope="session")
+def shared_verdicts():
+    """Searches that share a cache verify a sound reply once, since each verification starts an interpreter."""
+    from rewardsmith.search.stages import verify
+    from rewardsmith.store.cache import Store
+
+    accepted, verify_reply = {}, verify.verify_reply
+
+    def remembered(reply, task, sample, *more, **options):
+        key = Store.default().root, reply, repr((task, more, options))
+        verdict = accepted.get(key) or verify_reply(reply, task, sample, *more, **options)
+        if verdict.ok:
+            accepted[key] = verdict
+        return verdict
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(verify, "verify_reply", remembered)
+        yield
+
+
 @pytest.fixture
-def project(tmp_path, monkeypatch, shared_cache):
+def project(tmp_path, monkeypatch, shared_cache, shared_verdicts):
     """An empty working folder. The cache is shared, so that tests do not repeat each other's trainings."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("REWARDSMITH_CACHE", str(shared_cache))
@@ -35,3 +55,9 @@ def lone_project(project, monkeypatch):
     """With a cache of its own, for tests that answer by file: a shared one may hold another test's answers."""
     monkeypatch.setenv("REWARDSMITH_CACHE", str(project / "cache"))
     return project
+
+
+@pytest.fixture
+def no_distances(monkeypatch):
+    """For searches whose EPIC distances nobody reads. They are a third of a tiny search's work."""
+    monkeypatch.setattr("rewardsmith.search.stages.evaluate.round_distances", lambda *arguments: None)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rewardsmith import plugins
 
-# Holds Gymnasium 0.29 and NumPy 1, and no rewardsmith. `make install` builds it.
+# Holds Gymnasium 0.29 and an older NumPy, and no rewardsmith. `make install` builds it.
 OTHER_PYTHON = str(Path(__file__).parents[1] / ".venv/other/bin/python")
 
 MOUNTAIN_CAR = """\

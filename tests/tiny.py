@@ -74,7 +74,9 @@ def scripted(body):
         return f"review-{mark}: it turns on the spot."
     if "sum these results up" in text:
         return f"summary-{mark}"
-    return f"Idea: idea-{mark}.\n\n```python\n{reward(mark, 'observation(state)' in text)}```\nRating: 0.{mark}"
+    # The code depends on the seed alone, so that searches with other prompts still share their trainings.
+    code = reward(body.get("seed", mark) % 9000 + 1000, "observation(state)" in text)
+    return f"Idea: idea-{mark}.\n\n```python\n{code}```\nRating: 0.{mark}"
 
 
 def prompts(out, round):
