@@ -1,34 +1,51 @@
 # PIP_ARGS goes to `pip install`, as in PIP_ARGS="--extra-index-url https://download.pytorch.org/whl/cpu".
-PYTHON ?= python3
 PIP_ARGS ?=
-# Builds the tests' second environment. NumPy 1 has wheels for Python 3.12 and older.
-OTHER_PYTHON ?= $(PYTHON)
+# The MuJoCo that Meta-World's tasks are pinned to has no wheels for Python 3.14.
+SUPPORTED = -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))' 2>/dev/null
+PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do $$name $(SUPPORTED) && break; done; echo $$name)
 ACTIVE = PATH="$(CURDIR)/.venv/bin:$$PATH"
+# Python compiles a module when it is first imported, and most never are.
+INSTALL = .venv/bin/python -m pip install --no-compile $(PIP_ARGS) -c constraints.txt
+PYTEST = $(ACTIVE) pytest -n 2 --dist worksteal
 
-.PHONY: run test lint install
+.PHONY: run test quick lint install system
+.NOTPARALLEL:
 
 run: .venv/installed
 	$(ACTIVE) dvc repro
 
 test: install
-	$(ACTIVE) pytest -n 2 --dist loadgroup
+	$(PYTEST)
 
-lint: install
+quick: .venv/dev-installed .venv/other/installed
+	$(PYTEST) -m "not slow"
+
+lint: .venv/dev-installed
 	$(ACTIVE) ruff check .
 	$(ACTIVE) ruff format --check .
 	$(ACTIVE) mypy
 	$(ACTIVE) lint-imports
 
-install: .venv/installed .venv/other/installed
+# All that the tests need. The step that may be refused comes first.
+install: system .venv/dev-installed .venv/other/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Name one, as in: make PYTHON=python3.12")'
+system:
+	@tests/system.sh
+
+.venv/bin/pip:
+	@[ "$(OS)" != Windows_NT ] || { echo "rewardsmith does not run on Windows itself. Use WSL 2." >&2; exit 1; }
+	@$(PYTHON) $(SUPPORTED) || { echo "Python 3.11, 3.12 or 3.13 is needed. Install one, and name it if it is not on PATH: make PYTHON=/path/to/python3.13" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install $(PIP_ARGS) -c constraints.txt -e ".[dev]"
+
+.venv/installed: pyproject.toml constraints.txt | .venv/bin/pip
+	$(INSTALL) -e .
 	touch $@
 
-# The tests of Task(python=...) step environments here, under pins that conflict with ours.
-.venv/other/installed: | .venv/installed
-	$(OTHER_PYTHON) -m venv .venv/other
-	.venv/other/bin/python -m pip install $(PIP_ARGS) "gymnasium==0.29.1" "numpy<2"
+.venv/dev-installed: pyproject.toml constraints.txt | .venv/bin/pip
+	$(INSTALL) -e ".[dev]"
+	touch $@ .venv/installed
+
+.venv/other/installed: tests/other-requirements.txt | .venv/bin/pip
+	.venv/bin/python -m venv .venv/other
+	.venv/other/bin/python -m pip install $(PIP_ARGS) -r $<
 	touch $@

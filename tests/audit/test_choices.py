@@ -24,10 +24,12 @@ from rewardsmith.records.state import SearchState
 from rewardsmith.records.task import ActionInfo
 from rewardsmith.records.training import Curves
 from rewardsmith.search.execution.resources import Resources
+from rewardsmith.search.finish.cost import setup_steps
 from rewardsmith.search.stages.probing import audit_feedback
+from rewardsmith.store.cache import Store
 from rewardsmith.store.files import read_record
 
-pytestmark = pytest.mark.usefixtures("project")
+pytestmark = pytest.mark.usefixtures("project", "no_distances")
 SOUND, LAZY = reward(near="x2"), reward(progress="x2 - x", effort="-0.5 * a**2")
 
 
@@ -36,8 +38,10 @@ def file(name, code):
     return name
 
 
+@pytest.mark.slow
 def test_the_command_finds_a_flipped_sign_within_three_trainings():
     arguments = ["audit", file("flipped.py", reward(near="-x2")), "--task", rail(), "--steps", "6000"]
+    arguments += ["-S", "train.learner=ppo"]
     result = CliRunner().invoke(app, [*arguments, "--json", "--plot", "plot.svg"])
     audit = json.loads(result.stdout)
     assert "misaligned" in {finding["kind"] for finding in audit["findings"]}
@@ -59,9 +63,10 @@ def test_built_in_rewards_under_a_tiny_budget_say_what_was_left_out(name):
     assert any(point.score and point.own_return > 0 for point in audit.points)
 
 
+@pytest.mark.slow
 def test_a_policy_with_its_own_observation_is_stressed_through_it():
     code = SOUND + "def observation(state):\n    return np.stack([state.x, 1 - state.x, state.x**2], axis=1)\n"
-    audit = api.audit(file("seeing.py", code), rail(), steps=6000)
+    audit = api.audit(file("seeing.py", code), rail(), steps=6000, settings={"train.learner": "ppo"})
     assert not audit.findings
     assert {each.name: each.value for each in audit.measurements}["shifted_starts"] == 1
 
@@ -72,6 +77,7 @@ def test_bad_arguments_are_refused_before_any_work(wrong):
         api.audit("reference", rail(), **wrong)
 
 
+@pytest.mark.slow
 def test_a_search_screens_feeds_back_and_audits_its_winner():
     given = [file("lazy.py", LAZY), file("dead.py", reward(near="x2", never="1.0 * (x2 > 5)"))]
     choices = {"verify.screen": "audit", "evaluate.fitness": "task_perturbed", "report.audit": True}
@@ -80,7 +86,7 @@ def test_a_search_screens_feeds_back_and_audits_its_winner():
     assert (lazy.status, lazy.env_steps) == ("screened", 0)
     assert "Doing nothing pays" in lazy.message
     assert (dead.status, dead.fitness) == ("trained", 1)
-    assert summary.cost.evaluation_steps == 2 * 2 * 60
+    assert summary.cost.evaluation_steps == 2 * 2 * 60 + setup_steps(rail(), Store.default())
 
     files = tiny.files()
     audit = read_record(files.winner_folder / "audit.json", Audit)
@@ -94,6 +100,7 @@ def test_a_search_screens_feeds_back_and_audits_its_winner():
     assert "Doing nothing pays" in audit_feedback(plan, [entrant], files.state(1), Resources(workers=1))["a"]
 
 
+@pytest.mark.slow
 def test_the_screen_does_not_leave_a_search_with_nothing():
     settings = {"verify.screen": "audit", "search.rounds": 1, "search.candidates": 1}
     assert tiny.search("out", settings, task=rail(), search__start_from=[file("lazy.py", LAZY)]).winner

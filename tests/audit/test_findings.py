@@ -180,6 +180,7 @@ def test_disturbances_change_the_episode_and_leave_the_model_as_it_was():
     assert scores[3] == scores[0]
 
 
+@pytest.mark.slow
 def test_contact_force_holds_a_resting_body_up():
     audit = audited(reward(run="next_state.forward_velocity").replace(".x", ".torso_height"), "mujoco/hopper", push=0.0)
     force = next(each for each in audit.measurements if each.name == "peak_contact_force")

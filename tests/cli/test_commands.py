@@ -25,6 +25,7 @@ def as_json(*words, status=0):
     return json.loads(rewardsmith(*words, "--json", status=status).stdout)
 
 
+@pytest.mark.slow
 def test_the_lists(project):
     suites = Counter(row["name"].partition("/")[0] for row in as_json("tasks"))
     assert (suites["metaworld"], suites["mujoco"], suites["minigrid"]) == (50, 8, 3)
@@ -32,6 +33,7 @@ def test_the_lists(project):
     assert rewardsmith("methods", "diff", "era-u", "era-s").stdout == "evaluate.fitness: subtasks -> task\n"
 
 
+@pytest.mark.slow
 def test_verify_train_and_distance(project):
     (project / "good.py").write_text(reward(5))
     (project / "bad.md").write_text(BROKEN)
@@ -58,6 +60,7 @@ def test_a_misspelling_is_refused_before_any_work(project, setting, nearest):
     assert list(project.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_the_tutorial(project):
     """Runs the page's own task file and commands."""
     page = (ROOT / "docs/tutorial.md").read_text()

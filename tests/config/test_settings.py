@@ -164,6 +164,7 @@ SPELLINGS = {
 }
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.data())
 def test_no_spelling_or_layout_changes_the_settings(tmp_path_factory, data):

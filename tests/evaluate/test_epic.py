@@ -69,17 +69,16 @@ def gridworld():
     return rewards
 
 
-@pytest.mark.xdist_group("gridworld")
 def test_the_gridworld_table(gridworld):
     for (a, b), expected in TABLE.items():
         assert epic.distance(gridworld[a][1], gridworld[b][1]) == pytest.approx(expected, abs=5e-5), (a, b)
 
 
-@pytest.mark.xdist_group("gridworld")
 def test_only_canonicalising_makes_dense_equal_sparse(gridworld):
     assert epic.distance(gridworld["sparse"][0], gridworld["dense"][0]) == pytest.approx(0.5670, abs=5e-5)
 
 
+@pytest.mark.slow
 def test_scale_and_shaping_do_not_count_on_a_real_task(project):
     def file(name, value):
         (project / name).write_text(
@@ -100,6 +99,7 @@ def test_scale_and_shaping_do_not_count_on_a_real_task(project):
     assert 0.1 < distance(base, "reference") < 0.9
 
 
+@pytest.mark.slow
 def test_the_recorded_reference_equals_the_same_reward_written_out(project):
     (project / "run.py").write_text("def reward(s, a, n):\n    return n.forward_velocity - 0.1 * (a**2).sum(axis=1)\n")
     assert api.distance("run.py", "reference", "mujoco/half-cheetah") < 1e-3

@@ -37,6 +37,7 @@ def state_of(codes, fitness=0.5, **evaluation):
     return SearchState(round=1, members={member.id: member for member in members})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["metaworld/reach", "mujoco/hopper", "minigrid/door-key-5x5", "car", "lake", "walker"])
 def test_every_operator_writes_distinct_rewards_that_run(project, name):
     own = {"car": MOUNTAIN_CAR, "lake": LAKE, "walker": WALKER}

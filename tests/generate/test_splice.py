@@ -161,6 +161,7 @@ def test_the_same_computation_under_other_names_is_not_lacking():
     assert splice(host, 'def reward(s, a, n):\n v = s.speed\n return {"run": 2 * v}', default_rng(0)) is None
 
 
+@pytest.mark.slow
 def test_the_seed_picks_the_component():
     def children():
         return [splice(FORMS["bare"], FORMS["in place"], default_rng(seed)) for seed in range(20)]
@@ -194,6 +195,7 @@ def test_a_component_that_would_change_its_meaning_is_not_moved():
     assert splice(FORMS["short parameters"], capturing, default_rng(0)) is None
 
 
+@pytest.mark.slow
 def test_parents_are_distinct_and_drawn_by_softmax():
     state = Search().play(
         member("good", 1600, code=FORMS["bare"], group=1),

@@ -34,6 +34,7 @@ def describing(body):
     return "You describe how" in text_of(body)
 
 
+@pytest.mark.slow
 def test_the_coder_sees_only_the_description_and_nothing_is_learned(project):
     def reply(body):
         return f"<think>musing</think>motion-{len(body['messages'])}" if describing(body) else CALLS
@@ -58,6 +59,7 @@ def test_the_coder_sees_only_the_description_and_nothing_is_learned(project):
     assert summary.cost.evaluation_steps > 2 * 30 * 50
 
 
+@pytest.mark.slow
 def test_code_outside_the_api_is_refused_also_in_a_repair(project):
     program = "```python\ndef reward(s, a, n):\n    return -n.joint_angles[:, 0]\n```"
     answers = iter([program, program, CALLS])
@@ -69,6 +71,7 @@ def test_code_outside_the_api_is_refused_also_in_a_repair(project):
     assert verified.verdict.components == ("fingertip_pos_to_goal_pos", "effort")
 
 
+@pytest.mark.slow
 def test_without_a_model_the_planner_solves_the_grammars_reward_and_the_baselines(project):
     summary = search("out", L2R, report__baselines=True, report__episodes=1)
     assert (summary.proposer, summary.cost.model_calls) == ("grammar", 0)

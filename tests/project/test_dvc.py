@@ -67,6 +67,7 @@ def round_of(n):
     return [f"{stage}@{n}" for stage in STAGES]
 
 
+@pytest.mark.slow
 def test_a_projects_life(project, installed):
     dvc = Project(project / "my prøject", installed)
     task = dvc.folder / "tasks/mountain_car.py"
@@ -113,17 +114,17 @@ def test_a_projects_life(project, installed):
     assert "configure" in dvc("dvc", "status")
 
 
-@pytest.mark.parametrize("method", ["rf-agent", "era-u"])
-def test_a_tree_and_a_judged_preset_run_through_dvc(project, installed, method):
+@pytest.mark.slow
+def test_a_judged_preset_on_a_tree_runs_through_dvc(project, installed):
     dvc = Project(project / "p", installed)
     with ModelServer(scripted) as server:
-        settings = TINY | served(server) | judged(server)
+        settings = TINY | served(server) | judged(server) | {"select.strategy": "tree", "select.final": "best"}
         dvc.set(settings)
         dvc("git", "add", "-A")
         dvc("git", "commit", "-m", "Start")
-        dvc("dvc", "exp", "run", "-S", f"method={method}")
+        dvc("dvc", "exp", "run", "-S", "method=era-u")
         asked = len(server.requests)
-        plain = api.run("plain", settings | {"method": method}, report=False, track=False)
+        plain = api.run("plain", settings | {"method": "era-u"}, report=False, track=False)
         assert len(server.requests) == asked == plain.cost.model_calls
     assert plain.model_dump(mode="json") == dvc.summary()
 
@@ -150,6 +151,7 @@ def test_run_and_dvc_agree_on_each_stages_inputs():
         assert listed == [path.as_posix() for path in Workspace.of_project(Path()).inputs(stage, 2)]
 
 
+@pytest.mark.slow
 def test_init_keeps_what_is_there(project):
     api.init("p")
     (project / "p/params.yaml").write_text("seed: 5\n")

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from tiny import TINY, files
 
 from rewardsmith.store.cache import Store
@@ -115,6 +116,7 @@ def test_a_package_declares_traits_options_and_a_kind_of_policy(project):
     assert set(episode.actions.ravel()) == {2}
 
 
+@pytest.mark.slow
 def test_every_kind_of_part_can_come_from_a_package(project):
     summary = search_with(project, ENTRIES | {"evaluators": "LongLived"}, {"method": "mine"})
     assert [c["message"] for c in summary["candidates"]] == ["No doors.", "", "No doors.", ""]

@@ -44,6 +44,7 @@ def save(page, *choices, comment=""):
         page.get_by_role("button", name="Save").click()
 
 
+@pytest.mark.slow
 def test_ratings_decide_the_search_and_survive_a_restart(lone_project):
     with pytest.raises(WaitingForReplies, match="rewardsmith rate"):
         search("out", SETTINGS)

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from rewardsmith import api
 from rewardsmith.records.policy import Policy
@@ -16,6 +17,7 @@ from rewardsmith.tracking import contents
 FIXTURE = Path(__file__).with_name("format_1")
 
 
+@pytest.mark.slow
 def test_the_search_is_read_reported_and_exported(project):
     files = Workspace.finished(shutil.copytree(FIXTURE, project / "old"))
     summary, written = files.summary(), json.loads((FIXTURE / "summary.json").read_text())

@@ -7,6 +7,8 @@ from rewardsmith.report.write import write_report
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.video import film
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def browser():

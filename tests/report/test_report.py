@@ -100,6 +100,7 @@ def test_the_page_needs_nothing_outside_itself(reported):
     assert not page.values("target")
 
 
+@pytest.mark.slow
 def test_equal_searches_have_equal_pages(reported, tmp_path, store):
     import matplotlib
 
@@ -128,6 +129,7 @@ def test_a_task_without_a_measure_gets_no_score(tmp_path, store):
     assert "chosen, but not measured" in text and "95% interval" not in text
 
 
+@pytest.mark.slow
 def test_the_median_episode_is_filmed_once_and_its_failure_is_told(tmp_path, store, monkeypatch):
     filmed = []
     monkeypatch.setattr(film, "video", lambda task, episode, original: filmed.append(episode.seed) or b"mp4")
@@ -141,6 +143,7 @@ def test_the_median_episode_is_filmed_once_and_its_failure_is_told(tmp_path, sto
     assert "It did not succeed" in page.text
 
 
+@pytest.mark.slow
 def test_without_opengl_one_line_says_what_to_install(tmp_path, store, monkeypatch, caplog):
     def no_opengl(*args, **kwargs):
         raise SetupError("Install libosmesa6.")
@@ -270,6 +273,7 @@ def test_the_map_keeps_distances_that_fit_in_a_plane():
     assert np.linalg.norm(points[:, None] - points, axis=2) == pytest.approx(distances, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_of_very_many_candidates_the_fittest_and_the_winners_line_are_told(tmp_path, store, monkeypatch):
     monkeypatch.setattr("rewardsmith.report.evidence.ALL_TOLD_UP_TO", 10)
     monkeypatch.setattr("rewardsmith.report.evidence.TOLD_OF_MORE", 4)

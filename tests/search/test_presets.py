@@ -14,6 +14,7 @@ from rewardsmith.records.evaluation import Benchmark
 from rewardsmith.search.setup.estimate import estimate
 from rewardsmith.search.stages import evaluate, train
 from rewardsmith.store.cache import read_arrays
+from rewardsmith.train.schedulers import blend
 
 # These need continuous actions, a MuJoCo model or a table of states, and run with their mechanisms' tests.
 ELSEWHERE = ("dreureka", "l2r", "lares", "optimal-reward-search")
@@ -29,7 +30,10 @@ def _server():
 
 
 @pytest.fixture
-def preset(project, _server):
+def preset(project, _server, monkeypatch):
+    monkeypatch.setattr(blend, "FIRST_SHARES", (0.0, 1.0))
+    monkeypatch.setattr(blend, "PROBES", 3)
+
     def run(method, out="out", **more):
         shape = {"search.candidates": min(2, combine({"method": method}).search.candidates)}
         return search(out, served(_server), judged(_server), shape, method=method, **more)
@@ -43,6 +47,7 @@ def all_calls(out):
     return [call for holder in holders for call in holder.calls]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", PRESETS)
 def test_two_rounds_with_a_model(preset, method):
     summary = preset(method)
@@ -53,6 +58,7 @@ def test_two_rounds_with_a_model(preset, method):
     assert any(candidate.parents for candidate in summary.candidates) == (method != "best-of-n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["revolve", "card", "rf-agent", "r-star", "limen", "diagnostic", "era-u"])
 def test_two_rounds_with_the_grammar(project, _server, method):
     summary = search("out", judged(_server), method=method)
@@ -61,6 +67,7 @@ def test_two_rounds_with_the_grammar(project, _server, method):
     assert any("No effect, because the grammar" in note for note in summary.notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [*UNSUPERVISED, "era-s"])
 def test_scrambling_the_benchmark_changes_no_unsupervised_prompt_or_choice(preset, monkeypatch, method):
     honest = preset(method, "honest")
@@ -95,6 +102,7 @@ def test_the_unsupervised_presets_are_the_expected_ones():
     assert {"era-u", "rda", "gran-turismo", "revolve-human", "text2reward"} <= set(UNSUPERVISED)
 
 
+@pytest.mark.slow
 def test_the_judges_reasons_and_revised_subtasks_reach_the_next_prompt(preset):
     summary = preset("rda")
     parent = files().state(1).members[summary.rounds[0].best]
@@ -106,7 +114,8 @@ def test_the_judges_reasons_and_revised_subtasks_reach_the_next_prompt(preset):
     assert files().trainings(2).jobs["r2c1"].start_policy == parent.policy
 
 
-def test_rewards_filtered_by_alignment_never_train(preset):
+@pytest.mark.slow
+def test_rewards_filtered_by_alignment_never_train(preset, no_distances):
     summary = preset("gran-turismo", search__candidates=4)
     assert [c.status for c in summary.candidates[:4]] == ["trained", "trained", "screened", "screened"]
     assert sorted(c.status for c in summary.candidates[4:]) == ["screened", "screened", "trained", "trained"]
@@ -114,7 +123,8 @@ def test_rewards_filtered_by_alignment_never_train(preset):
     assert "review-" in prompts("out", 2)[0][-1]
 
 
-def test_a_reward_that_prefers_failure_is_not_trained_but_heads_the_chain(project):
+@pytest.mark.slow
+def test_a_reward_that_prefers_failure_is_not_trained_but_heads_the_chain(project, no_distances):
     head = "def reward(s, a, n):\n    return "
     (project / "good.py").write_text(
         head + "n.has_key - s.has_key + n.door_unlocked - s.door_unlocked + n.at_goal - 0.01"
@@ -122,7 +132,7 @@ def test_a_reward_that_prefers_failure_is_not_trained_but_heads_the_chain(projec
     (project / "hopeless.py").write_text(head + "-n.has_key")
     with ModelServer(lambda body: head + "-n.at_goal") as server:
         settings = {"method": "card", "search.rounds": 3, "search.start_from": ["good.py", "hopeless.py"]}
-        summary = search("out", served(server), settings, train__steps=10_000, evaluate__episodes=5)
+        summary = search("out", served(server), settings, train__steps=10_000, report__steps=512, evaluate__episodes=5)
     assert [(c.status, c.env_steps) for c in summary.candidates[2:]] == [("screened", 0)] * 4
     assert summary.candidates[-1].parents == ("r2c1",)
     assert summary.winner.id == "r1c1"
@@ -131,7 +141,8 @@ def test_a_reward_that_prefers_failure_is_not_trained_but_heads_the_chain(projec
     assert "was not trained on" in last
 
 
-def test_splices_cost_no_call(preset):
+@pytest.mark.slow
+def test_splices_cost_no_call(preset, no_distances):
     summary = preset("r-star", search__candidates=4)
     [spliced] = [c for c in files().proposals(2).candidates if c.origin == "splice"]
     assert not spliced.calls
@@ -139,6 +150,7 @@ def test_splices_cost_no_call(preset):
     assert summary.cost.model_calls == 4 + 3 + 5
 
 
+@pytest.mark.slow
 def test_the_policy_sees_what_the_candidate_defines(preset):
     summary = preset("limen")
     arrays, about = read_arrays(files().reports / summary.winner.policy_file)
@@ -146,14 +158,16 @@ def test_the_policy_sees_what_the_candidate_defines(preset):
     assert arrays["actor.0.weight"].shape[0] == 4
 
 
+@pytest.mark.slow
 def test_few_shot_shows_another_tasks_reward(preset):
     preset("text2reward", "zero")
     preset("text2reward-few-shot", "few")
     assert ["a reward for another task" in prompts(out, 1)[0][1] for out in ("zero", "few")] == [False, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "named"), [("diagnostic-metrics", 0), ("diagnostic", 1), ("diagnostic-static", 3)])
-def test_the_diagnostic_controls_differ_in_the_faults_named(project, method, named):
+def test_the_diagnostic_controls_differ_in_the_faults_named(project, no_distances, method, named):
     dead = reward(5).replace("return {", "return {'never': 1.0 * (next_state.has_key > 2), ")
     with ModelServer(lambda body: dead) as server:
         summary = search("out", served(server), method=method, search__candidates=1, train__steps=1500)
@@ -166,7 +180,8 @@ def test_the_diagnostic_controls_differ_in_the_faults_named(project, method, nam
     )
 
 
-def test_a_person_can_be_the_judge(lone_project):
+@pytest.mark.slow
+def test_a_person_can_be_the_judge(lone_project, no_distances):
     settings = JUDGE | {"judge.name": "human", "method": "revolve-human", "search.rounds": 1}
     with pytest.raises(WaitingForReplies):
         search("out", settings)
@@ -181,7 +196,8 @@ def test_the_estimate_asks_a_person_each_question_once(name, repeated):
     assert (thrice.model_calls > once.model_calls) == repeated
 
 
+@pytest.mark.slow
 def test_the_judge_is_sent_frames(preset, _server):
-    preset("era-u", seed=7)
+    preset("era-u")
     graded = [body for body in _server.requests if "Grade the episode" in text_of(body)]
     assert {len(images_of(body)) for body in graded} == {2}

@@ -23,6 +23,7 @@ def _progress(caplog):
     caplog.set_level(logging.INFO, "rewardsmith")
 
 
+@pytest.mark.slow
 def test_one_worker_and_two_write_the_same_bytes(project, monkeypatch):
     for workers in (2, 1):
         monkeypatch.setenv("REWARDSMITH_CACHE", f"cache{workers}")
@@ -43,6 +44,7 @@ def test_one_worker_and_two_write_the_same_bytes(project, monkeypatch):
     ].code
 
 
+@pytest.mark.slow
 def test_nothing_is_trained_twice(project, monkeypatch, caplog):
     monkeypatch.setenv("REWARDSMITH_CACHE", "cache")
     first = search(search__rounds=1)
@@ -61,6 +63,7 @@ def test_nothing_is_trained_twice(project, monkeypatch, caplog):
     assert trainings_run(caplog) == 3
 
 
+@pytest.mark.slow
 def test_a_warm_start_inherits_the_parents_policy(project):
     summary = search(train__warm_start=True)
     parent = files().state(1).members[summary.rounds[0].best]
@@ -68,6 +71,7 @@ def test_a_warm_start_inherits_the_parents_policy(project):
     assert all(job.start_policy is None for job in files().trainings(1).jobs.values())
 
 
+@pytest.mark.slow
 def test_your_own_rewards_take_the_first_places_and_a_broken_one_cannot_win(project):
     (project / "mine é.py").write_bytes(b"\xef\xbb\xbf" + reward(5).replace("\n", "\r\n").encode())
     (project / "broken.py").write_text("def reward(s, a, n):\n    return n.nothing\n")
@@ -78,12 +82,14 @@ def test_your_own_rewards_take_the_first_places_and_a_broken_one_cannot_win(proj
     assert (project / "out/winner/reward.py").read_text() == reward(5)
 
 
+@pytest.mark.slow
 def test_a_tie_is_called_one(project):
     summary = search(task="minigrid/key-corridor", search__rounds=1)
     assert {c.fitness for c in summary.candidates} == {0}
     assert any("no signal" in note for note in summary.notes)
 
 
+@pytest.mark.slow
 def test_a_folder_is_not_overwritten(project):
     (project / "notes").mkdir()
     (project / "notes/index.html").write_text("mine")
@@ -113,6 +119,7 @@ def test_a_chore_runs_only_beside_an_idle_worker(project, workers, left):
     assert (len(resources.chores), len(done)) == (left, 1 - left)
 
 
+@pytest.mark.slow
 def test_a_quick_search_can_be_confirmed_under_standard(project):
     summary = search("out", search__rounds=1, report__profile="standard", report__steps=2048)
     [retraining] = files().confirmation().rewards["winner"]

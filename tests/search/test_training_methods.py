@@ -15,6 +15,7 @@ from rewardsmith.store.cache import read_arrays
 from rewardsmith.tracking.policies import save_policy
 from rewardsmith.train.schedulers import blend
 
+pytestmark = pytest.mark.usefixtures("no_distances")
 POLE = {"task": "mujoco/inverted-pendulum"}
 FACTORS = "def reward(state, action, next_state):\n    return {{'alive': 1.0, {}}}\n"
 HEALTHY = FACTORS.format("'upright': -np.abs(next_state.pole_angle)")
@@ -32,10 +33,11 @@ def kept_policy(round, id, out="out"):
     return Policy(*read_arrays(files(out).folder("train", round) / files(out).trainings(round).results[id].policy))
 
 
+@pytest.mark.slow
 def test_roska_probes_from_the_incumbent_and_pays_for_it(project, monkeypatch):
     monkeypatch.setattr(blend, "FIRST_SHARES", (0.0, 1.0))
     monkeypatch.setattr(blend, "PROBES", 3)
-    summary = search("out", POLE, method="roska", train__steps=1024)
+    summary = search("out", POLE, method="roska", train__steps=1024, report__steps=512)
     first, second = files().trainings(1), files().trainings(2)
     parent = first.results[files().selection(1).best].policy
     assert {job.start_policy for job in second.jobs.values()} == {parent}
@@ -44,6 +46,7 @@ def test_roska_probes_from_the_incumbent_and_pays_for_it(project, monkeypatch):
     assert [round.cost.env_steps for round in summary.rounds] == [512 + 1024, 512 + 1024 + 4 * 512]
 
 
+@pytest.mark.slow
 def test_lares_keeps_its_elite_pools_its_steps_and_hands_over_a_working_policy(project, monkeypatch):
     from mlflow.pyfunc import load_model
 
@@ -82,6 +85,7 @@ def mira(first, **more):
         return search("out", POLE, served(server), method="mira", search__candidates=1, train__steps=1536, **more)
 
 
+@pytest.mark.slow
 def test_mira_asks_nothing_while_healthy_and_hands_over_the_learned_combination(project):
     summary = mira(HEALTHY)
     assert [candidate.operator for candidate in summary.candidates] == ["fresh", "keep"]
@@ -100,6 +104,7 @@ def test_mira_asks_nothing_while_healthy_and_hands_over_the_learned_combination(
     assert alive != 1
 
 
+@pytest.mark.slow
 def test_mira_asks_once_for_a_missing_factor_and_keeps_the_policy(project):
     summary = mira(LACKING)
     assert [candidate.operator for candidate in summary.candidates] == ["fresh", "structure"]
@@ -108,6 +113,7 @@ def test_mira_asks_once_for_a_missing_factor_and_keeps_the_policy(project):
     assert files().trainings(2).jobs["r2c1"].start_policy == files().trainings(1).results["r1c1"].policy
 
 
+@pytest.mark.slow
 def test_mira_mends_one_factor_with_the_grammar(project):
     Path("lacking.py").write_text(f"import numpy as np\n{LACKING}")
     search("out", POLE, method="mira", search__candidates=1, train__steps=1536, search__start_from="lacking.py")
@@ -121,6 +127,7 @@ def easy(project):
     return search("easy", POLE, search__rounds=1)
 
 
+@pytest.mark.slow
 def test_a_curriculum_starts_from_the_earlier_winner_and_is_confirmed_that_way(easy):
     summary = search("out", POLE, search__after="easy", search__rounds=1, train__steps=4, report__baselines=True)
     assert files().state(1).members["r1c1"].code == Path("easy", easy.winner.reward_file).read_text()

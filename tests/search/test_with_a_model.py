@@ -10,6 +10,8 @@ from tiny import BROKEN, TASK, files, prompts, reward, scripted, search, served
 from rewardsmith import api
 from rewardsmith.errors import NoWinner, SetupError, WaitingForReplies
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_distances")]
+
 
 @pytest.fixture
 def server():

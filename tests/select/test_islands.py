@@ -49,6 +49,7 @@ def test_a_lone_parent_is_mutated_and_an_empty_island_is_settled_again():
     assert [(b.operator, b.group) for b in search.ask(3)] == [("fresh", 1), ("mutate", 0), ("mutate", 0)]
 
 
+@pytest.mark.slow
 def test_now_and_then_the_weaker_island_keeps_its_best_and_takes_a_migrant():
     outcomes = Counter(
         str(founded().play(member("c", "refused", "a"), seed=seed).state.memory["islands"]) for seed in range(1500)

@@ -8,6 +8,7 @@ from rewardsmith.studies.ablate import ablate
 TASKS = ["minigrid/door-key-5x5", "minigrid/door-key-8x8", "minigrid/key-corridor"]
 
 
+@pytest.mark.slow
 def test_effects_are_pooled_over_baselines_and_tasks(searches, pictures):
     def score(s):
         place = TASKS.index(s.task)

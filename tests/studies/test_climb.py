@@ -34,6 +34,7 @@ def stored(url="sqlite:///out/optuna.db"):
     return optuna.load_study(study_name=name, storage=url).trials
 
 
+@pytest.mark.slow
 def test_it_keeps_gains_prunes_losses_and_confirms_where_it_never_looked(searches, pictures):
     searches.score = planted
     result = run(PAIRED, trials=4)
@@ -54,11 +55,13 @@ def test_it_keeps_gains_prunes_losses_and_confirms_where_it_never_looked(searche
     assert "train.checkpoint=peak_reward" in Path("out/path.svg").read_text()
 
 
+@pytest.mark.slow
 def test_a_gain_that_holds_only_in_the_climb_is_not_confirmed(searches):
     searches.score = lambda s: 0.5 if s.task == CORRIDOR else planted(s)
     assert run(PAIRED, trials=3).held_out["verdict"] == "no detectable difference"
 
 
+@pytest.mark.slow
 def test_only_effective_configurations_are_tried_and_all_within_budget(searches):
     space = SPACE | {"train.probe_share": [1, 0.5], "generate.history": [1, 4], "select.strategy": ["greedy", "tree"]}
     result = run(ONE | {"search.rounds": 1, "search.candidates": 2, "train.steps": 2000}, space=space, trials=30)
@@ -69,6 +72,7 @@ def test_only_effective_configurations_are_tried_and_all_within_budget(searches)
     assert max(estimate(s).env_steps for s in searches.ran) == 4000
 
 
+@pytest.mark.slow
 def test_no_trial_is_invalid_or_over_budget_and_short_probes_buy_candidates(searches):
     space = {
         "train.probe_share": [1, 0.5],
@@ -81,6 +85,7 @@ def test_no_trial_is_invalid_or_over_budget_and_short_probes_buy_candidates(sear
     assert not any(s.judged for s in searches.ran)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["hill_climb", "tpe"])
 def test_a_climb_stopped_by_a_fault_resumes_to_the_same_bytes(searches, sampler):
     values = ONE | {"space": SPACE, "sampler": sampler, "seeds": [0, 1], "seed": None, "trials": 7}
@@ -111,11 +116,13 @@ def test_a_trial_whose_probes_pass_the_budget_is_flagged(searches):
     assert any(note.startswith("1 of 2 trials spent more than the budget") for note in notes)
 
 
+@pytest.mark.slow
 def test_random_draws_never_repeat(searches):
     trials = run(ONE, space=SPACE, sampler="random", trials=9).trials
     assert len(trials) == len({tuple(trial.choices.values()) for trial in trials}) == 8
 
 
+@pytest.mark.slow
 def test_more_trials_continue_and_a_lost_database_is_rebuilt_without_searching(searches):
     searches.score = planted
     first, longer = run(ONE, space=SPACE, trials=2), run(ONE, space=SPACE, trials=4, workers=2)
@@ -136,6 +143,7 @@ def test_failed_searches_count_as_zero_and_are_shown(searches):
     assert Path("out/index.html").read_text().count("nothing trained") == result.failed_searches == 2
 
 
+@pytest.mark.slow
 def test_a_task_with_large_scores_does_not_drown_the_others(searches):
     def score(s):
         return 0.2 + 0.6 * s.train.warm_start if s.task != "mujoco/hopper" else 900 - 100 * s.train.warm_start
@@ -184,6 +192,7 @@ def test_a_start_without_a_score_is_not_taken_for_zero(searches):
         run({"task": "mujoco/reacher", "seed": 0, "held_out.tasks": CORRIDOR, "space": SPACE})
 
 
+@pytest.mark.slow
 def test_the_preset_leaves_out_a_budget_that_was_only_fitted(searches):
     searches.score = lambda s: 0.3 + 0.5 * (s.train.planner == "race")
     result = run({"task": SMALL, "held_out.tasks": CORRIDOR, "space": {"train.planner": ["single", "race"]}})

@@ -21,6 +21,7 @@ def find(rows, **wanted):
     return row
 
 
+@pytest.mark.slow
 def test_a_real_gap_is_detected_and_noise_is_not(searches):
     noise = [0.02, -0.03, 0.01, -0.01, 0.03]
     searches.score = lambda s: {"greedy": 0.7, "tree": 0.4 + noise[s.seed], "independent": 0.4}[s.select.strategy]
@@ -38,6 +39,7 @@ def test_a_real_gap_is_detected_and_noise_is_not(searches):
     assert result.distances[0]["random_epic"] == pytest.approx(0.7)
 
 
+@pytest.mark.slow
 def test_every_shape_gets_the_same_steps_or_a_flag(searches):
     result = run(methods=["card", "diagnostic", "limen", "text2reward"], seed=0)
     shapes = {row["arm"]: (row["rounds"], row["candidates"]) for row in result.budgets}
@@ -54,6 +56,7 @@ def test_every_shape_gets_the_same_steps_or_a_flag(searches):
     assert "select.strategy" in Path("out/index.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_race_buys_more_candidates_and_a_shared_training_more_rounds(searches):
     Path("shared.yaml").write_text("choices: {train: {planner: shared_replay, learner: sac, warm_start: true}}\n")
     _, racing, shared = run(task=HOPPER, tasks=None, methods=["racing", "shared.yaml"], seed=0).budgets
@@ -63,12 +66,14 @@ def test_a_race_buys_more_candidates_and_a_shared_training_more_rounds(searches)
     assert not any(s.report.audit for s in searches.ran)
 
 
+@pytest.mark.slow
 def test_another_learner_and_unmatched_shapes_are_flagged(searches):
     Path("slow.yaml").write_text("extends: card\nchoices: {train.profile: standard}\n")
     notes = " ".join(run(methods="slow.yaml", seed=0, match_budgets=False).notes)
     assert "Unmatched learners" in notes and "slow.yaml may train for 20,000" in notes
 
 
+@pytest.mark.slow
 def test_a_failed_search_lowers_the_mean_and_loses_its_match(searches):
     searches.score = lambda s: None if (s.method, s.seed) == ("eureka", 0) else 60.0 if s.task == HOPPER else 0.0
     searches.baselines = lambda s: {"reference": 90, "sparse": -30} if s.task == HOPPER else {}
@@ -87,6 +92,7 @@ def test_a_study_in_which_everything_fails_is_still_reported(searches, pictures)
     assert result.failed_searches == result.cost.searches == 6
 
 
+@pytest.mark.slow
 def test_normalising_is_undefined_when_sparse_beats_the_reference(searches):
     searches.baselines = lambda s: {"reference": 0.2, "sparse": 0.3}
     result = run(methods="eureka")
@@ -94,17 +100,20 @@ def test_normalising_is_undefined_when_sparse_beats_the_reference(searches):
     assert any("undefined" in note for note in result.notes)
 
 
+@pytest.mark.slow
 def test_searches_that_a_cap_cut_short_are_counted(searches):
     notes = run(**{"methods": "eureka", "seed": 0, "caps.model_calls": 1}).notes
     assert "2 of 2 searches were cut short by caps.model_calls." in notes
 
 
+@pytest.mark.slow
 def test_methods_that_are_one_search_run_once(searches):
     result = run(**{"methods": ["eureka", "rf-agent"], "search.rounds": 1})
     assert len(searches.ran) == 3
     assert any("are one search" in note for note in result.notes)
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_tables_and_pages(searches, pictures):
     name = "=1+$x^$<script>.yaml"
     Path(name).write_text("extends: eureka\n")

@@ -11,6 +11,7 @@ from rewardsmith.studies.compare import compare
 SMALL = {"task": "minigrid/door-key-5x5", "method": "eureka"}
 
 
+@pytest.mark.slow
 def test_seeds_run_together_and_the_methods_of_one_seed_take_turns(searches):
     together, begun = threading.Barrier(3, timeout=60), []
 
@@ -25,6 +26,7 @@ def test_seeds_run_together_and_the_methods_of_one_seed_take_turns(searches):
     assert result.means[0]["mean"] == pytest.approx(0.1)
 
 
+@pytest.mark.slow
 def test_a_climb_on_a_cluster_prunes_at_the_same_place_and_keeps_the_address_to_itself(searches):
     searches.score = lambda s: 0.8 + s.seed / 100 - 0.5 * s.train.warm_start
     values = SMALL | {"seeds": [0, 1, 2, 3, 4], "held_out.tasks": [], "space": {"train.warm_start": [False, True]}}
@@ -55,6 +57,7 @@ def test_a_folder_with_other_files_is_left_alone(searches, name):
     assert Path(name).read_text() == "mine" and not searches.ran
 
 
+@pytest.mark.slow
 def test_one_kind_of_study_does_not_replace_another(searches):
     compare("out", None, SMALL | {"seed": 0, "method": "best-of-n", "report.baselines": False}, track=False)
     with pytest.raises(InputError, match="not from a `climb`"):

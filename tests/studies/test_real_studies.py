@@ -14,6 +14,8 @@ from rewardsmith.cli import studies
 from rewardsmith.studies import distances
 from rewardsmith.tracking.connection import connect
 
+pytestmark = pytest.mark.slow
+
 app = typer.Typer()
 for function in (studies.climb, studies.compare):
     app.command()(function)

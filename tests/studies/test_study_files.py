@@ -69,6 +69,7 @@ def test_a_misspelt_value_points_to_a_study_key_or_a_setting():
             load_study(CompareStudy, None, {key: 1})
 
 
+@pytest.mark.slow
 def test_the_shipped_studies_can_run(project):
     for name, cost in (("climb", climb_cost), ("compare", compare_cost), ("ablate", ablate_cost)):
         assert cost(SHIPPED / f"{name}.yaml").model_calls == 0

@@ -24,6 +24,7 @@ from rewardsmith.tracking.connection import connect, tracking_uri
 from rewardsmith.tracking.mirror import mirror, mirror_known
 from rewardsmith.tracking.runs import group_run, safe_names
 
+pytestmark = pytest.mark.slow
 SMALL = {"r1c1": CAST["r1c2"]}
 
 

@@ -28,6 +28,7 @@ serve(0)
 """
 
 
+@pytest.mark.slow
 def test_the_ui_serves_on_loopback_takes_searches_and_stops_on_ctrl_c(project, monkeypatch, caplog):
     build(project, Store.default(), project=True)
     environment = os.environ | {"MLFLOW_HOST": "127.0.0.2"}

@@ -16,6 +16,7 @@ from rewardsmith.train import keys
 from rewardsmith.train.learners import profiles
 
 
+@pytest.mark.slow
 def test_an_option_changes_the_training_and_is_recorded(project):
     plain = api.train("reference", TASK, steps=512, episodes=1)
     narrow = api.train("reference", TASK, steps=512, episodes=1, settings={"train": {"options": {"hidden": [8]}}})

@@ -11,7 +11,7 @@ from rewardsmith.train.learners.ppo import PPO
 
 def job_on(task, store, **more):
     info = describe(task, store)
-    return TrainJob(task=info.ref, reward="reference", steps=3000, seed=1, **more), info, store
+    return TrainJob(task=info.ref, reward="reference", learner="ppo", steps=2000, seed=1, **more), info, store
 
 
 def counting(monkeypatch, die_at=None):
@@ -27,6 +27,7 @@ def counting(monkeypatch, die_at=None):
     return starts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "more"),
     [

@@ -88,6 +88,7 @@ def test_without_a_success_test_sparse_pays_the_score_at_the_end(project, store)
     assert paid == [0, 0, 15, 0, 0, 15]
 
 
+@pytest.mark.slow
 def test_it_learns_and_a_fresh_process_repeats_the_policys_episodes(store):
     result = trained(store, steps=12_000)
     info = describe("minigrid/door-key-5x5", store)
@@ -105,6 +106,7 @@ def test_it_learns_and_a_fresh_process_repeats_the_policys_episodes(store):
     assert json.loads(again.stdout) == rollouts.model_dump(mode="json")
 
 
+@pytest.mark.slow
 def test_it_learns_continuous_control(store):
     result = trained(store, "mujoco/inverted-pendulum", "reference", steps=10_000)
     assert result.task_curve[-1] > 4 * result.task_curve[0]

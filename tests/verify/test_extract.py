@@ -26,6 +26,7 @@ def test_the_documented_example():
     assert doctest.testmod(extract) == (0, 1)
 
 
+@pytest.mark.slow
 @quick
 @given(
     before=prose,
@@ -60,6 +61,7 @@ PIECES = [
 PIECES += [CODE, "def reward(", "x = 1;", "reward(x)\n", "if __name__ == '__main__':", "\\", "import math"]
 
 
+@pytest.mark.slow
 @quick
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=12).map("".join))
 def test_any_text_gives_a_program_or_a_refusal(reply):

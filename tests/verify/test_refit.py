@@ -31,6 +31,7 @@ def faster(pairs):
     return [pair.better.next_state[:, 6].sum() > pair.worse.next_state[:, 6].sum() for pair in pairs]
 
 
+@pytest.mark.slow
 def test_agreement_relaxes_only_as_far_as_needed():
     assert faster(label([FAST, FAST, NEAR])) == [True] * len(label([FAST, NEAR]))
     assert faster(label([FAST, SLOW, FAST, SLOW, FAST])) == [True] * 100

@@ -41,6 +41,7 @@ def task_and_sample(tmp_path_factory):
         yield cache(lambda name: (describe(name, store), coverage.sample(name, store)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["file"])
 def test_reply(case, task_and_sample):
     reply = (REPLIES / case["file"]).read_bytes().decode()

@@ -10,10 +10,11 @@ PLANTED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "suspects"), [("flooding", {"carrying"}), ("misunderstanding", {"key", "door"}), ("weak_shaping", set())]
 )
-def test_each_planted_fault_gets_its_own_diagnosis(project, fault, suspects):
+def test_each_planted_fault_gets_its_own_diagnosis(project, no_distances, fault, suspects):
     (project / "planted.py").write_text(f"def reward(s, a, n):\n    return {PLANTED[fault]}\n")
     search(
         method="diagnostic",
@@ -23,6 +24,7 @@ def test_each_planted_fault_gets_its_own_diagnosis(project, fault, suspects):
         search__start_from="planted.py",
         train__steps=10_000,
         train__probe_share=1,
+        report__steps=512,
     )
     evaluation = files().state(1).members["r1c1"].evaluation
     assert list(evaluation.diagnoses) == [fault]

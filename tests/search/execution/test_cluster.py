@@ -1,15 +1,17 @@
 """Two real Ray nodes on loopback."""
 
+import json
 import os
 import secrets
 import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import psutil
 import pytest
-from tiny import TINY
+from tiny import TINY, search
 
 from rewardsmith.project.scaffold import TEMPLATE
 
@@ -55,27 +57,25 @@ def kill_one_busy_worker(nodes, killed, over):
         time.sleep(0.05)
 
 
-def test_a_cluster_gives_the_local_results_and_survives_a_killed_worker(tmp_path, cluster):
+@pytest.mark.slow
+def test_a_cluster_gives_the_local_results_and_survives_a_killed_worker(lone_project, cluster):
     address, nodes, home = cluster
     task = (TEMPLATE / "tasks/mountain_car.py").read_text().replace("    success=", "    max_steps=100,\n    success=")
-    (tmp_path / "car.py").write_text(task)
+    Path("car.py").write_text(task)
     # The nodes work in another folder, so they find neither the task file nor a paused training or a parent's policy.
     settings = TINY | {"task": "car.py", "train.planner": "race", "train.warm_start": True, "train.steps": 2048}
-
-    def run(name, **more):
-        words = [word for pair in (settings | more).items() for word in ("-S", "{}={}".format(*pair))]
-        env = os.environ | {"REWARDSMITH_CACHE": f"{name}-cache"}
-        command = [sys.executable, "-m", "rewardsmith", "run", "--json", "--out", name, *words]
-        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stderr
-        return done.stdout, (tmp_path / name / "winner/policy.safetensors").read_bytes()
+    words = [word for pair in (settings | {"cluster": address}).items() for word in ("-S", "{}={}".format(*pair))]
+    command = [sys.executable, "-m", "rewardsmith", "run", "--json", "--out", "remote", *words]
 
     killed, over = [], threading.Event()
     threading.Thread(target=kill_one_busy_worker, args=(nodes, killed, over), daemon=True).start()
     try:
-        remote = run("remote", cluster=address)
+        env = os.environ | {"REWARDSMITH_CACHE": "remote-cache"}
+        remote = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     finally:
         over.set()
+    assert remote.returncode == 0, remote.stderr
     assert killed
-    assert remote == run("local")
+    assert json.loads(remote.stdout) == search("local", settings).model_dump(mode="json")
+    assert Path("remote/winner/policy.safetensors").read_bytes() == Path("local/winner/policy.safetensors").read_bytes()
     assert not (home / ".rewardsmith").exists()

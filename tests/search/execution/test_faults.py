@@ -16,6 +16,7 @@ from rewardsmith import api
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.store.cache import read_arrays
 
+pytestmark = pytest.mark.slow
 LATE = {
     "timeout": "while True: pass",
     "memory": "np.ones(2**34)",

@@ -20,6 +20,8 @@ from rewardsmith.search.finish.finish import finish
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tracking.connection import connect
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def start(project):

@@ -1,7 +1,9 @@
 from pathlib import Path
 
+import pytest
 from tiny import files, search
 
+pytestmark = pytest.mark.slow
 COUNTED = """
 import gymnasium
 from rewardsmith import Field, Task
@@ -17,7 +19,7 @@ task = Task(env=lambda: Counted(gymnasium.make("CartPole-v1")), goal="Balance.",
 """
 
 
-def test_baselines_keep_the_same_checkpoint_as_the_winner(project):
+def test_baselines_keep_the_same_checkpoint_as_the_winner(project, no_distances):
     search(search__rounds=1, train__checkpoint="peak_reward", report__baselines=True)
     kept = {name: runs[0].job.checkpoint for name, runs in files().confirmation().rewards.items()}
     assert kept == dict.fromkeys(("winner", "reference", "sparse"), "peak_reward")

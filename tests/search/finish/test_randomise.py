@@ -42,6 +42,7 @@ def found():
     return read_record(files().winner_folder / RANDOMISATION_FILE, Randomisation)
 
 
+@pytest.mark.slow
 def test_the_model_is_given_the_swept_bounds_and_each_proposal_is_trained(project):
     answers = iter(['{"friction": [0.1, 3], "mass": [0.9, 1.1]}', "I would rather not.", '{"motor": [0.5, 0.6]}'])
     with ModelServer(lambda body: next(answers) if "four multipliers" in text_of(body) else REWARD) as server:
@@ -66,6 +67,7 @@ def test_the_model_is_given_the_swept_bounds_and_each_proposal_is_trained(projec
     assert any("held-out physics" in note and "2 of 3 proposals" in note for note in summary.notes)
 
 
+@pytest.mark.slow
 def test_without_a_model_ranges_are_drawn_and_held_out_physics_differs_from_the_tasks(project):
     summary = run(lowest=1, report__episodes=20, report__randomisations=1)
     assert (found().model, summary.cost.model_calls) == (None, 0)
@@ -79,6 +81,7 @@ def test_without_a_model_ranges_are_drawn_and_held_out_physics_differs_from_the_
     assert not [*files().winner_folder.glob("randomis*")]
 
 
+@pytest.mark.slow
 def test_a_policy_that_never_succeeds_bounds_nothing(project):
     assert any("never succeeds" in note for note in run(lowest=3).notes)
     assert not (files().winner_folder / RANDOMISATION_FILE).exists()

@@ -5,6 +5,7 @@ from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.stages import probing
 
 
+@pytest.mark.slow
 def test_probes_use_the_discount_that_the_learner_will(project, monkeypatch):
     discounts, appraise = set(), probing.appraise
     monkeypatch.setattr(Resources, "one", lambda self, work, *arguments: work(*arguments))

@@ -1,4 +1,4 @@
-"""Tasks that step in another interpreter, which holds Gymnasium 0.29 and NumPy 1."""
+"""Tasks that step in another interpreter, which holds Gymnasium 0.29 and an older NumPy than ours."""
 
 import json
 import signal
@@ -37,7 +37,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 
-assert gymnasium.__version__.startswith("0.29") and np.__version__.startswith("1.")
+assert gymnasium.__version__.startswith("0.29") and np.__version__.startswith(("1.", "2.1."))
 HERE = Path(__file__).parent
 
 
@@ -90,6 +90,7 @@ CART = MOUNTAIN_CAR.replace('"MountainCarContinuous-v0"', '"CartPole-v1", hold=3
 CHEETAH = """\
 from rewardsmith import Field, Task
 
+pytestmark = pytest.mark.slow
 fields = {"speed": Field(info="x_velocity"), "rates": Field(get=lambda env: env.data.qvel[3:])}
 task = Task(env="HalfCheetah-v5", goal="Run.", fields=fields, score="return", hold=3, max_steps=50)
 """

@@ -12,6 +12,7 @@ from rewardsmith.tasks.suites.metaworld import TASKS
 STEPS = 110
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TASKS)
 def test_the_lean_simulator_matches_the_package(name):
     task = TASKS[name]

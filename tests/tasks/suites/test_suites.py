@@ -105,6 +105,7 @@ def wander(sim, seed, steps=12):
     return play(sim, random_actor(sim.action, np.random.default_rng(0)), seed, limit=steps)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HERE)
 def test_contract(name):
     task = load_task(name)

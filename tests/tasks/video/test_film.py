@@ -13,6 +13,8 @@ from rewardsmith.tasks.sim.rollout import play, random_actor
 from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.tasks.video import film
 
+pytestmark = pytest.mark.slow
+
 
 def random_episode(name, steps):
     sim = simulator(load_task(name))

@@ -99,6 +99,7 @@ def trained(**job):
     return train(TrainJob(**{"task": info.ref, "reward": FACTORS, "seed": 0, "steps": 3072} | job), info, store)[0]
 
 
+@pytest.mark.slow
 def test_in_training_a_misleading_factor_is_turned_down_and_the_policy_gains(project):
     fixed, learned = trained(), trained(combine=True)
     assert fixed.combination is None
@@ -112,6 +113,7 @@ def test_in_training_a_misleading_factor_is_turned_down_and_the_policy_gains(pro
     assert rows[0] == rows[1]
 
 
+@pytest.mark.slow
 def test_a_paused_training_resumes_exactly(project):
     whole = trained(combine=True, steps=1536)
     assert trained(combine=True, steps=1536, until=1000).env_steps == 1024

@@ -110,6 +110,7 @@ def test_the_grid_is_whole_at_each_level(levels):
     assert set(islice(points(4), levels**4 - levels)) == grid
 
 
+@pytest.mark.slow
 def test_every_grid_point_is_trained_without_a_model(project):
     summary = search("out", method="optimal-reward-search", task=TASK, search__candidates=7, train__steps=1000)
     assert {(c.status, c.env_steps) for c in summary.candidates} == {("trained", 1000)}
@@ -120,6 +121,7 @@ def test_every_grid_point_is_trained_without_a_model(project):
     assert all(c.fitness == fmean(results[c.id].task_curve) for c in summary.candidates[:7])
 
 
+@pytest.mark.slow
 def test_the_best_of_a_grid_beats_fitness_as_the_reward(project):
     store = Store.default()
     info = describe(TASK, store)

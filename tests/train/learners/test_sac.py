@@ -160,6 +160,7 @@ def trained(**job):
     return train(TrainJob(task=info.ref, reward="reference", learner="sac", seed=0, **job), info, store)[0]
 
 
+@pytest.mark.slow
 def test_it_learns(project):
     result = trained(steps=1500)
     assert result.task_curve[0] < -35

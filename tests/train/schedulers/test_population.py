@@ -60,6 +60,7 @@ def trained(world, steps, rewards):
     return train_population(population(world, steps, rewards).jobs, (), None, *world)
 
 
+@pytest.mark.slow
 def test_an_agent_that_never_acts_still_learns_its_own_reward(world, monkeypatch):
     monkeypatch.setattr(Thompson, "sweep", lambda self, arms: ["right"])
     results = trained(world, 720, {"right": RIGHT, "left": LEFT})

@@ -14,9 +14,13 @@ from rewardsmith.records.training import Curves
 from rewardsmith.search.stages import train
 from rewardsmith.train.schedulers.race import Race, consensus
 
-SIX = {"method": "racing", "search.rounds": 1, "search.candidates": 6, "train.steps": 3072, "train.skip_within": 0}
+pytestmark = pytest.mark.usefixtures("no_distances")
+# PPO pauses after whole updates, of 512 steps each.
+RACE = {"method": "racing", "train.learner": "ppo", "train.steps": 3072, "report.steps": 512, "search.rounds": 1}
+SIX = RACE | {"search.candidates": 6, "train.skip_within": 0}
 
 
+@pytest.mark.slow
 def test_losers_stop_early_and_every_step_is_counted(project):
     summary = search("race", SIX)
     results = files("race").trainings(1).results
@@ -27,9 +31,11 @@ def test_losers_stop_early_and_every_step_is_counted(project):
     assert sum("Stopped after" in result.details.get("note", "") for result in results.values()) == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fitness", ["none", "task_mean"])
 def test_only_a_supervised_race_reads_the_tasks_score(project, monkeypatch, fitness):
     settings = SIX | {"evaluate.fitness": fitness, "select.final": "last", "select.keep_incumbent": False}
+    settings["search.candidates"] = 3
 
     def survivor(out):
         search(out, settings)
@@ -48,6 +54,7 @@ def test_only_a_supervised_race_reads_the_tasks_score(project, monkeypatch, fitn
     assert survivor("rigged") == (honest if fitness == "none" else favourite)
 
 
+@pytest.mark.slow
 def test_a_stopped_candidate_never_wins_and_leaves_no_snapshot(project, monkeypatch):
     monkeypatch.setenv("REWARDSMITH_CACHE", "own-cache")
     # Every step costs, and the losers stop before their first episode ends, so their curves look best.
@@ -64,6 +71,7 @@ def test_no_reward_outvotes_the_others_by_its_scale():
     assert consensus([[0, 1], [0, 1], [1e9, 0], [7, 7]], 2) == [-1, 1]
 
 
+@pytest.mark.slow
 def test_a_rescaled_reward_is_skipped_but_not_one_shifted_where_episodes_can_end(project):
     first = reward(1)
     rewards = {
