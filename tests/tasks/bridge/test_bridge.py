@@ -29,6 +29,7 @@ from rewardsmith.tasks.suites.external import ExternalTask
 from rewardsmith.tasks.video import film
 from rewardsmith.train.job import train
 
+pytestmark = pytest.mark.slow
 # It imports only under the old pins. `mischief.txt` holds code that it runs at its third step.
 PINNED_ENV = """\
 import json, os, subprocess, sys, time
@@ -90,7 +91,6 @@ CART = MOUNTAIN_CAR.replace('"MountainCarContinuous-v0"', '"CartPole-v1", hold=3
 CHEETAH = """\
 from rewardsmith import Field, Task
 
-pytestmark = pytest.mark.slow
 fields = {"speed": Field(info="x_velocity"), "rates": Field(get=lambda env: env.data.qvel[3:])}
 task = Task(env="HalfCheetah-v5", goal="Run.", fields=fields, score="return", hold=3, max_steps=50)
 """
