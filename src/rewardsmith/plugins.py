@@ -151,6 +151,12 @@ def traits(group: Group, name: str) -> Traits:
     return Traits(**{each.name: getattr(part, each.name) for each in fields(Traits) if hasattr(part, each.name)})
 
 
+def package(group: Group, name: str) -> str | None:
+    """The top-level module of an installed part."""
+    entry = None if name in _BUILT_IN.get(group, {}) else _entries(group).get(name)
+    return entry.module.partition(".")[0] if entry else None
+
+
 def options_class(learner: str) -> Any:
     """A learner that declares no `Options` is handed PPO's."""
     return getattr(load("learners", learner), "Options", None) or load("learners", "ppo").Options

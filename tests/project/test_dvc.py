@@ -163,3 +163,26 @@ def test_init_keeps_what_is_there(project):
     (project / "other/dvc.yaml").write_text("stages: {}\n")
     with pytest.raises(InputError, match="left as it is"):
         api.init("other")
+
+
+@pytest.mark.parametrize(
+    "name", ["outputs/inputs/data.csv", "reports/winner/a", "reports/index.html", "stages/train.py"]
+)
+def test_init_refuses_where_the_pipeline_would_take_the_users_file(project, name):
+    Path(name).parent.mkdir(parents=True)
+    Path(name).write_text("mine")
+    with pytest.raises(InputError, match=r"would replace it|belongs to something else"):
+        api.init(".")
+    assert [path for path in project.rglob("*") if path.is_file()] == [project / name]
+
+
+def test_init_adds_its_lines_to_a_gitignore_and_an_empty_params_file_is_refused(project):
+    Path(".dvc").mkdir()
+    Path(".gitignore").write_bytes(b"caf\xe9\r\n/outputs/")
+    assert Path(".gitignore") in api.init(".")
+    lines = Path(".gitignore").read_bytes().split(b"\r\n")
+    assert lines[:2] == [b"caf\xe9", b"/outputs/"] and b"/mlflow.db" in lines and len(set(lines)) == len(lines)
+
+    Path("params.yaml").write_text("# Nothing yet.\n")
+    done = subprocess.run([sys.executable, "stages/configure.py", "5"], capture_output=True, text=True, check=False)
+    assert done.returncode == 2 and "params.yaml is empty" in done.stderr

@@ -2,15 +2,24 @@
 
 import json
 import shutil
+import socket
 from pathlib import Path
 
 import numpy as np
 import pytest
+from tiny import TINY
 
 from rewardsmith import api
+from rewardsmith.config.resolve import resolve
+from rewardsmith.records.base import FORMAT
 from rewardsmith.records.policy import Policy
+from rewardsmith.report.evidence import gather
 from rewardsmith.report.write import write_report
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.search.execution.stamps import Stamps
+from rewardsmith.search.setup.configure import configure
 from rewardsmith.store.cache import Store, read_arrays
+from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tracking import contents
 
@@ -26,10 +35,29 @@ def test_the_search_is_read_reported_and_exported(project):
     assert files.state(2).best == summary.winner.id
     assert files.stop().stopped_by == "caps.model_calls"
     assert len(files.spending("generate", 2).calls) == 2
-    assert [len(run.calls) for run in contents.of_candidates(files, summary)] == [1] * 4
+    assert [len(run.calls) for run in contents.of_candidates(files, gather(files))] == [1] * 4
 
     policy = Policy(*read_arrays(files.reports / summary.winner.policy_file))
     assert np.isfinite(policy.act(np.zeros((1, files.report_plan().task.observation_size)))).all()
     write_report(files, Store.default())
     assert summary.winner.id in (files.reports / "index.html").read_text()
     assert any("near_" in path.read_text() for path in api.export("old", "export") if path.suffix == ".py")
+
+
+@pytest.mark.slow
+def test_run_again_it_keeps_its_rounds_and_its_replies(lone_project, monkeypatch):
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("A reply was bought again."))
+    files = Workspace.finished(shutil.copytree(FIXTURE, lone_project / "old"))
+    model, first = files.report_plan().settings.model, files.summary()
+    asked = TINY | {"search.rounds": 3, "caps.model_calls": 4, "evaluate.episodes": 1}
+    asked |= {"model.name": model.name, "model.base_url": model.base_url, "model.send_seed": True}
+    for episodes in (2, 3):
+        again = api.run("old", asked | {"report.episodes": episodes}, report=False, track=False)
+        assert [(c.id, c.fitness) for c in again.candidates] == [(c.id, c.fitness) for c in first.candidates]
+        for path in FIXTURE.glob("rounds/[012]/*/*"):
+            assert (files.root / path.relative_to(FIXTURE)).read_bytes() == path.read_bytes()
+    [call] = files.proposals(2).candidates[0].calls
+    assert Resources.of(files).model(files.report_plan().settings.model).ask([call.request])[0].reply == call.reply
+
+    configure(resolve(asked | {"evaluate.episodes": 2}), files, finished=Stamps(files, files.caps()).up_to_date)
+    assert [files.plan(stage, 1).format for stage in STAGES] == [1, 1, 1, FORMAT, FORMAT]

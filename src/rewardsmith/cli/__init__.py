@@ -1,17 +1,35 @@
 """The `rewardsmith` command, and the entry point of the scripts in `stages/`."""
 
 import os
+import signal
 import sys
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rewardsmith.config.collector import collect_less
-from rewardsmith.store.layout import STAGES, Layout
+
+
+@contextmanager
+def _starting() -> Iterator[None]:
+    """Ctrl-C within an import would print a traceback, or come out as another error. Nothing needs tidying yet."""
+
+    def leave(*_: object) -> None:
+        os.write(2, b"Interrupted.\n")
+        os._exit(130)
+
+    usual = signal.getsignal(signal.SIGINT)
+    signal.signal(signal.SIGINT, leave if usual is signal.default_int_handler else usual)
+    try:
+        collect_less()
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def main() -> None:
-    collect_less()
-    from rewardsmith.cli.commands import app
-    from rewardsmith.cli.console import console
+    with _starting():
+        from rewardsmith.cli.commands import app
+        from rewardsmith.cli.console import console
 
     with console():
         try:
@@ -28,11 +46,15 @@ def stage(name: str) -> None:
     scripts = os.path.dirname(os.path.realpath(sys.argv[0]))  # noqa: PTH120
     sys.path[:] = [entry for entry in sys.path if entry != scripts]
 
-    if name in STAGES and Layout.of_project(Path()).pass_through(name, int(sys.argv[1])):
-        return
-    collect_less()
-    from rewardsmith.cli.console import console
-    from rewardsmith.cli.dvc import run
+    with _starting():
+        from pathlib import Path
+
+        from rewardsmith.store.layout import STAGES, Layout
+
+        if name in STAGES and Layout.of_project(Path()).pass_through(name, int(sys.argv[1])):
+            return
+        from rewardsmith.cli.console import console
+        from rewardsmith.cli.dvc import run
 
     with console():
         run(name)

@@ -1,7 +1,6 @@
 """The stages of `dvc.yaml`."""
 
 import os
-import shutil
 import sys
 import threading
 import time
@@ -9,16 +8,34 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
+from rewardsmith.config.settings import PARTS
+from rewardsmith.errors import InputError
 from rewardsmith.store.workspace import Workspace
+from rewardsmith.tasks.loading.steady import steady
+from rewardsmith.tasks.suite_python import name_interpreter
 
 
+@steady()
 def run(name: str) -> None:
     if "DVC_ROOT" in os.environ:
         _end_with_dvc()
     files = Workspace.of_project(Path())
     if name == "configure":
         _configure(files, rounds_held=int(sys.argv[1]))
-    elif name == "report":
+        return
+    from rewardsmith.tasks.loading.catalog import TaskChanged, require
+
+    try:
+        name_interpreter(files.suite_python())
+        require(files.report_plan().task.ref)
+        _stage(name, files)
+    except TaskChanged:
+        _unlink_inputs(files)  # So that DVC runs `configure` again, even if what changed is no file.
+        raise
+
+
+def _stage(name: str, files: Workspace) -> None:
+    if name == "report":
         from rewardsmith.cli.console import print_outcome
         from rewardsmith.search.finish.finish import finish
 
@@ -52,14 +69,37 @@ def _end_with_dvc() -> None:
 def _configure(files: Workspace, rounds_held: int) -> None:
     from rewardsmith.config.files import read_yaml
     from rewardsmith.config.resolve import resolve
-    from rewardsmith.search.setup.configure import configure, own_files
+    from rewardsmith.search.setup.configure import configure
+    from rewardsmith.search.setup.inputs import PACKAGE, own_files, part_files
+    from rewardsmith.tasks.loading.catalog import watched_files
 
-    settings = resolve(read_yaml(Path("params.yaml")), "params.yaml")
+    if not (values := read_yaml(Path("params.yaml"))):
+        raise InputError(
+            "params.yaml is empty. Name at least a `task`, or delete the file and `rewardsmith init .` writes it anew."
+        )
+    settings, began = resolve(values, "params.yaml"), time.time()
     configure(settings, files, rounds_held)
-    # `task` may be a name or a path, so dvc.yaml cannot list it as a dependency. DVC follows these links
+    # dvc.yaml cannot list the files that the settings name, nor our installed code. DVC follows these links
     # instead, finds this stage's output changed when a file is edited, and runs the stage again.
-    links = files.root / "inputs"
-    shutil.rmtree(links, ignore_errors=True)
-    links.mkdir()
-    for i, path in enumerate(own_files(settings)):
-        (links / f"{i}-{path.name}").symlink_to(os.path.relpath(path.resolve(), links.resolve()))
+    parts = (path for key in PARTS for path in part_files(key, settings))
+    read = (path for path in watched_files(settings.task) if path.stat().st_mtime < began)  # Others are its logs.
+    watched = dict.fromkeys(path.resolve() for path in (*own_files(settings), *read, *parts))
+    _unlink_inputs(files)
+    (links := files.root / "inputs").mkdir(exist_ok=True)
+    for i, path in enumerate(watched):
+        _link(links / f"{i}-{path.name}", path)
+    # One link for all our code, because DVC fails on a folder of links if an upgrade removes a file.
+    if (code := files.root / "code").is_symlink():
+        code.unlink()
+    if not code.exists():
+        _link(code, PACKAGE.resolve())
+
+
+def _link(link: Path, target: Path) -> None:
+    """The project can then move."""
+    link.symlink_to(os.path.relpath(target, link.parent.resolve()) if target.is_relative_to(Path.cwd()) else target)
+
+
+def _unlink_inputs(files: Workspace) -> None:
+    for link in filter(Path.is_symlink, (files.root / "inputs").glob("*")):
+        link.unlink()

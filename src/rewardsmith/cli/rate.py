@@ -31,6 +31,8 @@ def rate(
 
 def _lines(results: "Results") -> list[str]:
     lines = [f"Ratings: {results.ratings}"]
+    if results.unmatched:
+        lines.append(f"{results.unmatched} are of episodes that the search has since replaced, and are not shown.")
     if results.candidates:
         lines += ["", "candidate  raters  completion  naturalness  confidence  judge  benchmark"]
     for c in results.candidates:

@@ -21,7 +21,7 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import read_arrays
 from rewardsmith.store.files import DamagedFile, write_bytes
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.tasks.loading.catalog import load_task, task_ref
+from rewardsmith.tasks.loading.catalog import has_changed, load_task
 from rewardsmith.tasks.suite_python import recall_interpreter
 
 POLICY_FORMAT = 1
@@ -84,7 +84,7 @@ def _find_task(workspace: Workspace, info: TaskInfo) -> str:
     if name.lower().endswith(".py"):
         places = [folder / name for folder in (Path(), *workspace.root.resolve().parents[:2])]
         name = str(next((place for place in places if place.is_file()), name))
-    if task_ref(name).fingerprint != info.ref.fingerprint:
+    if has_changed(info.ref.model_copy(update={"name": name})):
         if {*load_task(name).fields} != {field.name for field in info.fields}:
             raise InputError(f"The fields of {name} have changed since the search. Restore them, or search again.")
         log.warning("%s or its simulator has changed since the search, so the scores may no longer hold.", name)

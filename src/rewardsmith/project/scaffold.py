@@ -9,6 +9,8 @@ from pathlib import Path
 from rewardsmith.config.files import read_text
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.store.files import write_text
+from rewardsmith.store.layout import Layout
+from rewardsmith.store.own import in_the_way
 
 TEMPLATE = Path(__file__).parent / "template"
 MOST_ROUNDS = 1000
@@ -25,23 +27,48 @@ def scaffold(folder: Path, rounds: int | None = None) -> list[Path]:
     existing = pipeline.exists()
     if existing and not _LADDER.search(read_text(pipeline)):
         raise InputError(f"{pipeline} is not a rewardsmith pipeline, and is left as it is. Choose another folder.")
+    files = Layout.of_project(folder)
+    if not existing and (path := in_the_way([*files.places(), files.root / "inputs", files.root / "code"])):
+        raise InputError(f"{path} exists, and `dvc repro` would replace it. Move it, or choose another folder.")
     written = []
     for source in sorted(path for path in TEMPLATE.rglob("*") if path.is_file() and path.suffix != ".pyc"):
         target = folder / source.relative_to(TEMPLATE).as_posix().replace("gitignore", ".gitignore")
-        if target.name == "params.yaml" and target.exists() and not existing:
+        if (
+            (target.name == "params.yaml" or source.parent.name == "stages")
+            and not existing
+            and _differs(source, target)
+        ):
             raise InputError(f"{target} belongs to something else, and is left as it is. Choose another folder.")
         written.append((source, target))
     # An example that the user has deleted stays deleted.
     written = [(s, t) for s, t in written if not t.exists() and not (existing and s.parent.name == "tasks")]
     for source, target in written:
         write_text(target, read_text(source))
+    if not existing and _add_lines(ignored := folder / ".gitignore", read_text(TEMPLATE / "gitignore")):
+        written.append((TEMPLATE / "gitignore", ignored))
     if rounds is not None:
         steps = ", ".join(f'"{n}": {n - 1}' for n in range(1, rounds + 1))
         ladder = f"  - rounds_held: {rounds}\n  - previous: {{{steps}}}\n"
         write_text(pipeline, _LADDER.sub(ladder, read_text(pipeline)))
     if not (folder / ".dvc").exists():
         _start_dvc(folder)
+    _add_lines(folder / ".dvcignore", "__pycache__/")  # Or running our code would count as changing it.
     return sorted({target for _, target in written} | ({pipeline} if rounds else set()))
+
+
+def _differs(source: Path, target: Path) -> bool:
+    return target.exists() and not (target.is_file() and target.read_bytes() == source.read_bytes())
+
+
+def _add_lines(path: Path, text: str) -> bool:
+    """Appends those that are missing, with the file's own line ends. False if none was."""
+    held = path.read_bytes() if path.exists() else b""
+    missing = [line for line in text.encode().splitlines() if line not in held.splitlines()]
+    end = b"\r\n" if b"\r\n" in held else b"\n"
+    if missing:
+        with path.open("ab") as file:
+            file.write(end * (held[-1:] not in b"\n") + end.join(missing) + end)
+    return bool(missing)
 
 
 def _start_dvc(folder: Path) -> None:

@@ -56,12 +56,16 @@ class Results:
     ratings: int
     candidates: tuple[Rated, ...]
     agreement: tuple[Agreement, ...]
+    unmatched: int = 0
+    """Ratings of episodes that the search no longer holds. They count again if it comes back to them."""
 
 
 def results(folder: Path) -> Results:
     search = open_search(folder)
-    ratings = Ledger.of(search.files).ratings()
-    return Results(len(ratings), tuple(_candidates(search, ratings)), tuple(agreement(search, ratings)))
+    ledger = Ledger.of(search.files)
+    ratings = ledger.ratings()
+    unmatched = 0 if search.waits else sum(not ledger.holds(rating) for rating in ratings)
+    return Results(len(ratings), tuple(_candidates(search, ratings)), tuple(agreement(search, ratings)), unmatched)
 
 
 def agreement(search: Search, ratings: Sequence[Rating]) -> list[Agreement]:

@@ -15,7 +15,7 @@ from rewardsmith.rate.page import app_for
 from rewardsmith.rate.search import open_search
 from rewardsmith.report.serving import HOST, listen
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.catalog import task_ref
+from rewardsmith.tasks.loading.catalog import has_changed
 from rewardsmith.tasks.suite_python import recall_interpreter
 from rewardsmith.tasks.video import film
 
@@ -46,7 +46,7 @@ def rating_server(folder: Path, port: int, clips: int) -> Iterator[BaseWSGIServe
         )
     recall_interpreter(search.files.suite_python())
     task = search.task.ref
-    if task_ref(task.name).fingerprint != task.fingerprint:
+    if has_changed(task):
         raise InputError(f"{task.name} has changed since this search, so its clips would mislead. Search again.")
     if problem := film.rendering_problem(task.name):
         raise SetupError(f"Rating needs clips. {problem}")

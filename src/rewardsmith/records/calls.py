@@ -32,6 +32,8 @@ class ModelCall(Stored):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     """None where the server did not say."""
+    key: str = ""
+    """Where the cache files it, so that a search's records can put it back."""
 
     @property
     def tokens(self) -> int:

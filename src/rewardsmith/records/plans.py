@@ -45,6 +45,8 @@ class CapsPlan(Stored):
 class RoundPlan(Stored):
     round: int
     seed: int
+    code: str = ""
+    """A digest of the stage's code and prompts, so that a change to them runs it again."""
 
 
 class GeneratePlan(RoundPlan):
@@ -103,3 +105,5 @@ class ReportPlan(Stored):
     settings: Settings
     """With `Runtime`'s settings at their defaults."""
     start_policy: str | None = None
+    code: str = ""
+    """As in `RoundPlan`."""

@@ -44,6 +44,8 @@ class Rating(Stored):
     preference: Literal["left", "tie", "right"] | None = None
     confidence: int = Field(ge=1, le=3)
     comment: str = Field("", max_length=LONGEST_COMMENT)
+    shown: tuple[str | None, ...] = ()
+    """A digest of each clip's episode, by which it is found again when its file is replaced."""
 
     @model_validator(mode="after")
     def _whole(self) -> Self:

@@ -48,6 +48,16 @@ class TaskRef(Record):
     fingerprint: str
     """Covers the environment, fields and score, but not the goal's or the fields' wording."""
 
+    @property
+    def source(self) -> str:
+        """The part that covers its code and its packages' versions. Format 1 had no other."""
+        return self.fingerprint.partition("-")[0]
+
+    @property
+    def behaviour(self) -> str:
+        """The part that covers a few seeded steps. Empty for a built-in task."""
+        return "".join(self.fingerprint.split("-")[2:])
+
 
 class TaskInfo(Stored):
     ref: TaskRef

@@ -12,7 +12,7 @@ from rewardsmith.report.evidence import Evidence, gather
 from rewardsmith.report.page import render
 from rewardsmith.report.video import Clip, winner_clip
 from rewardsmith.store.cache import Store
-from rewardsmith.store.files import write_bytes, write_text
+from rewardsmith.store.own import remove_own, write_own
 from rewardsmith.store.workspace import Workspace
 
 logger = logging.getLogger(__name__)
@@ -21,8 +21,8 @@ logger = logging.getLogger(__name__)
 def write_report(workspace: Workspace, store: Store) -> None:
     """Writes index.html, metrics.json, curves.csv and, if it can be filmed, winner/video.mp4."""
     evidence = gather(workspace)
-    write_text(workspace.reports / "metrics.json", json.dumps(evidence.summary.headline(), indent=1) + "\n")
-    write_text(workspace.reports / "curves.csv", _curves(evidence))
+    write_own(workspace.reports / "metrics.json", json.dumps(evidence.summary.headline(), indent=1) + "\n")
+    write_own(workspace.reports / "curves.csv", _curves(evidence))
     # A child process does the filming, so it can go on while the figures are drawn.
     with ThreadPoolExecutor(1) as pool:
         filming = pool.submit(_clip, workspace, evidence, store)
@@ -30,10 +30,10 @@ def write_report(workspace: Workspace, store: Store) -> None:
     clip = filming.result()
     video_file = workspace.winner_folder / "video.mp4"
     if clip.video:
-        write_bytes(video_file, clip.video)
+        write_own(video_file, clip.video)
     else:
-        video_file.unlink(missing_ok=True)  # it would show an earlier search's winner
-    write_text(workspace.reports / "index.html", _page(evidence, clip, figures))
+        remove_own(video_file)  # it would show an earlier search's winner
+    write_own(workspace.reports / "index.html", _page(evidence, clip, figures))
 
 
 def _clip(workspace: Workspace, evidence: Evidence, store: Store) -> Clip:

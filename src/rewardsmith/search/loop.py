@@ -11,6 +11,7 @@ from typing import Any
 
 from rewardsmith.records.summary import Summary
 from rewardsmith.search.execution.history import History
+from rewardsmith.tasks.loading.steady import steady
 
 STAGES = {  # Each is the function of that name in `search/stages/`, with the round's earlier records that it reads.
     "generate": [],
@@ -27,13 +28,16 @@ def run(
     from rewardsmith.config.resolve import resolve
     from rewardsmith.search.execution.folder import claimed
     from rewardsmith.search.execution.stamps import Stamps
-    from rewardsmith.search.finish.finish import finish
-    from rewardsmith.search.setup.configure import configure
+    from rewardsmith.search.setup.finished import Finished
 
-    settings = resolve(values)
-    with claimed(Path(out), settings) as files:
-        configure(settings, files)
+    with steady(), claimed(Path(out), resolve(values)) as (files, settings):
+        if finished := Finished(files, settings, report, track):
+            return files.summary()
+        from rewardsmith.search.finish.finish import finish
+        from rewardsmith.search.setup.configure import configure
+
         stamps, history = Stamps(files, settings.caps), History(files)
+        configure(settings, files, finished=stamps.up_to_date)
         for round in range(1, settings.search.rounds + 1):
             for name in STAGES:
                 if not stamps.up_to_date(name, round):
@@ -41,7 +45,7 @@ def run(
                         run_stage(name, round, history)
             if files.ends_with(round):
                 break
-        return finish(files, report=report, track=track)
+        return finish(files, report=report, track=track, complete=finished.note)
 
 
 def run_stage(name: str, round: int, history: History) -> None:

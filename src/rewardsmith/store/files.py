@@ -1,7 +1,9 @@
 """Reads and writes records. A file is whole or absent, never half written."""
 
+import hashlib
 import json
 import uuid
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,7 +11,7 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 
 from rewardsmith.errors import InputError, SetupError
-from rewardsmith.records.base import FORMAT, Stored
+from rewardsmith.records.base import FORMAT, Stored, digest
 
 S = TypeVar("S", bound=Stored)
 
@@ -52,6 +54,11 @@ def write_text(path: Path, text: str) -> None:
 
 def write_record(path: Path, record: Stored) -> None:
     write_text(path, json.dumps(record.model_dump(mode="json"), indent=1, ensure_ascii=False) + "\n")
+
+
+def digest_files(paths: Iterable[Path]) -> str:
+    """Of the contents of those that exist."""
+    return digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in paths if path.is_file()])
 
 
 def refuse_newer(path: Path, format: int) -> None:

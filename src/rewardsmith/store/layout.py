@@ -1,12 +1,14 @@
 """Where one search keeps its files. It imports nothing slow, for the DVC stages that have nothing to do."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 STAGES = ("generate", "verify", "train", "evaluate", "select")
+BLOB = re.compile(r"[0-9a-f]{32}\.\w+")
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,14 @@ class Layout:
 
     root: Path
     reports: Path
+
+    RECORDS: ClassVar = ("settings", "rounds", "replies", "stamps.json")
+    """All that a search writes in `root`."""
+    REPORTS: ClassVar = ("winner", "summary.json", "index.html", "metrics.json", "curves.csv")
+    """And in `reports`."""
+
+    def places(self) -> list[Path]:
+        return [*(self.root / name for name in self.RECORDS), *(self.reports / name for name in self.REPORTS)]
 
     @classmethod
     def of_run(cls, folder: Path) -> Self:
@@ -47,6 +57,13 @@ class Layout:
         caps = [] if stage == "select" else [self.caps_file]
         earlier = [self.record_file(name, round) for name in STAGES[: STAGES.index(stage)]]
         return [self.plan_file(stage, round), *caps, self.record_file("select", round - 1), *earlier]
+
+    def outputs(self, stage: str, round: int) -> list[Path]:
+        """What the stage has written. Anything else in its folder is the user's."""
+        records = (self.record_file(stage, round), self.measurements_file(round), self.spending_file(stage, round))
+        return sorted(
+            path for path in self.folder(stage, round).glob("*") if path in records or BLOB.fullmatch(path.name)
+        )
 
     def pass_through(self, stage: str, round: int) -> bool:
         """Hands a plan that says `skipped`, or a cap's stop, on as the stage's output. False if there is work to do."""

@@ -15,8 +15,8 @@ from rewardsmith.records.state import SearchState, Selection
 from rewardsmith.records.summary import Confirmation, Summary
 from rewardsmith.records.training import Trainings
 from rewardsmith.store.cache import Store
-from rewardsmith.store.files import read_json, read_record, write_bytes, write_record
-from rewardsmith.store.layout import Layout
+from rewardsmith.store.files import DamagedFile, read_json, read_record, write_bytes, write_record
+from rewardsmith.store.layout import BLOB, Layout
 
 _KINDS: dict[str, tuple[type[Stored], type[Stored]]] = {  # Each stage's plan and record.
     "generate": (plans.GeneratePlan, Proposals),
@@ -107,6 +107,13 @@ class Workspace(Layout):
     def report_plan(self) -> ReportPlan:
         return read_record(self.report_plan_file, ReportPlan)
 
+    def held_plan(self) -> ReportPlan | None:
+        """That of the search that lies here, if one does."""
+        try:
+            return self.report_plan()
+        except DamagedFile:
+            return None
+
     def runtime(self) -> Runtime:
         return read_record(self.runtime_file, Runtime)
 
@@ -127,7 +134,7 @@ class Workspace(Layout):
     def restore_blobs(self, store: Store) -> None:
         """Puts this search's blobs back into a cache that lacks them."""
         for path in (*self.root.glob("rounds/*/*/*"), *self.winner_folder.glob("*")):
-            if path.suffix in (".safetensors", ".jpg") and len(path.stem) == 32:
+            if BLOB.fullmatch(path.name):
                 cached = store.path(path.name)
                 if not cached.exists() or cached.stat().st_size != path.stat().st_size:
                     store.put(path.read_bytes(), path.suffix)

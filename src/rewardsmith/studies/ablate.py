@@ -15,8 +15,10 @@ from rewardsmith.studies.results import AblateResult, StudyCost
 from rewardsmith.studies.searches import cost, grid
 from rewardsmith.studies.space import read_choices
 from rewardsmith.studies.spec import AblateStudy
+from rewardsmith.tasks.loading.steady import steady
 
 
+@steady()
 def ablate(
     out: Path | str,
     study: Path | str | None = None,
@@ -34,6 +36,7 @@ def ablate(
     return conduct(AblateResult, spec, arms, lambda seen: ablate_report(spec, plan, seen), Path(out), track)
 
 
+@steady()
 def ablate_cost(study: Path | str | None = None, settings: Mapping[str, Any] | None = None) -> StudyCost:
     """The most that `ablate` can cost. Runs nothing."""
     spec = load_study(AblateStudy, study, settings)

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from rewardsmith.config.methods import load_preset
@@ -13,11 +14,13 @@ from rewardsmith.config.values import defaults
 from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
 from rewardsmith.search.setup.estimate import estimate
+from rewardsmith.search.setup.inputs import code_digests
 from rewardsmith.search.setup.preflight import refuse_unfit
 from rewardsmith.store.cache import Store
 from rewardsmith.studies.spec import Study
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.train.keys import learner_digest
 
 ROUNDS, CANDIDATES = "search.rounds", "search.candidates"
 ROUNDING = 1.001
@@ -34,6 +37,11 @@ class Arm:
     """Settings that cannot matter here, with the reason."""
     identity: str
     """A digest of the settings that decide its results. The preset's name is not among them."""
+
+    @cached_property
+    def code(self) -> str:
+        """A digest of the code and prompts that it runs."""
+        return digest(code_digests(self.settings), learner_digest(self.settings.train.learner))
 
 
 def make_arm(study: Study, name: str, method: str, changes: Mapping[str, Any] | None = None) -> Arm:

@@ -12,7 +12,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
-from rewardsmith.store.files import write_text
+from rewardsmith.store.own import write_own
 from rewardsmith.studies import paired
 from rewardsmith.studies.climb_report import BEST, START, Ascent, climb_report
 from rewardsmith.studies.distances import random_distances
@@ -27,10 +27,12 @@ from rewardsmith.studies.spec import ClimbStudy
 from rewardsmith.studies.tables import Observations, failures, frame, scored, yardstick
 from rewardsmith.studies.terrain import Labels, Terrain
 from rewardsmith.studies.tracker import Tracker
+from rewardsmith.tasks.loading.steady import steady
 
 log = logging.getLogger(__name__)
 
 
+@steady()
 def climb(
     out: Path | str,
     study: Path | str | None = None,
@@ -55,13 +57,14 @@ def climb(
     with held(out, "climb"), open_ledger(f"climb-{key[:12]}", spec, terrain, out) as ledger:
         climber = _Climber(spec, terrain, ledger, Tracker("climb", key, out, track), out)
         ascent = climber.ascend()
-        write_text(out / PRESET_FILE, ascent.preset)
+        write_own(out / PRESET_FILE, ascent.preset)
         random = random_distances(spec.tasks)
         result = publish(ClimbResult, climb_report(spec, ascent), spec, ascent.arms, ascent.seen, random, out)
         climber.tracker.finish(result)
     return result
 
 
+@steady()
 def climb_cost(study: Path | str | None = None, settings: Mapping[str, Any] | None = None) -> StudyCost:
     """What `climb` costs if every trial costs as much as the start, and nothing is pruned. Runs nothing."""
     spec = load_study(ClimbStudy, study, settings)

@@ -14,10 +14,12 @@ from rewardsmith.studies.load import load_study
 from rewardsmith.studies.results import CompareResult, StudyCost
 from rewardsmith.studies.searches import cost, grid
 from rewardsmith.studies.spec import BASELINE_METHOD, CompareStudy
+from rewardsmith.tasks.loading.steady import steady
 
 log = logging.getLogger(__name__)
 
 
+@steady()
 def compare(
     out: Path | str,
     study: Path | str | None = None,
@@ -34,6 +36,7 @@ def compare(
     return conduct(CompareResult, spec, arms, lambda seen: compare_report(spec, arms, seen), Path(out), track)
 
 
+@steady()
 def compare_cost(study: Path | str | None = None, settings: Mapping[str, Any] | None = None) -> StudyCost:
     """The most that `compare` can cost. Runs nothing."""
     spec = load_study(CompareStudy, study, settings)

@@ -1,16 +1,16 @@
 """Runs a study's searches, each in a folder of its own, and several at once if asked."""
 
 import logging
-import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, redirect_stdout, suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from rewardsmith.errors import NoWinner, WaitingForReplies
+from rewardsmith.errors import InputError, NoWinner, WaitingForReplies
 from rewardsmith.records.summary import Summary
 from rewardsmith.search.execution.resources import HALT
 from rewardsmith.search.loop import run
@@ -118,12 +118,13 @@ def _is_finished(place: Workspace) -> bool:
 
 
 def _finish(search: Search, place: Workspace) -> Summary:
-    with suppress(DamagedFile):
-        # Begun under the name of a method that is the same search here. What it paid for is in the cache.
-        if place.report_plan().settings.method != search.arm.settings.method:
-            shutil.rmtree(place.root)
+    if (held := place.held_plan()) and held.settings.method != search.arm.settings.method:
+        place.stamps_file.unlink(missing_ok=True)  # Begun under the name of a method that is the same search here.
     with suppress(NoWinner):
         run(place.root, search.arm.values | {"task": search.task, "seed": search.seed}, report=False, track=False)
+    if replace(search).folder != search.folder:
+        place.summary_file.unlink()
+        raise InputError("A file in search.start_from was edited during the study. Run the command again.")
     return place.summary()
 
 

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from rewardsmith.report.page import printable, render
-from rewardsmith.store.files import write_record, write_text
+from rewardsmith.store.files import write_record
+from rewardsmith.store.own import write_own
 from rewardsmith.studies import charts, distances
 from rewardsmith.studies.arms import Arm
 from rewardsmith.studies.intervals import BOOTSTRAP_FROM, is_constant
@@ -61,7 +62,7 @@ def publish(
     for name, picture in report.pictures.items():
         # A page gives its pictures a white ground and a font. A file must bring its own.
         own = '<svg style="background: white" '
-        write_text(out / f"{name}.svg", printable(str(picture).replace("<svg ", own, 1)))
+        write_own(out / f"{name}.svg", printable(str(picture).replace("<svg ", own, 1)))
     sections = [*report.sections, _distance_section(by_round, by_task), *_failure_section(searches)]
     files = [
         "summary.json",
@@ -71,7 +72,7 @@ def publish(
     page = render(
         "rewardsmith.studies", "study.html", title=report.title, result=result, sections=sections, files=files
     )
-    write_text(out / "index.html", page)
+    write_own(out / "index.html", page)
     write_record(out / "summary.json", result)
     return result
 

@@ -13,11 +13,11 @@ from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
 from rewardsmith.search.setup.estimate import estimate
 from rewardsmith.store.files import DamagedFile, lock, read_json
+from rewardsmith.store.own import adopt, in_the_way, is_own, refuse_edited
 from rewardsmith.studies.arms import Arm, objection
 from rewardsmith.studies.results import StudyCost
 from rewardsmith.studies.spec import Cells
-from rewardsmith.tasks.loading.catalog import load_task, task_files, task_ref
-from rewardsmith.train.keys import learner_digest
+from rewardsmith.tasks.loading.catalog import load_task, task_files, task_ref, task_sources
 
 MOST_SEARCHES = 100_000
 
@@ -31,13 +31,15 @@ class Search:
     @cached_property
     def folder(self) -> Path:
         """Relative to the study, and named by all that decides the result: equal searches are one."""
-        files = [*task_files(self.task), *(Path(name).expanduser() for name in self.arm.settings.search.start_from)]
+        sources = task_sources(self.task) if task_files(self.task) else None
+        rewards = [read_text(Path(name).expanduser()) for name in self.arm.settings.search.start_from]
         key = digest(
             self.arm.identity,
             task_ref(self.task),
-            [read_text(file) for file in files],
+            [text for _, text in sources.files()] if sources else [],
+            rewards,
             version("rewardsmith"),
-            learner_digest(self.arm.settings.train.learner),
+            self.arm.code,
         )
         return Path("searches", re.sub(r"\W+", "-", Path(self.task).stem), f"{key[:12]}-seed{self.seed}")
 
@@ -77,11 +79,18 @@ def held(out: Path, kind: str) -> Iterator[None]:
 
 
 def _refuse_to_overwrite(out: Path, kind: str) -> None:
+    published = [
+        path for pattern in ("index.html", "best.yaml", "*.csv", "*.svg") for path in sorted(out.glob(pattern))
+    ]
+    begun = any(out.glob("searches/*/*/settings/runtime.json")) or (out / ".lock").exists()
     try:
-        is_ours = out.is_dir() and read_json(out / "summary.json").get("study") == kind
+        summary = read_json(out / "summary.json") if out.is_dir() else {}
     except DamagedFile:
-        is_ours = (out / "searches").is_dir()
-    if not is_ours:
-        for pattern in ("summary.json", "index.html", "best.yaml", "optuna.db", "*.csv", "*.svg"):
-            for file in sorted(out.glob(pattern)):
-                raise InputError(f"{file} is not from a `{kind}`, which might overwrite it. Give another --out.")
+        summary = {"study": kind} if begun and any(map(is_own, published)) else {}
+    if summary.get("study") != kind:
+        records = [out / "summary.json", *([] if begun else [out / "optuna.db"])]
+        if file := in_the_way([*records, *(path for path in published if not is_own(path))]):
+            raise InputError(f"{file} is not from a `{kind}`, which might overwrite it. Give another --out.")
+    elif summary.get("format") == 1:
+        adopt(published)
+    refuse_edited(out)

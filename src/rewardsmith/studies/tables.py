@@ -9,7 +9,7 @@ import pandas as pd
 
 from rewardsmith.records.base import FORMAT
 from rewardsmith.records.summary import Summary
-from rewardsmith.store.files import write_text
+from rewardsmith.store.own import write_own
 from rewardsmith.studies import paired
 from rewardsmith.studies.intervals import Bounds
 from rewardsmith.studies.results import Rows, StudyCost
@@ -141,4 +141,4 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
 
     texts = {name: table[name].map(defused) for name in table.select_dtypes(exclude=["number", "bool"])}
     safe = table.assign(**texts, format=FORMAT)
-    write_text(path, safe.to_csv(index=False, lineterminator="\n", float_format="%.10g"))
+    write_own(path, safe.to_csv(index=False, lineterminator="\n", float_format="%.10g"))

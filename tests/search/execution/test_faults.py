@@ -14,6 +14,7 @@ from tiny import TINY, files, scripted, search, served
 
 from rewardsmith import api
 from rewardsmith.errors import InputError, SetupError
+from rewardsmith.records.base import FORMAT
 from rewardsmith.store.cache import read_arrays
 
 pytestmark = pytest.mark.slow
@@ -90,13 +91,13 @@ def test_every_stored_file_has_a_format_and_a_newer_one_is_refused_untouched(pro
     for path in (path for path in project.rglob("*") if path.is_file() and path.stat().st_size):
         if path.name != "reward.py":
             about = read_arrays(path)[1] if path.suffix == ".safetensors" else json.loads(path.read_text())
-            assert about["format"] == 1, path
+            assert about["format"] == FORMAT, path
 
     for path in Path("out").rglob("*.json"):
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"format": FORMAT + 1}))
     newer = contents("out")
     for use in (lambda: search("out", small), lambda: api.export("out")):
-        with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+        with pytest.raises(InputError, match=rf"format {FORMAT + 1}.*Upgrade"):
             use()
     assert contents("out") == newer
 

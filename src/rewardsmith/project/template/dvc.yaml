@@ -15,6 +15,7 @@ stages:
       - outputs/settings
       - outputs/rounds/0/select
       - outputs/inputs: {cache: false}
+      - outputs/code: {cache: false, persist: true}
 
   generate:
     foreach: ${previous}
@@ -94,7 +95,7 @@ stages:
     outs:
       - reports/index.html
       - reports/summary.json
-      - reports/winner
+      - reports/winner: {persist: true}  # DVC would delete it unseen, with any edit to the reward.
       - reports/curves.csv
     metrics: [reports/metrics.json]
 

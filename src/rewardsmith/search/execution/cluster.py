@@ -18,6 +18,7 @@ from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_bytes
 from rewardsmith.tasks.loading import catalog
 from rewardsmith.tasks.loading.sources import TaskSources
+from rewardsmith.tasks.loading.steady import steady
 from rewardsmith.train.job import snapshots_of
 
 RETRIES = 3
@@ -106,12 +107,12 @@ def _work_there(
     if parcel.release != version("rewardsmith"):
         raise SetupError(f"A node has rewardsmith {version('rewardsmith')}. Install {parcel.release} on every node.")
     os.environ.update(parcel.variables)
-    for name, found in parcel.task_files.items():
-        catalog.adopt(name, found)
-    for ref in (info.ref for info in arguments if isinstance(info, TaskInfo)):
-        if catalog.task_ref(ref.name) != ref:
-            raise SetupError(f"On a node, {ref.name} runs on other versions of its packages. Install the same there.")
-    with tempfile.TemporaryDirectory() as folder:
+    with steady(parcel.task_files), tempfile.TemporaryDirectory() as folder:
+        for ref in (info.ref for info in arguments if isinstance(info, TaskInfo)):
+            if catalog.has_changed(ref):
+                raise SetupError(
+                    f"On a node, {ref.name} runs on other versions of its packages or data. Install the same there."
+                )
         store = Store(Path(folder))
         for name, data in parcel.files.items():
             write_bytes(store.root / name, data)

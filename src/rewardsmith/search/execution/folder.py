@@ -7,28 +7,46 @@ from pathlib import Path
 from rewardsmith.config.settings import Settings
 from rewardsmith.errors import InputError
 from rewardsmith.store.files import DamagedFile, lock
+from rewardsmith.store.own import adopt, in_the_way, refuse_edited
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.tasks.loading.catalog import task_ref
+from rewardsmith.tasks.loading.catalog import task_files, task_ref
 from rewardsmith.tasks.suite_python import name_interpreter
-
-_OURS = ("settings", "rounds", "winner", "summary.json", "index.html", "metrics.json", "curves.csv")
 
 
 @contextmanager
-def claimed(folder: Path, settings: Settings) -> Iterator[Workspace]:
-    """The folder as a workspace, unless a search there would overwrite something else."""
-    files, guard = Workspace.of_run(folder), folder / ".rewardsmith.lock"
+def claimed(folder: Path, settings: Settings) -> Iterator[tuple[Workspace, Settings]]:
+    """The folder as a workspace, unless a search there would overwrite something else.
+
+    The settings come back with the task spelt as it was when the search began.
+    """
+    files = Workspace.of_run(folder)
     name_interpreter(settings.suite_python)
-    wanted = (task_ref(settings.task).name, settings.method, settings.seed)
-    if not guard.exists() and not files.runtime_file.exists():
-        for name in (name for name in _OURS if (folder / name).exists()):
-            raise InputError(f"{folder / name} exists, and a search would overwrite it. Choose another --out.")
-    with suppress(DamagedFile):
-        held = files.report_plan().settings
-        if (held.task, held.method, held.seed) != wanted and files.stamps_file.exists():
+    task = task_ref(settings.task).name
+    if not files.runtime_file.exists() and (path := in_the_way(files.places())):
+        raise InputError(f"{path} exists, and a search would overwrite it. Choose another --out.")
+    if (plan := files.held_plan()) and files.stamps_file.exists():
+        held = plan.settings
+        if Path(held.task).expanduser().resolve() in task_files(task)[:1]:
+            task = held.task
+        if (held.task, held.method, held.seed) != (task, settings.method, settings.seed):
             raise InputError(
                 f"{folder} holds another search ({held.method} on {held.task}, seed {held.seed}). Choose another "
                 "--out; whatever the two have in common comes from the cache."
             )
-    with lock(guard, f"Another search is running in {folder}. Wait for it, or choose another --out."):
-        yield files
+    with lock(
+        folder / ".rewardsmith.lock", f"Another search is running in {folder}. Wait for it, or choose another --out."
+    ):
+        if plan and plan.format == 1:
+            _adopt_report(files)
+        refuse_edited(folder)
+        yield files, settings.model_copy(update={"task": task})
+
+
+def _adopt_report(files: Workspace) -> None:
+    """Format 1 kept no list of what it wrote. The reward, which people edit, can be checked against its records."""
+    with suppress(DamagedFile):
+        rewards = [run.job.reward.encode() for run in files.confirmation().rewards.get("winner", ())]
+        winner = [files.winner_folder / name for name in ("policy.safetensors", "video.mp4")]
+        winner += files.winner_folder.glob("randomised_*.safetensors")
+        winner += [path for path in files.winner_folder.glob("reward.py") if path.read_bytes() in rewards]
+        adopt([*winner, *(files.reports / name for name in files.REPORTS if name != files.summary_file.name)])

@@ -16,6 +16,7 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Trainings, TrainJob, TrainResult
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.cache import Store
+from rewardsmith.tasks.loading.catalog import require
 from rewardsmith.train.environments import EVALUATION_SEEDS
 from rewardsmith.train.job import train
 from rewardsmith.train.keys import options_of, training_key
@@ -67,6 +68,7 @@ def _make(shelf: str, work: Callable[..., Any], key: str, job: Any, info: TaskIn
         return fault
     # A busier machine, or a higher limit, may decide these otherwise.
     if not any(result.cause in ("timeout", "memory") for result in getattr(record, "results", {}).values()):
+        require(info.ref)  # The environment may read its files at any time.
         store.remember(shelf, key, record)
     return record
 
@@ -142,7 +144,7 @@ def score_all(
     jobs: Mapping[str, RolloutJob], info: TaskInfo, resources: Resources
 ) -> dict[str, Rollouts | RewardFault]:
     wanted = {
-        label: (digest(REVISION, job.task.fingerprint, job.model_dump(exclude={"task", "limits"})), job)
+        label: (digest(REVISION, info.ref.fingerprint, job.model_dump(exclude={"task", "limits"})), job)
         for label, job in jobs.items()
     }
     done = {label: outcome for label, outcome, _ in _cached("rollouts", Rollouts, roll_out, wanted, info, resources)}

@@ -6,25 +6,29 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from rewardsmith.config.collector import collect_less
 from rewardsmith.config.settings import ModelSettings, RequestSettings, Settings
 from rewardsmith.errors import RewardsmithError, SetupError
-from rewardsmith.models.connect import connect
 from rewardsmith.models.model import Model
 from rewardsmith.records.plans import Runtime
+from rewardsmith.records.task import TaskInfo
 from rewardsmith.search.execution.caps import Meter
+from rewardsmith.search.execution.replies import Keeping
 from rewardsmith.store.cache import Store
 from rewardsmith.store.workspace import Workspace
+from rewardsmith.tasks.loading import steady
 from rewardsmith.tasks.suite_python import SUITE_PYTHON, name_interpreter
 
 R = TypeVar("R")
 HALT = threading.Event()
 """Set by whoever runs searches in threads, which Ctrl-C does not reach. Waiting for workers then ends."""
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_inherited: set[str] = set()
+"""In a worker, the variables that it has been handed."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Resources:
     cluster: str | None = None
     chores: list[Callable[[], object]] = field(default_factory=list)
     """Head starts on later work, taken while a worker's core stands idle. Some may never be run."""
+    folder: Path | None = None
+    """The search's, in which its replies are kept."""
 
     @staticmethod
     def for_settings(settings: Settings | Runtime) -> "Resources":
@@ -45,12 +51,12 @@ class Resources:
     @staticmethod
     def of(workspace: Workspace) -> "Resources":
         """Those that the workspace's settings ask for, with the workspace's blobs in the cache."""
-        resources = Resources.for_settings(workspace.runtime())
+        resources = replace(Resources.for_settings(workspace.runtime()), folder=workspace.root)
         workspace.restore_blobs(resources.store)
         return resources
 
     def model(self, settings: ModelSettings) -> Model:
-        return self.meter.watch(connect(settings, self.requests, self.store), settings)
+        return self.meter.watch(Keeping(settings, self.requests, self.store, self.folder or self.store.root), settings)
 
     def each(self, work: Callable[..., R], arguments: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, R]]:
         """Calls `work` on each tuple in a single-threaded worker, and yields (index, result) as they finish.
@@ -59,10 +65,10 @@ class Resources:
         """
         if not arguments:
             return
-        variables = {SUITE_PYTHON: os.environ.get(SUITE_PYTHON, "")}
         if self.cluster:
             from rewardsmith.search.execution import cluster
 
+            variables = {SUITE_PYTHON: os.environ.get(SUITE_PYTHON, "")}
             yield from cluster.each(self.cluster, work, arguments, self.store, variables, HALT)
             return
         import loky
@@ -71,7 +77,8 @@ class Resources:
         pool = loky.get_reusable_executor(
             workers, timeout=300, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
         )
-        futures = {pool.submit(_work_in, Path.cwd(), variables, work, *each): i for i, each in enumerate(arguments)}
+        setting = (Path.cwd(), dict(os.environ) | _ONE_THREAD, dict(steady.SOURCES))
+        futures = {pool.submit(_work_in, *setting, work, *each): i for i, each in enumerate(arguments)}
         try:
             pending = set(futures)
             while pending:
@@ -97,10 +104,21 @@ class Resources:
         return dict(self.each(work, [arguments]))[0]
 
 
-def _work_in(folder: Path, variables: dict[str, str], work: Callable[..., R], *arguments: Any) -> R:
-    os.chdir(folder)  # Task files are named relative to it, and a warm worker may have started elsewhere.
+def _work_in(
+    folder: Path, variables: dict[str, str], tasks: dict[str, Any], work: Callable[..., R], *arguments: Any
+) -> R:
+    from rewardsmith.tasks.loading.catalog import require
+
+    # A warm worker may have started elsewhere, and for another command.
+    os.chdir(folder)
+    for name in _inherited - variables.keys():
+        os.environ.pop(name, None)
     os.environ.update(variables)
-    return work(*arguments)
+    _inherited.update(variables)
+    with steady.steady(tasks):
+        for info in (info for info in arguments if isinstance(info, TaskInfo)):
+            require(info.ref)
+        return work(*arguments)
 
 
 def _start_worker(parent: int) -> None:

@@ -1,14 +1,12 @@
 """What `dvc.lock` is to DVC: tells `run` which stages' files have changed since they last ran."""
 
-import hashlib
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from rewardsmith.config.settings import CapSettings
-from rewardsmith.records.base import Stored, digest
+from rewardsmith.records.base import Stored
 from rewardsmith.search.execution.caps import no_tighter
-from rewardsmith.store.files import DamagedFile, read_record, write_record
+from rewardsmith.store.files import DamagedFile, digest_files, read_record, write_record
 from rewardsmith.store.workspace import Workspace
 
 
@@ -36,7 +34,8 @@ class Stamps:
         """Clears the stage's old output, and stamps the new."""
         files = self._files
         files.summary_file.unlink(missing_ok=True)  # It would describe rounds that are no longer there.
-        shutil.rmtree(files.folder(stage, round), ignore_errors=True)
+        for path in files.outputs(stage, round):
+            path.unlink()
         yield
         # A stop gets no stamp, so that a raised cap takes up the work there.
         if not files.stop_in(files.record_file(stage, round)):
@@ -45,5 +44,4 @@ class Stamps:
 
     def _stamp(self, stage: str, round: int) -> str:
         read = [path for path in self._files.inputs(stage, round) if path != self._files.caps_file]
-        written = sorted(self._files.folder(stage, round).glob("[!.]*"))
-        return digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in (*read, *written)])
+        return digest_files([*read, *self._files.outputs(stage, round)])

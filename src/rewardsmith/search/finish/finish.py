@@ -1,6 +1,7 @@
 """The end of a search: its confirmation, summary, report and mirror."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 
 from rewardsmith.errors import NoWinner, SetupError
@@ -18,8 +19,10 @@ from rewardsmith.tracking.mirror import mirror
 log = logging.getLogger(__name__)
 
 
-def finish(files: Workspace, *, report: bool = True, track: bool = True) -> Summary:
-    """The report stage, which `run` and DVC share."""
+def finish(
+    files: Workspace, *, report: bool = True, track: bool = True, complete: Callable[[], None] | None = None
+) -> Summary:
+    """The report stage, which `run` and DVC share. `complete` is called if it leaves nothing to try again."""
     resources = replace(Resources.of(files), meter=closing_meter(files))
     confirmation, plan = confirm(files, resources), files.report_plan()
     # The audit keeps one core busy. What is slow in the report and the mirror can use another meanwhile.
@@ -36,9 +39,12 @@ def finish(files: Workspace, *, report: bool = True, track: bool = True) -> Summ
             mirror(files)
         except SetupError as error:
             log.warning("The search is saved, but not mirrored to MLflow. %s", error)
+            complete = None
     if summary.stopped_by and not summary.candidates:
         raise NoWinner(f"No round finished. {summary.notes[0]}")
     if summary.winner is None:
         reasons = [f"  {c.id}: {c.cause or c.status}: {c.message}" for c in summary.candidates[-6:]]
         raise NoWinner("\n".join([f"No candidate won. See {files.summary_file}. The last ones:", *reasons]))
+    if complete:
+        complete()
     return summary

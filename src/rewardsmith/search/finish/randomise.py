@@ -19,7 +19,8 @@ from rewardsmith.records.training import TrainJob
 from rewardsmith.search.execution.caps import CapReached
 from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
 from rewardsmith.search.execution.resources import Resources
-from rewardsmith.store.files import write_bytes, write_record
+from rewardsmith.store.files import write_record
+from rewardsmith.store.own import write_own
 from rewardsmith.store.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -92,7 +93,7 @@ class _Phase:
         for i, proposal in enumerate(proposals):
             label, name = f"randomised {i + 1}", f"{files.winner_folder.name}/randomised_{i + 1}.safetensors"
             if label in trained:
-                write_bytes(files.reports / name, self.resources.store.get(str(results[label].policy)))
+                write_own(files.reports / name, self.resources.store.get(str(results[label].policy)))
                 proposals[i] = proposal.model_copy(update={"policy_file": name, "scores": _pooled([trained[label]])})
             elif label in results:
                 proposals[i] = proposal.model_copy(update={"message": f"The reward broke: {results[label].message}"})

@@ -1,10 +1,11 @@
 """The end of a search: hand over the confirmed winner's files, and sum everything up."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rewardsmith.config.rules import idle_choices, inactive
 from rewardsmith.config.settings import AUTO
+from rewardsmith.errors import RewardFault
 from rewardsmith.evaluate.interval import confirmed
 from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
@@ -24,7 +25,9 @@ from rewardsmith.search.finish.cost import round_cost, setup_steps, whole_cost
 from rewardsmith.search.finish.randomise import randomise
 from rewardsmith.search.stages.select import all_tied
 from rewardsmith.store.cache import Store
-from rewardsmith.store.files import write_bytes, write_record, write_text
+from rewardsmith.store.files import write_record
+from rewardsmith.store.layout import BLOB
+from rewardsmith.store.own import remove_all_own, write_own
 from rewardsmith.store.workspace import Workspace
 
 REWARD_FILE, POLICY_FILE = "winner/reward.py", "winner/policy.safetensors"
@@ -39,8 +42,9 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
     retrainings = confirmation.rewards
     candidates = {row.id: row for round in rounds for row in _candidates(files, round, state)}
 
+    remove_all_own(files.winner_folder)
     for stale in files.winner_folder.glob("*"):
-        if stale.suffix in (".safetensors", ".mp4") or stale.name in ("reward.py", "audit.json"):
+        if BLOB.fullmatch(stale.name) or stale.name == "audit.json":
             stale.unlink()
     write_record(files.confirmation_file, confirmation)
     winner = _hand_over(best, candidates[best.id], retrainings[WINNER], files, resources.store) if best else None
@@ -55,7 +59,7 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
     baselines = {name: _confirmed(runs) for name, runs in retrainings.items() if name != WINNER}
 
     signal = _signal_notes(state, list(candidates.values()), [n for r in rounds for n in files.selection(r).notes])
-    signal = [*signal, *physics.notes]
+    signal = [*_lost_rewards(files, candidates), *signal, *physics.notes]
     if audit:
         signal += [*(f"Audit, {finding.kind}: {finding.message}" for finding in audit.findings), *audit.warnings]
     summary = Summary(
@@ -85,8 +89,8 @@ def _hand_over(
     best: EvaluatedCandidate, row: CandidateSummary, runs: Sequence[Retraining], files: Workspace, store: Store
 ) -> Winner:
     first = runs[0]
-    write_text(files.reports / REWARD_FILE, best.reward)
-    write_bytes(files.reports / POLICY_FILE, store.get(first.result.policy or str(best.policy)))
+    write_own(files.reports / REWARD_FILE, best.reward)
+    write_own(files.reports / POLICY_FILE, store.get(first.result.policy or str(best.policy)))
     files.keep_blobs(files.winner_folder, [first.rollouts.episodes if first.rollouts else None], store)
     return Winner(
         id=best.id,
@@ -123,6 +127,14 @@ def _candidates(files: Workspace, round: int, state: SearchState) -> Iterable[Ca
             epic=measured.distances.to_reference.get(member.id) if measured.distances else None,
             env_steps=result.env_steps + result.extra_steps if result else 0,
         )
+
+
+def _lost_rewards(files: Workspace, rows: Mapping[str, CandidateSummary]) -> Iterable[str]:
+    """The user's own rewards that never reached a policy."""
+    for candidate in files.proposals(1).candidates if rows else ():
+        if candidate.brief.operator == "given" and (row := rows[candidate.id]).status != "trained":
+            why = RewardFault(row.cause, row.message, row.line) if row.cause else row.message
+            yield f"Your reward {candidate.origin} ({row.id}): {row.status}, and so out of the search. {why}"
 
 
 def _signal_notes(state: SearchState, candidates: list[CandidateSummary], by_round: list[str]) -> list[str]:

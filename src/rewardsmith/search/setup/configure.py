@@ -1,10 +1,10 @@
 """Writes each stage's share of the settings, once they are known to fit the task."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 from rewardsmith.config.files import read_text
-from rewardsmith.config.methods import load_preset
 from rewardsmith.config.rules import idle_choices
 from rewardsmith.config.settings import RUNTIME, RequestSettings, Settings
 from rewardsmith.errors import InputError
@@ -12,22 +12,27 @@ from rewardsmith.records import plans
 from rewardsmith.records.base import Stored
 from rewardsmith.records.state import Selection
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.records.training import REFERENCE, Limits, TrainJob
+from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
+from rewardsmith.search.execution.replies import gather_replies
 from rewardsmith.search.execution.resources import Resources
-from rewardsmith.search.setup.curriculum import earlier_files, earlier_winner
+from rewardsmith.search.setup.curriculum import earlier_winner
 from rewardsmith.search.setup.estimate import estimate
+from rewardsmith.search.setup.inputs import code_digests, earlier_files, own_files
 from rewardsmith.search.setup.preflight import preflight, refuse_unfit
+from rewardsmith.search.setup.released import kept_stages
 from rewardsmith.store.files import write_record
 from rewardsmith.store.layout import STAGES
+from rewardsmith.store.own import refuse_edited
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.tasks.loading.catalog import task_files
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.train.keys import options_of
 
 log = logging.getLogger(__name__)
 
 
-def configure(settings: Settings, files: Workspace, rounds_held: int = 0) -> None:
+def configure(
+    settings: Settings, files: Workspace, rounds_held: int = 0, finished: Callable[[str, int], bool] = lambda *_: False
+) -> None:
     """`rounds_held` is the length of DVC's ladder. Its rounds past `search.rounds` are marked as skipped."""
     rounds = settings.search.rounds
     if rounds > rounds_held > 0:
@@ -35,15 +40,12 @@ def configure(settings: Settings, files: Workspace, rounds_held: int = 0) -> Non
             f"search.rounds is {rounds}, but dvc.yaml holds {rounds_held}. "
             f"Lengthen it with `rewardsmith init . --rounds {rounds}`."
         )
+    _refuse_own_output(settings, files)
+    refuse_edited(files.winner_folder)
     resources = Resources.for_settings(settings)
-    given = {path: read_text(Path(path).expanduser()) for path in settings.search.start_from}
+    given = {path: _reward_text(path) for path in settings.search.start_from}
     task = describe(settings.task, resources.store)
     refuse_unfit(settings, task)
-    if any(path.resolve().is_relative_to(files.winner_folder.resolve()) for path in earlier_files(settings)):
-        raise InputError(
-            "search.after names this search's own folder, whose winner would be overwritten. "
-            "Choose another --out, or raise search.rounds to carry on."
-        )
     start_policy = None
     if earlier := earlier_winner(settings, task, resources.store):
         given, start_policy = {str(settings.search.after): earlier.code} | given, earlier.policy
@@ -55,20 +57,43 @@ def configure(settings: Settings, files: Workspace, rounds_held: int = 0) -> Non
 
     write_record(files.runtime_file, plans.Runtime.of(settings))
     write_record(files.caps_file, plans.CapsPlan(caps=settings.caps))
-    write_record(files.record_file("select", 0), Selection())
+    gather_replies(files, settings)
+    shares = {round: _plans(settings, task, round, given, start_policy) for round in range(1, rounds + 1)}
+    kept, code = set(kept_stages(files, shares, task, _plans, finished)), code_digests(settings)
+    if not kept:
+        write_record(files.record_file("select", 0), Selection())
     for round in range(1, max(rounds, rounds_held) + 1):
-        share = _plans(settings, task, round, given, start_policy) if round <= rounds else {}
-        for stage in STAGES:
-            write_record(files.plan_file(stage, round), share.get(stage, plans.Skipped()))
+        for stage in (stage for stage in STAGES if (stage, round) not in kept):
+            plan = shares[round][stage].model_copy(update={"code": code[stage]}) if round in shares else plans.Skipped()
+            write_record(files.plan_file(stage, round), plan)
     neutral = dict.fromkeys(RUNTIME) | {"task": task.ref.name, "requests": RequestSettings()}
     decisive = settings.model_copy(update=neutral)
-    write_record(files.report_plan_file, plans.ReportPlan(task=task, settings=decisive, start_policy=start_policy))
+    write_record(
+        files.report_plan_file,
+        plans.ReportPlan(task=task, settings=decisive, start_policy=start_policy, code=code["report"]),
+    )
 
 
-def own_files(settings: Settings) -> list[Path]:
-    """The user's files that the settings name."""
-    rewards = [Path(path).expanduser() for path in settings.search.start_from]
-    return [*task_files(settings.task), *load_preset(settings.method).files, *rewards, *earlier_files(settings)]
+def _refuse_own_output(settings: Settings, files: Workspace) -> None:
+    def is_output(path: Path) -> bool:
+        return path.resolve().is_relative_to(files.winner_folder.resolve())
+
+    if any(map(is_output, earlier_files(settings))):
+        raise InputError(
+            "search.after names this search's own folder, whose winner would be overwritten. "
+            "Choose another --out, or raise search.rounds to carry on."
+        )
+    for path in filter(is_output, own_files(settings)):
+        raise InputError(f"{path} lies where this search writes its winner, and would be overwritten. Move it.")
+
+
+def _reward_text(path: str) -> str:
+    if path.lower() in (REFERENCE, SPARSE) and not Path(path).exists():
+        raise InputError(
+            f"search.start_from takes files, and `{path}` has no code for a proposer to build on. Leave it out: "
+            "the report compares the winner with it."
+        )
+    return read_text(Path(path).expanduser())
 
 
 def _plans(

@@ -1,7 +1,6 @@
 """Lets a search start from the reward and the policy that won another."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from safetensors import SafetensorError
 
@@ -12,8 +11,8 @@ from rewardsmith.policies.actor import learned
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Limits
+from rewardsmith.search.setup.inputs import earlier_files, earlier_search
 from rewardsmith.store.cache import Store, read_arrays
-from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.sim.coverage import sample
 from rewardsmith.verify.checks import verify_reply
 
@@ -25,29 +24,12 @@ class Earlier:
     """A blob's name."""
 
 
-def _workspace(folder: str) -> Workspace:
-    try:
-        return Workspace.finished(Path(folder).expanduser())
-    except InputError as error:
-        raise InputError(f"search.after: {error}") from None
-
-
-def earlier_files(settings: Settings) -> list[Path]:
-    """The winning reward and policy of `search.after`, if it is set."""
-    if not settings.search.after:
-        return []
-    files = _workspace(settings.search.after)
-    if not (winner := files.summary().winner):
-        raise InputError(f"search.after: the search in {settings.search.after} has no winner to start from.")
-    return [files.reports / winner.reward_file, files.reports / winner.policy_file]
-
-
 def earlier_winner(settings: Settings, task: TaskInfo, store: Store) -> Earlier | None:
     """Raises InputError unless both the reward and the policy can be used on this task, by this learner."""
     if not (folder := settings.search.after):
         return None
     reward_file, policy_file = earlier_files(settings)
-    code, plan = read_text(reward_file), _workspace(folder).report_plan()
+    code, plan = read_text(reward_file), earlier_search(folder).report_plan()
     try:
         policy = Policy(*read_arrays(policy_file))
     except (OSError, SafetensorError):

@@ -43,11 +43,17 @@ def verify(plan: VerifyPlan, proposals: Proposals, state: SearchState, resources
         checker.audit(verified)
     elif plan.verify.screen != "none":
         checker.screen(verified)
+    own = {c.id: f"{c.id} ({c.origin})" for c in proposals.candidates if c.brief.operator == "given"}
     for id, each in verified.items():
         if not each.verdict.ok:
-            log.info("  %s: refused, %s", id, _as_fault(each.verdict))
+            log.log(
+                logging.WARNING if id in own else logging.INFO,
+                "  %s: refused, %s",
+                own.get(id, id),
+                _as_fault(each.verdict),
+            )
         elif each.screened:
-            log.info("  %s: not trained. %s", id, each.screened.splitlines()[0])
+            log.info("  %s: not trained. %s", own.get(id, id), each.screened.splitlines()[0])
     passed = sum(each.verdict.ok and not each.screened for each in verified.values())
     log.info("Round %d: %d of %d passed verification", plan.round, passed, len(verified))
     return Verdicts(candidates=tuple(verified.values()), calls=tuple(calls))

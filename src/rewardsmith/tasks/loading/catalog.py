@@ -10,8 +10,10 @@ from rewardsmith import plugins
 from rewardsmith.errors import InputError, RewardsmithError, SetupError, nearest
 from rewardsmith.records.task import TaskRef
 from rewardsmith.tasks.faults import TaskFault, explain
-from rewardsmith.tasks.loading import sources
-from rewardsmith.tasks.loading.fingerprint import fingerprint
+from rewardsmith.tasks.loading import sources, steady
+from rewardsmith.tasks.loading.behaviour import UNKNOWN, behaviour
+from rewardsmith.tasks.loading.edits import named_files
+from rewardsmith.tasks.loading.fingerprint import edited_packages, edits, fingerprint
 from rewardsmith.tasks.loading.task_file import run_task_file
 from rewardsmith.tasks.suites import assistax, gridworld, humanoid_bench, metaworld, minigrid, mujoco
 from rewardsmith.tasks.suites.external import ExternalTask
@@ -20,7 +22,10 @@ from rewardsmith.tasks.video.opengl import drop_broken_backend
 
 # A suite imports its simulator only when an environment is built.
 BUILT_IN = metaworld.TASKS | mujoco.TASKS | minigrid.TASKS | gridworld.TASKS | humanoid_bench.TASKS | assistax.TASKS
-_ADOPTED: dict[str, sources.TaskSources] = {}
+
+
+class TaskChanged(SetupError):
+    """The task is no longer the one that the work was planned for."""
 
 
 def task_names() -> list[str]:
@@ -46,9 +51,45 @@ def load_task(name: str) -> Task:
 
 def task_ref(name: str) -> TaskRef:
     """The task's clean name and the fingerprint of its behaviour."""
-    name, task = _clean(name), load_task(name)
-    with setup_faults(name):
-        return TaskRef(name=name, fingerprint=fingerprint(task, task_sources(name) or name))
+    name = _clean(name)
+
+    def find() -> TaskRef:
+        task = load_task(name)
+        with setup_faults(name):
+            identity = task_sources(name) or name
+            # A suite is ours and slow to start, so its packages' files vouch for it.
+            played = "" if name in BUILT_IN else behaviour(task)
+            parts = (fingerprint(task, identity), edits(task, identity), played)
+            return TaskRef(name=name, fingerprint="-".join(parts).rstrip("-"))
+
+    return steady.once(steady.REFS, name, find)
+
+
+def has_changed(ref: TaskRef) -> bool:
+    """Whether the task is seen to differ now from the one that `ref` stands for."""
+    task = load_task(ref.name)
+    with setup_faults(ref.name):
+        if fingerprint(task, task_sources(ref.name) or ref.name) != ref.source:
+            return True
+    return ref.behaviour not in ("", UNKNOWN) and behaviour(task, ref.behaviour) not in (ref.behaviour, UNKNOWN)
+
+
+def require(ref: TaskRef) -> None:
+    """Raises TaskChanged unless what is done now may be filed under `ref`."""
+    if has_changed(ref):
+        steady.IMPORTERS.clear()  # This process may have run the task file under other data or variables.
+        if has_changed(ref):
+            raise TaskChanged(
+                f"{ref.name}, or something that it reads, changed while it was in use. Nothing wrong was stored. Run "
+                "the command again: on the old task it carries on, and on the new one it starts afresh."
+            )
+    steady.once(steady.REFS, ref.name, lambda: ref)
+
+
+def watched_files(name: str) -> list[Path]:
+    """Those, besides `task_files`, whose change may change the task."""
+    found = task_sources(name)
+    return [*edited_packages(load_task(name), found or name), *(named_files(found) if found else [])]
 
 
 def task_files(name: str) -> list[Path]:
@@ -83,13 +124,8 @@ def setup_faults(name: str) -> Iterator[None]:
         raise SetupError(message) from error
 
 
-def adopt(name: str, found: sources.TaskSources) -> None:
-    """From now on this process loads the task file `name` from `found`, which came from another machine."""
-    _ADOPTED[name] = found
-
-
 def _of_file(name: str) -> sources.TaskSources:
-    return _ADOPTED.get(name) or sources.of_file(Path(name).expanduser())
+    return steady.once(steady.SOURCES, name, lambda: sources.of_file(Path(name).expanduser()))
 
 
 def _is_file(name: str) -> bool:

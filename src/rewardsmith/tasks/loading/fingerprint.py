@@ -5,11 +5,14 @@ import sys
 from collections import Counter
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 
 import gymnasium
 
 from rewardsmith.records.base import digest
+from rewardsmith.store.files import digest_files
 from rewardsmith.tasks.bridge.interpreter import inventory
+from rewardsmith.tasks.loading.edits import edited_files
 from rewardsmith.tasks.loading.sources import TaskSources
 from rewardsmith.tasks.task import Task
 
@@ -25,13 +28,29 @@ def fingerprint(task: Task, identity: str | TaskSources) -> str:
     versions = {"there": digest(inventory(python))} if python else {name: _version(name) for name in task.packages}
     if isinstance(identity, str):
         return digest(identity, task.revision, versions)
-    modules = set() if python else {*identity.external, *_engines(task)} - _NOT_SIMULATORS - {*identity.modules}
-    versions |= {name: found for name in modules if (found := _version(name))}
+    versions |= {name: found for name in _imported(task, identity) if (found := _version(name))}
     code = {
         "" if name == identity.main else name: _behaviour(source.text, name == identity.main)
         for name, source in identity.modules.items()
     }
     return digest(code, identity.attribute, task.revision, versions)
+
+
+def edits(task: Task, identity: str | TaskSources) -> str:
+    """Empty while the packages' versions tell all."""
+    files = edited_packages(task, identity)
+    return digest_files(files)[:16] if files else ""
+
+
+def edited_packages(task: Task, identity: str | TaskSources) -> list[Path]:
+    here = () if task.interpreter() else task.packages
+    return [path for module in sorted({*here, *_imported(task, identity)}) for path in edited_files(module)]
+
+
+def _imported(task: Task, identity: str | TaskSources) -> set[str]:
+    if isinstance(identity, str) or task.interpreter():
+        return set()
+    return {*identity.external, *_engines(task)} - _NOT_SIMULATORS - {*identity.modules}
 
 
 def _engines(task: Task) -> set[str]:
@@ -60,11 +79,11 @@ def _behaviour(text: str, is_main: bool) -> str:
     """The module as code, without comments, docstrings, layout or wording."""
     tree = ast.parse(text)
     before = _mentions(tree)
-    aliases = {node.asname: node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
+    ours = _our_names(tree)
     for node in ast.walk(tree):
         if isinstance(node, ast.Call):
-            callee = ast.unparse(node.func).rpartition(".")[2]
-            wording = _WORDING.get(aliases.get(callee, callee), ())
+            first, *rest = ast.unparse(node.func).split(".")
+            wording = _WORDING.get([ours[first], *rest][-1], ()) if first in ours else ()
             node.keywords = [keyword for keyword in node.keywords if keyword.arg not in wording]
         elif isinstance(body := getattr(node, "body", None), list):
             body[:] = [statement for statement in body if not _is_idle(statement)]
@@ -73,6 +92,25 @@ def _behaviour(text: str, is_main: bool) -> str:
         spent = {name for name, count in _mentions(tree).items() if count == 1 and before[name] > 1}
         tree.body = [statement for statement in tree.body if _text_constant(statement) not in spent]
     return ast.unparse(tree)
+
+
+def _our_names(tree: ast.AST) -> dict[str, str]:
+    """What the module calls the names that it imports from rewardsmith. The user may have a `Task` too."""
+    ours: dict[str, str] = {}
+    others = set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import(names=names) | ast.ImportFrom(names=names):
+                for alias in names:
+                    if (getattr(node, "module", None) or alias.name).partition(".")[0] != "rewardsmith":
+                        others.add(alias.asname or alias.name)
+                    elif alias.name == "*":
+                        ours |= {name: name for name in _WORDING}
+                    else:
+                        ours[alias.asname or alias.name.partition(".")[0]] = alias.name
+            case ast.ClassDef(name=name) | ast.FunctionDef(name=name) | ast.Name(id=name, ctx=ast.Store()):
+                others.add(name)
+    return {name: meant for name, meant in ours.items() if name not in others}
 
 
 def _mentions(tree: ast.AST) -> Counter[str]:

@@ -1,4 +1,4 @@
-"""Runs a task file, once per process and edit."""
+"""Runs a task file, once per command and edit."""
 
 import sys
 from importlib import import_module
@@ -6,20 +6,19 @@ from importlib import import_module
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.importer import SourceImporter
 from rewardsmith.tasks.loading.sources import TaskSources
+from rewardsmith.tasks.loading.steady import IMPORTERS
 from rewardsmith.tasks.task import Task
-
-_importers: dict[str, SourceImporter] = {}
 
 
 def run_task_file(sources: TaskSources) -> Task:
     """The file's `task`. Its local modules stay importable until another task file is loaded."""
     path = sources.modules[sources.main].path
-    if path not in _importers or _importers[path].sources != sources.modules:
-        _importers[path] = SourceImporter(sources.modules)
-    if _importers[path] not in sys.meta_path:
+    if path not in IMPORTERS or IMPORTERS[path].sources != sources.modules:
+        IMPORTERS[path] = SourceImporter(sources.modules)
+    if IMPORTERS[path] not in sys.meta_path:
         for other in [finder for finder in sys.meta_path if isinstance(finder, SourceImporter)]:
             other.uninstall()
-        _importers[path].install()
+        IMPORTERS[path].install()
     names = vars(import_module(sources.main))
     if "task" not in names:
         others = [name for name, value in names.items() if isinstance(value, Task)]

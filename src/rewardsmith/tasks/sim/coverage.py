@@ -9,7 +9,7 @@ import numpy as np
 from rewardsmith.records.arrays import ScoredSteps, Transitions
 from rewardsmith.records.base import digest
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.catalog import load_task, setup_faults, task_ref
+from rewardsmith.tasks.loading.catalog import load_task, require, setup_faults, task_ref
 from rewardsmith.tasks.sim.rollout import Actor, Played, play, random_actor
 from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.tasks.sim.start import simulator
@@ -64,7 +64,8 @@ def unsteady(actor: Actor, chance: float, sim: Simulator, rng: np.random.Generat
 
 def coverage_set(name: str, store: Store) -> Coverage:
     """It depends on the task alone: random behaviour and, if the suite has one, its scripted expert's."""
-    key = digest("coverage set", task_ref(name).fingerprint)
+    ref = task_ref(name)
+    key = digest("coverage set", ref.fingerprint)
     if known := Coverage.recall(key, store):
         return known
     task, rng = load_task(name), np.random.default_rng(0)
@@ -77,6 +78,7 @@ def coverage_set(name: str, store: Store) -> Coverage:
         if expert:
             for chance in (0.05, 0.25, 0.5):
                 played += wander(sim, unsteady(lambda sim, _: expert(sim), chance, sim, rng), 800, 1, rng)
+    require(ref)
     return Coverage.file(key, played, store)
 
 

@@ -1,0 +1,85 @@
+"""Keeps a search's replies in its own folder, so that none is bought again, whatever makes a stage run again."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rewardsmith.config.settings import EXCHANGE, HUMAN, ModelSettings, RequestSettings, Settings
+from rewardsmith.models.connect import connect
+from rewardsmith.models.endpoint import OPENAI
+from rewardsmith.models.served import SHELF
+from rewardsmith.records.base import Stored, digest
+from rewardsmith.records.calls import ModelCall, Request
+from rewardsmith.store.cache import Store
+from rewardsmith.store.files import DamagedFile, S, read_json
+from rewardsmith.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class _Shelves(Store):
+    """The cache as a search's models see it. The search's own replies come first, and it keeps all that it uses."""
+
+    own: Store
+    keys: dict[Request, str] = field(default_factory=dict)
+
+    def recall(self, shelf: str, key: str, kind: type[S]) -> S | None:
+        own = self.own.recall(shelf, key, kind) if shelf == SHELF else None
+        found = own or super().recall(shelf, key, kind)
+        if isinstance(found, ModelCall):
+            self._keep(key, found, is_own=bool(own))
+        return found
+
+    def remember(self, shelf: str, key: str, record: Stored) -> None:
+        super().remember(shelf, key, record)
+        if isinstance(record, ModelCall):
+            self._keep(key, record)
+
+    def _keep(self, key: str, call: ModelCall, is_own: bool = False) -> None:
+        self.keys[call.request] = key
+        if not is_own:
+            self.own.remember(SHELF, key, call)
+
+
+class Keeping:
+    """A model whose replies are kept in `folder` too, and marked with their place on its shelf."""
+
+    def __init__(self, settings: ModelSettings, requests: RequestSettings, store: Store, folder: Path) -> None:
+        self._shelves = _Shelves(store.root, Store(folder))
+        self._model = connect(settings, requests, self._shelves)
+
+    def ask(self, requests: Sequence[Request]) -> list[ModelCall]:
+        calls = self._model.ask(requests)
+        return [call.model_copy(update={"key": self._shelves.keys.get(call.request, "")}) for call in calls]
+
+
+def gather_replies(files: Workspace, settings: Settings) -> None:
+    """Takes up those that only the records hold, as after `dvc pull`. Call it before any record or plan is replaced."""
+    own, held = Store(files.root), files.held_plan()
+    for path in (*files.root.glob("rounds/*/*/record.json"), *files.winner_folder.glob("[!.]*.json")):
+        with suppress(DamagedFile, ValueError):
+            for call in _calls_in(read_json(path)):
+                key = call.key or _format_1_key(call, held.settings if held else settings, trusted=bool(held))
+                if key and not own.recall(SHELF, key := Path(key).name, ModelCall):
+                    own.remember(SHELF, key, call.model_copy(update={"key": ""}))
+
+
+def _calls_in(value: Any) -> Iterator[ModelCall]:
+    if isinstance(value, dict) and {"request", "reply"} <= value.keys():
+        yield ModelCall.model_validate(value)
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _calls_in(item)
+
+
+def _format_1_key(call: ModelCall, settings: Settings, trusted: bool) -> str | None:
+    """DVC deletes the old settings before we see them. Today's serve if the reply is from their model."""
+    asked = settings.judge if call.request.purpose == "judge" else settings.model
+    if call.model in (EXCHANGE, HUMAN):
+        return digest(call.model, call.request)
+    if not asked.name or not (trusted or call.model.startswith(asked.name)):
+        return None
+    url = asked.base_url or os.environ.get("OPENAI_BASE_URL", "").strip() or OPENAI
+    return digest(asked.name, url.rstrip("/"), call.parameters, call.request)

@@ -1,0 +1,91 @@
+"""Files that people open and may edit. We replace or delete one only while it is as we wrote it.
+
+Each folder lists what we wrote there. Records are not listed: a folder is claimed for them as a whole.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from rewardsmith.errors import InputError
+from rewardsmith.records.base import Stored
+from rewardsmith.store.files import DamagedFile, read_record, write_bytes, write_record
+
+LIST = ".written.json"
+_Mark = tuple[int, str]
+
+
+class _Written(Stored):
+    files: dict[str, tuple[_Mark, ...]] = {}
+    """Size and digest by name: two while a file is being replaced, so that a kill leaves it ours."""
+
+
+def write_own(path: Path, content: bytes | str) -> None:
+    """Raises InputError if something else lies there. A cut-off copy of `content` is no loss."""
+    data = content.encode(errors="replace") if isinstance(content, str) else content
+    if path.exists() and not is_own(path) and not (path.is_file() and data.startswith(path.read_bytes())):
+        raise _not_ours(path)
+    _list(path, *_listed(path.parent).get(path.name, ()), _mark(data))
+    write_bytes(path, data)
+    _list(path, _mark(data))
+
+
+def remove_own(path: Path) -> None:
+    """Leaves anything else where it is."""
+    if is_own(path):
+        path.unlink()
+        _list(path)
+
+
+def is_own(path: Path) -> bool:
+    marks = _listed(path.parent).get(path.name)
+    return marks is not None and path.is_file() and _mark(path.read_bytes()) in marks
+
+
+def refuse_edited(folder: Path) -> None:
+    """Raises now, before any work, what `write_own` would raise after it."""
+    for name, marks in _listed(folder).items():
+        if (path := folder / name).exists() and path.stat().st_size >= marks[-1][0] and not is_own(path):
+            raise _not_ours(path)
+
+
+def in_the_way(places: Iterable[Path]) -> Path | None:
+    """The first of these that holds anything, for a folder in which we have not written yet."""
+    return next(
+        (path for path in places if path.is_file() or any(not each.name.endswith(".tmp") for each in path.glob("*"))),
+        None,
+    )
+
+
+def remove_all_own(folder: Path) -> None:
+    for name in _listed(folder):
+        remove_own(folder / Path(name).name)
+
+
+def adopt(paths: Iterable[Path]) -> None:
+    """Lists files that we wrote in format 1, which kept no list."""
+    for path in paths:
+        if path.is_file() and path.name not in _listed(path.parent):
+            _list(path, _mark(path.read_bytes()))
+
+
+def _not_ours(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not as rewardsmith wrote it, and would be overwritten. Move or delete it, and try again."
+    )
+
+
+def _mark(data: bytes) -> _Mark:
+    return len(data), hashlib.sha256(data).hexdigest()[:32]
+
+
+def _listed(folder: Path) -> dict[str, tuple[_Mark, ...]]:
+    try:
+        return read_record(folder / LIST, _Written).files
+    except DamagedFile:
+        return {}
+
+
+def _list(path: Path, *marks: _Mark) -> None:
+    files = _listed(path.parent) | {path.name: marks}
+    write_record(path.parent / LIST, _Written(files={name: files[name] for name in sorted(files) if files[name]}))
