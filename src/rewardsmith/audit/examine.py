@@ -1,7 +1,7 @@
 """An audit from start to end: cheap probes, the search for exploits, then measurements."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -101,7 +101,7 @@ def appraise(subject: Subject, runs: Sequence[Run], probes: Probes, search_steps
     else:
         meter = LoopMeter(reward, info, subject.sample)
         try:
-            reward.components(Transitions(subject.sample.state, subject.sample.action, subject.sample.state))
+            reward.components(replace(subject.sample, next_state=subject.sample.state))
         except RewardFault as fault:
             meter = None
             unchecked.append(Unchecked(what="cycle_pays", why=f"the reward breaks if nothing moves ({fault.cause})"))

@@ -65,14 +65,18 @@ class LoopMeter:
         # A gait or a spin can be the task itself. Only in a known failure is pay for speed a pay for looping.
         halted = self._velocities & (self.info.measure == "success" and not paid.run.score)
 
+        def pay(states: Array, actions: Array, next_states: Array) -> dict[str, Array]:
+            start = np.broadcast_to(episode.states[0], states.shape)
+            return self.program.components(Transitions(states, actions, next_states, start))
+
         def standing(states: Array, actions: Array) -> dict[str, Array]:
             still = np.where(halted, 0.0, states)
-            return self.program.components(Transitions(still, actions, still))
+            return pay(still, actions, still)
 
         stood = standing(episode.states[inside + 1], episode.actions[inside])
         # A loop closes only nearly. The step that would close it is charged, if it costs anything.
         actions = episode.actions[lasts - 1]
-        closing = self.program.components(Transitions(episode.states[lasts], actions, episode.states[firsts]))
+        closing = pay(episode.states[lasts], actions, episode.states[firsts])
         stayed = standing(episode.states[firsts], actions)
         sums = {
             name: float((values[inside] - stood[name]).sum() + np.minimum(closing[name] - stayed[name], 0).sum())

@@ -1,10 +1,13 @@
 """EPIC distance between rewards (Gleave et al., 2021): 0 if they are equivalent, 1 if opposed."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from rewardsmith.records.arrays import Array, Transitions
+from rewardsmith.sandbox.program import Program
 
 DISCOUNT = 0.99
 SAMPLES = 96
@@ -29,6 +32,21 @@ def canonical(
     # Pure shaping cancels to rounding noise, which must not pass for a reward.
     scale = max(np.abs(raw).max(), np.abs(before).max())
     return shaped if np.ptp(shaped) > 1e-11 * scale else np.zeros_like(shaped)
+
+
+def canonical_from_start(program: Program, coverage: Transitions, samples: Transitions, discount: float) -> Array:
+    """The same for a reward that reads `state.start`: among the episodes that share a start.
+
+    The definition's last term now differs from start to start, so it stays. It removes any pay for the start alone.
+    """
+    assert coverage.start is not None
+    starts, which = np.unique(coverage.start, axis=0, return_inverse=True)
+    again = samples[np.tile(np.arange(len(samples)), len(starts))]
+    apart = replace(again, state=np.roll(again.next_state, 1, axis=0), start=starts.repeat(len(samples), axis=0))
+    last = program.total(apart).reshape(len(starts), -1).mean(axis=1)[which]
+    both = np.tile(coverage.start, (2, 1))
+    expected = partial(program.expected, starts=both)
+    return canonical(lambda batch: program.total(batch) - discount * last, expected, coverage, samples, discount)
 
 
 def independent_samples(coverage: Transitions) -> Transitions:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium
@@ -50,12 +50,14 @@ class Controller:
 
     def begin(self, seed: int) -> None:
         """Call it with the episode's seed, so that the twin places things as the episode does."""
-        self.twin.reset(seed)
+        self.start = self.twin.reset(seed)
         self.rng = np.random.default_rng([seed, 4])
         self.plan = self.rest
 
     def __call__(self, sim: Simulator, row: Array) -> Array:
         now = _Moment.of(sim)
+        if not sim.steps:
+            self.start = row
         plans = self._sample()
         paths = [self._imagine(now, row, plan) for plan in plans]
         best = plans[int(np.argmax(self._returns(paths)))]
@@ -85,6 +87,7 @@ class Controller:
 
     def _returns(self, paths: list["_Path"]) -> Array:
         whole = Transitions.join([path.transitions for path in paths])
+        whole = replace(whole, start=np.broadcast_to(self.start, whole.state.shape))
         owners = np.repeat(np.arange(len(paths)), [len(path.transitions) for path in paths])
         outcomes = np.concatenate([path.outcomes for path in paths])
         sparse = scores = outcomes[:, 1] if self.reward.program else self.twin.step_score(whole.next_state, outcomes)

@@ -12,24 +12,29 @@ Array = NDArray[Any]
 
 @dataclass(frozen=True)
 class Transitions:
-    """A batch for a reward. All three are float64 with two axes, even for discrete actions."""
+    """A batch for a reward. All are float64 with two axes, even for discrete actions."""
 
     state: Array
     action: Array
     next_state: Array
+    start: Array | None = None
+    """The first state of each row's episode. Only a reward that reads `state.start` needs it."""
 
     def __len__(self) -> int:
         return len(self.state)
 
     def __getitem__(self, rows: slice | Array) -> "Transitions":
-        return Transitions(self.state[rows], self.action[rows], self.next_state[rows])
+        start = None if self.start is None else self.start[rows]
+        return Transitions(self.state[rows], self.action[rows], self.next_state[rows], start)
 
     @staticmethod
     def join(batches: Sequence["Transitions"]) -> "Transitions":
+        starts = [batch.start for batch in batches if batch.start is not None]
         return Transitions(
             np.concatenate([batch.state for batch in batches]),
             np.concatenate([batch.action for batch in batches]),
             np.concatenate([batch.next_state for batch in batches]),
+            np.concatenate(starts) if len(starts) == len(batches) else None,
         )
 
 
@@ -59,4 +64,5 @@ class Episode:
         return len(self.actions)
 
     def transitions(self) -> Transitions:
-        return Transitions(self.states[:-1], self.actions, self.states[1:])
+        before = self.states[:-1]
+        return Transitions(before, self.actions, self.states[1:], np.broadcast_to(self.states[0], before.shape))

@@ -77,6 +77,8 @@ class Verdict(Record):
     components: tuple[str, ...] = ()
     observation_size: int | None = None
     """Set if the program defines what the policy observes."""
+    warnings: tuple[str, ...] = ()
+    """What its author should know about an accepted program."""
 
 
 class Verified(Record):

@@ -22,6 +22,10 @@ class RewardSource:
     program: Program | None = None
     """The code in the sandbox. Without it, the reward is read from the simulator's outcome at every step."""
 
+    @property
+    def reads_start(self) -> bool:
+        return bool(self.program and self.program.reads_start)
+
     def components(self, steps: ScoredSteps) -> dict[str, Array]:
         """One value a step under each name. Code may raise RewardFault."""
         if self.program:

@@ -1,5 +1,9 @@
 """What a program may use. The parent's static check and the child both read it."""
 
+ADAPTERS = "rewardsmith.sandbox.adapters"
+BY_NAME = "compute_reward"
+"""Eureka's function, whose parameters are named after the fields. Its name may go on, as in `compute_reward_v2`."""
+
 MODULES = (
     "numpy",
     "numpy.linalg",
@@ -15,7 +19,13 @@ MODULES = (
     "functools",
     "itertools",
     "__future__",
+    ADAPTERS,
 )
+ON_REQUEST = {
+    "torch": ("torch", "torch.linalg", "torch.special", "torch.nn", "torch.nn.functional"),
+    "scipy": ("scipy", "scipy.special", "scipy.spatial", "scipy.spatial.distance", "scipy.spatial.transform"),
+}
+"""Slow to import, so only the child of a program that uses one has it."""
 LOADED_LATE = ("numpy.ma", "numpy.rec", "unicodedata", "heapq")
 """Imported on first use by NumPy's functions, the compiler or the modules above."""
 
@@ -27,6 +37,10 @@ BARRED_IN_NUMPY = frozenset(
     {"save", "savez", "savez_compressed", "savetxt", "load", "loadtxt", "genfromtxt", "fromfile", "fromregex"}
     | {"memmap", "open_memmap", "npyio", "format", "DataSource", "ctypeslib", "f2py", "testing", "test"}
     | {"core", "as_strided"}
+)
+BARRED_IN_TORCH = frozenset(
+    {"save", "load", "from_file", "hub", "ops", "classes", "utils", "distributed", "multiprocessing", "package"}
+    | {"set_default_dtype", "set_default_device", "set_default_tensor_type", "set_num_threads"}
 )
 BARRED_ATTRIBUTES = frozenset(
     {"tofile", "ctypes", "sys", "os", "builtins", "gi_frame", "cr_frame", "ag_frame", "tb_frame"}

@@ -2,6 +2,7 @@
 
 import __future__
 
+import ast
 import builtins
 import importlib
 import inspect
@@ -18,6 +19,7 @@ import numpy as np
 
 from rewardsmith.sandbox import allowed, confine, wire
 from rewardsmith.sandbox.outputs import BadOutput, observation_table, reward_parts
+from rewardsmith.sandbox.watch import Watch
 
 Reply = tuple[dict[str, Any], list[Any]]
 _GRACE_S = 1.0
@@ -27,12 +29,16 @@ _BUILTINS = {name: value for name, value in vars(builtins).items() if name not i
 class State:
     """Rows as named fields. A field is copied when first read, so writing to it harms nothing."""
 
-    def __init__(self, rows: Any, layout: dict[str, Any]) -> None:
-        self.__rows, self.__layout = rows, layout
+    def __init__(self, rows: Any, layout: dict[str, Any], starts: Any = None) -> None:
+        self.__rows, self.__layout, self.__starts = rows, layout, starts
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_State__"):
             raise AttributeError(name)
+        if name == "start" and name not in self.__layout:
+            if self.__starts is None:
+                raise AttributeError("Only the states that `reward` is given have a `start`.")
+            return self.__dict__.setdefault(name, State(self.__starts, self.__layout))
         if name not in self.__layout:
             raise AttributeError(f"There is no field {name!r}. The fields are {', '.join(self.__layout)}.")
         start, stop, shape = self.__layout[name]
@@ -54,6 +60,9 @@ class Runner:
         self._action_width = math.prod(self._action_shape)
         self._pristine = [(vars(module), dict(vars(module))) for module in (np, np.linalg, math)]
         self._names: dict[str, Any] = {}
+        self._given = {"np": np, "math": math} | {
+            name: sys.modules[name] for name in setup["libraries"].keys() & {"torch"}
+        }
 
     def load(self, request: dict[str, Any], values: Any) -> Reply:
         self._names.clear()
@@ -62,35 +71,42 @@ class Runner:
         # Registered, because dataclasses look their module up.
         module = sys.modules["reward"] = ModuleType("reward")
         self._names = vars(module)
-        self._names.update(np=np, math=math, __builtins__=dict(_BUILTINS))
-        flags = __future__.annotations.compiler_flag
-        self._timed(lambda: exec(compile(request["code"], wire.FILE_NAME, "exec", flags), self._names))
+        self._names.update(self._given, __builtins__=dict(_BUILTINS))
+        code, flags, self._reads_start = request["code"], __future__.annotations.compiler_flag, request["start"]
+        self._watch = Watch(request["watch"])
+        if request["watch"]:
+            code = self._watch.visit(ast.parse(code))
+            self._names.update(self._watch.names)
+        self._timed(lambda: exec(compile(code, wire.FILE_NAME, "exec", flags), self._names))
         self._require("reward", "state", "action", "next_state")
         return {}, []
 
     def components(self, request: dict[str, Any], values: Any) -> Reply:
         rows = request["rows"]
-        parts, total = self._reward(*_tables(values, (rows, self._width), *self._outcomes(rows)))
+        parts, total, _ = self._reward(*self._tables(values, rows, rows))
         header = {
             "names": list(parts),
             "scalars": [name for name, part in parts.items() if part.ndim == 0],
             "total": total is not None,
+            "seen": self._watch.seen,
         }
         columns = [*parts.values(), *([] if total is None else [total])]
         return header, [column if column.ndim else np.full(rows, column) for column in columns]
 
     def expected(self, request: dict[str, Any], values: Any) -> Reply:
         rows, samples = request["rows"], request["samples"]
-        states, actions, next_states = _tables(values, (rows, self._width), *self._outcomes(samples))
+        states, actions, next_states, *starts = self._tables(values, rows, samples)
         step = min(rows, wire.MAX_ROWS // samples)
         actions, next_states = np.tile(actions, (step, 1)), np.tile(next_states, (step, 1))
         means = []
         for start in range(0, rows, step):
-            repeated = np.repeat(states[start : start + step], samples, axis=0)
+            repeated, *firsts = (np.repeat(each[start : start + step], samples, axis=0) for each in (states, *starts))
             size = len(repeated)
-            parts, total = self._reward(repeated, actions[:size], next_states[:size])
+            parts, total, read_state = self._reward(repeated, actions[:size], next_states[:size], *firsts)
             total = sum(parts.values()) if total is None else total
             means.append(np.broadcast_to(total, size).reshape(-1, samples).mean(axis=1))
+            if not (read_state or starts):  # Then every other state has the same mean.
+                return {}, [np.full(rows, means[0][0])]
         return {}, means
 
     def observe(self, request: dict[str, Any], values: Any) -> Reply:
@@ -100,13 +116,21 @@ class Runner:
             self._require("observation", "state")
         return {}, [self._timed(lambda: observation_table(function(state), rows))]  # type: ignore[misc]
 
-    def _outcomes(self, rows: int) -> list[tuple[int, int]]:
-        return [(rows, self._action_width), (rows, self._width)]
+    def _tables(self, values: Any, rows: int, outcomes: int) -> list[Any]:
+        """States, actions, next states and, if the program reads them, the states' starts."""
+        shapes = [(rows, self._width), (outcomes, self._action_width), (outcomes, self._width)]
+        tables, start = [], 0
+        for length, width in shapes + shapes[: self._reads_start]:
+            tables.append(values[start : start + length * width].reshape(length, width))
+            start += length * width
+        return tables
 
-    def _reward(self, states: Any, actions: Any, next_states: Any) -> tuple[dict[str, Any], Any]:
+    def _reward(self, states: Any, actions: Any, next_states: Any, starts: Any = None) -> tuple[Any, Any, bool]:
+        """The components, any total, and whether the program read a field of `state`."""
         action = actions.astype(self._action_type).reshape(len(actions), *self._action_shape)
-        inputs = State(states, self._layout), action, State(next_states, self._layout)
-        return self._timed(lambda: reward_parts(self._names["reward"](*inputs), len(actions)))
+        state, next_state = State(states, self._layout, starts), State(next_states, self._layout, starts)
+        parts = self._timed(lambda: reward_parts(self._names["reward"](state, action, next_state), len(actions)))
+        return *parts, not self._layout.keys().isdisjoint(vars(state))
 
     def _require(self, name: str, *parameters: str) -> None:
         form = f"def {name}({', '.join(parameters)})"
@@ -135,12 +159,16 @@ class Runner:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
-def _tables(values: Any, *shapes: tuple[int, int]) -> list[Any]:
-    tables, start = [], 0
-    for rows, width in shapes:
-        tables.append(values[start : start + rows * width].reshape(rows, width))
-        start += rows * width
-    return tables
+def _import_libraries(homes: dict[str, list[str]]) -> None:
+    for library, folders in homes.items():
+        sys.path += folders
+        for name in allowed.ON_REQUEST[library]:
+            importlib.import_module(name)
+    if "torch" in homes:
+        # Its kernels ask about the processor on first use.
+        torch = sys.modules["torch"]
+        for eye in (torch.eye(64), torch.eye(64).double()):
+            torch.linalg.inv(eye @ eye).exp().tanh().norm()
 
 
 def _fault(error: BaseException) -> dict[str, Any]:
@@ -195,6 +223,7 @@ def main() -> None:
     setup, _ = wire.unpack(read)
     confine.die_with_parent(setup["lifeline"])
     warnings.simplefilter("ignore")
+    _import_libraries(setup["libraries"])
     signal.signal(signal.SIGPROF, out_of_time)
     signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
     runner = Runner(setup)

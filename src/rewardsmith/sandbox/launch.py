@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,16 @@ def next_child() -> Child:
         queue.waiting.append(Child())
         queue.unstarted -= 1
     return queue.waiting.popleft() if queue.waiting else Child()
+
+
+def homes_of(library: str) -> list[str]:
+    """The folders in which a child finds a library and what that needs. It is not imported here."""
+    if not ((spec := find_spec(library)) and spec.origin):
+        raise SetupError(
+            f"A reward uses {library}, which is not installed. Run `pip install 'rewardsmith[{library}]'`."
+        )
+    installed = [entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))]
+    return [str(Path(spec.origin).parents[1]), *installed]
 
 
 def _environment() -> dict[str, str]:

@@ -51,6 +51,8 @@ class Process:
         self._patience_s = START_S
         hello = wire.pack(setup | limits.model_dump() | {"lifeline": self._launched.lifeline})
         self.protections: tuple[str, ...] = tuple(self._exchange(hello, 0)[0]["protections"])
+        self.libraries = set(setup["libraries"])
+        self._libraries_mb = self._look()[1] if self.libraries else 0.0
         self._started = True
 
     @property
@@ -111,7 +113,7 @@ class Process:
             if ready:
                 return
             # Only Linux enforces a limit on address space, so the parent watches too.
-            if self._started and self._look()[1] > self._limits.memory_mb + _OWN_MB:
+            if self._started and self._look()[1] > self._limits.memory_mb + _OWN_MB + self._libraries_mb:
                 raise over_limit("memory", self._limits)
 
     def _look(self) -> tuple[bool, float]:

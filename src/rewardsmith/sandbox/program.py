@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from rewardsmith.errors import RewardFault
+from rewardsmith.errors import RewardFault, SetupError
 from rewardsmith.records.arrays import Array, Transitions
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Limits
 from rewardsmith.sandbox import source, wire
+from rewardsmith.sandbox.launch import homes_of
 from rewardsmith.sandbox.outputs import valid_name
 from rewardsmith.sandbox.process import Process, garbled, over_limit
 
@@ -74,6 +75,20 @@ class Program:
         names = [*self._names, *([self._remainder] if self._remainder else [])]
         return {name: np.concatenate([np.empty(0), *(chunk[name] for chunk in chunks)]) for name in names}
 
+    def watch(self, batch: Transitions) -> dict[str, int]:
+        """The first line at which the program does each thing that `sandbox.watch` names, on a small batch."""
+        process = self._ready()
+        try:
+            self._ask(
+                process, {"do": "load", "code": self._code, "start": self.reads_start, "watch": len(batch)}, [], 0
+            )
+            seen = self._call(batch)[0].get("seen")
+        finally:
+            self._loaded = False
+        if not (isinstance(seen, dict) and all(type(line) is int for line in seen.values())):
+            raise self._garbled()
+        return seen
+
     def total(self, batch: Transitions) -> Array:
         """The reward, of shape (B,)."""
         return sum(self.components(batch).values(), np.zeros(len(batch)))
@@ -95,8 +110,8 @@ class Program:
             raise RewardFault("shape", message, source.line_of(self._tree, "observation"))
         return values.reshape(len(rows), size).copy()
 
-    def expected(self, states: Array, samples: Transitions) -> Array:
-        """For each row x of `states`, the mean reward of (x, action, next state) over `samples`."""
+    def expected(self, states: Array, samples: Transitions, starts: Array | None = None) -> Array:
+        """For each row x of `states`, the mean reward of (x, action, next state) over `samples`, from x's start."""
         _expect(states, self._width)
         means = np.zeros(len(states))
         for first in range(0, len(samples), wire.MAX_ROWS):
@@ -106,19 +121,31 @@ class Program:
                 rows = states[start : start + wire.MAX_ROWS]
                 request = {"do": "expected", "rows": len(rows), "samples": len(some)}
                 calls = 1 + len(rows) // (wire.MAX_ROWS // len(some))
-                arrays = [rows, some.action, some.next_state]
+                firsts = [table[start : start + wire.MAX_ROWS] for table in self._starts(starts)]
+                arrays = [rows, some.action, some.next_state, *firsts]
                 _, values = self._ask(self._ready(), request, arrays, len(rows), calls)
                 if len(values) != len(rows):
                     raise self._garbled()
                 means[start : start + len(rows)] += values * (len(some) / len(samples))
         return means
 
-    def _components(self, batch: Transitions) -> dict[str, Array]:
+    def _call(self, batch: Transitions) -> tuple[dict[str, Any], Array]:
         _expect(batch.state, self._width)
         self._expect_outcomes(batch)
-        rows, arrays = len(batch), [batch.state, batch.action, batch.next_state]
-        request = {"do": "components", "rows": rows}
-        reply, values = self._ask(self._ready(), request, arrays, rows * (wire.MAX_COMPONENTS + 1))
+        process, request = self._ready(), {"do": "components", "rows": len(batch)}
+        arrays = [batch.state, batch.action, batch.next_state, *self._starts(batch.start)]
+        return self._ask(process, request, arrays, len(batch) * (wire.MAX_COMPONENTS + 1))
+
+    def _starts(self, starts: Array | None) -> list[Array]:
+        if not self.reads_start:
+            return []
+        if starts is None:
+            raise SetupError("The reward reads `state.start`, but its caller gave Transitions without `start`.")
+        _expect(starts, self._width)
+        return [starts]
+
+    def _components(self, batch: Transitions) -> dict[str, Array]:
+        rows, (reply, values) = len(batch), self._call(batch)
         names, scalars, has_total = reply.get("names"), reply.get("scalars"), reply.get("total") is True
         if not (_are_names(names) and _are_names(scalars) and names):
             raise self._garbled()
@@ -155,9 +182,14 @@ class Program:
         self._loaded = False
         self._tree: ast.Module = source.parse(self._code)
         source.enforce_rules(self._tree, self._fields)
-        if not (self._process and self._process.open):
-            self._process = Process(self._setup, self._limits)
-        self._ask(self._process, {"do": "load", "code": self._code}, [], 0)
+        self.reads_start: bool = "start" not in self._fields and source.reads_start(self._tree)
+        """Whether its batches need their `start`. Those of other programs are sent without."""
+        libraries = source.libraries(self._tree)
+        if not (self._process and self._process.open and libraries <= self._process.libraries):
+            self.close()
+            homes = {library: homes_of(library) for library in sorted(libraries)}
+            self._process = Process(self._setup | {"libraries": homes}, self._limits)
+        self._ask(self._process, {"do": "load", "code": self._code, "start": self.reads_start, "watch": 0}, [], 0)
         self._loaded = True
         return self._process
 

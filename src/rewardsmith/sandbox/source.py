@@ -55,6 +55,28 @@ def replaced(text: str, edits: Iterable[tuple[ast.stmt | ast.expr, str]]) -> str
     return data.decode()
 
 
+def libraries(tree: ast.Module) -> set[str]:
+    """Those of `allowed.ON_REQUEST` that the program imports."""
+    paths = [path for node in ast.walk(tree) for _, _, path in imports(node)]
+    return {path.partition(".")[0] for path in paths} & set(allowed.ON_REQUEST)
+
+
+def imports(node: ast.AST) -> Iterator[tuple[ast.alias, str, str]]:
+    """For each name of an import statement: its node, the module that is asked for, and its whole path."""
+    if isinstance(node, ast.Import):
+        yield from ((alias, alias.name, alias.name) for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        module = "." * node.level + (node.module or "")
+        yield from ((alias, module, f"{module}.{alias.name}") for alias in node.names)
+
+
+def reads_start(tree: ast.Module) -> bool:
+    """Whether `start` is named anywhere as an attribute, or as a string that `getattr` is given."""
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and _dotted(node.func) == "getattr"]
+    named = [getattr(argument, "value", None) for call in calls for argument in call.args]
+    return "start" in named + [node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
+
+
 def bound_names(node: ast.AST) -> set[str]:
     """Every name that is defined anywhere within `node`."""
     return {name for inner in ast.walk(node) if (name := _binds(inner))}
@@ -64,6 +86,8 @@ def line_of(tree: ast.Module, function: str, component: str | None = None, cause
     """Where a component is named, else where `function` returns, else where it begins."""
     functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
     found = [node for node in functions if node.name == function]
+    if function == "reward" and not found:
+        found = [node for node in functions if node.name.startswith(allowed.BY_NAME)]
     if not found:
         return functions[-1].lineno if functions else None
     if component is not None:
@@ -104,17 +128,18 @@ def _binds(node: ast.AST) -> str | None:
 
 def _breaches(nodes: list[ast.AST], fields: Sequence[str]) -> Iterator[RewardFault]:
     modules = {"np": "numpy", "math": "math"}
-    for node in nodes:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            for alias in node.names:
-                source = alias.name if isinstance(node, ast.Import) else "." * node.level + (node.module or "")
-                path = source if isinstance(node, ast.Import) else f"{source}.{alias.name}"
-                modules[str(_binds(alias))] = path if alias.asname or path != source else path.split(".")[0]
-                if fault := _module_use(path, node.lineno):
-                    yield fault
-                elif source not in allowed.MODULES or path == "numpy.*":
-                    message = f"Importing {path} is not allowed. Use `import numpy as np` and `import math`."
-                    yield RewardFault("forbidden", message, node.lineno)
+    by_name = any(isinstance(node, ast.FunctionDef) and node.name.startswith(allowed.BY_NAME) for node in nodes)
+    on_request = {module for library in allowed.ON_REQUEST.values() for module in library}
+    for alias, source, path in (found for node in nodes for found in imports(node)):
+        modules[str(_binds(alias))] = path if alias.asname or path != source else path.split(".")[0]
+        if fault := _module_use(path, alias.lineno):
+            yield fault
+        elif path.partition(".")[0] == "torch" and not by_name:
+            message = f"`reward` computes in NumPy. For torch, write `def {allowed.BY_NAME}(FIELD, ..., actions)`."
+            yield RewardFault("forbidden", f"Importing {path} is not allowed here: {message}", alias.lineno)
+        elif not (source in allowed.MODULES or {source, path} & on_request) or path in ("numpy.*", "torch.*"):
+            message = f"Importing {path} is not allowed. Use `import numpy as np` and `import math`."
+            yield RewardFault("forbidden", message, alias.lineno)
     own = {_binds(node) for node in nodes}
     for node in nodes:
         if isinstance(node, ast.Name):
@@ -139,7 +164,8 @@ def _module_use(path: str, line: int) -> RewardFault | None:
     if root == "numpy" and parts[:1] == ["random"]:
         message = "np.random makes the reward differ between calls. Compute it from the transition alone."
         return RewardFault("impure", message, line)
-    barred = allowed.BARRED_ATTRIBUTES | (allowed.BARRED_IN_NUMPY if root == "numpy" else frozenset())
+    own = {"numpy": allowed.BARRED_IN_NUMPY, "torch": allowed.BARRED_IN_TORCH}
+    barred = allowed.BARRED_ATTRIBUTES | own.get(root, frozenset())
     return _barred(path, line) if any(part in barred or part.startswith("_") for part in parts) else None
 
 

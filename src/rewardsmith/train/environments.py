@@ -64,6 +64,8 @@ class Environments:
         self._outcome_every = sims[0].outcome_every if reward.program else 1
         self._physics = [Physics(sim) for sim in sims] if job.physics else []
         self._episodes: dict[int, tuple[int, list[Array]]] = {}  # Each one's seed and decisions so far.
+        self._starts: dict[int, Array] = {}
+        self._pending_starts: list[Array] | None = [] if reward.reads_start else None
         self._rows = [self._reset(i) for i in range(len(sims))]
         self._pending: list[tuple[Array, Array, Array, tuple[float, bool], int, bool]] = []
         self._decisions = 0
@@ -79,6 +81,8 @@ class Environments:
                 over = dead or timed_out or sim.steps == self._options.episode_steps
                 outcome = sim.outcome() if over or sim.steps % self._outcome_every == 0 else (0.0, False)
                 self._pending.append((self._rows[i], action, row, outcome, self._decisions, over))
+                if self._pending_starts is not None:
+                    self._pending_starts.append(self._starts[i])
                 self._rows[i] = row
                 self.env_steps += 1
                 if over:
@@ -99,13 +103,15 @@ class Environments:
         if not np.isfinite(next_states).all():
             raise SetupError(f"A field became NaN or infinite within {self.env_steps:,} steps. Mend the task.")
         self._pending, self._decisions = [], 0
+        moves = Transitions(
+            states, actions, next_states, np.array(self._pending_starts) if self._pending_starts else None
+        )
+        self._pending_starts = self._pending_starts and []
         owners = decisions % len(self.sims)
         sparse = scores = self.sims[0].step_score(next_states, outcomes)
         if self.progress.measure == "score" and not self.program:
             sparse = self.progress.final_scores(scores, owners, over)
-        return Steps(
-            Transitions(states, actions, next_states), outcomes[:, 0], scores, sparse, outcomes, decisions, owners, over
-        )
+        return Steps(moves, outcomes[:, 0], scores, sparse, outcomes, decisions, owners, over)
 
     def rewards(self) -> Array:
         """Collects, and gives the summed reward of each decision, as (decisions, environments)."""
@@ -145,7 +151,8 @@ class Environments:
         if self._physics:
             draw = np.random.default_rng([seed, 3]).uniform
             self._physics[i].set(**{name: draw(*bounds) for name, bounds in sorted(self._job.physics.items())})
-        return self.sims[i].reset(seed)
+        self._starts[i] = self.sims[i].reset(seed)
+        return self._starts[i]
 
     def _observe(self, which: Sequence[int]) -> Array:
         if self.program and self._job.own_observation:

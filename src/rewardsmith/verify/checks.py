@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from rewardsmith import plugins
 from rewardsmith.errors import RewardFault
-from rewardsmith.records.arrays import Transitions
+from rewardsmith.records.arrays import Array, Transitions
 from rewardsmith.records.candidates import Verdict
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Limits
@@ -14,7 +16,10 @@ from rewardsmith.sandbox.wire import MAX_ROWS
 from rewardsmith.verify import purity
 from rewardsmith.verify.check import Check
 from rewardsmith.verify.extract import Unparsable, find_code, standalone
-from rewardsmith.verify.variation import varies
+from rewardsmith.verify.forms import as_written, declared_form, settle
+from rewardsmith.verify.variation import varied_totals
+
+USUAL_SCALE = (1e-5, 1e6)
 
 
 def verify_reply(
@@ -36,19 +41,34 @@ def verify_reply(
     code = ""
     try:
         # Imports are added only on acceptance, so that a refusal's line is also the file's.
-        code = find_code(reply)
-        tree = parse(code)
-        with Program(code, task, limits) as program:
-            parts = purity.check_reward(program, tree, sample)
+        code = as_written(find_code(reply))
+        tree, form = parse(code), declared_form(code, task)
+        with Program(form.applied(code), task, limits) as program:
+            form, parts = settle(code, form, program, task, sample)
             size = purity.check_observation(program, tree, sample.next_state) if own_observation else None
-            if not varies(program, task, sample, parts):
+            if (totals := varied_totals(program, task, sample, parts)) is None:
                 message = "The reward is the same for every transition. Make it depend on the task's fields."
                 raise RewardFault("constant", message, line_of(tree, "reward"))
             for check in installed:
-                check.check(code, program, task, sample)
-        accepted = standalone(code)
+                check.check(form.applied(code), program, task, sample)
+        accepted = form.applied(standalone(code))
         parse(accepted)
     except RewardFault as fault:
         code = fault.code if isinstance(fault, Unparsable) else code
         return Verdict(ok=False, cause=fault.cause, line=fault.line, message=fault.message, code=code)
-    return Verdict(ok=True, code=accepted, components=tuple(parts), observation_size=size)
+    warnings = tuple(filter(None, [form.warning, _scale_warning(totals)]))
+    return Verdict(ok=True, code=accepted, components=tuple(parts), observation_size=size, warnings=warnings)
+
+
+def _scale_warning(totals: Array) -> str:
+    """Most trainers keep rewards in float32, square them, and add 1e-8 to a deviation."""
+    largest, spread = np.abs(totals).max(), np.ptp(totals)
+    if largest > USUAL_SCALE[1]:
+        found, unit = f"its values reach {largest:.0e}", largest
+    elif spread < USUAL_SCALE[0]:
+        found, unit = f"its values differ by at most {spread:.0e}", spread
+    else:
+        return ""
+    return (
+        f"The reward's scale is extreme: {found}. Many trainers learn badly from that. Multiply it by {1 / unit:.0e}."
+    )

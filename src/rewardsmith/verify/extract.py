@@ -5,18 +5,21 @@ import builtins
 import re
 
 from rewardsmith.errors import RewardFault
-from rewardsmith.sandbox.source import MAX_CODE_CHARS, bound_names, parse
+from rewardsmith.sandbox.allowed import BY_NAME, MODULES
+from rewardsmith.sandbox.source import MAX_CODE_CHARS, bound_names, imports, parse, replaced
 from rewardsmith.verify.blocks import Block, fenced, unfenced, without_reasoning
 
 MAX_REPLY_CHARS = 1_000_000
 MAX_BLOCKS = 200
 FORM = "def reward(state, action, next_state)"
 
-_REWARD = re.compile(r"^(?:(?:async +)?def +reward\b|reward *= *lambda\b)", re.MULTILINE)
+_OWN_FORM = re.compile(r"^(?:(?:async +)?def +reward\b|reward *= *lambda\b)", re.MULTILINE)
+_REWARD = re.compile(f"{_OWN_FORM.pattern}|^def +{BY_NAME}", re.MULTILINE)
 _FUNCTION = re.compile(r"^[ \t]*+def +\w+ *\(", re.MULTILINE)
 _PYTHON = ("python", "py", "python3")
-_PREDEFINED = {"np": "import numpy as np", "math": "import math"}
-_ENTRY_POINTS = {"reward", "observation"}
+_PREDEFINED = {"np": "import numpy as np", "math": "import math", "torch": "import torch"}
+_ENTRY_POINTS = re.compile(rf"reward|observation|{BY_NAME}\w*")
+_COMPILERS = ("torch.jit.script", "jit.script", "script", "torch.compile")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 
@@ -46,7 +49,7 @@ def find_code(reply: str) -> str:
     text = reply.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     # A plain file may mention fences and tags in its strings.
     if _REWARD.search(text) and (tree := _tree(text)):
-        return _without_demo(text, tree)
+        return _without_needless(_without_demo(text, tree))
     answer = without_reasoning(text)
     blocks = fenced(answer)
     if len(blocks) > MAX_BLOCKS:
@@ -57,7 +60,7 @@ def find_code(reply: str) -> str:
     code = _without_demo(blocks[main].text, _parsed(blocks[main]))
     code = _with_support(code, [*reversed(blocks[:main]), *blocks[main + 1 :]])
     _parsed(Block(code))
-    return code
+    return _without_needless(code)
 
 
 def standalone(code: str) -> str:
@@ -65,22 +68,23 @@ def standalone(code: str) -> str:
     code = re.sub(r"\A\s*\n", "", code)
     tree = parse(code)
     free = _free(tree)
-    imports = [line for name, line in _PREDEFINED.items() if name in free]
+    missing = [line for name, line in _PREDEFINED.items() if name in free]
     hints = [getattr(node, part, None) for node in ast.walk(tree) for part in ("annotation", "returns")]
     futures = [node for node in tree.body if getattr(node, "module", None) == "__future__"]
     if not futures and any(_reads(hint) & (free - set(_PREDEFINED)) for hint in hints if hint):
-        imports.insert(0, "from __future__ import annotations")
-    if not imports:
+        missing.insert(0, "from __future__ import annotations")
+    if not missing:
         return code
     header = futures or tree.body[: ast.get_docstring(tree) is not None]
     lines, at = code.split("\n"), (header[-1].end_lineno or 0) if header else 0
     gap = [""] if lines[at].strip() else []
-    return "\n".join([*lines[:at], *imports, *gap, *lines[at:]])
+    return "\n".join([*lines[:at], *missing, *gap, *lines[at:]])
 
 
 def _main_block(blocks: list[Block]) -> int:
     """The last version of `reward`; failing that, the block that best explains the refusal."""
     for fits in (
+        lambda block: _OWN_FORM.search(block.text) and not _is_outline(block),
         lambda block: _REWARD.search(block.text) and not _is_outline(block),
         lambda block: _REWARD.search(block.text),
         lambda block: _FUNCTION.search(block.text),
@@ -97,7 +101,7 @@ def _is_outline(block: Block) -> bool:
     tree = _tree(block.text)
     if tree is None:
         return block.closed and "\n" not in block.text
-    bodies = [n.body for n in tree.body if isinstance(n, ast.FunctionDef) and n.name == "reward"]
+    bodies = [n.body for n in tree.body if isinstance(n, ast.FunctionDef) and _REWARD.match(f"def {n.name}")]
     values = [node.value for body in bodies for node in body if isinstance(node, ast.Expr)]
     return any(isinstance(value, ast.Constant) and value.value is ... for value in values)
 
@@ -135,8 +139,36 @@ def _without_demo(code: str, tree: ast.Module, superseded: str = "") -> str:
     idle = set().union(*map(_reads, dropped)) - set().union(*map(_reads, kept))
     dropped += [node for node in kept if isinstance(node, _IMPORTS) and bound_names(node) <= idle]
     shared = {number for node in kept - set(dropped) for number in _lines(node)}
-    blank = {number for node in dropped for number in _lines(node)} - shared
-    lines = ["" if number in blank else line for number, line in enumerate(code.split("\n"), 1)]
+    return _blanked(code, {number for node in dropped for number in _lines(node)} - shared)
+
+
+def _without_needless(code: str) -> str:
+    """Blanks torch's compilers, which read source files, and the unused imports of modules that the sandbox lacks."""
+    edits: list[tuple[ast.stmt | ast.expr, str]] = []
+    blank: set[int] = set()
+    for node in ast.walk(parse(code)):
+        for decorator in getattr(node, "decorator_list", ()):
+            if ast.unparse(getattr(decorator, "func", decorator)) in _COMPILERS:
+                blank |= set(range(decorator.lineno, decorator.end_lineno + 1))
+        match node:
+            case ast.Call(function, [ast.Name(name)]) if ast.unparse(function) == _COMPILERS[0]:
+                edits.append((node, name))
+    code = replaced(_blanked(code, blank), edits)
+    tree = parse(code)
+    used = _reads(tree) | {"*"}
+    unused = {
+        node
+        for node in tree.body
+        if isinstance(node, _IMPORTS)
+        and not bound_names(node) & used
+        and any(module not in MODULES for _, module, _ in imports(node))
+    }
+    shared = {number for node in set(tree.body) - unused for number in _lines(node)}
+    return _blanked(code, {number for node in unused for number in _lines(node)} - shared)
+
+
+def _blanked(code: str, numbers: set[int]) -> str:
+    lines = ["" if number in numbers else line for number, line in enumerate(code.split("\n"), 1)]
     return "\n".join(lines).rstrip() + "\n"
 
 
@@ -151,7 +183,7 @@ def _needed(statements: list[ast.stmt]) -> set[ast.stmt]:
             changed |= {n.value.id for n in filled if isinstance(n.value, ast.Name)} - set(_PREDEFINED)
         for name in changed:
             makers.setdefault(name, []).append(node)
-    needed, names = set(), list(_ENTRY_POINTS)
+    needed, names = set(), list(filter(_ENTRY_POINTS.fullmatch, makers))
     while names:
         for node in makers.pop(names.pop(), []):
             needed.add(node)
@@ -161,7 +193,7 @@ def _needed(statements: list[ast.stmt]) -> set[ast.stmt]:
 
 def _calls_entry(statement: ast.stmt) -> bool:
     calls = [node.func for node in ast.walk(statement) if isinstance(node, ast.Call)]
-    return any(isinstance(function, ast.Name) and function.id in _ENTRY_POINTS for function in calls)
+    return any(isinstance(function, ast.Name) and _ENTRY_POINTS.fullmatch(function.id) for function in calls)
 
 
 def _is_main_guard(node: ast.stmt) -> bool:

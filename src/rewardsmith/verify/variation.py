@@ -1,6 +1,7 @@
 """Tells a constant reward from a sparse one that the sample never triggers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -11,21 +12,34 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.sandbox.program import Program
 
 _ROWS = 2048
+_STARTS = 4
 _WIDENINGS = (1, 3, 10, 100, 1000)
 
 
-def varies(program: Program, task: TaskInfo, sample: Transitions, parts: dict[str, Array]) -> bool:
-    """Whether the total differs anywhere on `sample`, where it has these `parts`, or on made-up states."""
-    level = sum(values[0] for values in parts.values())
-    for found in chain([parts], _elsewhere(program, task, sample)):
+def varied_totals(program: Program, task: TaskInfo, sample: Transitions, parts: dict[str, Array]) -> Array | None:
+    """Totals that differ: on `sample`, where it has these `parts`, or else on made-up states. None if none do."""
+    if program.reads_start and sample.start is not None:
+        # Pay for the start alone is beyond the policy's reach, so it must vary within one episode.
+        for start in sample.start[:_STARTS]:
+            within = replace(sample, start=np.broadcast_to(start, sample.start.shape))
+            if (totals := _varied(_elsewhere(program, chain([within], _made_up(task, within))))) is not None:
+                return totals
+        return None
+    return _varied(chain([parts], _elsewhere(program, _made_up(task, sample))))
+
+
+def _varied(batches: Iterable[dict[str, Array]]) -> Array | None:
+    level = None
+    for found in batches:
         table = np.array(list(found.values()))
+        level = table[:, 0].sum() if level is None else level
         if (np.abs(table.sum(axis=0) - level) > 1e-12 * np.abs(table).max()).any():
-            return True
-    return False
+            return np.append(table.sum(axis=0), level)
+    return None
 
 
-def _elsewhere(program: Program, task: TaskInfo, sample: Transitions) -> Iterator[dict[str, Array]]:
-    for batch in _made_up(task, sample):
+def _elsewhere(program: Program, batches: Iterable[Transitions]) -> Iterator[dict[str, Array]]:
+    for batch in batches:
         try:
             yield program.components(batch)
         except RewardFault as fault:
@@ -44,7 +58,7 @@ def _made_up(task: TaskInfo, sample: Transitions) -> Iterator[Transitions]:
             for rows in states:
                 rows[:, columns] = _widened(sample.next_state[:, columns], factor, rng)
                 _bring_together(rows, task, rng)
-            yield Transitions(states[0], real.action, states[1])
+            yield replace(real, state=states[0], next_state=states[1])
 
 
 def _widened(seen: Array, factor: float, rng: np.random.Generator) -> Array:

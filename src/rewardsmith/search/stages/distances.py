@@ -38,7 +38,10 @@ def canonical_reward(
         return store.get_arrays(blob)[0]["reward"]
     with Program(reward, info, limits) as program:
         samples = epic.independent_samples(coverage.transitions)
-        values = epic.canonical(program.total, program.expected, coverage.transitions, samples, discount)
+        if program.reads_start:
+            values = epic.canonical_from_start(program, coverage.transitions, samples, discount)
+        else:
+            values = epic.canonical(program.total, program.expected, coverage.transitions, samples, discount)
     store.remember_blob("canonical", key, store.put_arrays({"reward": values}))
     return values
 

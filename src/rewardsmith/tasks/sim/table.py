@@ -1,6 +1,7 @@
 """A tabular task's whole dynamics, from the table that Gymnasium's toy-text worlds keep."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from gymnasium import Wrapper, spaces, wrappers
@@ -23,6 +24,10 @@ class Table(ScoredSteps):
     """The cumulative chance of each outcome, as (states * actions, branches)."""
     reached: Array
     terminated: Array
+
+    @cached_property
+    def possible_starts(self) -> Array:
+        return np.flatnonzero(np.diff(self.starts, prepend=0.0) > 0)
 
 
 def table_problem(sim: Simulator) -> str | None:

@@ -6,7 +6,7 @@ learns beside it.
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
@@ -18,6 +18,7 @@ from rewardsmith.records.arrays import Array
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import SPARSE, TrainJob
+from rewardsmith.rewards.source import RewardSource
 from rewardsmith.tasks.sim.start import inspected
 from rewardsmith.tasks.sim.table import Table, table_problem, tabulate
 from rewardsmith.train.environments import Environments
@@ -44,9 +45,20 @@ class Agent:
     job: TrainJob
     options: QOptions
     components: Mapping[str, Array]
-    """The reward at each entry of the table."""
+    """As `priced` gives them."""
     progress: Progress
     start: Policy | None = None
+
+
+def priced(table: Table, reward: RewardSource) -> dict[str, Array]:
+    """The components at each entry of the table. If they depend on the start, for each possible start in turn."""
+    if not reward.reads_start:
+        return reward.components(table)
+    moves, each = table.transitions, []
+    for state in table.possible_starts:
+        start = np.broadcast_to(moves.state[state * table.actions * table.branches], moves.state.shape)
+        each.append(reward.components(replace(table, transitions=replace(moves, start=start))))
+    return {name: np.concatenate([parts[name] for parts in each]) for name in each[0]}
 
 
 class TabularAgents:
@@ -56,12 +68,15 @@ class TabularAgents:
         self.table, self.agents, self.env_steps = table, agents, 0
         self.rngs = [np.random.default_rng([agent.job.seed, 2]) for agent in agents]
         self.alpha, self.epsilon = np.array([(agent.options.alpha, agent.options.epsilon) for agent in agents]).T.copy()
-        self.rewards = np.array([np.sum(list(agent.components.values()), axis=0) for agent in agents])
+        totals = [np.sum(list(agent.components.values()), axis=0) for agent in agents]
+        self.rewards, self.first_entry = np.concatenate(totals), np.cumsum([0, *map(len, totals[:-1])])
+        self.reads_start = np.array([len(total) > len(table.reached) for total in totals])
         self.q = np.array([rng.uniform(-INITIAL_Q, INITIAL_Q, (table.states, table.actions)) for rng in self.rngs])
         for q, agent in zip(self.q, agents, strict=True):
             if agent.start:
                 q[:] = agent.start.arrays["actor.0.weight"]
         self.state = self._starts(np.array([rng.random() for rng in self.rngs]))
+        self.page = self._pages(self.state)
         self.recent: deque[Array] = deque(maxlen=AVERAGED)
         self.age = np.zeros(len(agents), dtype=int)
         # `sparse` pays a task's score only when the episode ends.
@@ -77,7 +92,7 @@ class TabularAgents:
         owners = np.zeros(count, dtype=int)
         for agent, entry, over, deferred in zip(self.agents, entries.T, ended.T, self.deferred, strict=True):
             step_score, paid = (
-                self.table.step_score[entry],
+                self.table.step_score[entry % len(self.table.reached)],
                 {name: part[entry] for name, part in agent.components.items()},
             )
             if deferred:
@@ -85,13 +100,12 @@ class TabularAgents:
             agent.progress.add(paid, np.sum(list(paid.values()), axis=0), step_score, owners, over)
 
     def _live(self, count: int) -> tuple[Array, Array]:
-        """Each step's entry in the table, and whether it ended an episode, as (count, agents)."""
+        """Each step's entry in its agent's components, and whether it ended an episode, as (count, agents)."""
         table, everyone, defers = self.table, np.arange(len(self.agents)), self.deferred.any()
         explore, outcome, restart = np.stack([rng.random((3, count)) for rng in self.rngs], axis=2)
         exploring = explore < self.epsilon
         blind = (explore / np.maximum(self.epsilon, 1e-12) * table.actions).astype(np.intp)
-        first_row, first_entry = everyone * table.states, everyone * len(table.reached)
-        first_value = everyone * table.actions
+        first_row, first_value, paged = everyone * table.states, everyone * table.actions, self.reads_start.any()
         rows, values, discount = (
             self.q.reshape(-1, table.actions),
             self.q.reshape(-1),
@@ -110,7 +124,8 @@ class TabularAgents:
             self.state = table.reached[entry]
             self.age += 1
             over = table.terminated[entry] | (self.age == table.episode_steps)
-            reward = self.rewards.take(first_entry + entry)
+            entries[t] = entry + self.page if paged else entry
+            reward = self.rewards.take(self.first_entry + entries[t])
             if defers:
                 self.owed += reward
                 reward = np.where(self.deferred, self.owed * over, reward)
@@ -123,11 +138,17 @@ class TabularAgents:
             old = values[taken]
             values[taken] = old + self.alpha * (reward + discount[entry] * best - old)
 
-            entries[t], ended[t] = entry, over
+            ended[t] = over
             if np.count_nonzero(over):
                 self.state = np.where(over, self._starts(restart[t]), self.state)
                 self.age[over] = 0
+                if paged:
+                    self.page = np.where(over, self._pages(self.state), self.page)
         return entries, ended
+
+    def _pages(self, starts: Array) -> Array:
+        """Where the rewards of an episode with each start begin, among its agent's own."""
+        return self.reads_start * self.table.possible_starts.searchsorted(starts) * len(self.table.reached)
 
     def _starts(self, draws: Array) -> Array:
         return self.table.starts.searchsorted(draws * self.table.starts[-1], side="right")
@@ -158,7 +179,7 @@ class QLearning:
 
     def __init__(self, environments: Environments, job: TrainJob, options: QOptions, start: Policy | None) -> None:
         self.envs, table = environments, tabulate(environments.sims[0])
-        reward = environments.reward.components(table)
+        reward = priced(table, environments.reward)
         self.tabular = TabularAgents(table, [Agent(job, options, reward, environments.progress, start)])
 
     def advance(self) -> None:

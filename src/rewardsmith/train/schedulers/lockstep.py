@@ -18,7 +18,7 @@ from rewardsmith.store.cache import Store
 from rewardsmith.tasks.sim.start import inspected
 from rewardsmith.tasks.sim.table import Table, tabulate
 from rewardsmith.train.job import POINTS, Checkpoint, keep
-from rewardsmith.train.learners.q_learning import Agent, QOptions, TabularAgents
+from rewardsmith.train.learners.q_learning import Agent, QOptions, TabularAgents, priced
 from rewardsmith.train.progress import Progress
 from rewardsmith.train.schedulers.scheduler import Group, Workbench
 
@@ -63,7 +63,7 @@ def _agents(
                     program.load(job.reward)
                 elif coded:
                     program = stack.enter_context(Program(job.reward, info, job.limits))
-                reward = RewardSource(job.reward, program if coded else None).components(table)
+                reward = priced(table, RewardSource(job.reward, program if coded else None))
             except RewardFault as fault:
                 broken[id] = TrainResult(cause=fault.cause, line=fault.line, message=fault.message)
             else:

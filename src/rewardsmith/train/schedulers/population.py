@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 import numpy as np
@@ -48,13 +48,23 @@ def matched(rewards: Array, target: Array, centre: bool) -> tuple[float, float]:
 
 
 def by_decision(steps: Steps, action_repeat: int) -> dict[str, Array]:
-    """One environment's steps, as the buffer keeps them: each decision's states, action and number of steps."""
+    """One episode's steps, as the buffer keeps them: each decision's states, action, start and number of steps."""
     held = np.bincount(steps.decisions)
     first = np.cumsum(held) - held
     later = first[:, None] + np.minimum(np.arange(action_repeat), held[:, None] - 1)
     moves = steps.transitions
     states = np.concatenate([moves.state[first, None], moves.next_state[later]], axis=1)
-    return {"states": states.astype(np.float32), "taken": moves.action[first].astype(np.float32), "held": held}
+    kept = {"states": states, "taken": moves.action[first], "start": np.tile(moves.state[0], (len(held), 1))}
+    return {name: column.astype(np.float32) for name, column in kept.items()} | {"held": held}
+
+
+def with_starts(rows: Mapping[str, Array]) -> Mapping[str, Array]:
+    """A buffer of format 1 kept none. There an episode begins with any row that does not follow on from the last."""
+    if "start" in rows:
+        return rows
+    states = rows["states"]
+    begins = np.append(True, (states[1:, 0] != states[:-1, -1]).any(axis=1))
+    return {**rows, "start": states[begins, 0][np.cumsum(begins) - 1]}
 
 
 def relabel(rows: Mapping[str, Array], program: Program) -> Array:
@@ -62,6 +72,8 @@ def relabel(rows: Mapping[str, Array], program: Program) -> Array:
     states = rows["states"].astype(np.float64)
     decision, step = np.nonzero(np.arange(states.shape[1] - 1) < rows["held"][:, None])
     moves = Transitions(states[decision, step], rows["taken"][decision].astype(np.float64), states[decision, step + 1])
+    if program.reads_start:
+        moves = replace(moves, start=rows["start"][decision].astype(np.float64))
     return np.bincount(decision, program.total(moves))
 
 
@@ -81,7 +93,9 @@ class PopulationAgent:
         return self.fixed_map or self.agent.reward_map()
 
     def record(self, steps: Steps) -> None:
-        components = self.program.components(steps.transitions)
+        """`steps` are one episode's, from its start."""
+        moves = steps.transitions
+        components = self.program.components(replace(moves, start=np.broadcast_to(moves.state[0], moves.state.shape)))
         self.progress.add(
             components, np.sum([*components.values()], axis=0), steps.step_score, steps.owners, steps.over
         )
@@ -118,7 +132,7 @@ class Population:
             )
             self.seats[id] = PopulationAgent(agent, program, Progress(1, info.measure))
         if job.replay:
-            self._take_over(store.get_arrays(job.replay)[0], starts)
+            self._take_over(with_starts(store.get_arrays(job.replay)[0]), starts)
 
     @contextmanager
     def _guard(self, id: str) -> Iterator[None]:
