@@ -129,8 +129,8 @@ class Runner:
         """The components, any total, and whether the program read a field of `state`."""
         action = actions.astype(self._action_type).reshape(len(actions), *self._action_shape)
         state, next_state = State(states, self._layout, starts), State(next_states, self._layout, starts)
-        parts = self._timed(lambda: reward_parts(self._names["reward"](state, action, next_state), len(actions)))
-        return *parts, not self._layout.keys().isdisjoint(vars(state))
+        parts, total = self._timed(lambda: reward_parts(self._names["reward"](state, action, next_state), len(actions)))
+        return parts, total, not self._layout.keys().isdisjoint(vars(state))
 
     def _require(self, name: str, *parameters: str) -> None:
         form = f"def {name}({', '.join(parameters)})"

@@ -80,7 +80,7 @@ def settle(
 ) -> tuple[Form, dict[str, Array]]:
     """The form in which each row earns what it would alone, and the components. `program` is left running it."""
     # A length that no field has, so that the batch's axis can be told from the others.
-    sizes = {size for each in (*task.fields, task.action) for size in (*each.shape, each.size)}
+    sizes = {*task.action.shape, task.action.size}.union(*((*field.shape, field.size) for field in task.fields))
     few = sample[np.arange(next(n for n in range(37, 10_000) if n not in sizes)) % len(sample)]
     batched = _looks_batched(parse(code))
 
@@ -142,7 +142,7 @@ def _optional_components(tree: ast.Module) -> list[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef) and (node.name == "reward" or node.name.startswith(BY_NAME)):
             returns = [inner for inner in ast.walk(node) if isinstance(inner, ast.Return)]
-            places = [inner for inner in ast.walk(node) if isinstance(inner, ast.If)] + returns * (len(returns) > 1)
+            places = [*(n for n in ast.walk(node) if isinstance(n, ast.If)), *returns * (len(returns) > 1)]
     keys: list[ast.expr | None] = []
     for node in (inner for place in places for inner in ast.walk(place)):
         if isinstance(node, ast.Dict):

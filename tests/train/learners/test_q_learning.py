@@ -1,6 +1,7 @@
 """Optimal Reward Search: the Hungry-Thirsty world, Q-learning, and the grid."""
 
 from contextlib import closing
+from dataclasses import astuple
 from itertools import islice, product
 from pathlib import Path
 from statistics import fmean
@@ -70,7 +71,7 @@ def test_the_table_holds_every_step_that_the_environment_takes():
         table, expert = tabulate(sim), task.expert()
         played = [play(sim, random_actor(sim.action, np.random.default_rng(0)), 0)]
         played += [play(sim, lambda sim, row: expert(sim), seed) for seed in range(4)]
-    known = set(map(tuple, np.column_stack([*vars(table.transitions).values(), table.step_score])))
+    known = set(map(tuple, np.column_stack([*astuple(table.transitions)[:3], table.step_score])))
     for each in played:
         assert set(map(tuple, np.column_stack([*vars(each.episode.transitions()).values(), each.step_score]))) <= known
     assert min(each.step_score.sum() for each in played[1:]) > 80
