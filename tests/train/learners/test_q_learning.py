@@ -73,7 +73,7 @@ def test_the_table_holds_every_step_that_the_environment_takes():
         played += [play(sim, lambda sim, row: expert(sim), seed) for seed in range(4)]
     known = set(map(tuple, np.column_stack([*astuple(table.transitions)[:3], table.step_score])))
     for each in played:
-        assert set(map(tuple, np.column_stack([*vars(each.episode.transitions()).values(), each.step_score]))) <= known
+        assert set(map(tuple, np.column_stack([*astuple(each.episode.transitions())[:3], each.step_score]))) <= known
     assert min(each.step_score.sum() for each in played[1:]) > 80
 
 

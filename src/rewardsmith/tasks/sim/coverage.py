@@ -29,7 +29,7 @@ class Coverage(ScoredSteps):
         if (blob := store.recall_blob("coverage", key)) is None:
             return None
         a, about = store.get_arrays(blob)
-        transitions = Transitions(a["state"], a["action"], a["next_state"])
+        transitions = Transitions(a["state"], a["action"], a["next_state"], a["start"])
         return Coverage(transitions, a["reference"], a["merit"], a["merit"], blob, about["env_steps"])
 
     @staticmethod
@@ -65,7 +65,7 @@ def unsteady(actor: Actor, chance: float, sim: Simulator, rng: np.random.Generat
 def coverage_set(name: str, store: Store) -> Coverage:
     """It depends on the task alone: random behaviour and, if the suite has one, its scripted expert's."""
     ref = task_ref(name)
-    key = digest("coverage set", ref.fingerprint)
+    key = digest("coverage set with starts", ref.fingerprint)
     if known := Coverage.recall(key, store):
         return known
     task, rng = load_task(name), np.random.default_rng(0)
