@@ -2,8 +2,8 @@
 # Settings are in params.yaml. Rounds past search.rounds do nothing.
 vars:
   # DVC has no loops, so each round names the one before. `rewardsmith init . --rounds N` rewrites these two.
-  - rounds_held: 5
-  - previous: {"1": 0, "2": 1, "3": 2, "4": 3, "5": 4}
+  - rounds_held: 3
+  - previous: {"1": 0, "2": 1, "3": 2}
 
 stages:
   configure:

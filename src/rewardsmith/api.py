@@ -21,6 +21,7 @@ from rewardsmith.records.audit import Audit
 from rewardsmith.records.candidates import Verdict
 from rewardsmith.records.summary import Summary
 from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
+from rewardsmith.tasks.loading.steady import steady
 
 if TYPE_CHECKING:
     from rewardsmith.rate.agreement import Results
@@ -63,6 +64,7 @@ def run(out: Path | str, settings: Values | None = None, *, report: bool = True,
     return run(out, settings, report=report, track=track)
 
 
+@steady()
 def check(task: str, settings: Values | None = None) -> "Preflight":
     """Tries the task, learner, rendering and model servers, and estimates a search. It costs no model call."""
     from rewardsmith.search.execution.resources import Resources
@@ -75,6 +77,7 @@ def check(task: str, settings: Values | None = None) -> "Preflight":
     return preflight(resolved, info, resources)
 
 
+@steady()
 def verify(files: Iterable[Path | str], task: str) -> list[Verdict]:
     """A verdict on each file."""
     from rewardsmith.store.cache import Store
@@ -100,6 +103,7 @@ class Trained:
     policy_file: Path
 
 
+@steady()
 def train(
     reward: Path | str,
     task: str,
@@ -134,6 +138,7 @@ def train(
     )
 
 
+@steady()
 def audit(
     reward: Path | str,
     task: str,
@@ -161,6 +166,7 @@ def audit(
     return result
 
 
+@steady()
 def distance(first: Path | str, second: Path | str, task: str, *, discount: float = 0.99) -> float | None:
     """EPIC distance on the task's coverage set, from 0 to 1. None if either reward is constant there."""
     from rewardsmith.evaluate import epic

@@ -14,6 +14,7 @@ from ruamel.yaml import YAML
 from tiny import TINY, judged, scripted, served
 
 from rewardsmith import api
+from rewardsmith.config.resolve import resolve
 from rewardsmith.errors import InputError
 from rewardsmith.project.scaffold import TEMPLATE
 from rewardsmith.store.layout import STAGES
@@ -132,6 +133,10 @@ def test_a_judged_preset_on_a_tree_runs_through_dvc(project, installed):
 def test_this_repository_is_the_project_that_init_makes():
     for name in ("dvc.yaml", "params.yaml", *(f"stages/{path.name}" for path in (TEMPLATE / "stages").glob("*.py"))):
         assert (ROOT / name).read_text() == (TEMPLATE / name).read_text(), name
+
+
+def test_the_default_search_leaves_no_stage_idle():
+    assert YAML().load(TEMPLATE / "dvc.yaml")["vars"][0]["rounds_held"] == resolve().search.rounds
 
 
 def test_dvc_does_not_take_the_template_for_a_pipeline_of_this_repository(project):

@@ -1,7 +1,7 @@
 """A 95% interval for a reward's score over several trainings."""
 
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import NormalDist, fmean, stdev
 
 import numpy as np
 
@@ -15,20 +15,13 @@ def confirmed(runs: Sequence[Benchmark]) -> Confirmed:
     The first knows that trainings differ. The second (Wilson's, for success) keeps seeds that happen to
     agree from claiming a certainty that a few dozen episodes cannot give.
     """
-    from scipy import stats
-
-    def student(values: Sequence[float]) -> tuple[float, ...]:
-        spread = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values) if np.ptp(values) else 0.0
-        return fmean(values) - spread, fmean(values) + spread
-
     seeds = [run.score for run in runs]
     episodes = [score for run in runs for score in run.scores]
     finals = [flag for run in runs for flag in run.final]
     if finals:
-        wilson = stats.binomtest(round(sum(episodes)), len(episodes)).proportion_ci(method="wilson")
-        ends = np.clip([*student(seeds), *wilson], 0, 1)
+        ends = np.clip([*_student(seeds), *_wilson(episodes)], 0, 1)
     else:
-        ends = np.array([*student(seeds), *student(episodes)])
+        ends = np.array([*_student(seeds), *_student(episodes)])
     return Confirmed(
         mean=fmean(seeds),
         low=float(ends.min()),
@@ -37,3 +30,20 @@ def confirmed(runs: Sequence[Benchmark]) -> Confirmed:
         episodes=len(runs[0].scores),
         final_step=fmean(finals) if finals else None,
     )
+
+
+# scipy.stats has both, but importing it takes longer than a small search trains.
+def _student(values: Sequence[float]) -> tuple[float, float]:
+    spread = 0.0
+    if np.ptp(values):
+        from scipy.special import stdtrit
+
+        spread = stdtrit(len(values) - 1, 0.975) * stdev(values) / len(values) ** 0.5
+    return fmean(values) - spread, fmean(values) + spread
+
+
+def _wilson(scores: Sequence[float]) -> tuple[float, float]:
+    count, share = len(scores), round(sum(scores)) / len(scores)
+    doubt = NormalDist().inv_cdf(0.975) ** 2 / count
+    middle, spread = share + doubt / 2, (doubt * share * (1 - share) + doubt**2 / 4) ** 0.5
+    return (middle - spread) / (1 + doubt) if share else 0.0, (middle + spread) / (1 + doubt) if share < 1 else 1.0
