@@ -12,6 +12,7 @@ PYTEST = $(ACTIVE) pytest -n 2 --dist worksteal
 .NOTPARALLEL:
 
 run: .venv/installed
+	$(ACTIVE) python -m rewardsmith.project.unlock
 	$(ACTIVE) dvc repro
 
 test: install

@@ -1,5 +1,6 @@
 """Errors that are shown to the user as one message, without a traceback."""
 
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -48,6 +49,14 @@ class RewardFault(RewardsmithError):
 
     def __str__(self) -> str:
         return f"{self.cause}{f' at line {self.line}' if self.line else ''}: {self.message}"
+
+
+def refuse_windows() -> None:
+    if sys.platform == "win32":
+        raise SetupError(
+            "rewardsmith does not run on Windows itself, since the sandbox for rewards needs Unix. "
+            "Install it in WSL 2 (`wsl --install`)."
+        )
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from tiny import BROKEN, TASK, reward
 
+from rewardsmith import cli
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -23,6 +25,16 @@ def rewardsmith(*words, status=0):
 
 def as_json(*words, status=0):
     return json.loads(rewardsmith(*words, "--json", status=status).stdout)
+
+
+@pytest.mark.parametrize("start", [cli.main, lambda: cli.stage("configure")], ids=["command", "stage"])
+def test_windows_is_pointed_to_wsl_before_any_work(project, monkeypatch, capsys, start):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="2"):
+        patch.setattr(sys, "platform", "win32")
+        patch.setattr(sys, "path", list(sys.path))
+        start()
+    assert "WSL" in capsys.readouterr().err
+    assert list(project.iterdir()) == []
 
 
 @pytest.mark.slow

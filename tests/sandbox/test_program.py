@@ -183,3 +183,9 @@ def test_a_child_that_cannot_start_is_a_setup_error(monkeypatch, python):
     monkeypatch.setattr("sys.executable", python)
     with pytest.raises(SetupError, match="start"):
         Program(SPEED, TASK, LIMITS)
+
+
+def test_on_windows_a_program_points_to_wsl(monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(SetupError, match="WSL"):
+        patch.setattr("sys.platform", "win32")
+        Program(SPEED, TASK, LIMITS)

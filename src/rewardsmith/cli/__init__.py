@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rewardsmith.config.collector import collect_less
+from rewardsmith.errors import SetupError, refuse_windows
 
 
 @contextmanager
@@ -20,8 +21,12 @@ def _starting() -> Iterator[None]:
     usual = signal.getsignal(signal.SIGINT)
     signal.signal(signal.SIGINT, leave if usual is signal.default_int_handler else usual)
     try:
+        refuse_windows()
         collect_less()
         yield
+    except SetupError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
     finally:
         signal.signal(signal.SIGINT, usual)
 

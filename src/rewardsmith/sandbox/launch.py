@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from rewardsmith.errors import SetupError
+from rewardsmith.errors import SetupError, refuse_windows
 
 AHEAD = 2
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
@@ -25,6 +25,7 @@ class Child:
     """A new interpreter that waits for its set-up."""
 
     def __init__(self) -> None:
+        refuse_windows()
         try:
             self.lifeline, near_end = os.pipe()
             with os.fdopen(self.lifeline, "rb"):
