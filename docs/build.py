@@ -5,8 +5,8 @@ from pathlib import Path
 
 from rewardsmith import api, plugins
 from rewardsmith.config.resolve import combine
-from rewardsmith.config.settings import OPTIONS, Section, Settings
-from rewardsmith.config.values import defaults
+from rewardsmith.config.settings import FREE, OPTIONS, Section, Settings
+from rewardsmith.config.values import USUAL_FREE, defaults
 from rewardsmith.project.scaffold import TEMPLATE
 from rewardsmith.train.learners.options import LearnerOptions
 
@@ -17,7 +17,6 @@ PARAMS_HEAD = """\
 # The search's settings. null inherits from the method, then from the default shown beside it.
 # `rewardsmith tasks` and `rewardsmith methods` list the names.
 """
-USUAL_OPTIONS = ("learning_rate", "gamma", "action_repeat")
 HINTS = {
     "task": "or a task file, such as tasks/mountain_car.py",
     "search.start_from": "such as [my_reward.py]",
@@ -53,6 +52,8 @@ def setting_lines(section, prefix=""):
             yield from setting_lines(field.annotation, f"{name}.")
         elif prefix + name == OPTIONS:
             yield f"- `{OPTIONS}.NAME`: The [learner's own](training.md#options), such as `learning_rate`."
+        elif prefix + name in FREE and name not in twins:
+            yield f"- `{prefix}{name}.NAME`: {meaning(field)}"
         elif name not in twins:
             default = defaults()[prefix + name]
             yield f"- `{prefix}{name}`{'' if default in (None, [], {}) else f' ({shown(default)})'}: {meaning(field)}"
@@ -109,8 +110,9 @@ def params():
         given = key in ("task", "method", "seed")
         hint = HINTS.get(key, "") if given else hint
         lines.append(f"{'  ' * bool(owner)}{name}: {value if given else 'null'}{f'  # {hint}' * bool(hint)}")
-        if key == "train.learner":
-            lines += ["  options:  # add any other of the learner's", *(f"    {name}: null" for name in USUAL_OPTIONS)]
+        if key in ("train.learner", "model.send_seed", "judge.send_seed"):
+            usual = USUAL_FREE[f"{owner}.options"]
+            lines += ["  options:  # add any other", *(f"    {name}: null" for name in usual)]
     return PARAMS_HEAD + "\n".join(lines) + "\n"
 
 

@@ -5,7 +5,7 @@ choices:  # each later value is compared with the first
   train.checkpoint: [last, peak_reward]
   evaluate.fitness: [task_peak, task]
   train.warm_start: [false, true]
-  generate.history: [1, 4]  # these two are skipped unless model.name is set
+  generate.history: [1, 2]  # these two are skipped unless model.name is set
   feedback.summarise: [false, true]
 tasks: [minigrid/door-key-5x5, mujoco/inverted-pendulum, metaworld/drawer-close]
 seeds: [0, 1, 2]

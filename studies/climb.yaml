@@ -28,7 +28,7 @@ space:  # without it, a default space is climbed
   train.probe_share: [1, 0.5]
   train.gate_share: [1, 0.75, 0.5]
   # These four are left out unless model.name is set.
-  generate.history: [1, 4]
+  generate.history: [1, 2]
   generate.design_thought: [false, true]
   feedback.summarise: [false, true]
   verify.repair: [none, trace]

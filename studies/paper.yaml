@@ -1,6 +1,6 @@
 # The protocol of BIRD (arXiv 2610.04364) on Meta-World and Gym MuJoCo. It needs a cluster's worth of time:
 #   rewardsmith compare studies/paper.yaml --dry-run -S model.name=... -S judge.name=...
-# BIRD gave CARD 4 trainings and RF-Agent 38. Here every method may use all 40.
+# As there, CARD has 5 rounds of one candidate, RF-Agent trains 6, 8, 8, 8 and 8, and the others train 40.
 format: 1
 methods: [eureka, rda, card, rf-agent, revolve, r-star, era-u, era-s]
 tasks:
@@ -22,7 +22,10 @@ tasks:
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
 rounds: 5
 candidates: 8
+match_budgets: false
 settings:
+  search.constants: published
+  select.horizon: 38
   generate.proposer: model
   train.steps: 1_000_000
   train.profile: standard

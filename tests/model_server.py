@@ -33,10 +33,11 @@ class Fault:
 
 @dataclass
 class Raw:
-    """These bytes with status 200. A larger `length` promises more than is sent."""
+    """These bytes. A larger `length` promises more than is sent."""
 
     body: bytes
     length: int | None = None
+    status: int = 200
 
 
 @dataclass
@@ -63,17 +64,20 @@ def _parts(body):
 
 
 class ModelServer:
-    """`respond(body)` gives a str, Reply, Fault, Raw or Stall. `models` is a list of names or a Fault."""
+    """`respond(body)` gives a str, Reply, Fault, Raw or Stall. `models` is a list of names, a Fault, or a
+    function from the headers to either. With `tls`, an SSLContext, it speaks HTTPS."""
 
-    def __init__(self, respond, models=("scripted",)):
-        self.respond, self.models = respond, models
+    def __init__(self, respond, models=("scripted",), tls=None):
+        self.respond, self.models, self.tls = respond, models, tls
         self.requests, self.keys, self.errors = [], [], []
         self.stopped = threading.Event()
 
     def __enter__(self):
         self._http = _Server(("127.0.0.1", 0), _Handler)
         self._http.script = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
+        if self.tls:
+            self._http.socket = self.tls.wrap_socket(self._http.socket, server_side=True)
+        self.url = f"http{'s' * bool(self.tls)}://127.0.0.1:{self._http.server_port}/v1"
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
@@ -95,6 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         models = self.server.script.models if self.path == "/v1/models" else Fault(404)
+        models = models(self.headers) if callable(models) else models
         if not isinstance(models, Fault | Raw):
             models = Raw(json.dumps({"object": "list", "data": [{"id": name} for name in models]}).encode())
         self._answer(models)
@@ -125,7 +130,7 @@ class _Handler(BaseHTTPRequestHandler):
             error = {"error": {"message": answer.message, "code": answer.code}}
             self._send(answer.status, json.dumps(error).encode(), headers=answer.headers)
         else:
-            self._send(200, answer.body, answer.length)
+            self._send(answer.status, answer.body, answer.length)
 
     def _send(self, status, body, length=None, headers=None):
         self.send_response(status)

@@ -39,7 +39,7 @@ def test_params_yaml_lists_every_setting_and_changes_none():
         for k, v in params.items()
         for sub in (v if isinstance(v, dict) else "x")
     }
-    assert listed == {*defaults(), "train.options"}
+    assert listed == {*defaults(), "train.options", "model.options", "judge.options"}
     assert resolve(params) == resolve()
 
 

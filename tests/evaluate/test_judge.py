@@ -141,7 +141,7 @@ def test_only_the_frames_sent_are_rendered_and_none_twice(bench):
 @pytest.mark.parametrize("states", [False, True])
 def test_states_are_shown_if_chosen(bench, states):
     bench.judge(lambda body: "Fine.", states=states).review(bench.entrant(3))
-    assert ("step 20: level=60" in text_of(bench.server.requests[0])) == states
+    assert ("frame 2: level=60" in text_of(bench.server.requests[0])) == states
 
 
 def test_the_task_score_changes_no_question(bench):

@@ -1,4 +1,5 @@
 import base64
+import json
 import logging
 import signal
 import subprocess
@@ -6,15 +7,17 @@ import sys
 import threading
 import time
 from multiprocessing.pool import ThreadPool
+from types import SimpleNamespace
 
 import pytest
 from model_server import Fault, ModelServer, Raw, Reply, Stall, images_of, text_of
 
 from rewardsmith.config.settings import JudgeSettings, ModelSettings, RequestSettings
 from rewardsmith.errors import InputError, SetupError
-from rewardsmith.models import openai_client
+from rewardsmith.models import served
 from rewardsmith.models.connect import connect, probe
 from rewardsmith.models.endpoint import Endpoint
+from rewardsmith.models.model import MAX_RESPONSE_BYTES
 from rewardsmith.records.calls import Message, Request
 from rewardsmith.store.cache import Store
 
@@ -25,7 +28,7 @@ KEY = "sk-test-0123456789"
 def clean(monkeypatch):
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "REWARDSMITH_JUDGE_API_KEY"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(openai_client, "FIRST_WAIT_S", 0.001)
+    monkeypatch.setattr(served, "FIRST_WAIT_S", 0.001)
 
 
 def request(text="hello", seed=0):
@@ -170,6 +173,10 @@ def test_tokens_are_the_servers_or_missing(tmp_path):
         Raw(b'{"choices": []}'),
         Raw(b"<html>Bad gateway</html>"),
         Reply("half", "error"),
+        Reply("half", "insufficient_system_resource"),
+        Reply("half", "aborted"),
+        Fault(402, headers={"Retry-After": 0}),
+        Raw(b'{"error": {"code": 429, "message": "slow down"}}'),
     ],
 )
 def test_passing_faults_are_tried_again_a_bounded_number_of_times(tmp_path, fault):
@@ -185,15 +192,26 @@ def test_a_stall_ends(tmp_path, trickle):
         model(server, tmp_path, {"retries": 0, "timeout_s": 0.2}).ask([request()])
 
 
-def test_retry_after_sets_the_wait(tmp_path):
-    class Clock(list):
-        wait = list.append
+GEMINI_BUSY = [{"error": {"code": 429, "details": [{"@type": "google.rpc.RetryInfo", "retryDelay": "42s"}]}}]
 
-    with ModelServer(in_turn(Fault(429, headers={"Retry-After": 42}), "ok")) as server:
-        endpoint, waits = Endpoint.of(ModelSettings(name="scripted", base_url=server.url)), Clock()
-        with openai_client.Client(endpoint, RequestSettings()) as client:
-            assert client.complete(request(), Store(tmp_path), waits).reply == "ok"
-    assert waits == [42]
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Fault(429, headers={"Retry-After": 42}),
+        Fault(402, headers={"Retry-After": 42}),
+        Raw(json.dumps(GEMINI_BUSY).encode(), status=429),
+    ],
+)
+def test_the_server_sets_the_wait(tmp_path, monkeypatch, fault):
+    class Clock(list):
+        wait, set = list.append, lambda self: None
+
+    waits = Clock()
+    monkeypatch.setattr(served, "threading", SimpleNamespace(Event=lambda: waits))
+    with ModelServer(in_turn(fault, "ok")) as server:
+        assert model(server, tmp_path).ask([request()])[0].reply == "ok"
+    assert waits == [0, 42]
 
 
 @pytest.mark.parametrize(
@@ -204,11 +222,15 @@ def test_retry_after_sets_the_wait(tmp_path):
         (Fault(401, f"Incorrect key: {KEY}"), "OPENAI_API_KEY"),
         (Fault(404, "no such model"), "model.name"),
         (Fault(400, "This model's maximum context length is 8 tokens"), "generate.history"),
+        (Raw(b'{"error": {"code": 400, "message": "maximum context length exceeded"}}'), "generate.history"),
+        (Raw(b'{"choices": [{"error": {"code": "402"}}]}'), "credit"),
+        (Fault(402), "credit"),
+        (Fault(400, "API key not valid. Please pass a valid API key."), "OPENAI_API_KEY"),
         (Fault(500, "the request exceeds the available context size"), "context size"),
         (Fault(400, "Unsupported parameter: 'max_tokens'"), "model.max_tokens_name"),
         (Fault(400, "Unsupported value: 'temperature'"), "model.temperature"),
         (Fault(400, "Unknown name seed"), "model.send_seed"),
-        (Raw(b" " * (openai_client.MAX_RESPONSE_BYTES + 1)), "model.max_tokens"),
+        (Raw(b" " * (MAX_RESPONSE_BYTES + 1)), "model.max_tokens"),
     ],
 )
 def test_lasting_faults_stop_at_once_with_a_fix_and_without_the_key(tmp_path, monkeypatch, fault, fix):
@@ -217,7 +239,7 @@ def test_lasting_faults_stop_at_once_with_a_fix_and_without_the_key(tmp_path, mo
         model(server, tmp_path, {"parallel": 1}).ask([request("a"), request("b")])
     assert len(server.requests) == 1
     assert KEY not in str(raised.value)
-    assert not list(tmp_path.rglob("*.json"))
+    assert not list(tmp_path.glob("replies/*"))
 
 
 def test_a_judge_may_have_its_own_key_and_no_key_is_stored(tmp_path, monkeypatch, caplog):

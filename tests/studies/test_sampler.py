@@ -150,3 +150,10 @@ def test_a_range_that_depends_on_another_parameter_is_kept_to():
     study = climbed(objective, 100, start={"x": 5, "y": 4})
     assert all(trial.params["y"] <= trial.params["x"] for trial in study.trials)
     assert study.best_params == {"x": 5, "y": 5} and len(study.trials) <= 30
+
+
+def test_a_name_that_a_parallel_trial_has_just_shown_stays_out_of_the_given_space():
+    study = climbed(lambda trial: sum(picks(trial)), 1, start=ZEROS)
+    known_so_far = {"a": study.trials[0].distributions["a"]}
+    study.ask()
+    assert study.sampler.sample_relative(study, study.trials[1], known_so_far).keys() == {"a"}

@@ -21,7 +21,7 @@ class Preset:
     departures: tuple[str, ...]
     choices: dict[str, Given]
     published: dict[str, Given]
-    """The paper's budget, used with `search.budget: published`."""
+    """The paper's budget and constants, used with `search.budget` or `search.constants` set to `published`."""
     files: tuple[Path, ...]
     """The user's own files that it was read from."""
 

@@ -13,6 +13,7 @@ from rewardsmith.config.values import Given, defaults, flatten
 from rewardsmith.errors import InputError, nearest
 
 _PARTS: dict[str, plugins.Group] = PARTS | {"verify.checks": "checks"}
+_BUDGET = ("search.rounds", "search.candidates", "select.horizon")
 
 
 def resolve(values: Mapping[Any, Any] | None = None, source: str = "settings") -> Settings:
@@ -32,6 +33,9 @@ def combine(values: Mapping[Any, Any] | None = None, source: str = "settings") -
     settings = _build(preset.choices | own)
     if settings.search.budget == "published":
         return _build(preset.choices | preset.published | own)
+    if settings.search.constants == "published":
+        constants = {key: given for key, given in preset.published.items() if key not in _BUDGET}
+        return _build(preset.choices | constants | own)
     return settings
 
 
@@ -48,10 +52,12 @@ def _build(given: dict[str, Given]) -> Settings:
     except ValidationError as error:
         first = error.errors()[0]
         path = ".".join(map(str, first["loc"]))
-        key = next(key for key in given if f"{path}.".startswith(f"{key}."))
-        shown = "" if key.endswith("base_url") else f" cannot be {given[key].value!r:.80}"
+        key = next(key for key in given if f"{path}.".startswith(f"{key}.") or key.startswith(f"{path}."))
+        shown = "" if key.endswith("base_url") or key.startswith(f"{path}.") else f" cannot be {given[key].value!r:.80}"
         reason = first["msg"].removeprefix("Value error, ")
-        raise InputError(f"{given[key].source}: {key}{shown}: {reason[0].lower()}{reason[1:]}.") from None
+        raise InputError(
+            f"{given[key].source}: {min(key, path, key=len)}{shown}: {reason[0].lower()}{reason[1:]}."
+        ) from None
 
 
 def _part_names(key: str, given: Given) -> Any:

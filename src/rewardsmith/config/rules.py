@@ -12,6 +12,8 @@ _WORDS_ONLY = (
     "generate.context",
     "generate.history",
     "generate.design_thought",
+    "generate.redescribe",
+    "generate.reflection",
     "generate.examples",
     "generate.safety",
     "generate.reward_api",
@@ -45,6 +47,13 @@ def refuse_impossible(s: Settings) -> None:
         (
             s.generate.proposer == AUTO and bool(s.model.base_url) and not s.model.name,
             "model.base_url is set, but model.name is not. Set it to the model's name on that server.",
+        ),
+        *(
+            (
+                bool(model.command and (model.base_url or model.by_file)),
+                f"{section}.command stands in place of {section}.{'base_url' if model.base_url else 'name'}. Keep one.",
+            )
+            for section, model in (("model", s.model), ("judge", s.judge))
         ),
         (
             s.feedback.review and not s.reads_prompts and unranked,
@@ -167,7 +176,11 @@ def inactive(s: Settings) -> dict[str, str]:
         (s.verify.screen != "success_order", ("verify.threshold",), "it belongs to `success_order`"),
         (s.verify.screen != "alignment", ("verify.keep_share",), "it belongs to `alignment`"),
         (not evaluator.compares_pairs, ("evaluate.ranking",), "no preferences are collected"),
-        (not by_subtask, ("judge.scale", "judge.repeats", "judge.rollouts"), "no subtasks are scored"),
+        (
+            not by_subtask,
+            ("judge.scale", "judge.repeats", "judge.rollouts", "judge.components"),
+            "no subtasks are scored",
+        ),
         (not s.judged, _JUDGE, "nothing is judged"),
     ]
     reasons: dict[str, str] = {}

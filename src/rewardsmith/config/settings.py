@@ -1,10 +1,13 @@
 """Every setting, with its default and its explanation."""
 
+import shlex
+from contextlib import suppress
 from operator import attrgetter
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, get_args, get_origin
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationInfo, field_validator, model_validator
 
 from rewardsmith import plugins
 
@@ -21,6 +24,15 @@ PARTS: dict[str, plugins.Group] = {
 }
 """The settings that choose one part each."""
 OPTIONS = "train.options"
+FREE = ("model.options", "judge.options", OPTIONS)
+"""The groups whose keys the user chooses."""
+_OWN_SETTINGS = {
+    "model": "name",
+    "max_tokens": "max_tokens",
+    "max_completion_tokens": "max_tokens",
+    "temperature": "temperature",
+    "seed": "send_seed",
+}
 
 
 class Section(BaseModel):
@@ -55,7 +67,11 @@ class SearchSettings(Section):
     schedule: Literal["constant", "taper", "ramp"] = "constant"
     """Spread the same number of candidates evenly, mostly early, or mostly late."""
     budget: Literal["laptop", "published"] = "laptop"
-    """`published` takes rounds and candidates from the method's paper."""
+    """`published` takes rounds and candidates from the method's paper, and its constants too."""
+    constants: Literal["laptop", "published"] = "laptop"
+    """`published` takes only the paper's constants, such as its frames, islands and repairs."""
+    first_round: int | None = Field(None, ge=1, le=10_000)
+    """Candidates in round 1. Unset: as the schedule has it."""
     start_from: tuple[str, ...] = ()
     """Your own reward files. They take the first places of round 1."""
     after: str | None = None
@@ -64,19 +80,56 @@ class SearchSettings(Section):
     """Advice to the model by the round from which it holds, as in `{3: Keep the gripper shut.}`."""
 
 
+def _words(command: Any) -> list[str]:
+    """As a shell would split it, without anything else that a shell does."""
+    words = list(map(str, command)) if isinstance(command, list | tuple) else shlex.split(str(command))
+    if not (words and words[0]) or "\0" in "".join(words):
+        raise ValueError("name a program, as in `python my_model.py`")
+    return words
+
+
 class ModelSettings(Section):
     name: str | None = None
     """The model's name on the server, or `exchange` to trade prompts and replies as files."""
+    command: str | None = None
+    """A program in place of a server: the prompt on stdin, the reply on stdout. It needs no name."""
     base_url: str | None = None
     """An OpenAI-compatible server. Unset: `OPENAI_BASE_URL`, else OpenAI."""
     temperature: float | None = Field(None, ge=0, le=2)
     """Sent only when set."""
     max_tokens: int | None = Field(None, ge=1)
     """Longest reply. Sent only when set."""
-    max_tokens_name: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
-    """What the server calls that limit. OpenAI's reasoning models need `max_completion_tokens`."""
+    max_tokens_name: Literal["auto", "max_tokens", "max_completion_tokens"] = "auto"
+    """What the server calls that limit. `auto` is `max_completion_tokens` at OpenAI and Azure."""
     send_seed: bool = False
     """Send each request's own seed. Some servers refuse it."""
+    options: dict[str, JsonValue] = {}
+    """Further fields of each request, such as `reasoning_effort`."""
+    ask_again: int = Field(0, ge=0, le=100)
+    """Raise it by one to buy anew the saved replies that were cut off."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_after_its_command(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("command") and not given.get("name"):
+            with suppress(ValueError):  # The field's own check says what is wrong.
+                return given | {"name": " ".join(PurePath(word).name for word in _words(given["command"]))[:80]}
+        return given
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _one_line(cls, command: Any) -> str | None:
+        return None if command is None else shlex.join(_words(command))
+
+    @field_validator("options")
+    @classmethod
+    def _further_fields(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        for name in options:
+            if name in _OWN_SETTINGS:
+                raise ValueError(f"that has a setting of its own, `{_OWN_SETTINGS[name]}`")
+            if name in ("messages", "n", "best_of", "stream"):
+                raise ValueError(f"each request asks for one whole reply, so leave `{name}` out")
+        return options
 
     @field_validator("base_url")
     @classmethod
@@ -85,6 +138,8 @@ class ModelSettings(Section):
             parts = urlsplit(url)
             if parts.scheme not in ("http", "https") or not parts.hostname:
                 raise ValueError("give a whole address, such as http://127.0.0.1:8080/v1")
+            if parts.query.lower().startswith("api-version="):
+                raise ValueError("give Azure's address that ends in /openai/v1, which needs no api-version")
             if parts.username or parts.password or parts.query:
                 raise ValueError("the address is stored with the search, so put keys in OPENAI_API_KEY")
         return url
@@ -104,7 +159,9 @@ class JudgeSettings(ModelSettings):
     frame_px: int = Field(256, ge=32, le=1024)
     """A frame's longer side."""
     states: bool = False
-    """Also show the fields' values at those frames."""
+    """Also show the fields' values at those frames, but for any that gives the score away."""
+    components: bool = False
+    """When subtasks are scored, also show what the reward's components paid at those frames."""
     scale: Literal["three_point", "continuous"] = "three_point"
     """Subtask scores of 0, 0.5 or 1, or anything from 0 to 1."""
     repeats: int = Field(1, ge=1, le=10)
@@ -151,13 +208,17 @@ class CapSettings(Section):
 
 class GenerateSettings(Section):
     proposer: str = "auto"
-    """`model`, `grammar`, `grid` or an installed one. `auto` is `model` when `model.name` is set."""
+    """`model`, `grammar`, `grid` or an installed one. `auto` is `model` when a model is set."""
     context: Literal["fields", "class", "source"] = "fields"
     """The model sees the fields as a list, as a typed class, or as the code that reads them."""
     history: int = Field(1, ge=1, le=1000)
     """How many ancestors, each with its feedback, the model sees as earlier turns."""
     design_thought: bool = False
     """Ask for the design in words before the code."""
+    redescribe: bool = False
+    """After training, the model restates the design from the code, and later prompts show that."""
+    reflection: bool = False
+    """Show the parent's whole reply, and ask for a review of each component, or a rewrite if the task went undone."""
     safety: bool = False
     """Ask for behaviour that would be safe on a real robot."""
     reward_api: bool = False
@@ -357,8 +418,9 @@ class Settings(Section):
                 flat |= {f"{name}.{key}": item for key, item in value.items()}
             else:
                 flat[name] = value
-        options = flat.pop(OPTIONS)
-        return flat | {f"{OPTIONS}.{name}": value for name, value in options.items()}
+        for group in FREE:
+            flat |= {f"{group}.{name}": value for name, value in flat.pop(group).items()}
+        return flat
 
     def decisive(self) -> dict[str, Any]:
         """`flat` without the settings that change no result."""
@@ -367,6 +429,8 @@ class Settings(Section):
     def candidates_in(self, round: int) -> int:
         """The size of a round, counted from 1. Every schedule spends rounds x candidates in all."""
         rounds, mean = self.search.rounds, self.search.candidates
+        if round == 1 and self.search.first_round:
+            return self.search.first_round
         if self.search.schedule == "constant" or rounds == 1:
             return mean
         # Symmetric about the middle round, and so is rounding, which keeps the total.

@@ -8,11 +8,14 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from rewardsmith.config.files import place
-from rewardsmith.config.settings import OPTIONS, Settings
+from rewardsmith.config.settings import FREE, OPTIONS, Settings
 from rewardsmith.errors import InputError, nearest
 
 GUIDANCE = "search.guidance"
 _TEXT = ("task", "method", "model.name", "judge.name", "requests.folder")
+_COMMANDS = ("model.command", "judge.command")
+_WITHIN_FREE = tuple(f"{group}." for group in FREE)
+USUAL_FREE = {OPTIONS: ("learning_rate", "gamma", "action_repeat")} | dict.fromkeys(FREE[:2], ("reasoning_effort",))
 
 
 class Given(NamedTuple):
@@ -25,16 +28,19 @@ def defaults() -> dict[str, Any]:
     return Settings().flat()
 
 
+def _known() -> list[str]:
+    return [*defaults(), *(f"{group}.{name}" for group, names in USUAL_FREE.items() for name in names)]
+
+
 def flatten(mapping: Mapping[Any, Any], source: str, prefix: str = "") -> dict[str, Given]:
     """Nested or dotted keys as dotted ones. A null means "inherit", and is left out."""
     found: dict[str, Given] = {}
     for written, value in mapping.items():
         key = prefix + str(written).strip().lower().replace("-", "_")
         where = place(source, mapping, written)
-        is_section = key == OPTIONS or any(known.startswith(f"{key}.") for known in defaults())
-        if not (is_section or key in defaults() or key.rpartition(".")[0] == GUIDANCE or key.startswith(f"{OPTIONS}.")):
-            same_name = [known for known in defaults() if known.endswith("." + key.split(".")[-1])]
-            hint = nearest(key, same_name or [*defaults(), f"{OPTIONS}.learning_rate", f"{OPTIONS}.gamma"])
+        is_section = key in FREE or any(known.startswith(f"{key}.") for known in defaults())
+        if not (is_section or key in defaults() or key.rpartition(".")[0] == GUIDANCE or key.startswith(_WITHIN_FREE)):
+            hint = nearest(key, [known for known in _known() if known.endswith("." + key.split(".")[-1])] or _known())
             raise InputError(f"{where}: there is no setting {key!r}. {hint}")
         if value is None:
             continue
@@ -45,7 +51,7 @@ def flatten(mapping: Mapping[Any, Any], source: str, prefix: str = "") -> dict[s
         elif key == GUIDANCE:
             raise InputError(f"{where}: say from which round the guidance holds, as in {GUIDANCE}.3=...")
         else:
-            example = next((known for known in defaults() if known.startswith(f"{key}.")), f"{OPTIONS}.gamma")
+            example = next(known for known in _known() if known.startswith(f"{key}."))
             raise InputError(f"{where}: {key!r} is a group of settings. Set one of them, such as {example}.")
         for twice in entries.keys() & found.keys():
             raise InputError(f"{where}: {twice} is already set ({found[twice].source}). Keep one.")
@@ -66,6 +72,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
             raise InputError(f"-S {assignment}: write it as key=value, such as -S search.rounds=2.")
         # YAML would cut sentences, names and paths at ": " or " #", and read the name 3.10 as 3.1.
         is_text = key.lower().startswith(f"{GUIDANCE}.") or key.lower() in _TEXT
+        is_text |= key.lower() in _COMMANDS and not text.startswith("[")
         try:
             values[key] = text if is_text and text not in ("null", "") else YAML(typ="safe").load(text)
         except (YAMLError, ValueError, LookupError, TypeError, AttributeError, RecursionError):

@@ -1,6 +1,6 @@
 """Puts a training into words for the proposer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -23,10 +23,11 @@ def _course(name: str, values: Sequence[float]) -> str:
 
 
 def training_curves(entrant: TrainedCandidate, task: TaskInfo) -> str:
+    """Where episodes can end, their length is the score or follows it, so only a supervised search is told it."""
     curves = entrant.curves
     lines = [f"Each component's mean per step, at even points through {curves.env_steps[-1]:,} steps of training:"]
     lines += [_course(name, values) for name, values in curves.components.items()]
-    if task.can_terminate:
+    if task.can_terminate and entrant.supervision:
         lines += ["And at the same points:", _course("episode length", curves.episode_length)]
     return "\n".join(lines)
 
@@ -39,17 +40,24 @@ def task_score(entrant: TrainedCandidate, task: TaskInfo) -> str:
     return "\n".join(["How well it did the task:", _course(f"{name} in training", entrant.supervision.curve), final])
 
 
-def extreme_episodes(episodes: Sequence[Episode], rewards: Sequence[Array], task: TaskInfo) -> str:
-    """Samples from the episodes that earned most and least under the candidate's own reward."""
+def extreme_episodes(
+    episodes: Sequence[Episode], rewards: Sequence[Array], columns: Mapping[str, slice], timed: bool
+) -> str:
+    """Samples from the episodes that earned most and least under the candidate's own reward.
+
+    Unless `timed`, nothing says how long they lasted.
+    """
     returns = [reward.sum() for reward in rewards]
     lines = []
     for label, i in (("most", int(np.argmax(returns))), ("least", int(np.argmin(returns)))):
         episode = episodes[i]
-        lines.append(f"The episode that earned {label} ({returns[i]:.3g} in {len(episode)} steps):")
-        for t in np.unique(np.linspace(0, len(episode) - 1, SHOWN_STEPS).astype(int)):
-            row = episode.states[t + 1]
-            fields = "; ".join(f"{name} {_numbers(row[at][:SHOWN_VALUES])}" for name, at in task.columns().items())
-            lines.append(f"- step {t + 1}: reward {rewards[i][t]:.3g}; {fields}")
+        earned = f"{returns[i]:.3g} in {len(episode)} steps" if timed else f"{rewards[i].mean():.3g} a step"
+        lines.append(f"The episode that earned {label} ({earned}):")
+        steps = np.linspace(0, len(episode) - 1, SHOWN_STEPS).astype(int)
+        for number, t in enumerate(np.unique(steps) if timed else steps, 1):
+            row, when = episode.states[t + 1], f"step {t + 1}" if timed else f"sample {number}"
+            fields = "; ".join(f"{name} {_numbers(row[at][:SHOWN_VALUES])}" for name, at in columns.items())
+            lines.append(f"- {when}: reward {rewards[i][t]:.3g}; {fields}")
     return "\n".join(lines)
 
 

@@ -1,10 +1,11 @@
 """Asks a vision-language model, or a person, what policies do.
 
-No question holds a task score or a success flag, and the episodes shown are always the first ones.
+No question holds a task score, a success flag or an episode's length, and the episodes shown are always the first ones.
 """
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from importlib.resources import files
 from statistics import fmean
@@ -14,17 +15,19 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from rewardsmith.config.settings import JudgeSettings
-from rewardsmith.errors import SetupError
+from rewardsmith.errors import RewardFault, SetupError
 from rewardsmith.evaluate import judge_answers as answers
 from rewardsmith.evaluate.judge_frames import Viewer
 from rewardsmith.models.exchange import file_question
 from rewardsmith.models.model import Model
-from rewardsmith.records.arrays import Episode
+from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.calls import Message, ModelCall, Request
 from rewardsmith.records.evaluation import Preference, SubtaskScore, TrainedCandidate
 from rewardsmith.records.ratings import Clip, Question
 from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import Limits
+from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.video import film
 
@@ -63,7 +66,7 @@ class Judge:
         return self._ask([self._request("split", message)], answers.read_subtasks)[0] or whole
 
     def score_subtasks(
-        self, entrants: Sequence[TrainedCandidate], subtasks: Sequence[str]
+        self, entrants: Sequence[TrainedCandidate], subtasks: Sequence[str], limits: Limits | None = None
     ) -> dict[str, tuple[SubtaskScore, ...]]:
         """By entrant, each subtask's mean over the readable answers to all rollouts and repeats."""
         question = _prompt(
@@ -75,8 +78,10 @@ class Judge:
         owners, requests = [], []
         for entrant in entrants if subtasks else ():
             opening = _prompt("trained", goal=self._goal(), code=entrant.code.strip())
-            for index, episode in enumerate(self._store.get_episodes(entrant.episodes)[: self._settings.rollouts]):
-                shown = self._viewer.show("The episode", episode)
+            episodes = self._store.get_episodes(entrant.episodes)[: self._settings.rollouts]
+            paid = self._paid(entrant.code, episodes, limits or Limits())
+            for index, episode in enumerate(episodes):
+                shown = self._viewer.show("The episode", episode, paid.get(index))
                 for repeat in range(1 if self._human else self._settings.repeats):
                     owners.append(entrant.id)
                     requests.append(self._request("score", opening, shown, question, sample=repeat))
@@ -141,6 +146,13 @@ class Judge:
         self._offer(request, "review", Clip(episodes=entrant.episodes))
         return self._ask([request], answers.read_review)[0]
 
+    def _paid(self, code: str, episodes: Sequence[Episode], limits: Limits) -> dict[int, dict[str, Array]]:
+        """Each episode's components, if they are to be shown. A reward that breaks is judged by its frames alone."""
+        if self._settings.components:
+            with suppress(RewardFault), Program(code, self._task, limits) as program:
+                return {index: program.components(episode.transitions()) for index, episode in enumerate(episodes)}
+        return {}
+
     def _offer(self, request: Request, kind: Literal["score", "compare", "review"], *clips: Clip) -> None:
         """Lets a person answer on the rating page."""
         if self._human:
@@ -191,7 +203,8 @@ class Judge:
         return self._task.goal + legend
 
     def _fields(self) -> str:
-        return "\n".join(f"- {field.name}: {field.doc}".rstrip(": ") for field in self._task.fields)
+        shown = (field for field in self._task.fields if field.name in self._viewer.columns)
+        return "\n".join(f"- {field.name}: {field.doc}".rstrip(": ") for field in shown)
 
 
 def _prompt(name: str, **values: str) -> Message:

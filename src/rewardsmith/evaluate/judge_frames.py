@@ -2,11 +2,14 @@
 
 import hashlib
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 
+import numpy as np
 from PIL import Image
 
 from rewardsmith.config.settings import JudgeSettings
+from rewardsmith.evaluate.tells import without_tells
 from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.base import digest
 from rewardsmith.records.calls import Message
@@ -21,12 +24,27 @@ class Viewer:
     def __init__(self, settings: JudgeSettings, task: TaskInfo, store: Store) -> None:
         self._settings, self._task, self._store = settings, task, store
 
-    def show(self, title: str, episode: Episode) -> Message:
-        steps = film.spaced(episode, self._settings.frames)
-        text = f"{title}, as {len(steps)} frames in order, at steps {', '.join(map(str, steps))}."
+    @cached_property
+    def columns(self) -> dict[str, slice]:
+        """The fields whose values a judge may be shown."""
+        return without_tells(self._task, self._store)
+
+    def show(self, title: str, episode: Episode, paid: Mapping[str, Array] | None = None) -> Message:
+        """`paid` holds each component's value at every step."""
+        if self._task.can_terminate:  # An episode's length is then the score or follows it, so no step is numbered.
+            steps = np.linspace(0, len(episode), self._settings.frames).round().astype(int).tolist()
+            names, when = [f"frame {n + 1}" for n in range(len(steps))], "evenly spaced from its start to its end"
+        else:
+            steps = film.spaced(episode, self._settings.frames)
+            names, when = [f"step {step}" for step in steps], f"at steps {', '.join(map(str, steps))}"
+        text, moments = f"{title}, as {len(steps)} frames in order, {when}.", list(zip(names, steps, strict=True))
         if self._settings.states:
-            rows = "\n".join(f"step {step}: {self._values(episode.states[step])}" for step in steps)
-            text += f" The simulator measured:\n{rows}"
+            text += " The simulator measured:"
+            text += "".join(f"\n{name}: {self._values(episode.states[step])}" for name, step in moments)
+        if paid:
+            text += "\n\nWhat the reward's components paid on arriving there:"
+            for name, step in moments[1:]:
+                text += f"\n{name}: " + "; ".join(f"{key}={each[max(step - 1, 0)]:.3g}" for key, each in paid.items())
         return Message(role="user", text=text, images=self.frames(episode, steps))
 
     def frames(self, episode: Episode, steps: Sequence[int]) -> tuple[str, ...]:
@@ -49,7 +67,7 @@ class Viewer:
 
     def _values(self, row: Array) -> str:
         parts = []
-        for name, columns in self._task.columns().items():
+        for name, columns in self.columns.items():
             values = row[columns]
             text = ", ".join(f"{value:.3g}" for value in values[:_VALUES_SHOWN])
             more = ", ..." if len(values) > _VALUES_SHOWN else ""

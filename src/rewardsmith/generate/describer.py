@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rewardsmith.generate.proposer import Proposal, ProposalRequest, lineage
 from rewardsmith.generate.reward_api import manual
-from rewardsmith.generate.templates import conversation, fill
+from rewardsmith.generate.templates import conversation, fill, without_thinking
 from rewardsmith.models.model import Model
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.calls import Request
@@ -19,7 +19,7 @@ def describe_then_call(
 ) -> list[Proposal]:
     """Two calls for each order. The second sees the description, but not the goal, the guidance or any result."""
     described = model.ask([_describing(plan, order, state) for order in orders])
-    descriptions = [call.reply.rpartition("</think>")[2].strip()[:LONGEST_DESCRIPTION] for call in described]
+    descriptions = [without_thinking(call.reply)[:LONGEST_DESCRIPTION] for call in described]
     rules = fill("calls", task=plan.task, manual=manual())
     talks = [conversation(rules, description or "(No description was given.)") for description in descriptions]
     seeds = [derive_seed(order.seed, "calls") for order in orders]
@@ -32,9 +32,12 @@ def describe_then_call(
 
 def _describing(plan: GeneratePlan, order: ProposalRequest, state: SearchState) -> Request:
     parents = order.brief.parents
-    texts = [fill("task", task=plan.task, context="fields", examples=[])]
+    texts = [fill("task", task=plan.task, context="fields", examples=[], learning=plan.learning)]
     texts[0] += "\n\n" + fill("safety") if plan.generate.safety else ""
     for member in lineage(state, parents[0], plan.generate.history) if parents else ():
-        texts += [member.idea or fill("answer", member=member), member.evaluation.feedback or member.message]
+        texts += [
+            member.idea or fill("answer", member=member, whole_reply=False),
+            member.evaluation.feedback or member.message,
+        ]
     texts[-1] = f"{texts[-1]}\n\n{fill('describe_ask', guidance=plan.guidance, again=bool(parents))}".strip()
     return Request(purpose="describe", messages=conversation(fill("describe", task=plan.task), *texts), seed=order.seed)

@@ -5,7 +5,7 @@ import re
 import numpy as np
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
-from rewardsmith.generate.templates import fill
+from rewardsmith.generate.templates import fill, without_thinking
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.calls import Message, Request
 from rewardsmith.records.randomisation import Randomised, Ranges
@@ -30,7 +30,7 @@ def read_ranges(reply: str, bounds: Ranges) -> Randomised:
     >>> read_ranges('So: {"mass": [0.1, 1.5]}', {"mass": (0.5, 2.0)}).ranges
     {'mass': (0.5, 1.5)}
     """
-    objects = re.findall(r"\{[^{}]*\}", reply.rpartition("</think>")[2])
+    objects = re.findall(r"\{[^{}]*\}", without_thinking(reply))
     try:
         asked = TypeAdapter(dict[str, tuple[FiniteFloat, FiniteFloat]]).validate_json(objects[-1] if objects else "")
     except ValidationError:

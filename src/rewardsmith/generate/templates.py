@@ -18,3 +18,7 @@ def conversation(rules: str, *turns: str) -> tuple[Message, ...]:
     """The user speaks first."""
     spoken = (Message(role="assistant" if i % 2 else "user", text=text) for i, text in enumerate(turns))
     return (Message(role="system", text=rules), *spoken)
+
+
+def without_thinking(reply: str) -> str:
+    return reply.rpartition("</think>")[2].strip()

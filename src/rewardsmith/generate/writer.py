@@ -33,10 +33,10 @@ class ModelProposer:
         """The rules, the task, and then a turn for each ancestor: its code, and how it did."""
         plan, choices = self.plan, self.plan.generate
         turns = lineage(state, brief.parents[0], choices.history) if brief.parents else []
-        task = fill("task", task=plan.task, context=choices.context, examples=self.examples)
+        task = fill("task", task=plan.task, context=choices.context, examples=self.examples, learning=plan.learning)
         texts = [task + ("\n\n" + fill("safety") if choices.safety else "")]
         for member in turns:
-            texts += [fill("answer", member=member), fill("outcome", member=member)]
+            texts += [fill("answer", member=member, whole_reply=choices.reflection), fill("outcome", member=member)]
         texts[-1] += "\n\n" + fill(
             "ask",
             brief=brief,
@@ -45,6 +45,7 @@ class ModelProposer:
             subtasks=state.subtasks,
             guidance=plan.guidance,
             design_thought=choices.design_thought,
+            reflection=choices.reflection,
             observation=choices.observation,
         )
         return conversation(fill("rules", observation=choices.observation), *texts)
@@ -79,8 +80,13 @@ def summary_request(task: TaskInfo, member: EvaluatedCandidate, feedback: str, s
     return Request(purpose="summarise", messages=(message,), seed=derive_seed(seed, "summarise", member.id))
 
 
+def idea_request(task: TaskInfo, member: EvaluatedCandidate, seed: int) -> Request:
+    message = Message(role="user", text=fill("redescribe", task=task, member=member))
+    return Request(purpose="redescribe", messages=(message,), seed=derive_seed(seed, "redescribe", member.id))
+
+
 def critic_requests(task: TaskInfo, seed: int) -> list[Request]:
     """The same in every round, so they are paid for once."""
-    question = fill("task", task=task, context="fields", examples=[]) + "\n\n" + fill("critic")
+    question = fill("task", task=task, context="fields", examples=[], learning=None) + "\n\n" + fill("critic")
     messages = conversation(fill("rules", observation=False), question)
     return [Request(purpose="critic", messages=messages, seed=derive_seed(seed, "critic", i)) for i in range(CRITICS)]

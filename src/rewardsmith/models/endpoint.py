@@ -1,15 +1,21 @@
-"""Which server is asked, with which parameters and key."""
+"""Which server or command is asked, with which parameters and key."""
 
 import os
 from dataclasses import dataclass
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
-from rewardsmith.config.settings import JudgeSettings, ModelSettings
+from rewardsmith.config.settings import AUTO, JudgeSettings, ModelSettings
 from rewardsmith.errors import InputError, SetupError
+from rewardsmith.records.base import digest
 from rewardsmith.records.calls import Request
 
 OPENAI = "https://api.openai.com/v1"
 KEY = "OPENAI_API_KEY"
 JUDGE_KEY = "REWARDSMITH_JUDGE_API_KEY"
+_OPENAI_HOSTS = (".api.openai.com", ".openai.azure.com")
+
+S = TypeVar("S", bound=ModelSettings)
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,7 @@ class Endpoint:
     """`model` or `judge`, for naming the setting to change."""
     name: str
     url: str
+    """Empty for a command."""
     settings: ModelSettings
 
     @staticmethod
@@ -25,22 +32,34 @@ class Endpoint:
         section = "judge" if isinstance(settings, JudgeSettings) else "model"
         if not settings.name:
             raise InputError(f"{section}.name is unset. Set it to a model's name, or to `exchange`.")
+        if settings.command:
+            return Endpoint(section, settings.name, "", settings)
         url = settings.base_url or os.environ.get("OPENAI_BASE_URL", "").strip() or OPENAI
         try:
             ModelSettings(base_url=url)
         except ValueError:
             # Not quoted, because a password may be what is wrong with it.
             raise InputError(
-                "OPENAI_BASE_URL must be a whole address without a key, such as http://127.0.0.1:8080/v1."
+                "OPENAI_BASE_URL must be a whole address without a key or a query, such as http://127.0.0.1:8080/v1. "
+                "Azure's ends in /openai/v1."
             ) from None
         return Endpoint(section, settings.name, url.rstrip("/"), settings)
 
-    def parameters(self, request: Request) -> dict[str, float | int]:
+    def parameters(self, request: Request) -> dict[str, Any]:
         """Only what the user set: for each of these, some server answers 400."""
-        chosen = {
-            "temperature": self.settings.temperature,
-            self.settings.max_tokens_name: self.settings.max_tokens,
-            "seed": request.seed if self.settings.send_seed else None,
+        at_openai = f".{urlsplit(self.url).hostname}".endswith(_OPENAI_HOSTS)
+        return self._parameters(request, "max_completion_tokens" if at_openai else "max_tokens")
+
+    def reply_key(self, request: Request) -> str:
+        """Replies are filed under it for good, so it must not follow the name that `auto` gives the limit."""
+        return digest(self.name, self.settings.command or self.url, self._parameters(request, "max_tokens"), request)
+
+    def _parameters(self, request: Request, auto: str) -> dict[str, Any]:
+        settings = self.settings
+        chosen = settings.options | {
+            "temperature": settings.temperature,
+            auto if settings.max_tokens_name == AUTO else settings.max_tokens_name: settings.max_tokens,
+            "seed": request.seed if settings.send_seed else None,
         }
         return {name: value for name, value in chosen.items() if value is not None}
 
@@ -59,3 +78,10 @@ class Endpoint:
         if not (key.isascii() and key.isprintable()):
             raise SetupError(f"{self.key_variable} holds a character that no key has. Copy the key again.")
         return key
+
+
+def with_address(settings: S) -> S:
+    """With `base_url` written out, so that a search records its server and keeps to it."""
+    if not settings.name or settings.by_file or settings.command or settings.base_url:
+        return settings
+    return settings.model_copy(update={"base_url": Endpoint.of(settings).url})

@@ -11,6 +11,7 @@ from pathlib import Path
 from rewardsmith.config.files import read_text
 from rewardsmith.config.settings import HUMAN
 from rewardsmith.errors import WaitingForReplies
+from rewardsmith.models.plain import as_text
 from rewardsmith.models.served import SHELF
 from rewardsmith.records.base import digest
 from rewardsmith.records.calls import ModelCall, Request
@@ -60,18 +61,14 @@ class Exchange:
                 path.replace(self._folder / "answered" / path.name)
 
     def _write(self, stem: str, request: Request) -> None:
-        conversation = any(message.role == "assistant" for message in request.messages)
-        parts, numbers = [], count(1)
-        if conversation:
-            parts.append("Below is a conversation so far. Write the assistant's next reply, and only that.")
-        for message in request.messages:
-            parts.append(f"===== {message.role} =====\n\n{message.text}" if conversation else message.text)
-            names = [f"{stem}.image-{next(numbers):02}.jpg" for _ in message.images]
-            for name, blob in zip(names, message.images, strict=True):
-                write_bytes(self._folder / name, self._store.get(blob))
-            if names:
-                parts.append("\n".join(f"[attached: {name}]" for name in names))
-        write_text(self._folder / f"{stem}.prompt.txt", "\n\n".join(parts) + "\n")
+        numbers = count(1)
+
+        def attach(blob: str) -> str:
+            name = f"{stem}.image-{next(numbers):02}.jpg"
+            write_bytes(self._folder / name, self._store.get(blob))
+            return name
+
+        write_text(self._folder / f"{stem}.prompt.txt", as_text(request, attach))
         if self._name == HUMAN:
             write_text(self._folder / f"{stem}.html", self._page(stem, request))
             if question := self._store.recall("questions", digest(request), Question):

@@ -2,14 +2,15 @@
 
 import base64
 import json
-import logging
-import random
-import threading
+import re
+import ssl
 import time
+from collections.abc import Iterator, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from functools import partial
-from itertools import count, groupby
-from typing import Any, Self
+from itertools import groupby
+from typing import Any
+from urllib.request import getproxies
 
 import httpx2
 import openai
@@ -17,168 +18,189 @@ import openai
 from rewardsmith.config.settings import RequestSettings
 from rewardsmith.errors import SetupError, nearest
 from rewardsmith.models.endpoint import Endpoint
+from rewardsmith.models.model import INTERRUPTED, MAX_RESPONSE_BYTES, Failed
 from rewardsmith.records.calls import ModelCall, Request
+from rewardsmith.records.caps import Usage
 from rewardsmith.store.cache import Store
 
-log = logging.getLogger(__name__)
-
-MAX_RESPONSE_BYTES = 16_000_000
-MAX_WAIT_S = 300
-FIRST_WAIT_S = 1.0
 _TOO_LONG = ("context length", "context_length", "context size", "context window", "too long")
+_BAD_KEY = re.compile(r"api[ _-]?key[ _](?:not valid|invalid|expired)|(?:invalid|incorrect|valid)[ _]api[ _-]?key")
+_PROXIES = "ALL_PROXY, HTTPS_PROXY and HTTP_PROXY"
 
 
-class _Passing(SetupError):
-    """A fault that another try may not meet."""
-
-    def __init__(self, message: str, wait_s: float | None = None) -> None:
-        super().__init__(message)
-        self.wait_s = wait_s
-
-
-class Client:
+class Server:
     def __init__(self, endpoint: Endpoint, requests: RequestSettings) -> None:
         self._at, self._requests, self._key = endpoint, requests, endpoint.key()
-        # The SDK's own retries would also repeat a request that failed for lack of credit.
-        self._sdk = openai.OpenAI(
-            api_key=self._key or "none", base_url=endpoint.url, timeout=requests.timeout_s, max_retries=0
-        )
+        try:
+            # The SDK's own retries would go uncounted, and also repeat a request that failed for lack of credit.
+            self._sdk = openai.OpenAI(
+                api_key=self._key or "none", base_url=endpoint.url, timeout=requests.timeout_s, max_retries=0
+            )
+        except ImportError:
+            raise SetupError(f"A SOCKS proxy needs `pip install socksio`. Run that, or unset {_PROXIES}.") from None
+        except (ValueError, httpx2.InvalidURL):  # Not quoted, because a proxy's address may hold a password.
+            raise SetupError(f"{_PROXIES} must be http://, https:// or socks5:// addresses. Mend them.") from None
+        except OSError as error:
+            raise SetupError(f"Cannot read the certificates ({error.strerror}). Mend SSL_CERT_FILE.") from None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._sdk.close()
 
-    def complete(self, request: Request, store: Store, stop: threading.Event) -> ModelCall:
-        """Raises SetupError once the tries are spent, or sooner if `stop` is set."""
-        messages, tries = _messages(request, store), count(1)
-        while True:
-            tried = next(tries)
-            try:
-                return self._try(request, messages)
-            except _Passing as fault:
-                backoff = min(FIRST_WAIT_S * 2 ** (tried - 1), 30) * random.uniform(0.75, 1)
-                wait = backoff if fault.wait_s is None else fault.wait_s
-                if wait > MAX_WAIT_S:
-                    raise SetupError(f"{fault} It asks for a wait of {wait:,.0f} s.") from None
-                if tried <= self._requests.retries:
-                    log.info("%s Trying again in %.0f s.", fault, wait)
-                if tried > self._requests.retries or stop.wait(wait):
-                    raise SetupError(
-                        f"{fault} Gave up after try {tried}; the same command resumes from the saved replies."
-                    ) from None
-
-    def probe(self) -> str:
-        found = f"{self._at.name} at {self._at.url}"
-        try:
-            timeout = min(self._requests.timeout_s, 20)
-            listing = self._sdk.models.with_raw_response.list(timeout=timeout).content
-            names = [str(entry["id"]) for entry in json.loads(listing)["data"]]
-        except openai.APIConnectionError:
-            raise self._unreachable() from None
-        except openai.APIStatusError as error:
-            # A key may be allowed to chat but not to list, and some servers have no list at all.
-            fault = self._fault(error)
-            if error.status_code in (401, 402, 502, 503, 504) or error.code == "insufficient_quota":
-                raise SetupError(str(fault)) from None
-            names = []
-        except (ValueError, LookupError, TypeError):
-            names = []
-        if not names:
-            return f"{found} (the server answers, but lists no models)"
-        if self._at.name not in names:
-            # Not a fault: aliases go unlisted, and a one-model server takes any name.
-            return self._redact(f"{found} (the server does not list it. {nearest(self._at.name, names)})")
-        return found
-
-    def _try(self, request: Request, messages: list[Any]) -> ModelCall:
-        parameters: dict[str, Any] = self._at.parameters(request)
+    def complete(self, request: Request, store: Store) -> ModelCall:
+        parameters = self._at.parameters(request)
         asked = partial(ModelCall, request=request, parameters=parameters)
         try:
-            body = self._post(messages, parameters)
+            body = self._post(_messages(request, store), parameters)
         except openai.APIStatusError as error:
             if error.code == "content_filter":
                 return asked(model=self._at.name, reply="", finish_reason=error.code)
-            raise self._fault(error) from None
-        except (openai.APITimeoutError, httpx2.TimeoutException, TimeoutError):
-            raise _Passing(
-                f"{self._at.url} gave no reply within {self._requests.timeout_s:g} s. "
-                "Raise requests.timeout_s, or lower requests.parallel."
-            ) from None
-        except (openai.APIConnectionError, httpx2.HTTPError):
-            raise self._unreachable() from None
+            raise self._fault(error.status_code, error.body, error.response.headers) from None
+        except (openai.APIConnectionError, httpx2.HTTPError, TimeoutError) as error:
+            raise self._no_answer(error) from None
+        usage = Usage()
         try:
-            return asked(**self._read(json.loads(body)))
+            completion = json.loads(body)
+            usage = _usage(completion.get("usage"))
+            return asked(**self._read(completion, usage), **usage.model_dump())
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise _Passing(
+            raise Failed(
                 f"{self._at.url} sent no chat completion, but: {self._quote(body.decode(errors='replace'))} "
-                f"Check that {self._at.section}.base_url is the server's OpenAI-compatible address."
+                f"Check that {self._at.section}.base_url is the server's OpenAI-compatible address.",
+                usage=usage,
+                passing=True,
             ) from None
+
+    def probe(self) -> str:
+        at = self._at
+        found, (names, refusal) = f"{at.name} at {at.url}", self._listing(at.url)
+        if refusal and refusal.status_code in (400, 401):  # Anthropic's list takes the key only in its own way.
+            headers = {"x-api-key": self._key or "none", "anthropic-version": "2023-06-01"}
+            names = self._listing(at.url, headers)[0]
+        if refusal and not names:
+            # Other refusals pass: a key may be allowed to chat but not to list, and some servers have no list.
+            status, said = refusal.status_code, str(refusal.body).lower()
+            if status in (401, 402, 502, 503, 504) or "insufficient_quota" in said or _BAD_KEY.search(said):
+                raise self._fault(status, refusal.body, refusal.response.headers)
+        if not (names or at.url.endswith("/v1")) and self._listing(f"{at.url}/v1")[0]:
+            raise SetupError(f"{at.url} lists no models. Set {at.section}.base_url={at.url}/v1, which does.")
+        if not names:
+            return f"{found} (the key is unconfirmed: the server answers, but lists no models)"
+        if at.name not in names:
+            # Not a fault: aliases go unlisted, and a one-model server takes any name.
+            return self._redact(f"{found} (the server does not list it. {nearest(at.name, names)})")
+        return found
+
+    def _listing(
+        self, url: str, headers: Mapping[str, str] | None = None
+    ) -> tuple[list[str], openai.APIStatusError | None]:
+        sdk = self._sdk.with_options(base_url=url, timeout=min(self._requests.timeout_s, 20))
+        try:
+            listing = sdk.models.with_raw_response.list(extra_headers=headers).content
+            return [str(entry["id"]) for entry in json.loads(listing)["data"]], None
+        except openai.APIConnectionError as error:
+            raise self._no_answer(error) from None
+        except openai.APIStatusError as error:
+            return [], error
+        except (ValueError, LookupError, TypeError):
+            return [], None
 
     def _post(self, messages: list[Any], parameters: dict[str, Any]) -> bytes:
         # Read in pieces, since the SDK's timeout starts anew with every byte that a stalled server trickles.
         deadline, body = time.monotonic() + self._requests.timeout_s, bytearray()
         create = self._sdk.chat.completions.with_streaming_response.create
-        with create(model=self._at.name, messages=messages, **parameters) as response:
+        with create(model=self._at.name, messages=messages, extra_body=parameters) as response:
             for piece in response.iter_bytes():
                 if time.monotonic() > deadline:
                     raise TimeoutError
                 body += piece
                 if len(body) > MAX_RESPONSE_BYTES:
-                    raise SetupError(
+                    raise Failed(
                         f"{self._at.url} sent more than {MAX_RESPONSE_BYTES:,} bytes in one reply. "
-                        f"Set {self._at.section}.max_tokens."
+                        f"Set {self._at.section}.max_tokens.",
+                        usage=Usage(),
                     )
         return bytes(body)
 
-    def _read(self, completion: Any) -> dict[str, Any]:
-        choice, usage = completion["choices"][0], completion.get("usage")
+    def _read(self, completion: Any, usage: Usage) -> dict[str, Any]:
+        # A gateway that has sent its status already can report a fault only in the body.
+        if error := completion.get("error") or completion["choices"][0].get("error"):
+            code = str(error.get("code")) if isinstance(error, dict) else ""
+            fault = self._fault(int(code) if re.fullmatch(r"[45]\d\d", code) else 500, error, {})
+            fault.usage = usage if completion.get("choices") or usage != Usage() else None
+            raise fault
+        choice = completion["choices"][0]
+        if (reason := choice.get("finish_reason")) in INTERRUPTED:
+            raise Failed(f"{self._at.url} broke off its reply ({reason}).", usage=usage, passing=True)
         content, refusal = choice["message"].get("content"), choice["message"].get("refusal")
-        if choice.get("finish_reason") == "error":
-            raise ValueError("a gateway's own fault, sent with status 200")
         if isinstance(content, list):
             content = "".join(part["text"] for part in content if part.get("type") == "text")
         return {
             "model": completion.get("model") or self._at.name,
             # Half a surrogate pair cannot be stored, and a saved reply must equal the fresh one.
             "reply": (content or refusal or "").encode(errors="replace").decode(),
-            "finish_reason": "refusal" if refusal and not content else choice.get("finish_reason"),
-            "prompt_tokens": _count(usage, "prompt_tokens"),
-            "completion_tokens": _count(usage, "completion_tokens"),
+            "finish_reason": "refusal" if refusal and not content else reason,
         }
 
-    def _unreachable(self) -> SetupError:
-        return _Passing(f"Cannot reach {self._at.url}, or it hung up. Start it, or mend {self._at.section}.base_url.")
+    def _no_answer(self, error: Exception) -> Failed:
+        url, section, causes = self._at.url, self._at.section, list(_causes(error))
 
-    def _fault(self, error: openai.APIStatusError) -> SetupError:
-        status, section, said = error.status_code, self._at.section, str(error.body).lower()
-        words = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
+        def cause(*kinds: type[BaseException]) -> Any:
+            return next((each for each in causes if isinstance(each, kinds)), None)
+
+        if distrust := cause(ssl.SSLCertVerificationError):
+            return Failed(
+                f"The certificate of {url} is not trusted ({distrust.verify_message}). "
+                "Set SSL_CERT_FILE to a file that holds its issuer's certificate."
+            )
+        if cause(httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError):
+            proxied = getproxies().keys() & {"all", url.partition(":")[0]}
+            more = f" A proxy is set: check {_PROXIES}, or name the server in NO_PROXY." if proxied else ""
+            return Failed(
+                f"Cannot reach {url}: {self._quote(str(causes[-1]))} Start it, or mend {section}.base_url.{more}",
+                passing=True,
+            )
+        # The request has arrived, and a provider may finish and bill it though nobody listens.
+        if cause(httpx2.TimeoutException, TimeoutError):
+            fix = "Raise requests.timeout_s, or lower requests.parallel."
+            message = f"{url} gave no reply within {self._requests.timeout_s:g} s. {fix}"
+        else:
+            message = f"{url} hung up. See its log, or mend {section}.base_url."
+        return Failed(message, usage=Usage(), passing=True)
+
+    def _fault(self, status: int, body: Any, headers: Mapping[str, str]) -> Failed:
+        section, said, words = self._at.section, str(body).lower(), body
+        words = words[0] if isinstance(words, list) and words else words  # Gemini sends a list of one error.
+        for name in ("error", "message"):
+            words = words.get(name, words) if isinstance(words, dict) else words
         cause = f"{self._at.url} answered {status}: {self._quote(str(words or ''))}"
-        if status == 402 or "insufficient_quota" in said:
+        wait_s = _asked_wait(headers.get("retry-after", ""), said)
+        if "insufficient_quota" in said or (status == 402 and wait_s is None):
             fix = "The account's credit is spent. Add some, and the same command resumes."
-        elif status in (401, 403):
+        elif status in (401, 403) or _BAD_KEY.search(said):
             fix = f"Set {self._at.key_variable} to a key that may use {self._at.name}."
-        elif status == 429:
-            return _Passing(f"{cause} Lower requests.parallel, or wait.", _retry_after(error.response))
+        elif status in (402, 429):
+            return Failed(f"{cause} Lower requests.parallel, or wait.", passing=True, wait_s=wait_s)
         elif status == 413 or any(phrase in said for phrase in _TOO_LONG):
             shorter = "judge.frames or judge.frame_px" if section == "judge" else "generate.history"
             fix = f"The prompt does not fit. Raise the server's context size, or lower {shorter}."
         elif section == "judge" and "image" in said:
             fix = "Set judge.name to a model that reads images, or lower judge.frames."
         elif status in (408, 409) or status >= 500:
-            return _Passing(f"{cause} The fault is the server's.", _retry_after(error.response))
+            usage = Usage() if status in (504, 524) else None  # A gateway gave up on a model that went on working.
+            return Failed(f"{cause} The fault is the server's.", usage=usage, passing=True, wait_s=wait_s)
         elif status in (404, 405):
             fix = f"Check {section}.name, and {section}.base_url, which usually ends in /v1."
         elif "max_tokens" in said or "max_completion_tokens" in said:
             fix = f"Change {section}.max_tokens_name, or lower {section}.max_tokens."
+        elif option := next((name for name in self._at.settings.options if name in said), None):
+            fix = f"Change {section}.options.{option}, or leave it unset."
         elif "temperature" in said:
             fix = f"Leave {section}.temperature unset."
         elif "seed" in said:
             fix = f"Set {section}.send_seed=false."
         else:
             fix = f"Check the {section} settings against that message."
-        return SetupError(f"{cause} {fix}")
+        return Failed(f"{cause} {fix}")
 
     def _quote(self, text: str) -> str:
         """The start of what a server said, on one line."""
@@ -188,16 +210,35 @@ class Client:
         return text.replace(self._key, "[key]") if self._key else text
 
 
-def _count(usage: Any, name: str) -> int | None:
+def _usage(usage: Any) -> Usage:
+    """Some providers leave thinking out of `completion_tokens`, and bill it all the same."""
+    prompt, completion, total = (_count(usage, f"{name}_tokens") for name in ("prompt", "completion", "total"))
+    thinking = _count(usage, "completion_tokens_details", "reasoning_tokens")
+    if total and total > (prompt or 0):
+        completion = max(completion or 0, total - (prompt or 0))
+    if thinking and thinking > (completion or 0):
+        completion = (completion or 0) + thinking
+    return Usage(prompt_tokens=prompt, completion_tokens=completion)
+
+
+def _count(found: Any, *path: str) -> int | None:
     """A reply is paid for, so it is kept whatever its usage looks like."""
-    count = usage.get(name) if isinstance(usage, dict) else None
-    return int(count) if isinstance(count, int | float) and 0 <= count < 1e12 else None
+    for name in path:
+        found = found.get(name) if isinstance(found, dict) else None
+    return int(found) if isinstance(found, int | float) and 0 <= found < 1e12 else None
 
 
-def _retry_after(response: httpx2.Response) -> float | None:
-    header = response.headers.get("retry-after", "")
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _asked_wait(header: str, said: str) -> float | None:
+    """From `Retry-After`, or from the `retryDelay` that Gemini puts in the body."""
+    in_body = re.search(r"retry_?delay\W{1,6}(\d+\.?\d*)s", said)
     try:
-        return max(0.0, float(header))
+        return max(0.0, float(header or (in_body[1] if in_body else "")))
     except ValueError:
         date = parsedate_tz(header)
         return max(0.0, mktime_tz(date) - time.time()) if date else None

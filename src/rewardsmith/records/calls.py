@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from pydantic import JsonValue
+
 from rewardsmith.records.base import Record, Stored
 
 
@@ -25,7 +27,7 @@ class ModelCall(Stored):
     request: Request
     model: str
     """The name that the server gave back."""
-    parameters: dict[str, float | int] = {}
+    parameters: dict[str, JsonValue] = {}
     """Everything sent besides the model's name and the messages."""
     reply: str
     finish_reason: str | None = None

@@ -1,6 +1,18 @@
 """What a search has used up, and where a cap stopped it."""
 
 from rewardsmith.records.base import Record, Stored
+from rewardsmith.records.calls import ModelCall
+
+
+class Usage(Record):
+    """What one try was billed, thinking included. None where the server did not say."""
+
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+    @staticmethod
+    def of(call: ModelCall) -> "Usage":
+        return Usage(prompt_tokens=call.prompt_tokens, completion_tokens=call.completion_tokens)
 
 
 class Charge(Record):
@@ -9,6 +21,10 @@ class Charge(Record):
     judge: bool
     prompt_tokens: int = 0
     reply_tokens: int = 0
+    excess: tuple[int, int] = (0, 0)
+    """By how much the prompt's and the reply's tokens passed their upper bounds."""
+    lost: bool = False
+    """It stands for tries that brought no reply. They cost tokens, but are no further call."""
 
 
 class Spending(Stored):

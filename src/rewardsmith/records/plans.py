@@ -14,7 +14,7 @@ from rewardsmith.config.settings import (
     TrainSettings,
     VerifySettings,
 )
-from rewardsmith.records.base import Stored
+from rewardsmith.records.base import Record, Stored
 from rewardsmith.records.task import TaskInfo, TaskRef
 from rewardsmith.records.training import Limits
 
@@ -49,6 +49,17 @@ class RoundPlan(Stored):
     """A digest of the stage's code and prompts, so that a change to them runs it again."""
 
 
+class Learning(Record):
+    """How a candidate will be trained, as a prompt tells it."""
+
+    learner: str
+    learns: bool
+    env_steps: int
+    gamma: float
+    action_repeat: int
+    episode_steps: int
+
+
 class GeneratePlan(RoundPlan):
     task: TaskInfo
     count: int
@@ -62,6 +73,8 @@ class GeneratePlan(RoundPlan):
     guidance: tuple[str, ...]
     given: dict[str, str]
     """The text of the user's reward files, by path."""
+    learning: Learning | None = None
+    """Set only where prompts are read, so that a change of learner reruns no more."""
 
 
 class VerifyPlan(RoundPlan):

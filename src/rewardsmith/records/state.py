@@ -25,6 +25,8 @@ class EvaluatedCandidate(Record):
     code: str = ""
     learned_code: str = ""
     """`code` with the combination that was learned during training, frozen."""
+    reply: str = ""
+    """The model's whole reply without its thinking, if that holds `code` as it was trained."""
     idea: str = ""
     prior: float | None = None
     status: Status = "trained"

@@ -127,7 +127,8 @@ class HillClimbSampler(optuna.samplers.BaseSampler):
                 raise optuna.TrialPruned("Every configuration has been tried.")
             # Trials that run at once learn of it before its parameters are suggested.
             study._storage.set_trial_system_attr(trial._trial_id, _PLAN, params)
-        return params
+        # A parallel trial may have shown further names since Optuna fixed this one's space. The plan supplies those.
+        return {name: params[name] for name in search_space}
 
     def sample_independent(
         self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution

@@ -40,7 +40,7 @@ _SPACE: dict[str, list[Any]] = {
     "train.gate_share": [1.0, 0.75, 0.5],
     "train.planner": ["single", "race"],
     "train.skip_within": [0.0, 0.03],
-    "generate.history": [1, 4],
+    "generate.history": [1, 2],
     "generate.design_thought": [False, True],
     "feedback.summarise": [False, True],
     "verify.repair": ["none", "trace"],

@@ -33,13 +33,13 @@ def requests(*seeds):
 
 
 def test_what_replies_leave_unused_makes_room_for_the_next_wave():
-    meter, model = Meter(CapSettings(tokens=650)), Counted()
-    assert [call.reply for call in meter.ask(model, MODEL, requests(*range(6)))] == list("012345")
-    assert model.waves == [2, 1, 1, 1, 1]
-    with pytest.raises(CapReached, match="tokens"):  # 360 are used, and 300 more would not fit
-        meter.ask(model, MODEL, requests(6))
+    meter, model = Meter(CapSettings(tokens=710)), Counted()
+    assert [call.reply for call in meter.ask(model, MODEL, requests(*range(7)))] == list("0123456")
+    assert model.waves == [1, 2, 1, 1, 1, 1]
+    with pytest.raises(CapReached, match="tokens"):  # 420 are used, and 300 more would not fit
+        meter.ask(model, MODEL, requests(7))
     assert len(meter.ask(model, MODEL, requests(0, 1))) == 2
-    assert meter.stopped("tokens", 1).spent.tokens == 360
+    assert meter.stopped("tokens", 1).spent.tokens == 420
 
 
 def test_a_batch_that_has_too_many_calls_is_not_begun():

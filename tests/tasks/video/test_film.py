@@ -116,3 +116,10 @@ def test_a_pygame_task_is_upright_without_opengl(tmp_path, monkeypatch):
     name = str(tmp_path / "car.py")
     red, _, blue = film.frames(name, random_episode(name, 2), [2], 300)[0].astype(int).transpose(2, 0, 1)
     assert rows_of(red > blue + 100) < 0.3, "the yellow flag is on the hilltop"
+
+
+def test_the_platforms_own_backend_leaves_the_variable_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(film, "_backends", lambda: [""])
+    monkeypatch.setenv("MUJOCO_GL", "osmesa")
+    task = PaintedTask(tmp_path, frame="np.full((8, 8, 3), 9 + ('MUJOCO_GL' in os.environ), np.uint8)")
+    assert np.unique(film.frames(task.name, task.episode(1), [0], 32)) == [9]

@@ -3,4 +3,5 @@ summary: Independent samples with no feedback, on Eureka's budget. The baseline 
 paper: none; a control
 extends: eureka
 choices:
+  generate.reflection: false
   select.strategy: independent

@@ -2,7 +2,7 @@ format: 1
 summary: One chain of revisions. A reward that ranks stored failures above successes is not trained.
 paper: CARD (ShengjieSun419/CARD)
 departures:
-  - PPO in place of SAC. Returns are undiscounted means per step, as in its code.
+  - Returns are undiscounted means per step, as in its code.
   - The store gains each policy's 10 evaluation episodes, not 100.
   - The last trained reward is returned, never an untrained one.
 choices:
@@ -14,4 +14,4 @@ choices:
   evaluate.fitness: none
   feedback.trajectories: true
   select.final: last
-published: {search.rounds: 3, verify.attempts: 10}
+published: {search.rounds: 3, verify.attempts: 9}

@@ -3,6 +3,7 @@ summary: Eureka with a safety instruction, then a sweep of the physics, then tra
 paper: DrEureka (eureka-research/DrEureka)
 extends: eureka
 departures:
+  - Those of eureka.
   - Four multipliers on the whole model (friction, mass, motor, damping), not a list written for each robot.
   - A value passes if the policy keeps 80% of its score. No multiplier is 0.
   - Held-out simulated physics stands in for the real robot.

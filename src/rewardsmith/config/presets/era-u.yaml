@@ -7,6 +7,7 @@ departures:
 extends: rda
 choices:
   generate.design_thought: true
+  generate.redescribe: true
   train.checkpoint: peak_reward
   judge.scale: continuous
   judge.repeats: 2

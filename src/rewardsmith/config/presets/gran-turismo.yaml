@@ -2,7 +2,7 @@ format: 1
 summary: A judge compares policies in pairs; only rewards that agree with its past preferences are trained.
 paper: Gran Turismo (arXiv 2511.02094)
 departures:
-  - PPO in place of QR-SAC, so the winner's replay is not reused.
+  - The winner's replay is not reused.
   - The judge sees a few frames, not a clip. Each pair is asked in both orders, and a split is a tie.
 choices:
   generate.context: class
@@ -12,7 +12,6 @@ choices:
   verify.screen: alignment
   evaluate.fitness: preferences
   judge.states: true
-  feedback.components: false
   feedback.review: true
   select.final: last
 published: {search.candidates: 10, search.rounds: 4}

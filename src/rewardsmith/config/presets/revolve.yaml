@@ -2,7 +2,6 @@ format: 1
 summary: Evolves rewards on islands by mutation and crossover, with the task's score as fitness.
 paper: REvolve Auto (RishiHazra/Revolve)
 departures:
-  - PPO in place of SAC.
   - Two islands (13 in the paper), and the softmax is over min-max scaled fitness.
   - Up to a third of a round resettles empty islands. The fittest ever wins, even if it left the archive.
 choices:

@@ -7,6 +7,7 @@ departures:
   - The winning reward is confirmed from scratch, without the chain of policies that led to it.
 choices:
   generate.context: source
+  generate.reflection: true
   train.planner: blend
   train.warm_start: true
   evaluate.fitness: task

@@ -12,29 +12,40 @@ search:
   candidates: null  # 6
   schedule: null  # constant
   budget: null  # laptop
+  constants: null  # laptop
+  first_round: null
   start_from: null  # such as [my_reward.py]
   after: null
   guidance: null  # such as {"3": Keep the gripper shut.}
 
 model:
   name: null  # unset: no language model, the grammar proposes
+  command: null
   base_url: null  # any OpenAI-compatible server; the key comes from OPENAI_API_KEY
   temperature: null
   max_tokens: null
-  max_tokens_name: null  # max_tokens
+  max_tokens_name: null  # auto
   send_seed: null  # false
+  options:  # add any other
+    reasoning_effort: null
+  ask_again: null  # 0
 
 judge:
   name: null
+  command: null
   base_url: null
   temperature: null
   max_tokens: null
-  max_tokens_name: null  # max_tokens
+  max_tokens_name: null  # auto
   send_seed: null  # false
+  options:  # add any other
+    reasoning_effort: null
+  ask_again: null  # 0
   rollouts: null  # 2
   frames: null  # 8
   frame_px: null  # 256
   states: null  # false
+  components: null  # false
   scale: null  # three_point
   repeats: null  # 1
 
@@ -59,6 +70,8 @@ generate:
   context: null  # fields
   history: null  # 1
   design_thought: null  # false
+  redescribe: null  # false
+  reflection: null  # false
   safety: null  # false
   reward_api: null  # false
   examples: null  # 0
@@ -78,7 +91,7 @@ verify:
 
 train:
   learner: null  # ppo
-  options:  # add any other of the learner's
+  options:  # add any other
     learning_rate: null
     gamma: null
     action_repeat: null

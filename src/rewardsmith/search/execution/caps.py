@@ -1,9 +1,11 @@
-"""Hard caps: work starts only if the most that it can cost still fits.
+"""Hard caps: work starts only if the most that it can cost still fits, and counts at what the provider bills.
 
 Cached work counts like fresh work. So a restart arrives at the same sums, and stops at the same place.
 """
 
+import threading
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from rewardsmith.config.settings import CapSettings, JudgeSettings, ModelSettings
@@ -11,11 +13,13 @@ from rewardsmith.errors import RewardsmithError
 from rewardsmith.models.model import Model
 from rewardsmith.records.base import digest
 from rewardsmith.records.calls import ModelCall, Request
-from rewardsmith.records.caps import Charge, Spending, Spent, Stopped
+from rewardsmith.records.caps import Charge, Spending, Spent, Stopped, Usage
 
 MESSAGE_TOKENS = 100
 """Allowed for a chat template's own words around each message."""
 IMAGE_TOKENS = 3000
+EXCESS_MARGIN = 2
+"""Some providers bill past these bounds, as for thinking. So many times the largest excess is then set aside too."""
 _LIMITS = set(Spent.model_fields)
 
 
@@ -50,6 +54,10 @@ class Meter:
             self._calls |= spending.calls
             self._steps |= spending.env_steps
         self.added = Spending()
+        self._aside: dict[str, Charge] = {}
+        """The most that each request on its way can cost."""
+        self._lock = threading.Lock()
+        self._by_token = self._caps.tokens is not None or self._caps.usd is not None
 
     def watch(self, model: Model, settings: ModelSettings) -> Model:
         return _Watched(self, model, settings)
@@ -69,26 +77,64 @@ class Meter:
 
     def ask(self, model: Model, settings: ModelSettings, requests: Sequence[Request]) -> list[ModelCall]:
         """Sends the requests in waves. Replies mostly cost less than was set aside, which makes room for more."""
-        keys = [digest(isinstance(settings, JudgeSettings), request) for request in requests]
-        most = [_upper_bound(request, settings) for request in requests]
+        keys = [_key(request, settings) for request in requests]
         if self._passed(Charge(judge=False) for _ in set(keys) - self._calls.keys()) == "model_calls":
             raise CapReached("model_calls")
         calls: list[ModelCall] = []
-        while (start := len(calls)) < len(requests):
-            wave: dict[str, Charge] = {}
-            end = start
-            for key, charge in zip(keys[start:], most[start:], strict=True):
-                if key not in self._calls:
-                    wave[key] = charge
-                    if cap := self._passed(wave.values()):
-                        if end == start:
-                            raise CapReached(cap)
-                        break
-                end += 1
-            calls += model.ask(requests[start:end])
-            for key, bound, call in zip(keys[start:], most[start:], calls[start:], strict=False):
-                self._calls[key] = self.added.calls[key] = _charge(call, bound)
+        while len(calls) < len(requests):
+            wave = self._wave(settings, requests[len(calls) :])
+            with suppress(CapReached):  # A retry did not fit. It may, once its siblings count at what they cost.
+                calls += (answers := model.ask(wave))
+                for request, call in zip(wave, answers, strict=True):
+                    self._note(_key(request, settings), _charge(Usage.of(call), request, settings, call.reply))
         return calls
+
+    def billed(self, settings: ModelSettings, request: Request, lost: Sequence[Usage], call: ModelCall | None) -> None:
+        """The `Billed` of a served model, whose threads call it."""
+        key, charges = _key(request, settings), [_charge(usage, request, settings) for usage in lost]
+        with self._lock:
+            if self._by_token and (charges or f"lost {key}" in self._calls):
+                total = Charge(
+                    judge=isinstance(settings, JudgeSettings),
+                    prompt_tokens=sum(charge.prompt_tokens for charge in charges),
+                    reply_tokens=sum(charge.reply_tokens for charge in charges),
+                    excess=_largest_excess(charges),
+                    lost=True,
+                )
+                self._note(f"lost {key}", total)
+            if call:
+                self._note(key, _charge(Usage.of(call), request, settings, call.reply))
+            elif self._by_token and key not in self._calls:
+                self._aside[key] = self._most(request, settings)
+                if cap := self._passed(self._aside.values()):
+                    raise CapReached(cap)
+
+    def _note(self, key: str, charge: Charge) -> None:
+        self._calls[key] = self.added.calls[key] = charge
+        self._aside.pop(key, None)
+
+    def _wave(self, settings: ModelSettings, requests: Sequence[Request]) -> Sequence[Request]:
+        """As many of the first as fit together. A model's first call goes alone, to show how it is billed."""
+        unknown = self._by_token and not settings.by_file and not any(not c.lost for c in self._charges_of(settings))
+        self._aside = {}
+        for taken, request in enumerate(requests := requests[:1] if unknown else requests):
+            if (key := _key(request, settings)) not in self._calls:
+                more = self._aside | {key: self._most(request, settings)}
+                if cap := self._passed(more.values()):
+                    if not taken:
+                        raise CapReached(cap)
+                    return requests[:taken]
+                self._aside = more
+        return requests
+
+    def _charges_of(self, settings: ModelSettings) -> list[Charge]:
+        return [charge for charge in self._calls.values() if charge.judge == isinstance(settings, JudgeSettings)]
+
+    def _most(self, request: Request, settings: ModelSettings) -> Charge:
+        excess = _largest_excess(self._charges_of(settings) if self._by_token else [])
+        bounds = zip(_bounds(request, settings), excess, strict=True)
+        prompt, reply = (bound + EXCESS_MARGIN * past for bound, past in bounds)
+        return Charge(judge=isinstance(settings, JudgeSettings), prompt_tokens=prompt, reply_tokens=reply)
 
     def stopped(self, cap: str, round: int) -> Stopped:
         spent = self._spent()
@@ -118,7 +164,7 @@ class Meter:
         }
         usd = sum(c.prompt_tokens * prices[c.judge][0] + c.reply_tokens * prices[c.judge][1] for c in charges) / 1e6
         return Spent(
-            model_calls=len(charges),
+            model_calls=sum(not charge.lost for charge in charges),
             tokens=sum(charge.prompt_tokens + charge.reply_tokens for charge in charges),
             usd=usd,
             env_steps=sum(self._steps.values()),
@@ -135,22 +181,31 @@ class _Watched:
         return self.meter.ask(self.model, self.settings, requests)
 
 
-def _upper_bound(request: Request, settings: ModelSettings) -> Charge:
-    """No tokeniser makes more than one token of a byte."""
-    judge = isinstance(settings, JudgeSettings)
-    if settings.by_file:
-        return Charge(judge=judge)
+def _key(request: Request, settings: ModelSettings) -> str:
+    return digest(isinstance(settings, JudgeSettings), request)
+
+
+def _bounds(request: Request, settings: ModelSettings) -> tuple[int, int]:
+    """The most tokens in the prompt and in the reply. No tokeniser makes more than one token of a byte."""
     prompt = sum(
         len(message.text.encode(errors="replace")) + MESSAGE_TOKENS + IMAGE_TOKENS * len(message.images)
         for message in request.messages
     )
-    return Charge(judge=judge, prompt_tokens=prompt, reply_tokens=settings.max_tokens or 0)
+    return (0, 0) if settings.by_file else (prompt, settings.max_tokens or 0)
 
 
-def _charge(call: ModelCall, bound: Charge) -> Charge:
-    # Some servers send zeros for "not counted".
+def _charge(usage: Usage, request: Request, settings: ModelSettings, reply: str = "") -> Charge:
+    """Some servers send zeros for "not counted". A command counts nothing, and may ignore `max_tokens`."""
+    most_in, most_out = _bounds(request, settings)
+    tokens_in = usage.prompt_tokens or most_in
+    tokens_out = usage.completion_tokens or (most_out and max(most_out, len(reply) // 3))
     return Charge(
-        judge=bound.judge,
-        prompt_tokens=call.prompt_tokens or bound.prompt_tokens,
-        reply_tokens=call.completion_tokens or bound.reply_tokens,
+        judge=isinstance(settings, JudgeSettings),
+        prompt_tokens=tokens_in,
+        reply_tokens=tokens_out,
+        excess=(max(0, tokens_in - most_in), max(0, tokens_out - most_out)),
     )
+
+
+def _largest_excess(charges: Sequence[Charge]) -> tuple[int, int]:
+    return max((c.excess[0] for c in charges), default=0), max((c.excess[1] for c in charges), default=0)

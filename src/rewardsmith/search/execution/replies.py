@@ -10,6 +10,7 @@ from typing import Any
 from rewardsmith.config.settings import EXCHANGE, HUMAN, ModelSettings, RequestSettings, Settings
 from rewardsmith.models.connect import connect
 from rewardsmith.models.endpoint import OPENAI
+from rewardsmith.models.model import Billed
 from rewardsmith.models.served import SHELF
 from rewardsmith.records.base import Stored, digest
 from rewardsmith.records.calls import ModelCall, Request
@@ -46,9 +47,11 @@ class _Shelves(Store):
 class Keeping:
     """A model whose replies are kept in `folder` too, and marked with their place on its shelf."""
 
-    def __init__(self, settings: ModelSettings, requests: RequestSettings, store: Store, folder: Path) -> None:
+    def __init__(
+        self, settings: ModelSettings, requests: RequestSettings, store: Store, folder: Path, billed: Billed
+    ) -> None:
         self._shelves = _Shelves(store.root, Store(folder))
-        self._model = connect(settings, requests, self._shelves)
+        self._model = connect(settings, requests, self._shelves, billed)
 
     def ask(self, requests: Sequence[Request]) -> list[ModelCall]:
         calls = self._model.ask(requests)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -56,7 +57,8 @@ class Resources:
         return resources
 
     def model(self, settings: ModelSettings) -> Model:
-        return self.meter.watch(Keeping(settings, self.requests, self.store, self.folder or self.store.root), settings)
+        folder, billed = self.folder or self.store.root, partial(self.meter.billed, settings)
+        return self.meter.watch(Keeping(settings, self.requests, self.store, folder, billed), settings)
 
     def each(self, work: Callable[..., R], arguments: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, R]]:
         """Calls `work` on each tuple in a single-threaded worker, and yields (index, result) as they finish.

@@ -8,6 +8,7 @@ from rewardsmith.config.files import read_text
 from rewardsmith.config.rules import idle_choices
 from rewardsmith.config.settings import RUNTIME, RequestSettings, Settings
 from rewardsmith.errors import InputError
+from rewardsmith.models.endpoint import with_address
 from rewardsmith.records import plans
 from rewardsmith.records.base import Stored
 from rewardsmith.records.state import Selection
@@ -42,6 +43,8 @@ def configure(
         )
     _refuse_own_output(settings, files)
     refuse_edited(files.winner_folder)
+    used = {"model": settings.reads_prompts, "judge": settings.judged}
+    settings = settings.model_copy(update={key: with_address(getattr(settings, key)) for key in used if used[key]})
     resources = Resources.for_settings(settings)
     given = {path: _reward_text(path) for path in settings.search.start_from}
     task = describe(settings.task, resources.store)
@@ -108,7 +111,16 @@ def _plans(
     if not reads_prompts and not s.traits("evaluate.fitness").scores_subtasks:
         feedback = feedback.model_copy(update={"subtasks": False})
     judged = feedback.subtasks or s.traits("evaluate.fitness").needs_judge
-    discount = options_of(TrainJob.of(s.train, task.ref, REFERENCE, 0), task).step_discount
+    options = options_of(job := TrainJob.of(s.train, task.ref, REFERENCE, 0), task)
+    discount = options.step_discount
+    learning = plans.Learning(
+        learner=job.learner,
+        learns=s.traits("train.learner").learns,
+        env_steps=max(1, int(job.steps * s.train.probe_share + 0.5)),
+        gamma=options.gamma,
+        action_repeat=options.action_repeat,
+        episode_steps=min(options.episode_steps or task.episode_steps, task.episode_steps),
+    )
     return {
         "generate": plans.GeneratePlan(
             round=round,
@@ -123,6 +135,7 @@ def _plans(
             reviewer=s.judge if s.feedback.review and reads_prompts else None,
             guidance=tuple(text for since, text in sorted(s.search.guidance.items()) if since <= round),
             given=given if round == 1 else {},
+            learning=learning if reads_prompts else None,
         ),
         "verify": plans.VerifyPlan(
             round=round,

@@ -12,6 +12,7 @@ from rewardsmith.evaluate.diagnose.pathology import with_pathologies
 from rewardsmith.evaluate.evaluator import Evaluator, Ratings, Round
 from rewardsmith.evaluate.judge import Judge
 from rewardsmith.evaluate.robust import roughness
+from rewardsmith.evaluate.tells import without_tells
 from rewardsmith.records.candidates import Verdicts
 from rewardsmith.records.evaluation import (
     Evaluation,
@@ -109,7 +110,7 @@ def _assess(
         log.info("  asking the judge, %s", plan.judge.name)
         if plan.feedback.subtasks or plugins.traits("evaluators", plan.evaluate.fitness).scores_subtasks:
             subtasks = subtasks or judge.split_goal()
-            scores = judge.score_subtasks(entrants, subtasks)
+            scores = judge.score_subtasks(entrants, subtasks, plan.limits)
 
     evaluator: Evaluator = plugins.load("evaluators", plan.evaluate.fitness)(plan.evaluate)
     ratings = evaluator.rate(Round(entrants, state, plan.across_rounds, judge, scores, perturbed))
@@ -151,9 +152,11 @@ def _write_up(
         if wanted.trajectories:
             episodes = resources.store.get_episodes(entrant.episodes)
             with Program(entrant.code, task, plan.limits) as program:
-                parts.append(
-                    feedback.extreme_episodes(episodes, [program.total(e.transitions()) for e in episodes], task)
-                )
+                rewards = [program.total(episode.transitions()) for episode in episodes]
+            columns = task.columns() if plan.supervised else without_tells(task, resources.store)
+            parts.append(
+                feedback.extreme_episodes(episodes, rewards, columns, plan.supervised or not task.can_terminate)
+            )
         if wanted.diagnosis != "none":
             coverage = coverage_set(task.ref.name, resources.store)
             with Program(entrant.code, task, plan.limits) as program:

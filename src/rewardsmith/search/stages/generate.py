@@ -9,7 +9,8 @@ from rewardsmith import plugins
 from rewardsmith.evaluate.judge import Judge
 from rewardsmith.generate.proposer import Proposal, ProposalRequest, Proposer, lineage
 from rewardsmith.generate.splice import splice, splice_briefs
-from rewardsmith.generate.writer import stated_idea, stated_rating, summary_request
+from rewardsmith.generate.templates import without_thinking
+from rewardsmith.generate.writer import idea_request, stated_idea, stated_rating, summary_request
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Brief, Candidate, Proposals
@@ -21,6 +22,8 @@ from rewardsmith.search.execution.resources import Resources
 from rewardsmith.select.strategy import Strategy
 
 log = logging.getLogger(__name__)
+
+LONGEST_IDEA = 1000
 
 
 def generate(plan: GeneratePlan, state: SearchState, resources: Resources) -> Proposals:
@@ -73,7 +76,7 @@ def generate(plan: GeneratePlan, state: SearchState, resources: Resources) -> Pr
 def _with_written_feedback(
     plan: GeneratePlan, state: SearchState, briefs: Sequence[Brief], resources: Resources
 ) -> tuple[SearchState, list[ModelCall]]:
-    """Adds reviews and summaries. They cost a call each, so only the members in a prompt get them."""
+    """Adds reviews, summaries and restated ideas. They cost a call each, so only the members in a prompt get them."""
     used = {m.id for b in briefs for id in b.parents[:1] for m in lineage(state, id, plan.generate.history)}
     used |= {id for brief in briefs for id in brief.parents}
     parents = [member for member in state.members.values() if member.id in used and member.status == "trained"]
@@ -93,9 +96,17 @@ def _with_written_feedback(
         requests = [summary_request(plan.task, state.members[id], text, plan.seed) for id, text in long.items()]
         summaries = resources.model(plan.model).ask(requests)
         for id, call in zip(long, summaries, strict=True):
-            feedback[id] = call.reply.rpartition("</think>")[2].strip() or feedback[id]
+            feedback[id] = without_thinking(call.reply) or feedback[id]
         calls += summaries
     members = dict(state.members)
+    if plan.generate.redescribe and plan.learning and plan.model.name:
+        used |= {id for brief in briefs for id in brief.shown}
+        shown = [member for member in members.values() if member.id in used and member.status == "trained"]
+        ideas = resources.model(plan.model).ask([idea_request(plan.task, member, plan.seed) for member in shown])
+        for member, call in zip(shown, ideas, strict=True):
+            if idea := " ".join(without_thinking(call.reply).partition("```")[0].split())[:LONGEST_IDEA]:
+                members[member.id] = member.model_copy(update={"idea": idea, "reply": ""})
+        calls += ideas
     for id, text in feedback.items():
         evaluation = members[id].evaluation.model_copy(update={"feedback": text.strip()})
         members[id] = members[id].model_copy(update={"evaluation": evaluation})

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from rewardsmith import plugins
+from rewardsmith.generate.templates import without_thinking
 from rewardsmith.generate.writer import stated_idea
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.candidates import Candidate, Proposals, Verdicts, Verified
@@ -19,6 +20,8 @@ from rewardsmith.select.strategy import Strategy
 log = logging.getLogger(__name__)
 
 STALLED_ROUNDS = 3
+LONGEST_REPLY = 20_000
+"""A longer one would crowd a later prompt, which then shows only its code."""
 
 
 def select(
@@ -80,6 +83,8 @@ def _member(
     else:
         cause, message = result.cause or evaluation.cause, result.message or evaluation.message
         status = "failed" if cause else "trained"
+    calls = (*candidate.calls, *verified.calls)
+    reply = without_thinking(calls[-1].reply).replace("\r\n", "\n") if calls else ""
     return EvaluatedCandidate(
         id=candidate.id,
         round=candidate.round,
@@ -87,6 +92,7 @@ def _member(
         brief=candidate.brief,
         code=verdict.code,
         learned_code=result.combination.code if result and result.combination else "",
+        reply=reply if verdict.code and verdict.code.strip() in reply and len(reply) <= LONGEST_REPLY else "",
         idea=(stated_idea(verified.calls[-1].reply) if verified.calls else "") or candidate.idea,
         prior=candidate.prior,
         status=status,

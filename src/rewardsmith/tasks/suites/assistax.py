@@ -48,7 +48,7 @@ TASKS = {
     "assistax/scratch-itch": _task(
         "scratchitch",
         "Bring the robot arm's scratcher to the itch on the right arm of a person in a wheelchair, and scratch it "
-        "gently: at about 0.1 m/s, with a force of about 3 N.",
+        "gently.",
         "the scratcher's tip",
         ("itch_pos", "the itch, in metres; each episode puts it elsewhere on the arm", "position", "goal"),
     ),

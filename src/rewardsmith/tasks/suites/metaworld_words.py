@@ -25,6 +25,8 @@ _PRESSED = "where the button's face is when fully pressed"
 _HANDLE = "the lever's handle"
 _WINDOW_END = "the end of the handle's travel along x; the handle stays 0.09 m nearer the arm in y"
 _CONTAINER = "where the container should end up, seen from above"
+_WALL = " The wall spans x from -0.02 to 0.22 m and y from 0.74 to 0.76 m, and is 0.12 m high."
+_BUTTON_WALL = " The wall spans x from 0 to 0.2 m and y from {} to {} m, and is 0.15 m high."
 
 WORDS = {
     "assembly": Words("Pick up the wrench and lower its ring over the peg.", _WRENCH, WXYZ, "the top of the peg"),
@@ -39,10 +41,16 @@ WORDS = {
     "button-press": Words("Press the button in by pushing it away from the arm.", _BUTTON, FIXED, _PRESSED),
     "button-press-topdown": Words("Press the button down from above.", _BUTTON, FIXED, _PRESSED),
     "button-press-topdown-wall": Words(
-        "Get past the wall and press the button down from above.", _BUTTON, FIXED, _PRESSED
+        "Get past the wall and press the button down from above." + _BUTTON_WALL.format(0.69, 0.71),
+        _BUTTON,
+        FIXED,
+        _PRESSED,
     ),
     "button-press-wall": Words(
-        "Get past the wall and press the button in, away from the arm.", _BUTTON, FIXED, _PRESSED
+        "Get past the wall and press the button in, away from the arm." + _BUTTON_WALL.format(0.59, 0.61),
+        _BUTTON,
+        FIXED,
+        _PRESSED,
     ),
     "coffee-button": Words("Press the coffee machine's button, away from the arm.", _BUTTON, FIXED, _PRESSED),
     "coffee-pull": Words("Pull the mug from under the coffee machine to the goal.", "the mug's base", XYZW),
@@ -99,14 +107,14 @@ WORDS = {
     "peg-unplug-side": Words("Grip the plug and pull it sideways out of its socket.", "the plug's end", WXYZ),
     "pick-out-of-hole": Words("Lift the puck out of the hole and carry it to the goal.", "the puck", WXYZ),
     "pick-place": Words("Pick up the puck and carry it to the goal.", "the puck", XYZW),
-    "pick-place-wall": Words("Pick up the puck and carry it over the wall to the goal.", "the puck", XYZW),
+    "pick-place-wall": Words("Pick up the puck and carry it over the wall to the goal." + _WALL, "the puck", XYZW),
     "plate-slide": Words("Slide the plate away from the arm, into the cabinet.", "the plate", FIXED),
     "plate-slide-back": Words("Slide the plate out of the cabinet, towards the arm.", "the plate", FIXED),
     "plate-slide-back-side": Words("Slide the plate sideways out of the cabinet.", "the plate", FIXED),
     "plate-slide-side": Words("Slide the plate sideways into the cabinet.", "the plate", FIXED),
     "push": Words("Push the puck across the table to the goal.", "the puck", XYZW),
     "push-back": Words("Draw the puck back towards the arm, to the goal.", "the puck", XYZW),
-    "push-wall": Words("Push the puck round the wall to the goal.", "the puck", XYZW),
+    "push-wall": Words("Push the puck round the wall to the goal." + _WALL, "the puck", XYZW),
     "reach": Words(
         "Move the hand to the goal position.",
         "a puck that plays no part",
@@ -114,7 +122,7 @@ WORDS = {
         "where the fingertips should end up",
     ),
     "reach-wall": Words(
-        "Move the hand over the wall to the goal position.",
+        "Move the hand over the wall to the goal position." + _WALL,
         "a puck that plays no part",
         XYZW,
         "where the fingertips should end up",

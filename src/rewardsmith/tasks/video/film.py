@@ -107,10 +107,10 @@ class _Camera:
         environment = {
             name: value
             for name, value in os.environ.items()
-            if name != "PYOPENGL_PLATFORM" and not name.endswith("_API_KEY")
+            if name not in ("PYOPENGL_PLATFORM", "MUJOCO_GL") and not name.endswith("_API_KEY")
         }
         environment |= {
-            "MUJOCO_GL": backend,
+            **({"MUJOCO_GL": backend} if backend else {}),  # Gymnasium refuses an empty one.
             "SDL_VIDEODRIVER": "dummy",
             "SDL_AUDIODRIVER": "dummy",
             "PYTHONPATH": os.pathsep.join(sys.path),
