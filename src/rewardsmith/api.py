@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from rewardsmith.rate.agreement import Results
     from rewardsmith.records.task import TaskInfo
     from rewardsmith.search.execution.resources import Resources
+    from rewardsmith.search.finish.versus import Compared
     from rewardsmith.search.setup.preflight import Preflight
     from rewardsmith.studies.results import AblateResult, ClimbResult, CompareResult
 
@@ -36,6 +37,7 @@ __all__ = [
     "check",
     "climb",
     "compare",
+    "confirm",
     "distance",
     "export",
     "init",
@@ -84,11 +86,14 @@ def verify(files: Iterable[Path | str], task: str) -> list[Verdict]:
     from rewardsmith.tasks.sim.coverage import sample
     from rewardsmith.verify.checks import verify_reply
 
+    files = list(files)
     texts, info = [read_text(Path(file)) for file in files], _describe(task)
     transitions = sample(task, Store.default())
-    return [
-        verify_reply(text, info, transitions, Limits(), own_observation="def observation(" in text) for text in texts
-    ]
+    verdicts = [verify_reply(t, info, transitions, Limits(), own_observation="def observation(" in t) for t in texts]
+    for file, verdict in zip(files, verdicts, strict=True):
+        for warning in verdict.warnings:
+            log.warning("%s: %s", file, warning)
+    return verdicts
 
 
 @dataclass(frozen=True)
@@ -139,6 +144,16 @@ def train(
 
 
 @steady()
+def confirm(
+    rewards: Iterable[Path | str], task: str, *, steps: int = 50_000, seeds: int = 5, settings: Values | None = None
+) -> list["Compared"]:
+    """Retrains each reward on the same fresh seeds, and says of each whether it is better than the first."""
+    from rewardsmith.search.finish.versus import compare_rewards
+
+    s, info, resources = _alone(task, {"train.steps": steps, "report.confirm_seeds": seeds}, settings, "confirm")
+    return compare_rewards([(str(reward), _job(reward, info, s)) for reward in rewards], s, info, resources)
+
+
 def audit(
     reward: Path | str,
     task: str,
@@ -250,12 +265,20 @@ def method_diff(first: str, second: str) -> dict[str, tuple[Any, Any]]:
     return {key: (a.get(key), b.get(key)) for key in a | b if a.get(key) != b.get(key) and key != "method"}
 
 
-def export(search: Path | str = ".", out: Path | str = "export", *, top: int = 1) -> list[Path]:
-    """Writes the `top` best rewards of a finished search as files that work without rewardsmith."""
-    from rewardsmith.export.write import export as write
+def export(
+    search: Path | str = ".", out: Path | str = "export", *, top: int = 1, task: str | None = None
+) -> list[Path]:
+    """Writes the `top` best rewards of a finished search as files that work without rewardsmith.
+
+    With `task`, `search` is a reward's file instead.
+    """
+    from rewardsmith.export import write
     from rewardsmith.store.workspace import Workspace
 
-    return write(Workspace.finished(Path(search)), Path(out), top)
+    write.refuse_misfit(Path(search), task, top)
+    if task is None:
+        return write.export(Workspace.finished(Path(search)), Path(out), top)
+    return write.export_reward(Path(search), _reward(Path(search), task), _describe(task), Path(out))
 
 
 def init(folder: Path | str, *, rounds: int | None = None) -> list[Path]:

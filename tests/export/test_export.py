@@ -14,12 +14,12 @@ from rewardsmith.config.settings import Settings
 from rewardsmith.errors import InputError, NoWinner
 from rewardsmith.export import runtime
 from rewardsmith.export.write import export
-from rewardsmith.records.candidates import Brief
-from rewardsmith.records.evaluation import Evaluation, Fitness
+from rewardsmith.records.candidates import Brief, Verdict, Verdicts, Verified
+from rewardsmith.records.evaluation import Benchmark, Evaluation, Fitness, Measurements, Rollouts
 from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import EvaluatedCandidate, Selection
-from rewardsmith.records.summary import CandidateSummary, Confirmed, Cost, RoundSummary, Summary, Winner
+from rewardsmith.records.summary import CandidateSummary, Confirmation, Confirmed, Cost, RoundSummary, Summary, Winner
 from rewardsmith.records.training import Limits, Trainings, TrainJob
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
@@ -31,6 +31,7 @@ from rewardsmith.tasks.sim.rollout import play
 from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.tasks.task import Task
 from rewardsmith.train.job import train
+from rewardsmith.verify.forms import Form
 
 STEPS = 30
 PLAYER = f"""
@@ -75,6 +76,12 @@ class Search:
         result = train(job, self.info, store)[0]
         blob, results = result.policy, {f"c{i}": result for i in range(len(codes))}
         write_record(self.workspace.record_file("train", 1), Trainings(results=results))
+        verified = [Verified(id=f"c{i}", verdict=Verdict(ok=True, code=code)) for i, code in enumerate(codes)]
+        verified.append(Verified(id="refused", verdict=Verdict(ok=False)))
+        write_record(self.workspace.record_file("verify", 1), Verdicts(candidates=verified))
+        scored = Rollouts(episodes="", env_steps=0, benchmark=Benchmark(scores=(0.25,)))
+        write_record(self.workspace.measurements_file(1), Measurements(rollouts=dict.fromkeys(results, scored)))
+        write_record(self.workspace.confirmation_file, Confirmation())
         self.policy = Policy(*store.get_arrays(blob))
         self.workspace.keep_blobs(self.workspace.folder("train", 1), [blob], store)
         members = [
@@ -93,7 +100,7 @@ class Search:
         refused = EvaluatedCandidate(id="refused", round=1, slot=len(codes), status="refused")
         write_record(self.workspace.record_file("select", 1), Selection(members=(*members, refused)))
         write_record(self.workspace.report_plan_file, ReportPlan(task=self.info, settings=Settings()))
-        write_record(self.workspace.summary_file, summary(name, members, winner))
+        write_record(self.workspace.summary_file, summary(name, [*members, refused], winner))
 
     def check(self, paths):
         """Plays each exported file elsewhere, and the same episode here."""
@@ -136,7 +143,7 @@ def summary(task, members, winner):
             CandidateSummary(
                 **{"id": m.id, "round": 1, "parents": m.brief.parents, "operator": m.brief.operator},
                 **{"status": m.status, "cause": None, "fitness": m.fitness, "epic": None},
-                benchmark_score=0.25,
+                benchmark_score=0.25 if m.policy else None,
             )
             for m in members
         ],
@@ -173,8 +180,13 @@ def test_every_form_of_reward_means_what_it_did_in_the_sandbox(tmp_path):
         "from __future__ import annotations\nGAIN: Gain = 2  # é\n"
         "def reward(state: State, action: np.ndarray, next_state: 'State') -> Terms[é]:\n"
         "    return GAIN * state.position",
+        head + "return next_state.position - state.start.position",
+        per_step := Form(row_by_row=True).applied(
+            head + "return 1.0 if action[0] > 0 else float(state.start.position)"
+        ),
         # These take names that the wrapper uses.
-        "def _split(x):\n    return x / 2\ntask = '''a\\n\n'''\n" + head + "return _split(state.position) * len(task)",
+        "_Row = 1\n" + per_step,
+        "def _pay(x):\n    return x / 2\ntask = '''a\\n\n'''\n" + head + "return _pay(state.position) * len(task)",
         "max = float = 3\n" + head + "return max * state.position",
         "from numpy import exp as Path\n" + head + "return Path(state.position)",
         "from dataclasses import dataclass\n@dataclass\nclass Field:\n    gain: float = 2\n"
@@ -182,7 +194,7 @@ def test_every_form_of_reward_means_what_it_did_in_the_sandbox(tmp_path):
     ]
     search = Search(tmp_path, save(tmp_path / "task", MOUNTAIN_CAR), codes)
     paths = export(search.workspace, tmp_path / "out", top=len(codes))
-    assert ["_REWARD_SOURCE" in path.read_text() for path in paths[::2]] == [False] + 4 * [True] + 5 * [False]
+    assert ["_REWARD_SOURCE" in path.read_text() for path in paths[::2]] == [False] + 5 * [True] + 7 * [False]
     search.check(paths)
 
 
@@ -257,7 +269,7 @@ def test_what_cannot_be_exported_is_refused(tmp_path, caplog):
     next(workspace.folder("train", 1).glob("*.safetensors")).write_bytes(b"cut")
     with pytest.raises(InputError, match="is damaged"):
         export(workspace, out)
-    write_record(workspace.summary_file, summary(name, [], None))
+    write_record(workspace.summary_file, workspace.summary().model_copy(update={"winner": None}))
     with pytest.raises(NoWinner):
         export(workspace, out)
     assert not out.exists()

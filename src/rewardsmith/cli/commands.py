@@ -104,7 +104,8 @@ def verify(files: list[str], task: TaskName, as_json: AsJson = False) -> None:
     """Check rewards, or a model's whole replies. Exits with 1 if any is refused."""
     verdicts = list(zip(files, api.verify(files, task), strict=True))
     if as_json:
-        print_json([{"file": file, **v.model_dump(include={"ok", "cause", "line", "message"})} for file, v in verdicts])
+        told = {"ok", "cause", "line", "message", "warnings"}
+        print_json([{"file": file, **v.model_dump(include=told)} for file, v in verdicts])
     else:
         for file, v in verdicts:
             fault = RewardFault(str(v.cause), v.message, v.line)
@@ -141,6 +142,25 @@ def train(
 
 
 @app.command()
+def confirm(
+    rewards: Annotated[list[str], Argument(help="Files, `reference` or `sparse`. The first is the one to beat.")],
+    task: TaskName,
+    steps: Annotated[str, Option(metavar="N", help="Simulator steps of each training.")] = "50000",
+    seeds: Annotated[int, Option(min=1, help="Trainings of each reward.")] = 5,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Retrain rewards on the same fresh seeds, and say which are better than the first."""
+    count, settings = parse_assignments([f"steps={steps}"])["steps"], parse_assignments(assignments or ())
+    results = api.confirm(rewards, task, steps=count, seeds=seeds, settings=settings)
+    lines = [f"{r.file}: {r.mean:.2f} (95% interval {r.low:.2f} to {r.high:.2f})" for r in results]
+    for line in [*lines, *(r.verdict for r in results[1:])]:
+        print(plain(line), file=sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print_json([{"file": r.file, "mean": r.mean, "low": r.low, "high": r.high} for r in results])
+
+
+@app.command()
 def distance(first: Reward, second: Reward, task: TaskName, discount: float = 0.99, as_json: AsJson = False) -> None:
     """Measure the EPIC distance between two rewards: 0 is equivalent, 1 is opposed."""
     epic = api.distance(first, second, task, discount=discount)
@@ -151,12 +171,13 @@ def distance(first: Reward, second: Reward, task: TaskName, discount: float = 0.
 
 @app.command()
 def export(
-    search: Annotated[Path, Argument(help="The folder of `run --out`, or a DVC project.")] = Path(),
-    out: Annotated[Path, Option(help="Where the files go.")] = Path("export"),
+    search: Annotated[Path, Argument(help="A search's folder or, with --task, a reward's file.")] = Path(),
+    out: Annotated[Path, Option(help="A folder, or the name of the .py file.")] = Path("export"),
     top: Annotated[int, Option(min=1, help="How many of the best rewards.")] = 1,
+    task: Annotated[str | None, Option(help="The task of a reward that no search made.")] = None,
 ) -> None:
-    """Write the winner as a file that works without rewardsmith, with its policy."""
-    for path in api.export(search, out, top=top):
+    """Write the winner as a file that works without rewardsmith, with its policy. Or write your own reward so."""
+    for path in api.export(search, out, top=top, task=task):
         print(f"wrote {path}")
 
 

@@ -19,9 +19,9 @@ def confirmed(runs: Sequence[Benchmark]) -> Confirmed:
     episodes = [score for run in runs for score in run.scores]
     finals = [flag for run in runs for flag in run.final]
     if finals:
-        ends = np.clip([*_student(seeds), *_wilson(episodes)], 0, 1)
+        ends = np.clip([*student(seeds), *_wilson(episodes)], 0, 1)
     else:
-        ends = np.array([*_student(seeds), *_student(episodes)])
+        ends = np.array([*student(seeds), *student(episodes)])
     return Confirmed(
         mean=fmean(seeds),
         low=float(ends.min()),
@@ -33,12 +33,12 @@ def confirmed(runs: Sequence[Benchmark]) -> Confirmed:
 
 
 # scipy.stats has both, but importing it takes longer than a small search trains.
-def _student(values: Sequence[float]) -> tuple[float, float]:
+def student(values: Sequence[float], level: float = 0.95) -> tuple[float, float]:
     spread = 0.0
     if np.ptp(values):
         from scipy.special import stdtrit
 
-        spread = stdtrit(len(values) - 1, 0.975) * stdev(values) / len(values) ** 0.5
+        spread = stdtrit(len(values) - 1, (1 + level) / 2) * stdev(values) / len(values) ** 0.5
     return fmean(values) - spread, fmean(values) + spread
 
 

@@ -1,21 +1,64 @@
 """The comment that opens an export: what it is, how it scored, where it came from and how to use it."""
 
+import ast
 import textwrap
+from keyword import iskeyword
+from pathlib import Path
 
 from rewardsmith.export.source_text import comment
 from rewardsmith.records.state import EvaluatedCandidate
 from rewardsmith.records.summary import Summary
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.sandbox.source import libraries
 
 PLANNED = "This reward was solved by planning, so there is no policy to export. Train one on it."
-_ENV = "    env = make_env()            # or RewardWrapper(an environment like make_base_env())"
 _PLAY = """\
-    policy = load_policy(env)   # the .npz file beside this one
-    obs, info = env.reset(seed=0)
-    policy.reset()
-    obs, reward, terminated, truncated, info = env.step(policy(obs))"""
+policy = load_policy(env)   # the .npz file beside this one
+obs, info = env.reset(seed=0)
+policy.reset()
+obs, reward, terminated, truncated, info = env.step(policy(obs))"""
+_STEP = """\
+obs, info = env.reset(seed=0)
+obs, reward, terminated, truncated, info = env.step(env.action_space.sample())"""
+_HINDSIGHT = """\
+from stable_baselines3 import {algorithm}, HerReplayBuffer
+model = {algorithm}("MultiInputPolicy", make_env(), learning_starts={steps},
+            replay_buffer_class=HerReplayBuffer, replay_buffer_kwargs={{"copy_info_dict": True}})"""
 
 
-def header(summary: Summary, member: EvaluatedCandidate, goal: str, planned: bool, steps: int) -> str:
+def header(about: list[str], code: str, usage: list[str]) -> str:
+    needs = ", ".join(["NumPy", *sorted(libraries(ast.parse(code))), "Gymnasium"])
+    # No outside text may reach the first two lines, where Python reads an encoding.
+    opening = f"A reward function exported by rewardsmith. It needs {needs} and the task's environment."
+    return comment("\n\n".join([opening, *about, *usage]))
+
+
+def usage(path: Path, has_policy: bool) -> str:
+    """Lines that run as they stand, in the file's folder."""
+    names = ["load_policy", "make_env"] if has_policy else ["make_env"]
+    loading = f"from {path.stem} import {', '.join(names)}"
+    if not path.stem.isidentifier() or iskeyword(path.stem):
+        loading = f"import runpy\nexported = runpy.run_path({path.name!r})\n"
+        loading += "\n".join(f"{name} = exported[{name!r}]" for name in names)
+    making = "env = make_env()            # or RewardWrapper(an environment like make_base_env())"
+    return textwrap.indent("\n".join([loading, making, _PLAY if has_policy else _STEP]), "    ")
+
+
+def hindsight_usage(info: TaskInfo, why_not: str | None) -> str:
+    if why_not:
+        return _wrap(f"It cannot be used with hindsight replay (HER): {why_not}.")
+    algorithm = "SAC" if info.action.kind == "box" else "DQN"
+    lines = _HINDSIGHT.format(algorithm=algorithm, steps=max(100, info.episode_steps))
+    return f"To train with hindsight replay (HER), call `learn` on this model:\n\n{textwrap.indent(lines, '    ')}"
+
+
+def about_file(name: str, info: TaskInfo) -> list[str]:
+    facts = {"Task": info.ref.name, "Goal": info.goal, "Source": name}
+    facts["Confirmed"] = "no: no search made this reward, so it comes without scores or a policy"
+    return _about("the source file's", "Verification", facts)
+
+
+def about_member(summary: Summary, member: EvaluatedCandidate, goal: str, planned: bool, steps: int) -> list[str]:
     author = f"model-written code ({summary.model})" if summary.model else "generated code"
     if member.brief.operator == "given":
         author = "the file that seeded the search"
@@ -33,17 +76,15 @@ def header(summary: Summary, member: EvaluatedCandidate, goal: str, planned: boo
         facts["Learned"] = "the last `reward` below weighs the factors with a network fitted to the task's outcomes"
     if after := summary.settings.get("search.after"):
         facts["Start"] = f"every training behind these scores began with the policy of {after}"
-    paragraphs = [
-        # No outside text may reach the first two lines, where Python reads an encoding.
-        "A reward function found by rewardsmith. It needs NumPy, Gymnasium and the task's environment.",
-        _wrap(
-            f"WARNING: the reward below is {author}. The search ran it in a sandbox. Importing this file "
-            "runs it outside the sandbox, with your permissions. Read it first."
-        ),
-        "\n".join(_wrap(f"{name + ':':<11} {text}", " " * 12) for name, text in facts.items()),
-        f"{PLANNED}\n{_ENV}" if planned else f"{_ENV}\n{_PLAY}",
-    ]
-    return comment("\n\n".join(paragraphs))
+    return [*_about(author, "The search", facts), *[PLANNED] * planned]
+
+
+def _about(author: str, runner: str, facts: dict[str, str]) -> list[str]:
+    warning = (
+        f"WARNING: the reward below is {author}. {runner} ran it in a sandbox. Importing this file "
+        "runs it outside the sandbox, with your permissions. Read it first."
+    )
+    return [_wrap(warning), "\n".join(_wrap(f"{name + ':':<11} {text}", " " * 12) for name, text in facts.items())]
 
 
 def _wrap(text: str, indent: str = "") -> str:

@@ -5,7 +5,8 @@ import re
 import symtable
 from collections.abc import Iterator
 
-from rewardsmith.export.source_text import Part, quoted
+from rewardsmith.export.source_text import Part, carried, joined, quoted
+from rewardsmith.sandbox.allowed import ADAPTERS
 from rewardsmith.sandbox.source import replaced
 
 # The sandbox provides these without an import.
@@ -17,7 +18,7 @@ _APART = """\
 # The reward uses names that the rest of this file needs, so it runs in a module of its own.
 _REWARD_SOURCE = {source}
 _reward_module = sys.modules["_exported_reward"] = ModuleType("_exported_reward")
-vars(_reward_module).update(np=np, math=math)
+vars(_reward_module).update(np=np, math=math{adapters})
 exec(_REWARD_SOURCE, vars(_reward_module))
 reward = _reward_module.reward
 observation = getattr(_reward_module, "observation", None)"""
@@ -25,10 +26,15 @@ observation = getattr(_reward_module, "observation", None)"""
 
 def reward_part(code: str, rest: Part) -> Part:
     """The code at the top level or, if one of its names would clash with `rest`, in a module of its own."""
-    code = _without_postponed_annotations(code.replace("\r\n", "\n")).strip("\n")
-    if _clashes(code, rest):
-        return Part(_APART.format(source=quoted(code)), (*_GIVEN, "import sys", "from types import ModuleType"))
-    return Part(code, _GIVEN)
+    code = _without_postponed_annotations(code.replace("\r\n", "\n"))
+    imports = [n for n in ast.walk(ast.parse(code)) if isinstance(n, ast.ImportFrom) and n.module == ADAPTERS]
+    adapters = [carried(ADAPTERS)] if imports else []
+    code = replaced(code, [(node, "pass" if node.col_offset else "") for node in imports]).strip("\n")
+    if not _clashes(code, joined([*adapters, rest])):
+        return joined([*adapters, Part(code, _GIVEN)])
+    given = ", per_transition=per_transition, by_field_name=by_field_name" if adapters else ""
+    apart = _APART.format(source=quoted(code), adapters=given)
+    return joined([*adapters, Part(apart, (*_GIVEN, "import sys", "from types import ModuleType"))])
 
 
 def _without_postponed_annotations(code: str) -> str:

@@ -15,6 +15,11 @@ class Part:
     imports: tuple[str, ...] = ()
 
 
+def joined(parts: list[Part]) -> Part:
+    imports = tuple(line for part in parts for line in part.imports)
+    return Part("\n\n\n".join(part.code for part in parts), imports)
+
+
 def carried(module: str) -> Part:
     """A module, without its docstring, its bare declarations and its imports of this package."""
     spec = find_spec(module)

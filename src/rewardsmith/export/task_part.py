@@ -1,6 +1,7 @@
 """Writes the code that defines `task` in an export."""
 
 import ast
+import dataclasses
 from functools import partial
 from pathlib import Path
 
@@ -43,7 +44,8 @@ def _built_in(task: Task) -> list[Part]:
         parts.append(carried(builder.__module__))
         env = f"partial({', '.join([builder.__name__, *map(repr, task.env.args)])})"
     fields = "".join(f"        {name!r}: {_field(field)},\n" for name, field in task.fields.items())
-    options = {name: getattr(task, name) for name in ("success", "score", "action_doc", "max_steps")}
+    apart = ("env", "goal", "fields", "python")
+    options = {f.name: getattr(task, f.name) for f in dataclasses.fields(Task) if f.init and f.name not in apart}
     rest = "".join(f"    {name}={value!r},\n" for name, value in options.items() if value)
     code = f"task = Task(\n    env={env},\n    goal={task.goal!r},\n    fields={{\n{fields}    }},\n{rest})"
     return [*parts, Part(code, ("from functools import partial",) if parts else ())]

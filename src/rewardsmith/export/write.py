@@ -1,4 +1,4 @@
-"""Exports a finished search's best rewards."""
+"""Exports a finished search's best rewards, or one that no search made."""
 
 import io
 import json
@@ -7,19 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError
 
 from rewardsmith.errors import InputError, NoWinner
-from rewardsmith.export.header import PLANNED, header
+from rewardsmith.export.header import PLANNED, about_file, about_member, header, hindsight_usage, usage
+from rewardsmith.export.hindsight import is_goal_conditioned, why_no_hindsight
 from rewardsmith.export.reward_part import reward_part
-from rewardsmith.export.source_text import Part, carried, import_block
+from rewardsmith.export.source_text import Part, carried, import_block, joined
 from rewardsmith.export.task_part import task_parts
 from rewardsmith.policies.actor import standalone
+from rewardsmith.records.candidates import Verdict
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import read_arrays
-from rewardsmith.store.files import DamagedFile, write_bytes
+from rewardsmith.store.earned import earned_summary, member_policy
+from rewardsmith.store.files import write_bytes
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import has_changed, load_task
 from rewardsmith.tasks.suite_python import recall_interpreter
@@ -31,6 +33,16 @@ _LEARNING_ARRAYS = ("critic", "log_", "obs_var")
 log = logging.getLogger(__name__)
 
 
+def refuse_misfit(source: Path, task: str | None, top: int) -> None:
+    """A search knows its task, and a reward's file does not."""
+    if task is None and source.is_file():
+        raise InputError(f"{source} is a file. To export a reward that no search made, name its task with --task.")
+    if task is not None and not source.is_file():
+        raise InputError(f"{source} is not a reward's file. With --task give one; for a search, leave --task out.")
+    if task is not None and top != 1:
+        raise InputError(f"{source} is one reward. Leave --top out.")
+
+
 def export(workspace: Workspace, out: Path, top: int = 1) -> list[Path]:
     """Writes the winner and the next `top - 1`, and gives each one's .py and any .npz file, best first.
 
@@ -39,31 +51,45 @@ def export(workspace: Workspace, out: Path, top: int = 1) -> list[Path]:
     """
     if top < 1:
         raise InputError(f"Cannot export the top {top}. Ask for 1 or more.")
-    summary, info = workspace.summary(), workspace.report_plan().task
+    (summary, state), info = earned_summary(workspace), workspace.report_plan().task
     if summary.winner is None:
         raise NoWinner("No candidate of this search reached a trained policy, so there is nothing to export.")
-    members = _best_first(workspace.state(len(summary.rounds)), summary.winner.id)[:top]
+    members = _best_first(state, summary.winner.id)[:top]
     if len(members) < top:
         log.warning("Only %d candidates were trained, so only those are exported.", len(members))
     recall_interpreter(workspace.suite_python())
-    task = task_parts(_find_task(workspace, info))
-    files = {}
+    name = _find_task(workspace, info)
+    files: dict[Path, bytes | None] = {}
     for rank, member in enumerate(members, 1):
-        policy, path = _policy(workspace, member), _path(out, rank)
-        planned = standalone(policy) is None
+        policy, path = Policy(*read_arrays(member_policy(workspace, member))), _path(out, rank)
+        acting = standalone(policy)
         trained = workspace.trainings(member.round).results[member.id]
-        opening = header(summary, member, info.goal, planned, trained.policy_env_steps)
-        files[path] = f"{opening}\n\n{_code(member, policy, info, task)}".encode()
-        if planned:
+        about = about_member(summary, member, info.goal, acting is None, trained.policy_env_steps)
+        observed = member.observation_size if policy.about["own_observation"] else None
+        files[path] = _text(path, about, member.reward, observed, acting, name, info).encode()
+        files[path.with_suffix(".npz")] = _npz(policy) if acting else None
+        if acting is None:
             log.warning("%s: %s", member.id, PLANNED)
-        else:
-            files[path.with_suffix(".npz")] = _npz(policy)
+    return _write(files)
+
+
+def export_reward(source: Path, verdict: Verdict, info: TaskInfo, out: Path) -> list[Path]:
+    """Writes the accepted code of the file `source` as `out`, or under its own name in the folder `out`."""
+    path = out if out.suffix == ".py" else out / source.with_suffix(".py").name
+    about = about_file(source.name, info)
+    text = _text(path, about, verdict.code, verdict.observation_size, None, info.ref.name, info)
+    return _write({path: text.encode(), path.with_suffix(".npz"): None})
+
+
+def _write(files: dict[Path, bytes | None]) -> list[Path]:
+    """None must be absent: `load_policy` would take another reward's policy for this one's."""
     for path, data in files.items():
         if path.exists() and not (path.is_file() and path.read_bytes() == data):
             raise InputError(f"{path} already exists and is different. Move it, or export to another place.")
-    for path, data in files.items():
+    written = {path: data for path, data in files.items() if data}
+    for path, data in written.items():
         write_bytes(path, data)
-    return list(files)
+    return list(written)
 
 
 def _best_first(state: SearchState, winner: str) -> list[EvaluatedCandidate]:
@@ -91,14 +117,6 @@ def _find_task(workspace: Workspace, info: TaskInfo) -> str:
     return name
 
 
-def _policy(workspace: Workspace, member: EvaluatedCandidate) -> Policy:
-    path = workspace.folder("train", member.round) / Path(member.policy or "policy").name
-    try:
-        return Policy(*read_arrays(path))
-    except (OSError, SafetensorError):
-        raise DamagedFile(f"{path} is missing or damaged. Run the search again to rebuild it.") from None
-
-
 def _npz(policy: Policy) -> bytes:
     arrays: dict[str, Any] = {k: v for k, v in sorted(policy.arrays.items()) if not k.startswith(_LEARNING_ARRAYS)}
     about = json.dumps(dict(policy.about))
@@ -107,25 +125,32 @@ def _npz(policy: Policy) -> bytes:
     return buffer.getvalue()
 
 
-def _code(member: EvaluatedCandidate, policy: Policy, info: TaskInfo, task: list[Part]) -> str:
+def _text(
+    path: Path, about: list[str], code: str, observed: int | None, acting: str | None, name: str, info: TaskInfo
+) -> str:
+    """A whole file. `observed` is the size of a designed observation, and `acting` the module of its policy."""
+    task = load_task(name)
+    why_not = why_no_hindsight(code, task, info, bool(observed))
+    uses = [usage(path, bool(acting))]
+    if is_goal_conditioned(task):
+        uses.append(hindsight_usage(info, why_not))
+        if why_not:
+            log.warning("%s cannot be used with hindsight replay (HER): %s.", path, why_not)
     shapes = "".join(f"    {field.name!r}: {field.shape},\n" for field in info.fields)
     constants = (
         f"FIELD_SHAPES = {{\n{shapes}}}\n"
         "# Set if the policy sees what the reward's own `observation` returns.\n"
-        f"OBSERVATION_SIZE = {member.observation_size if policy.about['own_observation'] else None}\n"
-        f"POLICY_FORMAT = {POLICY_FORMAT}"
+        f"OBSERVATION_SIZE = {observed}\n"
+        f"POLICY_FORMAT = {POLICY_FORMAT}\n"
+        f"NO_HINDSIGHT = {why_not!r}"
     )
-    acting = standalone(policy) or Policy.__module__
-    library = [carried(module) for module in ("rewardsmith.tasks.fields", acting, "rewardsmith.export.runtime")]
-    rest = _joined([_title("The wrapper and the policy"), Part(constants), *library, _title("The task"), *task])
-    whole = _joined([_title("The reward"), reward_part(member.reward, rest), rest])
-    return f"{import_block(whole.imports)}\n\n{whole.code}\n"
+    library = map(carried, ("rewardsmith.tasks.fields", acting or Policy.__module__, "rewardsmith.export.runtime"))
+    rest = joined(
+        [_title("The wrapper and the policy"), Part(constants), *library, _title("The task"), *task_parts(name)]
+    )
+    whole = joined([_title("The reward"), reward_part(code, rest), rest])
+    return f"{header(about, code, uses)}\n\n{import_block(whole.imports)}\n\n{whole.code}\n"
 
 
 def _title(text: str) -> Part:
     return Part(f"# {f' {text} ':-^100}")
-
-
-def _joined(parts: list[Part]) -> Part:
-    imports = tuple(line for part in parts for line in part.imports)
-    return Part("\n\n\n".join(part.code for part in parts), imports)

@@ -4,6 +4,7 @@ import ast
 from dataclasses import dataclass, replace
 
 from rewardsmith.generate.terms import Form, Subject, number
+from rewardsmith.sandbox.allowed import ADAPTERS
 
 _OPENING = "import numpy as np\n\n\ndef reward(state, action, next_state):\n"
 
@@ -29,9 +30,12 @@ class Recipe:
     def read(code: str) -> "Recipe | None":
         """None unless `reward` ends by returning a dictionary that is written out in full."""
         try:
-            functions = [n for n in ast.parse(code).body if isinstance(n, ast.FunctionDef) and n.name == "reward"]
+            body = ast.parse(code).body
         except SyntaxError:
             return None
+        if any(getattr(n, "module", None) == ADAPTERS for n in body):  # Its `reward` is not batched.
+            return None
+        functions = [n for n in body if isinstance(n, ast.FunctionDef) and n.name == "reward"]
         last = functions[-1].body[-1] if functions else None
         if not (isinstance(last, ast.Return) and isinstance(last.value, ast.Dict)):
             return None

@@ -22,7 +22,7 @@ def project_root() -> Path:
     return Path(os.environ.get("DVC_ROOT") or Path.cwd()).resolve()
 
 
-def _content_name(data: bytes, suffix: str) -> str:
+def content_name(data: bytes, suffix: str) -> str:
     return hashlib.sha256(data).hexdigest()[:32] + suffix
 
 
@@ -67,7 +67,7 @@ class Store:
         return self.root / "blobs" / Path(blob).name
 
     def put(self, data: bytes, suffix: str) -> str:
-        blob = _content_name(data, suffix)
+        blob = content_name(data, suffix)
         if not self.has(blob):
             write_bytes(self.path(blob), data)
         return blob
@@ -75,7 +75,7 @@ class Store:
     def get(self, blob: str) -> bytes:
         path = self.path(blob)
         with suppress(OSError):
-            if _content_name(data := path.read_bytes(), path.suffix) == blob:
+            if content_name(data := path.read_bytes(), path.suffix) == blob:
                 return data
             path.unlink()  # so that the search's own copy is put back
         raise DamagedFile(f"{path} is missing or damaged. Run the search again to rebuild it.")

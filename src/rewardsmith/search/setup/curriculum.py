@@ -1,8 +1,7 @@
 """Lets a search start from the reward and the policy that won another."""
 
+import logging
 from dataclasses import dataclass
-
-from safetensors import SafetensorError
 
 from rewardsmith.config.files import read_text
 from rewardsmith.config.settings import Settings
@@ -13,8 +12,12 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Limits
 from rewardsmith.search.setup.inputs import earlier_files, earlier_search
 from rewardsmith.store.cache import Store, read_arrays
+from rewardsmith.store.earned import earned_summary, winner_policy
+from rewardsmith.store.files import DamagedFile
 from rewardsmith.tasks.sim.coverage import sample
 from rewardsmith.verify.checks import verify_reply
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,15 @@ def earlier_winner(settings: Settings, task: TaskInfo, store: Store) -> Earlier 
     """Raises InputError unless both the reward and the policy can be used on this task, by this learner."""
     if not (folder := settings.search.after):
         return None
-    reward_file, policy_file = earlier_files(settings)
-    code, plan = read_text(reward_file), earlier_search(folder).report_plan()
+    reward_file, files = earlier_files(settings)[0], earlier_search(folder)
     try:
-        policy = Policy(*read_arrays(policy_file))
-    except (OSError, SafetensorError):
-        raise InputError(f"search.after: {policy_file} is missing or damaged. Run that search again.") from None
+        summary, state = earned_summary(files)
+        policy_file = winner_policy(files, summary, state)
+    except DamagedFile as error:
+        raise InputError(f"search.after: {error}") from None
+    code, plan, policy = read_text(reward_file), files.report_plan(), Policy(*read_arrays(policy_file))
+    if summary.winner and code != state.members[summary.winner.id].reward:
+        log.warning("%s has been edited, so the policy and the scores beside it are another reward's.", reward_file)
 
     def refuse(problem: str) -> InputError:
         return InputError(f"search.after: the winner of {folder} {problem}")
