@@ -26,16 +26,24 @@ class PeakTaskFitness(WithSettings):
 class MeanTaskFitness(WithSettings):
     """The task's mean score over the whole training, so that slow learning counts against a reward.
 
-    A training that was stopped early never outranks the best of its round that went on.
+    One that stopped on solving the task counts as succeeding for the steps that it spared. One that was stopped never
+    outranks the best of its round that went on, or that solved it. Progress with the task's things breaks ties.
     """
 
     def rate(self, round: Round) -> Ratings:
-        means = {e.id: fmean(e.supervision.curve) for e in round.entrants if e.supervision}
+        seen = {e.id: e.supervision for e in round.entrants if e.supervision}
+        means = {id: fmean(s.curve) + (s.spared or 0) * (1 - fmean(s.curve)) for id, s in seen.items()}
         steps = {e.id: max(e.curves.env_steps, default=0) for e in round.entrants}
         # A short curve can flatter: its episodes may be unfinished, or an inherited skill not yet lost.
-        longest = max(steps.values())
-        ceiling = max((mean for id, mean in means.items() if steps[id] > 0.9 * longest), default=inf)
-        return Ratings({id: Fitness(value=min(mean, ceiling), tiebreak=steps[id]) for id, mean in means.items()})
+        finishers = [id for id in seen if seen[id].spared is not None]
+        finishers = finishers or [id for id in seen if steps[id] > 0.9 * max(steps.values())]
+        ceiling = max((means[id] for id in finishers), default=inf)
+        return Ratings(
+            {
+                id: Fitness(value=min(means[id], ceiling), tiebreak=(id in finishers) + s.progress)
+                for id, s in seen.items()
+            }
+        )
 
 
 class SubtaskFitness(WithSettings):

@@ -4,9 +4,10 @@ Its priors hold for any task: an effector approaches things, objects go to goals
 more, and flags are milestones. Fitness does the rest.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain, zip_longest
 from typing import TypeVar
 
 import numpy as np
@@ -15,7 +16,9 @@ from numpy.random import Generator
 from rewardsmith.generate.proposer import Proposal, ProposalRequest
 from rewardsmith.generate.recipe import Recipe, Term
 from rewardsmith.generate.splice import splice
+from rewardsmith.generate.stages import REMEDIES, STRATEGIES, Stages
 from rewardsmith.generate.terms import Form, Subject, subjects
+from rewardsmith.generate.tuning import tuned
 from rewardsmith.models.model import Model
 from rewardsmith.records.candidates import Brief
 from rewardsmith.records.plans import GeneratePlan
@@ -23,7 +26,9 @@ from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 
 T = TypeVar("T")
 Outline = Callable[[Generator], Recipe]
-TRIES = 20
+TRIES = 30
+FRESH_EVERY = 3
+"""One child in this many leaves its parent's findings aside, so that other strategies still get their turn."""
 MOST_TERMS = 10
 MOST_OBSERVED = 256
 
@@ -40,35 +45,81 @@ class Grammar:
         self.deliveries = self._distances("object", "goal")
         self.arrivals = self._distances("effector", "goal")
         self.flags = [s for s in self.subjects if s.family == "flag"]
+        self.stages = Stages.of(plan.task) if plan.task.action.kind == "box" else None
 
     def propose(self, orders: Sequence[ProposalRequest], state: SearchState) -> list[Proposal]:
         seen = {member.code for member in state.members.values()}
         drafts: list[Proposal] = []
         for order in orders:
             rng = np.random.default_rng(order.seed)
-            for _ in range(TRIES):
-                code = self._write(order.brief, state, len(state.members) + len(drafts), rng)
-                if code not in seen:
+            answers = self._answers(order.brief, state, rng) if len(drafts) % FRESH_EVERY < FRESH_EVERY - 1 else ()
+            turn = len(state.members) + len(drafts)
+            tries = (self._write(order.brief, state, turn, attempt, rng) for attempt in range(TRIES))
+            for idea, recipe in chain(answers, tries):
+                draft = Proposal(recipe if isinstance(recipe, str) else self._code(recipe, rng), idea=idea)
+                if draft.reply not in seen:
                     break
-            seen.add(code)
-            drafts.append(Proposal(code))
+            seen.add(draft.reply)
+            drafts.append(draft)
         return drafts
 
-    def _write(self, brief: Brief, state: SearchState, turn: int, rng: Generator) -> str:
-        parents = [state.members[id] for id in brief.parents]
-        if len(parents) > 1 and (crossed := splice(parents[0].code, parents[1].code, rng)):
-            return crossed
-        recipe = Recipe.read(parents[0].code) if parents and brief.operator != "different" else None
-        if recipe and parents[0].evaluation.diagnoses:
-            recipe = self._mend(recipe, parents[0], rng)
-        elif recipe and not _flat(state):
-            for _ in range(1 if brief.operator == "mutate" else int(rng.integers(1, 3))):
-                recipe = _pick(rng, self._edits(brief))(recipe, rng)
-        else:
-            recipe = self._fresh(turn, rng)
+    def _code(self, recipe: Recipe, rng: Generator) -> str:
         if self.observes and ("def observation" not in recipe.code() or rng.random() < 0.3):
             recipe = replace(recipe, closing=self._observation(rng))
         return recipe.code()
+
+    def _write(
+        self, brief: Brief, state: SearchState, turn: int, attempt: int, rng: Generator
+    ) -> tuple[str, Recipe | str]:
+        """An idea in words, if there is one, and the reward."""
+        parents = [state.members[id] for id in brief.parents]
+        if len(parents) > 1 and (crossed := splice(parents[0].code, parents[1].code, rng)):
+            return "", crossed
+        recipe = Recipe.read(parents[0].code) if parents and brief.operator != "different" else None
+        if recipe and parents[0].evaluation.diagnoses:
+            return "", self._mend(recipe, parents[0], rng)
+        if recipe and not _flat(state) and not (self.stages and parents[0].evaluation.findings):
+            for _ in range(1 if brief.operator == "mutate" else int(rng.integers(1, 3))):
+                recipe = _pick(rng, self._edits(brief))(recipe, rng)
+            return "", recipe
+        if not self.stages:
+            return "", self._fresh(turn, rng)
+        # Each strategy comes up as it is written before chance takes over.
+        idea, weights = [*STRATEGIES.items()][
+            (attempt if attempt < len(STRATEGIES) else turn + attempt) % len(STRATEGIES)
+        ]
+        factors = (1.0,) if attempt < len(STRATEGIES) else (0.5, 1.0, 2.0)
+        return idea, self.stages.recipe({name: weight * _pick(rng, factors) for name, weight in weights.items()})
+
+    def _answers(self, brief: Brief, state: SearchState, rng: Generator) -> Iterator[tuple[str, Recipe]]:
+        """Edits for what was found wrong with the parent: the likeliest for each finding first."""
+        parent = state.members[brief.parents[0]] if brief.operator == "refine" and brief.parents else None
+        if not (parent and (recipe := Recipe.read(parent.code))):
+            return
+        kinds = [finding.kind for finding in parent.evaluation.findings]
+        if self.stages and (weights := self.stages.read(recipe)):
+            staged = self.stages.recipe
+            by_kind = [[(idea, staged(edit(weights))) for idea, edit in REMEDIES.get(kind, ())] for kind in kinds]
+        else:
+            by_kind = [list(self._plain_answers(kind, recipe, rng)) for kind in kinds]
+        if "still_improving" in kinds or (kinds and parent.fitness):
+            by_kind.append(
+                [("Keep the terms, and tune their weights.", tuned(recipe, state, int(rng.integers(2**31))))]
+            )
+        yield from filter(None, chain(*zip_longest(*by_kind)))
+
+    def _plain_answers(self, kind: str, recipe: Recipe, rng: Generator) -> Iterator[tuple[str, Recipe]]:
+        """For a reward that is not made of stages, such as a user's own."""
+        legs = self.approaches[-1:] if kind == "object_unreached" else (self.deliveries or self.arrivals)[:1]
+        heaviest = max(term.weight for term in recipe.terms)
+        for leg in legs if kind in REMEDIES else ():
+            form = leg.form("close" if kind == "does_not_stay" else "distance")
+            yield f"Pay more for `{leg.name}`.", recipe.plus(leg, form, 2 * heaviest)
+        for time in (s for s in self.subjects if s.family == "time" and kind in ("ends_early", "runs_out_of_time")):
+            form = time.form("bonus" if kind == "ends_early" else "cost")
+            yield f"Give each step a {form.name}.", recipe.without("time_cost", "time_bonus").plus(time, form, heaviest)
+        if kind == "no_better_than_idle":
+            yield "Start afresh.", self._fresh(int(rng.integers(TRIES)), rng)
 
     # Fresh rewards
 

@@ -9,7 +9,7 @@ from itertools import combinations
 
 from rewardsmith.records.task import FieldInfo, TaskInfo
 
-ROLE_ORDER = ("effector", "object", "goal", None)
+ROLE_ORDER = ("effector", "object", "goal", "gripper", None)
 
 
 @dataclass(frozen=True)

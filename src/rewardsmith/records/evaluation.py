@@ -14,6 +14,8 @@ class Benchmark(Record):
     """1 if any step succeeded, or the task's metric."""
     final: tuple[float, ...] = ()
     """1 if the last step succeeded. Empty without a success test."""
+    touched: tuple[float, ...] = ()
+    """1 if any step succeeded, where `scores` say something else."""
 
     @property
     def score(self) -> float:
@@ -38,6 +40,10 @@ class Supervision(Record):
 
     benchmark: Benchmark
     curve: tuple[float, ...]
+    progress: float = 0.0
+    """How far it got with the task's things, from 0 to 1."""
+    spared: float | None = None
+    """If training stopped because the task was solved: the share of its steps that it did not need."""
 
 
 class TrainedCandidate(Record):
@@ -73,6 +79,16 @@ class Fitness(Record):
     tiebreak: float = 0.0
 
 
+class Finding(Record):
+    """One reason why a policy fails."""
+
+    kind: str
+    message: str
+    """Complete by itself, figures included. It quotes component names, which a model may have written."""
+    components: tuple[str, ...] = ()
+    """Those to blame."""
+
+
 class Evaluation(Record):
     cause: str | None = None
     """Set if the code broke on the trained policy's episodes."""
@@ -83,6 +99,10 @@ class Evaluation(Record):
     subtasks: tuple[SubtaskScore, ...] = ()
     diagnoses: dict[str, tuple[str, ...]] = {}
     """Each fault found, with the components that show it."""
+    findings: tuple[Finding, ...] = ()
+    """Only with `feedback.findings`."""
+    holds_up: bool = False
+    """It solved the task with steps to spare, and did as well on unseen starts."""
     episodes: str | None = None
     """A blob's name."""
     successes: tuple[bool, ...] | None = None
@@ -121,6 +141,9 @@ class Measurements(Stored):
 
     rollouts: dict[str, Rollouts] = {}
     distances: Distances | None = None
+    findings: dict[str, tuple[Finding, ...]] = {}
+    idle_steps: int = 0
+    """Taken by a policy that does nothing, for comparison."""
 
     def blobs(self) -> list[str | None]:
         return [rollouts.episodes for rollouts in self.rollouts.values()]

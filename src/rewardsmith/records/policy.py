@@ -7,13 +7,22 @@ from typing import Any
 import numpy as np
 
 
+def with_features(obs: Any, arrays: Mapping[str, Any]) -> Any:
+    """The observations and, if there are any, differences between positions: plain, and magnified near zero."""
+    if "feature_weight" not in arrays:
+        return obs
+    gaps = obs @ arrays["feature_weight"] + arrays["feature_bias"]
+    return np.concatenate([obs, gaps, np.tanh(gaps)], axis=1)
+
+
 @dataclass(frozen=True)
 class Policy:
     """The contents of a policy file, as `Store.get_arrays` gives them."""
 
     arrays: Mapping[str, Any]
     """`obs_mean`, `obs_std`, `actor.<layer>.weight` and `.bias`, `action_low`, `action_high`, and for Box
-    actions `action_shift` and `action_scale`. A learner may add what it needs to resume."""
+    actions `action_shift` and `action_scale`. With `feature_weight` and `feature_bias`, see `with_features`.
+    A learner may add what it needs to resume."""
     about: Mapping[str, Any]
     """`action_repeat`, `obs_clip`, `layers`, `action_kind`, `action_shape`, and whether it has its `own_observation`.
     Hidden layers use tanh unless `activation` is `relu`. If it is `squashed`, the output is the means, which pass
@@ -45,7 +54,9 @@ class Policy:
         """The most likely action for each flat observation: (batch, observation) to (batch, action)."""
         self.check()
         arrays, clip = self.arrays, self.about["obs_clip"]
-        x = np.clip((np.asarray(observations) - arrays["obs_mean"]) / arrays["obs_std"], -clip, clip)
+        x = np.clip(
+            (with_features(np.asarray(observations), arrays) - arrays["obs_mean"]) / arrays["obs_std"], -clip, clip
+        )
         for layer in range(self.about["layers"]):
             if layer:
                 x = np.maximum(x, 0) if self.about.get("activation") == "relu" else np.tanh(x)

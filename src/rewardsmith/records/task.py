@@ -12,7 +12,7 @@ class FieldInfo(Record):
     """Without the batch axis: `()` for a number."""
     doc: str = ""
     kind: Literal["position", "angle", "velocity", "flag", "other"] = "other"
-    role: Literal["effector", "object", "goal"] | None = None
+    role: Literal["effector", "gripper", "object", "goal"] | None = None
     source: str = ""
     """The expression that reads it, such as `obs[0:3]`."""
     low: float = 0.0
@@ -20,6 +20,11 @@ class FieldInfo(Record):
     """The range of its values under random actions."""
     ranges: tuple[tuple[float, float], ...] = ()
     """The same for each coordinate of a short vector."""
+    start: tuple[float, ...] = ()
+    """With a role: its mean at the start of an episode."""
+    column: int | None = None
+    """With a role: where the flat observation holds it, if it does, give or take the constant `offset`."""
+    offset: tuple[float, ...] = ()
 
     @property
     def size(self) -> int:
@@ -38,6 +43,19 @@ class ActionInfo(Record):
     @property
     def size(self) -> int:
         return prod(self.shape)
+
+
+class Pace(Record):
+    """How things move under random actions. The learners' time scales and the grammar's lengths follow from it."""
+
+    episode_steps: float = 0.0
+    """How long an episode lasts, or the time limit if none ended."""
+    change: float = 1.0
+    """What one step typically changes, as a share of a field's range. 1 if the fields move in whole numbers."""
+    length: float | None = None
+    """With roles: the usual distance to cover."""
+    speed: float | None = None
+    """With an effector: how far it gets in a step."""
 
 
 class TaskRef(Record):
@@ -71,6 +89,11 @@ class TaskInfo(Stored):
     episode_steps: int
     can_terminate: bool
     """Whether an episode can end before its time limit."""
+    pace: Pace = Pace()
+
+    def having(self, role: str) -> list[FieldInfo]:
+        """The positions with this role, as declared."""
+        return [field for field in self.fields if field.role == role and len(field.shape) <= 1]
 
     def columns(self) -> dict[str, slice]:
         """Where each field lies in a state row."""

@@ -1,5 +1,8 @@
 """A training, before and after."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import fmean, median
 from typing import Any, Literal
 
 from rewardsmith.config.settings import TrainSettings, VerifySettings
@@ -42,6 +45,8 @@ class TrainJob(Record):
     combine: bool = False
     """Learn how to weigh the reward's components."""
     gate_share: float = 1.0
+    until_solved: bool = False
+    """Stop as soon as the policy passes a test of the task."""
     until: int | None = None
     """Pause at this step. The same job with a later `until`, or none, carries on as if it had never paused."""
     options: dict[str, Any] = {}
@@ -75,7 +80,9 @@ class TrainResult(Stored):
     message: str = ""
     env_steps: int = 0
     extra_steps: int = 0
-    """What the planner spent on probes for this candidate. They count in the budget."""
+    """Spent on probes and tests of this candidate. They count in the budget."""
+    solved: bool = False
+    """It stopped because it passed the test of `until_solved`."""
     policy: str | None = None
     """A blob's name."""
     policy_env_steps: int = 0
@@ -90,6 +97,25 @@ class TrainResult(Stored):
     """All that the learner ran with, defaults too."""
     details: dict[str, Any] = {}
     """What the learner or planner has to tell, as JSON values."""
+
+    def gaining(self, by_score: bool = False) -> bool:
+        """Whether the task's score, or unless `by_score` the reward's own return, rose over the last third.
+
+        It must have risen by a tenth of all that it has covered, and by more than it jumps from point to point.
+        """
+        for curve in [self.task_curve] if by_score else [self.task_curve, self.curves.own_return]:
+            if len(curve) >= 4:
+                before, after = last_thirds(curve)
+                jitter = median(abs(b - a) for a, b in pairwise(curve))
+                if after - before > max(0.1 * (max(curve) - min(curve)), jitter):
+                    return True
+        return False
+
+
+def last_thirds(curve: Sequence[float]) -> tuple[float, float]:
+    """The means of a curve's middle and last thirds."""
+    third = max(1, len(curve) // 3)
+    return fmean(curve[-2 * third : -third] or curve), fmean(curve[-third:])
 
 
 class Trainings(Stored):

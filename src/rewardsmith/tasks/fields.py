@@ -22,7 +22,7 @@ class Field:
     kind: str | None = None
     """position, angle, velocity, flag or other. Unset: inferred from its shape and values."""
     role: str | None = None
-    """effector, object or goal."""
+    """effector, object or goal for a position, or gripper for how far one is open."""
 
     def read(self, obs: Any, info: Mapping[str, Any], env: Any) -> Any:
         """The field's value as a float64 array of its own."""

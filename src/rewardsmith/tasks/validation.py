@@ -15,7 +15,7 @@ MAX_TEXT_CHARS = 20_000
 MAX_EPISODE_STEPS = 100_000
 _CHOICES = {
     "kind": ("position", "angle", "velocity", "flag", "other"),
-    "role": ("effector", "object", "goal"),
+    "role": ("effector", "gripper", "object", "goal"),
 }
 _TEXT = f"text of at most {MAX_TEXT_CHARS:,} characters"
 _STEPS = f"a whole number from 1 to {MAX_EPISODE_STEPS:,}"

@@ -1,6 +1,7 @@
 """The environments that a learner acts in, and the rewards that it earns there."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from rewardsmith.errors import SetupError
 from rewardsmith.records.arrays import Array, ScoredSteps, Transitions
+from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.tasks.sim.physics import Physics
@@ -53,11 +55,18 @@ class Environments:
     Rewards are pure, so they are not needed while acting: `rewards` scores a whole rollout in one call.
     """
 
-    def __init__(self, sims: Sequence[Simulator], job: TrainJob, options: LearnerOptions, reward: RewardSource):
+    def __init__(
+        self,
+        sims: Sequence[Simulator],
+        job: TrainJob,
+        options: LearnerOptions,
+        reward: RewardSource,
+        task: TaskInfo | None = None,
+    ):
         self.sims, self.action = sims, sims[0].action
         self.can_terminate = sims[0].task.can_terminate
         self.progress = Progress(len(sims), sims[0].task.measure)
-        self.env_steps = 0
+        self.env_steps, self.task = 0, task
         self.combine: Callable[[dict[str, Array], Array, Array, Array], dict[str, Array]] | None = None
         self._job, self._options, self.reward, self.program = job, options, reward, reward.program
         self._seeds = np.random.default_rng([job.seed, 1])
@@ -134,16 +143,27 @@ class Environments:
 
     def restore(self, state: Snapshot) -> None:
         for i, (seed, actions) in enumerate(state["episodes"]):
-            self._rows[i] = self._reset(i, seed)
-            self._episodes[i][1].extend(actions)
-            for action in actions.repeat(self._options.action_repeat, axis=0):
-                self._rows[i], dead, timed_out = self.sims[i].step(action)
-                if dead or timed_out:  # The environment does not repeat itself.
-                    self._rows[i] = self._reset(i, seed)
-                    break
+            self._replay(i, seed, actions)
         self._seeds.bit_generator.state, self.env_steps = state["seeds"], state["env_steps"]
         self.progress.restore(state["progress"])
         self.observations = self._observe(range(len(self.sims)))
+
+    @contextmanager
+    def borrowed(self) -> Iterator[Simulator]:
+        """The first simulator, between rollouts. Its episode is replayed afterwards."""
+        seed, actions = self._episodes[0]
+        yield self.sims[0]
+        self._replay(0, seed, np.array(actions))
+        self.observations = self._observe(range(len(self.sims)))
+
+    def _replay(self, i: int, seed: int, actions: Array) -> None:
+        self._rows[i] = self._reset(i, seed)
+        self._episodes[i][1].extend(actions)
+        for action in actions.repeat(self._options.action_repeat, axis=0):
+            self._rows[i], dead, timed_out = self.sims[i].step(action)
+            if dead or timed_out:  # The environment does not repeat itself.
+                self._rows[i] = self._reset(i, seed)
+                break
 
     def _reset(self, i: int, seed: int | None = None) -> Array:
         seed = int(self._seeds.integers(EVALUATION_SEEDS)) if seed is None else seed

@@ -21,9 +21,12 @@ from rewardsmith.train.combiner.combining import Combining, combination_of
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.keys import options_of, training_key
 from rewardsmith.train.learner import Learner, Resumable
+from rewardsmith.train.mastery import passes
 from rewardsmith.train.snapshot import Snapshot, SnapshotStore
 
 POINTS = 10
+POINTS_UNTIL_SOLVED = 24
+"""Each is a chance to stop."""
 GATE_SUCCESS = 0.01
 SAVE_EVERY_S = 30.0
 
@@ -49,6 +52,7 @@ class Training:
         self.job, self.envs, self.learner, self.points = job, envs, learner, points
         self.kept: Checkpoint | None = None
         self.seconds, self.passed = 0.0, 0
+        self.solved, self.test_steps = False, 0
 
     def advance(self) -> Checkpoint | None:
         """One update. Gives a checkpoint at about `points` evenly spaced moments, the last at the end."""
@@ -67,6 +71,13 @@ class Training:
         self.kept = keep(self.kept, latest, self.job.checkpoint)
         return latest
 
+    def test(self, checkpoint: Checkpoint) -> None:
+        began = time.perf_counter()
+        self.solved, steps = passes(checkpoint.policy, self.envs, self.job)
+        self.seconds += time.perf_counter() - began
+        self.test_steps += steps
+        self.kept = checkpoint if self.solved else self.kept
+
     @property
     def hopeless(self) -> bool:
         job, progress = self.job, self.envs.progress
@@ -78,13 +89,13 @@ class Training:
         state = {"envs": self.envs.snapshot(), "learner": self.learner.snapshot(), "passed": self.passed}
         if kept := self.kept:
             state["kept"] = [dict(kept.policy.arrays), dict(kept.policy.about), kept.env_steps, kept.own_return]
-        return state | {"seconds": self.seconds, "env_steps": self.envs.env_steps}
+        return state | {"seconds": self.seconds, "env_steps": self.envs.env_steps, "test_steps": self.test_steps}
 
     def restore(self, state: Snapshot) -> None:
         assert isinstance(self.learner, Resumable)
         self.envs.restore(state["envs"])
         self.learner.restore(state["learner"])
-        self.passed, self.seconds = state["passed"], state["seconds"]
+        self.passed, self.seconds, self.test_steps = state["passed"], state["seconds"], state["test_steps"]
         if "kept" in state:
             arrays, about, env_steps, own_return = state["kept"]
             self.kept = Checkpoint(Policy(arrays, about), env_steps, own_return, self.seconds)
@@ -99,7 +110,7 @@ def training(job: TrainJob, info: TaskInfo, store: Store, points: int = POINTS) 
     with ExitStack() as stack, setup_faults(job.task.name):
         reward = stack.enter_context(open_reward(job.reward, info, job.limits))
         sims = [stack.enter_context(closing(simulator(task))) for _ in range(options.num_envs)]
-        envs = Environments(sims, job, options, reward)
+        envs = Environments(sims, job, options, reward, info)
         if start and job.start_share < 1:
             start = blended(start, learner_class(envs, job, options, None).policy(), job.start_share)
         learner = learner_class(envs, job, options, start)
@@ -122,7 +133,7 @@ def train(job: TrainJob, info: TaskInfo, store: Store) -> tuple[TrainResult, flo
     """The result and the seconds from first step to last update. A broken reward is a result too."""
     snapshots, run = snapshots_of(job, info, store), None
     try:
-        with training(job, info, store) as run:
+        with training(job, info, store, POINTS_UNTIL_SOLVED if job.until_solved else POINTS) as run:
             _train(run, snapshots)
     except RewardFault as fault:
         snapshots.clear()
@@ -131,6 +142,8 @@ def train(job: TrainJob, info: TaskInfo, store: Store) -> tuple[TrainResult, flo
     assert run.kept
     result = TrainResult(
         env_steps=run.envs.env_steps,
+        extra_steps=run.test_steps,
+        solved=run.solved,
         policy=store.put_arrays(run.kept.policy.arrays, run.kept.policy.about),
         policy_env_steps=run.kept.env_steps,
         curves=run.envs.progress.curves(),
@@ -150,7 +163,9 @@ def _train(run: Training, snapshots: SnapshotStore) -> None:
     marked, saved_at = None, run.seconds
     while envs.env_steps < stop:
         marked = run.advance()
-        if marked and run.hopeless:
+        if marked and job.until_solved:
+            run.test(marked)
+        if marked and (run.solved or run.hopeless):
             return snapshots.clear()
         if (
             resumable

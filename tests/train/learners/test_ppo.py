@@ -47,11 +47,13 @@ def test_the_written_out_gradient_equals_autograds(kind):
     profile = replace(Profile(), ent_coef=0.1)
     ppo = PPO(envs, JOB, profile, None)
     torch.manual_seed(0)
-    ppo.flat += 0.1 * torch.randn_like(ppo.flat)
+    for adam in ppo.adams:
+        adam.flat += 0.1 * torch.randn(adam.flat.shape).numpy()
     x, advantages, returns = torch.randn(32, 5), torch.randn(32), torch.randn(32)
     actions = torch.randn(32, 2) if kind == "box" else torch.randint(3, (32, 2))
 
-    weights = {name: tensor.clone().requires_grad_() for name, tensor in ppo.tensors.items()}
+    weights = ppo.actor.arrays("actor") | ppo.critic.arrays("critic") | {"log_std": ppo.log_std}
+    weights = {name: torch.tensor(array, requires_grad=True) for name, array in weights.items()}
 
     def network(name):
         h = x
@@ -72,7 +74,10 @@ def test_the_written_out_gradient_equals_autograds(kind):
     surrogate = torch.minimum(scaled * ratio, scaled * ratio.clamp(0.8, 1.2)).mean()
     (-surrogate + 0.5 * (network("critic").ravel() - returns).square().mean() - 0.1 * entropy.mean()).backward()
 
-    ppo.differentiate(x, actions, old, advantages, returns)
+    ppo.differentiate(*(tensor.numpy() for tensor in (x, actions, old, advantages, returns)))
+    for network in (ppo.actor, ppo.critic):
+        network.flat[:] = network.grad
+    grads = ppo.actor.arrays("actor") | ppo.critic.arrays("critic") | {"log_std": ppo.log_std_grad}
     for name, weight in weights.items():
         expected = torch.zeros_like(weight) if weight.grad is None else weight.grad
-        assert torch.allclose(ppo.grads[name], expected, atol=1e-5), name
+        assert np.allclose(grads[name], expected, atol=1e-5), name

@@ -33,7 +33,7 @@ def planned(score, count=1, start="parent", own_return=lambda job: 0.0):
 
 @pytest.fixture
 def no_optimiser(monkeypatch):
-    monkeypatch.setattr(blend, "next_share", lambda step_scores, tried, seed: len(tried) / 100)
+    monkeypatch.setattr(blend, "next_share", lambda merits, tried: len(tried) / 100)
 
 
 def test_a_planted_optimum_between_the_first_probes_is_found():

@@ -49,7 +49,13 @@ def world(project):
 def population(world, steps, rewards, starts=None, **more):
     jobs = {
         id: TrainJob(
-            task=world[0].ref, reward=code, learner="sac", steps=steps, seed=i, start_policy=(starts or {}).get(id)
+            task=world[0].ref,
+            reward=code,
+            learner="sac",
+            steps=steps,
+            seed=i,
+            start_policy=(starts or {}).get(id),
+            options={"updates_per_decision": 1},
         )
         for i, (id, code) in enumerate(rewards.items())
     }
@@ -116,7 +122,7 @@ def test_the_next_round_relabels_the_buffer_rescales_to_the_elite_and_follows_it
 
         anchors = {}
         for id, seat in seats.items():
-            seat.agent.update = lambda batch, rewards, anchor, id=id: anchors.update({id: anchor})
+            seat.agent.update = lambda batch, anchor, id=id: anchors.update({id: anchor})
         second.train()
         assert anchors == {"best": None, "second": None, "new": seats["best"].agent}
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from contextlib import closing
 from typing import Any
 
@@ -15,13 +16,14 @@ from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.field_source import field_source
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults, task_ref
+from rewardsmith.tasks.loading.motion import with_motion
 from rewardsmith.tasks.sim.rollout import Played, play, random_actor
 from rewardsmith.tasks.sim.simulator import BATCHED, Simulator
 from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.tasks.task import RETURN, Task
 
 # Raise it when this module would describe the same task differently.
-_REVISION = 3
+_REVISION = 4
 # In order, so that `angular_velocity` is a velocity and `joint_angle_pos` an angle.
 _KIND_BY_WORD = {
     "velocity": r"\w*vel|\w*velocit\w*|vels|speeds?|omega|dot|v[xyz]",
@@ -36,6 +38,8 @@ class Description(Stored):
     repeats: bool
     """Whether equal seeds gave equal episodes."""
     env_steps: int
+    steps_per_s: float
+    """Of processor time. It stays in the cache, out of the files that stages depend on."""
 
 
 def description(name: str, store: Store) -> Description:
@@ -64,7 +68,8 @@ def describe(name: str, store: Store) -> TaskInfo:
 
 def _run(sim: Simulator, ref: TaskRef) -> Description:
     task = sim.task
-    played = [_play(sim, seed) for seed in range(4)]
+    watched: list[tuple[Array, Array]] = []
+    played = [_play(sim, seed, watched) for seed in range(4)]
     rows = np.concatenate([p.episode.states for p in played])
     _check_batched(sim, rows)
     values = vars(sim.state(rows))
@@ -79,17 +84,21 @@ def _run(sim: Simulator, ref: TaskRef) -> Description:
         episode_steps=sim.episode_steps,
         can_terminate=task.can_terminate,
     )
-    again = _play(sim, 0).episode
+    info = with_motion(info, played, *map(np.array, zip(*watched, strict=True)))
+    began = time.thread_time()
+    again = _play(sim, 0, []).episode
+    speed = len(again) / max(time.thread_time() - began, 1e-6)
     steps = len(again) + sum(len(p.episode) for p in played)
-    return Description(info=info, repeats=np.array_equal(again.states, played[0].episode.states), env_steps=steps)
+    return Description(
+        info=info, repeats=np.array_equal(again.states, played[0].episode.states), env_steps=steps, steps_per_s=speed
+    )
 
 
-def _play(sim: Simulator, seed: int) -> Played:
+def _play(sim: Simulator, seed: int, watched: list[tuple[Array, Array]]) -> Played:
     blind = random_actor(sim.action, np.random.default_rng(seed))
 
     def actor(sim: Simulator, row: Array) -> Array:
-        # Finds a NaN that the policy would see and no field holds.
-        sim.observation()
+        watched.append((row, sim.observation()))  # Which also finds a NaN that no field holds.
         return blind(sim, row)
 
     return play(sim, actor, seed, action_repeat=sim.task.action_repeat or 4, limit=200)

@@ -61,7 +61,7 @@ def _task(name: str, words: Words) -> Task:
             kind="position",
             role="effector",
         ),
-        "gripper_opening": Field(obs=3, doc="1 when wide open, about 0.3 when shut", kind="other"),
+        "gripper_opening": Field(obs=3, doc="1 when wide open, about 0.3 when shut", kind="other", role="gripper"),
         "object_pos": Field(obs=slice(4, 7), doc=words.thing, kind="position", role="object"),
         "object_quat": Field(obs=slice(7, 11), doc=words.quat, kind="other"),
     }

@@ -39,6 +39,8 @@ class LeanMetaWorld(Simulator):
         self._quats = _with_plain_rotation(env._get_quat_objects)
         site = cache(lambda name: env.data.site(name).xpos)
         env._get_site_pos = lambda name: site(name).copy()
+        env.touching_object = self._touching
+        self._pads = [env.data.geom(name).id for name in ("leftpad_geom", "rightpad_geom")]
         self._action = np.zeros(4, np.float32)
         self._held: list[float] = []
         if cache_reset:
@@ -98,6 +100,12 @@ class LeanMetaWorld(Simulator):
         self._data.qacc_warmstart[:] = start
         reward, info = self._sawyer.evaluate_state(self.obs.copy(), self._action)
         return float(reward), bool(info["success"])
+
+    def _touching(self, geom: int) -> bool:
+        """Whether both pads press on it. The package's loop over the contacts costs as much as two steps."""
+        contact = self._data.contact
+        pairs, forces = contact.geom, self._data.efc_force[contact.efc_address]
+        return all(forces[(pairs == geom).any(axis=1) & (pairs == pad).any(axis=1)].sum() > 0 for pad in self._pads)
 
     def render(self) -> Array:
         mujoco.mj_camlight(self._model, self._data)

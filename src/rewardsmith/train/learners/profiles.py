@@ -9,6 +9,7 @@ from pydantic.dataclasses import dataclass
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.tasks.task import Task
 from rewardsmith.train.learners.options import TYPED, Count, LearnerOptions, Positive, Share, Widths
+from rewardsmith.train.learners.timescales import timescales
 
 
 @dataclass(frozen=True, config=TYPED)
@@ -37,7 +38,11 @@ class Profile(LearnerOptions):
 
     @classmethod
     def for_task(cls, task: Task, info: TaskInfo, profile: str) -> Self:
-        return cls().changed(asdict(profile_for(task, profile))) if profile == "quick" else cls()
+        if profile == "standard":
+            return cls()
+        return cls().changed(
+            asdict(profile_for(task, profile)) | ({} if task.suite in _BY_SUITE else timescales(task, info))
+        )
 
 
 _QUICK = Profile(

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
+import numpy as np
+
 from rewardsmith.records.plans import TrainPlan
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.training import Trainings, TrainJob, TrainResult
@@ -59,7 +61,7 @@ def _probe(jobs: Mapping[str, TrainJob], bench: Workbench) -> dict[str, Probes]:
         for id, share in wanted:
             probes[id][share] = done[f"{id} at {share}"]
         unfinished = [id for id, tried in probes.items() if len(tried) < PROBES and _merits(tried)]
-        wanted = [(id, next_share(_merits(probes[id]), list(probes[id]), jobs[id].seed)) for id in unfinished]
+        wanted = [(id, next_share(_merits(probes[id]), list(probes[id]))) for id in unfinished]
     return probes
 
 
@@ -80,15 +82,13 @@ def _best_share(probes: Probes) -> float:
     return max(merits, key=lambda share: (merits[share], probes[share].curves.own_return[-1]), default=0.0)
 
 
-def next_share(merits: Mapping[float, float], tried: Sequence[float], seed: int) -> float:
-    """The hundredth with the highest expected improvement under a Gaussian process, or the nearest not yet tried."""
-    import optuna
+def next_share(merits: Mapping[float, float], tried: Sequence[float]) -> float:
+    """The untried hundredth with the highest expected improvement under a Gaussian process."""
+    from scipy.stats import norm
+    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    space: dict[str, optuna.distributions.BaseDistribution] = {"share": optuna.distributions.FloatDistribution(0, 1)}
-    sampler = optuna.samplers.GPSampler(seed=seed + len(tried), n_startup_trials=1)
-    study = optuna.create_study(direction="maximize", sampler=sampler)
-    for share, merit in merits.items():
-        study.add_trial(optuna.trial.create_trial(params={"share": share}, distributions=space, value=merit))
-    best = study.ask(space).params["share"]
-    return min((n / 100 for n in range(101) if n / 100 not in tried), key=lambda share: abs(share - best))
+    untried = np.array([n / 100 for n in range(101) if n / 100 not in tried])
+    process = GaussianProcessRegressor(kernels.Matern(0.3, "fixed", nu=2.5), alpha=1e-4, normalize_y=True)
+    mean, std = process.fit(np.array([*merits])[:, None], [*merits.values()]).predict(untried[:, None], return_std=True)
+    gain = (mean - max(merits.values())) / std
+    return float(untried[np.argmax(std * (gain * norm.cdf(gain) + norm.pdf(gain)))])

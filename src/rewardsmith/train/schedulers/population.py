@@ -24,7 +24,7 @@ from rewardsmith.train.environments import Environments, Steps
 from rewardsmith.train.job import POINTS
 from rewardsmith.train.keys import options_of
 from rewardsmith.train.learners.replay import Replay
-from rewardsmith.train.learners.sac import BATCH_COLUMNS, Agent, experience, stacked
+from rewardsmith.train.learners.sac import Agent, experience, stacked
 from rewardsmith.train.progress import Progress
 from rewardsmith.train.schedulers.thompson import WINDOW, Thompson
 
@@ -120,7 +120,7 @@ class Population:
                 programs[id] = stack.enter_context(Program(each.reward, info, each.limits))
         sim = stack.enter_context(closing(simulator(task)))
         self.envs = Environments(
-            [sim], self.first, self.options, RewardSource(self.first.reward, next(iter(programs.values()), None))
+            [sim], self.first, self.options, RewardSource(self.first.reward, next(iter(programs.values()), None)), info
         )
         self.replay, self.recent_scores = Replay(), deque[float](maxlen=WINDOW)
         self.bandit = Thompson(list(programs), np.random.default_rng([self.first.seed, 4]))
@@ -160,15 +160,16 @@ class Population:
     def _take_over(self, rows: Mapping[str, Array], starts: Mapping[str, Policy]) -> None:
         """Relabels the last round's buffer, and brings new rewards to the leader's scale, so its critics fit them."""
         labels = self._labels(rows)
-        self.replay.add({**rows, **labels})
+        # A buffer of format 1 does not say where episodes end, so no return may span two of its rows.
+        self.replay.add({"ended": np.ones(len(rows["held"]), dtype=bool), **rows, **labels})
         leader = self.leader
         for id, seat in self.seats.items():
             if leader is None or id not in starts:
-                seat.agent.notice(rows["seen"], labels[id])
+                seat.agent.notice(rows["seen"], labels[id], rows["terminated"])
                 continue
             scale, shift = starts[id if id in self.job.elites else leader].about["reward_map"]
             if id not in self.job.elites:
-                scale, shift = matched(labels[id], scale * labels[leader] + shift, seat.agent.centres)
+                scale, shift = matched(labels[id], scale * labels[leader] + shift, not self.envs.can_terminate)
             seat.fixed_map = scale, shift
             seat.agent.inherit_critics(starts[id])
 
@@ -185,11 +186,12 @@ class Population:
                         seat.mark(envs.env_steps)
 
     def turn(self, id: str) -> None:
-        """One agent plays an episode. Then every agent takes an update for each of its decisions."""
+        """One agent plays an episode. Then every agent learns."""
         envs, actor, rollout, over = self.envs, self.seats[id], [], False
         while not over and envs.env_steps < self.first.steps:
-            row, [over] = experience(actor.agent, envs, len(self.replay))
-            rollout.append(row)
+            rollout.append(experience(actor.agent, envs, len(self.replay)))
+            [over] = rollout[-1]["ended"]
+        rollout[-1]["ended"][:] = True  # The next row may be another round's.
         self.latest = steps = envs.collect()
         actor.env_steps += len(steps.step_score)
         actor.episodes += 1
@@ -200,20 +202,11 @@ class Population:
         rows = stacked(rollout) | by_decision(steps, self.options.action_repeat)
         labels = self._labels(rows)
         self.replay.add(rows | labels)
-        for each, seat in self.seats.items():
-            seat.agent.notice(rows["seen"], labels[each])
-        for _ in range(len(rollout) * actor.agent.can_learn(len(self.replay))):
-            self._update()
-
-    def _update(self) -> None:
         leader = self.seats[self.leader].agent if self.leader else None
-        for id, seat in self.seats.items():
-            agent, (scale, shift) = seat.agent, seat.reward_map
-            batch = self.replay.take(
-                agent.rng.integers(len(self.replay), size=agent.tuning.batch_size), *BATCH_COLUMNS, id
-            )
-            follows = seat.fixed_map is not None and id not in self.job.elites
-            agent.update(batch, scale * batch[id] + shift, leader if follows else None)
+        for each, seat in self.seats.items():
+            seat.agent.notice(rows["seen"], labels[each], rows["terminated"])
+            follows = seat.fixed_map is not None and each not in self.job.elites
+            seat.agent.learn(self.replay, len(rollout), each, seat.reward_map, leader if follows else None)
 
     def _succeeded(self, step_score: float) -> bool:
         """Without a success test, an episode succeeds if it beats the median of everyone's latest."""

@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import pairwise
 from math import ceil
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +18,16 @@ from rewardsmith.records.state import SearchState
 from rewardsmith.records.training import Trainings, TrainJob, TrainResult
 from rewardsmith.sandbox.launch import starting_ahead
 from rewardsmith.sandbox.program import Program
+from rewardsmith.tasks.handling import progress
 from rewardsmith.train.schedulers.scheduler import Effort, Workbench
 
 log = logging.getLogger(__name__)
 
 RUNGS = ((1 / 6, 1), (1 / 3, 2), (1.0, 6))
 """Up to this share of the steps, one in this many of the round's candidates trains."""
-EPISODES = 1
+PATIENT_RUNGS = ((1 / 6, 1), (1 / 3, 2), (1 / 2, 3), (3 / 4, 3), (1.0, 3))
+"""Where trainings stop once they solve the task. Past the third rung, only those that are still gaining go on."""
+EPISODES = 2
 VOTERS = 12
 
 
@@ -43,48 +47,70 @@ class Race:
     ) -> Trainings:
         results: dict[str, TrainResult] = {}
         probes = dict.fromkeys(jobs, 0)
-        notes: dict[str, str] = {}
-        running = list(jobs)
-        for (share, _), (_, one_in) in pairwise(RUNGS):
+        stops: dict[str, dict[str, Any]] = {}
+        running, patient = list(jobs), all(job.until_solved for job in jobs.values())
+        for (share, _), (_, one_in) in pairwise(PATIENT_RUNGS if patient else RUNGS):
             places = ceil(len(jobs) / one_in)
-            if len(running) <= places:
+            if len(running) <= places and not patient:
                 continue
             results |= bench.train({id: _until(jobs[id], share) for id in running})
-            policies = {id: (jobs[id], policy) for id in running if (policy := results[id].policy)}
-            played = {id: each for id, each in bench.score(policies, EPISODES).items() if isinstance(each, Rollouts)}
-            for id, rollouts in played.items():
-                probes[id] += rollouts.env_steps
-            order = self._order(played, results, jobs, bench)
+            order = [id for id in running if results[id].policy]
+            if solvers := [id for id in order if results[id].solved]:
+                first, running = min(solvers, key=lambda id: results[id].env_steps), []
+                stops |= {
+                    id: _stop(id, first, results, f"when {first} had solved the task")
+                    for id in order
+                    if id not in solvers
+                }
+                break
+            if len(order) > places:
+                order = self._order({id: jobs[id] for id in order}, results, probes, bench)
             for place, id in enumerate(order[places:], places + 1):
-                notes[id] = f"Stopped after {results[id].env_steps:,} steps, in place {place} of {len(order)}."
-            running = [id for id in jobs if id in order[:places]]
+                stops[id] = _stop(id, order[places - 1], results, f"in place {place} of {len(order)}")
+            for id in order[:places] if patient and share >= 1 / 2 else ():
+                if not results[id].gaining() and not any(results[id].task_curve[-2:]):
+                    stops[id] = {"note": f"Stopped after {results[id].env_steps:,} steps, when it had stopped gaining."}
+            running = [id for id in jobs if id in order and id not in stops]
             log.info("  going on with %s", ", ".join(running) or "none")
         results |= bench.train({id: jobs[id] for id in running})
+
         for id, result in results.items():
-            details = result.details | ({"note": notes[id]} if id in notes else {})
-            results[id] = result.model_copy(update={"extra_steps": probes[id], "details": details})
+            update = {"extra_steps": result.extra_steps + probes[id], "details": result.details | stops.get(id, {})}
+            results[id] = result.model_copy(update=update)
         return Trainings(jobs=dict(jobs), results=results)
 
     def _order(
-        self,
-        played: Mapping[str, Rollouts],
-        results: Mapping[str, TrainResult],
-        jobs: Mapping[str, TrainJob],
-        bench: Workbench,
+        self, jobs: Mapping[str, TrainJob], results: Mapping[str, TrainResult], probes: dict[str, int], bench: Workbench
     ) -> list[str]:
-        """By the task's score in the latest training episodes, if the search may see it; then by `consensus`."""
-        behaviours = {
-            id: Transitions.join([episode.transitions() for episode in bench.store.get_episodes(rollouts.episodes)])
-            for id, rollouts in played.items()
-        }
-        returns, voters = [], list(jobs.values())[:VOTERS] if behaviours else []
+        """By the task's score in the latest training episodes and then by progress with its things, if the search may
+        see those; then by `consensus`. Adds the steps that it plays to `probes`.
+        """
+        scored = bench.score({id: (job, str(results[id].policy)) for id, job in jobs.items()}, EPISODES)
+        played = {id: rollouts for id, rollouts in scored.items() if isinstance(rollouts, Rollouts)}
+        episodes = {id: bench.store.get_episodes(rollouts.episodes) for id, rollouts in played.items()}
+        for id, rollouts in played.items():
+            probes[id] += rollouts.env_steps
+        standing = dict.fromkeys(played, (0.0, 0.0))
+        if self.supervised:
+            standing = {id: (_latest(results[id]), progress(episodes[id], bench.task)) for id in played}
+        behaviours = [Transitions.join([episode.transitions() for episode in each]) for each in episodes.values()]
+        returns, voters = [], list(jobs.values())[:VOTERS] if len(set(standing.values())) < len(standing) else []
         with starting_ahead(len(voters)):
             for job in voters:
                 with suppress(RewardFault), Program(job.reward, bench.task, job.limits) as program:
-                    returns.append([program.total(behaviour).sum() for behaviour in behaviours.values()])
-        votes = dict(zip(behaviours, consensus(returns, len(behaviours)), strict=True))
-        scores = {id: fmean(results[id].task_curve[-2:] or [0]) if self.supervised else 0 for id in played}
-        return sorted(played, key=lambda id: (-scores[id], -votes[id]))
+                    returns.append([program.total(behaviour).sum() for behaviour in behaviours])
+        votes = dict(zip(played, consensus(returns, len(played)), strict=True))
+        return sorted(played, key=lambda id: (*standing[id], votes[id]), reverse=True)
+
+
+def _latest(result: TrainResult) -> float:
+    return fmean(result.task_curve[-2:] or [0])
+
+
+def _stop(id: str, rival: str, results: Mapping[str, TrainResult], why: str) -> dict[str, Any]:
+    steps, own, theirs = results[id].env_steps, _latest(results[id]), _latest(results[rival])
+    lost_to = {"id": rival, "env_steps": steps, "own": own, "theirs": theirs}
+    return {"note": f"Stopped after {steps:,} steps, {why}.", "lost_to": lost_to}
 
 
 def consensus(returns: list[list[float]], count: int) -> list[float]:

@@ -1,0 +1,203 @@
+"""The grammar's vocabulary for handling things: stages written from the roles of a task's fields alone.
+
+Each stage is gated on the one before, and is worth more. Lengths are shares of the distance that the task asks to
+cover, and "up" is the last of three coordinates.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from rewardsmith.generate.recipe import Recipe, Term
+from rewardsmith.generate.terms import number
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.tasks.handling import Roles
+
+Weights = dict[str, float]
+"""A reward, by the names of its stages."""
+
+Remedy = Callable[[Weights], Weights]
+
+STRATEGIES: dict[str, Weights] = {
+    "Grasp the object from above, lift it and carry it straight to the goal.": {
+        "reach_above": 1,
+        "close": 1,
+        "lift": 1,
+        "carry": 4,
+        "stay": 2,
+    },
+    "Touch the object and shove it to the goal, without grasping.": {"reach": 1, "shove": 4, "stay": 2},
+    "Grasp the object, line it up with the goal, and only then go in.": {
+        "reach_above": 1,
+        "close": 1,
+        "lift": 1,
+        "line_up": 4,
+        "carry": 2,
+        "stay": 1,
+    },
+    "Take the effector itself to the goal.": {"arrive": 1},
+    "Grasp the object, and carry it over an arch to the goal.": {
+        "reach_above": 1,
+        "close": 1,
+        "lift": 2,
+        "arch": 5,
+        "stay": 2,
+    },
+    "Get behind the object and push it to the goal.": {"reach_behind": 1, "shove": 4, "stay": 2},
+    "Grasp the object and drag it to the goal.": {"reach": 1, "close": 1, "carry": 4, "shove": 2, "stay": 2},
+    "Hook the object from above with an open gripper, and draw it to the goal.": {
+        "reach_above": 1,
+        "shove": 6,
+        "stay": 2,
+    },
+}
+
+
+@dataclass(frozen=True)
+class Stages:
+    names: dict[str, str]
+    """Intermediate values, each defined by those before it."""
+    expressions: dict[str, str]
+    """The stages that the task's fields allow. A weight of 1 makes one worth about 1."""
+    hurries: bool
+    """Success may end an episode, so every step must cost more than the stages pay."""
+
+    @staticmethod
+    def of(task: TaskInfo) -> "Stages | None":
+        """None unless the task has an effector, an object and a goal in one space."""
+        roles = Roles.of(task)
+        if not (roles and roles.effector and roles.goal and roles.mover.shape and task.pace.length):
+            return None
+        effector, thing, goal = roles.effector, roles.mover, roles.goal
+
+        def length(share: float) -> str:
+            return number(share * (task.pace.length or 0))
+
+        def norm(vector: str) -> str:
+            return f"np.linalg.norm({vector}, axis=1)"
+
+        def pull(distance: str, share: float) -> str:
+            return f"(1 - np.tanh({distance} / {length(share)}) - {distance} / {length(2.5)})"
+
+        route = np.subtract(goal.start, thing.start)
+        span = number(1.5 * max(float(np.linalg.norm(route)), task.pace.length))
+        far = number(2 * float(span))
+        aside = [float(axis != np.abs(route).argmax()) for axis in range(goal.size)]
+        names = {
+            "hand": f"next_state.{effector.name}",
+            "item": f"next_state.{thing.name}",
+            "goal": f"next_state.{goal.name}",
+            "gap": norm("item - hand"),
+            "left": norm("goal - item"),
+            "near": f"np.exp(-((gap / {length(0.15)}) ** 2))",
+            "behind": f"item - {length(0.2)} * (goal - item) / (left[:, None] + {length(0.05)})",
+            "detour": norm("behind - hand"),
+            "astray": norm(f"(goal - item) * {aside}"),
+            "away": norm("goal - hand"),
+        }
+        expressions = {
+            "reach": pull("gap", 0.5),
+            "reach_behind": pull("detour", 0.5),
+            "arrive": pull("away", 0.5),
+            "carry": f"near * np.maximum(1 - left / {span}, 0)",
+            "shove": f"(1 - left / {span})",
+            "line_up": f"near * (1 - np.tanh(astray / {length(0.5)})) * np.maximum(1 - left / {far}, 0)",
+            "stay": f"(1 - np.tanh(left / {length(0.25)}))",
+        }
+        if goal.size == 3:
+            names |= {
+                "across": norm("(item - hand)[:, :2]"),
+                "risen": f"np.maximum(item[:, 2] - {thing.start[2]:.3g}, 0)",
+                "travel": norm("(goal - item)[:, :2]"),
+                "apex": f"goal[:, 2] + np.minimum(2 * travel, {length(0.5)})",
+                "path": "travel + 2 * np.abs(apex - item[:, 2])",
+            }
+            expressions |= {
+                "reach_above": f"({pull('gap', 0.5)[1:-1]} - across / {length(2.5)})",
+                "lift": f"near * np.tanh((risen + np.maximum({length(0.3)} - left, 0)) / {length(0.2)})",
+                "arch": f"near * np.maximum(1 - path / {far}, 0)",
+            }
+        for gripper in [field for field in task.having("gripper") if not field.shape and field.high > field.low][:1]:
+            # A gripper that holds something does not shut fully, so shutting further must not pay more.
+            shut = (
+                f"({number(gripper.high)} - next_state.{gripper.name}) / {number(0.7 * (gripper.high - gripper.low))}"
+            )
+            expressions["close"] = f"near * np.minimum({shut}, 1)"
+        return Stages(names, expressions, task.can_terminate and task.measure == "success")
+
+    def allowed(self, weights: Mapping[str, float]) -> Weights:
+        """Without the stages that the task's fields do not allow."""
+        nearest = {} if "arch" in self.expressions else {"reach_above": "reach", "arch": "carry"}
+        return {
+            nearest.get(name, name): w for name, w in weights.items() if nearest.get(name, name) in self.expressions
+        }
+
+    def recipe(self, weights: Mapping[str, float]) -> Recipe:
+        terms = tuple(Term(name, weight, self.expressions[name]) for name, weight in self.allowed(weights).items())
+        terms += (Term("time", sum(term.weight for term in terms), "-np.ones(len(action))"),) * self.hurries
+        lines: list[str] = []
+        for name, value in reversed(self.names.items()):
+            if re.search(rf"\b{name}\b(?<!\.{name})", " ".join([*(term.expression for term in terms), *lines])):
+                lines.insert(0, f"    {name} = {value}\n")
+        return Recipe(terms, Recipe().opening + "".join(lines))
+
+    def read(self, recipe: Recipe) -> Weights | None:
+        """None unless `recipe` could have come from here."""
+        weights = {term.name: term.weight for term in recipe.terms if term.name != "time"}
+        ours = weights.keys() <= self.expressions.keys() and self.recipe(weights).opening == recipe.opening
+        return weights if ours else None
+
+
+def _times(**factors: float) -> Remedy:
+    """Scales the stages that a reward has."""
+    return lambda weights: {name: weight * factors.get(name, 1) for name, weight in weights.items()}
+
+
+def _swap(*dropped: str, **added: float) -> Remedy:
+    """Drops stages, and adds others at no less than these weights."""
+    return lambda weights: {
+        name: max(weights.get(name, 0), added.get(name, 0)) for name in weights | added if name not in dropped
+    }
+
+
+_REACHES, _GRASP = ("reach", "reach_above", "reach_behind"), {"close": 1, "lift": 1, "carry": 4}
+_PULLS = dict.fromkeys(("carry", "shove", "arch", "line_up"), 2)
+REMEDIES: dict[str, list[tuple[str, Remedy]]] = {
+    "object_unreached": [
+        ("Pay more for reaching the object.", _times(**dict.fromkeys(_REACHES, 3))),
+        ("Reach straight for the object.", _swap("reach_above", "reach_behind", "arrive", reach=2, shove=4)),
+        ("Come at the object from above.", _swap("reach", "reach_behind", "arrive", reach_above=2, shove=4)),
+    ],
+    "object_unmoved": [
+        ("Pay more for moving the object.", _times(**_PULLS, lift=2)),
+        ("Pay more for closing on the object and lifting it.", _swap(close=2, lift=2, carry=4)),
+        (
+            "Push from behind, without a grasp.",
+            _swap(*_REACHES[:2], *_GRASP, "arch", "line_up", reach_behind=1, shove=8),
+        ),
+    ],
+    "not_lifted": [
+        (
+            "Grasp and lift before anything else.",
+            _swap("shove", "reach", "reach_behind", reach_above=1, close=1.5, lift=3, carry=4),
+        ),
+        (
+            "Carry it over an arch.",
+            _swap("shove", "carry", "reach", "reach_behind", reach_above=1, close=1, lift=2, arch=8),
+        ),
+    ],
+    "stops_short": [
+        ("Pay more for the way to the goal.", _times(**_PULLS)),
+        ("Carry it over an arch.", _swap("shove", "carry", "line_up", close=1, lift=2, arch=8)),
+        ("Line it up with the goal before going in.", _swap("arch", line_up=6, carry=2)),
+    ],
+    "wrong_way": [
+        ("Charge for every step away from the goal, held or not.", _swap("lift", shove=6)),
+        ("Grasp it, so that it cannot be knocked away.", _swap("reach", "reach_behind", reach_above=1, **_GRASP)),
+    ],
+    "flat_reward": [("Add a pull to the goal that never flattens.", _swap("lift", shove=6))],
+    "does_not_stay": [("Pay more for staying at the goal.", _swap(stay=6))],
+}
+"""For each kind of finding, the edits that answer it, likeliest first."""

@@ -1,0 +1,35 @@
+"""The test that lets a training stop early: many episodes in a row, without exploration noise."""
+
+import numpy as np
+
+from rewardsmith.records.arrays import Array
+from rewardsmith.records.policy import Policy
+from rewardsmith.records.training import TrainJob
+from rewardsmith.tasks.sim.rollout import play
+from rewardsmith.tasks.sim.simulator import Simulator
+from rewardsmith.train.environments import EVALUATION_SEEDS, Environments
+
+IN_A_ROW = 25
+"""A policy that succeeds 85% of the time passes one test in 58."""
+WORTH_TESTING = 0.3
+"""The success rate of the latest training episodes. Noise and short episodes keep it below the policy's own."""
+
+
+def passes(policy: Policy, envs: Environments, job: TrainJob) -> tuple[bool, int]:
+    """Whether it passes, and the steps that the test took. It ends at the first failure."""
+    if policy.kind != "mlp" or envs.progress.points[-1].score < WORTH_TESTING:
+        return False, 0
+
+    def act(sim: Simulator, row: Array) -> Array:
+        return policy.act(
+            envs.program.observe(row[None]) if envs.program and job.own_observation else sim.observation()[None]
+        )[0]
+
+    steps = 0
+    with envs.borrowed() as sim:
+        for seed in np.random.default_rng([job.seed, 6, envs.env_steps]).integers(EVALUATION_SEEDS, size=IN_A_ROW):
+            played = play(sim, act, int(seed), action_repeat=policy.action_repeat, until_success=True)
+            steps += len(played.episode)
+            if not played.step_score.any():
+                return False, steps
+    return True, steps
