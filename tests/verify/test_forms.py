@@ -8,6 +8,7 @@ import pytest
 from toy_rewards import LIMITS, TASK, batch, reward
 
 from rewardsmith.errors import SetupError
+from rewardsmith.generate.writer import critic_requests
 from rewardsmith.records.task import FieldInfo
 from rewardsmith.sandbox.program import Program
 from rewardsmith.train.combiner.gated_code import gated_code
@@ -231,3 +232,8 @@ def test_a_field_named_start_is_kept():
 def test_an_extreme_scale_is_named(result, words):
     verdict = verify(reward(f"return {result}"))
     assert verdict.ok and [words in warning for warning in verdict.warnings] == [True] * bool(words)
+
+
+def test_the_prompt_offers_the_start_unless_a_field_has_its_name():
+    taken = TASK.model_copy(update={"fields": (FieldInfo(name="start", shape=()),)})
+    assert ["state.start" in critic_requests(task, 0)[0].messages[0].text for task in (TASK, taken)] == [True, False]

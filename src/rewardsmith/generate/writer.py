@@ -48,7 +48,7 @@ class ModelProposer:
             reflection=choices.reflection,
             observation=choices.observation,
         )
-        return conversation(fill("rules", observation=choices.observation), *texts)
+        return conversation(fill("rules", task=plan.task, observation=choices.observation), *texts)
 
 
 def stated_idea(reply: str) -> str:
@@ -88,5 +88,5 @@ def idea_request(task: TaskInfo, member: EvaluatedCandidate, seed: int) -> Reque
 def critic_requests(task: TaskInfo, seed: int) -> list[Request]:
     """The same in every round, so they are paid for once."""
     question = fill("task", task=task, context="fields", examples=[], learning=None) + "\n\n" + fill("critic")
-    messages = conversation(fill("rules", observation=False), question)
+    messages = conversation(fill("rules", task=task, observation=False), question)
     return [Request(purpose="critic", messages=messages, seed=derive_seed(seed, "critic", i)) for i in range(CRITICS)]

@@ -45,6 +45,8 @@ def verify(plan: VerifyPlan, proposals: Proposals, state: SearchState, resources
         checker.screen(verified)
     own = {c.id: f"{c.id} ({c.origin})" for c in proposals.candidates if c.brief.operator == "given"}
     for id, each in verified.items():
+        for warning in each.verdict.warnings:
+            log.log(logging.WARNING if id in own else logging.INFO, "  %s: %s", own.get(id, id), warning)
         if not each.verdict.ok:
             log.log(
                 logging.WARNING if id in own else logging.INFO,
