@@ -121,6 +121,8 @@ def test_a_field_of_one_value_is_a_python_number_too():
         "np.linalg.norm(next_state.speed - 30) < 9",
         "(abs(next_state.speed - 30) < 9).all()",
         "abs(next_state.speed[0] - 30) < 9",
+        "(next_state.speed - 30) @ (next_state.speed - 30) < 81",
+        "np.linalg.norm(next_state.speed[:, None] - [30, 30], axis=0)[1] < 9",
         "np.max(np.abs(next_state.hand[:, :1] * 0 + next_state.speed[:, None] - 30)) < 9",
     ],
 )
@@ -135,6 +137,7 @@ def test_a_test_of_the_whole_batch_that_the_sample_never_meets_is_paid_row_by_ro
     [
         (["v = next_state.speed", "if v > 0:", "    v = v - v.mean()", "return v"], 4),
         (["v = next_state.speed", "return v / (np.sum(v) + 1e-8)"], 3),
+        (["v = next_state.speed", "whole = v.sum()", "return v + v / whole"], 3),
         (["h = next_state.hand", "return np.linalg.norm(h - h.mean(axis=0), axis=-1)"], 3),
         (["d = np.linalg.norm(next_state.hand, axis=1)", "if d < 1:", "    d = d + 1", "return d"], 3),
         ([f"if {GAP} < 9 and next_state.speed > 0:", "    return 1.0", "return float(next_state.sped)"], 4),

@@ -4,6 +4,7 @@ Results alone cannot tell. A test of the whole batch's norm may never come true 
 """
 
 import ast
+import operator
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ class Watch(ast.NodeTransformer):
 
     def __init__(self, rows: int) -> None:
         self.rows, self.seen = rows, dict[str, int]()
-        self.names = {"<call>": self._call, "<index>": self._index}
+        self.names = {"<call>": self._call, "<index>": self._index, "<product>": operator.matmul}
         self._shares: set[ast.AST] = set()
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
@@ -33,7 +34,11 @@ class Watch(ast.NodeTransformer):
                 operand = call.args[0] if call.args else getattr(call.func, "value", call)
                 if ast.dump(operand) == ast.dump(node.left):
                     self._shares.add(call)
-        return self.generic_visit(node)
+        self.generic_visit(node)
+        if isinstance(node.op, ast.MatMult):
+            product = ast.Name("<product>", ast.Load())
+            return _through("<call>", node, [ast.Constant(False), product, node.left, node.right], [])
+        return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
@@ -53,14 +58,15 @@ class Watch(ast.NodeTransformer):
         given = [getattr(function, "__self__", None), *args]
         shapes = [shape for value in given if (shape := _shape(value)) is not None]
         listed = [_shape(item) or () for value in args if isinstance(value, list | tuple) for item in value]
-        if _shape(result) == () and any(self.rows in shape for shape in shapes + listed):
+        along_batch = any(keywords.get(key) == 0 for key in ("axis", "dim")) and self.rows not in (_shape(result) or ())
+        if (along_batch or _shape(result) == ()) and any(self.rows in shape for shape in shapes + listed):
             self.seen.setdefault(COLLAPSE, line)
         name = getattr(function, "__name__", "")
         operand = _shape(given[0]) if _shape(given[0]) is not None else _shape(args[0]) if args else None
         if getattr(function, "__module__", None) != "builtins" and operand is not None and np.prod(operand) == 1:
             if not operand and (is_share or name in _STATISTICS | _TESTS):
                 self.seen.setdefault(OF_NUMBER, line)
-            elif is_share or name in _STATISTICS:
+            elif is_share or name in _STATISTICS or (name == "sum" and not operand):
                 self.seen.setdefault(OF_SINGLE, line)
         return result
 

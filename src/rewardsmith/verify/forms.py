@@ -99,7 +99,7 @@ def settle(
             settled = tried(Form(row_by_row=True))
         except RewardFault as other:
             # Code for one transition fails on a batch before it reaches its real fault.
-            real = not batched and (fault.cause == "error" or other.cause == "non_finite")
+            real = not batched and (fault.cause == "error" or (fault.cause, other.cause) == ("shape", "non_finite"))
             raise other if real else fault from None
         _refuse_statistics(program.watch(few), fault)
         return settled
