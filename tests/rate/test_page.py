@@ -1,10 +1,13 @@
 import re
 import socket
+from functools import partial
+from pathlib import Path
 
 import pytest
 from finished_search import MARKUP
 
 from rewardsmith import api
+from rewardsmith.cli.rate import rate
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.rate import server
 from rewardsmith.rate.clips import Videos
@@ -33,7 +36,9 @@ def filmed(monkeypatch):
 @pytest.fixture
 def client(search, filmed):
     videos = Videos(search.task.ref, Store.default())
-    yield app_for(search, videos, 20).test_client()
+    client = app_for(search, videos, 20).test_client()
+    client.get = partial(client.get, follow_redirects=True)
+    yield client
     videos.close()
 
 
@@ -72,7 +77,7 @@ def test_no_page_names_a_candidate_and_a_rater_comes_to_an_end(client, search):
         pages.append(page)
         assert send(client, PAIR if "Which does better" in page else CLIP).status_code == 303
     assert len(pages) == len(saved(search)) == 8 and "Nothing is left to rate" in page
-    assert not [page for page in pages if re.search(r"r1c\d|def reward|benchmark|safetensors|<script", page)]
+    assert not [page for page in pages if re.search(r"r1c\d|def reward|benchmark|safetensors|<script>", page)]
     assert "rater ada and benchmark score" in page
 
 
@@ -132,6 +137,48 @@ def test_a_clip_is_filmed_once_and_nothing_else_is_served(client, search, filmed
     assert client.get(address, headers={"Range": "bytes=0-3"}).data == b"clip"
     assert filmed == [2]
     assert client.get("/clips/..%2Fsummary.mp4").status_code == client.get("/clips/0.mp4").status_code == 404
+
+
+def test_a_clips_headers_say_nothing_of_its_file(client, search):
+    headers = client.get(f"/clips/{search.played['r1c3'].clip.key}.mp4").headers
+    assert not {"ETag", "Last-Modified"} & set(headers.keys()) and "clip.mp4" in headers["Content-Disposition"]
+
+
+def test_a_clip_that_cannot_be_filmed_is_not_rated_and_its_fault_is_not_told(client, search, monkeypatch):
+    def fail(*args, **options):
+        raise SetupError("r1c3 is at fault")
+
+    monkeypatch.setattr(film, "video", fail)
+    shown = client.get(f"/clips/{search.played['r1c3'].clip.key}.mp4")
+    assert shown.status_code == 500 and "r1c3" not in shown.text
+    assert send(client, CLIP).status_code == 409 and saved(search) == []
+
+
+def test_skipped_items_are_offered_again_at_the_end(client, search):
+    page = client.get("/?rater=ada").text
+    skipped = item_on(page)
+    page = client.get(re.search(r'href="([^"]+)">Skip', page)[1].replace("&amp;", "&")).text
+    while item := item_on(page):
+        form = {"rater": "ada", "item": item} | (PAIR if "Which does better" in page else CLIP)
+        page = client.post("/", data=form, headers=OWN, follow_redirects=True).text
+    assert "1 still to rate" in page and "benchmark" not in page
+    assert item_on(client.get("/?rater=ada").text) == skipped
+
+
+def test_every_answer_is_in_the_results(client, search, capsys):
+    for rater in ("ada", "bo"):
+        while item_on(page := client.get(f"/?rater={rater}").text):
+            send(
+                client,
+                (PAIR | {"preference": "tie", "comment": "Both stall."}) if "Which" in page else CLIP,
+                rater=rater,
+            )
+    results = api.ratings("out")
+    assert len(results.answers) == 16 and {a.preferred for a in results.answers} == {None, "tie"}
+    rate(Path("out"), results=True)
+    printed = capsys.readouterr().out
+    assert printed.count("about equal, confidence 1. Both stall.") == 8
+    assert re.search(r"preference +kappa +- +same on 4 of 4 +rater ada and rater bo", printed)
 
 
 def test_a_waiting_searchs_questions_come_first_and_no_others(client, search, project):

@@ -4,15 +4,23 @@ import re
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+import threading
+from contextlib import closing, contextmanager
 
+import numpy as np
 import pytest
 from browser import PHONE, chromium, scrolls_sideways, tab
 from tiny import JUDGE, files, search
 
 from rewardsmith import api
 from rewardsmith.errors import WaitingForReplies
+from rewardsmith.rate.clips import Videos
+from rewardsmith.rate.ledger import Ledger
+from rewardsmith.rate.page import app_for
 from rewardsmith.records.ratings import Clip
+from rewardsmith.report.serving import server_for
+from rewardsmith.store.cache import Store
+from rewardsmith.tasks.video import film
 
 SETTINGS = JUDGE | {"judge.name": "human", "method": "revolve-human", "search.rounds": 1}
 
@@ -67,3 +75,50 @@ def test_ratings_decide_the_search_and_survive_a_restart(lone_project):
             assert "Nothing is left to rate" in page.inner_text("h1") and not scrolls_sideways(page)
 
     assert sorted((c.completion, c.naturalness) for c in api.ratings("out").candidates) == [(3, 1), (3, 4)]
+
+
+@contextmanager
+def served(search, port=0):
+    with (
+        closing(Videos(search.task.ref, Store.default())) as videos,
+        server_for(app_for(search, videos, 20), port) as server,
+    ):
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield server.port
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.slow
+def test_back_after_a_restart_changes_only_the_clip_shown_and_an_unseen_clip_is_not_rated(search, monkeypatch):
+    def ratings():
+        return {f"/clips/{r.clips[0].key}.mp4": r.completion for r in Ledger.of(search.files).ratings()}
+
+    def shown():
+        return page.locator("video").get_attribute("src")
+
+    monkeypatch.setattr(film, "frames", lambda *args, **options: [np.zeros((16, 16, 3), np.uint8)] * 4)
+    with chromium() as browser:
+        page = browser.new_page()
+        with served(search) as port:
+            start(page, f"http://127.0.0.1:{port}", "ada")
+            first = shown()
+            save(page, "All", "Mostly", "Certain")
+            second = shown()
+            save(page, "Half", "Mostly", "Certain")
+        with served(search, port):
+            page.go_back()
+            assert shown() == second and page.get_by_label("Half").is_checked()
+            save(page, "None")
+            assert ratings() == {first: 5, second: 1}
+
+            page.route("**/clips/*", lambda route: route.abort())
+            page.get_by_role("link", name="Skip").click()
+            page.get_by_text("This clip did not load").wait_for()
+            assert page.get_by_role("button", name="Save").is_disabled()
+            page.unroute("**/clips/*")
+            page.get_by_role("button", name="Try again").click()
+            fourth = shown()
+            save(page, "Most", "Mostly", "Certain")
+            assert ratings() == {first: 5, second: 1, fourth: 4}

@@ -38,11 +38,19 @@ def _lines(results: "Results") -> list[str]:
     for c in results.candidates:
         means = f"{c.completion:>12.1f}{c.naturalness:>13.1f}{c.confidence:>12.1f}"
         lines.append(f"{c.id:<11}{c.raters:>6}{means}{_shown(c.judge_score):>7}{_shown(c.benchmark_score):>11}")
-        lines += [f"    {' '.join(comment.split())}" for comment in c.comments]
+    if results.answers:
+        lines += ["", "Answers"]
+    for a in results.answers:
+        said = f"completion {a.completion}, naturalness {a.naturalness}"
+        if a.preferred:
+            said = "about equal" if a.preferred == "tie" else f"prefers {a.preferred}"
+        comment = " ".join(a.comment.split())
+        lines.append(f"  {' or '.join(a.ids):<16}{a.rater}: {said}, confidence {a.confidence}. {comment}".rstrip())
     if results.agreement:
         lines += ["", "Agreement (1 is full, 0 is chance, - is undefined)"]
     for row in results.agreement:
-        figure = f"{row.statistic:<9}{_shown(row.value):>5}  over {row.shared:<4}"
+        count = f"over {row.shared}" if row.same is None else f"same on {row.same} of {row.shared}"
+        figure = f"{row.statistic:<9}{_shown(row.value):>5}  {count:<18}"
         lines.append(f"  {row.measure:<13}{figure}{row.first} and {row.second}")
     return lines
 

@@ -35,6 +35,8 @@ class Agreement:
     """From -1 to 1. None if too few were shared, or one side always said the same."""
     shared: int
     """The clips or pairs that both assessed."""
+    same: int | None = None
+    """Of those, how many got the very same answer. None if the two do not share a scale."""
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,28 @@ class Rated:
 
 
 @dataclass(frozen=True)
+class Answer:
+    """One rating, as it was given."""
+
+    rater: str
+    ids: tuple[str, ...]
+    """The candidate, or a pair from left to right. One whose round is not over is `clip` and the start of its key."""
+    completion: int | None
+    naturalness: int | None
+    preferred: str | None
+    """Of a pair: one of `ids`, or `tie`."""
+    confidence: int
+    comment: str
+
+
+@dataclass(frozen=True)
 class Results:
     ratings: int
     candidates: tuple[Rated, ...]
     agreement: tuple[Agreement, ...]
     unmatched: int = 0
     """Ratings of episodes that the search no longer holds. They count again if it comes back to them."""
+    answers: tuple[Answer, ...] = ()
 
 
 def results(folder: Path) -> Results:
@@ -65,7 +83,17 @@ def results(folder: Path) -> Results:
     ledger = Ledger.of(search.files)
     ratings = ledger.ratings()
     unmatched = 0 if search.waits else sum(not ledger.holds(rating) for rating in ratings)
-    return Results(len(ratings), tuple(_candidates(search, ratings)), tuple(agreement(search, ratings)), unmatched)
+    answers = sorted(_answers(search, ratings), key=lambda answer: (len(answer.ids), sorted(answer.ids), answer.rater))
+    rated, rows = tuple(_candidates(search, ratings)), tuple(agreement(search, ratings))
+    return Results(len(ratings), rated, rows, unmatched, tuple(answers))
+
+
+def _answers(search: Search, ratings: Sequence[Rating]) -> Iterator[Answer]:
+    names = {played.clip: id for id, played in reversed(search.played.items())}
+    for r in ratings:
+        ids = tuple(names.get(clip, f"clip {clip.key[:6]}") for clip in r.clips)
+        preferred = {"left": ids[0], "right": ids[-1], "tie": "tie", None: None}[r.preference]
+        yield Answer(r.rater, ids, r.completion, r.naturalness, preferred, r.confidence, r.comment)
 
 
 def agreement(search: Search, ratings: Sequence[Rating]) -> list[Agreement]:
@@ -88,9 +116,9 @@ def agreement(search: Search, ratings: Sequence[Rating]) -> list[Agreement]:
             a, b = sources[first].get(measure, {}), sources[second].get(measure, {})
             if shared := [(a[clips], b[clips]) for clips in a if clips in b]:
                 statistic = "kappa" if second in raters or measure == "preference" else "spearman"
-                rows.append(
-                    Agreement(first, second, measure, statistic, _value(statistic, measure, shared), len(shared))
-                )
+                same = sum(x == y for x, y in shared) if statistic == "kappa" else None
+                value = _value(statistic, measure, shared)
+                rows.append(Agreement(first, second, measure, statistic, value, len(shared), same))
     return rows
 
 

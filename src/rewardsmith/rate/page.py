@@ -1,6 +1,9 @@
-"""The rating page: plain forms, with no script. Nothing that it sends names a candidate or gives a score."""
+"""The rating page. Nothing that it sends names a candidate or gives a score.
 
-from flask import Flask, Response, abort, redirect, render_template, request, send_file, url_for
+Each item has an address of its own. Under a shared one, Back would show the next clip with the last one's answers.
+"""
+
+from flask import Flask, Response, abort, redirect, render_template, request, url_for
 from pydantic import ValidationError
 from werkzeug.exceptions import HTTPException
 from werkzeug.wrappers import Response as AnyResponse
@@ -13,24 +16,18 @@ from rewardsmith.rate.ledger import Ledger, rater_name
 from rewardsmith.rate.queue import Item, queue, sample
 from rewardsmith.rate.search import Search, open_search
 from rewardsmith.records.ratings import LONGEST_COMMENT, LONGEST_NAME, Rating, subject
-from rewardsmith.report.page import templates
+from rewardsmith.report.serving import private_app, send_video
 
 _ANSWERS = ("completion", "naturalness", "preference", "confidence")
 _FILMED_AHEAD = 2
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src 'self'; "
-    "form-action 'self'; frame-ancestors 'none'",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-}
+_END = "end"
+# The cause may name a file, and so a candidate.
+_FAULT = "Something went wrong. The terminal in which `rewardsmith rate` runs says what."
 
 
 def app_for(opened: Search, videos: Videos, most: int) -> Flask:
     """The search is read anew for each request, so the page can stay up while it goes from round to round."""
-    app = Flask(__name__, static_folder=None)
-    # Any other host name is another site's, pointed at this machine.
-    app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=2**16)
-    app.jinja_loader = templates("rewardsmith.rate")
+    app = private_app("rewardsmith.rate")
     app.jinja_env.globals.update(longest_comment=LONGEST_COMMENT, longest_name=LONGEST_NAME)
     ledger = Ledger.of(opened.files)
 
@@ -44,21 +41,23 @@ def app_for(opened: Search, videos: Videos, most: int) -> Flask:
         if request.method == "POST" and request.origin != request.host_url.rstrip("/"):
             abort(403, "Ratings are accepted only from the rating page itself.")
 
-    @app.after_request
-    def guarded(response: Response) -> Response:
-        response.headers.update(_HEADERS)
-        return response
+    def own_ratings(rater: str) -> dict[str, Rating]:
+        return {subject(rating.clips): rating for rating in ledger.ratings() if rating.rater == rater}
+
+    def first_unrated(rater: str, items: list[Item]) -> str:
+        own = own_ratings(rater)
+        return url_for("show", rater=rater, item=next((i.subject for i in items if i.subject not in own), _END))
 
     @app.get("/")
-    def show() -> str:
+    def show() -> str | AnyResponse:
         if not (rater := rater_name(request.args.get("rater", ""))[:LONGEST_NAME].strip()):
             return render_template("welcome.html", goal=opened.task.goal)
-        (search, items), ratings = items_for(rater), ledger.ratings()
+        (search, items), ratings, own = items_for(rater), ledger.ratings(), own_ratings(rater)
         questions.answer(search, ratings)
-        own = {subject(rating.clips): rating for rating in ratings if rating.rater == rater}
-        left = [item for item in items if item.subject not in own]
-        item = next((item for item in items if item.subject == request.args.get("item")), left[0] if left else None)
-        place = items.index(item) if item else len(items)
+        places = [*(item.subject for item in items), _END]
+        if request.args.get("item") not in places:
+            return redirect(first_unrated(rater, items))
+        place, left = places.index(request.args["item"]), [item for item in items if item.subject not in own]
         replies = [questions.answered(path) for path in questions.asked(search)]
         shared = {
             "rater": rater,
@@ -66,15 +65,15 @@ def app_for(opened: Search, videos: Videos, most: int) -> Flask:
             "unanswered": replies.count(False),
             "can_resume": bool(replies) and all(replies),
         }
-        if item is None:
-            # While a search waits, its judge should learn nothing of the benchmark score.
-            rows = [] if replies else agreement(search, ratings)
-            return render_template("done.html", **shared, saved=len(own), agreement=rows)
+        if place == len(items):
+            # While a search waits, or clips are left, the rater should learn nothing of the benchmark score.
+            rows = [] if replies or left else agreement(search, ratings)
+            return render_template("done.html", **shared, saved=len(own), left=len(left), agreement=rows)
+        item = items[place]
         videos.prepare(clip for each in [item, *left[: _FILMED_AHEAD + 1]] for clip in each.clips)
         counts = {"place": place + 1, "done": len(items) - len(left), "total": len(items)}
-        return render_template(
-            "item.html", **shared, **counts, goal=search.task.goal, item=item, earlier=own.get(item.subject)
-        )
+        shown = {"item": item, "earlier": own.get(item.subject), "skip": first_unrated(rater, items[place + 1 :])}
+        return render_template("item.html", **shared, **counts, **shown, goal=search.task.goal)
 
     @app.post("/")
     def save() -> AnyResponse:
@@ -86,18 +85,24 @@ def app_for(opened: Search, videos: Videos, most: int) -> Flask:
         answers = {name: request.form[name] for name in _ANSWERS if name in request.form}
         comment = request.form.get("comment", "").replace("\r\n", "\n").strip()
         try:
-            ledger.save(Rating.model_validate({"rater": rater, "clips": item.clips, "comment": comment, **answers}))
+            rating = Rating.model_validate({"rater": rater, "clips": item.clips, "comment": comment, **answers})
         except ValidationError:
             abort(400, "An answer is missing or out of range, so nothing was saved. Go back and complete the form.")
+        try:
+            for clip in item.clips:
+                videos.file(clip)
+        except RewardsmithError:
+            abort(409, "The clip could not be shown, so this rating was not saved. Go back to try again, or skip it.")
+        ledger.save(rating)
         questions.answer(search, ledger.ratings(), changed=item.subject)
-        return redirect(url_for("show", rater=rater), 303)
+        return redirect(first_unrated(rater, items[items.index(item) + 1 :]), 303)
 
     @app.get("/clips/<key>.mp4")
     def video(key: str) -> Response:
         clips = {clip.key: clip for item in items_for("")[1] for clip in item.clips}
         if key not in clips:
             abort(404)
-        return send_file(videos.file(clips[key]), "video/mp4", download_name="clip.mp4")
+        return send_video(videos.file(clips[key]))
 
     @app.errorhandler(HTTPException)
     def refused(error: HTTPException) -> tuple[str, int]:
@@ -106,6 +111,6 @@ def app_for(opened: Search, videos: Videos, most: int) -> Flask:
     @app.errorhandler(RewardsmithError)
     def broken(error: RewardsmithError) -> tuple[str, int]:
         app.logger.error("%s", error)
-        return render_template("problem.html", problem=str(error)), 500
+        return render_template("problem.html", problem=_FAULT), 500
 
     return app

@@ -24,7 +24,7 @@ def render(package: str, template: str, /, **context: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": number, "count": "{:,}".format}
+    environment.filters |= FILTERS
     return printable(environment.get_template(template).render(context)) + "\n"
 
 
@@ -47,3 +47,6 @@ def number(value: float | None) -> str:
     if 0 < abs(value) < 0.01 or abs(value) >= 1e9:
         return f"{value:.2g}"
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.2f}"
+
+
+FILTERS: dict[str, Any] = {"number": number, "count": "{:,}".format}

@@ -1,11 +1,28 @@
-"""What every server here shares: it can be reached from this machine only."""
+"""What every server here shares: only this machine can reach it, and no other site can read or frame its pages."""
 
 import os
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rewardsmith.errors import InputError, SetupError
+from rewardsmith.report.page import FILTERS, templates
+
+if TYPE_CHECKING:
+    from flask import Flask, Response
+    from werkzeug.serving import BaseWSGIServer
 
 HOST = "127.0.0.1"
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; img-src data:; "
+    "media-src 'self'; form-action 'self'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",  # Back then shows what is saved now.
+}
 
 
 def listen(port: int) -> socket.socket:
@@ -17,3 +34,43 @@ def listen(port: int) -> socket.socket:
     except OSError as error:
         reason = os.strerror(error.errno or 0).lower()
         raise SetupError(f"Cannot listen on port {port}: {reason}. Choose another with --port.") from None
+
+
+def private_app(package: str) -> "Flask":
+    """With the package's `templates/` and `static/`."""
+    from flask import Flask
+
+    app = Flask(package)
+    # Any other host name is another site's, pointed at this machine.
+    app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=2**16)
+    app.jinja_loader = templates(package)
+    app.jinja_env.filters |= FILTERS
+
+    @app.after_request
+    def guarded(response: "Response") -> "Response":
+        response.headers.update(_HEADERS)
+        return response
+
+    return app
+
+
+def send_video(file: Path) -> "Response":
+    """Without the file's name or date, which could tell a rater whose it is."""
+    from flask import send_file
+
+    return send_file(BytesIO(file.read_bytes()), "video/mp4", download_name="clip.mp4")
+
+
+@contextmanager
+def server_for(app: "Flask", port: int) -> Iterator["BaseWSGIServer"]:
+    from werkzeug.serving import WSGIRequestHandler, make_server
+
+    class Quiet(WSGIRequestHandler):
+        def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
+            """A line for each request would bury the address."""
+
+    with (
+        listen(port) as listener,
+        make_server(HOST, port, app, threaded=True, request_handler=Quiet, fd=listener.fileno()) as server,
+    ):
+        yield server
