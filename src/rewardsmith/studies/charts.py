@@ -81,8 +81,7 @@ def lines(table: pd.DataFrame, x: str, y: str, axis_labels: tuple[str, str], lev
 
 def path(trials: Sequence[Trial]) -> Markup:
     """Trials from top to bottom, each tied to the incumbent that it had to beat."""
-    labelled = len(trials) <= _MOST_ROWS
-    with canvas(7.0, 1.2 + 0.27 * min(len(trials), _MOST_ROWS)) as (figure, axes):
+    with canvas(5.0, 1.2 + 0.22 * min(len(trials), _MOST_ROWS)) as (figure, axes):
         kept = [trial for trial in trials if trial.outcome in ("start", "kept")]
         values, numbers = [t.value for t in (*kept, kept[-1])], [t.number for t in (*kept, trials[-1])]
         axes.step(values, numbers, where="pre", color=BLUE, linewidth=1.6)
@@ -93,9 +92,15 @@ def path(trials: Sequence[Trial]) -> Markup:
         for outcome, style in _OUTCOMES.items():
             own = kept if outcome == "kept" else [trial for trial in trials if trial.outcome == outcome]
             if own:
-                axes.plot([t.value for t in own], [t.number for t in own], ls="", label=outcome, **style)
-        if labelled:
-            _rows(axes, [f"{trial.change} ({trial.number})" for trial in trials])
+                axes.plot(
+                    [t.value for t in own],
+                    [t.number for t in own],
+                    ls="",
+                    label=outcome.replace("rejected", "not kept"),
+                    **style,
+                )
+        if len(trials) <= _MOST_ROWS:
+            _rows(axes, [f"trial {trial.number}" for trial in trials])
         else:
             axes.set(ylabel="trial", ylim=(len(trials), -1))
         axes.set_xlabel("mean confirmed score")

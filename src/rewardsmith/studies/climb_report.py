@@ -1,11 +1,13 @@
 """What a climb says, from its finished trials."""
 
+import shlex
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+from markupsafe import Markup
 
-from rewardsmith.studies import charts, fairness, standings
+from rewardsmith.studies import charts, fairness, paired, standings
 from rewardsmith.studies.arms import Arm, budget
 from rewardsmith.studies.intervals import enough_pairs, verdict
 from rewardsmith.studies.page import Section, cell, ranged, table
@@ -71,9 +73,9 @@ def climb_report(study: ClimbStudy, ascent: Ascent) -> Report:
         findings=findings,
         notes=notes,
         sections=[
-            _path_section(study, rows)._replace(figures=[("", picture)]),
+            _result_section(study, ascent.preset),
+            _path_section(study, rows.assign(why=[_why(t, ascent) for t in trials]), picture),
             _held_out_section(tables["held_out"], cells.seeds),
-            Section("The result", f"{PRESET_FILE}. Use it with -S method=<its path>.", code=ascent.preset),
         ],
         tables=tables,
         fields={
@@ -97,23 +99,44 @@ def _unmatched(budgets: pd.DataFrame, best: int, steps: int) -> list[str]:
     return notes
 
 
-def _path_section(study: ClimbStudy, rows: pd.DataFrame) -> Section:
-    columns = {
-        "Trial": "number",
-        "Change": "change",
-        "From trial": "incumbent",
-        "Score": "value",
-        "Outcome": "outcome",
-        "Searches": "searches",
-        "Failed": "failed_searches",
-    }
+def _result_section(study: ClimbStudy, preset: str) -> Section:
+    command = f"rewardsmith run --out runs/best -S method=./{PRESET_FILE} -S {shlex.quote(f'task={study.tasks[0]}')}"
+    text = f"It is a method, saved as {PRESET_FILE} beside this page. Copy it to your project's folder, and run:"
+    return Section("Use the result", text, code=(command, preset))
+
+
+def _why(trial: Trial, ascent: Ascent) -> str:
+    """The paired test's verdict in words."""
+    if trial.incumbent is None:
+        return "The start."
+    own, theirs = (
+        dict(enumerate(ascent.scores.loc[ascent.scores["arm"] == ascent.arms[number].name, "pooled"]))
+        for number in (trial.number, trial.incumbent)
+    )
+    gaps = paired.differences(own, theirs)
+    tally = f"won {sum(gap > 1e-12 for gap in gaps)} and lost {sum(gap < -1e-12 for gap in gaps)}"
+    against = f"{tally} of {len(gaps)} paired searches against trial {trial.incumbent}"
+    if all(abs(gap) <= 1e-12 for gap in gaps):
+        return f"Not kept: it scored the same as trial {trial.incumbent} in every search."
+    if trial.outcome == "kept":
+        return f"Kept: it {against}, a gain that is unlikely to be luck."
+    if trial.outcome == "pruned":
+        return f"Not kept: it {against}, so clearly worse that the rest were not run."
+    if trial.value > ascent.trials[trial.incumbent].value:
+        return f"Not kept: it {against}. Its mean is higher, but that could be luck."
+    return f"Not kept: it {against}, and its mean is no higher."
+
+
+def _path_section(study: ClimbStudy, rows: pd.DataFrame, picture: Markup) -> Section:
+    columns = {"Trial": "number", "Change": "change", "Score": "value", "Verdict": "why"}
     return Section(
         "The path",
         f"Each trial searched {', '.join(study.tasks)} with seeds {', '.join(map(str, study.seeds))}, and is "
         "scored by its retrained winners. Among several tasks, a task's own metric is divided by the largest mean "
-        "of the start and its baselines. A change is kept only if it wins a paired test, so a higher mean can be "
-        "rejected. A pruned trial's score is estimated from the pairs that ran.",
-        tables=[table(rows, columns)],
+        f"of the start and its baselines. A change is kept if a paired t-test gives its gain p < {paired.KEEP_BELOW}. "
+        "A pruned trial's score is estimated from the pairs that ran.",
+        [("", picture)],
+        [table(rows, columns | ({"Failed searches": "failed_searches"} if rows["failed_searches"].any() else {}))],
     )
 
 

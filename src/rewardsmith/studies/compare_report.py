@@ -41,7 +41,7 @@ def compare_report(study: CompareStudy, arms: Sequence[Arm], seen: Observations)
         findings=[_sentence(row) for _, row in verdicts.iterrows() if row["family"] == BASELINE_METHOD],
         notes=notes,
         sections=[
-            _scores(tables["means"]),
+            _scores(tables["means"], scores),
             _verdicts(verdicts),
             _ratings(tables["ratings"]),
             _progress(tables["progress"], tables["means"]),
@@ -58,7 +58,7 @@ def _sentence(row: pd.Series) -> str:
     return f"{row['arm']}: {outcome} {row['against']} (difference {gap}, {row['pairs']} pairs)."
 
 
-def _scores(means: pd.DataFrame) -> Section:
+def _scores(means: pd.DataFrame, scores: pd.DataFrame) -> Section:
     tasks = means[means["level"] == "task"].assign(muted=lambda rows: rows["arm"].isin(BASELINES))
     columns: dict[str, str | tuple[str, str, str]] = {
         "On": "over",
@@ -77,20 +77,41 @@ def _scores(means: pd.DataFrame) -> Section:
             (str(task), charts.forest(rows, "arm", "mean", "confirmed score"))
             for task, rows in tasks.groupby("over", sort=False)
         ],
-        [table(pools, columns | {"Tasks normalised": "normalised_tasks"}), table(tasks, columns)],
+        [
+            *(_pool(str(name), rows, scores) for name, rows in pools.groupby("over", sort=False)),
+            table(tasks, columns)._replace(caption="Task by task, averaged over the seeds."),
+        ],
     )
+
+
+def _pool(name: str, means: pd.DataFrame, scores: pd.DataFrame) -> Table:
+    """A column that no row can fill is left out, and the caption says why."""
+    scores = scores if name == standings.ALL else scores[scores["suite"] == name]
+    tasks, normalised = scores["task"].unique(), scores.dropna(subset="normalised")["task"].unique()
+    columns: dict[str, str | tuple[str, str, str]] = {"Method": "arm"}
+    words = [f"{name.capitalize()} together: averaged over the tasks, and then over {scores['seed'].nunique()} seeds."]
+    if means["mean"].notna().any():
+        columns["Mean success"] = ("mean", "low", "high")
+        words.append(f"Mean success covers {', '.join(tasks)}.")
+    else:
+        words.append("Their scores have different units, so they have no plain mean.")
+    if len(normalised):
+        columns["Mean normalised score"] = ("normalised_mean", "normalised_low", "normalised_high")
+        only = "only " * (len(normalised) < len(tasks))
+        words.append(f"The normalised mean covers {only}{', '.join(normalised)}, where reference beats sparse.")
+    return table(means, columns | {"Searches": "searches", "Failed": "failed"})._replace(caption=" ".join(words))
 
 
 def _verdicts(verdicts: pd.DataFrame) -> Section:
     columns: dict[str, str | tuple[str, str, str]] = {
         "Method": "arm",
         "Against": "against",
+        "Verdict": "verdict",
         "Difference": ("difference", "low", "high"),
         "Won": "won",
         "Lost": "lost",
         "Pairs": "pairs",
         "Corrected p": "p_holm",
-        "Verdict": "verdict",
     }
     return Section(
         "Verdicts",
@@ -146,6 +167,8 @@ def _budgets(budgets: pd.DataFrame, differences: pd.DataFrame) -> Section:
         "Proposer": "proposer",
         "Feedback": "feedback",
     }
+    if not budgets["model_calls"].any():
+        del columns["Model calls"], columns["Tokens"]
     whole = budgets.round().astype(dict.fromkeys(("env_steps", "model_calls", "tokens"), int))
     marked = differences.assign(
         value=[value if matters else f"({value})" for value, matters in differences[["value", "effective"]].values]

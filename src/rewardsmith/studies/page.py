@@ -17,6 +17,7 @@ class Column(NamedTuple):
 class Table(NamedTuple):
     columns: list[Column]
     rows: list[list[str]]
+    caption: str = ""
 
 
 class Section(NamedTuple):
@@ -24,7 +25,7 @@ class Section(NamedTuple):
     text: str
     figures: Sequence[tuple[str, Markup]] = ()
     tables: Sequence[Table] = ()
-    code: str = ""
+    code: Sequence[str] = ()
 
 
 def table(data: pd.DataFrame, columns: Mapping[str, str | tuple[str, str, str]]) -> Table:

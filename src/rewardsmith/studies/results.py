@@ -26,9 +26,10 @@ class StudyCost(Record):
 
     def __str__(self) -> str:
         time = "" if self.minutes is None else f", {ceil(self.minutes):,} min"
+        model = f"{self.model_calls:,} model calls, {self.tokens:,} tokens" if self.model_calls else "no model calls"
         return (
-            f"{self.searches:,} searches, {self.total_steps:,} simulator steps ({self.env_steps:,} to train "
-            f"candidates), {self.model_calls:,} model calls, {self.tokens:,} tokens{time}"
+            f"{self.searches:,} searches, {self.total_steps:,} simulator steps (of which {self.env_steps:,} train "
+            f"candidates), {model}{time}"
         )
 
 
