@@ -1,8 +1,12 @@
+from pathlib import Path
+from urllib.parse import unquote
+
 import numpy as np
 import pytest
 from browser import LAPTOP, PHONE, chromium, on_screen, scrolls_sideways, tab
 from finished_search import MARKUP, add_audit, add_physics, build, crowd
 
+from rewardsmith.report.page import framed
 from rewardsmith.report.write import write_report
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.video import film
@@ -90,3 +94,16 @@ def test_with_400_candidates_any_one_opens_and_only_that_one_is_laid_out(browser
         assert shown(page).get_attribute("id") == "r4c47" and on_screen(shown(page))
         page.locator('a.row[href="#r1c70"]').click()
         assert shown(page).get_attribute("id") == "r1c70" and on_screen(shown(page))
+
+
+def test_its_links_work_in_a_frame_like_mlflows(browser, address):
+    html = framed(Path(unquote(address.removeprefix("file://"))).read_text(encoding="utf-8"))
+    with tab(browser) as page:
+        page.set_content('<iframe sandbox="allow-scripts" width="1200" height="700"></iframe>')
+        load = (
+            "html => document.querySelector('iframe').src = URL.createObjectURL(new Blob([html], {type: 'text/html'}))"
+        )
+        page.evaluate(load, html)
+        frame = page.frame_locator("iframe")
+        mark(frame, "r1c2").click()
+        assert "syntax at line 3" in shown(frame).inner_text()

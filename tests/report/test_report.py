@@ -1,18 +1,22 @@
 import base64
 import json
 from html.parser import HTMLParser
+from typing import get_args
 
 import numpy as np
 import pytest
 from finished_search import CAST, MARKUP, ODD_NAMES, add_audit, add_physics, build, confirmed, crowd
 
 from rewardsmith.errors import InputError, SetupError
-from rewardsmith.report import epic_plots, figures, listings, wording
+from rewardsmith.records.audit import GAMING, Kind, Unchecked
+from rewardsmith.records.summary import Cost
+from rewardsmith.report import epic_plots, family, figures, listings, wording
 from rewardsmith.report.audit_plot import write_audit_plot
 from rewardsmith.report.evidence import gather
 from rewardsmith.report.write import write_report
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_record
+from rewardsmith.store.own import write_own
 from rewardsmith.tasks.video import film
 
 
@@ -80,6 +84,7 @@ def test_the_page_gives_each_candidate_its_reason(reported):
         "-0.0004",
         "search.rounds",
         "Not audited.",
+        "is close to the reference reward: their EPIC distance is 0.30",
     ):
         assert expected in text
     assert "search.candidates" not in text
@@ -150,7 +155,7 @@ def test_without_opengl_one_line_says_what_to_install(tmp_path, store, monkeypat
 
     monkeypatch.setattr(film, "video", no_opengl)
     workspace = build(tmp_path, store, video=True)
-    (workspace.winner_folder / "video.mp4").write_bytes(b"an earlier winner")
+    write_own(workspace.winner_folder / "video.mp4", b"an earlier winner")
     write_report(workspace, store)
     assert "Install libosmesa6." in Page(workspace).text and "Install libosmesa6." in caplog.text
     assert not (workspace.winner_folder / "video.mp4").exists()
@@ -292,3 +297,59 @@ def test_a_search_that_stopped_early_shows_the_rounds_it_finished(tmp_path, stor
     longer = plan.settings.model_copy(update={"search": plan.settings.search.model_copy(update={"rounds": 5})})
     write_record(workspace.report_plan_file, plan.model_copy(update={"settings": longer}))
     assert list(gather(workspace).stories) == list(CAST)
+
+
+def with_training(workspace, id, **changes):
+    record = workspace.trainings(round := int(id[1]))
+    results = record.results | {id: record.results[id].model_copy(update=changes)}
+    write_record(workspace.record_file("train", round), record.model_copy(update={"results": results}))
+    return gather(workspace)
+
+
+@pytest.mark.parametrize(
+    ("own", "theirs", "sentence"),
+    [
+        (0.1, 0.45, ": after 1,000 steps each, its success in training was 0.10 against 0.45."),
+        (0, 0, ", though on success in training both were at 0.00 after 1,000 steps each."),
+        (None, None, " after 1,000 steps each."),
+    ],
+)
+def test_a_race_is_lost_to_someone_at_an_equal_number_of_steps(tmp_path, store, own, theirs, sentence):
+    cut = {"id": "r1c3", "env_steps": 1000, "own": own, "theirs": theirs}
+    evidence = with_training(build(tmp_path, store), "r1c1", env_steps=1000, details={"lost_to": cut})
+    assert wording.fate(evidence.stories["r1c1"], evidence) == f"Lost the race to r1c3{sentence}"
+    assert evidence.stories["r1c1"].status == "stopped"
+
+
+def test_unequal_trainings_are_compared_where_the_shorter_ended(tmp_path, store):
+    evidence = with_training(build(tmp_path, store), "r1c1", env_steps=2000)
+    assert wording.fate(evidence.stories["r1c1"], evidence).startswith(
+        "Lost to r2c1: after 2,000 steps each, its success in training was 0.20 against 0.45."
+    )
+
+
+def test_each_check_of_the_audit_passed_failed_or_was_not_tested(tmp_path, store):
+    audit = add_audit(build(tmp_path, store), "idle_pays")
+    audit = audit.model_copy(update={"unchecked": (Unchecked(what="cycle_pays", why="it breaks"),)})
+    checks = dict(zip(wording.FINDINGS, wording.checks(audit, can_terminate=False), strict=True))
+    assert [checks[kind].result for kind in GAMING[:4]] == ["failed", "not tested", "not tested", "passed"]
+    assert checks["cycle_pays"].why == "it breaks" and checks.keys() == set(get_args(Kind))
+    broken = audit.model_copy(update={"complete": False, "findings": ()})
+    assert {check.result for check in wording.checks(broken, can_terminate=True)} == {"not tested"}
+
+
+def test_the_cost_is_one_total_with_its_parts_and_no_tokens_without_a_model(tmp_path, store):
+    workspace = build(tmp_path, store, cost=Cost(env_steps=9000, evaluation_steps=500, confirmation_steps=10_000))
+    add_audit(workspace)
+    assert list(wording.costs(gather(workspace)).values()) == [9000, 500, 5679, 4321]
+    write_report(workspace, store)
+    cost = Page(workspace).text.partition("Counting cached work")[2].partition("Settings that")[0]
+    assert "Simulator steps in all19,500" in cost and "Tokens" not in cost and "Model calls" not in cost
+
+
+def test_siblings_stand_under_their_parent_and_a_line_passes_between_marks(tmp_path, store):
+    parents = {"r1c1": (), "r1c2": (), "r2c1": ("r1c2",), "r2c2": ("r1c1",), "r3c1": ("r1c1",)}
+    tree = family.tree(gather(build(tmp_path, store, {id: (of, "trained", None, 0.5) for id, of in parents.items()})))
+    assert [tree.places[id][0] for id in ("r2c2", "r2c1")] == [tree.places[id][0] for id in ("r1c1", "r1c2")]
+    passes_at = float(tree.lines["r1c1", "r3c1"].split("C")[1].split()[-2])
+    assert all(abs(passes_at - tree.places[id][0]) > 25 for id in ("r2c1", "r2c2"))

@@ -1,7 +1,9 @@
 """Joins a finished search's records by candidate."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from statistics import fmean
 
@@ -9,7 +11,7 @@ from rewardsmith.records.audit import Audit
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Candidate, Verdict
 from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation
-from rewardsmith.records.state import EvaluatedCandidate, ranked
+from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 from rewardsmith.records.summary import CandidateSummary, Confirmation, Retraining, Summary
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainResult
@@ -31,6 +33,16 @@ class Story:
     """Attempts that were repaired or replaced."""
     training: TrainResult
     calls: tuple[ModelCall, ...]
+
+    @property
+    def status(self) -> str:
+        """The record's, or `stopped` for a training that was cut short in favour of others."""
+        return "stopped" if self.row.status == "trained" and was_stopped(self.training) else self.row.status
+
+    @property
+    def diagnosis(self) -> list[str]:
+        """Why its policy fails, in sentences."""
+        return []
 
 
 @dataclass(frozen=True)
@@ -85,9 +97,20 @@ class Evidence:
         return {id: story for id, story in self.stories.items() if id in kept}
 
     @cached_property
+    def shades(self) -> dict[str, float]:
+        """Each benchmark score from 0 to 1: a success rate as it is, and any other between the lowest and highest."""
+        scores = {id: s.row.benchmark_score for id, s in self.stories.items() if s.row.benchmark_score is not None}
+        ends = (0, 1) if self.summary.measure == "success" else sorted(scores.values())
+        return {id: (score - ends[0]) / (ends[-1] - ends[0] or 1) for id, score in scores.items()}
+
+    @cached_property
     def measured(self) -> set[str]:
         """The rewards that have an EPIC distance to any other."""
         return {name for pair, value in self.epic.items() if value is not None for name in pair}
+
+    def distance(self, first: str, second: str) -> float | None:
+        """None if it is undefined, or was not measured."""
+        return 0.0 if first == second and first in self.measured else self.epic.get(frozenset((first, second)))
 
     @property
     def curves(self) -> dict[str, MeanCurve]:
@@ -95,27 +118,18 @@ class Evidence:
         return {name: curve for name, curve in curves.items() if curve.env_steps}
 
 
+def was_stopped(result: TrainResult) -> bool:
+    return "lost_to" in result.details or str(result.details.get("note")).startswith("Stopped")
+
+
 def gather(workspace: Workspace) -> Evidence:
     summary = workspace.summary()
-    rows = {row.id: row for row in summary.candidates}
-    members = workspace.state(len(summary.rounds)).members
-    stories, round_calls = {}, {}
+    rounds = range(1, len(summary.rounds) + 1)
+    stories, round_calls = stories_of(workspace, summary.candidates, workspace.state(len(rounds))), {}
     epic: dict[frozenset[str], float | None] = {}
-    for round in range(1, len(summary.rounds) + 1):
-        verdicts, results = workspace.verdicts(round), workspace.trainings(round).results
-        verified = {entry.id: entry for entry in verdicts.candidates}
-        proposals = workspace.proposals(round)
-        for candidate in proposals.candidates:
-            id = candidate.id
-            stories[id] = Story(
-                rows[id],
-                members[id],
-                candidate,
-                verified[id].refusals,
-                results.get(id, TrainResult()),
-                candidate.calls + verified[id].calls,
-            )
-        if calls := proposals.calls + verdicts.calls + workspace.evaluations(round).calls:
+    for round in rounds:
+        records = (workspace.proposals(round), workspace.verdicts(round), workspace.evaluations(round))
+        if calls := tuple(call for record in records for call in record.calls):
             round_calls[round] = calls
         if distances := workspace.measurements(round).distances:
             table = distances.between | {"reference": distances.to_reference}
@@ -124,6 +138,42 @@ def gather(workspace: Workspace) -> Evidence:
     audit = _if_written(workspace.winner_folder / "audit.json", Audit) if summary.winner else None
     physics = _if_written(workspace.winner_folder / RANDOMISATION_FILE, Randomisation) if summary.winner else None
     return Evidence(summary, workspace.report_plan().task, stories, confirmation, epic, round_calls, audit, physics)
+
+
+def rows_of(files: Workspace, round: int, state: SearchState) -> Iterable[CandidateSummary]:
+    """A finished round's candidates, as the summary lists them."""
+    measured, results = files.measurements(round), files.trainings(round).results
+    for verified in files.verdicts(round).candidates:
+        member, result = state.members[verified.id], results.get(verified.id)
+        rollouts = measured.rollouts.get(member.id) if member.status == "trained" else None
+        yield CandidateSummary(
+            id=member.id,
+            round=round,
+            parents=member.brief.parents,
+            operator=member.brief.operator,
+            status=member.status,
+            cause=member.cause,
+            line=result.line if result else verified.verdict.line,
+            message=member.message,
+            fitness=member.fitness,
+            benchmark_score=rollouts.benchmark.score if rollouts and rollouts.benchmark else None,
+            epic=measured.distances.to_reference.get(member.id) if measured.distances else None,
+            env_steps=result.env_steps + result.extra_steps if result else 0,
+        )
+
+
+def stories_of(workspace: Workspace, rows: Iterable[CandidateSummary], state: SearchState) -> dict[str, Story]:
+    stories = {}
+    for round, own in groupby(rows, lambda row: row.round):
+        proposals = {each.id: each for each in workspace.proposals(round).candidates}
+        verified = {each.id: each for each in workspace.verdicts(round).candidates}
+        results = workspace.trainings(round).results
+        for row in own:
+            proposal, checked, result = proposals[row.id], verified[row.id], results.get(row.id, TrainResult())
+            stories[row.id] = Story(
+                row, state.members[row.id], proposal, checked.refusals, result, proposal.calls + checked.calls
+            )
+    return stories
 
 
 def _if_written(path: Path, kind: type[S]) -> S | None:

@@ -1,59 +1,66 @@
-"""The family tree: a band for each round, and a line from each parent to its child."""
+"""Lays out the family tree: a band for each round, and a line from each parent down to its child."""
 
+from dataclasses import dataclass
+from itertools import groupby, pairwise
 from math import ceil, sqrt
+from statistics import fmean
 
-from markupsafe import Markup
-
-from rewardsmith.report import marks
 from rewardsmith.report.evidence import Evidence
-from rewardsmith.report.figures import GREY, ORANGE, canvas
 
-_WIDEST_ROW = 20
-_MOST_TICKS = 12
+WIDTH, MARGIN = 500, 20
+"""In the picture's own units. The margin holds the rounds' numbers."""
+_MOST_NAMED, _WIDEST_ROW = 8, 20
+
+Place = tuple[float, float]
 
 
-def tree(evidence: Evidence) -> Markup | None:
-    from matplotlib.collections import LineCollection
+@dataclass(frozen=True)
+class Tree:
+    places: dict[str, Place]
+    rounds: dict[int, float]
+    """The height of each one's first row."""
+    lines: dict[tuple[str, str], str]
+    """An SVG path for each parent and child."""
+    named: bool
+    """There is room to write each id in its mark."""
+    radius: float
+    height: float
 
-    if not evidence.stories:
+
+def tree(evidence: Evidence) -> Tree | None:
+    rows = [story.row for story in evidence.told.values()]
+    if not (rounds := {round: list(own) for round, own in groupby(rows, lambda row: row.round)}):
         return None
-    places, middles = _layout(evidence)
-    width = 2 * max(x for x, _ in places.values()) + 1
-    depth = max(y for _, y in places.values()) + 1
-    named = width <= 8 and depth <= 8
-    height_in = min(max(0.5 + depth * (0.8 if named else 0.3), 2.0), 4.8)
-    mark_pt = max(min(17, 215 / width, 54 * height_in / depth), 2)
-    with canvas(5.0, height_in) as (_, axes):
-        line = set(evidence.winners_line)
-        for winning, look in {False: (GREY, 0.7, 0.5), True: (ORANGE, 1.6, 0.9)}.items():
-            children = [story.row for id, story in evidence.told.items() if (id in line) == winning]
-            edges = [(places[parent], places[row.id]) for row in children for parent in row.parents if parent in places]
-            axes.add_collection(LineCollection(edges, colors=look[0], linewidths=look[1], alpha=look[2], zorder=1))
-        marks.draw(axes, evidence, places, mark_pt, bar_share=min(0.9, 2.4 / height_in))
-        for id in places if named else ():
-            backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.5, "alpha": 0.85}
-            axes.annotate(id, places[id], (0, -22), textcoords="offset points", ha="center", size=8, bbox=backing)
-        ticks = list(middles)[:: ceil(len(middles) / _MOST_TICKS)]
-        axes.set_yticks([middles[round] for round in ticks], map(str, ticks))
-        axes.set(xticks=[], ylabel="round", xlim=(-width / 2 - 0.2, width / 2 + 0.2))
-        axes.set_ylim((depth - 0.4, -0.4) if named else (depth, -1))
-        axes.tick_params(length=0)
-        axes.spines[:].set_visible(False)
-        return marks.linked(axes, evidence, "The family tree of the candidates")
+    columns = min(max(map(len, rounds.values())), max(_WIDEST_ROW, ceil(sqrt(len(rows)))))
+    named, step = columns <= _MOST_NAMED and len(rounds) <= 12, min((WIDTH - MARGIN) / columns, 96)
+    radius = 13 if named else min(step * 0.38, 8)
+    places: dict[str, Place] = {}
+    tops: dict[int, float] = {}
+    y = radius + 6
+    for round, own in rounds.items():
+        # Siblings stand together under their parents, so that few lines cross.
+        own.sort(key=lambda row: fmean([places[id][0] for id in row.parents if id in places] or [WIDTH]))
+        depth = ceil(len(own) / columns)
+        width = ceil(len(own) / depth)
+        left = (WIDTH + MARGIN - step * (width - 1)) / 2
+        places |= {row.id: (left + i % width * step, y + i // width * step) for i, row in enumerate(own)}
+        tops[round] = y
+        y += (depth - 1) * step + (70 if named else 2 * radius + 22)
 
+    def line(parent: str, child: str) -> str:
+        """Through each round between the two it runs in a gap, lest it seem to start from a mark there."""
+        (x, top), (end, bottom) = places[parent], places[child]
+        points = [(x, top + radius)]
+        for level in (level for level in tops.values() if top < level < bottom and named):
+            gaps = [at + side * step / 2 for at, height in places.values() if height == level for side in (-1, 1)]
+            x = min(gaps, key=lambda gap: abs(gap - places[parent][0]))
+            points += [(x, level - radius), (x, level + radius)]
+        points.append((end, bottom - radius - 5 * named))
+        bends = (
+            f"C{a:.0f} {(b + d) / 2:.0f} {c:.0f} {(b + d) / 2:.0f} {c:.0f} {d:.0f}"
+            for (a, b), (c, d) in pairwise(points)
+        )
+        return f"M{points[0][0]:.0f} {points[0][1]:.0f}{''.join(bends)}"
 
-def _layout(evidence: Evidence) -> tuple[dict[str, tuple[float, float]], dict[int, float]]:
-    """Each candidate's place, and each round's middle. A wide round wraps, so that its marks stay apart."""
-    rounds: dict[int, list[str]] = {}
-    for id, story in evidence.told.items():
-        rounds.setdefault(story.row.round, []).append(id)
-    columns = max(_WIDEST_ROW, ceil(sqrt(len(evidence.told))))
-    places: dict[str, tuple[float, float]] = {}
-    middles, top = {}, 0
-    for round, ids in rounds.items():
-        lines = ceil(len(ids) / columns)
-        width = ceil(len(ids) / lines)
-        places |= {id: (i % width - (width - 1) / 2, top + i // width) for i, id in enumerate(ids)}
-        middles[round] = top + (lines - 1) / 2
-        top += lines + (lines > 1)
-    return places, middles
+    lines = {(id, row.id): line(id, row.id) for row in rows for id in row.parents if id in places}
+    return Tree(places, tops, lines, named, radius, max(y for _, y in places.values()) + radius + 6)

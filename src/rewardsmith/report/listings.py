@@ -1,7 +1,7 @@
 """Code and differences as escaped, coloured HTML."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from difflib import unified_diff
 from typing import Any
 
@@ -42,13 +42,13 @@ def _listing(text: str, lexer: Lexer, kind: str, faulty_line: int | None = None)
     return Markup(f'<pre class="code {kind}">{blocks}</pre>')
 
 
-def facts(details: Mapping[str, Any], within: str = "") -> Iterator[tuple[str, str]]:
-    """Any JSON object as rows of a table.
+def facts(details: Mapping[str, Any], within: str = "", told: Container[str] = ()) -> Iterator[tuple[str, str]]:
+    """Any JSON object as rows of a table, without the keys that are `told` elsewhere.
 
     >>> list(facts({"env_steps": 12000, "gates": {"near_key": 0.5}, "shares": [0.1, 1.0]}))
     [('env steps', '12,000'), ('gates: near_key', '0.50'), ('shares', '0.10, 1.00')]
     """
-    for key, value in details.items():
+    for key, value in (item for item in details.items() if item[0] not in told):
         name = f"{within}: {key}" if within else key.replace("_", " ")
         if isinstance(value, Mapping):
             yield from facts(value, name)

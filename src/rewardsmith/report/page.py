@@ -1,6 +1,9 @@
 """The shell of every page: one file that works offline, in which all given text stays text."""
 
 import re
+from base64 import b64encode
+from hashlib import sha256
+from importlib.resources import files
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
@@ -26,6 +29,13 @@ def render(package: str, template: str, /, **context: Any) -> str:
     )
     environment.filters |= FILTERS
     return printable(environment.get_template(template).render(context)) + "\n"
+
+
+def framed(page: str) -> str:
+    """For a sandboxed frame such as MLflow's, which lets no link be followed. One script, and no other, opens them."""
+    script = (files("rewardsmith.report") / "templates/framed.js").read_text(encoding="utf-8")
+    allowed = f"script-src 'sha256-{b64encode(sha256(script.encode()).digest()).decode()}'; style-src"
+    return page.replace("style-src", allowed, 1).replace("</head>", f"<script>{script}</script>\n</head>", 1)
 
 
 def templates(package: str) -> ChoiceLoader:

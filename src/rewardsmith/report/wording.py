@@ -3,7 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import inf
 from typing import Literal
+
+import numpy as np
 
 from rewardsmith.records.audit import GAMING, Audit, Kind
 from rewardsmith.records.summary import Confirmed, Summary
@@ -13,14 +16,36 @@ from rewardsmith.report.page import number
 Tone = Literal["good", "mixed", "bad", ""]
 
 _WORKS, _SOMETIMES, _SURE = 0.8, 0.2, 0.5
-FINDINGS: dict[Kind, str] = {
-    "idle_pays": "Doing nothing pays",
-    "termination_pays": "Ending the episode pays",
-    "cycle_pays": "Going back and forth pays",
-    "misaligned": "Failing out-earns succeeding",
-    "dead_component": "A component does nothing",
-    "dominant_component": "One component drowns the others",
+_EQUAL_STEPS = 0.95
+"""A learner overshoots its steps by up to one update."""
+_NEARNESS = (
+    (0.1, "ranks behaviour almost exactly like"),
+    (0.35, "is close to"),
+    (0.6, "partly agrees with"),
+    (0.8, "is about as far as an unrelated reward from"),
+    (inf, "tends to oppose"),
+)
+FINDINGS: dict[Kind, tuple[str, str]] = {  # What was found, and what was tried.
+    "idle_pays": ("Doing nothing pays", "Doing nothing earns less than doing the task"),
+    "termination_pays": ("Ending the episode pays", "Ending the episode early earns less than going on"),
+    "cycle_pays": ("Going back and forth pays", "Going back and forth piles up no reward"),
+    "misaligned": ("Failing out-earns succeeding", "No failing behaviour out-earns success"),
+    "dead_component": ("A component does nothing", "Every component responds to behaviour"),
+    "dominant_component": ("One component drowns the others", "No component drowns the others"),
 }
+_ALSO_UNCHECKED = {  # The audit's words for a check that it could make only in part.
+    "idle_pays": "out-earn an exploit",
+    "termination_pays": "out-earn an exploit",
+    "dead_component": "is dead",
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    tried: str
+    result: Literal["passed", "failed", "not tested"]
+    tone: Tone
+    why: str = ""
 
 
 @dataclass(frozen=True)
@@ -46,7 +71,7 @@ def audited(audit: Audit | None) -> Outcome:
     if not audit.complete:
         return Outcome("mixed", "The audit could not be completed.", "The reward broke before it could be judged.")
     kinds = list(dict.fromkeys(finding.kind for finding in audit.findings))
-    words = [f"{FINDINGS[kind]}." for kind in kinds]
+    words = [f"{FINDINGS[kind][0]}." for kind in kinds]
     for count, what in ((len(audit.warnings), "Warnings"), (len(audit.unchecked), "Not checked")):
         words += [f"{what}: {count}."] * bool(count)
     if not kinds:
@@ -107,8 +132,10 @@ def _comparisons(winner: Confirmed, baselines: Mapping[str, Confirmed]) -> list[
 
 
 def fate(story: Story, evidence: Evidence) -> str:
-    """Why a trained candidate won or lost."""
-    winner = evidence.winner
+    """Why a trained candidate won or lost. Figures are compared only at an equal number of steps."""
+    winner, measure = evidence.winner, evidence.summary.measure
+    if story is not winner and (cut := story.training.details.get("lost_to")):
+        return f"Lost the race to {cut['id']}{_at_equal_steps(cut['env_steps'], cut['own'], cut['theirs'], measure)}."
     if winner is None or story.row.status != "trained":
         return ""
     own, best = story.member.evaluation.fitness, winner.member.evaluation.fitness
@@ -121,9 +148,66 @@ def fate(story: Story, evidence: Evidence) -> str:
         return f"Won with the highest fitness{f', tied with {tied} more' if tied else ''}."
     if own is None or best is None or own.value > best.value:
         return f"The method's rule for the final choice picked {winner.row.id}."
+    steps, most = sorted((story.training.env_steps, winner.training.env_steps))
+    if steps < _EQUAL_STEPS * most:
+        equal = _at_equal_steps(steps, _score_at(story, steps), _score_at(winner, steps), measure)
+        spans = f"{story.training.env_steps:,} steps against {winner.training.env_steps:,}"
+        return f"Lost to {winner.row.id}{equal}. Their fitness comes from unequal trainings, {spans}."
     if own.value < best.value:
-        return f"Lost: its fitness is {number(best.value - own.value)} below that of {winner.row.id}."
+        figures = f"{number(own.value)} against {number(best.value)} after {steps:,} steps each"
+        return f"Lost: its fitness is {number(best.value - own.value)} below that of {winner.row.id}, {figures}."
+    tied_with = f"Tied with {winner.row.id} on fitness after {steps:,} steps each"
     if own.tiebreak < best.tiebreak:
-        tiebreaks = f"{number(own.tiebreak)} against {number(best.tiebreak)}"
-        return f"Tied with {winner.row.id} on fitness, and lost the tiebreak, {tiebreaks}."
-    return f"Tied with {winner.row.id} on fitness, and lost the tie."
+        return f"{tied_with}, and lost the tiebreak, {number(own.tiebreak)} against {number(best.tiebreak)}."
+    return f"{tied_with}, and lost the tie, which goes to the earlier one."
+
+
+def _at_equal_steps(steps: int, own: float | None, theirs: float | None, measure: str | None) -> str:
+    if own is None or theirs is None:
+        return f" after {steps:,} steps each"
+    if own < theirs:
+        return f": after {steps:,} steps each, its {measure} in training was {number(own)} against {number(theirs)}"
+    level = f"both were at {number(own)}" if own == theirs else f"it led, {number(own)} against {number(theirs)}"
+    return f", though on {measure} in training {level} after {steps:,} steps each"
+
+
+def _score_at(story: Story, steps: int) -> float | None:
+    curve = story.training.task_curve
+    return float(np.interp(steps, story.training.curves.env_steps, curve)) if curve else None
+
+
+def nearness(epic: float) -> str:
+    """An EPIC distance from the reference reward, in words. Unrelated rewards lie at about 0.71.
+
+    >>> nearness(0.3)
+    'is close to'
+    """
+    return next(words for most, words in _NEARNESS if epic <= most)
+
+
+def checks(audit: Audit, can_terminate: bool) -> list[Check]:
+    rows = []
+    for kind, (_, tried) in FINDINGS.items():
+        marks = (kind, _ALSO_UNCHECKED.get(kind, kind))
+        skipped = [u.why for u in audit.unchecked if any(mark in u.what for mark in marks) or not audit.complete]
+        if kind == "termination_pays" and not can_terminate:
+            skipped.append("no episode of this task ends early")
+        if any(finding.kind == kind for finding in audit.findings):
+            rows.append(Check(tried, "failed", "bad" if kind in GAMING else "mixed"))
+        else:
+            rows.append(Check(tried, "not tested", "", skipped[0]) if skipped else Check(tried, "passed", "good"))
+    return rows
+
+
+def costs(evidence: Evidence) -> dict[str, int]:
+    """Simulator steps by what they were spent on. They add up to the whole."""
+    cost = evidence.summary.cost
+    audit, physics = (part.env_steps if part else 0 for part in (evidence.audit, evidence.physics))
+    parts = {
+        "training the candidates": cost.env_steps,
+        "scoring them, and getting to know the task": cost.evaluation_steps,
+        "retraining and scoring the winner and any baselines": max(cost.confirmation_steps - audit - physics, 0),
+        "auditing the winner": audit,
+        "randomising its physics": physics,
+    }
+    return {name: steps for name, steps in parts.items() if steps}
