@@ -295,6 +295,13 @@ def rate(search: Path | str = ".", *, port: int = 5001, clips: int = 20) -> None
     serve(Path(search), port, clips)
 
 
+def watch(search: Path | str = ".", *, port: int = 5002) -> None:
+    """Serves any candidate's video, filmed on request, beside its diagnosis: on loopback, until interrupted."""
+    from rewardsmith.rate.server import watch
+
+    watch(Path(search), port)
+
+
 def ratings(search: Path | str = ".") -> "Results":
     """Each candidate's ratings, and the agreement between raters, judge and benchmark score."""
     from rewardsmith.rate.agreement import results

@@ -216,7 +216,7 @@ def test_it_listens_on_loopback_and_says_why_it_cannot_start(search, filmed, pro
         api.rate(project)
     with pytest.raises(InputError, match="has changed since this search"):
         api.rate("out", port=0)
-    monkeypatch.setattr(server, "task_ref", lambda name: search.task.ref)
+    monkeypatch.setattr(server, "has_changed", lambda task: False)
     with server.rating_server(project / "out", 0, 20) as started:
         assert (started.socket.family, started.socket.getsockname()[0]) == (socket.AF_INET, "127.0.0.1")
         with pytest.raises(SetupError, match="Choose another with --port"):

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from rewardsmith.errors import SetupError
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation, Sweep, Transfer
+from rewardsmith.report.page import framed
 from rewardsmith.report.write import write_report
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_record
@@ -25,6 +26,7 @@ from rewardsmith.tracking.mirror import mirror, mirror_known
 from rewardsmith.tracking.runs import group_run, safe_names
 
 pytestmark = pytest.mark.slow
+WON = "eureka on metaworld/window-open, seed 0: r2c1 won"
 SMALL = {"r1c1": CAST["r1c2"]}
 
 
@@ -38,7 +40,7 @@ def all_runs():
 
 
 def by_name():
-    return {run.info.run_name: run for run in all_runs()}
+    return {run.info.run_name.removesuffix(" (winner)"): run for run in all_runs()}
 
 
 def all_traces():
@@ -72,11 +74,11 @@ def test_a_search_has_a_child_per_candidate(project):
     workspace = search(project)
     write_report(workspace, Store.default())
     run_id, runs = mirror(workspace), by_name()
-    parent = runs.pop("eureka on metaworld/window-open, seed 0")
+    parent = runs.pop(WON)
     assert parent.info.run_id == run_id and parent.data.params["train.steps"] == "3000"
     assert json.loads((workspace.reports / "metrics.json").read_text()).items() <= parent.data.metrics.items()
     assert artifact(parent, "index.html").is_relative_to(project / "mlartifacts")
-    assert artifact(parent, "index.html").read_bytes() == (workspace.reports / "index.html").read_bytes()
+    assert artifact(parent, "index.html").read_text() == framed((workspace.reports / "index.html").read_text())
     table = json.loads(artifact(parent, "epic.json").read_text())
     epic = {row[0]: dict(zip(table["columns"], row, strict=True)) for row in table["data"]}
     assert (epic["r1c1"]["r2c1"], epic["r2c1"]["r1c1"], epic["r2c1"]["r1c3"]) == (0.25, 0.25, None)
@@ -94,6 +96,8 @@ def test_a_search_has_a_child_per_candidate(project):
     refused = runs["r1c2"]
     assert (refused.info.status, refused.data.tags["cause"]) == ("FAILED", "syntax")
     assert "fitness" not in refused.data.metrics
+    assert [run.info.run_name for run in runs.values() if "winner" in run.info.run_name] == ["r2c1 (winner)"]
+    assert (parent.data.params["round"], parent.data.metrics["epic"]) == ("2", 0.3)
 
 
 def test_model_calls_are_traces_with_their_tokens(project):
@@ -111,11 +115,16 @@ def test_model_calls_are_traces_with_their_tokens(project):
 
 def test_policies_load_in_a_fresh_process_without_rewardsmith(project):
     ids = {"winner": mirror(search(project)), "r1c1": by_name()["r1c1"].info.run_id}
+    with connect() as mlflow:
+        [listed] = mlflow.client.search_logged_models([mlflow.experiment_id])
+    assert (listed.source_run_id, listed.status, listed.metrics[0].value) == (ids["winner"], "READY", 0.9)
     observations = np.random.default_rng(0).normal(size=(5, 3))
     program = f"""
 import json, sys, mlflow, numpy
 sys.modules["rewardsmith.records"] = None
 models = [mlflow.pyfunc.load_model(f"runs:/{{id}}/policy") for id in {list(ids.values())}]
+listed = mlflow.pyfunc.load_model("models:/{listed.model_id}")
+assert (listed.predict(numpy.ones(3)) == models[0].predict(numpy.ones(3))).all()
 assert models[0].get_raw_model().hold == 4
 print(json.dumps([model.predict(numpy.array({observations.tolist()})).tolist() for model in models]))
 """
@@ -277,7 +286,7 @@ def test_a_large_sweep_is_one_table_and_the_winners_run(project, monkeypatch):
     monkeypatch.setattr(contents, "MOST_CHILDREN", len(CAST) - 1)
     mirror(search(project))
     runs = by_name()
-    parent = runs.pop("eureka on metaworld/window-open, seed 0")
+    parent = runs.pop(WON)
     assert list(runs) == ["r2c1"]
     table = json.loads(artifact(parent, "candidates.json").read_text())
     rows = [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
@@ -300,7 +309,19 @@ def test_a_planner_and_the_physics_phase_are_logged(project):
     )
     write_record(workspace.winner_folder / RANDOMISATION_FILE, found)
     mirror(workspace)
-    parent = by_name()["eureka on metaworld/window-open, seed 0"]
+    parent = by_name()[WON]
     assert artifact(parent, "planner.safetensors").read_bytes() == planner
     assert artifact(parent, RANDOMISATION_FILE).exists() and not artifact(parent, "policy").exists()
     assert parent.data.metrics["held_out_plain"] == 0.25 and "held_out_randomised" not in parent.data.metrics
+
+
+def test_a_candidate_stopped_in_a_race_is_tagged_so_in_the_experiment_that_the_user_names(project, monkeypatch):
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "my robots")
+    workspace = search(project, cast={"r1c1": CAST["r1c1"]})
+    record = workspace.trainings(1)
+    stopped = record.results["r1c1"].model_copy(update={"details": {"note": "Stopped after 900 steps."}})
+    write_record(workspace.record_file("train", 1), record.model_copy(update={"results": {"r1c1": stopped}}))
+    mirror(workspace)
+    assert by_name()["r1c1"].data.tags["status"] == "stopped"
+    with connect() as mlflow:
+        assert mlflow.client.get_experiment(mlflow.experiment_id).name == "my robots"

@@ -10,7 +10,8 @@ from urllib.request import ProxyHandler, build_opener
 
 import psutil
 import pytest
-from finished_search import build
+from finished_search import CAST, build
+from packaging.version import Version
 
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.store.cache import Store
@@ -30,6 +31,8 @@ serve(0)
 
 @pytest.mark.slow
 def test_the_ui_serves_on_loopback_takes_searches_and_stops_on_ctrl_c(project, monkeypatch, caplog):
+    from mlflow.store.tracking.rest_store import RestStore
+
     build(project, Store.default(), project=True)
     environment = os.environ | {"MLFLOW_HOST": "127.0.0.2"}
     command = [sys.executable, "-u", "-c", SERVE]
@@ -51,6 +54,10 @@ def test_the_ui_serves_on_loopback_takes_searches_and_stops_on_ctrl_c(project, m
                 assert len(mlflow.client.search_runs([mlflow.experiment_id])) == 2 * 7
                 traces = mlflow.client.search_traces(locations=[mlflow.experiment_id])
             assert [len(trace.data.spans) for trace in traces] == [1] * 2 * 9
+            monkeypatch.setattr(RestStore, "_get_server_version", lambda *_: Version("3.3"))
+            older = mirror(build(project / "older", Store.default(), {"r1c1": CAST["r1c2"]}, seed=2))
+            with connect() as mlflow:
+                assert mlflow.client.get_run(older).info.status == "FAILED" and "older than 3.4" in caplog.text
             with caplog.at_level(logging.INFO, "rewardsmith"):
                 serve()
             assert f"The runs are at {address}/#/experiments/" in caplog.text

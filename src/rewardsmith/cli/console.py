@@ -4,11 +4,13 @@ import errno
 import io
 import json
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from rewardsmith.cli.bars import Bars
 from rewardsmith.errors import RewardsmithError, WaitingForReplies
 from rewardsmith.records.summary import Confirmed, Summary
 from rewardsmith.store.workspace import Workspace
@@ -28,11 +30,11 @@ class _Plain(logging.Formatter):
 def console() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
-    handler = logging.StreamHandler()
+    handler = Bars() if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else logging.StreamHandler()
     handler.setFormatter(_Plain())
     log = logging.getLogger("rewardsmith")
     log.handlers, log.propagate = [handler], False
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.DEBUG if isinstance(handler, Bars) else logging.INFO)
     try:
         yield
     except RewardsmithError as error:

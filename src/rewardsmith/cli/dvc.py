@@ -35,16 +35,19 @@ def run(name: str) -> None:
 
 
 def _stage(name: str, files: Workspace) -> None:
+    from rewardsmith.search.live import Live
+
+    live = Live(files, alone=True)
     if name == "report":
         from rewardsmith.cli.console import print_outcome
         from rewardsmith.search.finish.finish import finish
 
-        print_outcome(finish(files), files)
+        print_outcome(finish(files, live), files)
     else:
         from rewardsmith.search.execution.history import History
         from rewardsmith.search.loop import run_stage
 
-        run_stage(name, int(sys.argv[1]), History(files))
+        run_stage(name, int(sys.argv[1]), History(files, live))
 
 
 def _end_with_dvc() -> None:

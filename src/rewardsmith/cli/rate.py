@@ -1,5 +1,6 @@
-"""The `rate` command."""
+"""The `rate` and `watch` commands."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,10 +13,13 @@ from rewardsmith.cli.console import plain, print_json
 if TYPE_CHECKING:
     from rewardsmith.rate.agreement import Results
 
+Folder = Annotated[Path, Argument(help="The folder of `run --out`, or a DVC project.")]
+Port = Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")]
+
 
 def rate(
-    search: Annotated[Path, Argument(help="The folder of `run --out`, or a DVC project.")] = Path(),
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 5001,
+    search: Folder = Path(),
+    port: Port = 5001,
     clips: Annotated[int, Option(min=1, help="Most clips to rate, and most pairs.")] = 20,
     results: Annotated[bool, Option("--results", help="Serve nothing: print the ratings and their agreement.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print those results as JSON only.")] = False,
@@ -27,6 +31,12 @@ def rate(
         print(plain("\n".join(_lines(api.ratings(search)))))
     else:
         api.rate(search, port=port, clips=clips)
+
+
+def watch(search: Folder = Path(), port: Port = 5002) -> None:
+    """Watch any candidate's policy beside its diagnosis. The search may still be running."""
+    os.nice(10)  # Filming gives way to training.
+    api.watch(search, port=port)
 
 
 def _lines(results: "Results") -> list[str]:

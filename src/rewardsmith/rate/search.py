@@ -35,6 +35,8 @@ class Search:
     best: str | None
     waits: bool
     """A person is its judge, and it has rounds left."""
+    rounds: int
+    """How many are over."""
 
 
 def open_search(folder: Path) -> Search:
@@ -46,7 +48,7 @@ def open_search(folder: Path) -> Search:
     if files is None:
         raise InputError(f"{folder} holds no search. Give the folder of `run --out`, or a DVC project.")
     plan = files.report_plan()
-    played, best, waits = {}, None, False
+    played, best, waits, rounds = {}, None, False, 0
     preferences: list[Preference] = []
     for round in range(1, plan.settings.search.rounds + 1):
         try:
@@ -60,5 +62,5 @@ def open_search(folder: Path) -> Search:
                 benchmark = own.benchmark.score if own.benchmark else None
                 played[member.id] = Played(Clip(episodes=own.episodes), benchmark, fmean(scores) if scores else None)
         preferences += selection.preferences
-        best = selection.best
-    return Search(files, plan.task, plan.settings, played, tuple(preferences), best, waits)
+        best, rounds = selection.best, round
+    return Search(files, plan.task, plan.settings, played, tuple(preferences), best, waits, rounds)

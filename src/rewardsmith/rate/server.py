@@ -1,4 +1,4 @@
-"""Serves the rating page to this machine only."""
+"""Serves the rating page, or the gallery, to this machine only."""
 
 import logging
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from werkzeug.serving import BaseWSGIServer
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.rate import questions
 from rewardsmith.rate.clips import Videos
+from rewardsmith.rate.gallery import gallery_for
 from rewardsmith.rate.ledger import Ledger
 from rewardsmith.rate.page import app_for
 from rewardsmith.rate.search import Search, open_search
@@ -26,6 +27,14 @@ def serve(folder: Path, port: int, clips: int) -> None:
     """Until Ctrl-C. Port 0 takes any free port."""
     with rating_server(folder, port, clips) as server:
         log.info("Rate at http://%s:%d (Ctrl-C stops it; each rating is saved at once)", HOST, server.port)
+        server.serve_forever()
+
+
+def watch(folder: Path, port: int) -> None:
+    """Until Ctrl-C."""
+    search = open_search(folder)
+    with _videos(search) as videos, server_for(gallery_for(search, videos), port) as server:
+        log.info("Watch at http://%s:%d (Ctrl-C stops it)", HOST, server.port)
         server.serve_forever()
 
 

@@ -34,9 +34,10 @@ def run(
         if finished := Finished(files, settings, report, track):
             return files.summary()
         from rewardsmith.search.finish.finish import finish
+        from rewardsmith.search.live import Live
         from rewardsmith.search.setup.configure import configure
 
-        stamps, history = Stamps(files, settings.caps), History(files)
+        stamps, history = Stamps(files, settings.caps), History(files, Live(files, report, track))
         configure(settings, files, finished=stamps.up_to_date)
         for round in range(1, settings.search.rounds + 1):
             for name in STAGES:
@@ -45,7 +46,7 @@ def run(
                         run_stage(name, round, history)
             if files.ends_with(round):
                 break
-        return finish(files, report=report, track=track, complete=finished.note)
+        return finish(files, history.listener, report=report, track=track, complete=finished.note)
 
 
 def run_stage(name: str, round: int, history: History) -> None:
@@ -55,6 +56,6 @@ def run_stage(name: str, round: int, history: History) -> None:
         return
     stage = getattr(import_module(f"rewardsmith.search.stages.{name}"), name)
     earlier = [files.record(each, round) for each in STAGES[name]]
-    with history.capped(name, round) as resources:
+    with history.listener.stage(name, round), history.capped(name, round) as resources:
         outputs = stage(files.plan(name, round), *earlier, history.state_before(round), resources)
         files.write(name, round, outputs, resources.store)

@@ -4,11 +4,14 @@ import json
 import logging
 import os
 import re
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from filelock import FileLock
@@ -18,12 +21,21 @@ from rewardsmith.store.cache import Store, project_root
 from rewardsmith.store.files import write_bytes
 
 EXPERIMENT = "rewardsmith"
+"""Unless MLFLOW_EXPERIMENT_NAME names another."""
 VIEW = "scores"
 """A saved view of the runs. MLflow's default one shows no metric."""
 
-_COLUMNS = [f"metrics.`{name}`" for name in ("confirmed_mean", "reference_score", "fitness", "benchmark_score", "epic")]
-_WIDTHS = {"attributes.`Run Name`": 340}
-_VIEW_STATE = {"selectedColumns": _COLUMNS, "columnOrder": list(_WIDTHS), "columnWidths": _WIDTHS}
+_WIDTHS = {
+    "attributes.`Run Name`": 390,
+    "tags.`status`": 90,
+    "metrics.`confirmed_mean`": 120,
+    "metrics.`benchmark_score`": 125,
+    "metrics.`epic`": 70,
+    "params.`round`": 70,
+    "metrics.`fitness`": 80,
+    "metrics.`reference_score`": 120,
+}
+VIEW_STATE = {"selectedColumns": list(_WIDTHS)[1:], "columnOrder": list(_WIDTHS), "columnWidths": _WIDTHS}
 
 _NO_CALLS_HOME = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 # MLflow's own defaults try a dead server for minutes.
@@ -60,9 +72,17 @@ def without_password(text: str) -> str:
     return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
+def load_mlflow() -> None:
+    """The imports, which take seconds."""
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    os.environ.update(_NO_CALLS_HOME)
+    import_module("mlflow.store.tracking.sqlalchemy_store" if is_database(tracking_uri()) else "mlflow")
+
+
 @contextmanager
 def connect() -> Iterator[Connection]:
-    os.environ.update(_DEFAULTS | dict(os.environ) | _NO_CALLS_HOME)
+    load_mlflow()
     import mlflow
     from mlflow.tracing.client import TracingClient
 
@@ -129,26 +149,31 @@ def _empty_database() -> bytes:
         # MLflow makes its "Default" experiment anew, with the right folder, when it opens the file.
         connection.exec_driver_sql("DELETE FROM experiments")
         connection.commit()
-        sqlite: Any = connection.connection.driver_connection
-        return sqlite.serialize()
+        made: Any = connection.connection.driver_connection
+        with TemporaryDirectory() as folder:  # Some builds of SQLite lack `serialize`.
+            with closing(sqlite3.connect(path := Path(folder, "empty.db"))) as copy:
+                made.backup(copy)
+            return path.read_bytes()
 
 
 def _experiment(client: Any, artifacts: Path | None) -> str:
     from mlflow.utils.file_utils import local_file_uri_to_path
 
-    experiment = client.get_experiment_by_name(EXPERIMENT)
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
+    view = {f"mlflow.sharedViewState.{VIEW}": json.dumps(VIEW_STATE)}
+    experiment = client.get_experiment_by_name(name)
     if experiment is None:
-        tags = {
-            "mlflow.experimentKind": "custom_model_development",
-            f"mlflow.sharedViewState.{VIEW}": json.dumps(_VIEW_STATE),
-        }
-        return client.create_experiment(EXPERIMENT, artifacts.as_uri() if artifacts else None, tags)
+        tags = view | {"mlflow.experimentKind": "custom_model_development"}
+        return client.create_experiment(name, artifacts.as_uri() if artifacts else None, tags)
     location = experiment.artifact_location
-    if artifacts and location.startswith("file:") and Path(local_file_uri_to_path(location)) != artifacts:
+    is_ours = name == EXPERIMENT or view.keys() <= experiment.tags.keys()  # Another's keeps its artifacts anywhere.
+    if is_ours and artifacts and location.startswith("file:") and Path(local_file_uri_to_path(location)) != artifacts:
         raise SetupError(
             f"MLflow's database in {artifacts.parent} was made in another folder, and points to {location}. "
             "Move it away: `rewardsmith ui` rebuilds it."
         )
     if experiment.lifecycle_stage == "deleted":
         client.restore_experiment(experiment.experiment_id)
+    for tag, value in view.items() - experiment.tags.items() if is_ours else ():
+        client.set_experiment_tag(experiment.experiment_id, tag, value)
     return experiment.experiment_id

@@ -1,8 +1,10 @@
-"""Copies finished searches into MLflow. The files stay the truth: no search reads anything back."""
+"""Copies searches into MLflow. The files stay the truth: no search reads anything back."""
 
 import json
 import logging
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,13 +13,14 @@ from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
 from rewardsmith.records.summary import Summary
 from rewardsmith.report.evidence import gather
+from rewardsmith.report.page import framed
 from rewardsmith.store.cache import project_root
 from rewardsmith.store.files import write_text
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tracking import contents, index, runs
 from rewardsmith.tracking.connection import Connection, connect
 from rewardsmith.tracking.context import DvcContext
-from rewardsmith.tracking.policies import save_policy
+from rewardsmith.tracking.policies import list_policy, save_policy
 from rewardsmith.tracking.traces import log_calls
 
 logger = logging.getLogger(__name__)
@@ -92,40 +95,81 @@ def _log_search(
     content = contents.content_key(workspace, summary)
     context = tags_by_content.get(content, {})
     key, parent_id = digest("search", content, parent), runs.parent_run(connection, parent)
-    run = runs.find(connection, key)
+    run, begun = runs.find(connection, key), runs.find(connection, live_key(workspace))
+    if run and begun:  # An equal search was logged while this one ran, or before.
+        for each in (*runs.tagged(connection, runs.PARENT_TAG, begun.info.run_id), begun):
+            _drop(connection, each)
     if run is None or not runs.is_done(run):
         evidence = gather(workspace)
         search = contents.of_search(workspace, evidence)
-        tags = search.tags | context
         tables = [{"path": name, "type": "table"} for name in contents.TABLES if search.texts[name]]
-        tags["mlflow.loggedArtifacts"] = json.dumps(tables)
-        run = run or runs.create(connection, search.name, key, parent_id, tags)
-        children = runs.tagged(connection, runs.PARENT_TAG, run.info.run_id)
-        earlier = {child.data.tags.get(runs.KEY_TAG): child for child in children}
-        for candidate in contents.of_candidates(workspace, evidence):
-            child_key = digest(key, candidate.name)
-            child = earlier.get(child_key) or runs.create(
-                connection, candidate.name, child_key, run.info.run_id, candidate.tags | context
-            )
-            if not runs.is_done(child):
-                _fill(connection, child, candidate, {"search": search.name, "candidate": candidate.name})
-        _fill(connection, run, search, {"search": search.name})
+        tags = {runs.KEY_TAG: key, "mlflow.loggedArtifacts": json.dumps(tables)}
+        tags |= {runs.PARENT_TAG: parent_id} if parent_id else {}
+        run = run or begun or runs.create(connection, search.name, key, parent_id, {})
+        candidates = contents.of_candidates(workspace, evidence)
+        for stray in log_candidates(connection, run, candidates, context):
+            _drop(connection, stray)
+        fill(connection, run, replace(search, tags=search.tags | tags | context), {"search": _title(run)})
     if run.info.lifecycle_stage == "active":
         _log_report(connection, run, workspace)
     return run.info.run_id
 
 
-def _fill(connection: Connection, run: Any, held: contents.Contents, trace_tags: Mapping[str, str]) -> None:
-    runs.log(connection, run, held.params, held.points)
-    with TemporaryDirectory() as folder:
-        for name, text in held.texts.items():
-            if text:
-                write_text(Path(folder, name), text)
-        if held.policy:
-            save_policy(held.policy, Path(folder, "policy"))
-        connection.client.log_artifacts(run.info.run_id, folder)
-    log_calls(connection, run, held.calls, trace_tags)
-    connection.client.set_terminated(run.info.run_id, "FAILED" if held.failed else "FINISHED")
+def live_key(workspace: Workspace) -> str:
+    """Names the run of a search that is under way. Its content's key takes over when it ends."""
+    plan = workspace.report_plan()
+    return digest("live", index.portable(workspace.root), plan.task.ref, plan.settings.decisive())
+
+
+def log_candidates(
+    connection: Connection, search: Any, candidates: Mapping[str, contents.Contents], context: dict[str, str]
+) -> list[Any]:
+    """Brings each one's run up to date. Gives the search's other runs."""
+    children = runs.tagged(connection, runs.PARENT_TAG, search.info.run_id)
+    earlier = {child.data.tags.get(runs.KEY_TAG): child for child in children}
+    for key, held in candidates.items():
+        child = earlier.pop(key, None) or runs.create(
+            connection, held.name, key, search.info.run_id, held.tags | context
+        )
+        if child.info.lifecycle_stage == "active":
+            fill(connection, child, held, {"search": _title(search), "candidate": held.name.partition(" ")[0]})
+    return list(earlier.values())
+
+
+def fill(connection: Connection, run: Any, held: contents.Contents, trace_tags: Mapping[str, str]) -> None:
+    """A run that is done takes only a new name, tags and figures."""
+    done, tags = runs.is_done(run), held.tags | {"mlflow.runName": held.name[:250]}
+    runs.update(connection, run, held.params, held.figures, tags, () if done else held.curves)
+    if done:
+        return
+    if held.ending in ("FINISHED", "FAILED"):
+        with TemporaryDirectory() as folder:
+            for name, text in held.texts.items():
+                if text:
+                    write_text(Path(folder, name), text)
+            if held.policy:
+                save_policy(held.policy, Path(folder, "policy"))
+            connection.client.log_artifacts(run.info.run_id, folder)
+            if held.tags["kind"] == "search" and Path(folder, "policy").exists():
+                list_policy(connection, run, held, Path(folder, "policy"))
+        log_calls(connection, run, held.calls, trace_tags)
+    if held.ending in ("RUNNING", "SCHEDULED"):
+        if held.ending != run.info.status:
+            connection.client.update_run(run.info.run_id, held.ending)
+    else:
+        connection.client.set_terminated(run.info.run_id, held.ending)
+
+
+def _title(search: Any) -> str:
+    """Without the winner, who is not known while it runs."""
+    return re.sub(r": \w+ won$", "", search.info.run_name)
+
+
+def _drop(connection: Connection, run: Any) -> None:
+    """A run that a search made on its way, and that its finished records do not hold."""
+    if run.info.lifecycle_stage == "active" and runs.KEY_TAG in run.data.tags:
+        connection.client.delete_tag(run.info.run_id, runs.KEY_TAG)
+        connection.client.delete_run(run.info.run_id)
 
 
 def _log_report(connection: Connection, run: Any, workspace: Workspace) -> None:
@@ -134,5 +178,8 @@ def _log_report(connection: Connection, run: Any, workspace: Workspace) -> None:
     version = contents.digest_files(files)
     if run.data.tags.get(_REPORT_TAG) != version:
         for file in files:
-            connection.client.log_artifact(run.info.run_id, str(file))
+            if file.suffix == ".html":
+                connection.client.log_text(run.info.run_id, framed(file.read_text(encoding="utf-8")), file.name)
+            else:
+                connection.client.log_artifact(run.info.run_id, str(file))
         connection.client.set_tag(run.info.run_id, _REPORT_TAG, version, synchronous=True)

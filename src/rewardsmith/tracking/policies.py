@@ -3,14 +3,18 @@
 import inspect
 import json
 import platform
+import re
 import shutil
 from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from rewardsmith.policies.actor import standalone
 from rewardsmith.records.policy import Policy
 from rewardsmith.store.cache import read_arrays
+from rewardsmith.tracking.connection import Connection
+from rewardsmith.tracking.contents import Contents
 
 _MODULE = "rewardsmith_policy"
 _WEIGHTS = "policy.safetensors"
@@ -38,3 +42,20 @@ def save_policy(weights: Path, folder: Path) -> None:
     model = Model()
     add_to_model(model, _MODULE, data=_WEIGHTS, code="code", python_env="python_env.yaml")
     model.save(str(folder / "MLmodel"))
+
+
+def list_policy(connection: Connection, run: Any, search: Contents, folder: Path) -> None:
+    """Enters the winner's saved policy under Models, with its run and its scores."""
+    from mlflow.entities import LoggedModelOutput, Metric
+
+    client, run_id = connection.client, run.info.run_id
+    earlier = client.search_logged_models([connection.experiment_id], f"source_run_id = '{run_id}'")
+    name = re.sub(r"[/:.%\"']+", "-", search.name.replace(":", ","))[:250]
+    model = earlier[0] if earlier else client.create_logged_model(connection.experiment_id, name, run_id)
+    client.log_model_artifacts(model.model_id, str(folder))
+    if not (run.outputs and run.outputs.model_outputs):
+        client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
+    if (score := search.figures.get("confirmed_mean")) is not None:
+        point = Metric("confirmed_mean", score, run.info.start_time, 0, model.model_id)
+        client.log_batch(run_id, [point], synchronous=True)
+    client.finalize_logged_model(model.model_id, "READY")

@@ -64,11 +64,8 @@ def log_group(connection: Connection, group: index.KnownGroup, upload: bool = Fa
         run = create(connection, group.name, key, parent, group.tags | {"kind": "group"})
     run_id, unfinished = run.info.run_id, not is_done(run)
     index.remember(run_id, index.Parent(group=group.key))
-    params = {name: value for name, value in group.params.items() if name not in run.data.params}
-    metrics = zip(safe_names(group.metrics), group.metrics.values(), strict=True)
-    points = [(name, value, 0) for name, value in metrics if run.data.metrics.get(name) != value]
-    if params or points or upload or unfinished:
-        log(connection, run, params, points, time_ms=int(time.time() * 1000))
+    figures = dict(zip(safe_names(group.metrics), group.metrics.values(), strict=True))
+    if update(connection, run, group.params, figures) or upload or unfinished:
         for path in (project_root() / path for path in group.artifacts if upload or unfinished):
             if path.is_dir():
                 client.log_artifacts(run_id, str(path), path.name)
@@ -114,28 +111,34 @@ def create(connection: Connection, name: str, key: str, parent: str | None, tags
 
 
 def is_done(run: Any) -> bool:
-    """A run is closed last, so an open one was interrupted."""
-    return run.info.status != "RUNNING"
+    """A run is closed last, so any other is under way, or was interrupted."""
+    return run.info.status in ("FINISHED", "FAILED")
 
 
-def log(
+def update(
     connection: Connection,
     run: Any,
     params: Mapping[str, str],
-    points: Iterable[Point],
-    time_ms: int | None = None,
-) -> None:
-    """Points are dated at the run's start unless told otherwise: MLflow then drops those it already has."""
-    from mlflow.entities import Metric, Param
+    figures: Mapping[str, float],
+    tags: Mapping[str, str] = {},
+    curves: Iterable[Point] = (),
+) -> bool:
+    """Logs what the run lacks, and says whether there was anything. Earlier params stay."""
+    from mlflow.entities import Metric, Param, RunTag
 
-    if run.info.lifecycle_stage == "deleted":
-        connection.client.restore_run(run.info.run_id)
-    connection.client.log_batch(
-        run.info.run_id,
-        [Metric(name, value, time_ms or run.info.start_time, step) for name, value, step in points],
-        [Param(name, value) for name, value in params.items()],
-        synchronous=True,
+    held, now = run.data, int(time.time() * 1000)
+    news = (
+        [Metric(name, value, now, 0) for name, value in figures.items() if held.metrics.get(name) != value]
+        # Dated at the run's start, so that MLflow drops the points that it already has.
+        + [Metric(name, value, run.info.start_time, step) for name, value, step in curves],
+        [Param(name, value) for name, value in params.items() if name not in held.params],
+        [RunTag(name, cut) for name, value in tags.items() if held.tags.get(name) != (cut := value[:_LONGEST_VALUE])],
     )
+    if any(news):
+        if run.info.lifecycle_stage == "deleted":
+            connection.client.restore_run(run.info.run_id)
+        connection.client.log_batch(run.info.run_id, *news, synchronous=True)
+    return any(news)
 
 
 def as_params(values: Mapping[str, Any]) -> dict[str, str]:

@@ -1,12 +1,16 @@
 """Model calls as MLflow traces."""
 
 import json
+import logging
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from rewardsmith.records.base import digest
 from rewardsmith.records.calls import Message, ModelCall
 from rewardsmith.tracking.connection import Connection
+
+logger = logging.getLogger(__name__)
 
 _PREVIEW = 200
 
@@ -64,7 +68,15 @@ def log_calls(connection: Connection, run: Any, calls: Sequence[ModelCall], tags
             "attributes": {name: json.dumps(value) for name, value in attributes.items()},
         }
         spans.append(Span.from_dict(span))
-    connection.backend.log_spans(connection.experiment_id, spans)
+    try:
+        connection.backend.log_spans(connection.experiment_id, spans)
+    except NotImplementedError:
+        _warn_once()
+
+
+@cache
+def _warn_once() -> None:
+    logger.warning("This MLflow server is older than 3.4, so traces hold only the start of each prompt and reply.")
 
 
 def _content(message: Message) -> str:

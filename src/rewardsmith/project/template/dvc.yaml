@@ -93,7 +93,7 @@ stages:
       - outputs/settings/report.json
       - outputs/rounds
     outs:
-      - reports/index.html
+      - reports/index.html: {persist: true}  # Until this stage ends, it shows the search live.
       - reports/summary.json
       - reports/winner: {persist: true}  # DVC would delete it unseen, with any edit to the reward.
       - reports/curves.csv

@@ -9,6 +9,7 @@ from functools import cached_property
 from rewardsmith.records.caps import Spending
 from rewardsmith.records.state import SearchState
 from rewardsmith.search.execution.caps import CapReached, Meter, binds
+from rewardsmith.search.execution.following import Listener
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.files import write_record
 from rewardsmith.store.layout import STAGES
@@ -20,8 +21,8 @@ log = logging.getLogger(__name__)
 class History:
     """Ask it in the order of the stages. Each file is read once, so a late stage costs what an early one does."""
 
-    def __init__(self, files: Workspace) -> None:
-        self.files, self._state = files, SearchState()
+    def __init__(self, files: Workspace, listener: Listener | None = None) -> None:
+        self.files, self.listener, self._state = files, listener or Listener(), SearchState()
         self._spending: list[Spending] = []
 
     def state_before(self, round: int) -> SearchState:
@@ -48,7 +49,7 @@ class History:
 
     @cached_property
     def _resources(self) -> Resources:
-        return Resources.of(self.files)
+        return replace(Resources.of(self.files), listener=self.listener)
 
 
 def closing_meter(files: Workspace) -> Meter:

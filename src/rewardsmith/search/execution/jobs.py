@@ -14,6 +14,7 @@ from rewardsmith.records.base import Stored, derive_seed, digest
 from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Trainings, TrainJob, TrainResult
+from rewardsmith.search.execution.following import following
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import require
@@ -85,15 +86,17 @@ def train_all(jobs: Mapping[str, TrainJob], info: TaskInfo, resources: Resources
     whole = {label: training_key(job, info) for label, job in jobs.items()}
     resources.meter.before_training({whole[label]: job.until or job.steps for label, job in jobs.items()})
     wanted, done = {label: (digest(whole[label], job.until), job) for label, job in jobs.items()}, {}
-    for label, trained, fresh in _cached("trainings", Trained, _train, wanted, info, resources):
-        assert isinstance(trained, Trained)
-        done[label], result = trained, trained.result
-        news = f"{result.env_steps:,} steps in {trained.train_seconds:.0f} s"
-        if result.cause:
-            news = f"broke in training ({result.cause}): {result.message}"
-        elif result.task_curve:
-            news += f", training {info.measure} {result.task_curve[-1]:.2f}"
-        log.info("  %s: %s", label, f"{news} [{len(done)}/{len(jobs)}]" if fresh else "trained before")
+    with following(jobs, whole, resources.store, resources.listener) as ended:
+        for label, trained, fresh in _cached("trainings", Trained, _train, wanted, info, resources):
+            assert isinstance(trained, Trained)
+            done[label], result = trained, trained.result
+            ended(label, result)
+            news = f"{result.env_steps:,} steps in {trained.train_seconds:.0f} s"
+            if result.cause:
+                news = f"broke in training ({result.cause}): {result.message}"
+            elif result.task_curve:
+                news += f", training {info.measure} {result.task_curve[-1]:.2f}"
+            log.info("  %s: %s", label, f"{news} [{len(done)}/{len(jobs)}]" if fresh else "trained before")
     for label, job in jobs.items():
         resources.meter.trained(whole[label], min(done[label].result.env_steps, job.steps))
     return {label: done[label] for label in jobs}

@@ -18,6 +18,7 @@ from rewardsmith.models.model import Model
 from rewardsmith.records.plans import Runtime
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.search.execution.caps import Meter
+from rewardsmith.search.execution.following import Listener
 from rewardsmith.search.execution.replies import Keeping
 from rewardsmith.store.cache import Store
 from rewardsmith.store.workspace import Workspace
@@ -41,6 +42,7 @@ class Resources:
     cluster: str | None = None
     chores: list[Callable[[], object]] = field(default_factory=list)
     """Head starts on later work, taken while a worker's core stands idle. Some may never be run."""
+    listener: Listener = field(default_factory=Listener)
     folder: Path | None = None
     """The search's, in which its replies are kept."""
 

@@ -8,6 +8,7 @@ from rewardsmith.errors import NoWinner, SetupError
 from rewardsmith.records.summary import Summary
 from rewardsmith.report.video import winner_clip
 from rewardsmith.report.write import write_report
+from rewardsmith.search.execution.following import Listener
 from rewardsmith.search.execution.history import closing_meter
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.confirm import confirm
@@ -20,17 +21,24 @@ log = logging.getLogger(__name__)
 
 
 def finish(
-    files: Workspace, *, report: bool = True, track: bool = True, complete: Callable[[], None] | None = None
+    files: Workspace,
+    listener: Listener | None = None,
+    *,
+    report: bool = True,
+    track: bool = True,
+    complete: Callable[[], None] | None = None,
 ) -> Summary:
     """The report stage, which `run` and DVC share. `complete` is called if it leaves nothing to try again."""
-    resources = replace(Resources.of(files), meter=closing_meter(files))
-    confirmation, plan = confirm(files, resources), files.report_plan()
-    # The audit keeps one core busy. What is slow in the report and the mirror can use another meanwhile.
-    if track:
-        resources.chores.append(open_early)
-    if report and plan.settings.report.video:
-        resources.chores.append(lambda: winner_clip(plan.task.ref, confirmation, resources.store))
-    summary = conclude(files, confirmation, resources)
+    listener = listener or Listener()
+    resources = replace(Resources.of(files), meter=closing_meter(files), listener=listener)
+    with listener.stage("report", 0):
+        confirmation, plan = confirm(files, resources), files.report_plan()
+        # The audit keeps one core busy. What is slow in the report and the mirror can use another meanwhile.
+        if track:
+            resources.chores.append(open_early)
+        if report and plan.settings.report.video:
+            resources.chores.append(lambda: winner_clip(plan.task.ref, confirmation, resources.store))
+        summary = conclude(files, confirmation, resources)
     if report:
         log.info("Writing the report")
         write_report(files, resources.store)

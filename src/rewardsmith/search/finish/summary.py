@@ -18,6 +18,7 @@ from rewardsmith.records.summary import (
     Summary,
     Winner,
 )
+from rewardsmith.report.evidence import rows_of
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.audit import audit_winner
 from rewardsmith.search.finish.confirm import WINNER
@@ -40,7 +41,7 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
     state = files.state(len(rounds))
     best = state.members[state.best] if state.best else None
     retrainings = confirmation.rewards
-    candidates = {row.id: row for round in rounds for row in _candidates(files, round, state)}
+    candidates = {row.id: row for round in rounds for row in rows_of(files, round, state)}
 
     remove_all_own(files.winner_folder)
     for stale in files.winner_folder.glob("*"):
@@ -106,27 +107,6 @@ def _confirmed(runs: Sequence[Retraining]) -> Confirmed | None:
     """None if any retraining broke: leaving that seed out would flatter the rest."""
     scored = [run.rollouts.benchmark for run in runs if run.rollouts and run.rollouts.benchmark]
     return confirmed(scored) if len(scored) == len(runs) else None
-
-
-def _candidates(files: Workspace, round: int, state: SearchState) -> Iterable[CandidateSummary]:
-    measured, results = files.measurements(round), files.trainings(round).results
-    for verified in files.verdicts(round).candidates:
-        member, result = state.members[verified.id], results.get(verified.id)
-        rollouts = measured.rollouts.get(member.id) if member.status == "trained" else None
-        yield CandidateSummary(
-            id=member.id,
-            round=round,
-            parents=member.brief.parents,
-            operator=member.brief.operator,
-            status=member.status,
-            cause=member.cause,
-            line=result.line if result else verified.verdict.line,
-            message=member.message,
-            fitness=member.fitness,
-            benchmark_score=rollouts.benchmark.score if rollouts and rollouts.benchmark else None,
-            epic=measured.distances.to_reference.get(member.id) if measured.distances else None,
-            env_steps=result.env_steps + result.extra_steps if result else 0,
-        )
 
 
 def _lost_rewards(files: Workspace, rows: Mapping[str, CandidateSummary]) -> Iterable[str]:

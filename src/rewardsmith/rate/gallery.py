@@ -1,0 +1,39 @@
+"""A page on which any candidate's policy can be watched, beside what is known of why it fails. It is not blind."""
+
+from flask import Flask, Response, abort, render_template
+
+from rewardsmith.errors import RewardsmithError
+from rewardsmith.rate.clips import Videos
+from rewardsmith.rate.search import Search, open_search
+from rewardsmith.report import listings
+from rewardsmith.report.evidence import rows_of, stories_of
+from rewardsmith.report.serving import private_app, send_video
+
+
+def gallery_for(opened: Search, videos: Videos) -> Flask:
+    """The search is read anew for each request, so the page can stay up while it runs."""
+    app, files = private_app("rewardsmith.rate"), opened.files
+
+    @app.get("/")
+    @app.get("/<id>")
+    def show(id: str | None = None) -> str:
+        search = open_search(files.reports)
+        state = files.state(search.rounds)
+        rows = [row for round in range(1, search.rounds + 1) for row in rows_of(files, round, state)]
+        stories = {name: story for name, story in stories_of(files, rows, state).items() if name in search.played}
+        if id and id not in stories:
+            abort(404, f"This search has no trained policy named {id}.")
+        chosen = stories.get(id or search.best or next(iter(stories), ""))
+        return render_template("gallery.html", search=search, stories=stories, story=chosen, listings=listings)
+
+    @app.get("/clips/<id>.mp4")
+    def video(id: str) -> Response:
+        played = open_search(files.reports).played.get(id) or abort(404)
+        return send_video(videos.file(played.clip))
+
+    @app.errorhandler(RewardsmithError)
+    def broken(error: RewardsmithError) -> tuple[str, int]:
+        app.logger.error("%s", error)
+        return render_template("problem.html", problem=str(error)), 500
+
+    return app

@@ -1,0 +1,66 @@
+"""Tells the log, and a listener, how the trainings in the workers are getting on. None of it changes a result."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+from rewardsmith.records.training import TrainJob, TrainResult
+from rewardsmith.store.cache import Store
+from rewardsmith.train.underway import SHELF, Underway, forget, meanwhile
+
+log = logging.getLogger(__name__)
+
+LINE_EVERY_S = 15.0
+
+
+class Listener:
+    """This one does nothing with what it hears."""
+
+    def stage(self, name: str, round: int) -> AbstractContextManager[None]:
+        """Surrounds a stage's work. The last is `report`, in round 0."""
+        return nullcontext()
+
+    def trainings(self, underway: Mapping[str, Underway]) -> None:
+        """May be called from another thread."""
+
+
+@contextmanager
+def following(
+    jobs: Mapping[str, TrainJob], keys: Mapping[str, str], store: Store, listener: Listener
+) -> Iterator[Callable[[str, TrainResult], None]]:
+    """Gives a function that takes each finished training's label and result.
+
+    Each glimpse is logged with the attribute `underway`: at DEBUG level, and now and then at INFO.
+    """
+    seen = {label: Underway(job.until or job.steps, TrainResult(), "waiting") for label, job in jobs.items()}
+    ended: dict[str, Underway] = {}
+    said_at = time.monotonic()
+
+    def look() -> None:
+        nonlocal said_at
+        for label in jobs.keys() - ended.copy().keys():
+            if result := store.recall(SHELF, keys[label], TrainResult):
+                seen[label] = Underway(seen[label].steps, result, "training")
+        listener.trainings(underway := seen | ended)
+        running = [f"{label} {each.share:.0%}" for label, each in underway.items() if each.state == "training"]
+        if due := running and time.monotonic() - said_at > LINE_EVERY_S:
+            said_at = time.monotonic()
+        log.log(
+            logging.INFO if due else logging.DEBUG, "  training: %s", ", ".join(running), extra={"underway": underway}
+        )
+
+    def end(label: str, result: TrainResult) -> None:
+        paused = seen[label].steps < jobs[label].steps
+        ended[label] = Underway(
+            seen[label].steps, result, "failed" if result.cause else "paused" if paused else "trained"
+        )
+
+    for key in keys.values():
+        forget(store, key)  # A killed worker's last word.
+    try:
+        with meanwhile(look):
+            yield end
+        listener.trainings(ended)
+    finally:
+        log.debug("  no training is running", extra={"underway": {}})

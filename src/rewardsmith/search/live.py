@@ -1,0 +1,206 @@
+"""Keeps the page and MLflow up with a search that is under way. Whatever goes wrong here, the search goes on."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+
+from rewardsmith.errors import RewardsmithError
+from rewardsmith.records.base import Stored, digest
+from rewardsmith.records.caps import Spending
+from rewardsmith.records.state import SearchState
+from rewardsmith.records.training import TrainResult
+from rewardsmith.report.evidence import rows_of, stories_of, was_stopped
+from rewardsmith.report.live import Now, live_page
+from rewardsmith.search.execution.following import Listener
+from rewardsmith.store.cache import Store
+from rewardsmith.store.layout import STAGES
+from rewardsmith.store.own import write_own
+from rewardsmith.store.workspace import Workspace
+from rewardsmith.train.underway import Underway
+
+log = logging.getLogger(__name__)
+
+PAGE_EVERY_S = 2.0
+MIRROR_EVERY_S = 4.0
+"""Also how long a stage runs before MLflow is first imported for it."""
+PATIENCE_S = 5.0
+"""For MLflow's last word, before a process ends."""
+
+
+class _Pace(Stored):
+    """Kept in the cache, because each DVC stage is a process of its own."""
+
+    seconds: float = 0.0
+    env_steps: int = 0
+    """Trained in that time. Cached ones took none."""
+    planned: tuple[int, int] | None = None
+    """The steps of the candidates' trainings, and all the others."""
+
+
+class Live(Listener):
+    """`alone` says that the process ends with its stage."""
+
+    def __init__(self, files: Workspace, page: bool = True, track: bool = True, alone: bool = False) -> None:
+        self._files, self._store, self._page, self._track, self._alone = files, Store.default(), page, track, alone
+        self._state, self._spending = SearchState(), dict[tuple[str, int], Spending]()
+        self._now: Now | None = None
+        self._mirror: threading.Thread | None = None
+        self._imported = threading.Event()
+        self._counted_at = self._paged_at = self._mirrored_at = time.monotonic()
+
+    @contextmanager
+    def stage(self, name: str, round: int) -> Iterator[None]:
+        self._mirrored_at = self._mirrored_at if self._mirror else time.monotonic()
+        with self._harmless():
+            self._enter(name, round)
+        try:
+            yield
+        except BaseException as error:
+            why = str(error) if isinstance(error, RewardsmithError) else "It was interrupted. The same command resumes."
+            with self._harmless():
+                self._now = self._now and replace(self._now, halted=why)
+                self._show(last=True)
+            raise
+        with self._harmless():
+            if name == "report":
+                self._store.remember("pace", self._key, _Pace())
+                self._wait_for_mirror()
+            elif self._alone:
+                if name == "train" and not self._files.stop_in(self._files.record_file(name, round)):
+                    self._enter("evaluate", round)
+                self._show(last=True)
+            elif self._mirror:
+                self._imported.wait()  # Two threads that import at once can hand each other half a module.
+
+    def trainings(self, underway: Mapping[str, Underway]) -> None:
+        if self._now is None:
+            return
+        with self._harmless():
+            known, fresh = dict(self._now.trainings), 0
+            for label, each in underway.items():
+                before = known.get(label, replace(each, result=TrainResult()))
+                if "training" in (before.state, each.state):
+                    fresh += max(each.result.env_steps - before.result.env_steps, 0)
+                known[label] = replace(each, result=before.result) if each.state == "waiting" else each
+            self._now = replace(self._now, trainings=known)
+            self._pace = self._pace.model_copy(update={"env_steps": self._pace.env_steps + fresh})
+            if time.monotonic() - self._paged_at > PAGE_EVERY_S:
+                self._show()
+
+    def _enter(self, name: str, round: int) -> None:
+        if not (self._page or self._track):
+            return
+        files = self._files
+        now = self._now or Now(files.report_plan(), name, round, {}, None)
+        stories, over = dict(now.stories), round - 1 if round else len(files.finished_rounds())
+        while self._state.round < over:
+            self._state = self._state.after(files.selection(self._state.round + 1))
+            stories |= stories_of(files, rows_of(files, self._state.round, self._state), self._state)
+        for id, story in stories.items():  # A judge may have rated it anew.
+            if (member := self._state.members[id]) is not story.member:
+                stories[id] = replace(
+                    story, member=member, row=story.row.model_copy(update={"fitness": member.fitness})
+                )
+        earlier = STAGES[: STAGES.index(name)] if round else ()
+        for place in [*((stage, n) for n in range(1, over + 1) for stage in STAGES), *((s, round) for s in earlier)]:
+            self._spending[place] = self._spending.get(place) or files.spending(*place)
+        calls = {key: call for each in self._spending.values() for key, call in each.calls.items()}.values()
+        now = Now(now.plan, name, round, stories, self._state.best)
+        now = replace(
+            now, model_calls=sum(not c.lost for c in calls), tokens=sum(c.prompt_tokens + c.reply_tokens for c in calls)
+        )
+        if "verify" in earlier:
+            unfit = [each for each in files.verdicts(round).candidates if each.screened or not each.verdict.ok]
+            untrained = {each.id: "screened" if each.verdict.ok else "refused" for each in unfit}
+            now = replace(now, proposals=files.proposals(round).candidates, untrained=untrained)
+        if "train" in earlier:
+            record = files.trainings(round)
+            trainings = {
+                id: Underway(
+                    max(other.env_steps for other in record.results.values()) or 1,
+                    result,
+                    "failed" if result.cause else "stopped" if was_stopped(result) else "trained",
+                )
+                for id, result in record.results.items()
+            }
+            now = replace(
+                now, trainings=trainings, untrained=dict.fromkeys(record.skipped, "screened") | {**now.untrained}
+            )
+        self._now = now
+        if round or not files.summary_file.exists():  # A finished search keeps its report, unless it has to train.
+            self._show()
+
+    def _show(self, last: bool = False) -> None:
+        if self._now is None:
+            return
+        now = self._timed(self._now)
+        if self._page:
+            write_own(self._files.reports / "index.html", live_page(now))
+        if last:
+            self._wait_for_mirror()
+        is_due = self._mirror if last else time.monotonic() - self._mirrored_at > MIRROR_EVERY_S and now.trainings
+        if self._track and is_due and not (self._mirror and self._mirror.is_alive()):
+            self._mirror = threading.Thread(target=self._mirror_now, args=[now], daemon=True)
+            self._mirror.start()
+            self._mirrored_at = time.monotonic()
+            if last:
+                self._wait_for_mirror()
+
+    def _timed(self, now: Now) -> Now:
+        """With what has been spent, and how long the rest takes at the pace so far."""
+        self._paged_at, pace = time.monotonic(), self._pace
+        seconds, self._counted_at = pace.seconds + self._paged_at - self._counted_at, self._paged_at
+        current = sum(each.result.env_steps for each in now.trainings.values())
+        spent = sum(story.row.env_steps for story in now.stories.values()) + current
+        planned, left = pace.planned or (self._planned(now) if pace.env_steps else None), None
+        if planned:
+            steps = max(planned[0] - spent, 0) + planned[1] if now.round else max(planned[1] - current, 0)
+            left = max(steps * seconds / pace.env_steps, PAGE_EVERY_S)
+        self._pace = _Pace(seconds=seconds, env_steps=pace.env_steps, planned=planned)
+        self._store.remember("pace", self._key, self._pace)
+        return replace(now, env_steps=spent, seconds=seconds, seconds_left=left)
+
+    def _planned(self, now: Now) -> tuple[int, int]:
+        from rewardsmith.search.setup.estimate import estimate
+
+        whole = estimate(now.plan.settings, now.plan.task)
+        return whole.env_steps, whole.total_steps - whole.env_steps
+
+    def _mirror_now(self, now: Now) -> None:
+        try:
+            try:
+                from rewardsmith.tracking.connection import load_mlflow
+                from rewardsmith.tracking.live import mirror_now
+
+                load_mlflow()
+            finally:
+                self._imported.set()
+            mirror_now(self._files, now)
+        except Exception as error:
+            self._track = False
+            log.warning("The search goes on, but MLflow will not show it live. %s", error)
+
+    def _wait_for_mirror(self) -> None:
+        if self._mirror:
+            self._imported.wait()
+            self._mirror.join(PATIENCE_S)
+
+    @cached_property
+    def _key(self) -> str:
+        return digest(str(self._files.root.resolve()), self._files.report_plan().settings.decisive())
+
+    @cached_property
+    def _pace(self) -> _Pace:
+        return self._store.recall("pace", self._key, _Pace) or _Pace()
+
+    @contextmanager
+    def _harmless(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._page, self._track, self._now = False, False, None
+            log.warning("The search goes on without its live view. %s", error)

@@ -1,0 +1,41 @@
+"""Shows a search in MLflow while it runs. `mirror` takes the same runs over when it ends."""
+
+from dataclasses import replace
+from typing import Any
+
+from rewardsmith.records.training import TrainResult
+from rewardsmith.report.live import Now
+from rewardsmith.store.workspace import Workspace
+from rewardsmith.tracking import contents, runs
+from rewardsmith.tracking.connection import connect
+from rewardsmith.tracking.context import DvcContext
+from rewardsmith.tracking.mirror import fill, live_key, log_candidates
+
+
+def mirror_now(workspace: Workspace, now: Now) -> None:
+    """Raises SetupError."""
+    settings, context = now.plan.settings, DvcContext().tags()
+    going: Any = "KILLED" if now.halted else "RUNNING"
+    search = contents.Contents(
+        name=contents.title(settings.method, now.plan.task.ref.name, settings.seed),
+        params=runs.as_params(settings.decisive()),
+        tags={"kind": "search", "status": "halted" if now.halted else now.doing} | context,
+        ending=going,
+    )
+    candidates = {}
+    if sum(map(settings.candidates_in, range(1, settings.search.rounds + 1))) <= contents.MOST_CHILDREN:
+        for story in now.stories.values():
+            candidates[contents.key_of(story.proposal)] = contents.of_story(workspace, story)
+        for proposal in now.proposals:
+            own = now.trainings.get(proposal.id)
+            state = own.state if own else now.untrained.get(proposal.id, "waiting")
+            status = "halted" if now.halted and state in ("training", "waiting") else state
+            held = contents.of_training(proposal, own.result if own else TrainResult(), status)
+            ending: Any = going if now.halted or state == "training" else "SCHEDULED"
+            candidates[contents.key_of(proposal)] = replace(held, ending=ending)
+    with connect() as connection:
+        key = live_key(workspace)
+        run = runs.find(connection, key) or runs.create(connection, search.name, key, None, {})
+        if run.info.lifecycle_stage == "active":
+            fill(connection, run, search, {})
+            log_candidates(connection, run, candidates, context)
