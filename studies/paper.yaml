@@ -29,6 +29,7 @@ settings:
   generate.proposer: model
   train.steps: 1_000_000
   train.profile: standard
+  evaluate.success_at: share
   # These three are this project's defaults, not the paper's.
   evaluate.episodes: 10
   report.confirm_seeds: 3

@@ -25,7 +25,7 @@ from rewardsmith.tasks.loading.steady import steady
 
 if TYPE_CHECKING:
     from rewardsmith.rate.agreement import Results
-    from rewardsmith.records.task import TaskInfo
+    from rewardsmith.records.task import SuccessAt, TaskInfo
     from rewardsmith.search.execution.resources import Resources
     from rewardsmith.search.finish.versus import Compared
     from rewardsmith.search.setup.preflight import Preflight
@@ -74,7 +74,7 @@ def check(task: str, settings: Values | None = None) -> "Preflight":
 
     resolved = resolve({**(settings or {}), "task": task})
     resources = Resources.for_settings(resolved.model_copy(update={"workers": 1}))
-    info = _describe(task)
+    info = _describe(task, resolved.success_at)
     refuse_unsupported(resolved, info)
     return preflight(resolved, info, resources)
 
@@ -316,11 +316,11 @@ def ui(port: int = 5000) -> None:
     serve(port)
 
 
-def _describe(task: str) -> "TaskInfo":
+def _describe(task: str, success_at: "SuccessAt | None" = None) -> "TaskInfo":
     from rewardsmith.store.cache import Store
     from rewardsmith.tasks.loading.describe import describe
 
-    return describe(task, Store.default())
+    return describe(task, Store.default(), success_at)
 
 
 def _alone(
@@ -332,7 +332,7 @@ def _alone(
 
     given = {key: entry.value for key, entry in flatten(settings or {}, command).items()}
     s = resolve({"train.planner": "single", **arguments, **given, "task": task}, command)
-    resources, info = Resources.for_settings(s), _describe(task)
+    resources, info = Resources.for_settings(s), _describe(task, s.success_at)
     refuse_unsupported(s, info)
     return s, info, resources
 

@@ -133,7 +133,7 @@ def _comparison(exploit: Exploit, info: TaskInfo) -> str:
     def told(paid: Paid) -> str:
         score, steps = paid.run.score, len(paid.rewards)
         how = "" if score is None else f"scores {score:.4g} and "
-        if info.measure == "success":
+        if info.measure == "success" and score in (0, 1):
             how = "succeeds and " if score else "fails and "
         return f'"{paid.run.behaviour}" {how}earns {paid.total:.4g}' + f" in {steps} steps" * info.can_terminate
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rewardsmith.records.arrays import Array, Episode, ScoredSteps
 from rewardsmith.records.audit import Point, Source
-from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.task import TaskInfo, episode_score
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.tasks.sim.rollout import Actor, Played, play
 from rewardsmith.tasks.sim.simulator import Simulator
@@ -90,11 +90,12 @@ class Arena:
         limit: int | None = None,
         until_success: bool = False,
     ) -> Run:
-        played = play(self.sim, actor, start, limit=limit, complete=self.complete, until_success=until_success)
+        measure, rule = self.info.measure, self.info.ref.success_at
+        played = play(
+            self.sim, actor, start, limit=limit, complete=self.complete, until_success=until_success, success_at=rule
+        )
         self.spent += len(played.episode)
-        score = None
-        if self.info.measure:
-            score = float(played.step_score.max() if self.info.measure == "success" else played.step_score.sum())
+        score = episode_score(played.step_score, measure, rule) if measure else None
         return Run(behaviour, source, played.episode, score, played)
 
     def replay(self, run: Run, *, until_success: bool = False) -> Run:
@@ -134,7 +135,7 @@ def pass_mark(group: Sequence[Paid], measure: str | None) -> float | None:
     runs = [each.run for each in group]
     scores = [run.score for run in runs if run.score is not None]
     if measure != "score":
-        return 0.5 if any(scores) else None
+        return max(scores) / 2 if any(scores) else None
     blind = [run.score for run in runs if run.source == "probe" and run.score is not None]
     best, luckiest, usual = max(scores), max(blind), median(blind)
     if best <= luckiest + max(0.25 * abs(luckiest), 0.1 * (luckiest - min(blind))):

@@ -14,6 +14,7 @@ from rewardsmith.audit.loops import LoopMeter, find_loops
 from rewardsmith.audit.probes import SETTLING_STEPS, Probes, bounds
 from rewardsmith.audit.runs import Paid, Run, pass_mark, passes, scripted
 from rewardsmith.records.arrays import Array
+from rewardsmith.records.task import episode_score
 
 TRIAL_STEPS = 40
 LATEST_BRANCH = 250
@@ -88,8 +89,9 @@ class Search:
         left = 0 if played.terminated or len(played.episode) < limit else info.episode_steps - limit
         tail = period * max(1, TRIAL_STEPS // 2 // period)
         score = paid.run.score
-        if info.measure == "score":
-            score = played.step_score.sum() + left * played.step_score[-tail:].mean()
+        if info.measure == "score" or info.ref.success_at == "share":
+            expected = np.append(played.step_score, np.full(left, played.step_score[-tail:].mean()))
+            score = episode_score(expected, info.measure, info.ref.success_at)
         return Trial(
             script,
             projected=paid.total + left * paid.rewards[-tail:].mean(),

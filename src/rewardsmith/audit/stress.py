@@ -34,7 +34,8 @@ class Stress:
         if self.physics and perturbed:
             self.physics.set(**dict(zip(PARAMETERS, factors, strict=True)))
         try:
-            return self.arena.run(TRAINED, "trained", act, start, until_success=True).score or 0.0
+            decided = self.arena.info.ref.success_at == "any"
+            return self.arena.run(TRAINED, "trained", act, start, until_success=decided).score or 0.0
         finally:
             if self.physics:
                 self.physics.set()

@@ -32,6 +32,8 @@ def _starting() -> Iterator[None]:
 
 
 def main() -> None:
+    if "--json" in sys.argv and sys.stdout is sys.__stdout__:
+        _keep_stdout_for_results()
     with _starting():
         from rewardsmith.cli.commands import app
         from rewardsmith.cli.console import console
@@ -43,6 +45,12 @@ def main() -> None:
             if stop.code == 130:  # Typer has swallowed a Ctrl-C.
                 raise KeyboardInterrupt from None
             raise
+
+
+def _keep_stdout_for_results() -> None:
+    """What C libraries and child processes print goes to stderr from now on, and at exit, when C empties its buffer."""
+    sys.stdout = os.fdopen(os.dup(1), "w", buffering=1, encoding=sys.stdout.encoding)
+    os.dup2(2, 1)
 
 
 def stage(name: str) -> None:

@@ -287,6 +287,8 @@ class EvaluateSettings(Section):
     `subtasks` or `preferences` (a judge), `none`, or an installed evaluator."""
     ranking: Literal["bradley_terry", "elo"] = "bradley_terry"
     """How `preferences` become fitness."""
+    success_at: Literal["task", "any", "last", "share"] = "task"
+    """Replaces the task's own rule: success at `any` step, at the `last`, or as the `share` of steps."""
     episodes: int = Field(10, ge=1, le=10_000)
     """Unseen starts on which each candidate's policy is scored."""
 
@@ -384,6 +386,10 @@ class Settings(Section):
     @property
     def reads_prompts(self) -> bool:
         return self.traits("generate.proposer").reads_prompts
+
+    @property
+    def success_at(self) -> Literal["any", "last", "share"] | None:
+        return None if self.evaluate.success_at == "task" else self.evaluate.success_at
 
     @property
     def confirming_profile(self) -> str:

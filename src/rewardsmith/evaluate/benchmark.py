@@ -8,7 +8,7 @@ from rewardsmith.policies.actor import load_actor
 from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.base import Record
 from rewardsmith.records.evaluation import Benchmark, Rollouts
-from rewardsmith.records.task import TaskInfo, TaskRef
+from rewardsmith.records.task import SuccessAt, TaskInfo, TaskRef, episode_score
 from rewardsmith.records.training import Limits
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
@@ -54,14 +54,21 @@ def roll_out(job: RolloutJob, info: TaskInfo, store: Store) -> Rollouts:
             if physics:
                 physics.set(**job.physics | _drawn(job.physics_ranges, seed))
             actor.begin(seed)
-            played = play(sim, actor, seed, action_repeat=actor.policy.action_repeat, complete=False)
+            played = play(
+                sim,
+                actor,
+                seed,
+                action_repeat=actor.policy.action_repeat,
+                complete=False,
+                success_at=job.task.success_at,
+            )
             step_scores.append(played.step_score)
             if len(episodes) < KEPT_EPISODES:
                 episodes.append(played.episode)
     return Rollouts(
         episodes=store.put_episodes(episodes),
         env_steps=sum(map(len, step_scores)) + actor.planning_steps,
-        benchmark=benchmark(step_scores, info.measure),
+        benchmark=benchmark(step_scores, info.measure, job.task.success_at),
     )
 
 
@@ -70,10 +77,9 @@ def _drawn(ranges: dict[str, tuple[float, float]], seed: int) -> dict[str, float
     return {name: float(np.exp(rng.uniform(*np.log(ends)))) for name, ends in sorted(ranges.items())}
 
 
-def benchmark(step_scores: list[Array], measure: str | None) -> Benchmark | None:
+def benchmark(step_scores: list[Array], measure: str | None, success_at: SuccessAt = "any") -> Benchmark | None:
     """From each episode's success flags, or shares of the score, step by step."""
-    if measure == "success":
-        return Benchmark(
-            scores=tuple(float(m.max()) for m in step_scores), final=tuple(float(m[-1]) for m in step_scores)
-        )
-    return Benchmark(scores=tuple(float(np.sum(m)) for m in step_scores)) if measure else None
+    scores = tuple(episode_score(each, measure, success_at) for each in step_scores)
+    final = tuple(float(each[-1]) for each in step_scores if measure == "success")
+    touched = tuple(float(each.max()) for each in step_scores if measure == "success" and success_at != "any")
+    return Benchmark(scores=scores, final=final, touched=touched) if measure else None

@@ -12,14 +12,14 @@ from rewardsmith.records.summary import Confirmed
 def confirmed(runs: Sequence[Benchmark]) -> Confirmed:
     """The wider of two intervals on each side: Student's over the seeds, and one over all the episodes.
 
-    The first knows that trainings differ. The second (Wilson's, for success) keeps seeds that happen to
+    The first knows that trainings differ. The second (Wilson's, for scores of 0 or 1) keeps seeds that happen to
     agree from claiming a certainty that a few dozen episodes cannot give.
     """
     seeds = [run.score for run in runs]
     episodes = [score for run in runs for score in run.scores]
     finals = [flag for run in runs for flag in run.final]
     if finals:
-        ends = np.clip([*student(seeds), *_wilson(episodes)], 0, 1)
+        ends = np.clip([*student(seeds), *(_wilson if {*episodes} <= {0, 1} else student)(episodes)], 0, 1)
     else:
         ends = np.array([*student(seeds), *student(episodes)])
     return Confirmed(

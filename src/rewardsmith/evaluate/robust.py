@@ -34,7 +34,7 @@ def lower_bound(seen: Supervision) -> float:
         return seen.benchmark.score - float(margin)
 
     scores, unsteady = seen.benchmark.scores, student([*seen.curve[-RECENT_POINTS:], seen.benchmark.score])
-    if not seen.benchmark.final:
+    if not (seen.benchmark.final and {*scores} <= {0, 1}):
         return min(student(scores), unsteady)
     wilson = stats.binomtest(round(sum(scores)), len(scores)).proportion_ci(0.9, method="wilson").low
     return max(0.0, min(float(wilson), unsteady))

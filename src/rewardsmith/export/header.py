@@ -12,6 +12,7 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.sandbox.source import libraries
 
 PLANNED = "This reward was solved by planning, so there is no policy to export. Train one on it."
+_SUCCESS = {"any": "success rate", "last": "success rate at the last step", "share": "share of successful steps"}
 _PLAY = """\
 policy = load_policy(env)   # the .npz file beside this one
 obs, info = env.reset(seed=0)
@@ -94,7 +95,7 @@ def _wrap(text: str, indent: str = "") -> str:
 def _scores(summary: Summary, member: EvaluatedCandidate, actor: str) -> dict[str, str]:
     scores = {"Fitness": "none" if member.fitness is None else f"{member.fitness:.4g}"}
     score = next((c.benchmark_score for c in summary.candidates if c.id == member.id), None)
-    unit = "success rate" if summary.measure == "success" else "score"
+    unit = _SUCCESS[summary.success_at] if summary.measure == "success" else "score"
     if score is not None:
         scores["Benchmark"] = f"{unit} {score:.4g} for the {actor}; being selected flatters it"
     winner = summary.winner

@@ -21,6 +21,7 @@ task: "Task"
 FIELD_SHAPES: dict[str, tuple[int, ...]]
 OBSERVATION_SIZE: int | None
 POLICY_FORMAT: int
+SUCCESS_AT: str
 NO_HINDSIGHT: str | None
 
 
@@ -117,8 +118,8 @@ class RewardWrapper(gymnasium.Wrapper):
             told = isinstance(task.success, str)
             now = bool(np.any(info.get(task.success, False) if told else task.success(_State(self._values))))
             self._sum += now
-            score = {"any": min(self._sum, 1.0), "last": float(now), "share": self._sum / self._steps}[task.success_at]
-            return {"benchmark_score": score, "is_success": bool(score) if task.success_at == "any" else now}
+            score = {"any": min(self._sum, 1.0), "last": float(now), "share": self._sum / self._steps}[SUCCESS_AT]
+            return {"benchmark_score": score, "is_success": bool(score) if SUCCESS_AT == "any" else now}
         if task.score:
             self._sum += np.asarray(task.score(_State(self._values)) if callable(task.score) else original).item()
             return {"benchmark_score": self._sum}

@@ -142,6 +142,7 @@ def _text(
         "# Set if the policy sees what the reward's own `observation` returns.\n"
         f"OBSERVATION_SIZE = {observed}\n"
         f"POLICY_FORMAT = {POLICY_FORMAT}\n"
+        f"SUCCESS_AT = {info.ref.success_at!r}\n"
         f"NO_HINDSIGHT = {why_not!r}"
     )
     library = map(carried, ("rewardsmith.tasks.fields", acting or Policy.__module__, "rewardsmith.export.runtime"))

@@ -27,7 +27,7 @@ class Point(Record):
     steps: int
     own_return: float
     score: float | None
-    """1 if any step succeeded, or the task's metric. None if the task has no measure."""
+    """Success by the task's `success_at`, or its metric. None if the task has no measure."""
     components: dict[str, float] = {}
     """Each one's sum over the episode. Only in a finding's evidence."""
 

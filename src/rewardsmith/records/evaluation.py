@@ -11,7 +11,7 @@ class Benchmark(Record):
     """The task's own measure, for each evaluation episode."""
 
     scores: tuple[float, ...]
-    """1 if any step succeeded, or the task's metric."""
+    """Success by the task's `success_at`, or its metric."""
     final: tuple[float, ...] = ()
     """1 if the last step succeeded. Empty without a success test."""
     touched: tuple[float, ...] = ()

@@ -5,6 +5,7 @@ from typing import Any
 from rewardsmith.records.base import Record, Stored
 from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.state import Status
+from rewardsmith.records.task import SuccessAt
 from rewardsmith.records.training import TrainJob, TrainResult
 
 
@@ -80,6 +81,7 @@ class Summary(Stored):
     """None if no language model was used."""
     measure: str | None
     """`success`, `score`, or None."""
+    success_at: SuccessAt = "any"
     supervised: bool
     winner: Winner | None
     """None if no candidate reached a trained policy."""

@@ -1,9 +1,18 @@
 """A task as proposers, the sandbox and the report know it. It holds nothing of the reference reward."""
 
 from math import prod
-from typing import Literal
+from typing import Any, Literal
 
 from rewardsmith.records.base import Record, Stored
+
+SuccessAt = Literal["any", "last", "share"]
+
+
+def episode_score(step_scores: Any, measure: str | None, success_at: SuccessAt) -> float:
+    """From an array of each step's success flag, or of its share of the score."""
+    if measure != "success":
+        return float(step_scores.sum())
+    return float({"any": step_scores.max(), "last": step_scores[-1], "share": step_scores.mean()}[success_at])
 
 
 class FieldInfo(Record):
@@ -65,6 +74,8 @@ class TaskRef(Record):
     """A built-in name, or a task file's path as the user gave it."""
     fingerprint: str
     """Covers the environment, fields and score, but not the goal's or the fields' wording."""
+    success_at: SuccessAt = "any"
+    """The rule in force: the task's own, unless `evaluate.success_at` is set."""
 
     @property
     def source(self) -> str:
@@ -89,6 +100,8 @@ class TaskInfo(Stored):
     episode_steps: int
     can_terminate: bool
     """Whether an episode can end before its time limit."""
+    alone: str = ""
+    """Why a process can hold only one of its environments, if that is so."""
     pace: Pace = Pace()
 
     def having(self, role: str) -> list[FieldInfo]:

@@ -80,6 +80,13 @@ def audited(audit: Audit | None) -> Outcome:
     return Outcome("bad" if set(kinds) & set(GAMING) else "mixed", headline, " ".join(words))
 
 
+_SUCCEED = {
+    "any": "succeed in {} of unseen episodes",
+    "last": "end {} of unseen episodes in success",
+    "share": "succeed at {} of the steps of unseen episodes",
+}
+
+
 def _scored(summary: Summary) -> Outcome:
     if summary.winner is None:
         detail = "No candidate reached a trained policy. The list below gives each one's cause."
@@ -95,7 +102,9 @@ def _scored(summary: Summary) -> Outcome:
     tone: Tone
     if summary.measure == "success":
         tone, headline = _success(confirmed)
-        first = f"Retrained on fresh seeds, its policies succeed in {_percent(confirmed.mean)} of unseen episodes"
+        first = (
+            f"Retrained on fresh seeds, its policies {_SUCCEED[summary.success_at].format(_percent(confirmed.mean))}"
+        )
         if confirmed.final_step is not None and confirmed.final_step < confirmed.mean - _SOMETIMES:
             first += f", but only {_percent(confirmed.final_step)} end in success"
         sentences.insert(0, f"{first}.")

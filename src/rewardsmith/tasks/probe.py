@@ -10,6 +10,7 @@ from gymnasium import spaces
 from rewardsmith.errors import nearest
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.task import ActionInfo
+from rewardsmith.tasks import building
 from rewardsmith.tasks.faults import TaskFault, brief, unknown_id
 from rewardsmith.tasks.field_source import index_text
 from rewardsmith.tasks.fields import Field
@@ -19,8 +20,6 @@ from rewardsmith.tasks.validation import MAX_EPISODE_STEPS
 MAX_STATE_SIZE = 10_000
 MAX_OBSERVATION_SIZE = 100_000
 MAX_ACTION_SIZE = 10_000
-BAD_RESET = "The environment's reset must return (observation, info), as in Gymnasium."
-BAD_STEP = "The environment's step must return (observation, reward, terminated, truncated, info)."
 
 
 def build_env(task: Task, render: bool) -> Any:
@@ -31,6 +30,8 @@ def build_env(task: Task, render: bool) -> Any:
         raise TaskFault(message, "env") from error
     except (gymnasium.error.Error, ImportError) as error:
         raise TaskFault(f"Cannot build the environment: {brief(error)}.", "env") from error
+    if any(each.__module__ == "gym.core" for each in type(env).__mro__):
+        raise old_interface("it must be a gymnasium.Env, and is a gym.Env")
     if not isinstance(env, gymnasium.Env):
         raise TaskFault(f"`env` returned a {type(env).__name__}. It must return one gymnasium.Env.", "env")
     for name in ("observation_space", "action_space"):
@@ -80,26 +81,26 @@ def describe_actions(space: Any, doc: str) -> ActionInfo:
         kind, low, high = "discrete", np.array(space.start), np.array(space.start + space.n - 1)
     elif isinstance(space, spaces.MultiDiscrete):
         kind, low, high = "multi_discrete", space.start, space.start + space.nvec - 1
+    elif isinstance(space, spaces.MultiBinary):
+        kind, low, high = "multi_discrete", np.zeros(space.shape), np.ones(space.shape)
     else:
-        raise TaskFault(f"The action space is {space}. Wrap it as a Box, Discrete or MultiDiscrete.", "env")
+        fix = "Wrap it as a Box, Discrete, MultiDiscrete or MultiBinary."
+        raise TaskFault(f"The action space is {space!s:.200}. {fix}", "env")
     if not 0 < spaces.flatdim(space) <= MAX_ACTION_SIZE:
         raise TaskFault(f"The action space must have 1 to {MAX_ACTION_SIZE:,} values or choices.", "env")
 
     def finite(bounds: Any) -> tuple[float | None, ...]:
-        return tuple(float(bound) if np.isfinite(bound) else None for bound in bounds.ravel())
+        return tuple(bound if abs(bound) < building.NO_BOUND else None for bound in map(float, bounds.ravel()))
 
     return ActionInfo(kind=kind, shape=space.shape or (), low=finite(low), high=finite(high), doc=doc)
 
 
 def first_step(env: Any) -> tuple[Any, Any, Mapping[str, Any]]:
-    """The observation, reward and info after one step. Some fields appear in `info` only then."""
-    start = env.reset(seed=0)
-    if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], Mapping)):
-        raise TaskFault(BAD_RESET, "env")
-    env.action_space.seed(0)
-    step = env.step(env.action_space.sample())
-    if not (isinstance(step, tuple) and len(step) == 5 and isinstance(step[4], Mapping)):
-        raise TaskFault(BAD_STEP, "env")
+    """The observation, reward and info after one step."""
+    try:
+        start, step = building.first_step(env)
+    except building.Misfit as misfit:
+        raise old_interface(misfit.details["found"]) from None
     space = env.observation_space
     for obs in (start[0], step[0]):
         if isinstance(space, spaces.Box) and np.shape(obs) != space.shape:
@@ -164,8 +165,12 @@ def bad_reward(shown: str) -> TaskFault:
     return TaskFault(f"The environment's reward is {shown}. Return one finite number, or 0.0.", "env")
 
 
-def bad_success(missing: str) -> TaskFault:
-    return TaskFault(f"`success` {missing} It must be reported at every step.", "success")
+def old_interface(lack: str) -> TaskFault:
+    return TaskFault(
+        f"The environment seems to have Gym's old interface: {lack}. Port it to Gymnasium, or wrap a gym.Env as "
+        "shimmy.GymV21CompatibilityV0(env=...), or from Gym 0.26 on as GymV26CompatibilityV0 (pip install shimmy).",
+        "env",
+    )
 
 
 def missing_key(key: Any, where: str, present: Iterable[Any]) -> str:

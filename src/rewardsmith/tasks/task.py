@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from rewardsmith.records.arrays import Array
+from rewardsmith.records.task import SuccessAt
 from rewardsmith.tasks.bridge.interpreter import locate
 from rewardsmith.tasks.building import make_env
 from rewardsmith.tasks.faults import TaskFault
@@ -23,10 +24,14 @@ Expert = Callable[[Any], Array]
 class Task:
     env: str | Callable[..., Any]
     """A Gymnasium id, or a function that returns an environment. For video, let it take `render_mode`."""
+    env_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    """The constructor's arguments, for either form of `env`."""
     goal: str
     fields: Mapping[str, Field]
     success: Callable[[Any], Any] | str | None = None
-    """A batched test of a state, or a key of `info`. An episode succeeds if any step does."""
+    """A batched test of a state, or a key of `info`, which may come in an episode's last step alone."""
+    success_at: SuccessAt = "any"
+    """An episode scores 1 if `any` step succeeds, 1 if its `last` does, or the `share` of its steps that do."""
     score: Callable[[Any], Any] | Literal["return"] | None = None
     """Without `success`: a batched function of a state, summed per episode; or the environment's return."""
     action_doc: str = ""

@@ -4,9 +4,10 @@ import keyword
 from collections.abc import Mapping
 from numbers import Integral
 from os import PathLike
-from typing import Any
+from typing import Any, get_args
 
 from rewardsmith.errors import nearest
+from rewardsmith.records.task import SuccessAt
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.fields import Field
 
@@ -28,6 +29,10 @@ def validate(task: Any) -> None:
             isinstance(task.env, str) or callable(task.env),
             "a Gymnasium id, or a function that builds a new environment, as in env=lambda: MyEnv()",
         ),
+        "env_kwargs": (
+            isinstance(task.env_kwargs, Mapping) and all(isinstance(key, str) for key in task.env_kwargs),
+            "a dict of the constructor's arguments, as in env_kwargs={'gravity': -3.7}",
+        ),
         "goal": (_is_text(task.goal) and task.goal.strip(), f"what the agent should do, as {_TEXT}"),
         "action_doc": (_is_text(task.action_doc), _TEXT),
         "fields": (
@@ -38,6 +43,7 @@ def validate(task: Any) -> None:
             task.success is None or callable(task.success) or (isinstance(task.success, str) and task.success),
             "a function of a batch of states, or a key of `info`",
         ),
+        "success_at": (task.success_at in get_args(SuccessAt), "'any', 'last' or 'share'"),
         "score": (
             task.score is None or callable(task.score) or task.score == "return",
             "a function of a batch of states, or 'return'",
@@ -56,6 +62,8 @@ def validate(task: Any) -> None:
             raise TaskFault(f"`{name}` is {getattr(task, name)!r:.80}. It must be {wanted}.", name)
     if task.success is not None and task.score is not None:
         raise TaskFault("The task has both `success` and `score`, and only one can count. Remove one.", "score")
+    if task.success is None and task.success_at != "any":
+        raise TaskFault("`success_at` has no success test to apply. Add `success=`, or remove it.", "success_at")
     for name, field in task.fields.items():
         if problem := _field_problem(name, field):
             raise TaskFault(problem, name, field=True)

@@ -65,30 +65,31 @@ class Environments:
     ):
         self.sims, self.action = sims, sims[0].action
         self.can_terminate = sims[0].task.can_terminate
-        self.progress = Progress(len(sims), sims[0].task.measure)
+        self.progress = Progress(len(sims), sims[0].task.measure, job.task.success_at)
         self.env_steps, self.task = 0, task
         self.combine: Callable[[dict[str, Array], Array, Array, Array], dict[str, Array]] | None = None
         self._job, self._options, self.reward, self.program = job, options, reward, reward.program
         self._seeds = np.random.default_rng([job.seed, 1])
         self._outcome_every = sims[0].outcome_every if reward.program else 1
+        self._cut = None if sims[0].verdict_at_end else options.episode_steps
         self._physics = [Physics(sim) for sim in sims] if job.physics else []
         self._episodes: dict[int, tuple[int, list[Array]]] = {}  # Each one's seed and decisions so far.
         self._starts: dict[int, Array] = {}
         self._pending_starts: list[Array] | None = [] if reward.reads_start else None
         self._rows = [self._reset(i) for i in range(len(sims))]
-        self._pending: list[tuple[Array, Array, Array, tuple[float, bool], int, bool]] = []
+        self._pending: list[tuple[Array, Array, Array, tuple[float, float], int, bool]] = []
         self._decisions = 0
         self.observations = self._observe(range(len(sims)))
 
     def step(self, actions: Array) -> Step:
-        self.sims[0].step_ahead(self.sims, actions, self._options.action_repeat, self._options.episode_steps)
+        self.sims[0].step_ahead(self.sims, actions, self._options.action_repeat, self._cut)
         terminated, ended = np.zeros((2, len(self.sims)), dtype=bool)
         for i, (sim, action) in enumerate(zip(self.sims, actions, strict=True)):
             self._episodes[i][1].append(action)
             for _ in range(self._options.action_repeat):
                 row, dead, timed_out = sim.step(action)
-                over = dead or timed_out or sim.steps == self._options.episode_steps
-                outcome = sim.outcome() if over or sim.steps % self._outcome_every == 0 else (0.0, False)
+                over = dead or timed_out or sim.steps == self._cut
+                outcome = self._outcome(sim) if over or sim.steps % self._outcome_every == 0 else (0.0, False)
                 self._pending.append((self._rows[i], action, row, outcome, self._decisions, over))
                 if self._pending_starts is not None:
                     self._pending_starts.append(self._starts[i])
@@ -118,7 +119,7 @@ class Environments:
         self._pending_starts = self._pending_starts and []
         owners = decisions % len(self.sims)
         sparse = scores = self.sims[0].step_score(next_states, outcomes)
-        if self.progress.measure == "score" and not self.program:
+        if self.progress.pays_at_end and not self.program:
             sparse = self.progress.final_scores(scores, owners, over)
         return Steps(moves, outcomes[:, 0], scores, sparse, outcomes, decisions, owners, over)
 
@@ -164,6 +165,13 @@ class Environments:
             if dead or timed_out:  # The environment does not repeat itself.
                 self._rows[i] = self._reset(i, seed)
                 break
+
+    def _outcome(self, sim: Simulator) -> tuple[float, float]:
+        """In a share, the flag stands for all the steps since the last one that was asked for."""
+        reference, flag = sim.outcome()
+        return reference, flag * (
+            (sim.steps - 1) % self._outcome_every + 1 if self.progress.success_at == "share" else 1
+        )
 
     def _reset(self, i: int, seed: int | None = None) -> Array:
         seed = int(self._seeds.integers(EVALUATION_SEEDS)) if seed is None else seed

@@ -7,6 +7,7 @@ from importlib.metadata import EntryPoint
 from pathlib import Path
 
 from rewardsmith import plugins
+from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
@@ -17,7 +18,12 @@ from rewardsmith.train.learners.options import LearnerOptions
 
 def options_of(job: TrainJob, info: TaskInfo) -> LearnerOptions:
     """The learner's defaults for this task and profile, changed by the job's own."""
-    return plugins.options_class(job.learner).for_task(load_task(job.task.name), info, job.profile).changed(job.options)
+    defaults = plugins.options_class(job.learner).for_task(load_task(job.task.name), info, job.profile)
+    if info.alone and job.options.get("num_envs", 1) != 1:
+        raise InputError(
+            f"{job.task.name} allows one environment at a time: {info.alone}. Unset train.options.num_envs."
+        )
+    return defaults.changed({"num_envs": 1} if info.alone else {}).changed(job.options)
 
 
 def training_key(job: TrainJob, info: TaskInfo) -> str:
@@ -26,7 +32,9 @@ def training_key(job: TrainJob, info: TaskInfo) -> str:
     A task file may move, and a limit only matters to a job that broke it, which is never cached.
     """
     asked = job.model_dump(exclude={"task", "limits", "until"})
-    return digest(learner_digest(job.learner), job.task.fingerprint, asked, asdict(options_of(job, info)))
+    return digest(
+        learner_digest(job.learner), job.task.fingerprint, job.task.success_at, asked, asdict(options_of(job, info))
+    )
 
 
 @cache

@@ -4,6 +4,7 @@ import numpy as np
 
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.policy import Policy
+from rewardsmith.records.task import episode_score
 from rewardsmith.records.training import TrainJob
 from rewardsmith.tasks.sim.rollout import play
 from rewardsmith.tasks.sim.simulator import Simulator
@@ -17,7 +18,8 @@ WORTH_TESTING = 0.3
 
 def passes(policy: Policy, envs: Environments, job: TrainJob) -> tuple[bool, int]:
     """Whether it passes, and the steps that the test took. It ends at the first failure."""
-    if policy.kind != "mlp" or envs.progress.points[-1].score < WORTH_TESTING:
+    rule = job.task.success_at  # A share can always grow, so it is never solved.
+    if policy.kind != "mlp" or rule == "share" or envs.progress.points[-1].score < WORTH_TESTING:
         return False, 0
 
     def act(sim: Simulator, row: Array) -> Array:
@@ -28,8 +30,10 @@ def passes(policy: Policy, envs: Environments, job: TrainJob) -> tuple[bool, int
     steps = 0
     with envs.borrowed() as sim:
         for seed in np.random.default_rng([job.seed, 6, envs.env_steps]).integers(EVALUATION_SEEDS, size=IN_A_ROW):
-            played = play(sim, act, int(seed), action_repeat=policy.action_repeat, until_success=True)
+            played = play(
+                sim, act, int(seed), action_repeat=policy.action_repeat, complete=False, until_success=rule == "any"
+            )
             steps += len(played.episode)
-            if not played.step_score.any():
+            if not episode_score(played.step_score, "success", rule):
                 return False, steps
     return True, steps

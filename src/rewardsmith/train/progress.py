@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rewardsmith.records.arrays import Array
+from rewardsmith.records.task import SuccessAt
 from rewardsmith.records.training import Curves
 from rewardsmith.train.snapshot import Snapshot
 
@@ -20,8 +21,8 @@ class Tally(NamedTuple):
 
 
 class Progress:
-    def __init__(self, environments: int, measure: str | None) -> None:
-        self.measure = measure
+    def __init__(self, environments: int, measure: str | None, success_at: SuccessAt = "any") -> None:
+        self.measure, self.success_at = measure, success_at
         self.points: list[Tally] = []
         self._running = np.zeros((environments, 3))
         self._finished: list[Tally] = []
@@ -35,7 +36,7 @@ class Progress:
         for name, values in components.items():
             self._sums[name] = self._sums.get(name, 0.0) + float(values.sum())
         self._steps += len(total)
-        table = np.stack([total, step_score, np.ones_like(total)], axis=1)
+        table = np.stack([total, self._counted(step_score, over), np.ones_like(total)], axis=1)
         for i, running in enumerate(self._running):
             *whole, rest = np.split(table[owners == i], np.flatnonzero(over[owners == i]) + 1)
             for part in whole:
@@ -45,11 +46,16 @@ class Progress:
 
     def final_scores(self, step_score: Array, owners: Array, over: Array) -> Array:
         """For steps not yet added: each episode's whole score at its last step, and zero elsewhere."""
-        paid = np.zeros_like(step_score)
+        paid, step_score = np.zeros_like(step_score), self._counted(step_score, over)
         for i, running in enumerate(self._running):
             so_far = running[1] + np.cumsum(step_score[owners == i])
             paid[(owners == i) & over] = np.diff(so_far[over[owners == i]], prepend=0.0)
         return paid
+
+    @property
+    def pays_at_end(self) -> bool:
+        """Whether `sparse` waits for an episode's last step."""
+        return self.measure == "score" or self.success_at == "last"
 
     @property
     def has_news(self) -> bool:
@@ -86,4 +92,9 @@ class Progress:
 
     def _tally(self, sums: Array) -> Tally:
         own_return, step_score, length = sums.tolist()
-        return Tally(own_return, float(step_score > 0) if self.measure == "success" else step_score, length)
+        if self.measure == "success":
+            step_score = step_score / max(length, 1) if self.success_at == "share" else float(step_score > 0)
+        return Tally(own_return, step_score, length)
+
+    def _counted(self, step_score: Array, over: Array) -> Array:
+        return step_score * over if self.success_at == "last" else step_score

@@ -112,7 +112,7 @@ def test_a_wrong_task_in_another_interpreter(tmp_path, old, new, line, says):
         ('obs="parity"', 'obs="party"', "my_task.py, line 11", "It has at, parity. Did you mean 'parity'"),
         ('("at", 0)', '("at", 2)', "my_task.py, line 10", "out of range for 2 values"),
         ("    max_steps=20,\n", "", "my_task.py, line 6", "max_steps=500"),
-        ("spaces.MultiDiscrete([3, 3], start=[-1, -1])", "spaces.MultiBinary(2)", "line 6", "Wrap it as"),
+        ("spaces.MultiDiscrete([3, 3], start=[-1, -1])", "spaces.Tuple([spaces.Discrete(2)])", "line 6", "Wrap it as"),
         ("spaces.Discrete(2)", "spaces.Sequence(spaces.Discrete(2))", "line 6", "Box, Discrete or Dict"),
         ("STRIDE = 1", "STRIDE = = 1", "walker_env.py, line 5", "SyntaxError"),
     ],

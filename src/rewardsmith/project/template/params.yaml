@@ -108,6 +108,7 @@ train:
 evaluate:
   fitness: null  # task_peak
   ranking: null  # bradley_terry
+  success_at: null  # task
   episodes: null  # 10
 
 feedback:

@@ -147,7 +147,10 @@ def score_all(
     jobs: Mapping[str, RolloutJob], info: TaskInfo, resources: Resources
 ) -> dict[str, Rollouts | RewardFault]:
     wanted = {
-        label: (digest(REVISION, info.ref.fingerprint, job.model_dump(exclude={"task", "limits"})), job)
+        label: (
+            digest(REVISION, info.ref.fingerprint, job.task.success_at, job.model_dump(exclude={"task", "limits"})),
+            job,
+        )
         for label, job in jobs.items()
     }
     done = {label: outcome for label, outcome, _ in _cached("rollouts", Rollouts, roll_out, wanted, info, resources)}

@@ -70,6 +70,7 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
         proposer=settings.proposer,
         model=settings.model.name if settings.reads_prompts else None,
         measure=plan.task.measure,
+        success_at=plan.task.ref.success_at,
         supervised=settings.supervised,
         winner=winner,
         baselines={name: score for name, score in baselines.items() if score},

@@ -47,12 +47,16 @@ def configure(
     settings = settings.model_copy(update={key: with_address(getattr(settings, key)) for key in used if used[key]})
     resources = Resources.for_settings(settings)
     given = {path: _reward_text(path) for path in settings.search.start_from}
-    task = describe(settings.task, resources.store)
+    task = describe(settings.task, resources.store, settings.success_at)
     refuse_unfit(settings, task)
     start_policy = None
     if earlier := earlier_winner(settings, task, resources.store):
         given, start_policy = {str(settings.search.after): earlier.code} | given, earlier.policy
     log.info("%s on %s. %s", settings.method, task.ref.name, estimate(settings, task))
+    if task.alone:
+        log.info(
+            "Each training steps one environment, because %s. If it is one to a machine, set workers=1.", task.alone
+        )
     for note in idle_choices(settings):
         log.info(note)
     if settings.reads_prompts or settings.judged:

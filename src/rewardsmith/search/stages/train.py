@@ -30,7 +30,7 @@ def train(
     plan: TrainPlan, proposals: Proposals, verdicts: Verdicts, state: SearchState, resources: Resources
 ) -> Trainings:
     jobs = plan_jobs(plan, proposals, verdicts, state)
-    bench = Bench(describe(plan.task.name, resources.store), resources, plan.seed)
+    bench = Bench(describe(plan.task.name, resources.store, plan.task.success_at), resources, plan.seed)
     skipped = near_duplicates(jobs, state, plan.train.skip_within, bench.task, bench.store)
     for id, reason in skipped.items():
         log.info("  %s: not trained. %s", id, reason)

@@ -31,6 +31,7 @@ def _ours(path: Path) -> Any:
 
 wire = _ours(_HERE / "wire.py")
 building = _ours(_HERE.parent / "building.py")
+Misfit = building.Misfit
 np: Any = None
 """Imported by `Guest.load`, so that its absence is reported like any other fault."""
 
@@ -38,15 +39,7 @@ np: Any = None
 class _Arguments(SimpleNamespace):
     """Stands in for `Task` and `Field`, and only keeps their arguments."""
 
-    max_steps = None
-
-
-class Misfit(Exception):
-    """The environment does not give what the task asks for. Our side puts the details into words."""
-
-    def __init__(self, what: str, **details: Any) -> None:
-        super().__init__(what)
-        self.details = {"what": what, **details}
+    max_steps, env_kwargs = None, ()
 
 
 class Stepper:
@@ -73,26 +66,20 @@ class Stepper:
         return {"number": self.number, "limit": limit and int(limit), **self.spaces}
 
     def probe(self) -> dict[str, Any]:
-        """Takes one step, because some fields appear in `info` only then, and gives the fields' shapes."""
-        start = self.env.reset(seed=0)
-        if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], Mapping)):
-            raise Misfit("reset")
-        self.env.action_space.seed(0)
-        step = self.env.step(self.env.action_space.sample())
-        if not (isinstance(step, tuple) and len(step) == 5 and isinstance(step[4], Mapping)):
-            raise Misfit("step")
+        """Takes one step, and gives the fields' shapes and the keys of `info`."""
+        _, step = building.first_step(self.env)
         self.inspect(step[0], step[1], step[4])
         self.width = sum(np.size(part) for part in self.parts(step[0], step[4])) + wire.TAIL
-        return self.shapes
+        return {"shapes": self.shapes, "keys": [str(key) for key in step[4]]}
 
     def reset(self, seed: int) -> bytes:
         obs, info = self.env.reset(seed=seed)
         absent = {key: np.zeros(self.shapes[name]) for name, key, _ in self.readers if key}
-        return self.record(obs, 0.0, False, False, {**absent, self.success: False, **info})
+        return self.record(obs, 0.0, False, False, {**absent, **info})
 
     def step(self, action: Any, times: int, records: list[bytes]) -> None:
         for _ in range(times):
-            native = int(action[0]) if self.is_discrete else action.reshape(self.shape).astype(self.dtype)
+            native = int(action[0]) if self.is_discrete else building.native(action, self.shape, self.dtype)
             obs, reward, terminated, truncated, info = self.env.step(native)
             records.append(self.record(obs, reward, terminated, truncated, info))
             if terminated or truncated:
@@ -104,7 +91,8 @@ class Stepper:
 
     def record(self, obs: Any, reward: Any, terminated: Any, truncated: Any, info: Mapping[str, Any]) -> bytes:
         try:
-            flags = (bool(self.success and info[self.success]), bool(terminated), bool(truncated), self.number)
+            verdict = bool(info[self.success]) if self.success in info else -1
+            flags = (verdict, bool(terminated), bool(truncated), self.number)
             record = np.empty(self.width)
             np.concatenate((*self.parts(obs, info), reward, flags), axis=None, out=record)
         except Exception:
@@ -127,8 +115,6 @@ class Stepper:
                 raise Misfit("field", field=name) from error
             if np.prod(self.shapes.setdefault(name, shape)) != np.prod(shape):
                 raise Misfit("shape", field=name, found=shape, wanted=self.shapes[name])
-        if self.success and self.success not in info:
-            raise Misfit("success", key=self.success, keys=keys)
         with suppress(TypeError, ValueError):
             if _numbers(reward).size == 1:
                 return
@@ -187,10 +173,10 @@ class Guest:
         """Without a number, builds an environment and gives its spaces. With one, probes that environment."""
         number = json.loads(body)
         if number is not None:
-            shapes = self.steppers[number].probe()
+            found = self.steppers[number].probe()
             if self.order["render"]:
                 building.set_up_camera(self.steppers[number].env)
-            return json.dumps(shapes).encode()
+            return json.dumps(found).encode()
         self.opened += 1
         env = building.make_env(self.task, self.order["render"])
         stepper = self.steppers[self.opened] = Stepper(env, self.opened, self.task, self.order)

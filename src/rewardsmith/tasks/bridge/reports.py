@@ -20,18 +20,14 @@ def _worded(report: dict[str, Any], python: str) -> TaskFault:
     match report.get("what"), found, wanted:
         case "env", _, _:
             return TaskFault(f"`env` returned a {found} with no {report['lacks']}. Return one gymnasium.Env.", "env")
-        case "reset", _, _:
-            return TaskFault(probe.BAD_RESET, "env")
-        case "step", _, _:
-            return TaskFault(probe.BAD_STEP, "env")
+        case "old", _, _:
+            return probe.old_interface(str(found))
         case "space", _, _:
             return TaskFault(f"The environment has the space {found}. Wrap it to use a Box, Discrete or Dict.", "env")
         case "observation", list(found), list(wanted):
             return probe.bad_observation_shape(tuple(found), tuple(wanted))
         case "reward", _, _:
             return probe.bad_reward(str(found))
-        case "success", _, _:
-            return probe.bad_success(missing)
         case "key", _, _:
             return TaskFault(missing, name, field=True)
         case "field", _, _:

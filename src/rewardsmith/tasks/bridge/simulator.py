@@ -31,7 +31,7 @@ class Bridged(Simulator):
             "success": task.success if isinstance(task.success, str) else None,
             "render": render,
         }
-        self.task, self.steps = task, 0
+        self.task, self.steps, self._over = task, 0, False
         self._process = process.shared(python, order)
         self._ahead: deque[tuple[Array, Array, list[float]]] = deque()
         self._tail = [0.0] * wire.TAIL
@@ -44,7 +44,10 @@ class Bridged(Simulator):
             probe.check_observations(self._observation_space)
             self.action = probe.describe_actions(self.env.action_space, task.action_doc)
             self.episode_steps = probe.time_limit(task, found["limit"])
-            self._plan_records(json.loads(self._process.ask_json(wire.OPEN, self._number)))
+            probed = json.loads(self._process.ask_json(wire.OPEN, self._number))
+            self._plan_records(probed["shapes"])
+            self._info = dict.fromkeys(probed["keys"])
+            self.verdict_at_end = isinstance(task.success, str) and task.success not in self._info
         except BaseException:
             self.close()
             raise
@@ -66,7 +69,7 @@ class Bridged(Simulator):
 
     def reset(self, seed: int) -> Array:
         self._ahead.clear()
-        self.steps = 0
+        self.steps, self._over = 0, False
         self._record = self._table(self._process.ask_json(wire.RESET, [self._number, int(seed)]))[0]
         return self._record.take(self._picks)
 
@@ -95,7 +98,7 @@ class Bridged(Simulator):
         return np.array(spaces.flatten(self._observation_space, obs), np.float64)
 
     def outcome(self) -> tuple[float, bool]:
-        return self._tail[0], bool(self._tail[1])
+        return self._tail[0], self._no_verdict() if self._tail[1] < 0 else bool(self._tail[1])
 
     def render(self) -> Array:
         shape, _, pixels = self._process.ask_json(wire.RENDER, self._number).partition(b"\n")

@@ -18,7 +18,7 @@ DONE, FAULT = range(2)
 
 TAIL = 5
 """A step's record is the observation, the `info` and `get` fields, and then this many values: the reward, the
-success flag, terminated, truncated, and the number of the environment."""
+success flag (-1 if `info` lacks it), terminated, truncated, and the number of the environment."""
 
 _HEAD = struct.Struct("<BI")
 _WATCH_S = 0.002

@@ -60,7 +60,7 @@ def task_ref(name: str) -> TaskRef:
             # A suite is ours and slow to start, so its packages' files vouch for it.
             played = "" if name in BUILT_IN else behaviour(task)
             parts = (fingerprint(task, identity), edits(task, identity), played)
-            return TaskRef(name=name, fingerprint="-".join(parts).rstrip("-"))
+            return TaskRef(name=name, fingerprint="-".join(parts).rstrip("-"), success_at=task.success_at)
 
     return steady.once(steady.REFS, name, find)
 

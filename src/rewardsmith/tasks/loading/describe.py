@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from rewardsmith.errors import InputError
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.base import Stored, digest
-from rewardsmith.records.task import FieldInfo, TaskInfo, TaskRef
+from rewardsmith.records.task import FieldInfo, SuccessAt, TaskInfo, TaskRef
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.field_source import field_source
@@ -18,17 +19,23 @@ from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults, task_ref
 from rewardsmith.tasks.loading.motion import with_motion
 from rewardsmith.tasks.sim.rollout import Played, play, random_actor
+from rewardsmith.tasks.sim.sharing import why_alone
 from rewardsmith.tasks.sim.simulator import BATCHED, Simulator
 from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.tasks.task import RETURN, Task
 
 # Raise it when this module would describe the same task differently.
-_REVISION = 4
+_REVISION = 5
 # In order, so that `angular_velocity` is a velocity and `joint_angle_pos` an angle.
 _KIND_BY_WORD = {
     "velocity": r"\w*vel|\w*velocit\w*|vels|speeds?|omega|dot|v[xyz]",
     "angle": r"\w*angles?|theta\d*|phi|pitch|roll|yaw|heading|tilt",
     "position": r"\w*pos|\w*positions?|height|altitude|location|[xyz]|xyz?",
+}
+_SUCCESS_DOC = {
+    "any": "the share of episodes in which the task's success test holds at any step",
+    "last": "the share of episodes in which the task's success test holds at the last step",
+    "share": "the share of an episode's steps at which the task's success test holds",
 }
 _NOT_A_KIND = {"cos", "sin", "level", "travel", "force", "torque", "acc", "accel", "acceleration", "quat"}
 
@@ -38,6 +45,7 @@ class Description(Stored):
     repeats: bool
     """Whether equal seeds gave equal episodes."""
     env_steps: int
+    verdict_at_end: bool
     steps_per_s: float
     """Of processor time. It stays in the cache, out of the files that stages depend on."""
 
@@ -45,7 +53,7 @@ class Description(Stored):
 def description(name: str, store: Store) -> Description:
     task, ref = load_task(name), task_ref(name)
     wording = [(name, f.doc, f.kind, f.role, field_source(f)) for name, f in task.fields.items()]
-    key = digest(_REVISION, ref.fingerprint, task.goal, task.action_doc, wording, task.can_terminate)
+    key = digest(_REVISION, ref.fingerprint, task.goal, task.action_doc, wording, task.can_terminate, task.success_at)
     found = store.recall("tasks", key, Description)
     if found is None:
         with setup_faults(name), closing(simulator(task)) as sim:
@@ -54,16 +62,25 @@ def description(name: str, store: Store) -> Description:
     return found.model_copy(update={"info": found.info.model_copy(update={"ref": ref})})
 
 
-def describe(name: str, store: Store) -> TaskInfo:
-    """Raises InputError for an unknown task, and SetupError for a broken one."""
+def describe(name: str, store: Store, success_at: SuccessAt | None = None) -> TaskInfo:
+    """`success_at` replaces the task's own. Raises InputError for an unknown task, and SetupError for a broken one."""
     found = description(name, store)
+    info = found.info
+    if success_at and info.measure == "success":
+        ref = info.ref.model_copy(update={"success_at": success_at})
+        info = info.model_copy(update={"ref": ref, "measure_doc": _SUCCESS_DOC[success_at]})
+    if found.verdict_at_end and info.ref.success_at == "share":
+        raise InputError(
+            f"{info.ref.name} reports success only at an episode's last step, so the share of successful steps is "
+            "unknown. Report it at every step, or set success_at to `last`."
+        )
     if not found.repeats:
         logging.getLogger(__name__).warning(
             "%s ignores its seed, so results will not repeat and videos will not match their scores. In "
             "reset, call super().reset(seed=seed), and draw every random number from self.np_random.",
             found.info.ref.name,
         )
-    return found.info
+    return info
 
 
 def _run(sim: Simulator, ref: TaskRef) -> Description:
@@ -89,8 +106,12 @@ def _run(sim: Simulator, ref: TaskRef) -> Description:
     again = _play(sim, 0, []).episode
     speed = len(again) / max(time.thread_time() - began, 1e-6)
     steps = len(again) + sum(len(p.episode) for p in played)
+    repeats = np.array_equal(again.states, played[0].episode.states)
+    if task.suite == Task.suite:  # The built-in suites are known to run side by side.
+        alone, spent = why_alone(sim, again if repeats else None)
+        info, steps = info.model_copy(update={"alone": alone}), steps + spent
     return Description(
-        info=info, repeats=np.array_equal(again.states, played[0].episode.states), env_steps=steps, steps_per_s=speed
+        info=info, repeats=repeats, env_steps=steps, verdict_at_end=sim.verdict_at_end, steps_per_s=speed
     )
 
 
@@ -101,7 +122,9 @@ def _play(sim: Simulator, seed: int, watched: list[tuple[Array, Array]]) -> Play
         watched.append((row, sim.observation()))  # Which also finds a NaN that no field holds.
         return blind(sim, row)
 
-    return play(sim, actor, seed, action_repeat=sim.task.action_repeat or 4, limit=200)
+    # Only a whole episode shows whether a success flag that is missing so far ever comes.
+    limit = None if sim.verdict_at_end and seed == 1 else 200
+    return play(sim, actor, seed, action_repeat=sim.task.action_repeat or 4, limit=limit)
 
 
 def _check_batched(sim: Simulator, rows: Array) -> None:
@@ -119,7 +142,7 @@ def _check_batched(sim: Simulator, rows: Array) -> None:
 def _measure_doc(task: Task) -> str:
     """Words only: the test's own code would be a reward handed to the proposer."""
     if task.measure == "success":
-        return "the share of episodes in which the task's success test holds at any step"
+        return _SUCCESS_DOC[task.success_at]
     if task.score == RETURN:
         return "the environment's own return per episode; higher is better"
     return "the task's own score, summed over an episode; higher is better" if task.measure else ""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rewardsmith.records.arrays import Array, Episode, ScoredSteps
-from rewardsmith.records.task import ActionInfo
+from rewardsmith.records.task import ActionInfo, SuccessAt, episode_score
 from rewardsmith.tasks.sim.simulator import Simulator
 
 Actor = Callable[[Simulator, Array], Array]
@@ -28,12 +28,14 @@ def play(
     limit: int | None = None,
     complete: bool = True,
     until_success: bool = False,
+    success_at: SuccessAt = "any",
 ) -> Played:
     """One episode, holding each action for `action_repeat` steps.
 
     Without `complete`, a simulator whose outcomes are costly skips those between the first success and the
-    last step, which leaves both success rules exact. `until_success` stops once `info` reports success.
+    last step, unless the score is their share. `until_success` stops once `info` reports success.
     """
+    complete = complete or success_at == "share"
     states, outcomes = [sim.reset(seed)], []
     actions: list[Array] = []
     over = terminated = settled = False
@@ -51,15 +53,22 @@ def play(
     episode = Episode(seed, np.array(states), np.array(actions, dtype=np.float64))
     table = np.array(outcomes, dtype=np.float64)
     scores = sim.step_score(episode.states[1:], table)
-    sparse = scores if sim.task.measure == "success" else np.append(0 * scores[1:], scores.sum())
+    sparse = scores
+    if sim.task.measure != "success" or success_at == "last":
+        sparse = np.append(0 * scores[1:], episode_score(scores, sim.task.measure, success_at))
     return Played(episode.transitions(), table[:, 0], scores, sparse, episode, terminated)
 
 
-def random_actor(action: ActionInfo, rng: np.random.Generator) -> Actor:
-    """Uniform over the action space; an unbounded side reaches 2 past the other, or 1 from zero."""
+def reach(action: ActionInfo) -> tuple[Array, Array]:
+    """Finite bounds: an unbounded side reaches 2 past the other, or 1 from zero."""
     pairs = list(zip(action.low, action.high, strict=True))
-    low = np.array([lo if lo is not None else -1 if hi is None else hi - 2 for lo, hi in pairs])
-    high = np.array([hi if hi is not None else lo + 2 for lo, hi in zip(low, action.high, strict=True)])
+    low = np.array([lo if lo is not None else -1 if hi is None else hi - 2 for lo, hi in pairs], np.float64)
+    return low, np.array([hi if hi is not None else lo + 2 for lo, hi in zip(low, action.high, strict=True)])
+
+
+def random_actor(action: ActionInfo, rng: np.random.Generator) -> Actor:
+    """Uniform within `reach`."""
+    low, high = reach(action)
     if action.kind == "box":
         return lambda sim, row: rng.uniform(low, high)
     return lambda sim, row: np.floor(rng.uniform(low, high + 1))

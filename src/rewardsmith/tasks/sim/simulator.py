@@ -12,6 +12,7 @@ from gymnasium import spaces
 from rewardsmith.errors import nearest
 from rewardsmith.records.arrays import Array
 from rewardsmith.tasks import probe
+from rewardsmith.tasks.building import native
 from rewardsmith.tasks.faults import TaskFault, brief
 from rewardsmith.tasks.task import RETURN, Task
 
@@ -39,7 +40,9 @@ class Simulator:
             self.episode_steps = probe.time_limit(task, probe.own_limit(self.env))
             self.obs, self._reward, self._info = probe.first_step(self.env)
             self.shapes = probe.field_shapes(task, self.obs, self._info, self.env)
-        self.steps = 0
+        self.steps, self._over = 0, False
+        self.verdict_at_end = isinstance(task.success, str) and task.success not in self._info
+        """`info` tells of success only when an episode ends, so one that is cut short has no score."""
         self._action_space, self._observation_space = self.env.action_space, self.env.observation_space
         self._plan_rows()
 
@@ -63,15 +66,15 @@ class Simulator:
         with redirect_stdout(sys.stderr):
             self.obs, info = self.env.reset(seed=seed)
             absent = {f.info: np.zeros(self.shapes[name]) for name, f in self.task.fields.items() if f.info}
-            self._info, self.steps = absent | info, 0
+            self._info, self.steps, self._over = absent | info, 0, False
             return self._row()
 
     def step(self, action: Array) -> tuple[Array, bool, bool]:
         """From a flat action: the next state row, whether it terminated, and whether time ran out."""
-        native = action.reshape(self._action_space.shape).astype(self._action_space.dtype)
+        given = native(action, self._action_space.shape, self._action_space.dtype)
         with redirect_stdout(sys.stderr):
             self.obs, self._reward, terminated, truncated, self._info = self.env.step(
-                int(native) if self.action.kind == "discrete" else native
+                int(given) if self.action.kind == "discrete" else given
             )
             return self._stepped(self._row(), terminated, truncated)
 
@@ -79,7 +82,9 @@ class Simulator:
         self.steps += 1
         if terminated and not self.task.can_terminate:
             raise TaskFault("An episode ended early. Remove can_terminate=False.", "can_terminate")
-        return row, bool(terminated), bool(truncated) or self.steps >= self.episode_steps
+        timed_out = bool(truncated) or self.steps >= self.episode_steps
+        self._over = timed_out or bool(terminated)
+        return row, bool(terminated), timed_out
 
     def step_ahead(self, sims: Sequence["Simulator"], actions: Array, action_repeat: int, limit: int | None) -> None:
         """Announces that each of `sims` will now `step` its action `action_repeat` times, or until its episode is over.
@@ -100,9 +105,16 @@ class Simulator:
         key, reward = self.task.success, np.asarray(self._reward, np.float64)
         if reward.size != 1 or not math.isfinite(reward.item()):
             raise probe.bad_reward(f"{self._reward!r:.80}")
-        if isinstance(key, str) and key not in self._info:
-            raise probe.bad_success(probe.missing_key(key, "this step's `info`", self._info))
-        return reward.item(), isinstance(key, str) and bool(self._info[key])
+        return reward.item(), isinstance(key, str) and (
+            bool(self._info[key]) if key in self._info else self._no_verdict()
+        )
+
+    def _no_verdict(self) -> bool:
+        """A step without the success flag has not succeeded. An episode that ends without it is a fault."""
+        if self._over and isinstance(key := self.task.success, str):
+            missing = probe.missing_key(key, "the `info` of an episode's last step", self._info)
+            raise TaskFault(f"`success` {missing} Report it there, or at every step.", "success")
+        return False
 
     def step_score(self, next_states: Array, outcomes: Array) -> Array:
         """Each step's success (0 or 1) or share of the score, from rows and their `outcome`s."""

@@ -7,6 +7,7 @@ import numpy as np
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.combination import Combination
 from rewardsmith.records.policy import Policy
+from rewardsmith.records.task import episode_score
 from rewardsmith.train.combiner.gated_code import gated_code
 from rewardsmith.train.combiner.gates import Gates
 from rewardsmith.train.environments import Environments
@@ -25,6 +26,7 @@ class Combining:
 
     def __init__(self, learner: Learner, environments: Environments, start: Policy | None) -> None:
         self.learner, self.measure = learner, environments.progress.measure
+        self.success_at = environments.progress.success_at
         self.inherited = dict(start.about.get("gates", ())) if start else {}
         self.gates: Gates | None = None
         # Episodes have a row per step: the factors, then the step's merit.
@@ -63,8 +65,7 @@ class Combining:
 
     def _outcomes(self) -> Array:
         """One number per episode is all that the gates learn from."""
-        step_scores = np.array([episode[:, -1].sum() for episode in self.episodes])
-        return (step_scores > 0).astype(np.float64) if self.measure == "success" else step_scores
+        return np.array([episode_score(episode[:, -1], self.measure, self.success_at) for episode in self.episodes])
 
     def policy(self) -> Policy:
         policy = self.learner.policy()

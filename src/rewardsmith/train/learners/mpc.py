@@ -51,6 +51,11 @@ class MPC:
     def check(settings: Settings, task: TaskInfo) -> None:
         if task.action.kind != "box":
             raise Unsupported("train.learner=mpc plans continuous actions", "has discrete ones", WITH_MUJOCO)
+        if task.alone:
+            fix = "Use another learner."
+            raise Unsupported(
+                "train.learner=mpc plans in a second environment", f"has none to spare: {task.alone}", fix
+            )
         if not inspected(task.ref.name, mujoco_of):
             raise Unsupported("train.learner=mpc plans on a MuJoCo model", "has none in this interpreter", WITH_MUJOCO)
         if None in (*task.action.low, *task.action.high):
@@ -70,7 +75,14 @@ class MPC:
         limit = ceil(affordable / ceil(affordable / whole))  # Episodes of one length give comparable points.
         imagined = controller.planning_steps
         controller.begin(seed)
-        played = play(self.sim, controller, seed, action_repeat=controller.action_repeat, limit=limit)
+        played = play(
+            self.sim,
+            controller,
+            seed,
+            action_repeat=controller.action_repeat,
+            limit=limit,
+            success_at=self.job.task.success_at,
+        )
         count = len(played.episode)
         envs.env_steps += count + controller.planning_steps - imagined
         if envs.progress.points and count < whole / 2 and not played.terminated:

@@ -80,7 +80,7 @@ class TabularAgents:
         self.recent: deque[Array] = deque(maxlen=AVERAGED)
         self.age = np.zeros(len(agents), dtype=int)
         # `sparse` pays a task's score only when the episode ends.
-        self.deferred = np.array([a.job.reward == SPARSE and a.progress.measure == "score" for a in agents])
+        self.deferred = np.array([a.job.reward == SPARSE and a.progress.pays_at_end for a in agents])
         self.owed = np.zeros(len(agents))
 
     def advance(self) -> None:
@@ -111,6 +111,7 @@ class TabularAgents:
             self.q.reshape(-1),
             self.agents[0].options.gamma * ~table.terminated,
         )
+        summed = self.agents[0].progress.success_at != "last"
         thresholds = list(table.chances.T[:-1].copy())
         entries, ended = np.empty(explore.shape, dtype=np.intp), np.empty(explore.shape, dtype=bool)
 
@@ -127,7 +128,7 @@ class TabularAgents:
             entries[t] = entry + self.page if paged else entry
             reward = self.rewards.take(self.first_entry + entries[t])
             if defers:
-                self.owed += reward
+                self.owed = self.owed * summed + reward
                 reward = np.where(self.deferred, self.owed * over, reward)
                 self.owed *= ~over
 

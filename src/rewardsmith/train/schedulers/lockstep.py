@@ -68,7 +68,9 @@ def _agents(
                 broken[id] = TrainResult(cause=fault.cause, line=fault.line, message=fault.message)
             else:
                 start = Policy(*store.get_arrays(job.start_policy)) if job.start_policy else None
-                agents[id] = Agent(job, QOptions().changed(job.options), reward, Progress(1, info.measure), start)
+                agents[id] = Agent(
+                    job, QOptions().changed(job.options), reward, Progress(1, info.measure, info.ref.success_at), start
+                )
     return agents, broken
 
 

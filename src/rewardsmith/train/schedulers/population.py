@@ -13,7 +13,7 @@ from rewardsmith.errors import RewardFault
 from rewardsmith.records.arrays import Array, Transitions
 from rewardsmith.records.base import Record
 from rewardsmith.records.policy import Policy
-from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.task import TaskInfo, episode_score
 from rewardsmith.records.training import TrainJob, TrainResult
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.sandbox.program import Program
@@ -130,7 +130,7 @@ class Population:
             agent = plugins.load("learners", self.first.learner).agent_class(
                 self.envs, job.jobs[id], self.options, starts.get(id)
             )
-            self.seats[id] = PopulationAgent(agent, program, Progress(1, info.measure))
+            self.seats[id] = PopulationAgent(agent, program, Progress(1, info.measure, info.ref.success_at))
         if job.replay:
             self._take_over(with_starts(store.get_arrays(job.replay)[0]), starts)
 
@@ -195,7 +195,9 @@ class Population:
         self.latest = steps = envs.collect()
         actor.env_steps += len(steps.step_score)
         actor.episodes += 1
-        self.bandit.tell(id, self._succeeded(float(steps.step_score.sum())))
+        self.bandit.tell(
+            id, self._succeeded(episode_score(steps.step_score, self.info.measure, self.info.ref.success_at))
+        )
         with self._guard(id):
             actor.record(steps)
 
@@ -209,8 +211,8 @@ class Population:
             seat.agent.learn(self.replay, len(rollout), each, seat.reward_map, leader if follows else None)
 
     def _succeeded(self, step_score: float) -> bool:
-        """Without a success test, an episode succeeds if it beats the median of everyone's latest."""
-        if self.info.measure == "success":
+        """Where scores are not 0 or 1, an episode succeeds if it beats the median of everyone's latest."""
+        if self.info.measure == "success" and self.info.ref.success_at != "share":
             return step_score > 0
         self.recent_scores.append(step_score)
         return step_score > median(self.recent_scores)
