@@ -16,6 +16,7 @@ from rewardsmith.records.evaluation import (
     Measurements,
     Rollouts,
 )
+from rewardsmith.records.evaluation import Finding as Diagnosed
 from rewardsmith.records.plans import ReportPlan, Runtime
 from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation, Randomised, Sweep, Transfer
 from rewardsmith.records.state import EvaluatedCandidate, Selection
@@ -154,6 +155,7 @@ def _write_round(workspace, store, cast, round):
         to_reference={row.id: row.epic for row in rows},
         between={WINNER: {"r1c1": 0.25, "r1c3": None}} if WINNER in results else {},
     )
+    findings = {id: [Diagnosed(kind="stops_short", message=f"{id} stops short {MARKUP}")] for id in results}
     records = {
         "generate": Proposals(candidates=candidates),
         "verify": Verdicts(candidates=verified),
@@ -163,7 +165,7 @@ def _write_round(workspace, store, cast, round):
     }
     for stage, record in records.items():
         write_record(workspace.record_file(stage, round), record)
-    write_record(workspace.measurements_file(round), Measurements(distances=distances))
+    write_record(workspace.measurements_file(round), Measurements(distances=distances, findings=findings))
     workspace.keep_blobs(workspace.folder("train", round), [r.policy for r in results.values()], store)
     return rows
 

@@ -79,6 +79,7 @@ def test_the_page_gives_each_candidate_its_reason(reported):
         "r2c3 is at fault",
         '-    return {"r1c1": -action[:, 0]}\n+    return {"r2c1": -action[:, 0]}',
         "Feedback on r1c1",
+        f"r1c1 stops short {MARKUP}",
         "repair reply for r1c2",
         "judge reply for round 2",
         "-0.0004",

@@ -33,16 +33,13 @@ class Story:
     """Attempts that were repaired or replaced."""
     training: TrainResult
     calls: tuple[ModelCall, ...]
+    diagnosis: tuple[str, ...]
+    """Why its policy fails, in sentences."""
 
     @property
     def status(self) -> str:
         """The record's, or `stopped` for a training that was cut short in favour of others."""
         return "stopped" if self.row.status == "trained" and was_stopped(self.training) else self.row.status
-
-    @property
-    def diagnosis(self) -> list[str]:
-        """Why its policy fails, in sentences."""
-        return []
 
 
 @dataclass(frozen=True)
@@ -119,7 +116,8 @@ class Evidence:
 
 
 def was_stopped(result: TrainResult) -> bool:
-    return "lost_to" in result.details or str(result.details.get("note")).startswith("Stopped")
+    """Format 1 has only the race's note."""
+    return not result.solved and ("lost_to" in result.details or str(result.details.get("note")).startswith("Stopped"))
 
 
 def gather(workspace: Workspace) -> Evidence:
@@ -167,12 +165,11 @@ def stories_of(workspace: Workspace, rows: Iterable[CandidateSummary], state: Se
     for round, own in groupby(rows, lambda row: row.round):
         proposals = {each.id: each for each in workspace.proposals(round).candidates}
         verified = {each.id: each for each in workspace.verdicts(round).candidates}
-        results = workspace.trainings(round).results
+        results, findings = workspace.trainings(round).results, workspace.measurements(round).findings
         for row in own:
             proposal, checked, result = proposals[row.id], verified[row.id], results.get(row.id, TrainResult())
-            stories[row.id] = Story(
-                row, state.members[row.id], proposal, checked.refusals, result, proposal.calls + checked.calls
-            )
+            calls, diagnosis = proposal.calls + checked.calls, tuple(f.message for f in findings.get(row.id, ()))
+            stories[row.id] = Story(row, state.members[row.id], proposal, checked.refusals, result, calls, diagnosis)
     return stories
 
 

@@ -158,6 +158,8 @@ def fate(story: Story, evidence: Evidence) -> str:
     if own is None or best is None or own.value > best.value:
         return f"The method's rule for the final choice picked {winner.row.id}."
     steps, most = sorted((story.training.env_steps, winner.training.env_steps))
+    if winner.training.solved and own.value == best.value and steps == winner.training.env_steps < most:
+        return f"Lost to {winner.row.id} on speed: it is as fit, but that one solved the task in {steps:,} steps."
     if steps < _EQUAL_STEPS * most:
         equal = _at_equal_steps(steps, _score_at(story, steps), _score_at(winner, steps), measure)
         spans = f"{story.training.env_steps:,} steps against {winner.training.env_steps:,}"

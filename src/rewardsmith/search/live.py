@@ -119,12 +119,9 @@ class Live(Listener):
             now = replace(now, proposals=files.proposals(round).candidates, untrained=untrained)
         if "train" in earlier:
             record = files.trainings(round)
+            longest = max((result.env_steps for result in record.results.values()), default=0) or 1
             trainings = {
-                id: Underway(
-                    max(other.env_steps for other in record.results.values()) or 1,
-                    result,
-                    "failed" if result.cause else "stopped" if was_stopped(result) else "trained",
-                )
+                id: Underway.ended(longest, result, "stopped" if was_stopped(result) else "trained")
                 for id, result in record.results.items()
             }
             now = replace(

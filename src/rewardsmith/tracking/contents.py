@@ -125,6 +125,7 @@ def of_story(workspace: Workspace, story: Story, won: bool = False) -> Contents:
     row, member, result, reply = story.row, story.member, story.training, story.proposal.reply
     begun = of_training(story.proposal, result, story.status)
     tags = {"won": str(won).lower(), "cause": row.cause, "line": row.line, "message": row.message}
+    tags["mlflow.note.content"] = "\n\n".join(map(_as_markdown_text, story.diagnosis))
     return replace(
         begun,
         name=row.id + " (winner)" * won,

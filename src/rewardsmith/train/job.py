@@ -23,6 +23,7 @@ from rewardsmith.train.keys import options_of, training_key
 from rewardsmith.train.learner import Learner, Resumable
 from rewardsmith.train.mastery import passes
 from rewardsmith.train.snapshot import Snapshot, SnapshotStore
+from rewardsmith.train.underway import leaving_word
 
 POINTS = 10
 POINTS_UNTIL_SOLVED = 24
@@ -77,6 +78,10 @@ class Training:
         self.seconds += time.perf_counter() - began
         self.test_steps += steps
         self.kept = checkpoint if self.solved else self.kept
+
+    def so_far(self) -> TrainResult:
+        progress = self.envs.progress
+        return TrainResult(env_steps=self.envs.env_steps, curves=progress.curves(), task_curve=progress.task_curve())
 
     @property
     def hopeless(self) -> bool:
@@ -133,7 +138,10 @@ def train(job: TrainJob, info: TaskInfo, store: Store) -> tuple[TrainResult, flo
     """The result and the seconds from first step to last update. A broken reward is a result too."""
     snapshots, run = snapshots_of(job, info, store), None
     try:
-        with training(job, info, store, POINTS_UNTIL_SOLVED if job.until_solved else POINTS) as run:
+        with (
+            training(job, info, store, POINTS_UNTIL_SOLVED if job.until_solved else POINTS) as run,
+            leaving_word(store, training_key(job, info), run.so_far),
+        ):
             _train(run, snapshots)
     except RewardFault as fault:
         snapshots.clear()

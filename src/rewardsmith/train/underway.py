@@ -21,11 +21,15 @@ class Underway:
     """Where it ends, or next pauses."""
     result: TrainResult
     """So far."""
-    state: Literal["waiting", "training", "paused", "trained", "stopped", "failed"]
+    state: Literal["waiting", "training", "paused", "trained", "solved", "stopped", "failed"]
 
     @property
     def share(self) -> float:
         return min(self.result.env_steps / self.steps, 1.0)
+
+    @staticmethod
+    def ended(steps: int, result: TrainResult, otherwise: Literal["paused", "trained", "stopped"]) -> "Underway":
+        return Underway(steps, result, "failed" if result.cause else "solved" if result.solved else otherwise)
 
 
 @contextmanager

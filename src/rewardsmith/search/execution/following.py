@@ -52,9 +52,7 @@ def following(
 
     def end(label: str, result: TrainResult) -> None:
         paused = seen[label].steps < jobs[label].steps
-        ended[label] = Underway(
-            seen[label].steps, result, "failed" if result.cause else "paused" if paused else "trained"
-        )
+        ended[label] = Underway.ended(seen[label].steps, result, "paused" if paused else "trained")
 
     for key in keys.values():
         forget(store, key)  # A killed worker's last word.
