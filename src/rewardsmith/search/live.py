@@ -29,6 +29,7 @@ MIRROR_EVERY_S = 4.0
 """Also how long a stage runs before MLflow is first imported for it."""
 PATIENCE_S = 5.0
 """For MLflow's last word, before a process ends."""
+_GOING = ("waiting", "training")
 
 
 class _Pace(Stored):
@@ -38,7 +39,7 @@ class _Pace(Stored):
     env_steps: int = 0
     """Trained in that time. Cached ones took none."""
     planned: tuple[int, int] | None = None
-    """The steps of the candidates' trainings, and all the others."""
+    """The steps of the candidates' trainings, and of the retrainings, at most."""
 
 
 class Live(Listener):
@@ -54,7 +55,8 @@ class Live(Listener):
 
     @contextmanager
     def stage(self, name: str, round: int) -> Iterator[None]:
-        self._mirrored_at = self._mirrored_at if self._mirror else time.monotonic()
+        if not self._mirror:  # A process that would not import MLflow anyway waits twice as long.
+            self._mirrored_at = time.monotonic() + MIRROR_EVERY_S * (self._alone and name != "report")
         with self._harmless():
             self._enter(name, round)
         try:
@@ -155,7 +157,8 @@ class Live(Listener):
         spent = sum(story.row.env_steps for story in now.stories.values()) + current
         planned, left = pace.planned or (self._planned(now) if pace.env_steps else None), None
         if planned:
-            steps = max(planned[0] - spent, 0) + planned[1] if now.round else max(planned[1] - current, 0)
+            used = sum(each.result.env_steps if each.state in _GOING else each.steps for each in now.trainings.values())
+            steps = max(planned[0] - spent, 0) + planned[1] if now.round else max(planned[1] - used, 0)
             left = max(steps * seconds / pace.env_steps, PAGE_EVERY_S)
         self._pace = _Pace(seconds=seconds, env_steps=pace.env_steps, planned=planned)
         self._store.remember("pace", self._key, self._pace)
@@ -164,8 +167,9 @@ class Live(Listener):
     def _planned(self, now: Now) -> tuple[int, int]:
         from rewardsmith.search.setup.estimate import estimate
 
-        whole = estimate(now.plan.settings, now.plan.task)
-        return whole.env_steps, whole.total_steps - whole.env_steps
+        settings, report = now.plan.settings, now.plan.settings.report
+        retrainings = report.confirm_seeds * (3 if report.baselines else 1) + report.audit
+        return estimate(settings, now.plan.task).env_steps, retrainings * (report.steps or settings.train.steps)
 
     def _mirror_now(self, now: Now) -> None:
         try:

@@ -142,7 +142,7 @@ def fill(connection: Connection, run: Any, held: contents.Contents, trace_tags: 
     runs.update(connection, run, held.params, held.figures, tags, () if done else held.curves)
     if done:
         return
-    if held.ending in ("FINISHED", "FAILED"):
+    if runs.OPEN_TAG not in held.tags:
         with TemporaryDirectory() as folder:
             for name, text in held.texts.items():
                 if text:
@@ -153,11 +153,11 @@ def fill(connection: Connection, run: Any, held: contents.Contents, trace_tags: 
             if held.tags["kind"] == "search" and Path(folder, "policy").exists():
                 list_policy(connection, run, held, Path(folder, "policy"))
         log_calls(connection, run, held.calls, trace_tags)
-    if held.ending in ("RUNNING", "SCHEDULED"):
-        if held.ending != run.info.status:
-            connection.client.update_run(run.info.run_id, held.ending)
-    else:
-        connection.client.set_terminated(run.info.run_id, held.ending)
+        if runs.OPEN_TAG in run.data.tags:
+            connection.client.delete_tag(run.info.run_id, runs.OPEN_TAG)
+    if held.ending != run.info.status:
+        is_over = held.ending not in ("RUNNING", "SCHEDULED")
+        (connection.client.set_terminated if is_over else connection.client.update_run)(run.info.run_id, held.ending)
 
 
 def _title(search: Any) -> str:

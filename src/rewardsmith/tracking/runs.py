@@ -15,6 +15,8 @@ from rewardsmith.tracking.connection import Connection, connect
 from rewardsmith.tracking.context import DvcContext
 
 KEY_TAG = "rewardsmith.key"
+OPEN_TAG = "rewardsmith.open"
+"""On a run that is logged before its round or search is over, whatever its status."""
 PARENT_TAG = "mlflow.parentRunId"
 _LONGEST_VALUE = 6000
 
@@ -112,7 +114,7 @@ def create(connection: Connection, name: str, key: str, parent: str | None, tags
 
 def is_done(run: Any) -> bool:
     """A run is closed last, so any other is under way, or was interrupted."""
-    return run.info.status in ("FINISHED", "FAILED")
+    return run.info.status in ("FINISHED", "FAILED") and OPEN_TAG not in run.data.tags
 
 
 def update(
