@@ -84,6 +84,7 @@ class Stages:
         route = np.subtract(goal.start, thing.start)
         span = number(1.5 * max(float(np.linalg.norm(route)), task.pace.length))
         far = number(2 * float(span))
+        beyond = number(1.2 * float(span))
         aside = [float(axis != np.abs(route).argmax()) for axis in range(goal.size)]
         names = {
             "hand": f"next_state.{effector.name}",
@@ -103,7 +104,7 @@ class Stages:
             "arrive": pull("away", 0.5),
             "carry": f"near * np.maximum(1 - left / {span}, 0)",
             "shove": f"(1 - left / {span})",
-            "line_up": f"near * (1 - np.tanh(astray / {length(0.5)})) * np.maximum(1 - left / {far}, 0)",
+            "line_up": f"near * (1 - np.tanh(astray / {length(0.5)})) * np.maximum(1 - left / {beyond}, 0)",
             "stay": f"(1 - np.tanh(left / {length(0.25)}))",
         }
         if goal.size == 3:

@@ -73,7 +73,7 @@ _BY_SUITE = {
     "minigrid": replace(_QUICK, gamma=0.95, gae_lambda=0.9, ent_coef=0.02, episode_steps=128),
 }
 _BY_SUITE["humanoid-bench"] = _BY_SUITE["mujoco"]
-_OWN = replace(_QUICK, ent_coef=0.005, noise_memory=0.5)
+_OWN = replace(_QUICK, num_steps=64, update_epochs=10, learning_rate=2e-3, ent_coef=0.005, noise_memory=0.5)
 
 
 def profile_for(task: Task, name: str) -> Profile:

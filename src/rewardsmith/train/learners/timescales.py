@@ -17,7 +17,7 @@ def timescales(task: Task, info: TaskInfo) -> dict[str, Any]:
     """As options. A task's own `action_repeat` is kept."""
     pace = info.pace
     # A policy needs room to steer: before the time limit, and before random actions would have ended the episode.
-    room = min(MOST_REPEAT, info.episode_steps / 40, pace.episode_steps / 16)
+    room = min(MOST_REPEAT, info.episode_steps / 40, pace.episode_steps / 30)
     if pace.length and pace.speed and pace.change < 1 and info.having("object"):
         leg = pace.length / pace.speed
         repeat = task.action_repeat or max(1, round(min(leg / DECISIONS_PER_LEG, room)))
@@ -42,4 +42,4 @@ def timescales(task: Task, info: TaskInfo) -> dict[str, Any]:
 
 
 def _discount(decisions_ahead: float) -> float:
-    return round(1 - 1 / min(decisions_ahead, 100), 3)
+    return round(1 - 1 / min(decisions_ahead, 50), 3)
