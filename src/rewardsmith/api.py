@@ -70,11 +70,15 @@ def run(out: Path | str, settings: Values | None = None, *, report: bool = True,
 def check(task: str, settings: Values | None = None) -> "Preflight":
     """Tries the task, learner, rendering and model servers, and estimates a search. It costs no model call."""
     from rewardsmith.search.execution.resources import Resources
+    from rewardsmith.search.setup.fit import fitted
     from rewardsmith.search.setup.preflight import preflight, refuse_unsupported
 
     resolved = resolve({**(settings or {}), "task": task})
     resources = Resources.for_settings(resolved.model_copy(update={"workers": 1}))
     info = _describe(task, resolved.success_at)
+    resolved, picked = fitted(resolved, info, resources.store)
+    if picked:
+        log.info(picked)
     refuse_unsupported(resolved, info)
     return preflight(resolved, info, resources)
 
@@ -106,6 +110,8 @@ class Trained:
     final_step: float | None
     """The success rate at the episodes' last step."""
     policy_file: Path
+    diagnosis: tuple[dict[str, str], ...] = ()
+    """Why it fails: each finding's `kind` and `message`."""
 
 
 @steady()
@@ -121,6 +127,7 @@ def train(
 ) -> Trained:
     """Trains one policy, and scores it on unseen starts in the environment's own package."""
     from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
+    from rewardsmith.search.stages.findings import diagnose_all
 
     asked = {"train.steps": steps, "train.profile": profile, "seed": seed, "report.episodes": episodes}
     s, info, resources = _alone(task, asked, settings, "train")
@@ -134,12 +141,14 @@ def train(
     if isinstance(rollouts, RewardFault):
         raise rollouts
     scored = rollouts.benchmark
+    found, _ = diagnose_all({"": (job, result, rollouts)}, info, resources)
     return Trained(
         score=scored.score if scored else None,
         env_steps=result.env_steps,
         train_seconds=timed.train_seconds,
         final_step=sum(scored.final) / len(scored.final) if scored and scored.final else None,
         policy_file=resources.store.path(result.policy),
+        diagnosis=tuple(finding.model_dump(include={"kind", "message"}) for finding in found.get("", ())),
     )
 
 
@@ -328,11 +337,15 @@ def _alone(
 ) -> tuple[Settings, "TaskInfo", "Resources"]:
     """For training outside a search. `settings` come before the `arguments`."""
     from rewardsmith.search.execution.resources import Resources
+    from rewardsmith.search.setup.fit import fitted
     from rewardsmith.search.setup.preflight import refuse_unsupported
 
     given = {key: entry.value for key, entry in flatten(settings or {}, command).items()}
     s = resolve({"train.planner": "single", **arguments, **given, "task": task}, command)
     resources, info = Resources.for_settings(s), _describe(task, s.success_at)
+    s, picked = fitted(s, info, resources.store)
+    if picked:
+        log.info(picked)
     refuse_unsupported(s, info)
     return s, info, resources
 

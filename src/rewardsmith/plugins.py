@@ -157,6 +157,10 @@ def package(group: Group, name: str) -> str | None:
     return entry.module.partition(".")[0] if entry else None
 
 
+AUTO_LEARNERS = ("sac", "ppo")
+"""Those among which `auto` picks."""
+
+
 def options_class(learner: str) -> Any:
     """A learner that declares no `Options` is handed PPO's."""
     return getattr(load("learners", learner), "Options", None) or load("learners", "ppo").Options

@@ -139,6 +139,8 @@ def train(
         return print_json(asdict(result))
     score = "No score (the task has no measure)" if result.score is None else f"Score {result.score:.2f}"
     print(f"{score} after {result.env_steps:,} steps in {result.train_seconds:.1f} s. Policy: {result.policy_file}")
+    for finding in result.diagnosis:
+        print(plain(f"  {finding['kind']}: {finding['message']}"))
 
 
 @app.command()

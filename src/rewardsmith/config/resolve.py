@@ -1,6 +1,7 @@
 """Defaults, then the method's preset, then the user's values."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -8,21 +9,40 @@ from pydantic import ValidationError
 from rewardsmith import plugins
 from rewardsmith.config.methods import load_preset
 from rewardsmith.config.rules import refuse_impossible
-from rewardsmith.config.settings import PARTS, Settings
+from rewardsmith.config.settings import AUTO, PARTS, Settings
 from rewardsmith.config.values import Given, defaults, flatten
 from rewardsmith.errors import InputError, nearest
 
 _PARTS: dict[str, plugins.Group] = PARTS | {"verify.checks": "checks"}
+_ADAPTIVE = {"train.max_steps": "train.steps", "search.stop_when_solved": "search.rounds"}
+"""Whoever sets a budget gets it, so these choices of a preset lapse."""
 _BUDGET = ("search.rounds", "search.candidates", "select.horizon")
 
 
 def resolve(values: Mapping[Any, Any] | None = None, source: str = "settings") -> Settings:
     """Settings that a search can run on, from nested or dotted `values`. Raises InputError."""
     settings = combine(values, source)
-    refuse_impossible(settings)
-    if settings.train.options:
-        plugins.options_class(settings.train.learner).check(settings.train.options, settings.train.learner)
+    possible_learners(settings)
     return settings
+
+
+def possible_learners(settings: Settings) -> list[Settings]:
+    """The settings with each learner that `train.learner` may stand for. Raises InputError if none can run."""
+    names = plugins.AUTO_LEARNERS if settings.train.learner == AUTO else (settings.train.learner,)
+    possible, refusals = [], []
+    for name in names:
+        each = settings.with_train(learner=name)
+        try:
+            refuse_impossible(each)
+            if each.train.options:
+                plugins.options_class(name).check(each.train.options, name)
+        except InputError as refusal:
+            refusals.append(refusal)
+        else:
+            possible.append(each)
+    if not possible:
+        raise refusals[0]
+    return possible
 
 
 def combine(values: Mapping[Any, Any] | None = None, source: str = "settings") -> Settings:
@@ -30,6 +50,8 @@ def combine(values: Mapping[Any, Any] | None = None, source: str = "settings") -
     own = flatten(values or {}, source)
     preset = load_preset(str(own["method"].value if "method" in own else defaults()["method"]))
     own["method"] = Given(preset.name, source)
+    lapsed = [key for key, fixed in _ADAPTIVE.items() if fixed in own]
+    preset = replace(preset, choices={key: given for key, given in preset.choices.items() if key not in lapsed})
     settings = _build(preset.choices | own)
     if settings.search.budget == "published":
         return _build(preset.choices | preset.published | own)
@@ -61,7 +83,7 @@ def _build(given: dict[str, Given]) -> Settings:
 
 
 def _part_names(key: str, given: Given) -> Any:
-    valid = plugins.names(_PARTS[key]) + (["auto"] if key == "generate.proposer" else [])
+    valid = plugins.names(_PARTS[key]) + (["auto"] if key in ("generate.proposer", "train.learner") else [])
     by_spelling = {name.lower().replace("-", "_"): name for name in valid}
 
     def known(value: Any) -> str:

@@ -62,6 +62,8 @@ class Section(BaseModel):
 class SearchSettings(Section):
     rounds: int = Field(3, ge=1, le=1000)
     """Rounds of generate, verify, train, evaluate and select."""
+    stop_when_solved: bool = False
+    """End after a round whose winner holds up. A preset's value lapses if you set `rounds`."""
     candidates: int = Field(6, ge=1, le=10_000)
     """Candidates per round; with a schedule, their mean."""
     schedule: Literal["constant", "taper", "ramp"] = "constant"
@@ -254,8 +256,9 @@ class VerifySettings(Section):
 
 
 class TrainSettings(Section):
-    learner: str = "ppo"
-    """`ppo`, `sac`, `mpc` (planning, with no learning), `q-learning` (tabular) or an installed one."""
+    learner: str = AUTO
+    """`auto` (`sac` or `ppo`, by the task), `ppo`, `sac`, `mpc` (planning, with no learning), `q-learning` (tabular) or
+    an installed one."""
     options: dict[str, JsonValue] = {}
     """The learner's own, such as `train.options.learning_rate`."""
     planner: str = "single"
@@ -263,6 +266,9 @@ class TrainSettings(Section):
     `lockstep` (many Q-tables at once) or an installed one."""
     steps: int = Field(50_000, ge=1, le=10**10)
     """Simulator steps per policy."""
+    max_steps: int | None = Field(None, ge=1, le=10**10)
+    """With a success test, in place of `steps`: train until the policy passes a test of the task, up to this many.
+    A preset's value lapses if you set `steps`."""
     profile: Literal["quick", "standard"] = "quick"
     """`quick` is tuned to learn soon. `standard` is Stable-Baselines3's PPO defaults."""
     checkpoint: Literal["last", "peak_reward"] = "last"
@@ -306,6 +312,9 @@ class FeedbackSettings(Section):
     """Diagnostic figures; with a list of known faults; or with the faults found in this training."""
     audit: bool = False
     """What the audit's cheap probes find: how the reward can be gamed, and dead or dominant components."""
+    findings: bool = False
+    """In a supervised search: why the policy fails, in figures. A model also sees how earlier siblings fared, and is
+    asked for a different approach in each place of a round."""
     summarise: bool = False
     """The model condenses the feedback before it is used."""
 
@@ -379,6 +388,9 @@ class Settings(Section):
     def part(self, key: str) -> str:
         """The name of the part that one of `PARTS` chooses."""
         return self.proposer if key == "generate.proposer" else attrgetter(key)(self)
+
+    def with_train(self, **changes: Any) -> "Settings":
+        return self.model_copy(update={"train": self.train.model_copy(update=changes)})
 
     def traits(self, key: str) -> plugins.Traits:
         return plugins.traits(PARTS[key], self.part(key))

@@ -16,6 +16,7 @@ from rewardsmith.records.state import EvaluatedCandidate, SearchState
 from rewardsmith.records.task import TaskInfo
 
 CRITICS = 5
+SIBLINGS = 8
 
 
 class ModelProposer:
@@ -26,10 +27,13 @@ class ModelProposer:
     def propose(self, orders: Sequence[ProposalRequest], state: SearchState) -> list[Proposal]:
         if self.plan.generate.reward_api:
             return describe_then_call(self.plan, self.model, orders, state)
-        requests = [Request(purpose="propose", messages=self.messages(o.brief, state), seed=o.seed) for o in orders]
+        requests = [
+            Request(purpose="propose", messages=self.messages(o.brief, state, place), seed=o.seed)
+            for place, o in enumerate(orders)
+        ]
         return [Proposal(call.reply, (call,)) for call in self.model.ask(requests)]
 
-    def messages(self, brief: Brief, state: SearchState) -> tuple[Message, ...]:
+    def messages(self, brief: Brief, state: SearchState, place: int = 0) -> tuple[Message, ...]:
         """The rules, the task, and then a turn for each ancestor: its code, and how it did."""
         plan, choices = self.plan, self.plan.generate
         turns = lineage(state, brief.parents[0], choices.history) if brief.parents else []
@@ -42,6 +46,8 @@ class ModelProposer:
             brief=brief,
             partners=[state.members[id] for id in brief.parents[1:]],
             shown=[state.members[id] for id in brief.shown if id not in brief.parents],
+            tried=[m for m in state.members.values() if m not in turns][-SIBLINGS:] if plan.findings and turns else [],
+            place=place if plan.findings and plan.count > 1 else None,
             subtasks=state.subtasks,
             guidance=plan.guidance,
             design_thought=choices.design_thought,

@@ -71,6 +71,7 @@ class GeneratePlan(RoundPlan):
     reviewer: JudgeSettings | None
     """Set if a judge describes each parent."""
     guidance: tuple[str, ...]
+    findings: bool = False
     given: dict[str, str]
     """The text of the user's reward files, by path."""
     learning: Learning | None = None
@@ -111,6 +112,7 @@ class EvaluatePlan(RoundPlan):
 
 class SelectPlan(RoundPlan):
     select: SelectSettings
+    stop_when_solved: bool = False
 
 
 class ReportPlan(Stored):

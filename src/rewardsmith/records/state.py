@@ -68,6 +68,8 @@ class Selection(Stored):
     memory: dict[str, Any] = {}
     best: str | None = None
     notes: tuple[str, ...] = ()
+    solved: bool = False
+    """The best holds up, and the search ends here."""
 
 
 class SearchState(Record):

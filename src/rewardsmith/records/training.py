@@ -59,6 +59,7 @@ class TrainJob(Record):
     def of(train: TrainSettings, task: TaskRef, reward: str, seed: int, **more: Any) -> "TrainJob":
         """A whole training from scratch, as the settings ask, unless `more` says otherwise."""
         chosen = train.model_dump(include={"learner", "options", "profile", "steps", "checkpoint"})
+        chosen["until_solved"] = train.max_steps is not None
         return TrainJob(task=task, reward=reward, seed=seed, **chosen | more)
 
 

@@ -21,7 +21,7 @@ class Layout:
     root: Path
     reports: Path
 
-    RECORDS: ClassVar = ("settings", "rounds", "replies", "stamps.json")
+    RECORDS: ClassVar = ("settings", "rounds", "replies", "stamps.json", "began.json")
     """All that a search writes in `root`."""
     REPORTS: ClassVar = ("winner", "summary.json", "index.html", "metrics.json", "curves.csv")
     """And in `reports`."""
@@ -66,16 +66,23 @@ class Layout:
         )
 
     def pass_through(self, stage: str, round: int) -> bool:
-        """Hands a plan that says `skipped`, or a cap's stop, on as the stage's output. False if there is work to do."""
+        """Hands `skipped`, or a cap's stop, on as the stage's output. False if there is work to do."""
         inputs = self.inputs(stage, round)
         for source in (inputs[0], inputs[-1]):
             with suppress(OSError, ValueError, AttributeError):  # Any fault is left for the stage itself to name.
                 values = json.loads(data := source.read_bytes())
+                if values.get("solved") is True:  # The round before ended the search.
+                    values = {"format": values["format"], "skipped": True}
+                    data = json.dumps(values).encode()
                 if values.get("skipped") is True or "stopped_by" in values:
                     self.folder(stage, round).mkdir(parents=True, exist_ok=True)
                     self.record_file(stage, round).write_bytes(data)
                     return True
         return False
+
+    @property
+    def began_file(self) -> Path:
+        return self.root / "began.json"
 
     @property
     def stamps_file(self) -> Path:

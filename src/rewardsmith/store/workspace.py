@@ -92,17 +92,21 @@ class Workspace(Layout):
 
     def ends_with(self, round: int) -> bool:
         """Whether no further round may follow."""
-        return self.stop_in(self.record_file("select", round)) is not None
+        values = read_json(self.record_file("select", round))
+        return "stopped_by" in values or values.get("solved") is True
+
+    def last_round(self) -> int:
+        """The last that was begun."""
+        planned = self.report_plan().settings.search.rounds
+        return next((round for round in range(1, planned + 1) if self.ends_with(round)), planned)
 
     def stop(self) -> Stopped | None:
         """Set if a cap ended the search early."""
-        rounds = range(1, self.report_plan().settings.search.rounds + 1)
-        return next(filter(None, (self.stop_in(self.record_file("select", round)) for round in rounds)), None)
+        return self.stop_in(self.record_file("select", self.last_round()))
 
     def finished_rounds(self) -> range:
-        """All that were planned, or those before a cap's stop."""
-        stop = self.stop()
-        return range(1, stop.round if stop else self.report_plan().settings.search.rounds + 1)
+        """All that were planned, or those up to a winner that held up, or before a cap's stop."""
+        return range(1, self.last_round() + (self.stop() is None))
 
     def report_plan(self) -> ReportPlan:
         return read_record(self.report_plan_file, ReportPlan)

@@ -7,13 +7,14 @@ from functools import cached_property
 from typing import Any
 
 from rewardsmith.config.methods import load_preset
-from rewardsmith.config.resolve import combine
-from rewardsmith.config.rules import inactive, refuse_impossible
+from rewardsmith.config.resolve import combine, possible_learners
+from rewardsmith.config.rules import inactive
 from rewardsmith.config.settings import Settings
 from rewardsmith.config.values import defaults
 from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
 from rewardsmith.search.setup.estimate import estimate
+from rewardsmith.search.setup.fit import fitted
 from rewardsmith.search.setup.inputs import code_digests
 from rewardsmith.search.setup.preflight import refuse_unfit
 from rewardsmith.store.cache import Store
@@ -49,6 +50,8 @@ def make_arm(study: Study, name: str, method: str, changes: Mapping[str, Any] | 
     chosen = {"task": study.tasks[0], "method": method, **study.settings, **(changes or {})}
     preset = load_preset(method).choices
     shape = {ROUNDS: study.rounds, CANDIDATES: study.candidates}
+    if "train.steps" not in preset:  # Setting it also keeps a preset's budget from following the task.
+        shape["train.steps"] = defaults()["train.steps"]
     values = {key: size for key, size in shape.items() if key not in preset} | chosen
     settings = combine(values, name)
     if settings.search.budget == "published":
@@ -85,9 +88,9 @@ def objection(arm: Arm, tasks: Iterable[str]) -> str | None:
     """Why it cannot run on all of `tasks`, if it cannot."""
     described = [describe(task, Store.default()) for task in tasks]
     try:
-        refuse_impossible(arm.settings)
+        possible_learners(arm.settings)
         for task in described:
-            refuse_unfit(arm.settings, task)
+            refuse_unfit(fitted(arm.settings, task, Store.default())[0], task)
     except InputError as error:
         return str(error)
     return None

@@ -6,8 +6,11 @@ from collections.abc import Sequence
 import pandas as pd
 
 from rewardsmith.search.setup.estimate import estimate
+from rewardsmith.search.setup.fit import fitted
+from rewardsmith.store.cache import Store
 from rewardsmith.studies.arms import Arm
 from rewardsmith.studies.space import shown
+from rewardsmith.tasks.loading.describe import describe
 
 TOLERANCE = 0.05
 _UNDER = "Candidates that are refused, screened or stopped leave steps unused."
@@ -15,7 +18,7 @@ _OVER = "Probes count, and a training may run a few steps over."
 
 
 def _traits(arm: Arm) -> dict[str, str]:
-    s = arm.settings
+    s, _ = fitted(arm.settings, describe(arm.settings.task, Store.default()), Store.default())
     sources = {
         "the task's score": s.supervised,
         "a judge": s.judged,

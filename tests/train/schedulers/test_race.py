@@ -25,7 +25,9 @@ def test_losers_stop_early_and_every_step_is_counted(project):
     summary = search("race", SIX)
     results = files("race").trainings(1).results
     assert sorted(result.env_steps for result in results.values()) == [512, 512, 512, 1024, 1024, 3072]
-    assert Race.estimate(6, inherits=False).trainings * 3072 == pytest.approx(3 * 512 + 2 * 1024 + 3072)
+    assert Race.estimate(resolve(SIX).train, 6, inherits=False).trainings * 3072 == pytest.approx(
+        3 * 512 + 2 * 1024 + 3072
+    )
     assert summary.cost.env_steps == sum(result.env_steps + result.extra_steps for result in results.values())
     assert all(result.extra_steps for result in results.values())
     assert sum("Stopped after" in result.details.get("note", "") for result in results.values()) == 5

@@ -6,6 +6,7 @@ departures:
   - The store gains each policy's 10 evaluation episodes, not 100.
   - The last trained reward is returned, never an untrained one.
 choices:
+  train.learner: ppo
   search.candidates: 1
   generate.context: class
   generate.history: 1000

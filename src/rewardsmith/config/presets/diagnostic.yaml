@@ -5,6 +5,7 @@ departures:
   - The thresholds are ours. A probe is a third of the full training, not a sixth.
   - The reward stands alone, and is not added to the environment's. The best probe wins, not the last.
 choices:
+  train.learner: ppo
   search.candidates: 1
   verify.repair: trace
   train.probe_share: 0.333

@@ -7,6 +7,7 @@ departures:
   - A crash is a status, not a score of -10000.
   - Equal peaks go to the higher mean of the curve before they go to the first.
 choices:
+  train.learner: ppo
   generate.context: source
   generate.reflection: true
 published: {search.candidates: 16, search.rounds: 5}

@@ -5,6 +5,7 @@ departures:
   - The winner's replay is not reused.
   - The judge sees a few frames, not a clip. Each pair is asked in both orders, and a split is a tie.
 choices:
+  train.learner: ppo
   generate.context: class
   generate.design_thought: true
   generate.history: 1000

@@ -5,6 +5,7 @@ departures:
   - One training seed, not three. The short run is the first 60% of it, and one that stops there is still scored.
   - Its code's 5 x 5 adaptive cells with its paper's rule for parents; two islands, not three.
 choices:
+  train.learner: ppo
   search.candidates: 2
   search.rounds: 5
   generate.context: class

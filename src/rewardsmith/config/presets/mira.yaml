@@ -5,6 +5,7 @@ departures:
   - Only the abstract is known. The network, its loss, the pathologies and their thresholds are ours, and so is PPO.
   - The winner is confirmed from scratch with its combination frozen, which is the form that is exported.
 choices:
+  train.learner: ppo
   search.candidates: 1
   verify.repair: trace
   train.combine: learned

@@ -1,9 +1,12 @@
 format: 1
-summary: Races each round's candidates, skips near-duplicates, and prefers the reward that succeeds soonest and stays there.
+summary: Races each round's candidates, says why they fail, and stops once one solves the task.
 paper: none, it is our own. Successive halving is Karnin, Koren and Somekh's (ICML 2013)
 departures: []
 choices:
+  search.stop_when_solved: true
   train.planner: race
+  train.max_steps: 120000
   train.skip_within: 0.03
   evaluate.fitness: task_mean
+  feedback.findings: true
   select.keep_incumbent: true

@@ -6,6 +6,7 @@ departures:
   - The judge sees 2 episodes of 8 frames (published, 3 of 20).
   - The model sees how the fields are read, not the environment's source.
 choices:
+  train.learner: ppo
   generate.context: source
   train.warm_start: true
   evaluate.fitness: subtasks

@@ -5,6 +5,7 @@ departures:
   - Two islands (13 in the paper), and the softmax is over min-max scaled fitness.
   - Up to a third of a round resettles empty islands. The fittest ever wins, even if it left the archive.
 choices:
+  train.learner: ppo
   verify.repair: resample
   evaluate.fitness: task
   select.strategy: islands

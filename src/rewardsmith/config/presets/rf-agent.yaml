@@ -6,6 +6,7 @@ departures:
   - The eight operators take turns across rounds of any size. The schedules follow its code, not its paper.
   - The self-rating comes in the same reply.
 choices:
+  train.learner: ppo
   generate.context: source
   generate.design_thought: true
   generate.redescribe: true

@@ -6,6 +6,7 @@ departures:
   - A probe is rated by the task's score in its last training episodes, or by its own return if all probes tie.
   - The winning reward is confirmed from scratch, without the chain of policies that led to it.
 choices:
+  train.learner: ppo
   generate.context: source
   generate.reflection: true
   train.planner: blend

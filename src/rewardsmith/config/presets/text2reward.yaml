@@ -4,6 +4,7 @@ paper: Text2Reward, zero-shot (xlang-ai/text2reward)
 departures:
   - Fields go by their real names, so none are mapped, and the reward has named components.
 choices:
+  train.learner: ppo
   search.candidates: 1
   search.rounds: 1
   generate.context: class

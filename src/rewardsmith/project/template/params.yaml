@@ -9,6 +9,7 @@ suite_python: null
 
 search:
   rounds: null  # 3
+  stop_when_solved: null  # false
   candidates: null  # 6
   schedule: null  # constant
   budget: null  # laptop
@@ -90,13 +91,14 @@ verify:
   refit: null  # false
 
 train:
-  learner: null  # ppo
+  learner: null  # auto
   options:  # add any other
     learning_rate: null
     gamma: null
     action_repeat: null
   planner: null  # single
   steps: null  # 50000
+  max_steps: null
   profile: null  # quick
   checkpoint: null  # last
   warm_start: null  # false
@@ -118,6 +120,7 @@ feedback:
   review: null  # false
   diagnosis: null  # none
   audit: null  # false
+  findings: null  # false
   summarise: null  # false
 
 select:

@@ -45,7 +45,7 @@ def audit_winner(info: TaskInfo, confirmation: Confirmation, resources: Resource
         everything = Unchecked(what="anything", why="the winner broke when it was retrained")
         return Audit(task=info.ref.name, measure=info.measure, complete=False, unchecked=(everything,))
     log.info("Auditing the winner")
-    return _press(own, first, own.job.steps, info, resources, confirming=True)
+    return _press(own, first, min(own.job.steps, own.result.env_steps), info, resources, confirming=True)
 
 
 def audit_reward(job: TrainJob, info: TaskInfo, resources: Resources, budget: float = 3) -> Audit:
@@ -116,9 +116,12 @@ def _press(
             "steps": max(1, int(LONGER_SHARE * steps)),
             "seed": derive_seed(job.seed, "longer"),
             "checkpoint": "last",
+            "until_solved": False,
         }
         jobs = {LONGER: job.model_copy(update=further)}
-        longer = _train_and_score(jobs, job.seed, job.steps, info, resources, confirming=confirming)[LONGER]
+        longer = _train_and_score(
+            jobs, job.seed, min(job.steps, own.result.env_steps), info, resources, confirming=confirming
+        )[LONGER]
         extra = _cost(longer)
         if longer.rollouts:
             recorded.append(Recorded.of(LONGER, "trained", longer.rollouts))

@@ -37,6 +37,7 @@ def confirm(files: Workspace, resources: Resources) -> Confirmation:
             own_observation=name == WINNER and winner.observation_size is not None,
             profile=settings.confirming_profile,
             steps=settings.report.steps or settings.train.steps,
+            until_solved=settings.train.max_steps is not None and not settings.report.steps,
             start_policy=plan.start_policy,
             limits=Limits.of(settings.verify),
         )
@@ -56,7 +57,14 @@ def retrain(
         for name, job in rewards.items()
         for i, label in enumerate(labels[name])
     }
-    results = {label: timed.result for label, timed in train_all(jobs, task, resources).items()}
+    # Where the first reward trains only until it solves the task, the others get the steps that it took on each seed.
+    first, *others = labels.values()
+    leading = {label: jobs[label] for label in first if jobs[label].until_solved}
+    results = {label: timed.result for label, timed in train_all(leading, task, resources).items()}
+    for pacer, label in (pair for each in others for pair in zip(leading, each, strict=False)):
+        jobs[label] = jobs[label].model_copy(update={"steps": max(1, results[pacer].env_steps), "until_solved": False})
+    rest = {label: job for label, job in jobs.items() if label not in leading}
+    results |= {label: timed.result for label, timed in train_all(rest, task, resources).items()}
     log.info("Scoring on %d unseen starts each", settings.report.episodes)
     scorings = {
         label: rollout_job(job, policy, job.seed, settings.report.episodes, "confirm")

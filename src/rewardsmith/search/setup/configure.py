@@ -18,9 +18,10 @@ from rewardsmith.search.execution.replies import gather_replies
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.setup.curriculum import earlier_winner
 from rewardsmith.search.setup.estimate import estimate
+from rewardsmith.search.setup.fit import fitted
 from rewardsmith.search.setup.inputs import code_digests, earlier_files, own_files
 from rewardsmith.search.setup.preflight import preflight, refuse_unfit
-from rewardsmith.search.setup.released import kept_stages
+from rewardsmith.search.setup.released import kept_stages, with_first_defaults
 from rewardsmith.store.files import write_record
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.own import refuse_edited
@@ -48,6 +49,7 @@ def configure(
     resources = Resources.for_settings(settings)
     given = {path: _reward_text(path) for path in settings.search.start_from}
     task = describe(settings.task, resources.store, settings.success_at)
+    settings, picked = fitted(with_first_defaults(settings, files), task, resources.store)
     refuse_unfit(settings, task)
     start_policy = None
     if earlier := earlier_winner(settings, task, resources.store):
@@ -57,7 +59,7 @@ def configure(
         log.info(
             "Each training steps one environment, because %s. If it is one to a machine, set workers=1.", task.alone
         )
-    for note in idle_choices(settings):
+    for note in filter(None, (picked, *idle_choices(settings))):
         log.info(note)
     if settings.reads_prompts or settings.judged:
         preflight(settings, task, resources, before_search=True)
@@ -139,6 +141,7 @@ def _plans(
             reviewer=s.judge if s.feedback.review and reads_prompts else None,
             guidance=tuple(text for since, text in sorted(s.search.guidance.items()) if since <= round),
             given=given if round == 1 else {},
+            findings=s.feedback.findings and s.supervised,
             learning=learning if reads_prompts else None,
         ),
         "verify": plans.VerifyPlan(
@@ -171,5 +174,7 @@ def _plans(
             across_rounds=s.select.final == "best" or s.select.keep_incumbent,
             discount=discount if feedback.audit else 1.0,
         ),
-        "select": plans.SelectPlan(round=round, seed=s.seed, select=s.select),
+        "select": plans.SelectPlan(
+            round=round, seed=s.seed, select=s.select, stop_when_solved=s.search.stop_when_solved
+        ),
     }

@@ -1,7 +1,7 @@
 """What a search will cost, before it starts."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
 from rewardsmith import plugins
@@ -10,13 +10,14 @@ from rewardsmith.evaluate.sweep import GRIDS
 from rewardsmith.generate.writer import CRITICS
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE, TrainJob
+from rewardsmith.search.setup.fit import fitted
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.loading.describe import describe, description
 from rewardsmith.train.keys import options_of
 from rewardsmith.train.schedulers.scheduler import Effort
 
-USUAL_STEPS_PER_S = 4000.0
-"""Of one worker. `check` measures the task's own."""
+START_S, JOB_S = 8.0, 0.5
+"""For starting, the report and MLflow; and for each policy, beside its steps."""
 SETUP_STEPS = 3500
 """To describe a task and collect its coverage set."""
 PROMPT_TOKENS, TURN_TOKENS, REPLY_TOKENS, FRAME_TOKENS = 700, 800, 600, 260
@@ -34,21 +35,39 @@ class Estimate:
     tokens: int
     minutes: float
     """Of simulation. Waiting for a model comes on top."""
+    if_easy: "Estimate | None" = None
+    """Where the budget follows the task, the figures above are its limit, and these an easy task's."""
 
     def __str__(self) -> str:
         calls = f"{self.model_calls:,} model calls, {self.tokens:,} tokens" if self.model_calls else "no model calls"
+        if easy := self.if_easy:
+            least = f"an easy task about {easy.total_steps:,} and {ceil(easy.minutes)} min"
+            return f"Estimate: up to {self.total_steps:,} simulator steps, {calls}, {ceil(self.minutes)} min; {least}."
         return f"Estimate: {self.total_steps:,} simulator steps, {calls}, {ceil(self.minutes)} min."
 
 
-def estimate(s: Settings, task: TaskInfo | None = None, steps_per_s: float = USUAL_STEPS_PER_S) -> Estimate:
+def estimate(s: Settings, task: TaskInfo | None = None, steps_per_s: float | None = None) -> Estimate:
+    """`steps_per_s` is one worker's rate of training, if that was measured."""
     task = task or describe(s.task, Store.default())
+    s, _ = fitted(s, task, Store.default())
+    whole = _estimate(s, task, steps_per_s)
+    if not s.train.max_steps:
+        return whole
+    # An easy task is solved by a race's first cut, a sixth of the way, and every later training stops there too.
+    rounds = 1 if s.search.stop_when_solved else s.search.rounds
+    easy = s.with_train(steps=ceil(s.train.steps / 6), max_steps=None, planner="single")
+    easy = easy.model_copy(update={"search": s.search.model_copy(update={"rounds": rounds})})
+    return replace(whole, if_easy=_estimate(easy, task, steps_per_s))
+
+
+def _estimate(s: Settings, task: TaskInfo, steps_per_s: float | None) -> Estimate:
     sizes = [s.candidates_in(round) for round in range(1, s.search.rounds + 1)]
     trained = sizes
     if s.verify.screen == "alignment":
         trained = [min(size, max(2, ceil(size * s.verify.keep_share))) for size in sizes]
     strategy, evaluator = s.traits("select.strategy"), s.traits("evaluate.fitness")
-    costing = getattr(plugins.load("planners", s.train.planner), "estimate", lambda size, inherits: Effort(size))
-    efforts = [costing(size, bool(done or s.search.after)) for done, size in enumerate(trained)]
+    costing = getattr(plugins.load("planners", s.train.planner), "estimate", lambda train, size, inherits: Effort(size))
+    efforts = [costing(s.train, size, bool(done or s.search.after)) for done, size in enumerate(trained)]
     env_steps = round(sum(effort.trainings for effort in efforts) * round(s.train.steps * s.train.probe_share))
     env_steps += sum(effort.episodes for effort in efforts) * task.episode_steps
     retrainings = s.report.confirm_seeds * (3 if s.report.baselines else 1) if task.measure else 1
@@ -57,7 +76,8 @@ def estimate(s: Settings, task: TaskInfo | None = None, steps_per_s: float = USU
         retrainings += extra
         episodes += sum(map(len, GRIDS.values())) * s.evaluate.episodes
         episodes += (2 * extra + s.report.confirm_seeds) * s.report.episodes
-    episodes *= options_of(TrainJob.of(s.train, task.ref, REFERENCE, 0), task).steps_per_step
+    options = options_of(TrainJob.of(s.train, task.ref, REFERENCE, 0), task)
+    episodes *= options.steps_per_step
     total = (
         env_steps
         + (retrainings + s.report.audit) * (s.report.steps or s.train.steps)
@@ -89,10 +109,14 @@ def estimate(s: Settings, task: TaskInfo | None = None, steps_per_s: float = USU
     # A table is stepped far faster than a simulator, and in lockstep the candidates cost little but their scoring.
     together = "tabular" in s.traits("train.planner").learner_needs
     slow = (total - env_steps * together) / (6 if s.traits("train.learner").tabular else 1)
+    simulating = 1 / description(task.ref.name, Store.default()).steps_per_s
+    learning = 1 / steps_per_s - simulating if steps_per_s else options.seconds_per_step
+    seconds = slow * simulating + max(0, slow - episodes * task.episode_steps) * learning
+    seconds += JOB_S * (retrainings + sum(trained) * (not together))
     return Estimate(
         env_steps=env_steps,
         total_steps=total,
         model_calls=sum(calls for calls, _ in bills),
         tokens=sum(calls * tokens for calls, tokens in bills),
-        minutes=slow / steps_per_s / min(s.workers or os.cpu_count() or 1, max(*trained, retrainings)) / 60,
+        minutes=(START_S + seconds / min(s.workers or os.cpu_count() or 1, max(*trained, retrainings))) / 60,
     )

@@ -84,7 +84,7 @@ def preflight(settings: Settings, task: TaskInfo, resources: Resources, before_s
     findings["sandbox"] = "runs a trial reward"
 
     train = settings.train
-    job = TrainJob.of(train, task.ref, REFERENCE, 0, steps=TRIAL_STEPS)
+    job = TrainJob.of(train, task.ref, REFERENCE, 0, steps=TRIAL_STEPS, until_solved=False)
     trial = train_all({"trial training": job}, task, resources)["trial training"]
     score_all({"trial": rollout_job(job, str(trial.result.policy), 0, 1, "confirm")}, task, resources)
     speed = trial.result.env_steps / trial.train_seconds

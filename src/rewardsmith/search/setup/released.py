@@ -1,16 +1,45 @@
 """Lets a search begun in format 1 keep its finished stages. Today's plans say more, so their bytes cannot match."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 
-from rewardsmith.config.settings import Settings
+from rewardsmith.config.settings import AUTO, Settings
 from rewardsmith.records.base import Stored
 from rewardsmith.records.plans import GeneratePlan
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.store.files import read_json, read_record
+from rewardsmith.store.files import DamagedFile, read_json, read_record, write_record
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
+from rewardsmith.tasks.loading.catalog import task_ref
+
+log = logging.getLogger(__name__)
 
 Planning = Callable[[Settings, TaskInfo, int, dict[str, str], str | None], Mapping[str, Stored]]
+
+
+class _Began(Stored):
+    """Marks a search that began in format 1, for when all its files have been written anew."""
+
+    task: str
+
+
+def with_first_defaults(settings: Settings, files: Workspace) -> Settings:
+    """A search goes on as it began: one of format 1 with PPO as its default learner, and on its fixed budget."""
+    with suppress(DamagedFile):
+        if (plan := files.held_plan()) and plan.format == 1:
+            write_record(files.began_file, _Began(task=plan.settings.task))
+        elif read_json(files.record_file("train", 1))["format"] == 1:  # DVC has removed the plans by now.
+            for job in list(files.trainings(1).jobs.values())[:1]:
+                write_record(files.began_file, _Began(task=job.task.name))
+    if not (files.began_file.exists() and read_record(files.began_file, _Began).task == task_ref(settings.task).name):
+        return settings
+    if settings.train.learner == AUTO:
+        log.info("This search began with train.learner=ppo, and keeps it. Set another, or start in a new folder.")
+        settings = settings.with_train(learner="ppo")
+    search = settings.search.model_copy(update={"stop_when_solved": False})
+    feedback = settings.feedback.model_copy(update={"findings": False})
+    return settings.with_train(max_steps=None).model_copy(update={"search": search, "feedback": feedback})
 
 
 def kept_stages(

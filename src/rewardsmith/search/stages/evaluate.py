@@ -17,6 +17,7 @@ from rewardsmith.records.candidates import Verdicts
 from rewardsmith.records.evaluation import (
     Evaluation,
     Evaluations,
+    Finding,
     Measurements,
     Rollouts,
     SubtaskScore,
@@ -26,15 +27,21 @@ from rewardsmith.records.evaluation import (
 from rewardsmith.records.plans import EvaluatePlan
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import SearchState
-from rewardsmith.records.training import Trainings
+from rewardsmith.records.training import Trainings, TrainJob
 from rewardsmith.sandbox.program import Program
 from rewardsmith.search.execution.jobs import rollout_job, score_all
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.stages.distances import MATRIX_SIZE, round_distances
+from rewardsmith.search.stages.findings import diagnose_all
 from rewardsmith.search.stages.probing import audit_feedback, perturbed_scores
+from rewardsmith.tasks.handling import progress
 from rewardsmith.tasks.sim.coverage import coverage_set
 
 log = logging.getLogger(__name__)
+
+HOLDS_UP = 0.9
+SPARED = 0.25
+"""Of its steps. A reward that needed nearly all of them may well need more on another seed."""
 
 
 def evaluate(
@@ -52,8 +59,15 @@ def evaluate(
     entrants = []
     for id, played in rollouts.items():
         result, supervision = trainings.results[id], None
+        episodes = resources.store.get_episodes(played.episodes)
         if plan.supervised and played.benchmark:
-            supervision = Supervision(benchmark=played.benchmark, curve=result.task_curve)
+            spared = max(0.0, 1 - result.env_steps / trainings.jobs[id].steps) if result.solved else None
+            supervision = Supervision(
+                benchmark=played.benchmark,
+                curve=result.task_curve,
+                progress=progress(episodes, plan.task),
+                spared=spared,
+            )
         action_repeat = Policy(*resources.store.get_arrays(jobs[id].policy)).action_repeat
         entrants.append(
             TrainedCandidate(
@@ -62,7 +76,7 @@ def evaluate(
                 curves=result.curves,
                 episodes=played.episodes,
                 supervision=supervision,
-                roughness=roughness(resources.store.get_episodes(played.episodes), plan.task.action, action_repeat),
+                roughness=roughness(episodes, plan.task.action, action_repeat),
             )
         )
 
@@ -77,6 +91,14 @@ def evaluate(
     if entrants:
         evaluations = _assess(plan, entrants, state, perturbed if plan.supervised else None, resources)
         evaluations = with_pathologies(evaluations, trainings.results, plan.task)
+    trained = {id: (trainings.jobs[id], trainings.results[id], played) for id, played in rollouts.items()}
+    findings, idle_steps = diagnose_all(trained, plan.task, resources)
+    if plan.supervised:
+        judged = {
+            e.id: _with_findings(plan, evaluations.candidates[e.id], e, trainings.jobs[e.id], findings.get(e.id, ()))
+            for e in entrants
+        }
+        evaluations = evaluations.model_copy(update={"candidates": judged})
     broken = {
         id: Evaluation(cause=fault.cause, message=fault.message)
         for id, fault in outcomes.items()
@@ -92,7 +114,25 @@ def evaluate(
     distances = round_distances(valid, earlier, plan.task, plan.limits, resources) if valid else None
     return (
         evaluations.model_copy(update={"candidates": evaluations.candidates | broken}),
-        Measurements(rollouts=rollouts, distances=distances),
+        Measurements(rollouts=rollouts, distances=distances, findings=findings, idle_steps=idle_steps),
+    )
+
+
+def _with_findings(
+    plan: EvaluatePlan, evaluation: Evaluation, entrant: TrainedCandidate, job: TrainJob, found: tuple[Finding, ...]
+) -> Evaluation:
+    """What only a supervised search may know: whether the candidate holds up, and why not."""
+    seen, found = entrant.supervision, found if plan.feedback.findings else ()
+    if not seen or evaluation.cause:
+        return evaluation
+    learned = (seen.spared or 0) >= SPARED if job.until_solved else seen.curve[-1] >= HOLDS_UP
+    words = "\n- ".join(["What its episodes show:", *(finding.message for finding in found)]) if found else ""
+    return evaluation.model_copy(
+        update={
+            "holds_up": plan.task.measure == "success" and learned and seen.benchmark.score >= HOLDS_UP,
+            "findings": found,
+            "feedback": f"{evaluation.feedback}\n\n{words}".strip(),
+        }
     )
 
 

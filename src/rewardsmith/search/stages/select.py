@@ -59,11 +59,14 @@ def select(
             f"The search stalled: rounds {best.round + 1} to {plan.round} did not beat {best.id}. "
             "If its score is low, try more train.steps or search.guidance."
         )
+    solved = bool(plan.stop_when_solved and best and best.evaluation.holds_up)
     figures = ", ".join(f"{m.id} {m.fitness:.3g}" for m in ranked(members)[:8])
     log.info("Round %d: fitness %s; best so far: %s", plan.round, figures or "none", best.id if best else "none")
     for note in notes:
         log.warning(note)
-    return selection.model_copy(update={"best": best.id if best else None, "notes": tuple(notes)})
+    if solved:
+        log.info("It holds up, so the search ends here. Set search.rounds to go on.")
+    return selection.model_copy(update={"best": best.id if best else None, "notes": tuple(notes), "solved": solved})
 
 
 def all_tied(members: Iterable[EvaluatedCandidate]) -> bool:

@@ -64,5 +64,10 @@ class LearnerOptions:
         return 1
 
     @property
+    def seconds_per_step(self) -> float:
+        """Roughly what acting and learning add to a simulator step, on a laptop's core."""
+        return 1e-4 / self.action_repeat
+
+    @property
     def step_discount(self) -> float:
         return float(self.gamma ** (1 / self.action_repeat))

@@ -84,6 +84,12 @@ class SacOptions(LearnerOptions):
         measured = timescales(task, info) | {"difference_unit": float(f"{(info.pace.length or 6) / 6:.2g}")}
         return cls().changed(_QUICK | {"differences": _role_pairs(info)} | _BY_SUITE.get(task.suite, measured))
 
+    @property
+    def seconds_per_step(self) -> float:
+        weights = sum(a * b for a, b in pairwise((50, *self.hidden)))
+        passes = 4 * self.critics + 1 + (2 * self.critics + 3) / self.policy_frequency
+        return self.updates_per_decision * (3e-4 + 2 * self.batch_size * weights * passes / 4e10) / self.action_repeat
+
     def features(self, task: TaskInfo) -> dict[str, Array]:
         """The affine map from an observation to the differences, and each input's gain."""
         fields = {field.name: field for field in task.fields if field.column is not None}

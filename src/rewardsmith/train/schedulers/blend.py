@@ -5,6 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
+from rewardsmith.config.settings import TrainSettings
 from rewardsmith.records.plans import TrainPlan
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.training import Trainings, TrainJob, TrainResult
@@ -22,7 +23,7 @@ class Blend:
     """The best probe of each candidate goes on to `TRIAL`, and the best candidate to the end."""
 
     @staticmethod
-    def estimate(size: int, inherits: bool) -> Effort:
+    def estimate(train: TrainSettings, size: int, inherits: bool) -> Effort:
         return Effort(size * (0.9 if inherits else TRIAL) + 1 - TRIAL)
 
     def __init__(self, plan: TrainPlan) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rewardsmith.config.settings import TrainSettings
 from rewardsmith.errors import RewardFault
 from rewardsmith.records.arrays import Transitions
 from rewardsmith.records.evaluation import Rollouts
@@ -33,9 +34,10 @@ VOTERS = 12
 
 class Race:
     @staticmethod
-    def estimate(size: int, inherits: bool) -> Effort:
-        fields = [ceil(size / one_in) for _, one_in in RUNGS]
-        legs = [share - before for before, share in pairwise((0, *(share for share, _ in RUNGS)))]
+    def estimate(train: TrainSettings, size: int, inherits: bool) -> Effort:
+        rungs = PATIENT_RUNGS if train.max_steps else RUNGS
+        fields = [ceil(size / one_in) for _, one_in in rungs]
+        legs = [share - before for before, share in pairwise((0, *(share for share, _ in rungs)))]
         cut = sum(before for before, after in pairwise(fields) if after < before)
         return Effort(sum(leg * field for leg, field in zip(legs, fields, strict=True)), EPISODES * cut)
 

@@ -59,7 +59,7 @@ class Workbench(Protocol):
 class Scheduler(Protocol):
     """Built as `cls(plan: TrainPlan)`. Unless `plan.supervised`, it must not read the task's score.
 
-    One that does not train every candidate in full has a static `estimate(size, inherits) -> Effort`.
+    One that does not train every candidate in full has a static `estimate(train settings, size, inherits) -> Effort`.
     """
 
     def train(

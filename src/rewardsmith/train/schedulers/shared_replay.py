@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 
+from rewardsmith.config.settings import TrainSettings
 from rewardsmith.records.plans import TrainPlan
 from rewardsmith.records.state import SearchState, ranked
 from rewardsmith.records.training import Trainings, TrainJob
@@ -16,7 +17,7 @@ class SharedReplay:
     """An elite is a candidate with its parent's reward unchanged. The fittest of them leads."""
 
     @staticmethod
-    def estimate(size: int, inherits: bool) -> Effort:
+    def estimate(train: TrainSettings, size: int, inherits: bool) -> Effort:
         return Effort(1.0)
 
     def __init__(self, plan: TrainPlan) -> None:

@@ -1,0 +1,38 @@
+"""Settles what the settings leave to the task: the learner, and whether the budget can follow its difficulty."""
+
+from rewardsmith import plugins
+from rewardsmith.config.resolve import possible_learners
+from rewardsmith.config.settings import AUTO, Settings
+from rewardsmith.errors import InputError
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.store.cache import Store
+from rewardsmith.tasks.loading.describe import description
+
+QUICK_SIMULATOR = 50_000
+"""Steps a second. From here on SAC's updates would take 98% of the time, and PPO's many steps come cheaper."""
+
+
+def fitted(settings: Settings, task: TaskInfo, store: Store) -> tuple[Settings, str]:
+    """The settings with a named learner and the steps that one policy may take, and a sentence on what was picked."""
+    said = ""
+    if settings.train.learner == AUTO:
+        settings, why = _pick(settings, task, store)
+        said = f"train.learner=auto picks {settings.train.learner}: {why}."
+    learner, limit = settings.traits("train.learner"), settings.train.max_steps
+    if limit and task.measure == "success" and settings.supervised and learner.has_network and learner.pausable:
+        return settings.with_train(steps=limit), said
+    return settings.with_train(max_steps=None), said
+
+
+def _pick(settings: Settings, task: TaskInfo, store: Store) -> tuple[Settings, str]:
+    frugal, *others = possible_learners(settings)
+    if not others:
+        return frugal, "the other settings allow no other"
+    try:
+        plugins.load("learners", frugal.train.learner).check(frugal, task)
+    except InputError:
+        return others[0], "the actions are discrete" if task.action.kind != "box" else "the actions are unbounded"
+    speed = description(task.ref.name, store).steps_per_s
+    if speed > QUICK_SIMULATOR and not task.having("object"):
+        return others[0], f"the simulator takes {speed:,.0f} steps a second, so steps are cheaper than updates"
+    return frugal, f"the actions are continuous, and at {speed:,.0f} steps a second each step is worth learning from"
