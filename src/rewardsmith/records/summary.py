@@ -3,7 +3,7 @@
 from typing import Any
 
 from rewardsmith.records.base import Record, Stored
-from rewardsmith.records.evaluation import Finding, Rollouts
+from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.state import Status
 from rewardsmith.records.task import SuccessAt
 from rewardsmith.records.training import TrainJob, TrainResult
@@ -49,8 +49,6 @@ class CandidateSummary(Record):
     epic: float | None
     """To the reference reward."""
     env_steps: int = 0
-    diagnosis: tuple[Finding, ...] = ()
-    """Why its policy fails."""
 
 
 class Cost(Record):

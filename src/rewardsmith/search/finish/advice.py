@@ -1,18 +1,19 @@
 """What to tell the user about a winner that falls short."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from rewardsmith.records.evaluation import Finding
 from rewardsmith.records.plans import ReportPlan
-from rewardsmith.records.summary import CandidateSummary, Winner
+from rewardsmith.records.summary import Winner
 
 WORKS = 0.5
 """A confirmed success rate."""
 
 
-def advice(winner: Winner, row: CandidateSummary, plan: ReportPlan) -> Iterator[str]:
+def advice(winner: Winner, findings: Sequence[Finding], plan: ReportPlan) -> Iterator[str]:
     """How far the best policy got, what most likely blocks it, and what to try next."""
-    settings, found = plan.settings, {finding.kind: finding.message for finding in row.diagnosis}
+    settings, found = plan.settings, {finding.kind: finding.message for finding in findings}
     if "does_not_stay" in found:
         fix = " To select on staying, set evaluate.success_at=last." * (plan.task.ref.success_at == "any")
         yield f"The winner's policy does not stay at the goal. {found.pop('does_not_stay')}{fix}"
@@ -21,7 +22,7 @@ def advice(winner: Winner, row: CandidateSummary, plan: ReportPlan) -> Iterator[
         confirmed.mean < WORKS if plan.task.measure == "success" else "no_better_than_idle" in found
     ):
         return
-    yield f"Nothing works yet. How far the best policy, {row.id}, got: {' '.join(found.values())}"
+    yield f"Nothing works yet. How far the best policy, {winner.id}, got: {' '.join(found.values())}"
     if "still_improving" in found:
         yield f"Most likely it needs longer. Run the search again with -S train.steps={2 * settings.train.steps}."
         return
@@ -31,6 +32,6 @@ def advice(winner: Winner, row: CandidateSummary, plan: ReportPlan) -> Iterator[
         else "let a model write the rewards with -S model.name=MODEL"
     )
     yield (
-        f"Most likely the reward is at fault ({next(iter(found))}). Mend a copy of {winner.reward_file} and try it with "
-        f"`rewardsmith train COPY.py --task {shlex.quote(plan.task.ref.name)}`, or {other}."
+        f"Most likely the reward is at fault ({next(iter(found))}). Mend a copy of {winner.reward_file} "
+        f"and try it with `rewardsmith train COPY.py --task {shlex.quote(plan.task.ref.name)}`, or {other}."
     )

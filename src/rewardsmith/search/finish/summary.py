@@ -20,6 +20,7 @@ from rewardsmith.records.summary import (
 )
 from rewardsmith.report.evidence import rows_of
 from rewardsmith.search.execution.resources import Resources
+from rewardsmith.search.finish.advice import advice
 from rewardsmith.search.finish.audit import audit_winner
 from rewardsmith.search.finish.confirm import WINNER
 from rewardsmith.search.finish.cost import round_cost, setup_steps, whole_cost
@@ -60,7 +61,9 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
     baselines = {name: _confirmed(runs) for name, runs in retrainings.items() if name != WINNER}
 
     signal = _signal_notes(state, list(candidates.values()), [n for r in rounds for n in files.selection(r).notes])
-    signal = [*_lost_rewards(files, candidates), *signal, *physics.notes]
+    findings = files.measurements(best.round).findings.get(best.id, ()) if best else ()
+    shortfall = advice(winner, findings, plan) if winner else ()
+    signal = [*_lost_rewards(files, candidates), *shortfall, *signal, *physics.notes]
     if audit:
         signal += [*(f"Audit, {finding.kind}: {finding.message}" for finding in audit.findings), *audit.warnings]
     summary = Summary(

@@ -8,8 +8,8 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.describe import description
 
-QUICK_SIMULATOR = 50_000
-"""Steps a second. From here on SAC's updates would take 98% of the time, and PPO's many steps come cheaper."""
+QUICK_SIMULATOR, MANY_STEPS = 10_000, 200_000
+"""At that many steps a second SAC's updates take nine tenths of the time, and this many steps are enough for PPO."""
 
 
 def fitted(settings: Settings, task: TaskInfo, store: Store) -> tuple[Settings, str]:
@@ -33,6 +33,15 @@ def _pick(settings: Settings, task: TaskInfo, store: Store) -> tuple[Settings, s
     except InputError:
         return others[0], "the actions are discrete" if task.action.kind != "box" else "the actions are unbounded"
     speed = description(task.ref.name, store).steps_per_s
-    if speed > QUICK_SIMULATOR and not task.having("object"):
-        return others[0], f"the simulator takes {speed:,.0f} steps a second, so steps are cheaper than updates"
-    return frugal, f"the actions are continuous, and at {speed:,.0f} steps a second each step is worth learning from"
+    if (
+        speed > QUICK_SIMULATOR
+        and (settings.train.max_steps or settings.train.steps) >= MANY_STEPS
+        and not task.having("object")
+    ):
+        return others[
+            0
+        ], f"the simulator takes {speed:,.0f} steps a second, so many steps are cheaper than many updates"
+    return (
+        frugal,
+        f"the actions are continuous, and it needs the fewest steps. The simulator takes {speed:,.0f} a second",
+    )
