@@ -1,4 +1,7 @@
-"""The sparse reward against the `diagnostic` method's refined one, on door-key-8x8, over five searches.
+"""Whether `diagnostic` gains by refining, over five searches on each of two MiniGrid tasks.
+
+The controls are the sparse reward, round 1 alone, and three independent samples on the same budget. Every winner is
+retrained on the same fresh seed for the same steps.
 
 python benchmarks/door_key.py [key=value ...]
 """
@@ -9,10 +12,30 @@ from statistics import fmean
 from rewardsmith import api
 from rewardsmith.config.values import parse_assignments
 
-rows = []
-for seed in range(5):
-    settings = {"task": "minigrid/door-key-8x8", "method": "diagnostic", "seed": seed, "report.confirm_seeds": 1}
-    summary = api.run(f"runs/door-key/{seed}", settings | parse_assignments(sys.argv[1:]), report=False, track=False)
-    rows.append((summary.baselines["sparse"].mean, summary.winner.confirmed.mean))
-    print(f"seed {seed}, {summary.proposer}: sparse {rows[-1][0]:.2f}, refined {rows[-1][1]:.2f}", flush=True)
-print("mean: sparse {:.3f}, refined {:.3f}".format(*map(fmean, zip(*rows, strict=True))))
+PUBLISHED = {"door-key-8x8": (0.023, 0.976), "key-corridor": (0.312, 0.867)}
+"""Success before and after refinement, from the abstract of arXiv 2605.28918."""
+ARMS = {"refined": {}, "round-1": {"search.rounds": 1}, "independent": {"select.strategy": "independent"}}
+SHARED = {"method": "diagnostic", "search.rounds": 3, "report.confirm_seeds": 1}
+SHARED |= {"report.audit": False, "report.video": False}
+
+
+def search(task, seed):
+    """Each arm's confirmed success. Round 1 and the sparse reward are trained once, and then come from the cache."""
+    row = {}
+    for arm, change in ARMS.items():
+        settings = SHARED | parse_assignments(sys.argv[1:]) | change | {"task": f"minigrid/{task}", "seed": seed}
+        summary = api.run(f"runs/{task}/{arm}/{seed}", settings, report=False, track=False)
+        row |= {"sparse": summary.baselines["sparse"].mean, arm: summary.winner.confirmed.mean}
+    print(f"{task}, seed {seed}, {summary.proposer}: {shown(row)}", flush=True)
+    return row
+
+
+def shown(row):
+    return ", ".join(f"{arm} {success:.2f}" for arm, success in row.items())
+
+
+if __name__ == "__main__":
+    for task, (before, after) in PUBLISHED.items():
+        rows = [search(task, seed) for seed in range(5)]
+        means = {arm: fmean(row[arm] for row in rows) for arm in rows[0]}
+        print(f"{task}, mean: {shown(means)} (published: {before} before, {after} after)")
