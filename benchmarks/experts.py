@@ -28,14 +28,16 @@ PUBLISHED = {
 
 
 def measure(name, episodes):
-    """Each figure's mean over whole episodes, and its standard error."""
+    """Each figure's mean over whole episodes, and its standard error. A published zero gets a sixth as many."""
     task = load_task(f"metaworld/{name}")
     expert = task.expert()
     with closing(simulator(task)) as sim:
-        for actor in (lambda sim, row: expert(sim), random_actor(sim.action, np.random.default_rng(0))):
-            flags = np.array([play(sim, actor, seed).step_score for seed in range(episodes)])
+        blind = random_actor(sim.action, np.random.default_rng(0))
+        blind_episodes = episodes if any(PUBLISHED[name][2:]) else max(2, episodes // 6)
+        for actor, count in ((lambda sim, row: expert(sim), episodes), (blind, blind_episodes)):
+            flags = np.array([play(sim, actor, seed).step_score for seed in range(count)])
             for scores in (flags.mean(axis=1), flags.max(axis=1)):
-                yield scores.mean(), scores.std(ddof=1) / np.sqrt(episodes)
+                yield scores.mean(), scores.std(ddof=1) / np.sqrt(count)
 
 
 if __name__ == "__main__":
