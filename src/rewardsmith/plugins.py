@@ -83,12 +83,12 @@ _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
             _SCORED
             | {
                 "learner_needs": ("off_policy",),
-                "requires": _WARM | {"train.gate_share": 1, "train.checkpoint": "last"},
+                "requires": _WARM | {"train.gate_share": 1, "train.checkpoint": "last", "train.seeds": 1},
             },
         ),
         "lockstep": (
             "train.schedulers.lockstep:Lockstep",
-            {"learner_needs": ("tabular",), "requires": {"train.gate_share": 1}},
+            {"learner_needs": ("tabular",), "requires": {"train.gate_share": 1, "train.seeds": 1}},
         ),
     },
     "learners": {

@@ -82,6 +82,15 @@ def refuse_impossible(s: Settings) -> None:
             "verify.screen=alignment needs the judge's stored preferences. Set evaluate.fitness=preferences.",
         ),
         (
+            bool(s.search.restart_every) and (unranked or evaluator.compares_pairs),
+            f"search.restart_every compares the winners of separate searches, but {no_fitness}, which gives them "
+            "no common scale. Choose another fitness.",
+        ),
+        (
+            s.train.seeds > 1 and (evaluator.needs_judge or unranked),
+            f"train.seeds rates each seed by the task's score, but {no_fitness}. Set evaluate.fitness=task.",
+        ),
+        (
             evaluator.compares_pairs and s.search.candidates < 2,
             f"evaluate.fitness={s.evaluate.fitness} compares the candidates of a round. "
             "Set search.candidates to 2 or more.",
@@ -172,6 +181,8 @@ def inactive(s: Settings) -> dict[str, str]:
         (s.search.rounds <= 2, ("generate.history", "select.keep_incumbent"), "it needs three rounds"),
         (True, unused, f"`{s.select.strategy}` does not use it"),
         (not s.traits("train.learner").learns, ("train.warm_start", "train.checkpoint"), "a planner learns nothing"),
+        (s.train.seeds == 1, ("evaluate.over_seeds",), "each candidate has one seed"),
+        ((s.search.restart_every or 0) >= s.search.rounds, ("search.restart_every",), "no round follows it"),
         (s.verify.repair == "none", ("verify.attempts",), "nothing is repaired"),
         (s.verify.screen != "success_order", ("verify.threshold",), "it belongs to `success_order`"),
         (s.verify.screen != "alignment", ("verify.keep_share",), "it belongs to `alignment`"),

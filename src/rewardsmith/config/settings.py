@@ -23,6 +23,7 @@ PARTS: dict[str, plugins.Group] = {
     "select.strategy": "strategies",
 }
 """The settings that choose one part each."""
+Checkpoints = Literal["last", "peak_reward", "peak_evaluation"]
 OPTIONS = "train.options"
 FREE = ("model.options", "judge.options", OPTIONS)
 """The groups whose keys the user chooses."""
@@ -74,6 +75,8 @@ class SearchSettings(Section):
     """`published` takes only the paper's constants, such as its frames, islands and repairs."""
     first_round: int | None = Field(None, ge=1, le=10_000)
     """Candidates in round 1. Unset: as the schedule has it."""
+    restart_every: int | None = Field(None, ge=1, le=1000)
+    """After so many rounds, start afresh and show nothing of the earlier ones. The fittest of all wins."""
     start_from: tuple[str, ...] = ()
     """Your own reward files. They take the first places of round 1."""
     after: str | None = None
@@ -271,8 +274,11 @@ class TrainSettings(Section):
     A preset's value lapses if you set `steps`."""
     profile: Literal["quick", "standard"] = "quick"
     """`quick` is tuned to learn soon. `standard` is Stable-Baselines3's PPO defaults."""
-    checkpoint: Literal["last", "peak_reward"] = "last"
-    """Keep the final policy, or the one that earned most under its own reward."""
+    checkpoint: Checkpoints = "last"
+    """Keep the final policy, or the one that earned most under its own reward: in the training episodes, or in
+    3 separate ones at each of 20 checkpoints."""
+    seeds: int = Field(1, ge=1, le=100)
+    """Trainings of each candidate."""
     warm_start: bool = False
     """Start from the first parent's policy."""
     combine: Literal["sum", "learned"] = "sum"
@@ -291,6 +297,8 @@ class EvaluateSettings(Section):
     `task` (task score on unseen
     starts) or its robust forms `task_smooth`, `task_lower_bound` and `task_perturbed`,
     `subtasks` or `preferences` (a judge), `none`, or an installed evaluator."""
+    over_seeds: Literal["mean", "median", "interquartile_mean", "minimum"] = "mean"
+    """How the fitness of a candidate's `train.seeds` becomes one."""
     ranking: Literal["bradley_terry", "elo"] = "bradley_terry"
     """How `preferences` become fitness."""
     success_at: Literal["task", "any", "last", "share"] = "task"

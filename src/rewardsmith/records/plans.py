@@ -113,6 +113,8 @@ class EvaluatePlan(RoundPlan):
 class SelectPlan(RoundPlan):
     select: SelectSettings
     stop_when_solved: bool = False
+    restarts: bool = False
+    """Whether the next round starts afresh."""
 
 
 class ReportPlan(Stored):

@@ -68,6 +68,8 @@ class Selection(Stored):
     memory: dict[str, Any] = {}
     best: str | None = None
     notes: tuple[str, ...] = ()
+    restarts: bool = False
+    """Whether the next round starts afresh."""
     solved: bool = False
     """The best holds up, and the search ends here."""
 
@@ -82,6 +84,11 @@ class SearchState(Record):
     memory: dict[str, Any] = {}
     """The strategy's own, as JSON values."""
     best: str | None = None
+    champion: EvaluatedCandidate | None = None
+    """The fittest from before the latest restart. Only the final choice looks at it."""
+
+    def afresh(self) -> "SearchState":
+        return SearchState(champion=self.members.get(self.best or "", self.champion))
 
     def after(self, selection: Selection) -> "SearchState":
         members = self.members | {member.id: member for member in selection.members}
@@ -95,6 +102,7 @@ class SearchState(Record):
             subtasks=selection.subtasks,
             memory=selection.memory,
             best=selection.best,
+            champion=self.champion,
         )
 
 

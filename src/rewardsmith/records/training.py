@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean, median
-from typing import Any, Literal
+from typing import Any
 
-from rewardsmith.config.settings import TrainSettings, VerifySettings
+from rewardsmith.config.settings import Checkpoints, TrainSettings, VerifySettings
 from rewardsmith.records.base import Record, Stored
 from rewardsmith.records.combination import Combination
 from rewardsmith.records.task import TaskRef
@@ -37,7 +37,7 @@ class TrainJob(Record):
     profile: str = "quick"
     steps: int
     seed: int
-    checkpoint: Literal["last", "peak_reward"] = "last"
+    checkpoint: Checkpoints = "last"
     start_policy: str | None = None
     """A blob's name."""
     start_share: float = 1.0
@@ -81,7 +81,9 @@ class TrainResult(Stored):
     message: str = ""
     env_steps: int = 0
     extra_steps: int = 0
-    """Spent on probes and tests of this candidate. They count in the budget."""
+    """Spent on probes, tests and further seeds of this candidate. They count in the budget."""
+    evaluation_steps: int = 0
+    """Played to choose the checkpoint."""
     solved: bool = False
     """It stopped because it passed the test of `until_solved`."""
     policy: str | None = None
@@ -126,6 +128,9 @@ class Trainings(Stored):
     results: dict[str, TrainResult] = {}
     skipped: dict[str, str] = {}
     """Why a candidate that passed verification was not trained."""
+    repeats: tuple[dict[str, TrainResult], ...] = ()
+    """The results on each further seed."""
 
     def blobs(self) -> list[str | None]:
-        return [blob for result in self.results.values() for blob in (result.policy, result.replay)]
+        results = (result for each in (self.results, *self.repeats) for result in each.values())
+        return [blob for result in results for blob in (result.policy, result.replay)]

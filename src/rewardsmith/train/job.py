@@ -19,6 +19,7 @@ from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.train.combiner.combining import Combining, combination_of
 from rewardsmith.train.environments import Environments
+from rewardsmith.train.examiner import CHECKPOINTS, Examiner
 from rewardsmith.train.keys import options_of, training_key
 from rewardsmith.train.learner import Learner, Resumable
 from rewardsmith.train.mastery import passes
@@ -42,7 +43,7 @@ class Checkpoint:
 
 
 def keep(kept: Checkpoint | None, latest: Checkpoint, rule: str) -> Checkpoint:
-    """The checkpoint to keep. `peak_reward` looks at the candidate's own return alone; ties go to the first."""
+    """The checkpoint to keep. A peak looks at the candidate's own return alone; ties go to the first."""
     if kept is None or rule == "last" or latest.own_return > kept.own_return:
         return latest
     return kept
@@ -53,6 +54,8 @@ class Training:
         self.job, self.envs, self.learner, self.points = job, envs, learner, points
         self.kept: Checkpoint | None = None
         self.seconds, self.passed = 0.0, 0
+        self.examiner: Examiner | None = None
+        self.examined, self.evaluation_steps = 0, 0
         self.solved, self.test_steps = False, 0
 
     def advance(self) -> Checkpoint | None:
@@ -60,6 +63,10 @@ class Training:
         began = time.perf_counter()
         self.learner.advance()
         self.seconds += time.perf_counter() - began
+        if self.examiner and (due := self.envs.env_steps * CHECKPOINTS // self.job.steps) > self.examined:
+            own_return, steps = self.examiner.own_return(policy := self.learner.policy())
+            self.examined, self.evaluation_steps = due, self.evaluation_steps + steps
+            self.kept = keep(self.kept, Checkpoint(policy, self.envs.env_steps, own_return, self.seconds), "peak")
         due = self.envs.env_steps * self.points // self.job.steps
         if due > self.passed and (self.envs.progress.has_news or self.envs.env_steps >= self.job.steps):
             self.passed = due
@@ -69,7 +76,8 @@ class Training:
     def mark(self) -> Checkpoint:
         point = self.envs.progress.mark(self.envs.env_steps)
         latest = Checkpoint(self.learner.policy(), self.envs.env_steps, point.own_return, self.seconds)
-        self.kept = keep(self.kept, latest, self.job.checkpoint)
+        if not self.examined:
+            self.kept = keep(self.kept, latest, self.job.checkpoint)
         return latest
 
     def test(self, checkpoint: Checkpoint) -> None:
@@ -92,6 +100,7 @@ class Training:
     def snapshot(self) -> Snapshot:
         assert isinstance(self.learner, Resumable)
         state = {"envs": self.envs.snapshot(), "learner": self.learner.snapshot(), "passed": self.passed}
+        state["examined"] = [self.examined, self.evaluation_steps]
         if kept := self.kept:
             state["kept"] = [dict(kept.policy.arrays), dict(kept.policy.about), kept.env_steps, kept.own_return]
         return state | {"seconds": self.seconds, "env_steps": self.envs.env_steps, "test_steps": self.test_steps}
@@ -101,6 +110,7 @@ class Training:
         self.envs.restore(state["envs"])
         self.learner.restore(state["learner"])
         self.passed, self.seconds, self.test_steps = state["passed"], state["seconds"], state["test_steps"]
+        self.examined, self.evaluation_steps = state["examined"]
         if "kept" in state:
             arrays, about, env_steps, own_return = state["kept"]
             self.kept = Checkpoint(Policy(arrays, about), env_steps, own_return, self.seconds)
@@ -119,7 +129,10 @@ def training(job: TrainJob, info: TaskInfo, store: Store, points: int = POINTS) 
         if start and job.start_share < 1:
             start = blended(start, learner_class(envs, job, options, None).policy(), job.start_share)
         learner = learner_class(envs, job, options, start)
-        yield Training(job, envs, Combining(learner, envs, start) if job.combine else learner, points)
+        run = Training(job, envs, Combining(learner, envs, start) if job.combine else learner, points)
+        if job.checkpoint == "peak_evaluation" and plugins.traits("learners", job.learner).learns:
+            run.examiner = Examiner(job, info, reward, stack)
+        yield run
 
 
 def checkpoints(job: TrainJob, info: TaskInfo, store: Store, points: int = POINTS) -> Iterator[Checkpoint]:
@@ -154,6 +167,7 @@ def train(job: TrainJob, info: TaskInfo, store: Store) -> tuple[TrainResult, flo
         solved=run.solved,
         policy=store.put_arrays(run.kept.policy.arrays, run.kept.policy.about),
         policy_env_steps=run.kept.env_steps,
+        evaluation_steps=run.evaluation_steps,
         curves=run.envs.progress.curves(),
         task_curve=run.envs.progress.task_curve(),
         combination=combination_of(job.reward, run.kept.policy) if job.combine else None,

@@ -3,12 +3,11 @@ summary: RDA with finer scores, a design idea first and the peak checkpoint. It 
 paper: ERA-U, in BIRD (arXiv 2610.04364)
 departures:
   - Those of rda.
-  - Checkpoints are compared on the return of the training episodes that led up to them.
 extends: rda
 choices:
   generate.design_thought: true
   generate.redescribe: true
-  train.checkpoint: peak_reward
+  train.checkpoint: peak_evaluation
   judge.scale: continuous
   judge.repeats: 2
   judge.states: true

@@ -2,7 +2,7 @@ format: 1
 summary: Evolves the observation and the reward together, in a MAP-Elites archive.
 paper: LIMEN (Lossfunk/LIMEN)
 departures:
-  - One training seed, not three. The short run is the first 60% of it, and one that stops there is still scored.
+  - One training seed (published, three). The short run is the first 60% of it, and one that stops there is still scored.
   - Its code's 5 x 5 adaptive cells with its paper's rule for parents; two islands, not three.
 choices:
   train.learner: ppo
@@ -15,4 +15,4 @@ choices:
   train.gate_share: 0.6
   evaluate.fitness: task
   select.strategy: map_elites
-published: {search.candidates: 1, search.rounds: 30, select.islands: 3, evaluate.episodes: 50}
+published: {search.candidates: 1, search.rounds: 30, select.islands: 3, train.seeds: 3, evaluate.episodes: 50}

@@ -15,6 +15,7 @@ search:
   budget: null  # laptop
   constants: null  # laptop
   first_round: null
+  restart_every: null
   start_from: null  # such as [my_reward.py]
   after: null
   guidance: null  # such as {"3": Keep the gripper shut.}
@@ -101,6 +102,7 @@ train:
   max_steps: null
   profile: null  # quick
   checkpoint: null  # last
+  seeds: null  # 1
   warm_start: null  # false
   combine: null  # sum
   probe_share: null  # 1.0
@@ -109,6 +111,7 @@ train:
 
 evaluate:
   fitness: null  # task_peak
+  over_seeds: null  # mean
   ranking: null  # bradley_terry
   success_at: null  # task
   episodes: null  # 10

@@ -23,11 +23,15 @@ class History:
 
     def __init__(self, files: Workspace, listener: Listener | None = None) -> None:
         self.files, self.listener, self._state = files, listener or Listener(), SearchState()
-        self._spending: list[Spending] = []
+        self._rounds, self._spending = 0, list[Spending]()
 
     def state_before(self, round: int) -> SearchState:
-        while self._state.round < round - 1:
-            self._state = self._state.after(self.files.selection(self._state.round + 1))
+        """Since the latest restart."""
+        while self._rounds < round - 1:
+            self._rounds += 1
+            self._state = self._state.after(selection := self.files.selection(self._rounds))
+            if selection.restarts:
+                self._state = self._state.afresh()
         return self._state
 
     @contextmanager

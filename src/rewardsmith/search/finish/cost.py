@@ -21,12 +21,15 @@ def round_cost(files: Workspace, round: int, counted: set[str]) -> Cost:
     calls = {digest(call.request): call for group in groups for call in group}
     fresh = [call for key, call in calls.items() if key not in counted]
     counted.update(calls)
+    results = files.trainings(round).results.values()
     measured = files.measurements(round)
     return Cost(
-        env_steps=sum(result.env_steps + result.extra_steps for result in files.trainings(round).results.values()),
+        env_steps=sum(result.env_steps + result.extra_steps for result in results),
         model_calls=len(fresh),
         tokens=sum(call.tokens for call in fresh),
-        evaluation_steps=measured.idle_steps + sum(rollouts.env_steps for rollouts in measured.rollouts.values()),
+        evaluation_steps=measured.idle_steps
+        + sum(rollouts.env_steps for rollouts in measured.rollouts.values())
+        + sum(result.evaluation_steps for result in results),
     )
 
 
@@ -48,7 +51,10 @@ def whole_cost(
         totals |= stop.spent.model_dump(include={"model_calls", "tokens", "env_steps"})
     totals["evaluation_steps"] += setup
     totals["confirmation_steps"] = sum(
-        run.result.env_steps + run.result.extra_steps + (run.rollouts.env_steps if run.rollouts else 0)
+        run.result.env_steps
+        + run.result.extra_steps
+        + run.result.evaluation_steps
+        + (run.rollouts.env_steps if run.rollouts else 0)
         for runs in confirmation.rewards.values()
         for run in runs
     )

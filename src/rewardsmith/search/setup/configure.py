@@ -175,6 +175,10 @@ def _plans(
             discount=discount if feedback.audit else 1.0,
         ),
         "select": plans.SelectPlan(
-            round=round, seed=s.seed, select=s.select, stop_when_solved=s.search.stop_when_solved
+            round=round,
+            seed=s.seed,
+            select=s.select,
+            stop_when_solved=s.search.stop_when_solved,
+            restarts=not round % (s.search.restart_every or round + 1),
         ),
     }

@@ -13,6 +13,7 @@ from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.search.setup.fit import fitted
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.describe import describe, description
+from rewardsmith.train.examiner import CHECKPOINTS, EPISODES
 from rewardsmith.train.keys import options_of
 from rewardsmith.train.schedulers.scheduler import Effort
 
@@ -69,9 +70,13 @@ def _estimate(s: Settings, task: TaskInfo, steps_per_s: float | None) -> Estimat
     costing = getattr(plugins.load("planners", s.train.planner), "estimate", lambda train, size, inherits: Effort(size))
     efforts = [costing(s.train, size, bool(done or s.search.after)) for done, size in enumerate(trained)]
     env_steps = round(sum(effort.trainings for effort in efforts) * round(s.train.steps * s.train.probe_share))
+    env_steps *= s.train.seeds
     env_steps += sum(effort.episodes for effort in efforts) * task.episode_steps
     retrainings = s.report.confirm_seeds * (3 if s.report.baselines else 1) if task.measure else 1
-    episodes = sum(trained) * s.evaluate.episodes + retrainings * s.report.episodes
+    episodes = sum(trained) * s.train.seeds * s.evaluate.episodes + retrainings * s.report.episodes
+    if s.train.checkpoint == "peak_evaluation":
+        trainings = sum(effort.trainings for effort in efforts) * s.train.seeds + retrainings
+        episodes += round(trainings * CHECKPOINTS * EPISODES)
     if extra := s.report.randomisations:
         retrainings += extra
         episodes += sum(map(len, GRIDS.values())) * s.evaluate.episodes
@@ -89,7 +94,7 @@ def _estimate(s: Settings, task: TaskInfo, steps_per_s: float | None) -> Estimat
     frames = s.judge.frames * FRAME_TOKENS + PROMPT_TOKENS + REPLY_TOKENS
     if s.reads_prompts:
         for done, size in enumerate(sizes):
-            turns = min(done, s.generate.history) * strategy.has_parents
+            turns = min(done % (s.search.restart_every or len(sizes)), s.generate.history) * strategy.has_parents
             asked = size - (
                 round(size * s.generate.splice_share) if done else len(s.search.start_from) + bool(s.search.after)
             )
@@ -97,7 +102,7 @@ def _estimate(s: Settings, task: TaskInfo, steps_per_s: float | None) -> Estimat
             asked *= 1 + s.generate.reward_api
             bills.append((asked, PROMPT_TOKENS + turns * TURN_TOKENS + REPLY_TOKENS))
             parents = min(turns, 1) * (1 if strategy.single_chain else size)
-            bills.append((parents * s.feedback.summarise, TURN_TOKENS + REPLY_TOKENS))
+            bills.append((parents * (s.feedback.summarise + s.generate.redescribe), TURN_TOKENS + REPLY_TOKENS))
             bills.append((parents * s.feedback.review, frames))
         bills.append((s.report.randomisations, PROMPT_TOKENS + REPLY_TOKENS))
         bills.append((CRITICS * (s.verify.refit and len(sizes) > 1), PROMPT_TOKENS + REPLY_TOKENS))

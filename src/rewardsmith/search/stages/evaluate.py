@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 from rewardsmith import plugins
+from rewardsmith.config.settings import FeedbackSettings
 from rewardsmith.errors import RewardFault
 from rewardsmith.evaluate import feedback
 from rewardsmith.evaluate.diagnose.diagnosis import diagnose
@@ -34,6 +35,7 @@ from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.stages.distances import MATRIX_SIZE, round_distances
 from rewardsmith.search.stages.findings import diagnose_all
 from rewardsmith.search.stages.probing import audit_feedback, perturbed_scores
+from rewardsmith.search.stages.seeds import on_all_seeds
 from rewardsmith.tasks.handling import progress
 from rewardsmith.tasks.sim.coverage import coverage_set
 
@@ -48,6 +50,16 @@ def evaluate(
     plan: EvaluatePlan, verdicts: Verdicts, trainings: Trainings, state: SearchState, resources: Resources
 ) -> tuple[Evaluations, Measurements]:
     """What the search may know, and what only the report may."""
+    bare = plan.model_copy(update={"feedback": FeedbackSettings(components=False), "judge": None})
+    seeds = [_on_one_seed(plan, verdicts, trainings, state, resources)]
+    for results in trainings.repeats:
+        seeds.append(_on_one_seed(bare, Verdicts(), Trainings(jobs=trainings.jobs, results=results), state, resources))
+    return on_all_seeds(seeds, trainings, plan.evaluate.over_seeds)
+
+
+def _on_one_seed(
+    plan: EvaluatePlan, verdicts: Verdicts, trainings: Trainings, state: SearchState, resources: Resources
+) -> tuple[Evaluations, Measurements]:
     jobs = {
         id: rollout_job(trainings.jobs[id], result.policy, plan.seed, plan.evaluate.episodes, "select")
         for id, result in trainings.results.items()

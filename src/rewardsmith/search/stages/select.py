@@ -43,11 +43,14 @@ def select(
         preferences=evaluations.preferences,
         subtasks=evaluations.subtasks,
         memory=state.memory,
+        restarts=plan.restarts,
     )
     strategy: Strategy = plugins.load("strategies", plan.select.strategy)(plan.select)
     rng = np.random.default_rng(derive_seed(plan.seed, "tell", plan.round))
     selection = selection.model_copy(update={"memory": strategy.tell(state.after(selection), members, rng)})
     best = strategy.best(state.after(selection))
+    if state.champion:
+        best = next(iter(ranked(filter(None, (state.champion, best)))), best or state.champion)
 
     notes = []
     if not any(member.status in ("trained", "screened") for member in members):

@@ -39,11 +39,34 @@ def train(
     scheduler: Scheduler = plugins.load("planners", plan.train.planner)(plan)
     parents = {candidate.id: candidate.brief.parents for candidate in proposals.candidates}
     trainings = scheduler.train(jobs, parents, state, bench) if jobs else Trainings()
+    repeats = _on_further_seeds(trainings, plan.train.seeds, bench)
     for job in bench.paused:
         snapshots_of(job, bench.task, resources.store).clear()
-    if probes := sum(result.extra_steps for result in trainings.results.values()):
+    if probes := sum(result.extra_steps for each in (trainings.results, *repeats) for result in each.values()):
         resources.meter.trained(f"probes of round {plan.round}", probes)
-    return trainings.model_copy(update={"skipped": skipped | trainings.skipped})
+    results = {
+        id: _with_cost_of(result, [r[id] for r in repeats if id in r]) for id, result in trainings.results.items()
+    }
+    return trainings.model_copy(update={"results": results, "repeats": repeats, "skipped": skipped | trainings.skipped})
+
+
+def _on_further_seeds(first: Trainings, seeds: int, bench: "Bench") -> tuple[dict[str, TrainResult], ...]:
+    """Each goes as far as the scheduler let the candidate's first seed go."""
+    trained = [id for id, result in first.results.items() if result.policy]
+    jobs, labels = {}, [{id: f"{id} seed {n + 1}" for id in trained} for n in range(1, seeds)]
+    for n, names in enumerate(labels):
+        for id, label in names.items():
+            job, result = first.jobs[id], first.results[id]
+            until = result.env_steps if result.env_steps < job.steps and not result.solved else None
+            jobs[label] = job.model_copy(update={"seed": derive_seed(job.seed, "again", n), "until": until})
+    results = bench.train(jobs)
+    return tuple({id: results[label] for id, label in names.items()} for names in labels)
+
+
+def _with_cost_of(result: TrainResult, repeats: Sequence[TrainResult]) -> TrainResult:
+    extra = result.extra_steps + sum(each.env_steps + each.extra_steps for each in repeats)
+    played = sum(each.evaluation_steps for each in (result, *repeats))
+    return result.model_copy(update={"extra_steps": extra, "evaluation_steps": played})
 
 
 @dataclass(frozen=True)
