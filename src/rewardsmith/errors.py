@@ -65,5 +65,6 @@ def nearest(name: str, valid: Iterable[str]) -> str:
     >>> nearest("eurika", ["eureka", "card"])
     "Did you mean 'eureka'?"
     """
-    match = get_close_matches(name.lower(), list(valid), n=1, cutoff=0.0)
-    return f"Did you mean {match[0]!r}?" if match else ""
+    spelt = {each.lower(): each for each in valid}
+    match = get_close_matches(name.lower(), spelt, n=1, cutoff=0.0)
+    return f"Did you mean {spelt[match[0]]!r}?" if match else ""

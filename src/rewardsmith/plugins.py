@@ -31,6 +31,10 @@ class Traits:
 
     pausable: bool = True
     """A learner that a scheduler may stop halfway. Unless it is `Resumable`, it then starts again."""
+    own_loop: bool = False
+    """A learner that trains in one call, which nothing can pause. A search gives up the choices that would."""
+    opaque: bool = False
+    """A learner that takes no policy to start from, and gives one only at the end."""
     off_policy: bool = False
     """A learner that learns from stored steps."""
     has_network: bool = True
@@ -100,7 +104,11 @@ _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
             {"pausable": False, "has_network": False, "tabular": True},
         ),
     },
-    "policies": {"mlp": ("policies.mlp:MlpActor", {}), "mpc": ("policies.mpc:PlanningActor", {"learns": False})},
+    "policies": {
+        "mlp": ("policies.mlp:MlpActor", {}),
+        "mpc": ("policies.mpc:PlanningActor", {"learns": False}),
+        "function": ("policies.function:FunctionActor", {}),
+    },
     "evaluators": {
         "task": ("evaluate.fitness:TaskFitness", _SCORED),
         "task_peak": ("evaluate.fitness:PeakTaskFitness", _SCORED),
@@ -125,6 +133,19 @@ _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
         ),
     },
 }
+SB3_ALGORITHMS = {"PPO": False, "A2C": False, "SAC": True, "TD3": True, "DDPG": True, "DQN": True}
+"""Each with whether it is off-policy."""
+
+
+def _external(group: Group, name: str) -> tuple[str, dict[str, Any]] | None:
+    """The adapter and traits of `sb3:NAME` or of a trainer file."""
+    prefix, _, algorithm = name.partition(":")
+    traits = {"pausable": False, "own_loop": True}
+    if group == "learners" and name.lower().endswith(".py"):
+        return "train.learners.external.trainer_file:TrainerFile", traits | {"opaque": True}
+    if group == "learners" and prefix == "sb3" and algorithm in SB3_ALGORITHMS:
+        return "train.learners.external.sb3:StableBaselines", traits | {"off_policy": SB3_ALGORITHMS[algorithm]}
+    return None
 
 
 @cache
@@ -145,8 +166,8 @@ def built_in_with(group: Group, trait: str) -> list[str]:
 @cache
 def traits(group: Group, name: str) -> Traits:
     """A part that is no longer installed has the defaults, so that its searches still open."""
-    if name in _BUILT_IN.get(group, {}):
-        return Traits(**_BUILT_IN[group][name][1])
+    if known := _BUILT_IN.get(group, {}).get(name) or _external(group, name):
+        return Traits(**known[1])
     part = load(group, name) if name in _entries(group) else None
     return Traits(**{each.name: getattr(part, each.name) for each in fields(Traits) if hasattr(part, each.name)})
 
@@ -167,6 +188,11 @@ def options_class(learner: str) -> Any:
 
 
 def load(group: Group, name: str) -> Any:
+    if external := _external(group, name):
+        try:
+            return EntryPoint(name, f"rewardsmith.{external[0]}", group).load()
+        except ModuleNotFoundError as error:
+            raise SetupError(f"{name} needs {error.name}. Install it: pip install 'rewardsmith[sb3]'") from None
     entries = _entries(group)
     if name not in entries:
         raise InputError(f"There is no {name!r} among the {group}. {nearest(name, entries)}")

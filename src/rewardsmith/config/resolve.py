@@ -10,6 +10,7 @@ from rewardsmith import plugins
 from rewardsmith.config.methods import load_preset
 from rewardsmith.config.rules import refuse_impossible
 from rewardsmith.config.settings import AUTO, PARTS, Settings
+from rewardsmith.config.trainers import for_trainer
 from rewardsmith.config.values import Given, defaults, flatten
 from rewardsmith.errors import InputError, nearest
 
@@ -21,7 +22,7 @@ _BUDGET = ("search.rounds", "search.candidates", "select.horizon")
 
 def resolve(values: Mapping[Any, Any] | None = None, source: str = "settings") -> Settings:
     """Settings that a search can run on, from nested or dotted `values`. Raises InputError."""
-    settings = combine(values, source)
+    settings = for_trainer(combine(values, source))
     possible_learners(settings)
     return settings
 
@@ -84,6 +85,10 @@ def _build(given: dict[str, Given]) -> Settings:
 
 def _part_names(key: str, given: Given) -> Any:
     valid = plugins.names(_PARTS[key]) + (["auto"] if key in ("generate.proposer", "train.learner") else [])
+    if key == "train.learner":
+        if str(given.value).strip().lower().endswith(".py"):
+            return given.value
+        valid += [f"sb3:{name}" for name in plugins.SB3_ALGORITHMS]
     by_spelling = {name.lower().replace("-", "_"): name for name in valid}
 
     def known(value: Any) -> str:

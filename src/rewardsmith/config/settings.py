@@ -260,8 +260,8 @@ class VerifySettings(Section):
 
 class TrainSettings(Section):
     learner: str = AUTO
-    """`auto` (`sac` or `ppo`, by the task), `ppo`, `sac`, `mpc` (planning, with no learning), `q-learning` (tabular) or
-    an installed one."""
+    """`auto` (`sac` or `ppo`, by the task), `ppo`, `sac`, `mpc` (planning, with no learning), `q-learning` (tabular),
+    an installed one, `sb3:NAME` for Stable-Baselines3, or a `.py` file with `train(env, steps, seed)`."""
     options: dict[str, JsonValue] = {}
     """The learner's own, such as `train.options.learning_rate`."""
     planner: str = "single"

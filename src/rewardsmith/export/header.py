@@ -11,7 +11,7 @@ from rewardsmith.records.summary import Summary
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.sandbox.source import libraries
 
-PLANNED = "This reward was solved by planning, so there is no policy to export. Train one on it."
+PLANNED = "This reward was solved by planning or by a trainer file, so there is no policy to export. Train one on it."
 _SUCCESS = {"any": "success rate", "last": "success rate at the last step", "share": "share of successful steps"}
 _PLAY = """\
 policy = load_policy(env)   # the .npz file beside this one
@@ -69,7 +69,7 @@ def about_member(summary: Summary, member: EvaluatedCandidate, goal: str, planne
         "Search": f"{summary.method}, seed {summary.seed}, {summary.model or 'no language model'}",
         "Candidate": f"{member.id}, from round {member.round}",
         "Ancestry": _ancestry(summary, member.id),
-        **_scores(summary, member, "planner" if planned else "exported policy"),
+        **_scores(summary, member, "search's own agent" if planned else "exported policy"),
     }
     if not planned and 0 < steps < summary.settings.get("train.steps", 0):
         facts["Policy"] = f"as it was after {steps:,} of {summary.settings['train.steps']:,} steps"

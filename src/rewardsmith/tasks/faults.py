@@ -31,11 +31,8 @@ def one_line(kind: str, text: str) -> str:
 
 
 def unknown_id(env_id: str) -> str:
-    ids = {known.lower(): known for known in gymnasium.registry}
-    hint = nearest(env_id, ids)
-    for lower, known in ids.items():
-        hint = hint.replace(repr(lower), repr(known))
-    return f"Gymnasium has no environment {env_id!r}. {hint} If a package registers it, import that package."
+    hint = nearest(env_id, gymnasium.registry)
+    return f"Gymnasium has no environment {env_id!r}. {hint} If a package registers it, write 'package:{env_id}'."
 
 
 def explain(error: BaseException, name: str, files: Sequence[tuple[str, str]]) -> str:

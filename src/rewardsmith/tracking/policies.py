@@ -10,7 +10,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from rewardsmith.policies.actor import standalone
+from rewardsmith.policies.actor import learned, standalone
 from rewardsmith.records.policy import Policy
 from rewardsmith.store.cache import read_arrays
 from rewardsmith.tracking.connection import Connection
@@ -22,15 +22,16 @@ _REQUIREMENTS = "mlflow>=3.18\nnumpy>=2\nsafetensors>=0.5\n"
 
 
 def save_policy(weights: Path, folder: Path) -> None:
-    """Makes `folder` a model whose `predict` is `Policy.act`. A planner cannot act alone, so it is copied beside.
+    """Makes `folder` a model whose `predict` is `Policy.act`. What cannot act alone is copied beside it.
 
     `mlflow.pyfunc.save_model` would spend over a second listing every installed package.
     """
     from mlflow.models import Model
     from mlflow.pyfunc import add_to_model
 
-    if (module := standalone(Policy(*read_arrays(weights)))) is None:
-        shutil.copyfile(weights, folder.with_name("planner.safetensors"))
+    policy = Policy(*read_arrays(weights))
+    if (module := standalone(policy)) is None:
+        shutil.copyfile(weights, folder.with_name("policy.safetensors" if learned(policy) else "planner.safetensors"))
         return
     (folder / "code").mkdir(parents=True)
     shutil.copyfile(weights, folder / _WEIGHTS)

@@ -69,6 +69,9 @@ class Environments:
         self.env_steps, self.task = 0, task
         self.combine: Callable[[dict[str, Array], Array, Array, Array], dict[str, Array]] | None = None
         self._job, self._options, self.reward, self.program = job, options, reward, reward.program
+        self.on_step: Callable[[], object] = lambda: None
+        """A learner that trains in one `advance` calls it after each step, and sets `finished` at the end."""
+        self.finished = False
         self._seeds = np.random.default_rng([job.seed, 1])
         self._outcome_every = sims[0].outcome_every if reward.program else 1
         self._cut = None if sims[0].verdict_at_end else options.episode_steps
@@ -106,6 +109,12 @@ class Environments:
             self.observations = next_obs.copy()
             self.observations[restarted] = self._observe(restarted)
         return Step(next_obs, terminated, ended)
+
+    def restart(self, i: int, seed: int | None) -> None:
+        """Ends an episode early, after its rewards have been collected."""
+        self.progress.end(i)
+        self._rows[i] = self._reset(i, seed)
+        self.observations = self._observe(range(len(self.sims)))
 
     def collect(self) -> Steps:
         """The simulator steps since the last call."""

@@ -54,6 +54,7 @@ class Training:
         self.job, self.envs, self.learner, self.points = job, envs, learner, points
         self.kept: Checkpoint | None = None
         self.seconds, self.passed = 0.0, 0
+        envs.on_step = lambda: envs.env_steps < job.steps and self._mark_if_due()
         self.examiner: Examiner | None = None
         self.examined, self.evaluation_steps = 0, 0
         self.solved, self.test_steps = False, 0
@@ -67,6 +68,9 @@ class Training:
             own_return, steps = self.examiner.own_return(policy := self.learner.policy())
             self.examined, self.evaluation_steps = due, self.evaluation_steps + steps
             self.kept = keep(self.kept, Checkpoint(policy, self.envs.env_steps, own_return, self.seconds), "peak")
+        return self.mark() if self.envs.finished else self._mark_if_due()
+
+    def _mark_if_due(self) -> Checkpoint | None:
         due = self.envs.env_steps * self.points // self.job.steps
         if due > self.passed and (self.envs.progress.has_news or self.envs.env_steps >= self.job.steps):
             self.passed = due
@@ -138,7 +142,7 @@ def training(job: TrainJob, info: TaskInfo, store: Store, points: int = POINTS) 
 def checkpoints(job: TrainJob, info: TaskInfo, store: Store, points: int = POINTS) -> Iterator[Checkpoint]:
     """Trains, and yields the policy on the way."""
     with training(job, info, store, points) as run:
-        while run.envs.env_steps < job.steps:
+        while run.envs.env_steps < job.steps and not run.envs.finished:
             if checkpoint := run.advance():
                 yield checkpoint
 
@@ -183,7 +187,7 @@ def _train(run: Training, snapshots: SnapshotStore) -> None:
     if resumable and (saved := snapshots.load()) and saved["env_steps"] < stop:
         run.restore(saved)
     marked, saved_at = None, run.seconds
-    while envs.env_steps < stop:
+    while envs.env_steps < stop and not envs.finished:
         marked = run.advance()
         if marked and job.until_solved:
             run.test(marked)

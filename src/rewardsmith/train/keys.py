@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rewardsmith import plugins
 from rewardsmith.errors import InputError
+from rewardsmith.policies.function import folder_mark
 from rewardsmith.records.base import digest
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
@@ -37,8 +38,14 @@ def training_key(job: TrainJob, info: TaskInfo) -> str:
     )
 
 
-@cache
 def learner_digest(learner: str) -> str:
+    """A learner with an `identity` stands for code that is not its own, which may change while we run."""
+    identity = getattr(plugins.load("learners", learner), "identity", lambda _: "")(learner)
+    return digest(_code_digest(learner), identity, plugins.traits("learners", learner).opaque and folder_mark())
+
+
+@cache
+def _code_digest(learner: str) -> str:
     """Of our training code and, for an installed learner, of its module and what that imports from its package."""
     part, ours = plugins.load("learners", learner), Path(__file__).parent
     texts = [path.read_text(encoding="utf-8") for path in sorted(ours.rglob("*.py"))]

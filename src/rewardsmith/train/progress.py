@@ -44,6 +44,12 @@ class Progress:
                 running[:] = 0
             running += rest.sum(axis=0)
 
+    def end(self, owner: int) -> None:
+        """Counts an episode that its learner cut short."""
+        if self._running[owner, 2]:
+            self._finished.append(self._tally(self._running[owner]))
+        self._running[owner] = 0
+
     def final_scores(self, step_score: Array, owners: Array, over: Array) -> Array:
         """For steps not yet added: each episode's whole score at its last step, and zero elsewhere."""
         paid, step_score = np.zeros_like(step_score), self._counted(step_score, over)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
+from rewardsmith import plugins
 from rewardsmith.audit.examine import Subject, examine
 from rewardsmith.audit.recorded import Recorded
 from rewardsmith.audit.runs import LONGER, REFERENCE_POLICY, TRAINED, Arena, held
@@ -110,6 +111,8 @@ def _press(
     unchecked, extra = [], 0
     if not learned(Policy(*store.get_arrays(own.result.policy))):
         unchecked.append(Unchecked(what="training longer", why="the learner plans, and learns nothing"))
+    elif plugins.traits("learners", job.learner).opaque:
+        unchecked.append(Unchecked(what="training longer", why="the trainer cannot start from a policy"))
     else:
         further = {
             "start_policy": own.result.policy,

@@ -7,6 +7,7 @@ from pathlib import Path
 from rewardsmith.config.files import read_text
 from rewardsmith.config.rules import idle_choices
 from rewardsmith.config.settings import RUNTIME, RequestSettings, Settings
+from rewardsmith.config.trainers import shortcomings
 from rewardsmith.errors import InputError
 from rewardsmith.models.endpoint import with_address
 from rewardsmith.records import plans
@@ -59,7 +60,7 @@ def configure(
         log.info(
             "Each training steps one environment, because %s. If it is one to a machine, set workers=1.", task.alone
         )
-    for note in filter(None, (picked, *idle_choices(settings))):
+    for note in filter(None, (picked, *shortcomings(settings), *idle_choices(settings))):
         log.info(note)
     if settings.reads_prompts or settings.judged:
         preflight(settings, task, resources, before_search=True)

@@ -35,7 +35,9 @@ def code_files(stage: str, settings: Settings) -> list[Path]:
 
 
 def part_files(key: str, settings: Settings) -> list[Path]:
-    package = plugins.package(PARTS[key], settings.part(key))
+    if (name := settings.part(key)).lower().endswith(".py"):
+        return list(plugins.load(PARTS[key], name).files(name))
+    package = plugins.package(PARTS[key], name)
     return edited_files(package) if package else []
 
 

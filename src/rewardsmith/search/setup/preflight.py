@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from rewardsmith import plugins
 from rewardsmith.config.settings import PARTS, Settings
+from rewardsmith.config.trainers import shortcomings
 from rewardsmith.errors import InputError, SetupError, Unsupported
 from rewardsmith.models.connect import probe
 from rewardsmith.records.task import TaskInfo
@@ -89,6 +90,8 @@ def preflight(settings: Settings, task: TaskInfo, resources: Resources, before_s
     score_all({"trial": rollout_job(job, str(trial.result.policy), 0, 1, "confirm")}, task, resources)
     speed = trial.result.env_steps / trial.train_seconds
     findings["learner"] = f"{train.learner} trains at {speed:,.0f} steps a second in one worker"
+    if limits := shortcomings(settings):
+        findings["trainer"] = " ".join(limits)
 
     problem = rendering_problem(name) if settings.judged or settings.report.video or not before_search else None
     if problem and settings.judged:

@@ -25,10 +25,12 @@ _ENGINES = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "Box2D"}
 def fingerprint(task: Task, identity: str | TaskSources) -> str:
     """`identity` is the task's source or, for a built-in task, its name."""
     python = task.interpreter()
-    versions = {"there": digest(inventory(python))} if python else {name: _version(name) for name in task.packages}
+    versions = (
+        {"there": digest(inventory(python))} if python else {name: package_version(name) for name in task.packages}
+    )
     if isinstance(identity, str):
         return digest(identity, task.revision, versions)
-    versions |= {name: found for name in _imported(task, identity) if (found := _version(name))}
+    versions |= {name: found for name in _imported(task, identity) if (found := package_version(name))}
     code = {
         "" if name == identity.main else name: _behaviour(source.text, name == identity.main)
         for name, source in identity.modules.items()
@@ -64,7 +66,7 @@ def _engines(task: Task) -> set[str]:
 
 
 @cache
-def _version(module: str) -> str:
+def package_version(module: str) -> str:
     try:
         return metadata.version(module)
     except metadata.PackageNotFoundError:

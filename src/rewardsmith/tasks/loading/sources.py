@@ -36,11 +36,11 @@ class TaskSources:
         return [(path, text) for path, text, _ in self.modules.values() if text or Path(path).is_file()]
 
 
-def of_file(path: Path) -> TaskSources:
-    """A task file, and the modules in its folder that it imports, directly or not."""
+def of_file(path: Path, stand_in: str = "_task_file") -> TaskSources:
+    """A file, and the modules beside it that it imports, directly or not. `stand_in` replaces a taken name."""
     main = Source(str(path.resolve()), read_text(path))
     folder = Path(main.path).parent
-    name = path.stem if path.stem.isidentifier() and not _installed(path.stem, folder) else "_task_file"
+    name = path.stem if path.stem.isidentifier() and not _installed(path.stem, folder) else stand_in
     return _follow(name, main, "task", folder, None)
 
 

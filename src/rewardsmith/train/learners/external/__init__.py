@@ -1,0 +1,1 @@
+"""Adapters for trainers that keep a loop of their own."""
