@@ -24,6 +24,7 @@ from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
 from rewardsmith.tasks.loading.steady import steady
 
 if TYPE_CHECKING:
+    from rewardsmith.project.draft.write import Draft
     from rewardsmith.rate.agreement import Results
     from rewardsmith.records.task import SuccessAt, TaskInfo
     from rewardsmith.search.execution.resources import Resources
@@ -43,6 +44,7 @@ __all__ = [
     "init",
     "method_diff",
     "methods",
+    "new",
     "rate",
     "ratings",
     "run",
@@ -64,6 +66,24 @@ def run(out: Path | str, settings: Values | None = None, *, report: bool = True,
     from rewardsmith.search.loop import run
 
     return run(out, settings, report=report, track=track)
+
+
+def new(
+    env: str,
+    goal: str,
+    out: Path | str = "task.py",
+    *,
+    env_kwargs: Values | None = None,
+    settings: Values | None = None,
+) -> "Draft":
+    """Drafts a task file from a Gymnasium id, `package:id` or `module:factory`, with the model if one is set."""
+    from rewardsmith.project.draft.write import draft
+    from rewardsmith.search.execution.resources import Resources
+
+    s = resolve(settings, "new")
+    resources = Resources.for_settings(s)
+    model = resources.model(s.model) if s.model.name else None
+    return draft(env, goal, Path(out), env_kwargs or {}, model, resources.store)
 
 
 @steady()

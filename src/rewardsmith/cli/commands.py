@@ -16,6 +16,7 @@ from rewardsmith.cli import studies
 from rewardsmith.cli.arguments import AsJson, Assignments, Reward, TaskName
 from rewardsmith.cli.audit import audit
 from rewardsmith.cli.console import plain, print_json, print_outcome
+from rewardsmith.cli.new import new
 from rewardsmith.cli.rate import rate, watch
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.errors import InputError, RewardFault
@@ -189,5 +190,5 @@ def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
     api.ui(port)
 
 
-for command in (audit, rate, watch, studies.climb, studies.compare, studies.ablate):
+for command in (new, audit, rate, watch, studies.climb, studies.compare, studies.ablate):
     app.command()(command)
