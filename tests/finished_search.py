@@ -133,7 +133,7 @@ def _round(id):
 
 
 def _write_round(workspace, store, cast, round):
-    candidates, verified, members, rows, results = [], [], [], [], {}
+    candidates, verified, members, rows, results, rollouts = [], [], [], [], {}, {}
     for slot, id in enumerate(id for id in cast if _round(id) == round):
         parents, status, cause, fitness = cast[id]
         brief = Brief(operator=("fresh", "refine", "crossover")[len(parents)], parents=parents)
@@ -145,7 +145,10 @@ def _write_round(workspace, store, cast, round):
         if status == "trained":
             results[id] = training(store, id, fitness or 0)
         evaluation = Evaluation(fitness=fitness and Fitness(value=fitness), feedback=f"Feedback on {id} {MARKUP}")
-        members.append(EvaluatedCandidate(**place, **fault, code=code_of(id), status=status, evaluation=evaluation))
+        trained = {"status": status, "policy": results[id].policy if id in results else None}
+        members.append(EvaluatedCandidate(**place, **fault, **trained, code=code_of(id), evaluation=evaluation))
+        if id in results:
+            rollouts[id] = Rollouts(episodes="", env_steps=0, benchmark=fitness and Benchmark(scores=(1,)))
         scores = {"fitness": fitness, "benchmark_score": fitness and 1.0, "epic": fitness and 0.3}
         lineage = {"id": id, "round": round, "parents": parents, "operator": brief.operator}
         rows.append(CandidateSummary(**lineage, **fault, **scores, status=status, line=cause and 3))
@@ -165,7 +168,9 @@ def _write_round(workspace, store, cast, round):
     }
     for stage, record in records.items():
         write_record(workspace.record_file(stage, round), record)
-    write_record(workspace.measurements_file(round), Measurements(distances=distances, findings=findings))
+    write_record(
+        workspace.measurements_file(round), Measurements(rollouts=rollouts, distances=distances, findings=findings)
+    )
     workspace.keep_blobs(workspace.folder("train", round), [r.policy for r in results.values()], store)
     return rows
 
@@ -174,7 +179,7 @@ def _write_winner(workspace, store, measure):
     episodes = store.put_episodes([Episode(seed, np.zeros((4, 1)), np.zeros((3, 4))) for seed in (7, 8)])
     benchmark = Benchmark(scores=(0, 1), final=(0, 1)) if measure else None
     rollouts = Rollouts(episodes=episodes, env_steps=6, benchmark=benchmark)
-    job = TrainJob(task=TaskRef(name=Settings().task, fingerprint="0"), reward="", steps=3000, seed=0)
+    job = TrainJob(task=TaskRef(name=Settings().task, fingerprint="0"), reward=code_of(WINNER), steps=3000, seed=0)
     rewards = {
         name: [Retraining(seed=0, job=job, result=training(store, name, peak), rollouts=rollouts) for peak in peaks]
         for name, peaks in {"winner": (0.8, 1.0), "reference": (0.6, 0.8), "sparse": (0, 0)}.items()

@@ -297,6 +297,7 @@ def test_a_search_that_stopped_early_shows_the_rounds_it_finished(tmp_path, stor
     plan = workspace.report_plan()
     longer = plan.settings.model_copy(update={"search": plan.settings.search.model_copy(update={"rounds": 5})})
     write_record(workspace.report_plan_file, plan.model_copy(update={"settings": longer}))
+    write_record(workspace.summary_file, workspace.summary().model_copy(update={"settings": longer.decisive()}))
     assert list(gather(workspace).stories) == list(CAST)
 
 

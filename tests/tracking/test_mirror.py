@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from rewardsmith.errors import SetupError
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation, Sweep, Transfer
+from rewardsmith.records.summary import Confirmation
 from rewardsmith.report.page import framed
 from rewardsmith.report.write import write_report
 from rewardsmith.store.cache import Store
@@ -296,7 +297,10 @@ def test_a_large_sweep_is_one_table_and_the_winners_run(project, monkeypatch):
 
 def test_a_planner_and_the_physics_phase_are_logged(project):
     workspace, store = search(project, cast={"r2c1": CAST["r1c1"], "r1c1": CAST["r1c2"]}), Store.default()
-    planner = store.get(store.put_arrays({"x": np.ones(1)}, {"planner": {}}))
+    planner = store.get(blob := store.put_arrays({"x": np.ones(1)}, {"planner": {}}))
+    first = workspace.confirmation().rewards["winner"][0]
+    planned = first.model_copy(update={"result": first.result.model_copy(update={"policy": blob})})
+    write_record(workspace.confirmation_file, Confirmation(rewards={"winner": (planned,)}))
     (workspace.winner_folder / "policy.safetensors").write_bytes(planner)
     found = Randomisation(
         sweep=Sweep(nominal=1, threshold=0.5, scores={}, bounds={}),

@@ -20,7 +20,7 @@ from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import read_arrays
-from rewardsmith.store.earned import earned_summary, member_policy
+from rewardsmith.store.earned import earned_summary, trained_policy
 from rewardsmith.store.files import write_bytes
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import has_changed, load_task
@@ -61,7 +61,10 @@ def export(workspace: Workspace, out: Path, top: int = 1) -> list[Path]:
     name = _find_task(workspace, info)
     files: dict[Path, bytes | None] = {}
     for rank, member in enumerate(members, 1):
-        policy, path = Policy(*read_arrays(member_policy(workspace, member))), _path(out, rank)
+        policy, path = (
+            Policy(*read_arrays(trained_policy(workspace, member.round, str(member.policy)))),
+            _path(out, rank),
+        )
         acting = standalone(policy)
         trained = workspace.trainings(member.round).results[member.id]
         about = about_member(summary, member, info.goal, acting is None, trained.policy_env_steps)

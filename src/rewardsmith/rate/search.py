@@ -9,6 +9,7 @@ from rewardsmith.errors import InputError
 from rewardsmith.records.evaluation import Preference
 from rewardsmith.records.ratings import Clip
 from rewardsmith.records.task import TaskInfo
+from rewardsmith.store.earned import earned_round
 from rewardsmith.store.files import DamagedFile
 from rewardsmith.store.workspace import Workspace
 
@@ -52,9 +53,9 @@ def open_search(folder: Path) -> Search:
     preferences: list[Preference] = []
     for round in range(1, plan.settings.search.rounds + 1):
         try:
-            selection, rollouts = files.selection(round), files.measurements(round).rollouts
+            selection, rollouts = earned_round(files, round), files.measurements(round).rollouts
         except DamagedFile:
-            waits = plan.settings.judge.is_person  # Or a cap ended it here.
+            waits = plan.settings.judge.is_person  # Or a cap ended it here, or the round is being made again.
             break
         for member in selection.members:
             if member.status == "trained" and (own := rollouts.get(member.id)):

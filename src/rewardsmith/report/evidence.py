@@ -15,6 +15,7 @@ from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 from rewardsmith.records.summary import CandidateSummary, Confirmation, Retraining, Summary
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainResult
+from rewardsmith.store.earned import earned_summary
 from rewardsmith.store.files import S, read_record
 from rewardsmith.store.workspace import Workspace
 
@@ -121,9 +122,9 @@ def was_stopped(result: TrainResult) -> bool:
 
 
 def gather(workspace: Workspace) -> Evidence:
-    summary = workspace.summary()
+    summary, state = earned_summary(workspace)
     rounds = range(1, len(summary.rounds) + 1)
-    stories, round_calls = stories_of(workspace, summary.candidates, workspace.state(len(rounds))), {}
+    stories, round_calls = stories_of(workspace, summary.candidates, state), {}
     epic: dict[frozenset[str], float | None] = {}
     for round in rounds:
         records = (workspace.proposals(round), workspace.verdicts(round), workspace.evaluations(round))

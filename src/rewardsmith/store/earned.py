@@ -7,7 +7,7 @@ the same candidate ids. Whatever shows or hands over a result reads it through h
 from pathlib import Path
 
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, Selection
-from rewardsmith.records.summary import Summary
+from rewardsmith.records.summary import Summary, Winner
 from rewardsmith.store.cache import content_name
 from rewardsmith.store.files import DamagedFile
 from rewardsmith.store.workspace import Workspace
@@ -23,7 +23,7 @@ class Unearned(DamagedFile):
         super().__init__(path, problem)
 
     def __str__(self) -> str:
-        return "{} does not describe the stored rounds: {}. Another search has begun there. Finish it.".format(
+        return "{} does not describe the stored rounds: {}, so another search has begun there. Finish it.".format(
             *self.args
         )
 
@@ -71,18 +71,16 @@ def earned_summary(files: Workspace) -> tuple[Summary, SearchState]:
     return summary, state
 
 
-def member_policy(files: Workspace, member: EvaluatedCandidate) -> Path:
-    """The file of the policy that was trained during the search. Raises DamagedFile."""
-    name = Path(member.policy or "policy").name
-    return _intact(files.folder("train", member.round) / name, name)
+def trained_policy(files: Workspace, round: int, blob: str) -> Path:
+    """The file of a policy that was trained during the search. Raises DamagedFile."""
+    return _intact(files.folder("train", round) / Path(blob).name, blob)
 
 
-def winner_policy(files: Workspace, summary: Summary, state: SearchState) -> Path:
+def winner_policy(files: Workspace, winner: Winner, member: EvaluatedCandidate) -> Path:
     """The file of the policy that was handed over: the first retraining's, unless that broke."""
-    assert summary.winner
     retrained = [run.result.policy for run in files.confirmation().rewards.get(WINNER, ())]
-    blob = next(iter(retrained), None) or state.members[summary.winner.id].policy
-    return _intact(files.reports / summary.winner.policy_file, str(blob))
+    blob = next(iter(retrained), None) or member.policy
+    return _intact(files.reports / winner.policy_file, str(blob))
 
 
 def _intact(path: Path, blob: str) -> Path:

@@ -15,6 +15,7 @@ from rewardsmith.records.randomisation import RANDOMISATION_FILE
 from rewardsmith.records.summary import Summary
 from rewardsmith.records.training import REFERENCE, TrainResult
 from rewardsmith.report.evidence import Evidence, Story
+from rewardsmith.store.earned import trained_policy, winner_policy
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tracking.runs import Point, as_params, safe_names
@@ -60,8 +61,8 @@ def of_search(workspace: Workspace, evidence: Evidence) -> Contents:
     told = [dict(s.row) | {"status": s.status, "code": s.member.code} for s in evidence.stories.values()]
     rows = [[each[name] for name in _COLUMNS] for each in told]
     texts = {"candidates.json": _table(list(_COLUMNS), rows), "epic.json": _epic_table(evidence)}
-    if winner:
-        texts["reward.py"] = (workspace.reports / winner.reward_file).read_text(encoding="utf-8")
+    if own:
+        texts["reward.py"] = own.member.reward  # The file in winner/ may have been edited.
     calls = [call for calls in evidence.round_calls.values() for call in calls]
     calls += [call for story in evidence.stories.values() if not _has_run(story, evidence) for call in story.calls]
     if found := evidence.physics:
@@ -87,7 +88,7 @@ def of_search(workspace: Workspace, evidence: Evidence) -> Contents:
             if row.benchmark_score is not None
         ],
         texts=texts,
-        policy=workspace.reports / winner.policy_file if winner else None,
+        policy=winner_policy(workspace, winner, own.member) if winner and own else None,
         # A request that recurs in later rounds was made once.
         calls=tuple({digest(call.request): call for call in calls}.values()),
         ending="FINISHED" if winner else "FAILED",
@@ -136,7 +137,7 @@ def of_story(workspace: Workspace, story: Story, won: bool = False) -> Contents:
             "feedback.txt": member.evaluation.feedback,
             "reply.txt": reply if reply.strip() != member.code.strip() else "",
         },
-        policy=workspace.folder("train", row.round) / result.policy if result.policy else None,
+        policy=trained_policy(workspace, row.round, result.policy) if result.policy else None,
         calls=story.calls,
         ending="FAILED" if row.status in ("refused", "failed") else "FINISHED",
     )

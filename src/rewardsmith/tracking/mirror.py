@@ -15,6 +15,7 @@ from rewardsmith.records.summary import Summary
 from rewardsmith.report.evidence import gather
 from rewardsmith.report.page import framed
 from rewardsmith.store.cache import project_root
+from rewardsmith.store.earned import earned_summary
 from rewardsmith.store.files import write_text
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tracking import contents, index, runs
@@ -34,7 +35,7 @@ def mirror(workspace: Workspace, parent_run_id: str | None = None) -> str:
 
     An equal search under the same parent is logged once; one that was interrupted is completed.
     """
-    summary = workspace.summary()
+    summary, _ = earned_summary(workspace)
     entry = index.KnownSearch(
         root=index.portable(workspace.root),
         reports=index.portable(workspace.reports),
@@ -65,8 +66,7 @@ def mirror_known() -> int:
         if not workspace.summary_file.exists():
             continue
         try:
-            summary = workspace.summary()
-            _refuse_unfinished(workspace, summary)
+            summary, _ = earned_summary(workspace)
             # The lock is taken per search, so that a running pipeline need not wait for all of them.
             with connect() as connection:
                 _log_search(connection, workspace, summary, parent, tags)
@@ -74,15 +74,6 @@ def mirror_known() -> int:
         except InputError as error:
             logger.warning("Left %s out of MLflow: %s", workspace.root, error)
     return found
-
-
-def _refuse_unfinished(workspace: Workspace, summary: Summary) -> None:
-    """A new search may have overwritten some rounds beside the old summary."""
-    planned = workspace.report_plan().settings.decisive()
-    members = workspace.state(len(summary.rounds)).members
-    changed = any(summary.settings.get(key, value) != value for key, value in planned.items())
-    if changed or members.keys() != {candidate.id for candidate in summary.candidates}:
-        raise InputError("another search has begun there. Finish it first.")
 
 
 def _log_search(

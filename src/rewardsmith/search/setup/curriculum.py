@@ -34,11 +34,13 @@ def earlier_winner(settings: Settings, task: TaskInfo, store: Store) -> Earlier 
     reward_file, files = earlier_files(settings)[0], earlier_search(folder)
     try:
         summary, state = earned_summary(files)
-        policy_file = winner_policy(files, summary, state)
+        assert summary.winner
+        won = state.members[summary.winner.id]
+        policy_file = winner_policy(files, summary.winner, won)
     except DamagedFile as error:
         raise InputError(f"search.after: {error}") from None
     code, plan, policy = read_text(reward_file), files.report_plan(), Policy(*read_arrays(policy_file))
-    if summary.winner and code != state.members[summary.winner.id].reward:
+    if code != won.reward:
         log.warning("%s has been edited, so the policy and the scores beside it are another reward's.", reward_file)
 
     def refuse(problem: str) -> InputError:
