@@ -183,6 +183,7 @@ def confirm(
     return compare_rewards([(str(reward), _job(reward, info, s)) for reward in rewards], s, info, resources)
 
 
+@steady()
 def audit(
     reward: Path | str,
     task: str,
@@ -294,6 +295,7 @@ def method_diff(first: str, second: str) -> dict[str, tuple[Any, Any]]:
     return {key: (a.get(key), b.get(key)) for key in a | b if a.get(key) != b.get(key) and key != "method"}
 
 
+@steady()
 def export(
     search: Path | str = ".", out: Path | str = "export", *, top: int = 1, task: str | None = None
 ) -> list[Path]:

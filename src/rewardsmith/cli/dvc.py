@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rewardsmith.config.settings import PARTS
 from rewardsmith.errors import InputError
+from rewardsmith.store.own import adopt
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.steady import steady
 from rewardsmith.tasks.suite_python import name_interpreter
@@ -37,6 +38,7 @@ def run(name: str) -> None:
 def _stage(name: str, files: Workspace) -> None:
     from rewardsmith.search.live import Live
 
+    adopt([files.reports / "index.html"], anew=True)  # It is DVC's to pull, check out and replace.
     live = Live(files, alone=True)
     if name == "report":
         from rewardsmith.cli.console import print_outcome

@@ -62,10 +62,10 @@ def remove_all_own(folder: Path) -> None:
         remove_own(folder / Path(name).name)
 
 
-def adopt(paths: Iterable[Path]) -> None:
-    """Lists files that we wrote in format 1, which kept no list."""
+def adopt(paths: Iterable[Path], *, anew: bool = False) -> None:
+    """Lists files of ours that came without a list, from format 1 or through DVC. `anew` takes listed ones too."""
     for path in paths:
-        if path.is_file() and path.name not in _listed(path.parent):
+        if path.is_file() and (anew or path.name not in _listed(path.parent)):
             _list(path, _mark(path.read_bytes()))
 
 

@@ -69,7 +69,7 @@ def configure(
     write_record(files.caps_file, plans.CapsPlan(caps=settings.caps))
     gather_replies(files, settings)
     shares = {round: _plans(settings, task, round, given, start_policy) for round in range(1, rounds + 1)}
-    kept, code = set(kept_stages(files, shares, task, _plans, finished)), code_digests(settings)
+    kept, code = set(kept_stages(files, settings, shares, task, _plans, finished)), code_digests(settings)
     if not kept:
         write_record(files.record_file("select", 0), Selection())
     for round in range(1, max(rounds, rounds_held) + 1):

@@ -4,7 +4,8 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
-from rewardsmith.config.settings import AUTO, Settings
+from rewardsmith.config.settings import AUTO, ModelSettings, Settings
+from rewardsmith.models.endpoint import with_address
 from rewardsmith.records.base import Stored
 from rewardsmith.records.plans import GeneratePlan
 from rewardsmith.records.task import TaskInfo
@@ -44,6 +45,7 @@ def with_first_defaults(settings: Settings, files: Workspace) -> Settings:
 
 def kept_stages(
     files: Workspace,
+    settings: Settings,
     shares: Mapping[int, Mapping[str, Stored]],
     task: TaskInfo,
     plan: Planning,
@@ -55,14 +57,23 @@ def kept_stages(
         return
     if held.task.ref.fingerprint != (task.ref.source if held.format == 1 else task.ref.fingerprint):
         return
+    models = {key: _respelt(getattr(held.settings, key), getattr(settings, key)) for key in ("model", "judge")}
+    before = held.settings.model_copy(update=models)
     for round, share in shares.items():
         for stage in STAGES:
             if not finished(stage, round) or read_json(files.plan_file(stage, round))["format"] > 1:
                 return
             given = read_record(files.plan_file("generate", 1), GeneratePlan).given
-            if plan(held.settings, task, round, given, held.start_policy)[stage] != share[stage]:
+            if plan(before, task, round, given, held.start_policy)[stage] != share[stage]:
                 return
             yield stage, round
+
+
+def _respelt(held: ModelSettings, now: ModelSettings) -> ModelSettings:
+    """Format 1 left the server's address unwritten, and had no `auto` for the name of the limit."""
+    if held.max_tokens_name == "max_tokens" and now.max_tokens_name == AUTO:
+        held = held.model_copy(update={"max_tokens_name": AUTO})
+    return with_address(held) if now.base_url else held
 
 
 def _wording(task: TaskInfo) -> object:
