@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rewardsmith.config.settings import PARTS
 from rewardsmith.errors import InputError
+from rewardsmith.store.files import digest_files, read_json
 from rewardsmith.store.own import adopt
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.steady import steady
@@ -29,10 +30,21 @@ def run(name: str) -> None:
     try:
         name_interpreter(files.suite_python())
         require(files.report_plan().task.ref)
+        _require_code(name, files)
         _stage(name, files)
     except TaskChanged:
         _unlink_inputs(files)  # So that DVC runs `configure` again, even if what changed is no file.
         raise
+
+
+def _require_code(name: str, files: Workspace) -> None:
+    """A trainer or a prompt may be edited after `configure`, and put back before DVC looks again."""
+    from rewardsmith.search.setup.inputs import code_files
+    from rewardsmith.tasks.loading.catalog import TaskChanged
+
+    planned = read_json(files.report_plan_file if name == "report" else files.plan_file(name, int(sys.argv[1])))
+    if planned.get("code") not in (None, digest_files(code_files(name, files.report_plan().settings))):
+        raise TaskChanged(f"The code or prompts of `{name}` changed while the search was under way. Run it again.")
 
 
 def _stage(name: str, files: Workspace) -> None:

@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from typing import Any
 
+from rewardsmith.config.resolve import combine
 from rewardsmith.config.settings import AUTO, ModelSettings, Settings
 from rewardsmith.models.endpoint import with_address
 from rewardsmith.records.base import Stored
@@ -16,6 +18,8 @@ from rewardsmith.tasks.loading.catalog import task_ref
 
 log = logging.getLogger(__name__)
 
+_REVISED = ("generate.reflection", "generate.redescribe", "judge.components", "feedback.components", "train.checkpoint")
+"""Choices that some preset has made otherwise since."""
 Planning = Callable[[Settings, TaskInfo, int, dict[str, str], str | None], Mapping[str, Stored]]
 
 
@@ -23,18 +27,31 @@ class _Began(Stored):
     """Marks a search that began in format 1, for when all its files have been written anew."""
 
     task: str
+    choices: dict[str, Any] = {}
+    """What it had for each of `_REVISED`."""
 
 
 def with_first_defaults(settings: Settings, files: Workspace) -> Settings:
     """A search goes on as it began: one of format 1 with PPO as its default learner, and on its fixed budget."""
     with suppress(DamagedFile):
         if (plan := files.held_plan()) and plan.format == 1:
-            write_record(files.began_file, _Began(task=plan.settings.task))
-        elif read_json(files.record_file("train", 1))["format"] == 1:  # DVC has removed the plans by now.
+            choices = {key: plan.settings.flat()[key] for key in _REVISED}
+            write_record(files.began_file, _Began(task=plan.settings.task, choices=choices))
+        elif not files.began_file.exists() and read_json(files.record_file("train", 1))["format"] == 1:
+            # DVC has removed the plans by now.
             for job in list(files.trainings(1).jobs.values())[:1]:
                 write_record(files.began_file, _Began(task=job.task.name))
-    if not (files.began_file.exists() and read_record(files.began_file, _Began).task == task_ref(settings.task).name):
+    began = read_record(files.began_file, _Began) if files.began_file.exists() else None
+    if not (began and began.task == task_ref(settings.task).name):
         return settings
+    preset, asked = combine({"method": settings.method}).flat(), settings.flat()
+    for key, value in began.choices.items():
+        if asked[key] == preset[key] != value:
+            log.info("This search began with %s=%s, and keeps it. For the preset's, start in a new folder.", key, value)
+            section, name = key.split(".")
+            settings = settings.model_copy(
+                update={section: getattr(settings, section).model_copy(update={name: value})}
+            )
     if settings.train.learner == AUTO:
         log.info("This search began with train.learner=ppo, and keeps it. Set another, or start in a new folder.")
         settings = settings.with_train(learner="ppo")
