@@ -6,8 +6,10 @@ from rewardsmith.config.resolve import resolve
 from rewardsmith.generate.grammar import Grammar
 from rewardsmith.generate.proposer import ProposalRequest
 from rewardsmith.generate.recipe import Recipe
+from rewardsmith.generate.stages import REMEDIES
+from rewardsmith.records.arrays import Transitions
 from rewardsmith.records.candidates import Brief
-from rewardsmith.records.evaluation import Evaluation, Fitness
+from rewardsmith.records.evaluation import Evaluation, Finding, Fitness
 from rewardsmith.records.plans import GeneratePlan
 from rewardsmith.records.state import EvaluatedCandidate, SearchState
 from rewardsmith.records.training import Limits
@@ -89,3 +91,32 @@ def test_a_diagnosed_flood_becomes_a_one_off_payment(project):
     [child] = propose(writer, state, Brief(operator="refine", parents=("m0",)), 1)
     assert "2.0 * (n.has_key - s.has_key)" in child
     assert "held" not in child
+
+
+def test_the_first_round_differs_in_strategy_and_each_stage_waits_for_the_one_before(project):
+    task = describe("metaworld/pick-place", Store.default())
+    codes = propose(grammar(task), SearchState(), Brief())
+    assert len({frozenset(term.name for term in Recipe.read(code).terms) for code in codes}) == 6
+
+    def paid(code, hand, item, opening):
+        row = np.array([[*hand, *hand, opening, *item, 0, 0, 0, 1, 0, 0.85, 0.2]])
+        with Program(code, task, Limits()) as program:
+            return {name: v.item() for name, v in program.components(Transitions(row, np.zeros((1, 4)), row)).items()}
+
+    table, lifted, goal = (0, 0.65, 0.02), (0, 0.65, 0.1), (0, 0.85, 0.2)
+    steps = [(lifted, table, 1), (table, table, 1), (table, table, 0.45), (lifted, lifted, 0.45), (goal, goal, 0.45)]
+    totals = [sum(paid(codes[0], *step).values()) for step in steps]
+    assert totals == sorted(set(totals))
+    unheld = paid(codes[0], (0, 0.5, 0.3), lifted, 0.3)
+    assert [unheld[name] for name in ("close", "lift", "carry")] == pytest.approx([0, 0, 0], abs=1e-6)
+
+
+@pytest.mark.parametrize("kind", [*REMEDIES, "still_improving"])
+def test_each_finding_gets_an_edit_of_its_own(project, kind):
+    writer = grammar(describe("metaworld/pick-place", Store.default()))
+    codes = propose(writer, SearchState(), Brief())
+    state = state_of(codes, 0.0, findings=(Finding(kind=kind, message=""),))
+    [child] = writer.propose([ProposalRequest(Brief(operator="refine", parents=("m0",)), 0)], state)
+    assert child.reply not in codes
+    assert writer.stages.read(Recipe.read(child.reply))
+    assert child.idea == (REMEDIES[kind][0][0] if kind in REMEDIES else "Keep the terms, and tune their weights.")

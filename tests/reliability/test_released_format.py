@@ -18,6 +18,7 @@ from rewardsmith.report.write import write_report
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.execution.stamps import Stamps
 from rewardsmith.search.setup.configure import configure
+from rewardsmith.search.setup.released import with_first_defaults
 from rewardsmith.store.cache import Store, read_arrays
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
@@ -61,3 +62,13 @@ def test_run_again_it_keeps_its_rounds_and_its_replies(lone_project, monkeypatch
 
     configure(resolve(asked | {"evaluate.episodes": 2}), files, finished=Stamps(files, files.caps()).up_to_date)
     assert [files.plan(stage, 1).format for stage in STAGES] == [1, 1, 1, FORMAT, FORMAT]
+
+
+def test_a_search_of_the_first_release_keeps_its_learner_and_budget(project):
+    files = Workspace.finished(shutil.copytree(FIXTURE, project / "old"))
+    for _ in range(2):  # The second time, only the mark is left to say how it began.
+        kept = with_first_defaults(resolve({"task": TINY["task"]}), files)
+        assert (kept.train.learner, kept.train.max_steps, kept.search.stop_when_solved) == ("ppo", None, False)
+        shutil.rmtree(files.root / "settings", ignore_errors=True)
+        shutil.rmtree(files.root / "rounds", ignore_errors=True)
+    assert with_first_defaults(resolve({"task": "metaworld/push"}), files).train.learner == "auto"

@@ -24,8 +24,8 @@ STRATEGIES: dict[str, Weights] = {
     "Grasp the object from above, lift it and carry it straight to the goal.": {
         "reach_above": 1,
         "close": 1,
-        "lift": 1,
-        "carry": 4,
+        "lift": 1.5,
+        "carry": 6,
         "stay": 2,
     },
     "Touch the object and shove it to the goal, without grasping.": {"reach": 1, "shove": 4, "stay": 2},
@@ -33,9 +33,8 @@ STRATEGIES: dict[str, Weights] = {
         "reach_above": 1,
         "close": 1,
         "lift": 1,
-        "line_up": 4,
-        "carry": 2,
-        "stay": 1,
+        "line_up": 8,
+        "carry": 4,
     },
     "Take the effector itself to the goal.": {"arrive": 1},
     "Grasp the object, and carry it over an arch to the goal.": {
@@ -96,6 +95,7 @@ class Stages:
             "behind": f"item - {length(0.2)} * (goal - item) / (left[:, None] + {length(0.05)})",
             "detour": norm("behind - hand"),
             "astray": norm(f"(goal - item) * {aside}"),
+            "aligned": f"1 - (np.tanh(astray / {length(0.6)}) + np.tanh(astray / {length(0.15)})) / 2",
             "away": norm("goal - hand"),
         }
         expressions = {
@@ -104,7 +104,7 @@ class Stages:
             "arrive": pull("away", 0.5),
             "carry": f"near * np.maximum(1 - left / {span}, 0)",
             "shove": f"(1 - left / {span})",
-            "line_up": f"near * (1 - np.tanh(astray / {length(0.5)})) * np.maximum(1 - left / {beyond}, 0)",
+            "line_up": f"near * aligned * np.maximum(1 - left / {beyond}, 0)",
             "stay": f"(1 - np.tanh(left / {length(0.25)}))",
         }
         if goal.size == 3:

@@ -1,16 +1,20 @@
 """Our own preset: successive halving, and skipping near-duplicates."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from tiny import files, reward, search
 
 from rewardsmith.config.resolve import resolve
 from rewardsmith.evaluate.evaluator import Round
 from rewardsmith.plugins import load
-from rewardsmith.records.evaluation import Benchmark, Supervision, TrainedCandidate
+from rewardsmith.records.arrays import Episode
+from rewardsmith.records.evaluation import Benchmark, Rollouts, Supervision, TrainedCandidate
 from rewardsmith.records.state import SearchState
-from rewardsmith.records.training import Curves
+from rewardsmith.records.task import TaskRef
+from rewardsmith.records.training import Curves, TrainJob, TrainResult
 from rewardsmith.search.stages import train
 from rewardsmith.train.schedulers.race import Race, consensus
 
@@ -102,3 +106,41 @@ def test_a_steady_curve_beats_a_spike_and_own_return_counts_for_nothing():
         load("evaluators", settings.fitness)(settings).rate(Round(entrants, SearchState(), True, None, {})).fitness
     )
     assert fitness["steady"].value > fitness["spike"].value
+
+
+class Scripted:
+    """A bench whose candidates follow given curves of success and own return."""
+
+    task = SimpleNamespace(having=lambda role: [])
+    store = SimpleNamespace(get_episodes=lambda blob: [Episode(0, np.zeros((2, 1)), np.zeros((1, 1)))])
+
+    def __init__(self, **curves):
+        self.curves = curves
+
+    def train(self, jobs):
+        def result(id, job):
+            success, own = (curve[: job.until or job.steps] for curve in self.curves[id])
+            steps = success.index(1) + 1 if 1 in success else len(success)
+            curves = Curves(own_return=own[:steps])
+            return TrainResult(
+                policy="p", env_steps=steps, solved=1 in success, task_curve=success[:steps], curves=curves
+            )
+
+        return {id: result(id, job) for id, job in jobs.items()}
+
+    def score(self, policies, episodes):
+        return dict.fromkeys(policies, Rollouts(episodes="", env_steps=0, benchmark=None))
+
+
+def test_a_patient_race_waits_for_the_gaining_and_ends_at_the_first_solver(monkeypatch):
+    monkeypatch.setattr("rewardsmith.train.schedulers.race.VOTERS", 0)
+    rising, flat, never = list(range(24)), [0] * 24, [0] * 24
+
+    def steps(**curves):
+        job = TrainJob(task=TaskRef(name="", fingerprint=""), reward="", steps=24, seed=0, until_solved=True)
+        done = Race(SimpleNamespace(supervised=True)).train(dict.fromkeys(curves, job), {}, None, Scripted(**curves))
+        return [result.env_steps for result in done.results.values()]
+
+    others = dict.fromkeys("cdef", (never, flat))
+    assert steps(a=(never, flat), b=([0] * 20 + [1] * 4, rising), **others) == [12, 21, 8, 4, 4, 4]
+    assert steps(a=(never, rising), b=([0] * 5 + [1] * 19, rising), **others) == [8, 6, 8, 4, 4, 4]

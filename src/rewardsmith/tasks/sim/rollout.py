@@ -9,6 +9,9 @@ from rewardsmith.records.arrays import Array, Episode, ScoredSteps
 from rewardsmith.records.task import ActionInfo, SuccessAt, episode_score
 from rewardsmith.tasks.sim.simulator import Simulator
 
+_BATCH = 16
+"""Steps between two calls of a success function, where an episode is played only until it holds."""
+
 Actor = Callable[[Simulator, Array], Array]
 """From the simulator and its current state row to a flat action."""
 
@@ -33,7 +36,7 @@ def play(
     """One episode, holding each action for `action_repeat` steps.
 
     Without `complete`, a simulator whose outcomes are costly skips those between the first success and the
-    last step, unless the score is their share. `until_success` stops once `info` reports success.
+    last step, unless the score is their share. `until_success` stops at, or soon after, a success.
     """
     complete = complete or success_at == "share"
     states, outcomes = [sim.reset(seed)], []
@@ -49,6 +52,8 @@ def play(
         over = terminated or truncated or len(actions) == limit
         outcomes.append(sim.outcome() if over or not settled else (np.nan, False))
         over = over or (until_success and outcomes[-1][1])
+        if until_success and callable(sim.task.success) and len(actions) % _BATCH == 0:
+            over = over or sim.step_score(np.array(states[-_BATCH:]), np.zeros((_BATCH, 2))).any()
         settled = settled or (outcomes[-1][1] and not complete and sim.outcome_every > 1)
     episode = Episode(seed, np.array(states), np.array(actions, dtype=np.float64))
     table = np.array(outcomes, dtype=np.float64)
