@@ -34,7 +34,6 @@ STRATEGIES: dict[str, Weights] = {
         "close": 1,
         "lift": 1,
         "line_up": 8,
-        "carry": 4,
     },
     "Take the effector itself to the goal.": {"arrive": 1},
     "Grasp the object, and carry it over an arch to the goal.": {
@@ -83,8 +82,7 @@ class Stages:
         route = np.subtract(goal.start, thing.start)
         span = number(1.5 * max(float(np.linalg.norm(route)), task.pace.length))
         far = number(2 * float(span))
-        beyond = number(1.2 * float(span))
-        aside = [float(axis != np.abs(route).argmax()) for axis in range(goal.size)]
+        aside = [1.0 + 1.5 * float(axis != np.abs(route).argmax()) for axis in range(goal.size)]
         names = {
             "hand": f"next_state.{effector.name}",
             "item": f"next_state.{thing.name}",
@@ -92,19 +90,20 @@ class Stages:
             "gap": norm("item - hand"),
             "left": norm("goal - item"),
             "near": f"np.exp(-((gap / {length(0.15)}) ** 2))",
+            # Flat on top. A peak would scale all the later stages, and the policy would only ever centre its grip.
+            "held": f"1 / (1 + (gap / {length(0.22)}) ** 6)",
             "behind": f"item - {length(0.2)} * (goal - item) / (left[:, None] + {length(0.05)})",
             "detour": norm("behind - hand"),
             "astray": norm(f"(goal - item) * {aside}"),
-            "aligned": f"1 - (np.tanh(astray / {length(0.6)}) + np.tanh(astray / {length(0.15)})) / 2",
             "away": norm("goal - hand"),
         }
         expressions = {
             "reach": pull("gap", 0.5),
             "reach_behind": pull("detour", 0.5),
             "arrive": pull("away", 0.5),
-            "carry": f"near * np.maximum(1 - left / {span}, 0)",
+            "carry": f"held * np.maximum(1 - left / {span}, 0)",
             "shove": f"(1 - left / {span})",
-            "line_up": f"near * aligned * np.maximum(1 - left / {beyond}, 0)",
+            "line_up": f"held * (1 - np.tanh(astray / {length(1.3)}))",
             "stay": f"(1 - np.tanh(left / {length(0.25)}))",
         }
         if goal.size == 3:
@@ -117,8 +116,8 @@ class Stages:
             }
             expressions |= {
                 "reach_above": f"({pull('gap', 0.5)[1:-1]} - across / {length(2.5)})",
-                "lift": f"near * np.tanh((risen + np.maximum({length(0.3)} - left, 0)) / {length(0.2)})",
-                "arch": f"near * np.maximum(1 - path / {far}, 0)",
+                "lift": f"held * np.tanh((risen + np.maximum({length(0.3)} - left, 0)) / {length(0.2)})",
+                "arch": f"held * np.maximum(1 - path / {far}, 0)",
             }
         for gripper in [field for field in task.having("gripper") if not field.shape and field.high > field.low][:1]:
             # A gripper that holds something does not shut fully, so shutting further must not pay more.
@@ -192,7 +191,7 @@ REMEDIES: dict[str, list[tuple[str, Remedy]]] = {
     "stops_short": [
         ("Pay more for the way to the goal.", _times(**_PULLS)),
         ("Carry it over an arch.", _swap("shove", "carry", "line_up", close=1, lift=2, arch=8)),
-        ("Line it up with the goal before going in.", _swap("arch", line_up=6, carry=2)),
+        ("Line it up with the goal before going in.", _swap("arch", "carry", line_up=8)),
     ],
     "wrong_way": [
         ("Charge for every step away from the goal, held or not.", _swap("lift", shove=6)),

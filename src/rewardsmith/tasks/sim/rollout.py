@@ -53,7 +53,7 @@ def play(
         outcomes.append(sim.outcome() if over or not settled else (np.nan, False))
         over = over or (until_success and outcomes[-1][1])
         if until_success and callable(sim.task.success) and len(actions) % _BATCH == 0:
-            over = over or sim.step_score(np.array(states[-_BATCH:]), np.zeros((_BATCH, 2))).any()
+            over = over or bool(sim.step_score(np.array(states[-_BATCH:]), np.zeros((_BATCH, 2))).any())
         settled = settled or (outcomes[-1][1] and not complete and sim.outcome_every > 1)
     episode = Episode(seed, np.array(states), np.array(actions, dtype=np.float64))
     table = np.array(outcomes, dtype=np.float64)
