@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sliding import pull, slider
+from sliding import SMALL, pull, slider
+from tiny import search
 
 from rewardsmith import api
 from rewardsmith.errors import InputError, RewardFault
@@ -125,8 +126,11 @@ def test_what_is_in_the_way_or_makes_no_sense_is_refused():
 
 
 @pytest.mark.slow
-def test_hindsight_replay_pays_the_exported_reward_for_the_new_goals():
-    path = exported(HEAD + f"return {{'gap': {GAP}, 'effort': -(action**2).sum(axis=1)}}", FETCH)
+def test_a_winners_usage_runs_and_hindsight_replay_pays_its_reward_for_the_new_goals():
+    Path("task.py").write_text(FETCH)
+    Path("mine.py").write_text(HEAD + f"return {{'gap': {GAP}, 'effort': -(action**2).sum(axis=1)}}")
+    search("run", SMALL, task="task.py", search__start_from=["mine.py"])
+    path, _ = api.export("run")
     check = """
 import numpy as np
 model.learn(104)

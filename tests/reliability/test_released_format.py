@@ -36,7 +36,7 @@ def test_the_search_is_read_reported_and_exported(project):
     assert files.state(2).best == summary.winner.id
     assert files.stop().stopped_by == "caps.model_calls"
     assert len(files.spending("generate", 2).calls) == 2
-    assert [len(run.calls) for run in contents.of_candidates(files, gather(files))] == [1] * 4
+    assert [len(run.calls) for run in contents.of_candidates(files, gather(files)).values()] == [1] * 4
 
     policy = Policy(*read_arrays(files.reports / summary.winner.policy_file))
     assert np.isfinite(policy.act(np.zeros((1, files.report_plan().task.observation_size)))).all()

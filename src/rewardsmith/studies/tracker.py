@@ -10,6 +10,7 @@ import pandas as pd
 
 from rewardsmith.errors import SetupError
 from rewardsmith.records.base import digest
+from rewardsmith.store.files import DamagedFile
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.studies.arms import Arm
 from rewardsmith.studies.results import StudyResult
@@ -40,7 +41,10 @@ class Tracker:
             root = group_run(self.name, self.key, {}, {})
             run = group_run(arm.name, digest(self.key, arm.name, arm.identity), params, figures, root)
             for folder in scores["folder"]:
-                mirror(Workspace.of_run(self.out / folder), run)
+                try:
+                    mirror(Workspace.of_run(self.out / folder), run)
+                except DamagedFile as error:
+                    log.warning("Left %s out of MLflow: %s", folder, error)
 
     def finish(self, result: StudyResult) -> None:
         if not self.on:
