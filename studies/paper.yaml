@@ -27,6 +27,7 @@ settings:
   search.constants: published
   select.horizon: 38
   generate.proposer: model
+  train.learner: ppo
   train.steps: 1_000_000
   train.profile: standard
   evaluate.success_at: share

@@ -45,6 +45,13 @@ def test_the_prompt_states_how_the_reward_will_really_be_trained(project, untrie
     assert "discount is 0.9 per action, so the learner looks about 30 steps ahead" in own
 
 
+def test_the_prompt_guesses_no_discount_for_the_users_own_trainer(project, untried):
+    (project / "mine.py").write_text("def train(env, steps, seed):\n    return lambda observation: 0\n")
+    prompt = first_prompt(project / "a", **{"train.learner": "mine.py", "train.steps": 900})
+    assert "the user's own trainer for up to 900 steps" in prompt
+    assert "discount" not in prompt
+
+
 def test_the_address_from_the_environment_is_stored_with_the_search(project, untried, monkeypatch):
     for port in (1, 2):
         monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{port}/v1")

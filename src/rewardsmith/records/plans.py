@@ -55,7 +55,8 @@ class Learning(Record):
     learner: str
     learns: bool
     env_steps: int
-    gamma: float
+    gamma: float | None
+    """None where only the trainer's own code knows it."""
     action_repeat: int
     episode_steps: int
 

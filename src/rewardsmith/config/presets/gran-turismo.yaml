@@ -2,7 +2,7 @@ format: 1
 summary: A judge compares policies in pairs; only rewards that agree with its past preferences are trained.
 paper: Gran Turismo (arXiv 2511.02094)
 departures:
-  - The winner's replay is not reused.
+  - The learner is not QR-SAC, and the winner's replay is not reused.
   - The judge sees a few frames, not a clip. Each pair is asked in both orders, and a split is a tie.
 choices:
   train.learner: ppo

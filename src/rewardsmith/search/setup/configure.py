@@ -120,11 +120,12 @@ def _plans(
     judged = feedback.subtasks or s.traits("evaluate.fitness").needs_judge
     options = options_of(job := TrainJob.of(s.train, task.ref, REFERENCE, 0), task)
     discount = options.step_discount
+    opaque = s.traits("train.learner").opaque
     learning = plans.Learning(
-        learner=job.learner,
+        learner="the user's own trainer" if opaque else job.learner.upper(),
         learns=s.traits("train.learner").learns,
         env_steps=max(1, int(job.steps * s.train.probe_share + 0.5)),
-        gamma=options.gamma,
+        gamma=None if opaque and "gamma" not in job.options else options.gamma,
         action_repeat=options.action_repeat,
         episode_steps=min(options.episode_steps or task.episode_steps, task.episode_steps),
     )
