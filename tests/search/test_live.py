@@ -13,6 +13,7 @@ from browser import PHONE, chromium, scrolls_sideways, tab
 from tiny import JUDGE, TINY, files, search
 
 from rewardsmith import api
+from rewardsmith.cli import dvc
 from rewardsmith.cli.bars import Bars
 from rewardsmith.errors import WaitingForReplies
 from rewardsmith.rate.clips import Videos
@@ -53,9 +54,10 @@ def test_the_page_follows_the_search_by_itself_and_turns_into_the_report(searche
             page.goto(Path("out/index.html").resolve().as_uri())
             assert "Round 1 of 2: writing rewards" in page.inner_text("h1")
         with view.stage("train", 2):
+            view.trainings(UNDERWAY | {"r2c1": Underway(512, TrainResult(env_steps=64), "training")})
             view.trainings(UNDERWAY)
-            page.get_by_text("Round 2 of 2: training").wait_for()
-            page.locator("progress").first.wait_for()
+            page.get_by_role("cell", name="256", exact=True).wait_for()
+            assert page.inner_text("h1") == "Round 2 of 2: training"
             text, spent = page.inner_text("main"), 256 + searched.rounds[0].cost.env_steps
             assert f"{searched.rounds[0].best} leads" in text and f"{spent:,} training steps" in text
             assert re.search(r"About \d+ (s|min|h.*) left", text) and re.search(r"r2c1\s+training\s+256\s+0.25", text)
@@ -105,6 +107,13 @@ def test_a_search_that_waits_for_a_person_says_so_and_stands_still(lone_project)
     page = Path("out/index.html").read_text()
     assert "Halted at round 1 of 1: scoring policies" in page and "rewardsmith rate" in page
     assert "refresh" not in page and "Success in training" not in page
+
+
+def test_a_report_that_dvc_checked_out_from_another_run_gives_way(searched, monkeypatch):
+    Path("out/index.html").write_text("<title>another task · rewardsmith</title>", encoding="utf-8")
+    monkeypatch.setattr("sys.argv", ["select.py", "2"])
+    dvc._stage("select", files())
+    assert "Round 2 of 2: selecting" in Path("out/index.html").read_text(encoding="utf-8")
 
 
 def test_a_loser_is_filmed_only_when_asked_for(searched, monkeypatch):

@@ -1,57 +1,15 @@
 """The page of a search that is under way. The report takes its place."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from math import ceil
 from time import strftime
 
-from rewardsmith.records.candidates import Candidate
-from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.state import ranked
 from rewardsmith.report import listings
-from rewardsmith.report.evidence import Story
+from rewardsmith.report.now import Now
 from rewardsmith.report.page import render
-from rewardsmith.train.underway import Underway
 
 REFRESH_S = 3
 _MOST_ROWS = 24
-_DOING = {
-    "generate": "writing rewards",
-    "verify": "checking rewards",
-    "train": "training",
-    "evaluate": "scoring policies",
-    "select": "selecting",
-}
-
-
-@dataclass(frozen=True)
-class Now:
-    """A search at one moment."""
-
-    plan: ReportPlan
-    stage: str
-    round: int
-    stories: Mapping[str, Story]
-    """Of the rounds that are over."""
-    best: str | None
-    proposals: tuple[Candidate, ...] = ()
-    """Of this round, once they are verified."""
-    untrained: Mapping[str, str] = field(default_factory=dict)
-    """Those of them that are `refused` or `screened`."""
-    trainings: Mapping[str, Underway] = field(default_factory=dict)
-    env_steps: int = 0
-    model_calls: int = 0
-    tokens: int = 0
-    seconds: float = 0.0
-    seconds_left: float | None = None
-    halted: str = ""
-    """Why it stands still."""
-
-    @property
-    def doing(self) -> str:
-        if self.stage not in _DOING:
-            return "confirming the winner"
-        return f"round {self.round} of {self.plan.settings.search.rounds}: {_DOING[self.stage]}"
 
 
 def live_page(now: Now) -> str:

@@ -7,6 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 MISSING = "\N{EN DASH}"
 # Browsers hide or drop these, and the direction marks can make code read as something it is not.
@@ -17,7 +18,7 @@ def render(package: str, template: str, /, **context: Any) -> str:
     """The page made from `<package>/templates/<template>`, with every value escaped.
 
     The template starts with `{% extends "base.html" %}` and fills the blocks `title` and `content`.
-    It may use the filters `number` and `count`, and the classes in `templates/style.css`. A page can
+    It may use the filters `number`, `count` and `prose`, and the classes in `templates/style.css`. A page can
     run no script and load nothing.
     """
     environment = Environment(
@@ -59,4 +60,13 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.2f}"
 
 
-FILTERS: dict[str, Any] = {"number": number, "count": "{:,}".format}
+def prose(text: str) -> Markup:
+    """A message with its `names` set as code.
+
+    >>> str(prose("`a` < b"))
+    '<code>a</code> &lt; b'
+    """
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text)))
+
+
+FILTERS: dict[str, Any] = {"number": number, "prose": prose, "count": "{:,}".format}

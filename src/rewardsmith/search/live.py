@@ -10,14 +10,11 @@ from functools import cached_property
 
 from rewardsmith.errors import RewardsmithError
 from rewardsmith.records.base import Stored, digest
-from rewardsmith.records.caps import Spending
-from rewardsmith.records.state import SearchState
 from rewardsmith.records.training import TrainResult
-from rewardsmith.report.evidence import rows_of, stories_of, was_stopped
-from rewardsmith.report.live import Now, live_page
+from rewardsmith.report.live import live_page
+from rewardsmith.report.now import Now, Reader
 from rewardsmith.search.execution.following import Listener
 from rewardsmith.store.cache import Store
-from rewardsmith.store.layout import STAGES
 from rewardsmith.store.own import write_own
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.train.underway import Underway
@@ -38,6 +35,8 @@ class _Pace(Stored):
     seconds: float = 0.0
     env_steps: int = 0
     """Trained in that time. Cached ones took none."""
+    start: tuple[float, int] | None = None
+    """Both when the first step was seen. Starting up says nothing of the pace."""
     planned: tuple[int, int] | None = None
     """The steps of the candidates' trainings, and of the retrainings, at most."""
 
@@ -47,7 +46,7 @@ class Live(Listener):
 
     def __init__(self, files: Workspace, page: bool = True, track: bool = True, alone: bool = False) -> None:
         self._files, self._store, self._page, self._track, self._alone = files, Store.default(), page, track, alone
-        self._state, self._spending = SearchState(), dict[tuple[str, int], Spending]()
+        self._reader = Reader(files)
         self._now: Now | None = None
         self._mirror: threading.Thread | None = None
         self._imported = threading.Event()
@@ -96,58 +95,29 @@ class Live(Listener):
     def _enter(self, name: str, round: int) -> None:
         if not (self._page or self._track):
             return
-        files = self._files
-        now = self._now or Now(files.report_plan(), name, round, {}, None)
-        stories, over = dict(now.stories), round - 1 if round else len(files.finished_rounds())
-        while self._state.round < over:
-            self._state = self._state.after(files.selection(self._state.round + 1))
-            stories |= stories_of(files, rows_of(files, self._state.round, self._state), self._state)
-        for id, story in stories.items():  # A judge may have rated it anew.
-            if (member := self._state.members[id]) is not story.member:
-                stories[id] = replace(
-                    story, member=member, row=story.row.model_copy(update={"fitness": member.fitness})
-                )
-        earlier = STAGES[: STAGES.index(name)] if round else ()
-        for place in [*((stage, n) for n in range(1, over + 1) for stage in STAGES), *((s, round) for s in earlier)]:
-            self._spending[place] = self._spending.get(place) or files.spending(*place)
-        calls = {key: call for each in self._spending.values() for key, call in each.calls.items()}.values()
-        now = Now(now.plan, name, round, stories, self._state.best)
-        now = replace(
-            now, model_calls=sum(not c.lost for c in calls), tokens=sum(c.prompt_tokens + c.reply_tokens for c in calls)
-        )
-        if "verify" in earlier:
-            unfit = [each for each in files.verdicts(round).candidates if each.screened or not each.verdict.ok]
-            untrained = {each.id: "screened" if each.verdict.ok else "refused" for each in unfit}
-            now = replace(now, proposals=files.proposals(round).candidates, untrained=untrained)
-        if "train" in earlier:
-            record = files.trainings(round)
-            longest = max((result.env_steps for result in record.results.values()), default=0) or 1
-            trainings = {
-                id: Underway.ended(longest, result, "stopped" if was_stopped(result) else "trained")
-                for id, result in record.results.items()
-            }
-            now = replace(
-                now, trainings=trainings, untrained=dict.fromkeys(record.skipped, "screened") | {**now.untrained}
-            )
-        self._now = now
-        if round or not files.summary_file.exists():  # A finished search keeps its report, unless it has to train.
+        self._now = self._reader.at(name, round)
+        if round or not self._files.summary_file.exists():  # A finished search keeps its report, unless it must train.
             self._show()
 
     def _show(self, last: bool = False) -> None:
+        """The `last` of a process brings MLflow up to date if it has been told anything, and waits for that."""
         if self._now is None:
             return
         now = self._timed(self._now)
         if self._page:
             write_own(self._files.reports / "index.html", live_page(now))
-        if last:
+        if last and self._mirror:
             self._wait_for_mirror()
-        is_due = self._mirror if last else time.monotonic() - self._mirrored_at > MIRROR_EVERY_S and now.trainings
-        if self._track and is_due and not (self._mirror and self._mirror.is_alive()):
+            self._start_mirror(now)
+            self._wait_for_mirror()
+        elif not last and now.trainings and time.monotonic() - self._mirrored_at > MIRROR_EVERY_S:
+            self._start_mirror(now)
+
+    def _start_mirror(self, now: Now) -> None:
+        if self._track and not (self._mirror and self._mirror.is_alive()):
             self._mirror = threading.Thread(target=self._mirror_now, args=[now], daemon=True)
             self._mirror.start()
             self._mirrored_at = time.monotonic()
-            if last:
-                self._wait_for_mirror()
 
     def _timed(self, now: Now) -> Now:
         """With what has been spent, and how long the rest takes at the pace so far."""
@@ -155,12 +125,13 @@ class Live(Listener):
         seconds, self._counted_at = pace.seconds + self._paged_at - self._counted_at, self._paged_at
         current = sum(each.result.env_steps for each in now.trainings.values())
         spent = sum(story.row.env_steps for story in now.stories.values()) + current
-        planned, left = pace.planned or (self._planned(now) if pace.env_steps else None), None
-        if planned:
+        start, planned, left = pace.start or ((seconds, pace.env_steps) if pace.env_steps else None), pace.planned, None
+        if start and pace.env_steps > start[1]:
+            planned = planned or self._planned(now)
             used = sum(each.result.env_steps if each.state in _GOING else each.steps for each in now.trainings.values())
             steps = max(planned[0] - spent, 0) + planned[1] if now.round else max(planned[1] - used, 0)
-            left = max(steps * seconds / pace.env_steps, PAGE_EVERY_S)
-        self._pace = _Pace(seconds=seconds, env_steps=pace.env_steps, planned=planned)
+            left = max(steps * (seconds - start[0]) / (pace.env_steps - start[1]), PAGE_EVERY_S)
+        self._pace = _Pace(seconds=seconds, env_steps=pace.env_steps, start=start, planned=planned)
         self._store.remember("pace", self._key, self._pace)
         return replace(now, env_steps=spent, seconds=seconds, seconds_left=left)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from rewardsmith.records.training import TrainResult
-from rewardsmith.report.live import Now
+from rewardsmith.report.now import Now
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tracking import contents, runs
 from rewardsmith.tracking.connection import connect

@@ -1,0 +1,97 @@
+"""A search that is under way, as its files show it at the start of a stage."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from rewardsmith.records.candidates import Candidate
+from rewardsmith.records.caps import Spending
+from rewardsmith.records.plans import ReportPlan
+from rewardsmith.records.state import SearchState
+from rewardsmith.report.evidence import Story, rows_of, stories_of, was_stopped
+from rewardsmith.store.layout import STAGES
+from rewardsmith.store.workspace import Workspace
+from rewardsmith.train.underway import Underway
+
+_DOING = {
+    "generate": "writing rewards",
+    "verify": "checking rewards",
+    "train": "training",
+    "evaluate": "scoring policies",
+    "select": "selecting",
+}
+
+
+@dataclass(frozen=True)
+class Now:
+    """A search at one moment."""
+
+    plan: ReportPlan
+    stage: str
+    round: int
+    """0 once the rounds are over."""
+    stories: Mapping[str, Story]
+    """Of the rounds that are over."""
+    best: str | None
+    proposals: tuple[Candidate, ...] = ()
+    """Of this round, once they are verified."""
+    untrained: Mapping[str, str] = field(default_factory=dict)
+    """Those of them that are `refused` or `screened`."""
+    trainings: Mapping[str, Underway] = field(default_factory=dict)
+    env_steps: int = 0
+    model_calls: int = 0
+    tokens: int = 0
+    seconds: float = 0.0
+    seconds_left: float | None = None
+    halted: str = ""
+    """Why it stands still."""
+
+    @property
+    def doing(self) -> str:
+        if self.stage not in _DOING:
+            return "confirming the winner"
+        return f"round {self.round} of {self.plan.settings.search.rounds}: {_DOING[self.stage]}"
+
+
+class Reader:
+    """Ask it in the order of the stages. It reads each finished round once, and no file that an older search left."""
+
+    def __init__(self, files: Workspace) -> None:
+        self._files, self._state = files, SearchState()
+        self._stories: dict[str, Story] = {}
+        self._spending: dict[tuple[str, int], Spending] = {}
+
+    def at(self, stage: str, round: int) -> Now:
+        files, earlier = self._files, STAGES[: STAGES.index(stage)] if round else ()
+        for over in range(self._state.round + 1, round or len(files.finished_rounds()) + 1):
+            self._take_in(over)
+        self._spending |= {(name, round): files.spending(name, round) for name in earlier}
+        calls = {key: call for each in self._spending.values() for key, call in each.calls.items()}.values()
+        now = Now(
+            files.report_plan(),
+            stage,
+            round,
+            dict(self._stories),
+            self._state.best,
+            model_calls=sum(not call.lost for call in calls),
+            tokens=sum(call.prompt_tokens + call.reply_tokens for call in calls),
+        )
+        if "verify" not in earlier:
+            return now
+        unfit = [each for each in files.verdicts(round).candidates if each.screened or not each.verdict.ok]
+        untrained, trainings = {each.id: "screened" if each.verdict.ok else "refused" for each in unfit}, {}
+        if "train" in earlier:
+            record = files.trainings(round)
+            untrained |= dict.fromkeys(record.skipped, "screened")
+            longest = max((result.env_steps for result in record.results.values()), default=0) or 1
+            for id, result in record.results.items():
+                trainings[id] = Underway.ended(longest, result, "stopped" if was_stopped(result) else "trained")
+        return replace(now, proposals=files.proposals(round).candidates, untrained=untrained, trainings=trainings)
+
+    def _take_in(self, round: int) -> None:
+        files, selection = self._files, self._files.selection(round)
+        self._state = state = self._state.after(selection)
+        self._stories |= stories_of(files, rows_of(files, round, state), state)
+        self._spending |= {(name, round): files.spending(name, round) for name in STAGES}
+        for id, fitness in selection.rerated.items():
+            row = self._stories[id].row.model_copy(update={"fitness": fitness.value})
+            self._stories[id] = replace(self._stories[id], member=state.members[id], row=row)
