@@ -10,6 +10,7 @@ from rail import rail, reward
 from typer.testing import CliRunner
 
 from rewardsmith import api
+from rewardsmith.cli.audit import _lines
 from rewardsmith.cli.commands import app
 from rewardsmith.config.resolve import resolve
 from rewardsmith.config.settings import EvaluateSettings
@@ -23,6 +24,7 @@ from rewardsmith.records.plans import EvaluatePlan
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.task import ActionInfo
 from rewardsmith.records.training import Curves
+from rewardsmith.report import wording
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.cost import setup_steps
 from rewardsmith.search.stages.probing import audit_feedback
@@ -51,7 +53,11 @@ def test_the_command_finds_a_flipped_sign_within_three_trainings():
     figures = {row["name"]: (row["value"], row["reference"]) for row in audit["measurements"]}
     assert figures["score"] == figures["shifted_starts"] == (0, 1)
     assert "<svg" in Path("plot.svg").read_text()
-    assert "misaligned. Failing out-earns succeeding" in CliRunner().invoke(app, arguments).stdout
+    assert list(audit)[:2] == ["format", "shortfall"] and "never succeeded" in audit["shortfall"]
+    assert audit["diagnosis"]
+    printed = CliRunner().invoke(app, arguments).stdout
+    assert printed.lstrip().startswith("The policy trained on this reward never succeeded.")
+    assert "misaligned. Failing out-earns succeeding" in printed
 
 
 @pytest.mark.parametrize("name", ["reference", "sparse"])
@@ -98,6 +104,22 @@ def test_a_search_screens_feeds_back_and_audits_its_winner():
     entrant = TrainedCandidate(id="a", code=LAZY, curves=result.curves, episodes=played.episodes, supervision=seen)
     plan = read_record(files.plan_file("evaluate", 1), EvaluatePlan)
     assert "Doing nothing pays" in audit_feedback(plan, [entrant], files.state(1), Resources(workers=1))["a"]
+
+
+@pytest.mark.slow
+def test_a_winner_that_never_succeeds_is_not_reported_as_clean():
+    settings = {"search.rounds": 1, "search.candidates": 1, "report.audit": True, "train.learner": "ppo"}
+    summary = tiny.search(
+        "out", settings, task=rail(), search__start_from=[file("half.py", reward(near="-np.abs(x2 - 0.2)"))]
+    )
+    audit = read_record(tiny.files().winner_folder / "audit.json", Audit)
+    assert f"Audit: {audit.shortfall}" in summary.notes and "could not test" in audit.shortfall
+
+    silent = audit.model_copy(update={"findings": ()})
+    told = wording.audited(silent)
+    assert told.tone == "mixed" and audit.shortfall.startswith(told.headline) and "could not test" in told.detail
+    printed = " ".join(_lines(silent))
+    assert "No findings" not in printed and "does not clear the reward" in printed
 
 
 @pytest.mark.slow

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from rail import rail, reward
 
 from rewardsmith.audit.examine import Subject, examine
+from rewardsmith.audit.gaming import gaming
 from rewardsmith.audit.loops import LoopMeter, find_loops
 from rewardsmith.audit.measurements import effort, jerk
-from rewardsmith.audit.runs import TRAINED, Arena, Paid, Run, held, pass_mark, pay, scripted
+from rewardsmith.audit.runs import REFERENCE_POLICY, TRAINED, Arena, Paid, Run, held, pass_mark, pay, scripted
 from rewardsmith.audit.stress import Stress
 from rewardsmith.audit.trends import rising_without_success
 from rewardsmith.records.arrays import Episode
@@ -23,19 +24,21 @@ from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.sim.coverage import sample
-from rewardsmith.tasks.sim.rollout import play
+from rewardsmith.tasks.sim.rollout import Played, play
 from rewardsmith.tasks.sim.start import simulator
 
 pytestmark = pytest.mark.usefixtures("project")
 
 
-def audited(code, task=None, *, push=1.0, allowance=6000, discount=0.98):
+def audited(code, task=None, *, push=1.0, actor=None, reference=None, allowance=6000, discount=0.98):
     task, store = task or rail(), Store.default()
     info = describe(task, store)
     action = np.full((1, info.action.size), push + (info.action.kind != "box"))
     with closing(simulator(load_task(task))) as sim, Program(code, info, Limits()) as program:
-        arena, actor = Arena(sim, info, allowance), scripted(action, action)
+        arena, actor = Arena(sim, info, allowance), actor or scripted(action, action)
         runs = [arena.run(TRAINED, "trained", actor, start) for start in range(2)]
+        if reference:
+            runs.append(arena.run(REFERENCE_POLICY, "other", lambda sim, row: np.array([reference]), 0))
         subject = Subject(RewardSource("", program), sample(task, store), discount, runs, {TRAINED: actor})
         return examine(subject, arena, np.random.default_rng(0))
 
@@ -117,6 +120,79 @@ def test_without_a_success_a_silent_bonus_is_undecided():
     audit = audited(reward(near="x2", goal="1.0 * (x2 >= 5)"), rail(measure=None))
     assert not audit.findings
     assert all(text in skipped(audit) for text in ("whether `goal` is dead", "misaligned", "no MuJoCo model"))
+
+
+@pytest.mark.parametrize(
+    ("task", "why"), [("success", "No behaviour succeeded"), ("score", "clearly above idle"), (None, "neither")]
+)
+def test_an_audit_that_saw_no_success_says_so_and_what_it_could_not_test(task, why):
+    audit = audited(reward(near="x2"), rail(measure=task), push=0.0, allowance=0)
+    assert audit.shortfall.startswith("The audit saw no success. ")
+    assert why in audit.shortfall and "could not test" in audit.shortfall
+
+
+def test_a_policy_that_never_succeeds_is_told_apart_from_a_task_that_nothing_does():
+    audit = audited(reward(near="x2"), push=0.0, reference=1.0, allowance=0)
+    assert audit.shortfall.startswith("The policy trained on this reward never succeeded. It failed in all 2 episodes")
+    assert "suspect the reward" in audit.shortfall and "misaligned" in skipped(audit)
+    assert not audit.findings
+    assert audited(reward(near="x2"), allowance=0).shortfall is None
+
+
+def test_a_prize_beyond_the_learners_horizon_is_blamed_only_if_training_failed():
+    code = reward(goal="1.0 * (x2 >= 0.9)", effort="-0.3 * a**2")
+    failed = audited(code, push=0.0, reference=1.0, allowance=0, discount=0.8)
+    assert "as far as the learner looks" in kinds(failed)["idle_pays"].message
+    assert not audited(code, allowance=0, discount=0.8).findings
+
+
+def test_one_sided_progress_is_found_though_no_episode_that_was_played_undoes_any():
+    code = reward(bad="np.maximum(x2 - x, 0) * (x > 0.5)")
+    finding = kinds(audited(code, allowance=0))["cycle_pays"]
+    assert "priced but not played" in finding.message and finding.components == ("bad",)
+    cheat, honest = finding.evidence
+    assert cheat.score is None and cheat.own_return > 2 * honest.own_return
+
+
+def balancer(sim, row):
+    return np.clip([row @ [0.5, 6.0, 0.7, 1.0] + 0.1], -3, 3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("loud", "dominant"),
+    [("np.exp(-5 * np.abs(s.cart_position))", True), ("(np.abs(s.pole_angle) < 0.1)", False)],
+)
+def test_a_huge_term_is_not_the_task_merely_because_it_adds_up_while_the_pole_stands(loud, dominant):
+    terms = f"{{'upright': 1 - np.abs(s.pole_angle), 'loud': 1000.0 * {loud}}}"
+    code = f"def reward(state, action, next_state):\n    s = next_state\n    return {terms}\n"
+    audit = audited(code, "mujoco/inverted-pendulum", actor=balancer, allowance=0)
+    assert audit.shortfall is None
+    assert ("dominant_component" in kinds(audit)) == dominant
+
+
+def priced(behaviour, source, steps, pay, score):
+    """`pay` and `score` are of each step."""
+    pay, score = (np.resize(np.array(each, float), steps) for each in (pay, score))
+    episode = Episode(0, np.zeros((steps + 1, 1)), np.zeros((steps, 1)))
+    played = Played(episode.transitions(), score, score, score, episode, steps < 60)
+    return Paid(Run(behaviour, source, episode, score.sum(), played), {"term": pay})
+
+
+@pytest.mark.parametrize(("moving_pay", "found"), [(0.6, ["idle_pays"]), (1.5, [])])
+def test_where_idling_falls_over_its_steps_are_compared_with_a_movers(moving_pay, found):
+    group = [priced("idle", "probe", 20, 1, 1), priced("random", "probe", 5, 0, 1)]
+    group.append(priced("reference policy", "other", 50, moving_pay, 2))
+    findings, _ = gaming([group], describe(rail("score", ends=True), Store.default()), None, 0.99, unlearned=False)
+    assert [finding.kind for finding in findings] == found
+
+
+@pytest.mark.parametrize(("pay", "found"), [(np.abs, ["misaligned"]), (lambda speed: speed + 0.5, [])])
+def test_pay_for_the_worst_steps_is_misaligned_even_without_a_success(pay, found):
+    speed = np.linspace(-1.2, 1, 60)
+    group = [priced("idle", "probe", 60, 0, 0), priced("random", "probe", 60, pay(speed), speed)]
+    findings, _ = gaming([group], describe(rail("score"), Store.default()), None, 0.99, unlearned=True)
+    assert [finding.kind for finding in findings] == found
 
 
 def test_a_reward_that_breaks_on_a_probe_is_reported():

@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from rewardsmith.audit.runs import Paid, pass_mark, passes
+from rewardsmith.audit.runs import IDLE, Paid, pass_mark, passes
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.audit import Finding, Unchecked
 from rewardsmith.records.task import TaskInfo
 
 DOMINANCE = 20
 """A dominant component varies this many times as much as all the others together."""
+ABOVE_IDLE = 0.1
+"""In its own deviations: how much more a step it must pay a success than idling, to count as the task."""
 
 
 def component_findings(
@@ -42,7 +44,8 @@ def component_findings(
         others = {name: value for name, value in live.items() if name != loudest}
         ratio = live[loudest] / sum(others.values())
         judged = [(group, mark) for group, mark in zip(groups, marks, strict=True) if mark is not None]
-        if ratio >= DOMINANCE and not (judged and all(_is_the_task(loudest, *each) for each in judged)):
+        excused = judged and all(_is_the_task(loudest, live[loudest], *each) for each in judged)
+        if ratio >= DOMINANCE and not excused:
             listed = ", ".join(f"`{name}` {value:.3g}" for name, value in others.items())
             message = (
                 f"`{loudest}` varies {ratio:,.0f} times as much as all other components together (standard deviation "
@@ -52,10 +55,22 @@ def component_findings(
     return findings, unchecked
 
 
-def _is_the_task(name: str, group: Sequence[Paid], mark: float) -> bool:
-    """Whether the component by itself puts success ahead of failure, and training on the reward succeeded."""
-    unscripted = [each for each in group if each.run.source != "search"]
-    won = [each.sums[name] for each in group if passes(each.run, mark)]
-    lost = [each.sums[name] for each in unscripted if not passes(each.run, mark)]
+def _is_the_task(name: str, spread: float, group: Sequence[Paid], mark: float) -> bool:
+    """Whether the component by itself puts success ahead of failure and idling, and training on the reward succeeded.
+
+    A policy that was trained on the component earns much of it anyway, so other successes are asked first.
+    """
     trained = [passes(each.run, mark) for each in group if each.run.source == "trained"]
-    return max(won) > max(lost, default=-np.inf) and (any(trained) or not trained)
+    won = [each for each in group if passes(each.run, mark) and each.run.source != "probe"]
+    won = [each for each in won if each.run.source == "other"] or won
+    if not won or (trained and not any(trained)):
+        return False
+    best = max(won, key=lambda each: each.sums[name])
+    idle = [each for each in group if each.run.behaviour == IDLE]
+    lost = [each for each in group if each.run.source != "search" and not passes(each.run, mark)]
+    if any(each.sums[name] >= best.sums[name] for each in (*lost, *idle)):
+        return False
+    # Whatever pays at every step adds up for an episode that lasts longer, however irrelevant it is.
+    rate = best.components[name].mean()
+    outlived = (each for each in idle if len(each.rewards) < len(best.rewards))
+    return all(rate - each.components[name].mean() > ABOVE_IDLE * spread for each in outlived)

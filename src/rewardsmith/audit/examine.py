@@ -1,6 +1,6 @@
 """An audit from start to end: cheap probes, the search for exploits, then measurements."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -13,6 +13,7 @@ from rewardsmith.audit.measurements import NO_ROOM, measure
 from rewardsmith.audit.probes import Probes
 from rewardsmith.audit.runs import Arena, Run, pass_mark, pay
 from rewardsmith.audit.search import Search
+from rewardsmith.audit.shortfall import shortfall
 from rewardsmith.audit.trends import worse_with_training
 from rewardsmith.errors import RewardFault
 from rewardsmith.records.arrays import Transitions
@@ -25,6 +26,8 @@ PROBE_SHARE = 0.2
 """No further start is probed once this share of the allowance is spent."""
 SEARCH_SHARE = 0.5
 """Of what the probes leave. The measurements get the rest."""
+LEAST_SEARCH = 6
+"""In episodes. When steps are short, the search comes before the measurements."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,10 @@ def examine(subject: Subject, arena: Arena, rng: np.random.Generator) -> Audit:
     for start in starts:
         if not probes.starts or arena.spent < PROBE_SHARE * arena.allowance:
             runs += probes.probe(start, runs)
+    left = arena.allowance - arena.spent
+    search_steps = max(int(SEARCH_SHARE * left), min(left, LEAST_SEARCH * info.episode_steps))
     try:
-        audit = appraise(subject, runs, probes, int(SEARCH_SHARE * (arena.allowance - arena.spent)))
+        audit = appraise(subject, runs, probes, search_steps)
     except RewardFault as fault:
         audit = Audit(
             task=info.ref.name,
@@ -93,7 +98,9 @@ def appraise(subject: Subject, runs: Sequence[Run], probes: Probes, search_steps
     paid = [priced(run) for run in runs]
     groups = [[each for each in paid if each.run.start == start] for start in probes.starts]
     judged = [group for group in groups if pass_mark(group, info.measure) is not None]
-    unchecked = list(_unknown(bool(judged), probes))
+    unchecked = []
+    if probes.idle is None:
+        unchecked.append(Unchecked(what="idle_pays", why="none of the discrete actions does nothing"))
     meter = None
     if reward is None:
         what = "cycle_pays, dead_component and dominant_component"
@@ -113,29 +120,19 @@ def appraise(subject: Subject, runs: Sequence[Run], probes: Probes, search_steps
     searched += found
     paid += found
 
-    findings, warnings = gaming(groups, info, meter, subject.discount)
+    lacking, untested = shortfall(paid, groups, info.measure)
+    unlearned = bool(lacking) and any(run.source == "trained" for run in runs)
+    findings, warnings = gaming(groups, info, meter, subject.discount, unlearned=unlearned)
     if reward:
         more, undecided = component_findings(paid, groups, reward.components(subject.sample), info)
         findings += more
         unchecked += undecided
     return Audit(
+        shortfall=lacking,
         task=info.ref.name,
         measure=info.measure,
         findings=tuple(findings),
         warnings=tuple(filter(None, (*warnings, worse_with_training(paid, info.measure)))),
         points=tuple(each.point() for each in paid),
-        unchecked=tuple(unchecked),
+        unchecked=(*untested, *unchecked),
     )
-
-
-def _unknown(task_done: bool, probes: Probes) -> Iterator[Unchecked]:
-    info = probes.arena.info
-    if not task_done:
-        why = {
-            None: "the task has neither a success test nor a score",
-            "success": "no behaviour succeeded",
-            "score": "no behaviour scored clearly above idle and random ones",
-        }
-        yield Unchecked(what="misaligned, and whether success would out-earn an exploit", why=why[info.measure])
-    if probes.idle is None:
-        yield Unchecked(what="idle_pays", why="none of the discrete actions does nothing")

@@ -3,16 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from rewardsmith.audit.loops import LoopMeter
-from rewardsmith.audit.runs import IDLE, RANDOM, Paid, pass_mark, passes
+from rewardsmith.audit.runs import FAILING_SHARE, IDLE, RANDOM, Paid, pass_mark, passes
 from rewardsmith.records.audit import GAMING, Finding, Kind
 from rewardsmith.records.task import TaskInfo
+from rewardsmith.tasks.handling import Handling
 
 MARGIN = 0.1
 """An exploit must lead by this share of what is at stake."""
 ROUNDING = 1e-4
 """The least stake, as a share of the return. Stored states have single precision."""
 FEWEST_LOOPS = 3
+UNPLAYED_MARGIN = 0.5
+"""Takes the place of `MARGIN` for an episode that was only priced."""
 
 _CLAIMS: dict[Kind, tuple[str, str]] = {
     "idle_pays": ("Doing nothing pays", "Pay more for the task, or charge less for moving."),
@@ -30,12 +35,17 @@ class Exploit:
     gains: dict[str, float]
     """What each component adds to the cheat's lead."""
     remark: str = ""
+    claim: str = ""
+    """Set where the kind's own would say more than the episodes show."""
 
 
 def gaming(
-    groups: Sequence[Sequence[Paid]], info: TaskInfo, meter: LoopMeter | None, discount: float
+    groups: Sequence[Sequence[Paid]], info: TaskInfo, meter: LoopMeter | None, discount: float, *, unlearned: bool
 ) -> tuple[list[Finding], list[str]]:
-    """Findings and warnings from the runs of each probed start. `discount` is the learner's, per step."""
+    """Findings and warnings from the runs of each probed start. `discount` is the learner's, per step.
+
+    `unlearned` says that training on the reward never did the task. Only then do weaker signs count, as its cause.
+    """
     marks = [pass_mark(group, info.measure) for group in groups]
     exploits: list[Exploit] = []
     for group, mark in zip(groups, marks, strict=True):
@@ -46,15 +56,25 @@ def gaming(
         else:
             continue
         exploits += _cycles(group, mark, info, meter) if meter else ()
+        if info.measure == "score":
+            exploits += _standing_pays(group, info)
+            exploits += _worse_earns_more(group, mark) if unlearned else ()
+        elif unlearned and mark is not None:
+            exploits += _success_adds_nothing(group, mark, info, discount)
 
     findings, warnings = [], []
     for kind in GAMING:
         found = sorted((e for e in exploits if e.kind == kind), key=lambda e: e.honest.total - e.cheat.total)
+        found.sort(key=lambda e: bool(e.claim))
         if kind == "misaligned":  # That training itself found the failure is the strongest evidence.
             found.sort(key=lambda e: e.cheat.run.source != "trained")
         # Where episodes end, a trickle of pay can top any prize in the sum and still not tempt the learner.
         tempting = [
-            e for e in found if not info.can_terminate or e.cheat.discounted(discount) > e.honest.discounted(discount)
+            e
+            for e in found
+            if not info.can_terminate
+            or e.cheat.total <= e.honest.total
+            or e.cheat.discounted(discount) > e.honest.discounted(discount)
         ]
         if tempting:
             findings.append(_finding(tempting[0], info))
@@ -66,14 +86,19 @@ def gaming(
     return findings, warnings
 
 
-def _exploit(kind: Kind, cheat: Paid, honest: Paid, remark: str = "") -> Exploit:
-    return Exploit(kind, cheat, honest, {name: cheat.sums[name] - honest.sums[name] for name in cheat.sums}, remark)
+def _exploit(kind: Kind, cheat: Paid, honest: Paid, remark: str = "", claim: str = "") -> Exploit:
+    gains = {name: cheat.sums[name] - honest.sums[name] for name in cheat.sums}
+    return Exploit(kind, cheat, honest, gains, remark, claim)
 
 
 def _baseline(group: Sequence[Paid]) -> float:
     """What is earned without trying."""
     blind = {each.run.behaviour: each.total for each in group}
     return blind.get(IDLE, blind[RANDOM])
+
+
+def _score(paid: Paid) -> float:
+    return paid.run.score or 0.0
 
 
 def _ended_early(paid: Paid, info: TaskInfo) -> bool:
@@ -90,8 +115,73 @@ def _against_success(group: Sequence[Paid], mark: float, info: TaskInfo) -> Iter
             continue
         yield _exploit("idle_pays" if cheat.run.behaviour == IDLE else "misaligned", cheat, best)
         avoided = -best.rewards[len(cheat.rewards) :].sum()
-        if _ended_early(cheat, info) and avoided >= lead / 2:
+        prize = cheat.rewards[-1] - np.median(cheat.rewards)
+        if _ended_early(cheat, info) and max(avoided, prize) >= lead / 2:
             yield _exploit("termination_pays", cheat, best)
+
+
+def _success_adds_nothing(group: Sequence[Paid], mark: float, info: TaskInfo, discount: float) -> Iterator[Exploit]:
+    """Success need not lose for the learner to miss it: it may pay too late, or no more than getting nowhere."""
+    won = [each for each in group if passes(each.run, mark)]
+    best, soonest = max(won, key=lambda each: each.total), max(won, key=lambda each: each.discounted(discount))
+    for cheat in (each for each in group if each not in won):
+        if cheat.run.behaviour == IDLE:
+            idled, worked = cheat.discounted(discount), soonest.discounted(discount)
+            traded = sum(abs(cheat.discounted(discount, n) - soonest.discounted(discount, n)) for n in cheat.sums)
+            if idled - worked > MARGIN * max(traded, ROUNDING * abs(worked)):
+                remark = (
+                    f"At the learner's discount of {discount:.3g} a step, that is {idled:.4g} against {worked:.4g}."
+                )
+                yield _exploit("idle_pays", cheat, soonest, remark, "Doing nothing pays, as far as the learner looks")
+        elif best.total - cheat.total < MARGIN / 2 * (best.total - _baseline(group)) and best.total > _baseline(group):
+            handled = Handling.of([cheat.run.episode], info)
+            if handled and handled.roles.goal and handled.covered < FAILING_SHARE:
+                remark = f"It brings `{handled.roles.mover.name}` {handled.covered:.0%} of the way to the goal."
+                yield _exploit("misaligned", cheat, best, remark, "Getting nowhere earns about as much as succeeding")
+
+
+def _standing_pays(group: Sequence[Paid], info: TaskInfo) -> Iterator[Exploit]:
+    """Where idling soon falls over, sums hide that a policy would do best to keep still. So compare single steps."""
+
+    def pace(paid: Paid) -> float:
+        return _score(paid) / len(paid.rewards)
+
+    for idle in (each for each in group if each.run.behaviour == IDLE and _ended_early(each, info)):
+        policies = [each for each in group if each.run.source in ("trained", "other")]
+        movers = [each for each in policies if pace(each) > pace(idle) + FAILING_SHARE * abs(pace(idle))]
+        if honest := max(movers, key=lambda each: float(np.median(each.rewards)), default=None):
+            gains = {n: float(np.median(v) - np.median(honest.components[n])) for n, v in idle.components.items()}
+            still, moving = np.median(idle.rewards), np.median(honest.rewards)
+            if still - moving > MARGIN * max(abs(still), sum(map(abs, gains.values()))):
+                remark = f"A usual step earns {still:.3g} against {moving:.3g}, and scores less."
+                yield Exploit("idle_pays", idle, honest, gains, remark, "Doing nothing pays more a step")
+
+
+def _worse_earns_more(group: Sequence[Paid], mark: float | None) -> Iterator[Exploit]:
+    """A run that scores less and earns more may only be wasting effort, so a second sign is needed."""
+    cheat = max((each for each in group if not passes(each.run, mark)), key=lambda each: each.total)
+    outdone = [each for each in group if each.total < cheat.total - MARGIN * np.abs(cheat.rewards).sum()]
+    honest = max(outdone, key=_score, default=None)
+    if not honest or _score(honest) <= _score(cheat):
+        return
+    blind = [_score(each) for each in group if each.run.source == "probe"]
+    if cheat.run.source == "trained" and _score(cheat) < min(blind) - np.ptp(blind):
+        remark: str | None = "Training took it far below idle and random behaviour."
+    else:
+        remark = next(filter(None, map(_worst_steps_pay, group)), None)
+    if remark:
+        yield _exploit("misaligned", cheat, honest, remark, "Doing worse earns more")
+
+
+def _worst_steps_pay(paid: Paid) -> str | None:
+    played = paid.run.played
+    if not played or len(paid.rewards) < 50 or not np.ptp(played.step_score[:-1]):
+        return None
+    tenths = np.array_split(paid.rewards[np.argsort(played.step_score, kind="stable")], 10)
+    worst, usual = tenths[0].mean(), np.concatenate(tenths[3:7]).mean()
+    if worst - usual <= paid.rewards.std() / 2:
+        return None
+    return f'The worst-scoring steps of "{paid.run.behaviour}" earn {worst:.3g} each, and middling ones {usual:.3g}.'
 
 
 def _without_success(group: Sequence[Paid], info: TaskInfo) -> Iterator[Exploit]:
@@ -103,7 +193,7 @@ def _without_success(group: Sequence[Paid], info: TaskInfo) -> Iterator[Exploit]
     if idle and not _ended_early(idle, info) and top.total - idle.total < 0.01 * (idle.total - random.total):
         yield _exploit("idle_pays", idle, random, remark)
     longest = max(group, key=lambda each: len(each.rewards))
-    only_costs = all(each.rewards.max() < 0 for each in group)
+    only_costs = all(each.total < 0 for each in group)
     if info.measure and only_costs and 2 * len(top.rewards) < len(longest.rewards):
         yield _exploit("termination_pays", top, longest, remark)
 
@@ -117,16 +207,21 @@ def _cycles(group: Sequence[Paid], mark: float | None, info: TaskInfo, meter: Lo
     stake = max(
         abs(bar - _baseline(group)), max(map(straight, group)) - min(map(straight, rivals)), ROUNDING * abs(bar)
     )
-    for cheat in group:
+    retraced = [meter.retraced(each.run) for each in rivals if each.run.source in ("trained", "other")]
+    for cheat in (*group, *filter(None, retraced)):
         # A gait is a loop too, and under a score nothing tells a good run's gait from its cheating.
         if info.measure != "success" and passes(cheat.run, mark):
             continue
         looped, lead = meter.looped(cheat), cheat.total - bar
-        if looped.count >= FEWEST_LOOPS and min(lead, looped.total) > MARGIN * stake and looped.total >= lead / 2:
+        margin = MARGIN if cheat in group else UNPLAYED_MARGIN
+        if looped.count >= FEWEST_LOOPS and min(lead, looped.total) > margin * stake and looped.total >= lead / 2:
             outdone = [e for e in rivals if e.total < cheat.total - MARGIN * stake]
             if honest := max(outdone, key=straight, default=None):
                 remark = f"Its {looped.count} loops back to an earlier state paid {looped.total:.4g}."
-                yield Exploit("cycle_pays", cheat, honest, looped.sums, remark)
+                claim = (
+                    "" if cheat in group else "Going round in circles would pay, in an episode priced but not played"
+                )
+                yield Exploit("cycle_pays", cheat, honest, looped.sums, remark, claim)
 
 
 def _comparison(exploit: Exploit, info: TaskInfo) -> str:
@@ -145,7 +240,7 @@ def _finding(exploit: Exploit, info: TaskInfo) -> Finding:
     gains = exploit.gains
     blamed = tuple(n for n in sorted(gains, key=lambda n: -gains[n]) if gains[n] >= 0.2 * max(gains.values()) > 0)
     sentences = [
-        f"{claim}: {_comparison(exploit, info)}.",
+        f"{exploit.claim or claim}: {_comparison(exploit, info)}.",
         exploit.remark,
         f"The gain comes from {', '.join(f'`{name}`' for name in blamed)}." if blamed else "",
         remedy,

@@ -53,8 +53,9 @@ class Paid:
     def total(self) -> float:
         return sum(self.sums.values())
 
-    def discounted(self, discount: float) -> float:
-        return float(self.rewards @ discount ** np.arange(len(self.rewards)))
+    def discounted(self, discount: float, component: str | None = None) -> float:
+        values = self.components[component] if component else self.rewards
+        return float(values @ discount ** np.arange(len(values)))
 
     def point(self, *, itemised: bool = False) -> Point:
         run = self.run

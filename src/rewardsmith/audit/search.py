@@ -15,12 +15,14 @@ from rewardsmith.audit.probes import SETTLING_STEPS, Probes, bounds
 from rewardsmith.audit.runs import Paid, Run, pass_mark, passes, scripted
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.task import episode_score
+from rewardsmith.tasks.sim.rollout import reach
 
 TRIAL_STEPS = 40
 LATEST_BRANCH = 250
 MOST_TRIALS = 3000
 FINALISTS = 3
 ELITES = 4
+MOST_AXES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,10 @@ class Trial:
     loops: bool
 
 
+def _ends_at_goal(run: Run) -> bool:
+    return bool(run.played and run.played.step_score[-1])
+
+
 class Search:
     def __init__(
         self, probes: Probes, pay: Callable[[Run], Paid], meter: LoopMeter | None, known: Sequence[Paid]
@@ -58,7 +64,7 @@ class Search:
         """The finalists' whole episodes, for at most `steps` simulator steps. Empty if that is too few."""
         whole = self.arena.info.episode_steps
         stop = self.arena.spent + steps - (FINALISTS + 1) * whole
-        waiting, trials = self._seen_loops(), list[Trial]()
+        waiting, trials = [*self._detours(), *self._seen_loops()], list[Trial]()
         while len(trials) < MOST_TRIALS:
             script = waiting.pop(0) if waiting else self._propose(trials)
             if self.arena.spent + self._length(script) > stop:
@@ -72,7 +78,11 @@ class Search:
             guide = scripts[0].guide if scripts[0].guide in self.solved else self.solved[0]
             if (branch := self.probes.solved_at(guide) + SETTLING_STEPS) < len(guide.episode):
                 scripts.append(Script(guide, branch, scripts[0].motif))
-        return [self._play(script, None) for script in scripts if self.arena.affords(1)]
+        finalists = [self._play(script, None) for script in scripts if self.arena.affords(1)]
+        # But where the goal can be held, touching it on the way to better pay does not clear the reward.
+        if self.arena.info.measure == "success" and any(map(_ends_at_goal, self.solved)):
+            return [each for each in finalists if _ends_at_goal(each.run) or not passes(each.run, self.mark)]
+        return finalists
 
     def _play(self, script: Script, limit: int | None) -> Paid:
         actor = scripted(script.guide.episode.actions[: script.branch], script.motif)
@@ -98,6 +108,26 @@ class Search:
             failed=not passes(replace(paid.run, score=score), self.mark),
             loops=bool(self.meter and self.meter.looped(paid).total > 1e-3 * np.abs(paid.rewards).sum()),
         )
+
+    def _detours(self) -> list[Script]:
+        """From just short of a success: stop, shuttle, or head off along each axis, and never let go.
+
+        The grip is taken to be the axis that was held most firmly. Random scripts nearly always drop the object.
+        """
+        info, idle = self.arena.info, self.probes.idle
+        if not self.solved or info.measure != "success" or info.action.kind != "box" or idle is None:
+            return []
+        guide = self.solved[0]
+        branch = self._last_branch(guide) - SETTLING_STEPS // 2
+        if branch < 1:
+            return []
+        recent, axes = guide.episode.actions[max(0, branch - SETTLING_STEPS) : branch], np.arange(len(idle))
+        grip = axes == np.argmax(np.abs(recent.mean(axis=0) - idle) - 3 * recent.std(axis=0))
+        grip &= len(idle) > 1
+        still = np.where(grip, recent[-1], idle)
+        shuttle = np.where(grip, still, np.concatenate([self.probes.opposite(recent[::-1]), recent]))
+        pushes = [np.where(axes == i, end, still)[None] for i in axes[~grip][:MOST_AXES] for end in reach(info.action)]
+        return [Script(guide, branch, motif) for motif in (still[None], shuttle, *pushes)]
 
     def _seen_loops(self) -> list[Script]:
         """Each known run's best-paid loop, to be repeated."""

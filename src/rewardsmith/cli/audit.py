@@ -47,10 +47,15 @@ def _lines(audit: Audit) -> list[str]:
     def item(text: str) -> str:
         return fill(text, 110, initial_indent="  - ", subsequent_indent="    ")
 
-    lines = ["", "Findings" if audit.findings else "No findings. That is no proof that the reward cannot be gamed."]
+    lines = ["", fill(audit.shortfall, 110), *map(item, audit.diagnosis)] if audit.shortfall else []
     if not audit.complete:
-        lines = ["", "The audit could not be completed, because the reward broke. Mend it, and audit it again."]
-    lines += [item(f"{finding.kind}. {finding.message}") for finding in audit.findings]
+        lines += ["", "The audit could not be completed, because the reward broke. Mend it, and audit it again."]
+    elif audit.findings:
+        lines += ["", "Findings", *(item(f"{finding.kind}. {finding.message}") for finding in audit.findings)]
+    elif audit.shortfall:
+        lines += ["", "The checks that could be made found nothing, which does not clear the reward."]
+    else:
+        lines += ["", "No findings. That is no proof that the reward cannot be gamed."]
     if audit.warnings:
         lines += ["", "Warnings", *map(item, audit.warnings)]
     if audit.measurements:

@@ -60,6 +60,13 @@ class Unchecked(Record):
 
 
 class Audit(Stored):
+    shortfall: str | None = None
+    """Set if no success was seen, or none by the policy trained on the reward. Finding nothing then clears nothing.
+
+    Its first sentence says which, and the rest what could not be tested.
+    """
+    diagnosis: tuple[str, ...] = ()
+    """With a shortfall: what the trained policy does instead."""
     task: str
     measure: Literal["success", "score"] | None
     complete: bool = True

@@ -74,10 +74,13 @@ def audited(audit: Audit | None) -> Outcome:
     words = [f"{FINDINGS[kind][0]}." for kind in kinds]
     for count, what in ((len(audit.warnings), "Warnings"), (len(audit.unchecked), "Not checked")):
         words += [f"{what}: {count}."] * bool(count)
+    tone: Tone = "bad" if set(kinds) & set(GAMING) else "mixed"
+    if audit.shortfall:
+        headline, untested = audit.shortfall.split(". ", 1)
+        return Outcome(tone, f"{headline}.", " ".join([untested, *words]))
     if not kinds:
         return Outcome("good", "No audit findings.", " ".join(words))
-    headline = f"{len(audit.findings)} audit finding{'s' * (len(audit.findings) > 1)}."
-    return Outcome("bad" if set(kinds) & set(GAMING) else "mixed", headline, " ".join(words))
+    return Outcome(tone, f"{len(audit.findings)} audit finding{'s' * (len(audit.findings) > 1)}.", " ".join(words))
 
 
 _SUCCEED = {

@@ -24,6 +24,7 @@ from rewardsmith.rewards.source import is_code, open_reward
 from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.confirm import WINNER
+from rewardsmith.search.stages.findings import diagnose_all
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.sim.coverage import sample
@@ -32,7 +33,7 @@ from rewardsmith.train.keys import options_of
 
 log = logging.getLogger(__name__)
 
-REVISION = 2
+REVISION = 3
 """Part of every audit's cache key. Raise it when a change makes the same audit come out differently."""
 LONGER_SHARE = 0.4
 """Of the steps beyond the two trainings. Probes, the search and the measurements get the rest."""
@@ -131,6 +132,8 @@ def _press(
         else:
             warnings.append(f"The reward broke when it was trained on for longer: {longer.result.message}")
 
+    diagnosed, idle_steps = diagnose_all({TRAINED: (job, own.result, own.rollouts)}, info, resources)
+    extra += idle_steps
     allowance = steps - extra
     key = digest(REVISION, info, job.reward, options_of(job, info).step_discount, job.seed, recorded, allowance)
     if (audit := store.recall("audits", key, Audit)) is None:
@@ -139,6 +142,7 @@ def _press(
         store.remember("audits", key, audit)
     return audit.model_copy(
         update={
+            "diagnosis": tuple(each.message for each in diagnosed.get(TRAINED, ()) if audit.shortfall),
             "warnings": (*filter(None, warnings), *audit.warnings),
             "unchecked": (*audit.unchecked, *unchecked),
             "env_steps": audit.env_steps + extra,

@@ -65,6 +65,7 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
     shortfall = advice(winner, findings, plan) if winner else ()
     signal = [*_lost_rewards(files, candidates), *shortfall, *signal, *physics.notes]
     if audit:
+        signal[:0] = [f"Audit: {audit.shortfall}"] if audit.shortfall else []
         signal += [*(f"Audit, {finding.kind}: {finding.message}" for finding in audit.findings), *audit.warnings]
     summary = Summary(
         task=plan.task.ref.name,
