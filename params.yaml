@@ -1,6 +1,6 @@
 # The search's settings. null inherits from the method, then from the default shown beside it.
 # `rewardsmith tasks` and `rewardsmith methods` list the names.
-task: metaworld/window-open  # or a task file, such as tasks/mountain_car.py
+task: metaworld/pick-place  # or a task file, such as tasks/mountain_car.py
 method: racing
 seed: 0
 workers: null

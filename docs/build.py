@@ -17,6 +17,7 @@ PARAMS_HEAD = """\
 # The search's settings. null inherits from the method, then from the default shown beside it.
 # `rewardsmith tasks` and `rewardsmith methods` list the names.
 """
+FIRST_TASK = "metaworld/pick-place"
 HINTS = {
     "task": "or a task file, such as tasks/mountain_car.py",
     "search.start_from": "such as [my_reward.py]",
@@ -101,7 +102,7 @@ def options():
 def params():
     """DVC's `-S` changes only keys that params.yaml lists."""
     lines, section = [], ""
-    for key, value in defaults().items():
+    for key, value in (defaults() | {"task": FIRST_TASK}).items():
         owner, _, name = key.rpartition(".")
         if owner != section:
             lines.append(f"\n{owner}:")

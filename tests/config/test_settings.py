@@ -40,7 +40,7 @@ def test_params_yaml_lists_every_setting_and_changes_none():
         for sub in (v if isinstance(v, dict) else "x")
     }
     assert listed == {*defaults(), "train.options", "model.options", "judge.options"}
-    assert resolve(params) == resolve()
+    assert resolve(params) == resolve({"task": "metaworld/pick-place"})
 
 
 @pytest.mark.parametrize("number", ["100000", "1e5", "100_000", "1.0e+5", '"100000"', "100000.0"])

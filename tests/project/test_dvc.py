@@ -14,9 +14,11 @@ from ruamel.yaml import YAML
 from tiny import TINY, judged, scripted, served
 
 from rewardsmith import api
-from rewardsmith.config.resolve import resolve
 from rewardsmith.errors import InputError
 from rewardsmith.project.scaffold import TEMPLATE
+from rewardsmith.records.base import Stored
+from rewardsmith.records.plans import Skipped
+from rewardsmith.store.files import read_record, write_record
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
 
@@ -135,8 +137,13 @@ def test_this_repository_is_the_project_that_init_makes():
         assert (ROOT / name).read_text() == (TEMPLATE / name).read_text(), name
 
 
-def test_the_default_search_leaves_no_stage_idle():
-    assert YAML().load(TEMPLATE / "dvc.yaml")["vars"][0]["rounds_held"] == resolve().search.rounds
+def test_an_idle_stage_needs_no_python(tmp_path):
+    files = Workspace.of_project(tmp_path)
+    write_record(files.plan_file("train", 4), Skipped())
+    write_record(files.plan_file("train", 3), Stored())
+    idle = [subprocess.run(["sh", TEMPLATE / "stages/idle.sh", "train", n], cwd=tmp_path).returncode for n in "34"]
+    assert idle == [1, 0]
+    assert read_record(files.record_file("train", 4), Skipped)
 
 
 def test_dvc_does_not_take_the_template_for_a_pipeline_of_this_repository(project):

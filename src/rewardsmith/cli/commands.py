@@ -56,7 +56,7 @@ def run(
 @app.command()
 def init(
     folder: Path,
-    rounds: Annotated[int | None, Option(help="Most rounds that dvc.yaml holds.  [default: 3]")] = None,
+    rounds: Annotated[int | None, Option(help="Most rounds that dvc.yaml holds.  [default: 5]")] = None,
 ) -> None:
     """Make a DVC project, or change how many rounds one holds."""
     for path in api.init(folder, rounds=rounds):

@@ -2,8 +2,8 @@
 # Settings are in params.yaml. Rounds past search.rounds do nothing.
 vars:
   # DVC has no loops, so each round names the one before. `rewardsmith init . --rounds N` rewrites these two.
-  - rounds_held: 3
-  - previous: {"1": 0, "2": 1, "3": 2}
+  - rounds_held: 5
+  - previous: {"1": 0, "2": 1, "3": 2, "4": 3, "5": 4}
 
 stages:
   configure:
@@ -20,7 +20,7 @@ stages:
   generate:
     foreach: ${previous}
     do:
-      cmd: python stages/generate.py ${key}
+      cmd: sh stages/idle.sh generate ${key} || python stages/generate.py ${key}
       deps:
         - stages/generate.py
         - outputs/settings/${key}/generate.json
@@ -32,7 +32,7 @@ stages:
   verify:
     foreach: ${previous}
     do:
-      cmd: python stages/verify.py ${key}
+      cmd: sh stages/idle.sh verify ${key} || python stages/verify.py ${key}
       deps:
         - stages/verify.py
         - outputs/settings/${key}/verify.json
@@ -45,7 +45,7 @@ stages:
   train:
     foreach: ${previous}
     do:
-      cmd: python stages/train.py ${key}
+      cmd: sh stages/idle.sh train ${key} || python stages/train.py ${key}
       deps:
         - stages/train.py
         - outputs/settings/${key}/train.json
@@ -59,7 +59,7 @@ stages:
   evaluate:
     foreach: ${previous}
     do:
-      cmd: python stages/evaluate.py ${key}
+      cmd: sh stages/idle.sh evaluate ${key} || python stages/evaluate.py ${key}
       deps:
         - stages/evaluate.py
         - outputs/settings/${key}/evaluate.json
@@ -74,7 +74,7 @@ stages:
   select:
     foreach: ${previous}
     do:
-      cmd: python stages/select.py ${key}
+      cmd: sh stages/idle.sh select ${key} || python stages/select.py ${key}
       deps:
         - stages/select.py
         - outputs/settings/${key}/select.json
