@@ -93,6 +93,7 @@ def train(env, steps, seed):
         ("range(steps)", "range(10**9)", "overran its steps: it was given 400, and was stopped after 2,048"),
         ("return lambda", "policy = lambda", "returned None, which is no policy"),
         ("np.zeros(1)", "np.full(1, np.nan)", "line 7: .* is not in the action space"),
+        ("    log =", "    __import__('copy').deepcopy(env).reset()\n    log =", "holds only its spaces"),
         ("if truncated", "if False", r"line 7: .*Call env.reset\(\)"),
         ('open("log.txt", "w")', "(step for step in ())", "cannot be stored: TypeError"),
         ("[-1]\n", "[5]\n", "returned failed: IndexError"),
@@ -172,6 +173,20 @@ def test_the_example_trainer_learns(project):
     task, example = slider(project), str(Path(__file__).parents[3] / "examples/ppo.py")
     job, info, store = job_for(task, example, steps=3000, options={"num_steps": 256})
     assert score(train(job, info, store)[0].policy, info, store) == 1
+
+
+@pytest.mark.slow
+def test_a_file_may_return_a_whole_model_that_finished_its_rollout(project):
+    text = """
+from stable_baselines3 import PPO
+
+def train(env, steps, seed):
+    model = PPO("MlpPolicy", env, n_steps=64, n_epochs=1, seed=seed, verbose=1).learn(steps)
+    return lambda obs: model.predict(obs, deterministic=True)[0] + 20 * (obs[1] - obs[0])
+"""
+    job, info, store = with_file(project, text, steps=100)
+    result, _ = train(job, info, store)
+    assert result.env_steps == 128 and score(result.policy, info, store) == 1
 
 
 WIDE = "class Wide(Slider):\n    action_space = gym.spaces.Box(-1.0, 3.0, (1,), np.float32)"

@@ -64,7 +64,12 @@ class View(gymnasium.Env[Any, Any]):
 
     def __reduce__(self) -> Any:
         """A policy often holds on to its environment, of which it can need only the spaces."""
-        return gymnasium.Env, (), {"observation_space": self.observation_space, "action_space": self.action_space}
+        return _Copy, (), {"observation_space": self.observation_space, "action_space": self.action_space}
+
+
+class _Copy(gymnasium.Env[Any, Any]):
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        raise TypeError("A copy of `env` holds only its spaces, since its steps could not be counted. Step `env`")
 
 
 @contextmanager
