@@ -60,6 +60,7 @@ def test_the_command_finds_a_flipped_sign_within_three_trainings():
     assert "misaligned. Failing out-earns succeeding" in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["reference", "sparse"])
 def test_built_in_rewards_under_a_tiny_budget_say_what_was_left_out(name):
     audit = api.audit(name, tiny.TASK, steps=64)

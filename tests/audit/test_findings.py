@@ -51,6 +51,7 @@ def skipped(audit):
     return " ".join(f"{each.what}: {each.why}" for each in audit.unchecked)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("components", "task"),
     [
@@ -70,6 +71,7 @@ def test_sound_rewards_are_not_called_gameable(components, task):
     assert audit.env_steps <= 6000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "components", "task"),
     [

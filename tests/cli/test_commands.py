@@ -59,6 +59,7 @@ def test_verify_train_and_distance(project):
     assert "no_such_field" in rewardsmith("train", "bad.md", "--task", TASK, status=1).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "nearest"),
     [
@@ -81,7 +82,9 @@ def test_the_tutorial(project):
     (project / "mountain_car.py").write_text(task_file)
     commands = [line for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) for line in block.splitlines()]
     for command in commands:
-        rewardsmith(*shlex.split(command)[1:])
+        words = shlex.split(command)[1:]
+        # The two baselines would be half of the steps, and nothing below reads them.
+        rewardsmith(*words, *(["-S", "report.baselines=false"] if words[0] == "run" else []))
     summary = json.loads((project / "runs/car/summary.json").read_text())
     assert summary["model"] is None
     assert summary["winner"]["confirmed"]["mean"] >= 0.9

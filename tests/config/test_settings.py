@@ -142,6 +142,7 @@ def test_a_taper_by_hand():
     assert [s.candidates_in(round) for round in (1, 2, 3)] == [9, 6, 3]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(
     st.sampled_from([*defaults(), "search.guidance.2", "search.guidance.x", "search.guidance.2.3"]),

@@ -69,6 +69,7 @@ def gridworld():
     return rewards
 
 
+@pytest.mark.slow
 def test_the_gridworld_table(gridworld):
     for (a, b), expected in TABLE.items():
         assert epic.distance(gridworld[a][1], gridworld[b][1]) == pytest.approx(expected, abs=5e-5), (a, b)

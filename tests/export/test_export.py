@@ -153,6 +153,7 @@ def summary(task, members, winner):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "terms"),
     [
@@ -169,6 +170,7 @@ def test_each_suite_exports(tmp_path, name, terms):
     search.check(paths)
 
 
+@pytest.mark.slow
 def test_every_form_of_reward_means_what_it_did_in_the_sandbox(tmp_path):
     head = "def reward(state, action, next_state):\n    "
     codes = [

@@ -92,6 +92,7 @@ def run_as_printed(path, then=""):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_a_file_is_exported_without_scores_and_its_usage_runs():
     path = exported(
         HEAD + "return float(abs(state.start.goal) - abs(next_state.x - state.goal))", slider(), "my-1.0.py"
@@ -142,6 +143,7 @@ assert (gap == 0).any()
     run_as_printed(path, check)
 
 
+@pytest.mark.slow
 def test_hindsight_without_the_steps_info_works_on_goals_alone_or_says_what_it_needs():
     def relabel(code, out):
         env = runpy.run_path(str(exported(HEAD + code, FETCH, out)))["make_env"]()

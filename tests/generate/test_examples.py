@@ -35,6 +35,7 @@ def test_a_goal_that_shares_no_word_still_gets_its_count(count):
     assert len(set(nearest("mine.py", count, "倒立"))) == count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("example", library(), ids=lambda example: example.task)
 def test_each_example_passes_verification_on_its_own_task(example, tmp_path):
     task = load_task(example.task)

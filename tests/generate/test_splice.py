@@ -99,6 +99,7 @@ def components():
         yield run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("host", "donor"), list(permutations(FORMS, 2)))
 def test_each_splice_adds_one_of_the_donors_components_and_changes_none(components, host, donor):
     code, waiting, rng = FORMS[host], list(components(FORMS[donor]).values()), default_rng(0)

@@ -121,6 +121,7 @@ def test_replies_in_flight_are_saved_when_a_sibling_fails(tmp_path):
     assert [call.reply for call in calls] == ["first", "second", "first"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_ctrl_c_does_not_wait_for_a_stalled_server(tmp_path):
     arrived = threading.Event()

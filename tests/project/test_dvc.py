@@ -137,6 +137,7 @@ def test_this_repository_is_the_project_that_init_makes():
         assert (ROOT / name).read_text() == (TEMPLATE / name).read_text(), name
 
 
+@pytest.mark.slow
 def test_an_idle_stage_needs_no_python(tmp_path):
     files = Workspace.of_project(tmp_path)
     write_record(files.plan_file("train", 4), Skipped())
@@ -146,6 +147,7 @@ def test_an_idle_stage_needs_no_python(tmp_path):
     assert read_record(files.record_file("train", 4), Skipped)
 
 
+@pytest.mark.slow
 def test_dvc_does_not_take_the_template_for_a_pipeline_of_this_repository(project):
     for name in (".dvcignore", "dvc.yaml", "params.yaml"):
         shutil.copy(ROOT / name, project)

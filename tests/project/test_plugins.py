@@ -106,6 +106,7 @@ def search_with(project, entries, settings):
     return json.loads((project / "out/summary.json").read_text())
 
 
+@pytest.mark.slow
 def test_a_package_declares_traits_options_and_a_kind_of_policy(project):
     entries = {"evaluators": "Scored", "learners": "Tuned", "policies": "Constant"}
     settings = {"evaluate.fitness": "mine", "train.learner": "mine", "train.options.mark": 2, "search.rounds": 1}

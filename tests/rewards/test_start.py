@@ -55,6 +55,7 @@ def test_a_learner_is_paid_from_each_episodes_start_across_a_pause(learner):
     assert_alike(train(own, info, store)[0], train(twin, info, store)[0])
 
 
+@pytest.mark.slow
 def test_a_shared_buffer_keeps_starts_for_a_later_rounds_reward():
     info, store = task(), Store.default()
 
@@ -91,6 +92,7 @@ def test_a_planner_imagines_from_the_episodes_start():
     assert first.components["pay"] == pytest.approx(second.components["pay"])
 
 
+@pytest.mark.slow
 def test_epic_ignores_pay_for_the_start_alone_and_sees_the_rest():
     task()
     for name, paid in {"x": "next_state.x", "moved": "next_state.x - 3 * state.start.x"}.items():

@@ -109,6 +109,7 @@ def test_a_crash_is_the_programs_fault(program, line):
     assert run(program, "return 4")["reward"] == 4
 
 
+@pytest.mark.slow
 def test_forged_replies_are_refused(program):
     find = ["f = sys._getframe()", "while 'replies' not in f.f_locals: f = f.f_back"]
     send = "os.write(f.f_locals['replies'].fileno(), {})"

@@ -100,6 +100,7 @@ def test_ordinary_numpy_and_library_code_needs_no_file(program):
     np.testing.assert_allclose(program.total(batch()), 2 * np.linalg.norm(batch().state[:, :3], axis=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "cause", "line", "words"),
     [

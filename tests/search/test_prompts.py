@@ -33,6 +33,7 @@ def untried(monkeypatch):
     monkeypatch.setattr("rewardsmith.search.setup.configure.preflight", lambda *_, **__: None)
 
 
+@pytest.mark.slow
 def test_the_prompt_states_how_the_reward_will_really_be_trained(project, untried):
     chosen = {"train.learner": "ppo", "train.steps": 1_000_000, "train.profile": "standard"}
     standard = first_prompt(project / "a", **chosen)

@@ -21,6 +21,7 @@ SCALES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", SCALES)
 @pytest.mark.parametrize("name", plugins.names("strategies"))
 def test_a_strategy_keeps_its_promises_among_awkward_members(name, scale):

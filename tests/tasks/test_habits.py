@@ -90,6 +90,7 @@ def test_it_learns(project, code):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "why"), [(ONE_OBJECT, "same object"), (ONE_WORLD, "disturbs"), (ONE_CONNECTION, "cannot be opened")]
 )
@@ -127,6 +128,7 @@ def test_constructor_arguments_reach_a_registered_environment(project):
     assert (task.make_env().unwrapped.g, task.make_env().render_mode) == (3.7, None)
 
 
+@pytest.mark.slow
 def test_success_reported_only_at_the_end_counts(odd):
     name = odd(VERDICT_AT_END, success="'is_success'")
     cut_short = {"train.options.episode_steps": 10}

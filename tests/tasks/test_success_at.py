@@ -24,6 +24,7 @@ EARLY, LATE = "lambda state: state.t <= 10", "lambda state: state.t > 30"
 CASES = [(EARLY, "any", 1, 10), (EARLY, "last", 0, 0), (LATE, "last", 1, 1), (EARLY, "share", 0.25, 10)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("test", "rule", "score", "sparse"), CASES)
 def test_training_scoring_the_audit_and_sparse_follow_the_rule(project, test, rule, score, sparse):
     name, store = slider(project, success=test, success_at=repr(rule), **CLOCK), Store.default()
@@ -37,6 +38,7 @@ def test_training_scoring_the_audit_and_sparse_follow_the_rule(project, test, ru
     assert api.train("sparse", name, steps=100, episodes=2).score == score
 
 
+@pytest.mark.slow
 def test_the_setting_replaces_the_rule_and_shares_no_cached_score(project):
     name = slider(project, success=EARLY, **CLOCK)
     scores = [

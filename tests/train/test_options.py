@@ -43,6 +43,7 @@ def test_a_wrong_option_is_named(options, said):
         resolve({"train.options": options})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["train", "audit"])
 def test_a_misspelt_option_exits_with_2(project, command):
     words = [command, "reference", "--task", TASK, "-S", "train.options.gama=0.9"]

@@ -112,6 +112,7 @@ def test_it_learns_continuous_control(store):
     assert result.task_curve[-1] > 4 * result.task_curve[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("profile", ["quick", "standard"])
 def test_equal_seeds_give_equal_policies(store, profile):
     first, again, other = (trained(store, profile=profile, seed=seed, steps=512) for seed in (0, 0, 1))

@@ -104,6 +104,7 @@ def test_a_cap_that_could_not_hold_is_refused(values, fix):
         resolve({"model.name": "m"} | values)
 
 
+@pytest.mark.slow
 def test_a_cap_gives_a_report_holds_across_restarts_and_can_be_raised(project, monkeypatch):
     with ModelServer(scripted) as server:
         capped = TINY | served(server) | {"caps.model_calls": 3}
@@ -122,6 +123,7 @@ def test_a_cap_gives_a_report_holds_across_restarts_and_can_be_raised(project, m
         assert len(server.requests) == 4
 
 
+@pytest.mark.slow
 def test_calls_before_a_crash_count_after_it_and_repairs_count_too(project):
     replies = iter([reward(1), BROKEN, Fault(401), BROKEN])
     with ModelServer(lambda body: next(replies)) as server:
@@ -133,6 +135,7 @@ def test_calls_before_a_crash_count_after_it_and_repairs_count_too(project):
     assert summary.cost.tokens == files().stop().spent.tokens > summary.rounds[0].cost.tokens
 
 
+@pytest.mark.slow
 def test_a_step_cap_buys_no_reward_that_it_cannot_train(project):
     with ModelServer(scripted) as server:
         summary = search("out", served(server), caps__env_steps=1024)
@@ -141,6 +144,7 @@ def test_a_step_cap_buys_no_reward_that_it_cannot_train(project):
     assert (len(summary.rounds), files("grammar").stop().spent.env_steps) == (1, 1024)
 
 
+@pytest.mark.slow
 def test_a_cap_within_the_first_round_says_so_and_loses_nothing(project):
     with ModelServer(lambda body: Reply(scripted(body), usage=None)) as server:
         limited = served(server) | {"model.max_tokens": 20_000, "search.rounds": 1}

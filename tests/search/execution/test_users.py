@@ -38,6 +38,7 @@ def before_scoring(monkeypatch, act):
     monkeypatch.setattr(evaluate, "score_all", lambda *arguments: [act(), score_all(*arguments)][1])
 
 
+@pytest.mark.slow
 def test_a_search_keeps_its_task_when_the_file_is_edited(monkeypatch):
     before_scoring(monkeypatch, lambda: slider("0.0"))
     search("out", SMALL)
@@ -46,6 +47,7 @@ def test_a_search_keeps_its_task_when_the_file_is_edited(monkeypatch):
     assert not moved("edited")
 
 
+@pytest.mark.slow
 def test_a_search_stops_before_it_stores_what_other_data_gave(monkeypatch):
     path, gain = Path(slider()), Path("gain.txt")
     path.write_text(path.read_text().replace("+= GAIN", f"+= {FROM_FILE}"))
@@ -58,6 +60,7 @@ def test_a_search_stops_before_it_stores_what_other_data_gave(monkeypatch):
     assert moved()
 
 
+@pytest.mark.slow
 def test_a_warm_worker_follows_the_variables_of_each_search(monkeypatch):
     slider('float(os.environ.get("GAIN", 0.05))')
     monkeypatch.setenv("GAIN", "0")
@@ -68,6 +71,7 @@ def test_a_warm_worker_follows_the_variables_of_each_search(monkeypatch):
     assert moved()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", [["cache"], ["cache", "out/replies"], ["cache", "out/rounds"]])
 def test_no_reply_is_bought_twice(lost):
     with ModelServer(never_the_same()) as server:
@@ -80,6 +84,7 @@ def test_no_reply_is_bought_twice(lost):
         assert len(server.requests) == 3
 
 
+@pytest.mark.slow
 def test_a_comment_in_a_parent_is_shown_to_the_model():
     Path("a.py").write_text(f"# Keep it linear.\n{pull(1)}")
     with ModelServer(never_the_same()) as server:
@@ -87,6 +92,7 @@ def test_a_comment_in_a_parent_is_shown_to_the_model():
     assert any("# Keep it linear." in text for text in prompts("out", 2)[0])
 
 
+@pytest.mark.slow
 def test_a_changed_prompt_or_code_runs_its_stage_again(project, monkeypatch, caplog):
     copy = shutil.copytree(inputs.PACKAGE, project / "copy", ignore=shutil.ignore_patterns("__pycache__"))
     monkeypatch.setattr(inputs, "PACKAGE", copy)
@@ -135,6 +141,7 @@ def test_a_study_refuses_a_folder_that_only_looks_like_its_own():
         Path("c", name).unlink()
 
 
+@pytest.mark.slow
 def test_ratings_follow_their_episode_and_the_rest_are_reported():
     search("out", SMALL, search__candidates=2)
     for completion, played in enumerate(open_search(Path("out")).played.values(), 1):
@@ -186,6 +193,7 @@ def test_a_finished_search_is_left_alone_until_something_is_missing():
     assert json.loads(Path("out/summary.json").read_text())["winner"]["id"] in Path("out/index.html").read_text()
 
 
+@pytest.mark.slow
 def test_ctrl_c_while_starting_is_one_line():
     code = (
         "import os, signal, sys; from rewardsmith.cli import main\n"

@@ -47,6 +47,7 @@ def test_confirm_tells_a_better_reward_and_finds_nothing_between_twins(project):
     assert "near.py is better than away.py" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_refused_reward_is_named_before_anything_is_trained(project):
     Path("bad.py").write_text(pull(1).replace(".goal", ".gaol"))
     with pytest.raises(RewardFault, match=r"in bad\.py"):

@@ -100,6 +100,7 @@ def test_a_wrong_task_in_another_interpreter(tmp_path, old, new, line, says):
     assert says in message and message.startswith(f"{name}, line {line}: ")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "place", "says"),
     [

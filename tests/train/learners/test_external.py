@@ -133,6 +133,7 @@ def test_a_policy_file_holds_no_pickle_and_can_name_none(project, monkeypatch):
         score(blob, info, store)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "settings", "says"),
     [
