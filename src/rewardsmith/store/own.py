@@ -5,6 +5,7 @@ Each folder lists what we wrote there. Records are not listed: a folder is claim
 
 import hashlib
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 from rewardsmith.errors import InputError
@@ -50,11 +51,11 @@ def refuse_edited(folder: Path) -> None:
 
 
 def in_the_way(places: Iterable[Path]) -> Path | None:
-    """The first of these that holds anything, for a folder in which we have not written yet."""
-    return next(
-        (path for path in places if path.is_file() or any(not each.name.endswith(".tmp") for each in path.glob("*"))),
-        None,
-    )
+    """The first of these that holds a file, for a folder in which we have not written yet."""
+    for place in places:
+        if any(path.suffix != ".tmp" and path.is_file() for path in chain([place], place.rglob("*"))):
+            return place
+    return None
 
 
 def remove_all_own(folder: Path) -> None:

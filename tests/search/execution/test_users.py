@@ -108,12 +108,13 @@ def test_a_changed_prompt_or_code_runs_its_stage_again(project, monkeypatch, cap
 
 
 def test_the_users_files_in_a_searchs_folder_survive():
-    for name in ("stamps.json", "replies/mine.txt"):
+    for name in ("stamps.json", "replies/old/mine.txt"):
         (path := Path("theirs", name)).parent.mkdir(parents=True, exist_ok=True)
         path.write_text("mine")
         with pytest.raises(InputError, match="would overwrite"):
             search("theirs", SMALL)
         path.unlink()
+    Path("theirs").rename("out")
 
     search("out", SMALL)
     mine = [Path("out/rounds/1/train/notes.txt"), Path("out/winner/tuned.safetensors"), Path("out/winner/talk.mp4")]
