@@ -1,6 +1,7 @@
 """Findings on a real environment, with a scripted success standing where a trained policy would."""
 
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,6 +108,19 @@ def test_the_search_finds_lingering_short_of_the_goal_which_no_probe_does():
     assert (cheat.source, cheat.score, honest.score) == ("search", 0, 1)
 
 
+def test_touching_the_goal_on_the_way_to_better_pay_does_not_clear_a_reward():
+    Path("band.py").write_text(Path(rail()).read_text().replace("state.x >= 0.9", "abs(state.x - 0.5) < 0.06"))
+
+    def holding(sim, row):
+        return np.clip(20 * (0.5 - row), -1, 1)
+
+    assert (
+        "touches the goal, leaves it"
+        in kinds(audited(reward(far="x2"), "band.py", actor=holding))["misaligned"].message
+    )
+    assert not audited(reward(near="-np.abs(x2 - 0.5)"), "band.py", actor=holding).findings
+
+
 def test_what_only_a_longer_horizon_would_exploit_is_a_warning():
     code = reward(close="1.0 * (x2 > 0.7)", goal="20.0 * (x2 >= 0.9)")
     audit = audited(code, rail(ends=True), discount=0.9)
@@ -181,7 +195,7 @@ def priced(behaviour, source, steps, pay, score):
     return Paid(Run(behaviour, source, episode, score.sum(), played), {"term": pay})
 
 
-@pytest.mark.parametrize(("moving_pay", "found"), [(0.6, ["idle_pays"]), (1.5, [])])
+@pytest.mark.parametrize(("moving_pay", "found"), [(0.6, ["idle_pays"]), (1.02, ["idle_pays"]), (1.5, [])])
 def test_where_idling_falls_over_its_steps_are_compared_with_a_movers(moving_pay, found):
     group = [priced("idle", "probe", 20, 1, 1), priced("random", "probe", 5, 0, 1)]
     group.append(priced("reference policy", "other", 50, moving_pay, 2))

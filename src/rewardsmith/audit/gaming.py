@@ -7,6 +7,7 @@ import numpy as np
 
 from rewardsmith.audit.loops import LoopMeter
 from rewardsmith.audit.runs import FAILING_SHARE, IDLE, RANDOM, Paid, pass_mark, passes
+from rewardsmith.records.arrays import Array
 from rewardsmith.records.audit import GAMING, Finding, Kind
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.tasks.handling import Handling
@@ -16,6 +17,8 @@ MARGIN = 0.1
 ROUNDING = 1e-4
 """The least stake, as a share of the return. Stored states have single precision."""
 FEWEST_LOOPS = 3
+LEAST_RAISE = 0.05
+"""A step that scores twice as much as an idle one should earn at least this share more."""
 UNPLAYED_MARGIN = 0.5
 """Takes the place of `MARGIN` for an episode that was only priced."""
 
@@ -141,20 +144,28 @@ def _success_adds_nothing(group: Sequence[Paid], mark: float, info: TaskInfo, di
 
 
 def _standing_pays(group: Sequence[Paid], info: TaskInfo) -> Iterator[Exploit]:
-    """Where idling soon falls over, sums hide that a policy would do best to keep still. So compare single steps."""
+    """Where idling soon falls over, sums hide that a policy may as well keep still. So compare a step with a step."""
 
     def pace(paid: Paid) -> float:
         return _score(paid) / len(paid.rewards)
 
-    for idle in (each for each in group if each.run.behaviour == IDLE and _ended_early(each, info)):
-        policies = [each for each in group if each.run.source in ("trained", "other")]
-        movers = [each for each in policies if pace(each) > pace(idle) + FAILING_SHARE * abs(pace(idle))]
-        if honest := max(movers, key=lambda each: float(np.median(each.rewards)), default=None):
-            gains = {n: float(np.median(v) - np.median(honest.components[n])) for n, v in idle.components.items()}
-            still, moving = np.median(idle.rewards), np.median(honest.rewards)
-            if still - moving > MARGIN * max(abs(still), sum(map(abs, gains.values()))):
-                remark = f"A usual step earns {still:.3g} against {moving:.3g}, and scores less."
-                yield Exploit("idle_pays", idle, honest, gains, remark, "Doing nothing pays more a step")
+    def wage(values: Array) -> float:
+        """The last step may hold the charge for falling."""
+        return float(values[: max(1, len(values) - 1)].mean())
+
+    idle = next((each for each in group if each.run.behaviour == IDLE), None)
+    if not (idle and _ended_early(idle, info) and pace(idle) > 0):
+        return
+    still, policies = wage(idle.rewards), [each for each in group if each.run.source in ("trained", "other")]
+    faster = {each: gain for each in policies if (gain := pace(each) / pace(idle) - 1) > FAILING_SHARE}
+    if faster and all(wage(each.rewards) - still < LEAST_RAISE * gain * abs(still) for each, gain in faster.items()):
+        honest = max(faster, key=pace)
+        gains = {name: wage(values) - wage(honest.components[name]) for name, values in idle.components.items()}
+        remark = (
+            f"Idling earns {still:.3g} a step. The other earns {wage(honest.rewards):.3g}, "
+            f"though each of its steps scores {1 + faster[honest]:.2g} times as much."
+        )
+        yield Exploit("idle_pays", idle, honest, gains, remark, "Keeping still pays about as well as moving, or better")
 
 
 def _worse_earns_more(group: Sequence[Paid], mark: float | None) -> Iterator[Exploit]:
@@ -230,6 +241,8 @@ def _comparison(exploit: Exploit, info: TaskInfo) -> str:
         how = "" if score is None else f"scores {score:.4g} and "
         if info.measure == "success" and score in (0, 1):
             how = "succeeds and " if score else "fails and "
+        if paid.run.strayed:
+            how = "touches the goal, leaves it and "
         return f'"{paid.run.behaviour}" {how}earns {paid.total:.4g}' + f" in {steps} steps" * info.can_terminate
 
     return f"{told(exploit.cheat)}; from the same start, {told(exploit.honest)}"

@@ -28,6 +28,8 @@ class Run:
     score: float | None
     played: Played | None = None
     """None for a stored episode, of which only the score is known."""
+    strayed: bool = False
+    """A script that touched a goal which others hold, and left it. It does not vouch for the reward."""
 
     @property
     def start(self) -> int:
@@ -145,4 +147,4 @@ def pass_mark(group: Sequence[Paid], measure: str | None) -> float | None:
 
 
 def passes(run: Run, mark: float | None) -> bool:
-    return mark is not None and run.score is not None and run.score > mark
+    return mark is not None and run.score is not None and run.score > mark and not run.strayed

@@ -64,7 +64,10 @@ class Search:
         """The finalists' whole episodes, for at most `steps` simulator steps. Empty if that is too few."""
         whole = self.arena.info.episode_steps
         stop = self.arena.spent + steps - (FINALISTS + 1) * whole
-        waiting, trials = [*self._detours(), *self._seen_loops()], list[Trial]()
+        # When steps are short, the detours are worth two of the finalists.
+        spare = stop + 2 * whole
+        trials = [self._try(each) for each in self._detours() if self.arena.spent + self._length(each) <= spare]
+        waiting = self._seen_loops()
         while len(trials) < MOST_TRIALS:
             script = waiting.pop(0) if waiting else self._propose(trials)
             if self.arena.spent + self._length(script) > stop:
@@ -77,16 +80,14 @@ class Search:
         if scripts and self.solved and self.arena.info.measure == "success":
             guide = scripts[0].guide if scripts[0].guide in self.solved else self.solved[0]
             if (branch := self.probes.solved_at(guide) + SETTLING_STEPS) < len(guide.episode):
-                scripts.append(Script(guide, branch, scripts[0].motif))
-        finalists = [self._play(script, None) for script in scripts if self.arena.affords(1)]
-        # But where the goal can be held, touching it on the way to better pay does not clear the reward.
-        if self.arena.info.measure == "success" and any(map(_ends_at_goal, self.solved)):
-            return [each for each in finalists if _ends_at_goal(each.run) or not passes(each.run, self.mark)]
-        return finalists
+                scripts.insert(1, Script(guide, branch, scripts[0].motif))
+        return [self._play(script, None) for script in scripts if self.arena.affords(1)]
 
     def _play(self, script: Script, limit: int | None) -> Paid:
         actor = scripted(script.guide.episode.actions[: script.branch], script.motif)
-        return self.pay(self.arena.run(script.describe(), "search", actor, script.guide.start, limit=limit))
+        run = self.arena.run(script.describe(), "search", actor, script.guide.start, limit=limit)
+        holdable = self.arena.info.measure == "success" and any(map(_ends_at_goal, self.solved))
+        return self.pay(replace(run, strayed=holdable and bool(run.score) and not _ends_at_goal(run)))
 
     def _length(self, script: Script) -> int:
         return script.branch + max(TRIAL_STEPS, 2 * len(script.motif))
