@@ -75,20 +75,19 @@ def test_a_misspelling_is_refused_before_any_work(project, setting, nearest):
 
 @pytest.mark.slow
 def test_the_tutorial(project):
-    """Runs the page's own task file and commands."""
+    """Runs the page's own commands, edit and script."""
     page = (ROOT / "docs/tutorial.md").read_text()
-    task_file, usage = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert len([line for line in task_file.splitlines() if line]) <= 10
-    (project / "mountain_car.py").write_text(task_file)
-    commands = [line for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) for line in block.splitlines()]
-    for command in commands:
-        words = shlex.split(command)[1:]
-        # The two baselines would be half of the steps, and nothing below reads them.
-        rewardsmith(*words, *(["-S", "report.baselines=false"] if words[0] == "run" else []))
-    summary = json.loads((project / "runs/car/summary.json").read_text())
-    assert summary["model"] is None
-    assert summary["winner"]["confirmed"]["mean"] >= 0.9
-    assert "<video" in (project / "runs/car/index.html").read_text()
+    new, run, export = (shlex.split(line)[1:] for line in re.findall(r"```sh\n(.*?)\n```", page))
+    rewardsmith(*new)
+    task_file = project / "ball.py"
+    task_file.write_text(task_file.read_text().replace(*re.search("Change `(.*)` to `(.*)`", page).groups()))
+    rewardsmith(*run)
+    rewardsmith(*export)
+    summary = json.loads((project / "runs/ball/summary.json").read_text())
+    assert (summary["model"], summary["success_at"]) == (None, "last")
+    assert summary["winner"]["confirmed"]["mean"] >= 0.5
+    assert "<video" in (project / "runs/ball/index.html").read_text()
+    [usage] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     blocked = "import sys; sys.modules['rewardsmith'] = None\n"
     used = subprocess.run([sys.executable, "-c", blocked + usage], capture_output=True, text=True, check=True)
-    assert "reached the flag: True" in used.stdout
+    assert float(used.stdout.split()[-1]) >= 0.8
