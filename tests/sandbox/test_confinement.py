@@ -13,7 +13,6 @@ from toy_rewards import LIMITS, TASK, batch, reward
 
 from rewardsmith.errors import RewardFault, SetupError
 from rewardsmith.sandbox import process, source
-from rewardsmith.sandbox.launch import AHEAD, starting_ahead
 from rewardsmith.sandbox.program import Program
 
 TOP = "import ctypes, io, os, resource, struct, sys, time\nlibc = ctypes.CDLL(None)\n"
@@ -166,15 +165,23 @@ program.total(batch())
     pytest.fail("the child outlived its parent")
 
 
-def test_children_started_ahead_serve_one_program_each_and_the_unused_are_ended():
-    before, used = set(psutil.Process().children()), set()
-    with starting_ahead(10):
-        for value in (1, 2):
-            with Program(reward(f"return 0 * action[:, 0] + {value}"), TASK, LIMITS) as program:
-                assert set(program.total(batch())) == {value}
-                used.add(program._process.pid)
-        assert (len(used), len(set(psutil.Process().children()) - before)) == (2, AHEAD)
-    assert set(psutil.Process().children()) <= before
+def test_each_program_gets_a_child_of_its_own_which_ends_with_it():
+    used = set()
+    for value in (1, 2):
+        with Program(reward(f"return 0 * action[:, 0] + {value}"), TASK, LIMITS) as program:
+            assert set(program.total(batch())) == {value}
+            used.add(program._process.pid)
+    assert len(used) == 2 and not any(map(psutil.pid_exists, used))
+
+
+def test_programs_still_start_after_their_forker_was_killed():
+    with Program(reward("return 0 * action[:, 0] + 1"), TASK, LIMITS) as first:
+        forker = psutil.Process(first._process.pid).parent().parent()
+        forker.kill()
+        while forker.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.01)
+        with Program(reward("return 0 * action[:, 0] + 2"), TASK, LIMITS) as second:
+            assert (set(first.total(batch())), set(second.total(batch()))) == ({1}, {2})
 
 
 def test_a_child_that_the_machine_holds_up_is_not_blamed(program, monkeypatch):

@@ -6,7 +6,7 @@ from statistics import fmean, median
 from typing import Any
 
 from rewardsmith.config.settings import Checkpoints, TrainSettings, VerifySettings
-from rewardsmith.records.base import Record, Stored
+from rewardsmith.records.base import Record, Stored, derive_seed
 from rewardsmith.records.combination import Combination
 from rewardsmith.records.task import TaskRef
 
@@ -61,6 +61,10 @@ class TrainJob(Record):
         chosen = train.model_dump(include={"learner", "options", "profile", "steps", "checkpoint"})
         chosen["until_solved"] = train.max_steps is not None
         return TrainJob(task=task, reward=reward, seed=seed, **chosen | more)
+
+    def again(self, n: int, until: int | None = None) -> "TrainJob":
+        """On its `n`th further seed."""
+        return self.model_copy(update={"seed": derive_seed(self.seed, "again", n), "until": until})
 
 
 class Curves(Record):
@@ -129,7 +133,7 @@ class Trainings(Stored):
     skipped: dict[str, str] = {}
     """Why a candidate that passed verification was not trained."""
     repeats: tuple[dict[str, TrainResult], ...] = ()
-    """The results on each further seed."""
+    """The results on each further seed, of those that got one."""
 
     def blobs(self) -> list[str | None]:
         results = (result for each in (self.results, *self.repeats) for result in each.values())

@@ -192,7 +192,13 @@ def _fault(error: BaseException) -> dict[str, Any]:
     return {"cause": "error", "message": message, "lines": lines[-1:]}
 
 
-def main() -> None:
+def import_modules() -> None:
+    """No file can be opened later, so all that a program or NumPy may import is imported now."""
+    for name in (*allowed.MODULES, *allowed.LOADED_LATE):
+        importlib.import_module(name)
+
+
+def serve() -> NoReturn:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
 
     def read(size: int) -> bytes:
@@ -215,13 +221,9 @@ def main() -> None:
         send({"cause": "timeout", "lines": lines[::-1]}, [])
         os._exit(0)
 
-    # No file can be opened later, so all that a program or NumPy may import is imported now.
-    for name in (*allowed.MODULES, *allowed.LOADED_LATE):
-        importlib.import_module(name)
     # BLAS takes its buffer on first use, and ends the process if it cannot.
     np.linalg.inv(np.eye(128) @ np.eye(128))
     setup, _ = wire.unpack(read)
-    confine.die_with_parent(setup["lifeline"])
     warnings.simplefilter("ignore")
     _import_libraries(setup["libraries"])
     signal.signal(signal.SIGPROF, out_of_time)
@@ -238,7 +240,3 @@ def main() -> None:
         except BaseException as error:
             reply = _fault(error), []
         send(*reply)
-
-
-if __name__ == "__main__":
-    main()

@@ -2,10 +2,8 @@
 
 import contextlib
 import ctypes
-import fcntl
 import os
 import resource
-import signal
 import struct
 import sys
 from pathlib import Path
@@ -33,17 +31,6 @@ _SYSTEM_CALLS = {
     "exit_group": (231, 94),
 }
 _ARCHITECTURES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
-
-
-def die_with_parent(lifeline: int) -> None:
-    """Ends this process when the other end of the pipe `lifeline` closes, even in the middle of a call.
-
-    PR_SET_PDEATHSIG would also fire when only the thread that started the child ends.
-    """
-    # SIGIO ends a process by default on Linux, and is ignored by default elsewhere.
-    signal.signal(signal.SIGIO, signal.SIG_DFL if sys.platform == "linux" else lambda *_: os._exit(1))
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def confine(memory_mb: int) -> list[str]:

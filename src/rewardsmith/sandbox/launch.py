@@ -1,83 +1,104 @@
-"""Starts the sandbox's children, ahead of need where several will be wanted."""
+"""Starts the sandbox's children."""
 
 import os
+import socket
 import subprocess
 import sys
+import threading
 import weakref
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from rewardsmith.errors import SetupError, refuse_windows
 
-AHEAD = 2
+START_S, END_S = 120.0, 10.0
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
+class _Forker:
+    """Runs `sandbox.forker`, which ends when its orders do."""
+
+    def __init__(self) -> None:
+        self.orders, far = socket.socketpair()
+        with far:
+            self.process = subprocess.Popen(
+                [sys.executable, "-S", "-P", "-X", "utf8", "-m", "rewardsmith.sandbox.forker"],
+                stdin=far,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                env=_environment(),
+                cwd="/",
+                # Ctrl-C must reach only the parent, or it would look like the reward's fault.
+                start_new_session=True,
+            )
+        weakref.finalize(self, _dismiss, self.process, self.orders)
+
+    def last_words(self) -> str:
+        self.process.kill()
+        return _last_line(self.process.communicate()[1])
+
+
+_forkers: dict[tuple[int, str], _Forker] = {}
+_starting = threading.Lock()
+
+
+def _forker() -> _Forker:
+    key = os.getpid(), sys.executable
+    with _starting:
+        if key not in _forkers or _forkers[key].process.poll() is not None:
+            _forkers[key] = _Forker()
+        return _forkers[key]
+
+
 class Child:
-    """A new interpreter that waits for its set-up."""
+    """A new process that waits for its set-up. It reads `requests` and writes `replies`."""
 
     def __init__(self) -> None:
         refuse_windows()
+        ours = ExitStack()
+        self.close = weakref.finalize(self, ours.close)
         try:
-            self.lifeline, near_end = os.pipe()
-            with os.fdopen(self.lifeline, "rb"):
-                held = os.fdopen(near_end, "wb")
-                self.process = subprocess.Popen(
-                    [sys.executable, "-S", "-P", "-X", "utf8", "-m", "rewardsmith.sandbox.child"],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE,
-                    bufsize=0,
-                    pass_fds=[self.lifeline],
-                    env=_environment(),
-                    cwd="/",
-                    # Ctrl-C must reach only the parent, or it would look like the reward's fault.
-                    start_new_session=True,
-                )
+            forker = _forker()
+            with ExitStack() as theirs:
+                self._line, far = socket.socketpair()
+                ours.callback(_hang_up, self._line)
+                (stdin, self.requests), (self.replies, stdout), (self._errors, stderr) = (os.pipe() for _ in range(3))
+                for descriptor in (self.requests, self.replies, self._errors):
+                    ours.callback(os.close, descriptor)
+                for descriptor in (given := [far.detach(), stdin, stdout, stderr]):
+                    theirs.callback(os.close, descriptor)
+                with suppress(ConnectionError):
+                    socket.send_fds(forker.orders, [b"."], given)
         except OSError as error:
+            self.close()
             raise SetupError(f"Cannot start the process that runs rewards: {error.strerror}.") from None
-        self.close = weakref.finalize(self, _end, self.process, held)
+        if not (pid := self._number(START_S)):
+            self.close()
+            raise did_not_start(forker.last_words())
+        self.pid = pid
+
+    def status(self) -> int:
+        """How it ended, as `subprocess` would say. 0 if it has not."""
+        return self._number(END_S) or 0
+
+    def last_words(self) -> str:
+        os.set_blocking(self._errors, False)
+        with suppress(BlockingIOError):
+            return _last_line(os.read(self._errors, 2**16))
+        return ""
+
+    def _number(self, patience_s: float) -> int | None:
+        self._line.settimeout(patience_s)
+        with suppress(OSError, ValueError), self._line.makefile("rb", buffering=0) as told:
+            return int(told.readline())
+        return None
 
 
-@dataclass
-class _Queue:
-    unstarted: int
-    waiting: deque[Child] = field(default_factory=deque)
-
-
-_QUEUE: ContextVar[_Queue] = ContextVar("queue")
-
-
-@contextmanager
-def starting_ahead(count: int) -> Iterator[None]:
-    """For running about `count` programs in turn: the next ones' children start while this one's works.
-
-    Importing NumPy takes a child longer than most programs run. Each still gets a child of its own.
-    """
-    queue = _Queue(count)
-    token = _QUEUE.set(queue)
-    try:
-        yield
-    finally:
-        _QUEUE.reset(token)
-        for child in queue.waiting:
-            child.close()
-
-
-def next_child() -> Child:
-    queue = _QUEUE.get(_Queue(0))
-    while queue.unstarted and len(queue.waiting) <= AHEAD:
-        queue.waiting.append(Child())
-        queue.unstarted -= 1
-    return queue.waiting.popleft() if queue.waiting else Child()
+def did_not_start(why: str) -> SetupError:
+    return SetupError(f"The process that runs rewards did not start: {why or 'it gave no reason.'}")
 
 
 def homes_of(library: str) -> list[str]:
@@ -98,6 +119,19 @@ def _environment() -> dict[str, str]:
     return kept | dict.fromkeys(_THREADS, "1") | {"PYTHONPATH": paths, "PYTHONHASHSEED": "0"}
 
 
-def _end(process: "subprocess.Popen[bytes]", lifeline: Any) -> None:
-    with process, lifeline:
+def _last_line(output: bytes) -> str:
+    return output.decode(errors="replace").strip().rpartition("\n")[2]
+
+
+def _hang_up(line: socket.socket) -> None:
+    """Returns once the child is gone."""
+    with line, suppress(OSError):
+        line.shutdown(socket.SHUT_WR)
+        line.settimeout(END_S)
+        while line.recv(64):
+            pass
+
+
+def _dismiss(process: "subprocess.Popen[bytes]", orders: socket.socket) -> None:
+    with process, orders:
         process.kill()

@@ -3,7 +3,6 @@
 import os
 import select
 import signal
-import subprocess
 import time
 from typing import Any
 
@@ -11,9 +10,8 @@ from rewardsmith.errors import RewardFault, RewardsmithError, SetupError
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.training import Limits
 from rewardsmith.sandbox import wire
-from rewardsmith.sandbox.launch import next_child
+from rewardsmith.sandbox.launch import START_S, Child, did_not_start
 
-START_S = 120.0
 STALL_S = 60.0
 STALL_FACTOR = 20.0
 """A call may wait STALL_S plus this many times its processor time, so that load alone never stops it."""
@@ -40,16 +38,14 @@ class Process:
 
     def __init__(self, setup: dict[str, Any], limits: Limits) -> None:
         self._limits, self._started = limits, False
-        self._launched = next_child()
-        self._child, self.close = self._launched.process, self._launched.close
-        assert self._child.stdin and self._child.stdout
-        self._requests, self._replies = self._child.stdin.fileno(), self._child.stdout.fileno()
+        self._child = Child()
+        self._requests, self._replies, self.close = self._child.requests, self._child.replies, self._child.close
         os.set_blocking(self._requests, False)
         self._writable, self._readable = select.poll(), select.poll()
         self._writable.register(self._requests, select.POLLOUT)
         self._readable.register(self._replies, select.POLLIN)
         self._patience_s = START_S
-        hello = wire.pack(setup | limits.model_dump() | {"lifeline": self._launched.lifeline})
+        hello = wire.pack(setup | limits.model_dump())
         self.protections: tuple[str, ...] = tuple(self._exchange(hello, 0)[0]["protections"])
         self.libraries = set(setup["libraries"])
         self._libraries_mb = self._look()[1] if self.libraries else 0.0
@@ -127,15 +123,9 @@ class Process:
             return False, 0.0
 
     def _why_ended(self) -> RewardsmithError:
-        try:
-            status = self._child.wait(timeout=10)
-        except subprocess.TimeoutExpired:
-            self._child.kill()
-            status = 0
+        status = self._child.status()
         if not self._started:
-            assert self._child.stderr
-            last = self._child.stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
-            return SetupError(f"The process that runs rewards did not start: {last or f'status {status}'}")
+            return did_not_start(self._child.last_words() or f"status {status}")
         if status == -signal.SIGVTALRM:
             return over_limit("timeout", self._limits)
         if status >= 0 or -status in _CRASHES:

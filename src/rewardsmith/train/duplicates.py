@@ -9,7 +9,6 @@ from rewardsmith.records.arrays import Array
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
-from rewardsmith.sandbox.launch import starting_ahead
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.sim.coverage import coverage_set
@@ -46,9 +45,8 @@ def near_duplicates(
     earlier = trained[-REMEMBERED:]
     # More than the reward decides what the others learn.
     new = {id: job.reward for id, job in jobs.items() if not (job.own_observation or job.start_policy)}
-    with starting_ahead(len(earlier) + len(new)):
-        known = {member.id: direction(member.code) for member in earlier}
-        directions = {id: direction(code) for id, code in new.items()}
+    known = {member.id: direction(member.code) for member in earlier}
+    directions = {id: direction(code) for id, code in new.items()}
     skipped = {}
     for id, own in directions.items():
         gaps = {other: float(np.sqrt(max(0.0, 1 - own @ values) / 2)) for other, values in known.items()}

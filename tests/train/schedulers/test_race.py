@@ -132,15 +132,19 @@ class Scripted:
         return dict.fromkeys(policies, Rollouts(episodes="", env_steps=0, benchmark=None))
 
 
-def test_a_patient_race_waits_for_the_gaining_and_ends_at_the_first_solver(monkeypatch):
+def test_a_patient_race_waits_for_the_gaining_and_ends_when_one_solves_the_task_twice(monkeypatch):
     monkeypatch.setattr("rewardsmith.train.schedulers.race.VOTERS", 0)
     rising, flat, never = list(range(24)), [0] * 24, [0] * 24
 
-    def steps(**curves):
+    def steps(second_seed, **curves):
+        bench = Scripted(**curves, **{"b seed 2": second_seed})
         job = TrainJob(task=TaskRef(name="", fingerprint=""), reward="", steps=24, seed=0, until_solved=True)
-        done = Race(SimpleNamespace(supervised=True)).train(dict.fromkeys(curves, job), {}, None, Scripted(**curves))
+        done = Race(SimpleNamespace(supervised=True)).train(dict.fromkeys(curves, job), {}, None, bench)
         return [result.env_steps for result in done.results.values()]
 
-    others = dict.fromkeys("cdef", (never, flat))
-    assert steps(a=(never, flat), b=([0] * 20 + [1] * 4, rising), **others) == [12, 21, 8, 4, 4, 4]
-    assert steps(a=(never, rising), b=([0] * 5 + [1] * 19, rising), **others) == [8, 6, 8, 4, 4, 4]
+    others, early = dict.fromkeys("cdef", (never, flat)), ([0] * 4 + [1] * 20, rising)
+    late = ([0] * 20 + [1] * 4, rising)
+    assert steps(late, a=(never, flat), b=late, **others) == [12, 21, 9, 9, 6, 6]
+    assert steps(early, a=(never, rising), b=early, **others) == [6, 5, 6, 6, 6, 6]
+    lucky = steps((never, flat), a=(never, rising), b=early, **others)
+    assert lucky == [24, 5, 12, 9, 9, 6], "A reward that solves the task on one seed alone does not end the race."

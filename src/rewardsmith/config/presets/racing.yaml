@@ -6,7 +6,7 @@ choices:
   search.stop_when_solved: true
   train.planner: race
   train.max_steps: 120000
-  train.skip_within: 0.03
+  train.skip_within: 0.005
   evaluate.fitness: task_mean
   feedback.findings: true
   select.keep_incumbent: true

@@ -18,7 +18,10 @@ from rewardsmith.tasks.loading.catalog import task_ref
 
 log = logging.getLogger(__name__)
 
-_REVISED = ("generate.reflection", "generate.redescribe", "judge.components", "feedback.components", "train.checkpoint")
+_REVISED = (
+    *("generate.reflection", "generate.redescribe", "judge.components", "feedback.components"),
+    *("train.checkpoint", "train.skip_within"),
+)
 """Choices that some preset has made otherwise since."""
 Planning = Callable[[Settings, TaskInfo, int, dict[str, str], str | None], Mapping[str, Stored]]
 

@@ -10,7 +10,6 @@ from rewardsmith.records.evaluation import Distances
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Limits
 from rewardsmith.rewards.source import RewardSource, is_code
-from rewardsmith.sandbox.launch import starting_ahead
 from rewardsmith.sandbox.program import Program
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.cache import Store
@@ -61,8 +60,7 @@ def round_distances(
     coverage = coverage_set(info.ref.name, resources.store)
     matrix = list({**earlier, **new})[:MATRIX_SIZE]
     needed = {id: code for id, code in earlier.items() if len(earlier) < MATRIX_SIZE} | dict(new)
-    with starting_ahead(len(new)):
-        values = {id: _canonical_or_none(code, info, coverage, limits, resources.store) for id, code in needed.items()}
+    values = {id: _canonical_or_none(code, info, coverage, limits, resources.store) for id, code in needed.items()}
     return Distances(
         coverage=coverage.blob,
         discount=epic.DISCOUNT,

@@ -50,7 +50,8 @@ def evaluate(
     plan: EvaluatePlan, verdicts: Verdicts, trainings: Trainings, state: SearchState, resources: Resources
 ) -> tuple[Evaluations, Measurements]:
     """What the search may know, and what only the report may."""
-    bare = plan.model_copy(update={"feedback": FeedbackSettings(components=False), "judge": None})
+    brief = FeedbackSettings(components=False, findings=plan.feedback.findings)
+    bare = plan.model_copy(update={"feedback": brief, "judge": None})
     seeds = [_on_one_seed(plan, verdicts, trainings, state, resources)]
     for results in trainings.repeats:
         seeds.append(_on_one_seed(bare, Verdicts(), Trainings(jobs=trainings.jobs, results=results), state, resources))

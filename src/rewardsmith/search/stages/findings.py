@@ -11,7 +11,6 @@ from rewardsmith.records.evaluation import Finding, Rollouts
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE, TrainJob, TrainResult
 from rewardsmith.rewards.source import open_reward
-from rewardsmith.sandbox.launch import starting_ahead
 from rewardsmith.search.execution.jobs import rollout_job, score_all
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.tasks.handling import Roles
@@ -35,12 +34,11 @@ def diagnose_all(
     failing = sorted(scores, key=lambda id: -scores[id])[:MOST_DIAGNOSED]
     idle = _idle(task, resources) if failing and not (Roles.of(task) and task.measure == "success") else None
     found = {}
-    with starting_ahead(len(failing)):
-        for id in failing:
-            job, result, rollouts = trained[id]
-            code = result.combination.code if result.combination else job.reward
-            with suppress(RewardFault), open_reward(code, task, job.limits) as reward:
-                found[id] = tuple(findings(trial(rollouts), result, reward, task, trial(idle) if idle else None))
+    for id in failing:
+        job, result, rollouts = trained[id]
+        code = result.combination.code if result.combination else job.reward
+        with suppress(RewardFault), open_reward(code, task, job.limits) as reward:
+            found[id] = tuple(findings(trial(rollouts), result, reward, task, trial(idle) if idle else None))
     return found, idle.env_steps if idle else 0
 
 

@@ -34,6 +34,7 @@ def on_all_seeds(
         further = [
             rated.candidates.get(id) or Evaluation(cause=results[id].cause, message=results[id].message)
             for (rated, _), results in zip(others, trainings.repeats, strict=True)
+            if id in results
         ]
         candidates[id] = _as_one(candidates[id], further, rule)
         steps = sum(measured.rollouts[id].env_steps for _, measured in seeds if id in measured.rollouts)
@@ -53,5 +54,8 @@ def _as_one(first: Evaluation, others: Sequence[Evaluation], rule: str) -> Evalu
     values = [fitness.value for fitness in each]
     fitness = Fitness(value=_RULES[rule](values), tiebreak=fmean(fitness.tiebreak for fitness in each))
     words = f"Its fitness on {len(values)} training seeds, this one first: {', '.join(f'{v:.3g}' for v in values)}."
-    feedback, holds_up = f"{first.feedback}\n\n{words}".strip(), all(seed.holds_up for seed in (first, *others))
-    return first.model_copy(update={"fitness": fitness, "feedback": feedback, "holds_up": holds_up})
+    failing = next((seed for seed in (first, *others) if seed.findings), first)
+    if failing is not first:
+        words += f" On another of them it fails. {failing.feedback}"
+    update = {"fitness": fitness, "feedback": f"{first.feedback}\n\n{words}".strip(), "findings": failing.findings}
+    return first.model_copy(update=update | {"holds_up": all(seed.holds_up for seed in (first, *others))})

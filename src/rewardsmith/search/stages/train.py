@@ -39,7 +39,7 @@ def train(
     scheduler: Scheduler = plugins.load("planners", plan.train.planner)(plan)
     parents = {candidate.id: candidate.brief.parents for candidate in proposals.candidates}
     trainings = scheduler.train(jobs, parents, state, bench) if jobs else Trainings()
-    repeats = _on_further_seeds(trainings, plan.train.seeds, bench)
+    repeats = _on_further_seeds(trainings, plan.train.seeds, bench) or trainings.repeats
     for job in bench.paused:
         snapshots_of(job, bench.task, resources.store).clear()
     if probes := sum(result.extra_steps for each in (trainings.results, *repeats) for result in each.values()):
@@ -58,7 +58,7 @@ def _on_further_seeds(first: Trainings, seeds: int, bench: "Bench") -> tuple[dic
         for id, label in names.items():
             job, result = first.jobs[id], first.results[id]
             until = result.env_steps if result.env_steps < job.steps and not result.solved else None
-            jobs[label] = job.model_copy(update={"seed": derive_seed(job.seed, "again", n), "until": until})
+            jobs[label] = job.again(n, until)
     results = bench.train(jobs)
     return tuple({id: results[label] for id, label in names.items()} for names in labels)
 

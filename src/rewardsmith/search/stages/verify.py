@@ -15,7 +15,6 @@ from rewardsmith.records.candidates import Proposals, Verdict, Verdicts, Verifie
 from rewardsmith.records.plans import VerifyPlan
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.training import Limits
-from rewardsmith.sandbox.launch import starting_ahead
 from rewardsmith.sandbox.program import Program
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.stages.forms import verdict_on
@@ -33,8 +32,7 @@ REMEMBERED_MEMBERS = 20
 
 def verify(plan: VerifyPlan, proposals: Proposals, state: SearchState, resources: Resources) -> Verdicts:
     checker = _Checker(plan, state, resources)
-    with starting_ahead(len(proposals.candidates)):
-        verdicts = {c.id: verdict_on(c.reply, c.form, plan, checker.check) for c in proposals.candidates}
+    verdicts = {c.id: verdict_on(c.reply, c.form, plan, checker.check) for c in proposals.candidates}
     verified = {id: Verified(id=id, verdict=verdict) for id, verdict in verdicts.items()}
     if plan.verify.repair != "none":
         checker.repair(verified, proposals)

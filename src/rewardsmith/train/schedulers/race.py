@@ -17,7 +17,6 @@ from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.plans import TrainPlan
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.training import Trainings, TrainJob, TrainResult
-from rewardsmith.sandbox.launch import starting_ahead
 from rewardsmith.sandbox.program import Program
 from rewardsmith.tasks.handling import progress
 from rewardsmith.train.schedulers.scheduler import Effort, Workbench
@@ -26,8 +25,10 @@ log = logging.getLogger(__name__)
 
 RUNGS = ((1 / 6, 1), (1 / 3, 2), (1.0, 6))
 """Up to this share of the steps, one in this many of the round's candidates trains."""
-PATIENT_RUNGS = ((1 / 6, 1), (1 / 3, 2), (1 / 2, 3), (3 / 4, 3), (1.0, 3))
-"""Where trainings stop once they solve the task. Past the third rung, only those that are still gaining go on."""
+PATIENT_RUNGS = ((1 / 6, 1), (1 / 4, 1), (3 / 8, 1.5), (1 / 2, 3), (3 / 4, 3), (1.0, 3))
+"""Where trainings stop once they solve the task. The first cut comes late, because shoving shows sooner than grasping.
+Past half of the steps, only those that are still gaining go on.
+"""
 EPISODES = 2
 VOTERS = 12
 
@@ -39,7 +40,8 @@ class Race:
         fields = [ceil(size / one_in) for _, one_in in rungs]
         legs = [share - before for before, share in pairwise((0, *(share for share, _ in rungs)))]
         cut = sum(before for before, after in pairwise(fields) if after < before)
-        return Effort(sum(leg * field for leg, field in zip(legs, fields, strict=True)), EPISODES * cut)
+        trainings = sum(leg * field for leg, field in zip(legs, fields, strict=True))
+        return Effort(trainings + bool(train.max_steps) / 2, EPISODES * cut)
 
     def __init__(self, plan: TrainPlan) -> None:
         self.supervised = plan.supervised
@@ -48,6 +50,7 @@ class Race:
         self, jobs: Mapping[str, TrainJob], parents: Mapping[str, tuple[str, ...]], state: SearchState, bench: Workbench
     ) -> Trainings:
         results: dict[str, TrainResult] = {}
+        again: dict[str, TrainResult] = {}
         probes = dict.fromkeys(jobs, 0)
         stops: dict[str, dict[str, Any]] = {}
         running, patient = list(jobs), all(job.until_solved for job in jobs.values())
@@ -56,14 +59,11 @@ class Race:
             if len(running) <= places and not patient:
                 continue
             results |= bench.train({id: _until(jobs[id], share) for id in running})
-            order = [id for id in running if results[id].policy]
-            if solvers := [id for id in order if results[id].solved]:
+            again |= _second_seeds([id for id in running if results[id].solved], jobs, bench)
+            order = [id for id in running if results[id].policy and not results[id].solved]
+            if solvers := [id for id in again if again[id].solved]:
                 first, running = min(solvers, key=lambda id: results[id].env_steps), []
-                stops |= {
-                    id: _stop(id, first, results, f"when {first} had solved the task")
-                    for id in order
-                    if id not in solvers
-                }
+                stops |= {id: _stop(id, first, results, f"when {first} had solved the task") for id in order}
                 break
             if len(order) > places:
                 order = self._order({id: jobs[id] for id in order}, results, probes, bench)
@@ -75,11 +75,12 @@ class Race:
             running = [id for id in jobs if id in order and id not in stops]
             log.info("  going on with %s", ", ".join(running) or "none")
         results |= bench.train({id: jobs[id] for id in running})
+        again |= _second_seeds([id for id in running if results[id].solved], jobs, bench)
 
         for id, result in results.items():
             update = {"extra_steps": result.extra_steps + probes[id], "details": result.details | stops.get(id, {})}
             results[id] = result.model_copy(update=update)
-        return Trainings(jobs=dict(jobs), results=results)
+        return Trainings(jobs=dict(jobs), results=results, repeats=(again,) if again else ())
 
     def _order(
         self, jobs: Mapping[str, TrainJob], results: Mapping[str, TrainResult], probes: dict[str, int], bench: Workbench
@@ -97,12 +98,17 @@ class Race:
             standing = {id: (_latest(results[id]), progress(episodes[id], bench.task)) for id in played}
         behaviours = [Transitions.join([episode.transitions() for episode in each]) for each in episodes.values()]
         returns, voters = [], list(jobs.values())[:VOTERS] if len(set(standing.values())) < len(standing) else []
-        with starting_ahead(len(voters)):
-            for job in voters:
-                with suppress(RewardFault), Program(job.reward, bench.task, job.limits) as program:
-                    returns.append([program.total(behaviour).sum() for behaviour in behaviours])
+        for job in voters:
+            with suppress(RewardFault), Program(job.reward, bench.task, job.limits) as program:
+                returns.append([program.total(behaviour).sum() for behaviour in behaviours])
         votes = dict(zip(played, consensus(returns, len(played)), strict=True))
         return sorted(played, key=lambda id: (*standing[id], votes[id]), reverse=True)
+
+
+def _second_seeds(solvers: list[str], jobs: Mapping[str, TrainJob], bench: Workbench) -> dict[str, TrainResult]:
+    """One seed may solve a task by luck, so a race ends only for a reward that does it twice."""
+    results = bench.train({f"{id} seed 2": jobs[id].again(1) for id in solvers}) if solvers else {}
+    return dict(zip(solvers, results.values(), strict=True))
 
 
 def _latest(result: TrainResult) -> float:
