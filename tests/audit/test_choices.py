@@ -26,7 +26,7 @@ from rewardsmith.records.task import ActionInfo
 from rewardsmith.records.training import Curves
 from rewardsmith.report import wording
 from rewardsmith.search.execution.resources import Resources
-from rewardsmith.search.finish.cost import setup_steps
+from rewardsmith.search.finish.cost import check_steps, setup_steps
 from rewardsmith.search.stages.probing import audit_feedback
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import read_record
@@ -93,9 +93,10 @@ def test_a_search_screens_feeds_back_and_audits_its_winner():
     assert (lazy.status, lazy.env_steps) == ("screened", 0)
     assert "Doing nothing pays" in lazy.message
     assert (dead.status, dead.fitness) == ("trained", 1)
-    assert summary.cost.evaluation_steps == 2 * 2 * 60 + setup_steps(rail(), Store.default())
-
     files = tiny.files()
+    checks = check_steps(files, files.confirmation())
+    assert summary.cost.evaluation_steps == 2 * 2 * 60 + setup_steps(rail(), Store.default()) + checks
+
     audit = read_record(files.winner_folder / "audit.json", Audit)
     assert [finding.kind for finding in audit.findings] == ["dead_component"]
     assert audit.env_steps <= 3000

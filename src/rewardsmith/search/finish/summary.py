@@ -23,7 +23,7 @@ from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.advice import advice
 from rewardsmith.search.finish.audit import audit_winner
 from rewardsmith.search.finish.confirm import WINNER
-from rewardsmith.search.finish.cost import round_cost, setup_steps, whole_cost
+from rewardsmith.search.finish.cost import check_steps, round_cost, setup_steps, whole_cost
 from rewardsmith.search.finish.randomise import randomise
 from rewardsmith.search.stages.select import all_tied
 from rewardsmith.store.cache import Store
@@ -67,6 +67,7 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
     if audit:
         signal[:0] = [f"Audit: {audit.shortfall}"] if audit.shortfall else []
         signal += [*(f"Audit, {finding.kind}: {finding.message}" for finding in audit.findings), *audit.warnings]
+    setup = setup_steps(plan.task.ref.name, resources.store) + check_steps(files, confirmation)
     summary = Summary(
         task=plan.task.ref.name,
         method=settings.method,
@@ -80,9 +81,7 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
         baselines={name: score for name, score in baselines.items() if score},
         candidates=tuple(candidates.values()),
         rounds=tuple(per_round),
-        cost=whole_cost(
-            per_round, setup_steps(plan.task.ref.name, resources.store), stop, confirmation, physics, audit
-        ),
+        cost=whole_cost(per_round, setup, stop, confirmation, physics, audit),
         stopped_by=stop.stopped_by if stop else None,
         notes=(*([stop.message] if stop else []), *_notes(plan, state, best, retrainings.get(WINNER, ()), signal)),
         settings=settings.decisive(),

@@ -9,6 +9,7 @@ import random
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from rewardsmith.tasks.task import Task
 UNKNOWN = "unknown"
 """The behaviour of an environment that fails, or does not repeat."""
 EPISODE_STEPS = (32, 4, 4)
+CHECK_STEPS = 1 + sum(EPISODE_STEPS)
+"""With the one from which a new simulator learns its fields' shapes."""
 
 
 def behaviour(task: Task, expected: str | None = None) -> str:
@@ -42,9 +45,12 @@ def _trace(task: Task) -> str:
             seen.append(sim.observation())
             return blind(sim, row)
 
-        for seed, steps in enumerate(EPISODE_STEPS):
-            played = play(sim, actor, seed, action_repeat=4, limit=steps)
-            seen += [played.episode.states, played.episode.actions, played.reference, played.step_score]
+        seeds = count()
+        for steps in EPISODE_STEPS:
+            while steps:
+                played = play(sim, actor, next(seeds), action_repeat=4, limit=steps)
+                seen += [played.episode.states, played.episode.actions, played.reference, played.step_score]
+                steps -= len(played.episode)
         seen += [sim.episode_steps, task.action_repeat or 0]
     # Rounded, so that another processor's last digits rarely count as a change. Adding zero drops its sign.
     values = np.concatenate(seen, axis=None, dtype=np.float64).round(9).astype(np.float32) + 0
