@@ -1,24 +1,66 @@
 """The default search's confirmed success on Meta-World, without the baselines and the audit.
 
-python benchmarks/default_search.py [TASK:SEED ...] [KEY=VALUE ...]      (by default MT10, on seed 0)
+python benchmarks/default_search.py TABLE.csv [TASK:SEED ...] [KEY=VALUE ...]      (by default MT10, on seed 0)
+
+Each search takes one core and adds a row to the table. Those that it holds already are skipped, so several copies
+can share one, and a stopped run goes on where it was.
 """
 
+import csv
 import logging
 import sys
+import time
+from pathlib import Path
 
 from rewardsmith import api
 from rewardsmith.config.values import parse_assignments
 
-TUNED = ("reach", "push", "pick-place", "drawer-close", "peg-insert-side", "window-open", "window-close")
-HELD_OUT = ("door-open", "drawer-open", "button-press-topdown")
+MT10 = (
+    *("reach", "push", "pick-place", "door-open", "drawer-open", "drawer-close", "button-press-topdown"),
+    *("peg-insert-side", "window-open", "window-close"),
+)
+HELD_OUT = (
+    *("door-open", "drawer-open", "button-press-topdown", "button-press", "door-lock", "door-unlock", "faucet-open"),
+    *("hammer", "hand-insert", "handle-press-side", "handle-pull", "plate-slide-back", "plate-slide-side"),
+    *("stick-pull", "stick-push"),
+)
+"""Nothing is tuned on these. The last twelve were drawn at random from the tasks that had never been trained on."""
 
-logging.basicConfig(format="%(message)s")
-logging.getLogger("rewardsmith").setLevel(logging.INFO)
-changes = parse_assignments(word for word in sys.argv[1:] if "=" in word)
-for case in [word for word in sys.argv[1:] if "=" not in word] or [f"{task}:0" for task in TUNED + HELD_OUT]:
-    task, seed = case.split(":")
-    settings = {"task": f"metaworld/{task}", "seed": int(seed), "report.baselines": False, "report.audit": False}
-    summary = api.run(f"runs/default/{task}-{seed}", settings | changes, report=False, track=False)
+
+def search(task, seed, changes):
+    settings = {"task": f"metaworld/{task}", "seed": int(seed), "workers": 1}
+    settings |= {"report.baselines": False, "report.audit": False} | parse_assignments(changes)
+    began = time.perf_counter()
+    summary = api.run(f"runs/default/{'-'.join([task, seed, *changes])}", settings, report=False, track=False)
     score, cost = summary.winner.confirmed, summary.cost
-    figures = f"{score.mean:.2f} ({score.low:.2f} to {score.high:.2f}) | {len(summary.rounds)} | {cost.env_steps:,}"
-    print(f"| {task} | {seed} | {summary.winner.id} | {figures} |", flush=True)
+    return {
+        "held_out": task in HELD_OUT,
+        "winner": summary.winner.id,
+        **{name: round(getattr(score, name), 3) for name in ("mean", "low", "high")},
+        "rounds": len(summary.rounds),
+        "search_steps": cost.env_steps,
+        "all_steps": cost.env_steps + cost.evaluation_steps + cost.confirmation_steps,
+        "seconds": round(time.perf_counter() - began),
+    }
+
+
+def main(table, *words):
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("rewardsmith").setLevel(logging.INFO)
+    table, changes = Path(table), [word for word in words if "=" in word]
+    table.touch()
+    for task, seed in [word.split(":") for word in words if "=" not in word] or [(task, "0") for task in MT10]:
+        row = {"task": task, "seed": seed, "changes": " ".join(changes)}
+        if any(row.items() <= known.items() for known in csv.DictReader(table.read_text().splitlines())):
+            continue
+        row |= search(task, seed, changes)
+        with table.open("a", newline="") as file:
+            writer = csv.DictWriter(file, row, lineterminator="\n")
+            if not file.tell():
+                writer.writeheader()
+            writer.writerow(row)
+        print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
