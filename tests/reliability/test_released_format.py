@@ -1,4 +1,4 @@
-"""A search that the first release wrote. Every later release must open it, so it is never made again."""
+"""A search in each stored format. Every later release must open them, so they are never made again."""
 
 import json
 import shutil
@@ -28,9 +28,11 @@ FIXTURE = Path(__file__).with_name("format_1")
 
 
 @pytest.mark.slow
-def test_the_search_is_read_reported_and_exported(project):
-    files = Workspace.finished(shutil.copytree(FIXTURE, project / "old"))
-    summary, written = files.summary(), json.loads((FIXTURE / "summary.json").read_text())
+@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+def test_the_search_is_read_reported_and_exported(project, format):
+    fixture = FIXTURE.with_name(f"format_{format}")
+    files = Workspace.finished(shutil.copytree(fixture, project / "old"))
+    summary, written = files.summary(), json.loads((fixture / "summary.json").read_text())
     assert (summary.winner.id, summary.cost.tokens) == (written["winner"]["id"], written["cost"]["tokens"])
     assert [c.status for c in summary.candidates] == ["refused", "trained", "trained", "trained"]
     assert files.state(2).best == summary.winner.id
