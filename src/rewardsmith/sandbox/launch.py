@@ -26,7 +26,7 @@ class _Forker:
         with far:
             self.process = subprocess.Popen(
                 [sys.executable, "-S", "-P", "-X", "utf8", "-m", "rewardsmith.sandbox.forker"],
-                stdin=far,
+                stdin=far.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 env=_environment(),
