@@ -94,14 +94,15 @@ def test_a_search_screens_feeds_back_and_audits_its_winner():
     assert "Doing nothing pays" in lazy.message
     assert (dead.status, dead.fitness) == ("trained", 1)
     files = tiny.files()
+    played, result = files.measurements(1).rollouts[dead.id], files.trainings(1).results[dead.id]
+    assert 2 * 60 < played.env_steps < 2 * 2 * 60, "two whole episodes, and two disturbed ones that end at success"
     checks = check_steps(files, files.confirmation())
-    assert summary.cost.evaluation_steps == 2 * 2 * 60 + setup_steps(rail(), Store.default()) + checks
+    assert summary.cost.evaluation_steps == played.env_steps + setup_steps(rail(), Store.default()) + checks
 
     audit = read_record(files.winner_folder / "audit.json", Audit)
     assert [finding.kind for finding in audit.findings] == ["dead_component"]
     assert audit.env_steps <= 3000
 
-    played, result = files.measurements(1).rollouts[dead.id], files.trainings(1).results[dead.id]
     seen = Supervision(benchmark=played.benchmark, curve=result.task_curve)
     entrant = TrainedCandidate(id="a", code=LAZY, curves=result.curves, episodes=played.episodes, supervision=seen)
     plan = read_record(files.plan_file("evaluate", 1), EvaluatePlan)
