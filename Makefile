@@ -4,7 +4,8 @@ PIP_ARGS ?=
 SUPPORTED = -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))' 2>/dev/null
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do $$name $(SUPPORTED) && break; done; echo $$name)
 ACTIVE = PATH="$(CURDIR)/.venv/bin:$$PATH"
-# Python compiles a module when it is first imported, and most never are.
+# Python compiles a module when it is first imported, and most never are. It must be allowed to keep the result.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL = .venv/bin/python -m pip install --no-compile $(PIP_ARGS) -c constraints.txt
 PYTEST = $(ACTIVE) pytest -n 2 --dist worksteal
 

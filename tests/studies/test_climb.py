@@ -52,7 +52,8 @@ def test_it_keeps_gains_prunes_losses_and_confirms_where_it_never_looked(searche
     assert {(s.task, s.seed) for s in searches.ran[-12:]} == {(CORRIDOR, seed) for seed in range(10, 16)}
     assert all(s.task != CORRIDOR and s.seed < 3 for s in searches.ran[:-12])
     assert (result.held_out["verdict"], result.held_out["difference"]) == ("better", pytest.approx(0.4))
-    assert "train.checkpoint=peak_reward" in Path("out/path.svg").read_text()
+    assert f"trial {by_change['train.checkpoint=peak_reward'].number}" in Path("out/path.svg").read_text()
+    assert "train.checkpoint=peak_reward" in Path("out/index.html").read_text()
 
 
 @pytest.mark.slow

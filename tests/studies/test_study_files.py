@@ -75,4 +75,5 @@ def test_the_shipped_studies_can_run(project):
         assert cost(SHIPPED / f"{name}.yaml").model_calls == 0
     named = {"task": "mujoco/hopper", "model.name": "some-model", "judge.name": "some-judge"}
     paper = compare_cost(SHIPPED / "paper.yaml", named)
-    assert paper.env_steps == paper.searches * 40_000_000 and paper.tokens
+    card, rf_agent, others = 5, 38, 7 * 40
+    assert (paper.searches, paper.env_steps) == (90, 10 * (card + rf_agent + others) * 1_000_000) and paper.tokens

@@ -85,9 +85,9 @@ def first_move(name, *action):
 @pytest.mark.slow
 @pytest.mark.parametrize("code", [ONE_WORLD, ONE_CONNECTION, INTEGERS, HUGE_BOUNDS], ids=range(4))
 def test_it_learns(project, code):
-    assert (
-        api.train("gap.py", slider(project, code, env="Odd"), steps=4000, settings={"train.learner": "ppo"}).score > 0.9
-    )
+    steps = 12_000 if code is INTEGERS else 4000  # Rounding leaves a young policy standing short of the goal.
+    task = slider(project, code, env="Odd")
+    assert api.train("gap.py", task, steps=steps, settings={"train.learner": "ppo"}).score > 0.9
 
 
 @pytest.mark.slow

@@ -65,6 +65,6 @@ def test_editing_an_installed_learner_changes_the_key(project, monkeypatch):
     (project / "edited_learner.py").write_text("class Mine:\n    rate = 1\n")
     mine = __import__("edited_learner").Mine
     monkeypatch.setattr(plugins, "load", lambda group, name: mine)
-    before = keys.learner_digest.__wrapped__("mine")
+    before = keys._code_digest.__wrapped__("mine")
     (project / "edited_learner.py").write_text("class Mine:\n    rate = 2\n")
-    assert keys.learner_digest.__wrapped__("mine") != before
+    assert keys._code_digest.__wrapped__("mine") != before

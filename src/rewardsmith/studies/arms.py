@@ -42,7 +42,8 @@ class Arm:
     @cached_property
     def code(self) -> str:
         """A digest of the code and prompts that it runs."""
-        return digest(code_digests(self.settings), learner_digest(self.settings.train.learner))
+        learners = [learner_digest(each.train.learner) for each in possible_learners(self.settings)]
+        return digest(code_digests(self.settings), *learners)
 
 
 def make_arm(study: Study, name: str, method: str, changes: Mapping[str, Any] | None = None) -> Arm:

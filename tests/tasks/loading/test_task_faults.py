@@ -30,7 +30,7 @@ CAR_FAULTS = [
     ("obs=1", "obs=1, info='v'", 8, "exactly one of"),
     ("obs=1, ", "", 8, "exactly one of"),
     ("obs=1", "obs=1, kind='velocty'", 8, "Did you mean 'velocity'"),
-    ("obs=1", "obs=1, role='target'", 8, "effector, object, goal"),
+    ("obs=1", "obs=1, role='target'", 8, "effector, gripper, object, goal"),
     ("obs=1", "obs=1, unit='m'", 8, "unexpected keyword argument 'unit'"),
     ('"velocity"', '"car speed"', 8, "cannot be written as `state.<name>`"),
     ('"velocity"', '"lambda"', 8, "cannot be written as `state.<name>`"),

@@ -174,8 +174,8 @@ def test_only_the_tasks_own_goal_is_wording(tmp_path):
 
 def test_the_fingerprint_follows_the_simulators_version(tmp_path, monkeypatch):
     names = [save(tmp_path, LAKE.replace("FrozenLake-v1", "Hopper-v5")), "mujoco/ant", "minigrid/key-corridor"]
-    before, version = [task_ref(name) for name in names], fingerprint._version
-    monkeypatch.setattr(fingerprint, "_version", lambda name: "0.1" if name == "mujoco" else version(name))
+    before, version = [task_ref(name) for name in names], fingerprint.package_version
+    monkeypatch.setattr(fingerprint, "package_version", lambda name: "0.1" if name == "mujoco" else version(name))
     assert [task_ref(name) != ref for name, ref in zip(names, before, strict=True)] == [True, True, False]
 
 

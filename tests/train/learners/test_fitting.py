@@ -92,7 +92,7 @@ def test_an_easy_task_ends_in_round_one_and_its_export_acts_alike(project):
     settings |= {"evaluate.episodes": 3, "report.episodes": 3}
     summary = api.run("out", settings | {"report.audit": False, "report.baselines": False}, report=False, track=False)
     assert len(summary.rounds) == 1
-    assert summary.cost.env_steps < 15_000
+    assert summary.cost.env_steps < 2 * 15_000  # A solver is trained on two seeds.
     assert summary.winner.confirmed.mean >= 0.9
 
     module = runpy.run_path(str(api.export("out", "export")[0]))
