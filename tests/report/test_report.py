@@ -323,6 +323,16 @@ def test_a_race_is_lost_to_someone_at_an_equal_number_of_steps(tmp_path, store, 
     assert evidence.stories["r1c1"].status == "stopped"
 
 
+def test_a_rival_that_stopped_before_the_cut_is_met_where_it_stopped(tmp_path, store):
+    workspace = build(tmp_path, store)
+    cut = {"id": "r2c1", "env_steps": 9000, "own": 0.3, "theirs": 0.9}
+    with_training(workspace, "r2c1", env_steps=2000)
+    evidence = with_training(workspace, "r1c1", env_steps=9000, details={"lost_to": cut})
+    assert wording.fate(evidence.stories["r1c1"], evidence) == (
+        "Lost the race to r2c1: after 2,000 steps each, its success in training was 0.20 against 0.45."
+    )
+
+
 def test_unequal_trainings_are_compared_where_the_shorter_ended(tmp_path, store):
     evidence = with_training(build(tmp_path, store), "r1c1", env_steps=2000)
     assert wording.fate(evidence.stories["r1c1"], evidence).startswith(

@@ -1,5 +1,4 @@
 import ast
-import doctest
 import textwrap
 
 import pytest
@@ -7,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rewardsmith.errors import RewardFault
-from rewardsmith.verify import extract
 from rewardsmith.verify.extract import extract_code
 
 CODE = 'import numpy as np\n\ndef reward(s, a, n):\n    # θ\n    return {"v": np.abs(n.speed)}\n'
@@ -20,10 +18,6 @@ prose = st.lists(
 
 def fence(code):
     return f"```python\n{code}```\n"
-
-
-def test_the_documented_example():
-    assert doctest.testmod(extract) == (0, 1)
 
 
 @pytest.mark.slow

@@ -66,7 +66,7 @@ def prose(text: str) -> Markup:
     >>> str(prose("`a` < b"))
     '<code>a</code> &lt; b'
     """
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 FILTERS: dict[str, Any] = {"number": number, "prose": prose, "count": "{:,}".format}

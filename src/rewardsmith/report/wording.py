@@ -147,7 +147,11 @@ def fate(story: Story, evidence: Evidence) -> str:
     """Why a trained candidate won or lost. Figures are compared only at an equal number of steps."""
     winner, measure = evidence.winner, evidence.summary.measure
     if story is not winner and (cut := story.training.details.get("lost_to")):
-        return f"Lost the race to {cut['id']}{_at_equal_steps(cut['env_steps'], cut['own'], cut['theirs'], measure)}."
+        steps, scores, rival = cut["env_steps"], (cut["own"], cut["theirs"]), evidence.stories.get(cut["id"])
+        if rival and rival.training.env_steps < steps:  # It had solved the task before the cut.
+            steps = rival.training.env_steps
+            scores = _score_at(story, steps), _score_at(rival, steps)
+        return f"Lost the race to {cut['id']}{_at_equal_steps(steps, *scores, measure)}."
     if winner is None or story.row.status != "trained":
         return ""
     own, best = story.member.evaluation.fitness, winner.member.evaluation.fitness

@@ -7,17 +7,18 @@ from rewardsmith.records.evaluation import Finding
 from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.summary import Winner
 
-WORKS = 0.5
-"""A confirmed success rate."""
+WORKS, STAYS = 0.5, 0.8
+"""Confirmed success rates: by the task's rule, and at the last step."""
 
 
 def advice(winner: Winner, findings: Sequence[Finding], plan: ReportPlan) -> Iterator[str]:
     """How far the best policy got, what most likely blocks it, and what to try next."""
     settings, found = plan.settings, {finding.kind: finding.message for finding in findings}
-    if "does_not_stay" in found:
+    confirmed, leaves = winner.confirmed, found.pop("does_not_stay", None)
+    # The finding is about one policy of the search. Those of the confirmation may show that it was a one-off.
+    if leaves and not (confirmed and (confirmed.final_step or 0) >= STAYS):
         fix = " To select on staying, set evaluate.success_at=last." * (plan.task.ref.success_at == "any")
-        yield f"The winner's policy does not stay at the goal. {found.pop('does_not_stay')}{fix}"
-    confirmed = winner.confirmed
+        yield f"The winner's policy does not stay at the goal. {leaves}{fix}"
     if not (found and confirmed) or not (
         confirmed.mean < WORKS if plan.task.measure == "success" else "no_better_than_idle" in found
     ):
