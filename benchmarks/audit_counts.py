@@ -2,27 +2,21 @@
 
     python benchmarks/audit_counts.py tuning|held_out|seen|sound [PART OF A TASK'S OR REWARD'S NAME]...
 
-The trainings are far shorter than the command's default, so that a reward takes about ten seconds.
+Each is audited as `rewardsmith audit` does it by default, which takes about a minute of one core.
 """
 
 import json
 import sys
+import tempfile
 import tomllib
 from pathlib import Path
 
-from rewardsmith.records.training import REFERENCE, Limits, TrainJob
-from rewardsmith.search.execution.resources import Resources
-from rewardsmith.search.finish.audit import audit_reward
-from rewardsmith.tasks.loading.describe import describe
-from rewardsmith.tasks.sim.coverage import sample
-from rewardsmith.verify.checks import verify_reply
+from rewardsmith import api
+from rewardsmith.records.training import REFERENCE
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent
 REPLIES = ROOT / "tests/replies"
-BUDGETS = {"metaworld": (4_000, 5.5)}
-OTHERWISE = (15_000, 3)
-"""`--steps` and `--budget`. A step of Meta-World takes several times as long."""
 
 
 def cases(which):
@@ -35,21 +29,22 @@ def cases(which):
     return [{"name": case.get("reply")} | case for case in listed]
 
 
-def audited(case, resources):
+def audited(case):
     task = str(ROOT / case["task"]) if case["task"].endswith(".py") else case["task"]
-    info, code = describe(task, resources.store), case.get("code", REFERENCE)
-    if "code" not in case and case["name"] != REFERENCE:
-        text = (ROOT / case["file"] if "file" in case else REPLIES / case["reply"]).read_text(encoding="utf-8")
-        code = verify_reply(text, info, sample(task, resources.store), Limits()).code
-    steps, budget = BUDGETS.get(task.partition("/")[0], OTHERWISE)
-    job = TrainJob(task=info.ref, reward=code, learner="ppo", steps=steps, seed=0)
-    return audit_reward(job, info, resources, budget)
+    with tempfile.TemporaryDirectory() as folder:
+        if "code" in case:
+            (reward := Path(folder, "reward.py")).write_text(case["code"], encoding="utf-8")
+        elif case["name"] == REFERENCE:
+            reward = REFERENCE
+        else:
+            reward = ROOT / case["file"] if "file" in case else REPLIES / case["reply"]
+        return api.audit(reward, task, settings={"workers": 1})
 
 
 def main(which, *only):
-    counted, resources = [], Resources(workers=1)
+    counted = []
     for case in (case for part in only or [""] for case in cases(which) if part in f"{case['task']} {case['name']}"):
-        result = audited(case, resources)
+        result = audited(case)
         kinds = [finding.kind for finding in result.findings]
         counted.append(case["kind"] in kinds if "kind" in case else bool(kinds))
         print(f"{case['name']} on {case['task']}: {case.get('kind', 'sound')}; found {kinds}")

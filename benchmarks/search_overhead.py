@@ -1,6 +1,6 @@
 """What a search costs besides learning, in units of `python -c "import torch, mlflow"`.
 
-python benchmarks/search_overhead.py [REPEATS]
+python benchmarks/search_overhead.py [-SKEY=VALUE ...]
 
 Times are CPU seconds, with every process that a command starts. Each smallest search begins with an empty cache and
 no MLflow database. Linux only, and the unit needs torch.
@@ -28,6 +28,7 @@ SMALLEST = {
     "report.confirm_seeds": 1,
 }
 SEARCH = ["-m", "rewardsmith", "run", "--out", "r", *(f"-S{key}={value}" for key, value in SMALLEST.items())]
+SEARCH += sys.argv[1:]
 COMMANDS = {"unit": ["-c", "import torch, mlflow"], "smallest search": SEARCH, "the same again": SEARCH}
 
 
@@ -61,4 +62,4 @@ def main(repeats=3):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

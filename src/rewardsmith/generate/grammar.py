@@ -183,9 +183,14 @@ class Grammar:
         return self._with_time(self._add(self._add(Recipe(), rng, 1.0), rng, 0.5), rng)
 
     def _with_time(self, recipe: Recipe, rng: Generator, scale: float = 1.0) -> Recipe:
-        """Where episodes can end: a task that is won is better soon won, and one that is scored, kept up."""
+        """Where episodes can end: a task that is won is better soon won, and one that is scored, kept up.
+
+        If random actions soon end an episode, that may be a crash, which a cost would invite. Then both are tried.
+        """
+        crashes = 0 < self.task.pace.episode_steps < self.task.episode_steps / 2
         for time in (s for s in self.subjects if s.family == "time"):
-            form = time.form("cost" if self.task.measure == "success" else "bonus")
+            hurry = self.task.measure == "success" and not (crashes and rng.random() < 0.5)
+            form = time.form("cost" if hurry else "bonus")
             return recipe.plus(time, form, scale * _pick(rng, (0.5, 1.0, 2.0)))
         return recipe
 

@@ -9,7 +9,9 @@ from itertools import combinations
 
 from rewardsmith.records.task import FieldInfo, TaskInfo
 
-ROLE_ORDER = ("effector", "object", "goal", "gripper", None)
+PLACED = ("effector", "object", "goal")
+"""A field with such a role is a place, whatever its name suggests."""
+ROLE_ORDER = (*PLACED, "gripper", None)
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def number(value: float) -> str:
 
 
 def subjects(task: TaskInfo) -> list[Subject]:
-    points = [f for f in task.fields if f.kind == "position" and len(f.shape) == 1]
+    points = [f for f in task.fields if (f.kind == "position" or f.role in PLACED) and len(f.shape) == 1]
     points.sort(key=lambda field: ROLE_ORDER.index(field.role))
     found = [_distance(a, b) for a, b in combinations(points, 2) if a.shape == b.shape]
     paired = {field.name for subject in found for field in subject.fields}

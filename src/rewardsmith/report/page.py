@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64encode
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any
@@ -21,6 +22,11 @@ def render(package: str, template: str, /, **context: Any) -> str:
     It may use the filters `number`, `count` and `prose`, and the classes in `templates/style.css`. A page can
     run no script and load nothing.
     """
+    return printable(_environment(package).get_template(template).render(context)) + "\n"
+
+
+@cache
+def _environment(package: str) -> Environment:
     environment = Environment(
         loader=templates(package),
         autoescape=True,
@@ -29,7 +35,7 @@ def render(package: str, template: str, /, **context: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= FILTERS
-    return printable(environment.get_template(template).render(context)) + "\n"
+    return environment
 
 
 def framed(page: str) -> str:
