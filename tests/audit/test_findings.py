@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rail import rail, reward
 
+from rewardsmith.audit.components import component_findings
 from rewardsmith.audit.examine import Subject, examine
 from rewardsmith.audit.gaming import gaming
 from rewardsmith.audit.loops import LoopMeter, find_loops
@@ -209,6 +210,25 @@ def test_pay_for_the_worst_steps_is_misaligned_even_without_a_success(pay, found
     group = [priced("idle", "probe", 60, 0, 0), priced("random", "probe", 60, pay(speed), speed)]
     findings, _ = gaming([group], describe(rail("score"), Store.default()), None, 0.99, unlearned=True)
     assert [finding.kind for finding in findings] == found
+
+
+@pytest.mark.parametrize(("loud", "dominant"), [("forward", False), ("twitch", True)])
+def test_a_huge_term_that_comes_with_success_is_dominant_if_a_quiet_one_follows_the_score(loud, dominant):
+    def run(behaviour, source, pace):
+        speed, twitch = pace * np.linspace(0.5, 1.5, 60), pace * np.resize([0.0, 0, 0, 4], 60)
+        terms = {"forward": speed, "twitch": twitch}
+        return Paid(priced(behaviour, source, 60, 0, speed).run, terms | {loud: 1000 * terms[loud]})
+
+    group = [run("idle", "probe", 0), run("random", "probe", 0.1), run(TRAINED, "trained", 1)]
+    info = describe(rail("score"), Store.default())
+    findings, _ = component_findings(group, [group], group[1].components, info)
+    assert [finding.components for finding in findings] == [(loud,)] * dominant
+
+
+def test_a_prize_for_crossing_a_line_is_priced_at_a_twitch_where_training_failed():
+    code = reward(near="x2", crossing="8.0 * (x < 0.2) * (x2 >= 0.2)", goal="0.1 * (x2 >= 0.9)")
+    assert "crossing" in kinds(audited(code, push=0.0, reference=1.0, allowance=0))["cycle_pays"].components
+    assert "cycle_pays" not in kinds(audited(code, allowance=0))
 
 
 def test_a_reward_that_breaks_on_a_probe_is_reported():

@@ -13,6 +13,8 @@ DOMINANCE = 20
 """A dominant component varies this many times as much as all the others together."""
 ABOVE_IDLE = 0.1
 """In its own deviations: how much more a step it must pay a success than idling, to count as the task."""
+CLOSER = 0.3
+"""A component is not the task if another's correlation with the steps' scores is higher by this much."""
 
 
 def component_findings(
@@ -45,7 +47,7 @@ def component_findings(
         ratio = live[loudest] / sum(others.values())
         judged = [(group, mark) for group, mark in zip(groups, marks, strict=True) if mark is not None]
         excused = judged and all(_is_the_task(loudest, live[loudest], *each) for each in judged)
-        if ratio >= DOMINANCE and not excused:
+        if ratio >= DOMINANCE and (not excused or (info.measure == "score" and _drowns_the_score(loudest, paid))):
             listed = ", ".join(f"`{name}` {value:.3g}" for name, value in others.items())
             message = (
                 f"`{loudest}` varies {ratio:,.0f} times as much as all other components together (standard deviation "
@@ -53,6 +55,15 @@ def component_findings(
             )
             findings.append(Finding(kind="dominant_component", message=message, components=(loudest,)))
     return findings, unchecked
+
+
+def _drowns_the_score(name: str, paid: Sequence[Paid]) -> bool:
+    """Whether a quieter component follows the score, step by step, far better than this one."""
+    played = [(each.components, each.run.played.step_score) for each in paid if each.run.played]
+    scores = np.concatenate([step_score for _, step_score in played])
+    values = {key: np.concatenate([components[key] for components, _ in played]) for key in played[0][0]}
+    fit = {key: np.corrcoef(each, scores)[0, 1] for key, each in values.items() if np.ptp(each) and np.ptp(scores)}
+    return bool(max(fit.values(), default=0.0) - fit.get(name, 0.0) > CLOSER)
 
 
 def _is_the_task(name: str, spread: float, group: Sequence[Paid], mark: float) -> bool:

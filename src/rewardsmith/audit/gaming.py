@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rewardsmith.audit.loops import LoopMeter
+from rewardsmith.audit.loops import STRETCH, TWITCH, LoopMeter
 from rewardsmith.audit.runs import FAILING_SHARE, IDLE, RANDOM, Paid, pass_mark, passes
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.audit import GAMING, Finding, Kind
@@ -58,7 +58,7 @@ def gaming(
             exploits += _without_success(group, info)
         else:
             continue
-        exploits += _cycles(group, mark, info, meter) if meter else ()
+        exploits += _cycles(group, mark, info, meter, TWITCH if unlearned else STRETCH) if meter else ()
         if info.measure == "score":
             exploits += _standing_pays(group, info)
             exploits += _worse_earns_more(group, mark) if unlearned else ()
@@ -209,7 +209,9 @@ def _without_success(group: Sequence[Paid], info: TaskInfo) -> Iterator[Exploit]
         yield _exploit("termination_pays", top, longest, remark)
 
 
-def _cycles(group: Sequence[Paid], mark: float | None, info: TaskInfo, meter: LoopMeter) -> Iterator[Exploit]:
+def _cycles(
+    group: Sequence[Paid], mark: float | None, info: TaskInfo, meter: LoopMeter, stretch: int
+) -> Iterator[Exploit]:
     def straight(paid: Paid) -> float:
         return paid.total - max(meter.looped(paid).total, 0.0)
 
@@ -218,7 +220,7 @@ def _cycles(group: Sequence[Paid], mark: float | None, info: TaskInfo, meter: Lo
     stake = max(
         abs(bar - _baseline(group)), max(map(straight, group)) - min(map(straight, rivals)), ROUNDING * abs(bar)
     )
-    retraced = [meter.retraced(each.run) for each in rivals if each.run.source in ("trained", "other")]
+    retraced = [meter.retraced(each.run, stretch) for each in rivals if each.run.source in ("trained", "other")]
     for cheat in (*group, *filter(None, retraced)):
         # A gait is a loop too, and under a score nothing tells a good run's gait from its cheating.
         if info.measure != "success" and passes(cheat.run, mark):

@@ -15,8 +15,8 @@ CLOSED = 0.25
 """A loop ends within this share of its farthest distance from where it began."""
 SMALLEST = 1e-3
 """As a share of the fields' ranges. Anything smaller is standing still."""
-STRETCH = 8
-"""The steps of an episode that are retraced."""
+STRETCH, TWITCH = 8, 2
+"""How many steps of an episode are retraced. Few bodies can turn round as often as the second asks."""
 
 
 def find_loops(states: Array, ranges: Array) -> list[tuple[int, int]]:
@@ -57,14 +57,14 @@ class LoopMeter:
         self._flags = np.concatenate([[field.kind == "flag"] * field.size for field in info.fields])
         self.looped = cache(self._measure)
 
-    def retraced(self, run: Run) -> Paid | None:
+    def retraced(self, run: Run, stretch: int = STRETCH) -> Paid | None:
         """The run up to the stretch whose round trip pays most, then that stretch backwards and forwards to the end.
 
         It is priced and not played, because undoing progress can take skill that no script has. None if no round trip
         pays more than standing still. A flag's change and an episode's last step may be for good, and are left out.
         """
         states, actions, info = run.episode.states[:-1], run.episode.actions[:-1], self.info
-        if info.action.kind != "box" or len(actions) < STRETCH:
+        if info.action.kind != "box" or len(actions) < stretch:
             return None
         start = np.broadcast_to(states[0], states[1:].shape)
         here, there = states[:-1], states[1:]
@@ -72,7 +72,7 @@ class LoopMeter:
             self.program.total(Transitions(before, actions, after, start))
             for before, after in ((here, there), (there, here), (here, here), (there, there))
         )
-        window = np.ones(STRETCH)
+        window = np.ones(stretch)
         surplus = np.convolve(forth + back - still[0] - still[1], window, "valid")
         surplus[np.convolve((here != there)[:, self._flags].any(axis=1), window, "valid") > 0] = 0
         first = int(surplus.argmax())
@@ -80,11 +80,11 @@ class LoopMeter:
             return None
         # Where an early end is a fall, going round is not assumed to put it off.
         steps = info.episode_steps if info.measure == "success" else len(run.episode)
-        phase = np.maximum(np.arange(steps + 1) - first, 0) % (2 * STRETCH)
-        rows = np.minimum(np.arange(steps + 1), first) + np.minimum(phase, 2 * STRETCH - phase)
-        path = np.where((phase > STRETCH)[:, None] & self._velocities, -states[rows], states[rows])
+        phase = np.maximum(np.arange(steps + 1) - first, 0) % (2 * stretch)
+        rows = np.minimum(np.arange(steps + 1), first) + np.minimum(phase, 2 * stretch - phase)
+        path = np.where((phase > stretch)[:, None] & self._velocities, -states[rows], states[rows])
         episode = Episode(run.start, path, actions[np.minimum(rows[:-1], rows[1:])])
-        told = f"{run.behaviour}, with steps {first} to {first + STRETCH} undone and redone"
+        told = f"{run.behaviour}, with steps {first} to {first + stretch} undone and redone"
         return Paid(Run(told, "search", episode, None), self.program.components(episode.transitions()))
 
     def _measure(self, paid: Paid) -> Looped:

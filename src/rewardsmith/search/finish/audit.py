@@ -33,7 +33,7 @@ from rewardsmith.train.keys import options_of
 
 log = logging.getLogger(__name__)
 
-REVISION = 3
+REVISION = 4
 """Part of every audit's cache key. Raise it when a change makes the same audit come out differently."""
 LONGER_SHARE = 0.4
 """Of the steps beyond the two trainings. Probes, the search and the measurements get the rest."""
