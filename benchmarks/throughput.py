@@ -1,11 +1,16 @@
 """Training steps per second under `quick`, against Stable-Baselines3 with the same settings and against bare MuJoCo.
 
-python benchmarks/throughput.py      (on an otherwise idle machine)
+python benchmarks/throughput.py [TASK ...]      (on an otherwise idle machine)
 
 The peer gets the same number of environments, held actions, episode length, batches, epochs and normalisation.
 Bare MuJoCo is `mj_step` alone, on the states and controls that our training went through.
 """
 
+import os
+
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import sys
 import time
 from statistics import geometric_mean
 
@@ -86,7 +91,7 @@ def peer(task, seed):
 
 
 print("| Task | Ours | Stable-Baselines3 | Ratio | Bare MuJoCo | Share |")
-for task in TASKS:
+for task in sys.argv[1:] or TASKS:
     speeds = [[measure(task, seed) for measure in (ours, peer, bare)] for seed in SEEDS]
     own, other, physics = map(geometric_mean, zip(*speeds, strict=True))
     print(

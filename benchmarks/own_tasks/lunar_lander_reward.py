@@ -16,7 +16,9 @@ def reward(state, action, next_state):
     x = np.abs(next_state.position[:, 0])
     down = next_state.legs.min(axis=1)
     return {
-        "progress": potential(next_state) - potential(state),
+        # A crash also brings the speed to zero, which must not pass for braking.
+        "progress": (1 - next_state.crashed) * (potential(next_state) - potential(state)),
+        "sinking": -0.05 * np.maximum(-next_state.velocity[:, 1] - 0.15 - 0.5 * next_state.position[:, 1], 0),
         "fuel": -0.003 * (action == 2) - 0.01 * down * (action != 0),
         "time": -0.001 * np.ones(len(action)),
         "landed": next_state.at_rest * np.where(x < 0.2, 2.0, 0.0),

@@ -37,6 +37,14 @@ class Goals(Slider):
 """
 
 
+def test_an_environment_that_never_ends_is_still_seen_from_several_starts(project):
+    Path("endless.py").write_text(SLIDER)
+    api.new("endless:Slider", "Move to the goal.", "task.py")
+    [goal] = [line for line in Path("task.py").read_text().splitlines() if "obs=1" in line]
+    low, high = map(float, goal.partition("seen ")[2].split(" to "))
+    assert low < 0 < high
+
+
 def test_names_come_from_an_environments_documentation(project):
     draft = api.new("MountainCar-v0", 'Reach the "flag".\n', "car.py")
     task = load_task("car.py")

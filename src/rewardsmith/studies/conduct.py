@@ -26,7 +26,7 @@ def conduct(
     track: bool,
 ) -> R:
     searches, seen = grid(arms, study), Observations()
-    log.info("This study costs at most %s.", cost(searches))
+    log.info("This study costs up to about %s.", cost(searches))
     with held(out, kind.model_fields["study"].default):
         for search, summary in finish_all(searches, out, at_once(study)):
             seen.add(search.arm.name, summary, search.folder)

@@ -65,7 +65,8 @@ def flags(table: pd.DataFrame, budget: int) -> list[str]:
     for trait, name in (("learner", "learners"), ("proposer", "proposers"), ("feedback", "feedback access")):
         sides = table.groupby(trait, sort=False)["arm"].agg(", ".join)
         if len(sides) > 1:
-            found.append(f"Unmatched {name}: " + "; ".join(f"{k} for {v}" for k, v in sides.items()) + ".")
+            fix = " To give all the same, set train.learner." * (trait == "learner")
+            found.append(f"Unmatched {name}: " + "; ".join(f"{k} for {v}" for k, v in sides.items()) + f".{fix}")
     return found
 
 

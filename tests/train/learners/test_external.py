@@ -153,6 +153,14 @@ def test_what_cannot_train_is_refused_before_any_work(project, text, settings, s
 
 
 @pytest.mark.slow
+def test_a_verbose_algorithm_keeps_out_of_the_results(project, capsys):
+    settings = {"train.learner": "sb3:A2C", "train.options.verbose": 1, "workers": 1}
+    api.train("sparse", slider(project), steps=40, episodes=1, settings=settings)
+    printed = capsys.readouterr()
+    assert not printed.out and "cpu device" in printed.err
+
+
+@pytest.mark.slow
 def test_a_search_says_what_the_trainer_cannot_do_runs_and_retrains_after_an_edit(project, caplog):
     settings = {"task": slider(project), "train.steps": 200, "search.rounds": 1, "search.candidates": 2, "workers": 1}
     settings |= {"train.learner": "trainer.py", "train.planner": "race", "train.checkpoint": "peak_reward"}

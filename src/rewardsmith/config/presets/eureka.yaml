@@ -4,7 +4,6 @@ paper: Eureka (eureka-research/Eureka)
 departures:
   - The model sees how the fields are read, not the environment's source.
   - One search, where the paper takes the best of five. For that, set search.rounds=25 and search.restart_every=5.
-  - The paper trains with PPO, which `train.learner=auto` may not pick.
   - A crash is a status, not a score of -10000.
   - Equal peaks go to the higher mean of the curve before they go to the first.
 choices:

@@ -24,7 +24,7 @@ from rewardsmith.tasks.sim.rollout import random_actor
 from rewardsmith.tasks.task import Task
 from rewardsmith.tasks.validation import MAX_EPISODE_STEPS
 
-EPISODES, MOST_STEPS, MOST_DOC_CHARS = 4, 2000, 8000
+EPISODES, FEWEST_STEPS, MOST_STEPS, MOST_DOC_CHARS = 4, 50, 2000, 8000
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def survey(origin: Origin, arguments: Mapping[str, Any]) -> Survey:
         seen, fields, rewards = defaultdict(list), {}, []
         for seed in range(EPISODES):
             env.reset(seed=seed)
-            for step in range(1, MOST_STEPS + 1):
+            for step in range(1, max(MOST_STEPS - len(rewards), FEWEST_STEPS) + 1):
                 action = native(blind(None, None), space.shape, space.dtype)
                 obs, reward, ended, cut, info = env.step(int(action) if isinstance(space, spaces.Discrete) else action)
                 rewards.append(reward)
@@ -107,8 +107,6 @@ def survey(origin: Origin, arguments: Mapping[str, Any]) -> Survey:
                 longest = step if cut else longest
                 if ended or cut:
                     break
-            if len(rewards) >= MOST_STEPS:
-                break
         readings = {
             source: Reading(field, np.array(seen[source]), len(seen[source]) == len(rewards))
             for source, field in fields.items()

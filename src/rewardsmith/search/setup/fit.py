@@ -27,7 +27,7 @@ def fitted(settings: Settings, task: TaskInfo, store: Store) -> tuple[Settings, 
 def _pick(settings: Settings, task: TaskInfo, store: Store) -> tuple[Settings, str]:
     frugal, *others = possible_learners(settings)
     if not others:
-        return frugal, "the other settings allow no other"
+        return frugal, "train.options or another setting allows no other"
     try:
         plugins.load("learners", frugal.train.learner).check(frugal, task)
     except InputError:

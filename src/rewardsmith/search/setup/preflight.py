@@ -38,7 +38,7 @@ def refuse_unsupported(settings: Settings, task: TaskInfo) -> None:
         for check in (*(part.check for part in parts if hasattr(part, "check")), _check_physics):
             check(settings, task)
     except Unsupported as refusal:
-        raise InputError(f"{settings.method} cannot run on {task.ref.name}: {refusal}") from None
+        raise InputError(f"These settings cannot run on {task.ref.name}: {refusal}") from None
 
 
 def _check_physics(settings: Settings, task: TaskInfo) -> None:

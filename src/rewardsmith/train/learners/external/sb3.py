@@ -1,6 +1,7 @@
 """Trains with an algorithm of Stable-Baselines3, and keeps its actor as a plain perceptron."""
 
-from contextlib import suppress
+import sys
+from contextlib import redirect_stdout, suppress
 from importlib.metadata import version
 from math import ceil
 from typing import Any
@@ -41,7 +42,9 @@ class StableBaselines:
         name, given = settings.train.learner, settings.train.options
         refuse_unknown(given, name, _algorithm(name), "env", "seed", "_init_setup_model")
         try:
-            model = _model(name, _Flat(None, task.observation_size, task.action), 0, Passed().changed(given).arguments)
+            with redirect_stdout(sys.stderr):
+                env = _Flat(None, task.observation_size, task.action)
+                model = _model(name, env, 0, Passed().changed(given).arguments)
         except Exception as error:
             if "as action spaces" in str(error):
                 fix = "Use sb3:PPO or sb3:A2C, which take any."
