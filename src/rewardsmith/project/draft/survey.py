@@ -93,7 +93,8 @@ def survey(origin: Origin, arguments: Mapping[str, Any]) -> Survey:
         blind: Any = random_actor(probe.describe_actions(space, ""), np.random.default_rng(0))
         probe.first_step(env)
         noise = _unseeded(first_step(env), first_step(env))
-        seen, fields, rewards = defaultdict(list), {}, []
+        seen, fields = defaultdict(list), {}
+        rewards: list[Any] = []
         for seed in range(EPISODES):
             env.reset(seed=seed)
             for step in range(1, max(MOST_STEPS - len(rewards), FEWEST_STEPS) + 1):
