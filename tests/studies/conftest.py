@@ -80,7 +80,7 @@ def pictures():
 
 @pytest.fixture
 def searches(project, monkeypatch, request):
-    for chart in () if "pictures" in request.fixturenames else ("forest", "lines", "path"):
+    for chart in () if "pictures" in request.fixturenames else ("forest", "lines", "path", "scatter"):
         monkeypatch.setattr(charts, chart, lambda *_, **__: "")
     made_up = Searches()
     monkeypatch.setattr(lanes, "run", made_up)

@@ -199,3 +199,25 @@ def test_the_preset_leaves_out_a_budget_that_was_only_fitted(searches):
     result = run({"task": SMALL, "held_out.tasks": CORRIDOR, "space": {"train.planner": ["single", "race"]}})
     assert searches.ran[-1].search.candidates > 4 and result.held_out["verdict"] == "better"
     assert "train.planner: race" in (preset := Path("out/best.yaml").read_text()) and "search." not in preset
+
+
+@pytest.mark.slow
+def test_the_result_meets_its_rivals_and_is_cut_down_until_it_only_draws_level(searches):
+    def score(s):
+        return 0.9 if s.method == "card" else 0.35 if s.train.checkpoint == "last" else 0.2 * s.search.rounds
+
+    searches.score = score
+    space = {"train.checkpoint": ["last", "peak_reward"]}
+    result = run(PAIRED, space=space, rounds=4, candidates=2, rivals="card", shares=[0.125, 0.25, 0.5])
+    shapes = {(s.search.rounds, s.search.candidates) for s in searches.ran if s.method != "card"}
+    assert shapes == {(4, 2), (2, 2), (1, 2), (1, 1)}
+    assert (result.held_out["difference"], result.held_out["level_at"]) == (pytest.approx(0.45), 0.5)
+    rival = result.held_out["rivals"]["card"]
+    assert (rival["difference"], rival["verdict"]) == (pytest.approx(-0.1), "worse")
+    assert "best against card: worse" in result.findings[2] and "50% of it" in result.findings[3]
+
+
+def test_a_rival_that_cannot_run_is_refused_before_any_search(searches):
+    with pytest.raises(InputError, match="needs a judge"):
+        run(ONE, space=SPACE, rivals=["rda"])
+    assert not searches.ran

@@ -79,6 +79,16 @@ def lines(table: pd.DataFrame, x: str, y: str, axis_labels: tuple[str, str], lev
     return svg(figure, f"{axis_labels[1]} against {axis_labels[0]}")
 
 
+def scatter(table: pd.DataFrame, x: str, y: str, axis_labels: tuple[str, str]) -> Markup:
+    with canvas(5.0, 2.8) as (figure, axes):
+        # A large study has thousands of dots, and many fall on one another.
+        dots = table[[x, y]].dropna().round({x: 2}).value_counts().reset_index()
+        axes.scatter(dots[x], dots[y], s=12 * dots["count"] ** 0.5, color=BLUE, alpha=0.45, linewidths=0)
+        axes.set(xlabel=axis_labels[0], ylabel=axis_labels[1])
+        axes.grid(axis="y")
+    return svg(figure, f"{axis_labels[1]} against {axis_labels[0]}")
+
+
 def path(trials: Sequence[Trial]) -> Markup:
     """Trials from top to bottom, each tied to the incumbent that it had to beat."""
     with canvas(5.0, 1.2 + 0.22 * min(len(trials), _MOST_ROWS)) as (figure, axes):

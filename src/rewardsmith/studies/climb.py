@@ -14,8 +14,9 @@ from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
 from rewardsmith.store.own import write_own
 from rewardsmith.studies import paired
-from rewardsmith.studies.climb_report import BEST, START, Ascent, climb_report
+from rewardsmith.studies.climb_report import Ascent, climb_report
 from rewardsmith.studies.distances import random_distances
+from rewardsmith.studies.held_out import held_out_arms
 from rewardsmith.studies.lanes import at_once, finish_all
 from rewardsmith.studies.ledger import Ledger, open_ledger
 from rewardsmith.studies.load import load_study
@@ -52,7 +53,11 @@ def climb(
     key = digest(
         [search.folder.as_posix() for search in grid([terrain.origin], spec)],
         [choice.options for choice in terrain.choices.values()],
-        {name: value for name, value in spec.decisive().items() if name not in ("trials", "held_out")},
+        {
+            name: value
+            for name, value in spec.decisive().items()
+            if name not in ("trials", "held_out", "rivals", "shares")
+        },
     )
     with held(out, "climb"), open_ledger(f"climb-{key[:12]}", spec, terrain, out) as ledger:
         climber = _Climber(spec, terrain, ledger, Tracker("climb", key, out, track), out)
@@ -72,8 +77,10 @@ def climb_cost(study: Path | str | None = None, settings: Mapping[str, Any] | No
 
 
 def _cost(spec: ClimbStudy, terrain: Terrain) -> StudyCost:
-    held_out = grid([terrain.held_out(terrain.start, START)], spec.confirmation)
-    return cost(grid([terrain.origin], spec), spec.trials) + cost(held_out, min(2, spec.trials))
+    # The start stands in for the best, which is not known yet.
+    arms = held_out_arms(spec, terrain, terrain.start if spec.trials > 1 else None)
+    held_out = (cost(grid([arm], spec.confirmation)) for arm in arms)
+    return sum(held_out, cost(grid([terrain.origin], spec), spec.trials))
 
 
 @dataclass
@@ -171,8 +178,7 @@ class _Climber:
         )
 
     def _confirm(self, best: Labels | None) -> pd.DataFrame:
-        arms = [self.terrain.held_out(self.terrain.start, START)]
-        arms += [self.terrain.held_out(best, BEST)] if best else []
+        arms = held_out_arms(self.spec, self.terrain, best)
         scores = scored(frame(self._observe(grid(arms, self.spec.confirmation), Observations())))
         for arm in arms:
             self.tracker.arm(arm, scores[scores["arm"] == arm.name])

@@ -2,22 +2,19 @@
 
 import shlex
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 from markupsafe import Markup
 
-from rewardsmith.studies import charts, fairness, paired, standings
+from rewardsmith.studies import charts, fairness, held_out, paired, standings
 from rewardsmith.studies.arms import Arm, budget
-from rewardsmith.studies.intervals import enough_pairs, verdict
-from rewardsmith.studies.page import Section, cell, ranged, table
+from rewardsmith.studies.intervals import enough_pairs
+from rewardsmith.studies.page import Section, cell, table
 from rewardsmith.studies.preset_file import PRESET_FILE
 from rewardsmith.studies.publish import Report
 from rewardsmith.studies.results import Trial
 from rewardsmith.studies.spec import ClimbStudy
-from rewardsmith.studies.tables import BASELINES, CELL, Observations, as_rows, scored, with_baselines
-
-START, BEST = "start, held out", "best, held out"
+from rewardsmith.studies.tables import Observations, as_rows, scored, with_baselines
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class Ascent:
     seen: Observations
     scores: pd.DataFrame
     held_out: pd.DataFrame
-    """The scores of `START` and, if a change was kept, of `BEST`."""
+    """The scores of `held_out_arms`."""
     preset: str
     notes: list[str]
 
@@ -45,18 +42,12 @@ def climb_report(study: ClimbStudy, ascent: Ascent) -> Report:
         "held_out": standings.means(scored(with_baselines(ascent.held_out))),
         "budgets": fairness.budgets(ascent.arms, ascent.scores),
     }
-    held_out: dict[str, Any] = cells.model_dump(mode="json") | {"means": as_rows(tables["held_out"])}
+    confirmed = held_out.figures(study, ascent.held_out)
     if ascent.best:
-        wide = ascent.held_out.pivot(index=CELL, columns="arm", values="pooled")
-        gap = standings.difference(wide[BEST], wide[START])
-        gap["verdict"] = verdict(gap["difference"], gap["p"])
-        held_out |= as_rows(pd.DataFrame([gap]))[0]
         kept = "; then ".join(trial.change for trial in trials if trial.outcome == "kept")
         findings = [
             f"Kept {kept}. The score rose from {cell(trials[0].value)} to {cell(best.value)} in the climb, "
             "where picking the best flatters it.",
-            f"Held out, best against start: {gap['verdict']} (difference "
-            f"{ranged(gap['difference'], gap['low'], gap['high'])}, {gap['pairs']} pairs).",
         ]
     else:
         findings = [f"No change won its paired test against {trials[0].change}, which scored {cell(best.value)}."]
@@ -70,12 +61,12 @@ def climb_report(study: ClimbStudy, ascent: Ascent) -> Report:
     picture = charts.path(trials)
     return Report(
         title=f"{len(trials)} configurations from {trials[0].change}, at {budget(study):,} steps a search",
-        findings=findings,
+        findings=[*findings, *held_out.sentences(confirmed)],
         notes=notes,
         sections=[
             _result_section(study, ascent.preset),
             _path_section(study, rows.assign(why=[_why(t, ascent) for t in trials]), picture),
-            _held_out_section(tables["held_out"], cells.seeds),
+            held_out.section(tables["held_out"], cells.seeds),
         ],
         tables=tables,
         fields={
@@ -83,7 +74,7 @@ def climb_report(study: ClimbStudy, ascent: Ascent) -> Report:
             "best": ascent.best,
             "preset_file": PRESET_FILE,
             "exhausted": exhausted,
-            "held_out": held_out,
+            "held_out": cells.model_dump(mode="json") | {"means": as_rows(tables["held_out"])} | confirmed,
         },
         pictures={"path": picture},
     )
@@ -137,24 +128,4 @@ def _path_section(study: ClimbStudy, rows: pd.DataFrame, picture: Markup) -> Sec
         "A pruned trial's score is estimated from the pairs that ran.",
         [("", picture)],
         [table(rows, columns | ({"Failed searches": "failed_searches"} if rows["failed_searches"].any() else {}))],
-    )
-
-
-def _held_out_section(means: pd.DataFrame, seeds: tuple[int, ...]) -> Section:
-    tasks = means[means["level"] == "task"].assign(muted=lambda rows: rows["arm"].isin(BASELINES))
-    columns: dict[str, str | tuple[str, str, str]] = {
-        "On": "over",
-        "Configuration": "arm",
-        "Failed": "failed",
-        "Score": ("mean", "low", "high"),
-        "Normalised": ("normalised_mean", "normalised_low", "normalised_high"),
-    }
-    return Section(
-        "Held out",
-        f"New searches with seeds {', '.join(map(str, seeds))}, which had no say in the climb. Intervals are 95%.",
-        [
-            (str(task), charts.forest(rows, "arm", "mean", "confirmed score"))
-            for task, rows in tasks.groupby("over", sort=False)
-        ],
-        [table(means, columns)],
     )

@@ -44,21 +44,24 @@ def by_round(candidates: pd.DataFrame) -> pd.DataFrame:
     return rounds.agg(epic="mean", searches="count").reset_index()
 
 
-def by_task(candidates: pd.DataFrame, random: Mapping[str, Sequence[float]]) -> pd.DataFrame:
+def distinct(candidates: pd.DataFrame) -> pd.DataFrame:
     """A candidate that several arms share, as they often do in round 1, counts once."""
+    return candidates.drop_duplicates(["task", "seed", "id", "epic", "benchmark_score"])
+
+
+def by_task(candidates: pd.DataFrame, random: Mapping[str, Sequence[float]]) -> pd.DataFrame:
     from scipy import stats
 
     rows = []
-    for task, own in candidates.groupby("task", sort=False):
-        distinct = own.drop_duplicates(["seed", "id", "epic", "benchmark_score"])
-        both = distinct.dropna(subset=["epic", "benchmark_score"])
+    for task, own in distinct(candidates).groupby("task", sort=False):
+        both = own.dropna(subset=["epic", "benchmark_score"])
         varies = len(both) > 2 and not (is_constant(both["epic"]) or is_constant(both["benchmark_score"]))
         baseline = interval(random.get(str(task), ()), (0.0, 1.0))
         rows.append(
             {
                 "task": task,
                 "candidates": len(both),
-                "left_out": len(distinct) - len(both),
+                "left_out": len(own) - len(both),
                 "epic": both["epic"].mean(),
                 "random_epic": baseline.mean,
                 "random_low": baseline.low,

@@ -18,7 +18,7 @@ S = TypeVar("S", bound=Study)
 
 _OWN = "-S"
 _METHOD_KEYS = ("start", "methods", "baselines")
-_NAMING_FILES = ("tasks", "held_out.tasks", *_METHOD_KEYS)
+_NAMING_FILES = ("tasks", "held_out.tasks", "rivals", *_METHOD_KEYS)
 _SHAPE = {"search.rounds": "rounds", "search.candidates": "candidates"}
 
 

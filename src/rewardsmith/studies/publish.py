@@ -63,7 +63,7 @@ def publish(
         # A page gives its pictures a white ground and a font. A file must bring its own.
         own = '<svg style="background: white" '
         write_own(out / f"{name}.svg", printable(str(picture).replace("<svg ", own, 1)))
-    sections = [*report.sections, _distance_section(by_round, by_task), *_failure_section(searches)]
+    sections = [*report.sections, _distance_section(by_round, by_task, candidates), *_failure_section(searches)]
     files = [
         "summary.json",
         *(f"{name}.csv" for name in tables),
@@ -103,19 +103,23 @@ def _caveats(study: Study, arms: Sequence[Arm], searches: pd.DataFrame) -> list[
     return notes
 
 
-def _distance_section(by_round: pd.DataFrame, by_task: pd.DataFrame) -> Section:
+def _distance_section(by_round: pd.DataFrame, by_task: pd.DataFrame, candidates: pd.DataFrame) -> Section:
     random = by_task.set_index("task")["random_epic"]
-    labels = ("round", "EPIC to the reference")
+    axis, figures = "EPIC to the reference", []
+    for task, rows in distances.distinct(candidates).dropna(subset="epic").groupby("task", sort=False):
+        rounds = by_round[by_round["task"] == task]
+        figures += [
+            (str(task), charts.lines(rounds, "round", "epic", ("round", axis), {"random": random[task]})),
+            (f"{task}, each candidate", charts.scatter(rows, "epic", "benchmark_score", (axis, "score"))),
+        ]
     return Section(
         "Distance to the reference reward",
         "EPIC is 0 for equivalent rewards, about 0.71 for unrelated ones and 1 for opposite ones. Random "
         "rewards weigh the next state's fields at random. A negative correlation means that candidates "
-        "nearer to the reference scored higher. Those without a distance or a score are left out.",
-        [
-            (str(task), charts.lines(rows, "round", "epic", labels, {"random": random[task]}))
-            for task, rows in by_round.groupby("task", sort=False)
-            if rows["epic"].notna().any()
-        ],
+        "nearer to the reference scored higher. Those without a distance or a score are left out. For scale: "
+        "with a language model on MT10, BIRD's authors found random rewards at 0.65, winners that drifted by at most "
+        "0.06 over five rounds, and correlations between -0.4 and 0.4.",
+        figures,
         [
             table(
                 by_task,

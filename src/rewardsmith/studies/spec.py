@@ -36,6 +36,9 @@ _SPACE: dict[str, list[Any]] = {
     "search.schedule": ["constant", "taper", "ramp"],
     "verify.screen": ["none", "success_order"],
     "feedback.diagnosis": ["none", "labels"],
+    "feedback.findings": [False, True],
+    "generate.tune_weights": [False, True],
+    "train.seeds": [1, 2],
     "train.probe_share": [1.0, 0.5],
     "train.gate_share": [1.0, 0.75, 0.5],
     "train.planner": ["single", "race"],
@@ -114,6 +117,10 @@ class ClimbStudy(Study):
     """Stop a trial that clearly loses to the best so far."""
     held_out: Cells = Cells(tasks=("metaworld/drawer-close",))
     """Where the result is confirmed. Without seeds: enough fresh ones. Without tasks: the climb's own."""
+    rivals: tuple[str, ...] = Field((), max_length=50)
+    """Presets that the result also meets there."""
+    shares: tuple[Annotated[float, Field(ge=0.01, lt=1)], ...] = Field((), max_length=10)
+    """Shares of the budget on which the result is also run there, to see where it draws level with the start."""
     storage: str | None = None
     """Optuna's database URL. Unset: `optuna.db` in the study's folder. It is never written to a result."""
 

@@ -21,7 +21,6 @@ class Terrain:
     def __init__(self, study: ClimbStudy) -> None:
         # Trials need `reference` and `sparse` only to put tasks with different units on one scale.
         scaled = len(study.tasks) > 1 and any(load_task(task).measure == "score" for task in study.tasks)
-        self._held_out = study.model_copy(update={"tasks": study.confirmation.tasks})
         study = study.model_copy(update={"settings": {"report.baselines": scaled} | study.settings})
         self._study, self._method = study, load_preset(study.start).name
         self._arms: dict[str, Arm] = {}
@@ -41,9 +40,6 @@ class Terrain:
         if (key := digest(changes)) not in self._arms:
             self._arms[key] = make_arm(self._study, "trial", self._method, changes)
         return self._arms[key]
-
-    def held_out(self, labels: Labels, name: str) -> Arm:
-        return make_arm(self._held_out, name, self._method, self.changes(labels))
 
     def changes(self, labels: Labels) -> dict[str, Any]:
         moved = (self.choices[name].options[label] for name, label in labels.items() if label != self.start[name])
