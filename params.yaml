@@ -78,6 +78,7 @@ generate:
   reward_api: null  # false
   examples: null  # 0
   observation: null  # false
+  tune_weights: null  # false
   splice_share: null  # 0.0
 
 verify:

@@ -44,22 +44,28 @@ def search(task, seed, changes):
     }
 
 
+def holds(table, row):
+    rows = csv.DictReader(table.read_text().splitlines()) if table.exists() else ()
+    return any(row.items() <= known.items() for known in rows)
+
+
+def append(table, row):
+    with table.open("a", newline="") as file:
+        writer = csv.DictWriter(file, row, lineterminator="\n")
+        if not file.tell():
+            writer.writeheader()
+        writer.writerow(row)
+    print(row, flush=True)
+
+
 def main(table, *words):
     logging.basicConfig(format="%(message)s")
     logging.getLogger("rewardsmith").setLevel(logging.INFO)
     table, changes = Path(table), [word for word in words if "=" in word]
-    table.touch()
     for task, seed in [word.split(":") for word in words if "=" not in word] or [(task, "0") for task in MT10]:
         row = {"task": task, "seed": seed, "changes": " ".join(changes)}
-        if any(row.items() <= known.items() for known in csv.DictReader(table.read_text().splitlines())):
-            continue
-        row |= search(task, seed, changes)
-        with table.open("a", newline="") as file:
-            writer = csv.DictWriter(file, row, lineterminator="\n")
-            if not file.tell():
-                writer.writeheader()
-            writer.writerow(row)
-        print(row, flush=True)
+        if not holds(table, row):
+            append(table, row | search(task, seed, changes))
 
 
 if __name__ == "__main__":

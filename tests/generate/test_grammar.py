@@ -6,7 +6,7 @@ from rewardsmith.config.resolve import resolve
 from rewardsmith.generate.grammar import Grammar
 from rewardsmith.generate.proposer import ProposalRequest
 from rewardsmith.generate.recipe import Recipe
-from rewardsmith.generate.stages import REMEDIES
+from rewardsmith.generate.stages import REMEDIES, Stages
 from rewardsmith.records.arrays import Transitions
 from rewardsmith.records.candidates import Brief
 from rewardsmith.records.evaluation import Evaluation, Finding, Fitness
@@ -110,6 +110,22 @@ def test_the_first_round_differs_in_strategy_and_each_stage_waits_for_the_one_be
     assert totals == sorted(set(totals))
     unheld = paid(codes[0], (0, 0.5, 0.3), lifted, 0.3)
     assert [unheld[name] for name in ("close", "lift", "carry")] == pytest.approx([0, 0, 0], abs=1e-4)
+
+
+def test_hoisting_pays_for_going_over_an_obstacle_and_not_for_pressing_against_it(project):
+    task = describe("metaworld/bin-picking", Store.default())
+    code = Stages.of(task).recipe(REMEDIES["stops_short"][0][1]({})).code()
+    start, goal = (np.array(task.having(role)[0].start) for role in ("object", "goal"))
+    up, middle = np.array([0, 0, 0.12]), (start + goal) / 2
+
+    def paid(item):
+        row = np.array([[*item, *item, 0.45, *item, 0, 0, 0, 1, *goal]])
+        with Program(code, task, Limits()) as program:
+            return program.total(Transitions(row, np.zeros((1, 4)), row)).item()
+
+    over = [paid(item) for item in (start, start + up, middle + up, goal + up / 2, goal)]
+    assert over == sorted(set(over))
+    assert paid(np.array([*middle[:2], start[2]])) < paid(start + up)
 
 
 @pytest.mark.parametrize("kind", [*REMEDIES, "still_improving"])

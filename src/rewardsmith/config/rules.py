@@ -26,7 +26,13 @@ _WORDS_ONLY = (
 _FEEDBACK = tuple(key for key in defaults() if key.startswith("feedback."))
 _JUDGE = tuple(key for key in defaults() if key.startswith("judge."))
 _MODEL = tuple(key for key in defaults() if key.startswith("model."))
-_FROM_PARENTS = ("generate.history", "generate.splice_share", "train.warm_start", "select.keep_incumbent")
+_FROM_PARENTS = (
+    "generate.history",
+    "generate.tune_weights",
+    "generate.splice_share",
+    "train.warm_start",
+    "select.keep_incumbent",
+)
 
 
 def refuse_impossible(s: Settings) -> None:
@@ -160,6 +166,7 @@ def inactive(s: Settings) -> dict[str, str]:
     )
     cases: list[tuple[bool, tuple[str, ...], str]] = [
         (grammar, _WORDS_ONLY, f"{by} reads no prompt"),
+        (not grammar, ("generate.tune_weights",), "a model chooses its own weights"),
         (grammar, _MODEL, f"{by} asks no model"),
         (grammar, ("feedback.review",), f"{by} cannot read a review"),
         (grammar and not evaluator.scores_subtasks, ("feedback.subtasks",), f"{by} reads no prompt"),
@@ -205,9 +212,10 @@ def idle_choices(s: Settings) -> list[str]:
     """Sentences naming the settings that differ from their defaults and have no effect."""
     values = s.flat()
     by_reason: dict[str, list[str]] = {}
+    # The default method sets these, and nobody who names a model or shortens a search needs telling.
+    unsaid = {"generate.tune_weights", *["select.keep_incumbent"] * (s.search.rounds <= 2)}
     for key, reason in sorted(inactive(s).items()):
-        # The default method keeps its incumbent, and nobody who shortens a search needs telling.
-        if values[key] != defaults()[key] and not (key == "select.keep_incumbent" and s.search.rounds <= 2):
+        if values[key] != defaults()[key] and key not in unsaid:
             by_reason.setdefault(reason, []).append(key)
     notes = [f"No effect, because {reason}: {', '.join(keys)}." for reason, keys in by_reason.items()]
     late = [round for round in s.search.guidance if round > s.search.rounds]

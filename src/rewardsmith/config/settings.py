@@ -232,6 +232,8 @@ class GenerateSettings(Section):
     """Worked rewards of the most similar other tasks to show."""
     observation: bool = False
     """Candidates also define what the policy observes."""
+    tune_weights: bool = False
+    """The grammar also writes children with the terms of a promising parent, and weights from Optuna."""
     splice_share: float = Field(0.0, ge=0, le=1)
     """Share of children made by moving a component between two parents, without a model."""
 

@@ -39,7 +39,7 @@ def _pick(rng: Generator, options: Sequence[T]) -> T:
 
 class Grammar:
     def __init__(self, plan: GeneratePlan, model: Model | None = None) -> None:
-        self.task, self.observes = plan.task, plan.generate.observation
+        self.task, self.observes, self.tunes = plan.task, plan.generate.observation, plan.generate.tune_weights
         self.subjects = subjects(plan.task)
         self.approaches = self._distances("effector", "object")
         self.deliveries = self._distances("object", "goal")
@@ -102,7 +102,7 @@ class Grammar:
             by_kind = [[(idea, staged(edit(weights))) for idea, edit in REMEDIES.get(kind, ())] for kind in kinds]
         else:
             by_kind = [list(self._plain_answers(kind, recipe, rng)) for kind in kinds]
-        if "still_improving" in kinds or (kinds and parent.fitness):
+        if self.tunes and ("still_improving" in kinds or parent.fitness):
             by_kind.append(
                 [("Keep the terms, and tune their weights.", tuned(recipe, state, int(rng.integers(2**31))))]
             )

@@ -20,6 +20,7 @@ Weights = dict[str, float]
 
 Remedy = Callable[[Weights], Weights]
 
+_HOIST: Weights = {"reach_above": 1, "close": 1, "lift": 1, "hoist": 3, "cross": 6, "lower": 10}
 STRATEGIES: dict[str, Weights] = {
     "Grasp the object from above, lift it and carry it straight to the goal.": {
         "reach_above": 1,
@@ -44,6 +45,7 @@ STRATEGIES: dict[str, Weights] = {
         "stay": 2,
     },
     "Get behind the object and push it to the goal.": {"reach_behind": 1, "shove": 4, "stay": 2},
+    "Grasp the object, hoist it clear, cross over and lower it onto the goal.": _HOIST,
     "Grasp the object and drag it to the goal.": {"reach": 1, "close": 1, "carry": 4, "shove": 2, "stay": 2},
     "Hook the object from above with an open gripper, and draw it to the goal.": {
         "reach_above": 1,
@@ -113,11 +115,22 @@ class Stages:
                 "travel": norm("(goal - item)[:, :2]"),
                 "apex": f"goal[:, 2] + np.minimum(2 * travel, {length(0.5)})",
                 "path": "travel + 2 * np.abs(apex - item[:, 2])",
+                "top": f"np.maximum(goal[:, 2], {thing.start[2]:.3g}) + {length(0.5)}",
+                # A funnel down to the goal. It does not reach under the goal, where a policy would get stuck.
+                "funnel": "np.minimum(top, goal[:, 2] + 2 * travel)",
+                "under": f"np.clip((goal[:, 2] - item[:, 2]) / {length(0.15)}, 0, 1)",
+                "wanted": "funnel + under * (top - funnel)",
+                "too_low": f"np.clip((wanted - item[:, 2]) / (top - {thing.start[2]:.3g}), 0, 1)",
+                "clear": "1 / (1 + (too_low / 0.3) ** 4)",
+                "over": f"np.exp(-((travel / {length(0.4)}) ** 2))",
             }
             expressions |= {
                 "reach_above": f"({pull('gap', 0.5)[1:-1]} - across / {length(2.5)})",
                 "lift": f"held * np.tanh((risen + np.maximum({length(0.3)} - left, 0)) / {length(0.2)})",
                 "arch": f"held * np.maximum(1 - path / {far}, 0)",
+                "hoist": "held * (1 - too_low)",
+                "cross": f"held * clear * np.maximum(1 - (travel + left) / {far}, 0)",
+                "lower": f"over * (1 - under) * np.maximum(1 - left / {length(1)}, 0)",
             }
         for gripper in [field for field in task.having("gripper") if not field.shape and field.high > field.low][:1]:
             # A gripper that holds something does not shut fully, so shutting further must not pay more.
@@ -129,7 +142,8 @@ class Stages:
 
     def allowed(self, weights: Mapping[str, float]) -> Weights:
         """Without the stages that the task's fields do not allow."""
-        nearest = {} if "arch" in self.expressions else {"reach_above": "reach", "arch": "carry"}
+        flat = {"reach_above": "reach", "arch": "carry", "cross": "carry", "lower": "stay"}
+        nearest = {} if "arch" in self.expressions else flat
         return {
             nearest.get(name, name): w for name, w in weights.items() if nearest.get(name, name) in self.expressions
         }
@@ -163,7 +177,11 @@ def _swap(*dropped: str, **added: float) -> Remedy:
 
 
 _REACHES, _GRASP = ("reach", "reach_above", "reach_behind"), {"close": 1, "lift": 1, "carry": 4}
-_PULLS = dict.fromkeys(("carry", "shove", "arch", "line_up"), 2)
+_PULLS = dict.fromkeys(("carry", "shove", "arch", "line_up", "cross", "lower"), 2)
+_OVER: tuple[str, Remedy] = (
+    "Something may be in the way: hoist it over, and come down onto the goal.",
+    lambda _: _HOIST,
+)
 REMEDIES: dict[str, list[tuple[str, Remedy]]] = {
     "object_unreached": [
         ("Pay more for reaching the object.", _times(**dict.fromkeys(_REACHES, 3))),
@@ -183,15 +201,12 @@ REMEDIES: dict[str, list[tuple[str, Remedy]]] = {
             "Grasp and lift before anything else.",
             _swap("shove", "reach", "reach_behind", reach_above=1, close=1.5, lift=3, carry=4),
         ),
-        (
-            "Carry it over an arch.",
-            _swap("shove", "carry", "reach", "reach_behind", reach_above=1, close=1, lift=2, arch=8),
-        ),
+        _OVER,
     ],
     "stops_short": [
+        _OVER,
         ("Pay more for the way to the goal.", _times(**_PULLS)),
-        ("Carry it over an arch.", _swap("shove", "carry", "line_up", close=1, lift=2, arch=8)),
-        ("Line it up with the goal before going in.", _swap("arch", "carry", line_up=8)),
+        ("Line it up with the goal before going in.", _swap("arch", "carry", "hoist", "cross", line_up=8)),
     ],
     "wrong_way": [
         ("Charge for every step away from the goal, held or not.", _swap("lift", shove=6)),

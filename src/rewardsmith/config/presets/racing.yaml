@@ -4,6 +4,7 @@ paper: none, it is our own. Successive halving is Karnin, Koren and Somekh's (IC
 departures: []
 choices:
   search.stop_when_solved: true
+  generate.tune_weights: true
   train.planner: race
   train.max_steps: 120000
   train.skip_within: 0.005

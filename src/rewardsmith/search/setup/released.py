@@ -58,9 +58,9 @@ def with_first_defaults(settings: Settings, files: Workspace) -> Settings:
     if settings.train.learner == AUTO:
         log.info("This search began with train.learner=ppo, and keeps it. Set another, or start in a new folder.")
         settings = settings.with_train(learner="ppo")
-    search = settings.search.model_copy(update={"stop_when_solved": False})
-    feedback = settings.feedback.model_copy(update={"findings": False})
-    return settings.with_train(max_steps=None).model_copy(update={"search": search, "feedback": feedback})
+    later = {"search": "stop_when_solved", "feedback": "findings", "generate": "tune_weights"}
+    without = {section: getattr(settings, section).model_copy(update={name: False}) for section, name in later.items()}
+    return settings.with_train(max_steps=None).model_copy(update=without)
 
 
 def kept_stages(
