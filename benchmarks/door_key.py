@@ -12,10 +12,12 @@ from statistics import fmean
 from rewardsmith import api
 from rewardsmith.config.values import parse_assignments
 
-PUBLISHED = {"door-key-8x8": (0.023, 0.976), "key-corridor": (0.312, 0.867)}
-"""Success before and after refinement, from the abstract of arXiv 2605.28918."""
+PUBLISHED = {"door-key-8x8": "sparse 0.023, refined 0.976", "key-corridor": "round-1 0.312, refined 0.867"}
+"""From the abstract of arXiv 2605.28918."""
+SEEDS = range(1, 6)
+"""The grammar's milestones were mended on seed 0."""
 ARMS = {"refined": {}, "round-1": {"search.rounds": 1}, "independent": {"select.strategy": "independent"}}
-SHARED = {"method": "diagnostic", "search.rounds": 3, "report.confirm_seeds": 1}
+SHARED = {"method": "diagnostic", "search.rounds": 3, "train.steps": 100_000, "report.confirm_seeds": 1}
 SHARED |= {"report.audit": False, "report.video": False}
 
 
@@ -35,7 +37,7 @@ def shown(row):
 
 
 if __name__ == "__main__":
-    for task, (before, after) in PUBLISHED.items():
-        rows = [search(task, seed) for seed in range(5)]
+    for task, published in PUBLISHED.items():
+        rows = [search(task, seed) for seed in SEEDS]
         means = {arm: fmean(row[arm] for row in rows) for arm in rows[0]}
-        print(f"{task}, mean: {shown(means)} (published: {before} before, {after} after)")
+        print(f"{task}, mean: {shown(means)} (published: {published})")

@@ -112,6 +112,24 @@ def test_the_first_round_differs_in_strategy_and_each_stage_waits_for_the_one_be
     assert [unheld[name] for name in ("close", "lift", "carry")] == pytest.approx([0, 0, 0], abs=1e-4)
 
 
+def test_milestones_pay_nothing_for_a_loop_and_charge_nothing_for_dropping_a_used_key(project):
+    task = describe("minigrid/key-corridor", Store.default())
+    [code] = propose(grammar(task), SearchState(), Brief(), 1)
+
+    def paid(*moments):
+        rows = np.array(
+            [[*at, 1, 0, *key, 4, 3, 5, 3, key == at, unlocked, unlocked, 0] for at, key, unlocked in moments]
+        )
+        with Program(code, task, Limits()) as program:
+            parts = program.components(Transitions(rows[:-1], np.zeros((len(rows) - 1, 1)), rows[1:]))
+        return sum(values.sum() for name, values in parts.items() if name != "time_cost")
+
+    beside, holding = ((1, 1), (2, 1), 0), ((1, 1), (1, 1), 0)
+    assert paid(beside, holding) > 0
+    assert paid(beside, holding, ((2, 2), (2, 2), 0), ((2, 2), (2, 1), 0), beside) == pytest.approx(0)
+    assert paid(((3, 3), (3, 3), 1), ((3, 3), (3, 2), 1)) == pytest.approx(0)
+
+
 def test_hoisting_pays_for_going_over_an_obstacle_and_not_for_pressing_against_it(project):
     task = describe("metaworld/bin-picking", Store.default())
     code = Stages.of(task).recipe(REMEDIES["stops_short"][0][1]({})).code()

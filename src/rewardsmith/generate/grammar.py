@@ -13,6 +13,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.random import Generator
 
+from rewardsmith.generate import milestones
 from rewardsmith.generate.proposer import Proposal, ProposalRequest
 from rewardsmith.generate.recipe import Recipe, Term
 from rewardsmith.generate.splice import splice
@@ -156,13 +157,11 @@ class Grammar:
         """Visits things in the order in which they were declared. Each flag opens the next leg."""
         recipe, pace = Recipe(), _pick(rng, (0.5, 1.0, 2.0))
         for i, flag in enumerate(self.flags):
-            recipe = recipe.plus(flag, flag.form("gained"), _pick(rng, (1.0, 1.0 + i)))
+            recipe = recipe.plus(flag, milestones.gained(self.flags, i), _pick(rng, (1.0, 1.0 + i)))
         legs = (self.approaches + self.arrivals)[: len(self.flags) + 1]
         for i, leg in enumerate(legs):
-            gate = f" * {{s}}.{self.flags[i - 1].name}" if i else ""
-            gate += f" * (1 - {{s}}.{self.flags[i].name})" if leg != legs[-1] else ""
             if rng.random() < 0.8:
-                recipe = recipe.plus(leg, leg.form("progress"), pace, gate)
+                recipe = recipe.plus(leg, milestones.progress(self.flags, legs, i), pace)
         return self._with_time(recipe, rng, scale=0.01)
 
     def _pursue(self, subject: Subject, form: Form, rng: Generator) -> Recipe:

@@ -61,10 +61,10 @@ class Recipe:
         body = f"{self.indent}return {{\n{''.join(map(entry, self.terms))}{self.indent}}}\n"
         return self.opening + body + self.closing
 
-    def plus(self, subject: Subject, form: Form, weight: float, gate: str = "") -> "Recipe":
+    def plus(self, subject: Subject, form: Form, weight: float) -> "Recipe":
         """With one more term, which replaces any of the same name."""
         state, action, next_state = self.parameters
-        expression = (form.expression + gate).format(s=state, a=action, n=next_state)
+        expression = form.expression.format(s=state, a=action, n=next_state)
         name = f"{subject.name}_{form.name}"
         return replace(self, terms=(*self.without(name).terms, Term(name, weight, expression)))
 

@@ -5,6 +5,7 @@ stand for the reward's three parameters.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 from rewardsmith.records.task import FieldInfo, TaskInfo
@@ -69,7 +70,7 @@ def subjects(task: TaskInfo) -> list[Subject]:
     return found
 
 
-def _span(*fields: FieldInfo) -> float:
+def span_of(*fields: FieldInfo) -> float:
     return max(f.high for f in fields) - min(f.low for f in fields) or 1.0
 
 
@@ -77,11 +78,12 @@ def _reach(field: FieldInfo) -> float:
     return max(abs(field.low), abs(field.high)) or 1.0
 
 
-def _distance(a: FieldInfo, b: FieldInfo) -> Subject:
-    def gap(at: str) -> str:
-        return f"np.linalg.norm({{{at}}}.{a.name} - {{{at}}}.{b.name}, axis=1)"
+def gap_between(a: FieldInfo, b: FieldInfo, at: str) -> str:
+    return f"np.linalg.norm({{{at}}}.{a.name} - {{{at}}}.{b.name}, axis=1)"
 
-    span = _span(a, b)
+
+def _distance(a: FieldInfo, b: FieldInfo) -> Subject:
+    gap, span = partial(gap_between, a, b), span_of(a, b)
     forms = (
         Form("distance", f"-{gap('n')} / {number(span / 4)}"),
         Form("near", f"(1 - np.tanh({gap('n')} / {number(span / 4)}))"),
@@ -94,7 +96,7 @@ def _distance(a: FieldInfo, b: FieldInfo) -> Subject:
 
 def _quantity(field: FieldInfo, name: str, index: str) -> Subject:
     before, after = f"{{s}}.{field.name}{index}", f"{{n}}.{field.name}{index}"
-    span, reach = number(_span(field)), number(_reach(field))
+    span, reach = number(span_of(field)), number(_reach(field))
     forms = (
         Form("high", f"{after} / {span}"),
         Form("low", f"-{after} / {span}"),
