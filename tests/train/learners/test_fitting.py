@@ -97,8 +97,11 @@ def test_an_easy_task_ends_in_round_one_and_its_export_acts_alike(project):
 
     module = runpy.run_path(str(api.export("out", "export")[0]))
     env = module["make_env"]()
-    act, (obs, _), over = module["load_policy"](env), env.reset(seed=0), False
-    while not over:
-        obs, _, _, over, info = env.step(act(obs))
-    assert info["is_success"]
+    act, successes = module["load_policy"](env), 0
+    for seed in range(20):  # Each processor trains another policy, which may miss any one start.
+        (obs, _), over = env.reset(seed=seed), False
+        while not over:
+            obs, _, _, over, info = env.step(act(obs))
+        successes += info["is_success"]
+    assert successes >= 15
     assert "feature_weight" in Policy(*read_arrays(Path("out", summary.winner.policy_file))).arrays
