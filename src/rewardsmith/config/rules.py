@@ -213,7 +213,9 @@ def idle_choices(s: Settings) -> list[str]:
     values = s.flat()
     by_reason: dict[str, list[str]] = {}
     # The default method sets these, and nobody who names a model or shortens a search needs telling.
-    unsaid = {"generate.tune_weights", *["select.keep_incumbent"] * (s.search.rounds <= 2)}
+    unsaid = {"generate.tune_weights"}
+    if s.search.rounds <= 2:
+        unsaid.add("select.keep_incumbent")
     for key, reason in sorted(inactive(s).items()):
         if values[key] != defaults()[key] and key not in unsaid:
             by_reason.setdefault(reason, []).append(key)
