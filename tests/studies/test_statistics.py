@@ -54,3 +54,12 @@ def test_candidates_shared_by_arms_count_once_in_the_correlation():
     )
     [row] = distances.by_task(pd.concat([one.assign(arm="x"), one.assign(arm="y")]), {}).to_dict("records")
     assert (row["candidates"], row["left_out"], row["spearman"]) == (4, 1, pytest.approx(-0.8))
+
+
+def test_a_trial_that_is_not_ahead_by_half_way_is_pruned():
+    incumbent = dict.fromkeys(range(14), 0.5)
+    level = [0.9, 0.1, 0.5, 0.5, 0.6, 0.4, 0.5]
+    assert paired.lags(dict(enumerate(level)), incumbent)
+    assert not paired.lags(dict(enumerate(level[:6])), incumbent)
+    assert not paired.lags(dict(enumerate([*level[:6], 0.6])), incumbent)
+    assert not paired.lags(dict(enumerate(level[:4])), dict.fromkeys(range(6), 0.5))

@@ -147,7 +147,9 @@ class _Climber:
             trial.report(value, pair)
             # Until every task has been met, a loss may be one task's quirk.
             may_stop = self.spec.prune and path and len(self.spec.tasks) <= len(values) < len(searches)
-            if may_stop and paired.clearly_loses(values, path[-1].intermediate_values):
+            if may_stop and any(
+                test(values, path[-1].intermediate_values) for test in (paired.clearly_loses, paired.lags)
+            ):
                 gap = fmean(paired.differences(values, path[-1].intermediate_values))
                 trial.set_user_attr("value", path[-1].values[0] + gap)
                 return self.ledger.end(trial, None)

@@ -112,7 +112,7 @@ def _why(trial: Trial, ascent: Ascent) -> str:
     if trial.outcome == "kept":
         return f"Kept: it {against}, a gain that is unlikely to be luck."
     if trial.outcome == "pruned":
-        return f"Not kept: it {against}, so clearly worse that the rest were not run."
+        return f"Not kept: it {against}, so unlikely to win that the rest were not run."
     if trial.value > ascent.trials[trial.incumbent].value:
         return f"Not kept: it {against}. Its mean is higher, but that could be luck."
     return f"Not kept: it {against}, and its mean is no higher."

@@ -8,6 +8,7 @@ KEEP_BELOW = 0.15
 """Lenient, since a climb has few pairs; yet one lucky pair among ties gives t = 1, whose p is above 0.158."""
 PRUNE_BELOW = 0.05
 PRUNE_AFTER = 3
+LAG_AFTER = 6
 
 Scores = Mapping[int, float]
 
@@ -24,6 +25,12 @@ def wins(challenger: Scores, incumbent: Scores) -> bool:
 def clearly_loses(challenger: Scores, incumbent: Scores) -> bool:
     losses = differences(incumbent, challenger)
     return len(losses) >= PRUNE_AFTER and _p_of_gain(losses) < PRUNE_BELOW
+
+
+def lags(challenger: Scores, incumbent: Scores) -> bool:
+    """Half of the incumbent's pairs have been met, and it has gained nothing. The rest would have to gain double."""
+    gains = differences(challenger, incumbent)
+    return len(gains) >= max(LAG_AFTER, len(incumbent) / 2) and fmean(gains) <= 1e-12
 
 
 # The path is derived anew from all trials at every proposal.

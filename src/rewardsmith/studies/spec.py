@@ -114,7 +114,7 @@ class ClimbStudy(Study):
     sampler: Literal["hill_climb", "tpe", "random"] = "hill_climb"
     sampler_seed: Seed = 0
     prune: bool = True
-    """Stop a trial that clearly loses to the best so far."""
+    """Stop a trial that clearly loses to the best so far, or is not ahead of it by half-way."""
     held_out: Cells = Cells(tasks=("metaworld/drawer-close",))
     """Where the result is confirmed. Without seeds: enough fresh ones. Without tasks: the climb's own."""
     rivals: tuple[str, ...] = Field((), max_length=50)
