@@ -6,7 +6,7 @@ from rewardsmith.config.resolve import resolve
 from rewardsmith.generate.grammar import Grammar
 from rewardsmith.generate.proposer import ProposalRequest
 from rewardsmith.generate.recipe import Recipe
-from rewardsmith.generate.stages import REMEDIES, Stages
+from rewardsmith.generate.stages import REMEDIES, STRATEGIES, Stages
 from rewardsmith.records.arrays import Transitions
 from rewardsmith.records.candidates import Brief
 from rewardsmith.records.evaluation import Evaluation, Finding, Fitness
@@ -155,6 +155,14 @@ def test_each_finding_gets_an_edit_of_its_own(project, kind):
     assert child.reply not in codes
     assert writer.stages.read(Recipe.read(child.reply))
     assert child.idea == (REMEDIES[kind][0][0] if kind in REMEDIES else "Keep the terms, and tune their weights.")
+
+
+def test_beside_tuned_weights_a_healthy_parent_leaves_room_for_untried_strategies(project):
+    writer = grammar(describe("metaworld/pick-place", Store.default()))
+    state = state_of(propose(writer, SearchState(), Brief(), 6), 0.5)
+    children = writer.propose([ProposalRequest(Brief(operator="refine", parents=("m0",)), n) for n in range(6)], state)
+    tuned, untried = "Keep the terms, and tune their weights.", list(STRATEGIES)[6:]
+    assert [child.idea for child in children] == [tuned, tuned, untried[0], tuned, tuned, untried[1]]
 
 
 @pytest.mark.parametrize(("lasts", "terms"), [(1000, {"time_cost"}), (20, {"time_cost", "time_bonus"})])

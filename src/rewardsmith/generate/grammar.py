@@ -79,7 +79,9 @@ class Grammar:
         recipe = Recipe.read(parents[0].code) if parents and brief.operator != "different" else None
         if recipe and parents[0].evaluation.diagnoses:
             return "", self._mend(recipe, parents[0], rng)
-        if recipe and not _flat(state) and not (self.stages and parents[0].evaluation.findings):
+        # Beside answers and tuned weights, a staged reward's random edits do not earn their steps.
+        guided = recipe and (parents[0].evaluation.findings or (self.tunes and brief.operator == "refine"))
+        if recipe and not _flat(state) and not (self.stages and guided):
             for _ in range(1 if brief.operator == "mutate" else int(rng.integers(1, 3))):
                 recipe = _pick(rng, self._edits(brief))(recipe, rng)
             return "", recipe
