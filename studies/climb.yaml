@@ -1,32 +1,55 @@
 # rewardsmith climb studies/climb.yaml
 format: 1
 start: eureka
-trials: 12
-tasks: [minigrid/door-key-5x5, mujoco/inverted-pendulum]
-seeds: [0, 1, 2]
+trials: 24
+# Tasks and steps at which the start is neither lost nor perfect.
+tasks:
+  - metaworld/reach
+  - metaworld/window-open
+  - metaworld/dial-turn
+  - metaworld/plate-slide
+  - metaworld/button-press-wall
+  - metaworld/coffee-push
+seeds: [0, 1]
 held_out:
-  tasks: [mujoco/hopper]
-  seeds: [100, 101, 102, 103, 104, 105]
+  tasks:
+    - metaworld/door-lock
+    - metaworld/door-unlock
+    - metaworld/faucet-open
+    - metaworld/drawer-open
+    - metaworld/button-press-topdown
+    - metaworld/plate-slide-back
+  seeds: [100, 101]
+rivals: [racing]
+shares: [0.25, 0.67]
 # Every search may train for rounds x candidates x train.steps.
 rounds: 3
 candidates: 3
+parallel: 2
 settings:
-  train.steps: 3072
+  train.learner: auto
+  train.steps: 4000
   evaluate.episodes: 4
   report.confirm_seeds: 2
-  report.episodes: 8
+  report.episodes: 10
+  report.baselines: false
 space:  # without it, a default space is climbed
-  train.checkpoint: [last, peak_reward]
-  evaluate.fitness: [task_peak, task]
-  train.warm_start: [false, true]
-  select.strategy: [greedy, independent, islands, tree, map_elites]
+  evaluate.fitness: [task_peak, task_mean, task]
+  select.strategy: [greedy, independent, islands, tree]
   select.keep_incumbent: [false, true]
-  generate.splice_share: [0, 0.5]
-  search.schedule: [constant, taper, ramp]
-  verify.screen: [none, success_order]
-  feedback.diagnosis: [none, labels]
+  train.checkpoint: [last, peak_reward]
+  train.warm_start: [false, true]
+  train.planner: [single, race]
   train.probe_share: [1, 0.5]
-  train.gate_share: [1, 0.75, 0.5]
+  generate.splice_share: [0, 0.5]
+  generate.tune_weights: [false, true]
+  feedback.findings: [false, true]
+  feedback.diagnosis: [none, labels]
+  verify.screen: [none, success_order]
+  shape:  # the candidates follow, to fill the budget
+    - {search.rounds: 1}
+    - {search.rounds: 4}
+    - {search.rounds: 2, train.seeds: 2}
   # These four are left out unless model.name is set.
   generate.history: [1, 2]
   generate.design_thought: [false, true]

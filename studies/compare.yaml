@@ -1,13 +1,23 @@
 # rewardsmith compare studies/compare.yaml
 format: 1
-methods: [eureka, rf-agent, card]  # best-of-n, sparse and reference are always added
-tasks: [minigrid/door-key-5x5, mujoco/inverted-pendulum]
-seeds: [0, 1, 2, 3, 4, 5]
+# best-of-n, sparse and reference are always added.
+methods: [racing, eureka, rf-agent, revolve, r-star, limen, roska, lares, card, diagnostic, text2reward]
+# The climb's tasks, seeds and settings, so that the two share their trainings.
+tasks:
+  - metaworld/reach
+  - metaworld/window-open
+  - metaworld/dial-turn
+  - metaworld/plate-slide
+  - metaworld/button-press-wall
+  - metaworld/coffee-push
+seeds: [0, 1]
 # Every search may train for rounds x candidates x train.steps. CARD's one chain gets nine rounds.
 rounds: 3
 candidates: 3
+parallel: 2
 settings:
-  train.steps: 3072
+  train.learner: auto
+  train.steps: 4000
   evaluate.episodes: 4
   report.confirm_seeds: 2
-  report.episodes: 8
+  report.episodes: 10
