@@ -39,11 +39,7 @@ def search(task, method):
     for each in summary.rounds:
         for candidate in Workspace.of_run(out).record("generate", each.round).candidates:
             (replies / f"{candidate.id}.md").write_text(candidate.reply, encoding="utf-8")
-    # A reward that never succeeded in the search gets more seeds only if it does on a fresh one.
-    for seeds in (3,) if summary.winner.fitness else (1, 3):
-        [score] = api.confirm([out / summary.winner.reward_file], name, seeds=seeds, settings=CONFIRMING)
-        if not score.mean:
-            break
+    [score] = api.confirm([out / summary.winner.reward_file], name, seeds=3, settings=CONFIRMING)
     return {
         "winner": summary.winner.id,
         "mean": round(score.mean, 3),
