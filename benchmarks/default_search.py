@@ -27,11 +27,15 @@ HELD_OUT = (
 """Nothing is tuned on these. The last twelve were drawn at random from the tasks that had never been trained on."""
 
 
+def folder(task, seed, changes):
+    return f"runs/default/{'-'.join([task, seed, *changes])}"
+
+
 def search(task, seed, changes):
     settings = {"task": f"metaworld/{task}", "seed": int(seed), "workers": 1}
     settings |= {"report.baselines": False, "report.audit": False} | parse_assignments(changes)
     began = time.perf_counter()
-    summary = api.run(f"runs/default/{'-'.join([task, seed, *changes])}", settings, report=False, track=False)
+    summary = api.run(folder(task, seed, changes), settings, report=False, track=False)
     score, cost = summary.winner.confirmed, summary.cost
     return {
         "held_out": task in HELD_OUT,
