@@ -49,6 +49,25 @@ def test_a_fault_in_one_search_halts_the_others_and_is_the_one_reported(searches
     assert not HALT.is_set()
 
 
+def test_a_search_is_resumed_once_after_the_interpreter_trips(searches):
+    def trips(times):
+        faults = [SystemError("AST constructor recursion depth mismatch")] * times
+
+        def score(s):
+            if faults:
+                raise faults.pop()
+            return 0.7
+
+        return score
+
+    searches.score = trips(1)
+    result = compare("once", None, SMALL, track=False)
+    assert not result.failed_searches and result.means[0]["mean"] == pytest.approx(0.7)
+    searches.score = trips(2)
+    with pytest.raises(SystemError):
+        compare("twice", None, SMALL, track=False)
+
+
 @pytest.mark.parametrize("name", ["summary.json", "index.html", "means.csv"])
 def test_a_folder_with_other_files_is_left_alone(searches, name):
     Path(name).write_text("mine")

@@ -120,8 +120,13 @@ def _is_finished(place: Workspace) -> bool:
 def _finish(search: Search, place: Workspace) -> Summary:
     if (held := place.held_plan()) and held.settings.method != search.arm.settings.method:
         place.stamps_file.unlink(missing_ok=True)  # Begun under the name of a method that is the same search here.
+    values = search.arm.values | {"task": search.task, "seed": search.seed}
     with suppress(NoWinner):
-        run(place.root, search.arm.values | {"task": search.task, "seed": search.seed}, report=False, track=False)
+        try:
+            run(place.root, values, report=False, track=False)
+        except SystemError:
+            # Early releases of Python 3.11 can raise this when two threads parse source at once (CPython's gh-106905).
+            run(place.root, values, report=False, track=False)
     if replace(search).folder != search.folder:
         place.summary_file.unlink()
         raise InputError("A file in search.start_from was edited during the study. Run the command again.")
