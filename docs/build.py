@@ -3,7 +3,9 @@
 import json
 from pathlib import Path
 
-from rewardsmith import api, plugins
+import yaml
+
+from rewardsmith import api, config, plugins
 from rewardsmith.config.resolve import combine
 from rewardsmith.config.settings import FREE, OPTIONS, Section, Settings
 from rewardsmith.config.values import USUAL_FREE, defaults
@@ -12,7 +14,8 @@ from rewardsmith.train.learners.options import LearnerOptions
 
 HERE = Path(__file__).parent
 MARK = "<!-- The rest is written by docs/build.py. -->\n"
-STAGES = ("generate.", "verify.", "train.", "evaluate.", "judge.", "feedback.", "select.")
+PRESETS = Path(config.__file__).parent / "presets"
+SIZE = ("method", "search.candidates", "search.rounds")
 PARAMS_HEAD = """\
 # The search's settings. null inherits from the method, then from the default shown beside it.
 # `rewardsmith tasks` and `rewardsmith methods` list the names.
@@ -72,11 +75,13 @@ def methods():
         name = method["name"]
         own, paper = (combine({"method": name, "search.budget": budget}) for budget in ("laptop", "published"))
         size = "{}x{} ({}x{})".format(*(n for s in (own, paper) for n in (s.search.candidates, s.search.rounds)))
-        choices = "".join(
+        parent = yaml.safe_load((PRESETS / f"{name}.yaml").read_text()).get("extends")
+        base = combine({"method": parent}).flat() if parent else defaults()
+        choices = f", as `{parent}` but" * bool(parent) + "".join(
             f", `{key}={shown(value)[1:]}"
             for key, value in own.flat().items()
-            if value != defaults().get(key) and key.startswith(STAGES)
-        )
+            if value != base.get(key) and key not in SIZE
+        ).removeprefix("," * bool(parent))
         about = f"{method['summary']}{'' if own.supervised else ' Unsupervised.'} Paper: {method['paper']}."
         departures = "".join(f"- {departure}\n" for departure in method["departures"])
         sections.append(f"### {name}\n\n{about}\n\n{size}{choices}\n\n{departures}".rstrip() + "\n")

@@ -52,6 +52,7 @@ __all__ = [
     "train",
     "ui",
     "verify",
+    "watch",
 ]
 
 log = logging.getLogger(__name__)

@@ -275,7 +275,7 @@ class TrainSettings(Section):
     """With a success test, in place of `steps`: train until the policy passes a test of the task, up to this many.
     A preset's value lapses if you set `steps`."""
     profile: Literal["quick", "standard"] = "quick"
-    """`quick` is tuned to learn soon. `standard` is Stable-Baselines3's PPO defaults."""
+    """`quick` is tuned to learn soon. `standard` is Stable-Baselines3's defaults."""
     checkpoint: Checkpoints = "last"
     """Keep the final policy, or the one that earned most under its own reward: in the training episodes, or in
     3 separate ones at each of 20 checkpoints."""

@@ -5,7 +5,6 @@ departures:
   - One API over any task's fields, not one written for each robot.
   - Our own predictive sampling stands in for MuJoCo MPC, and replans every 0.1 s, not every step.
   - Refused calls are repaired from the error. No person approves the code.
-  - Without a model, the grammar writes the reward and the planner solves it.
   - Planning is costly, so the winner is confirmed on one seed and ten starts, without baselines.
 choices:
   search.candidates: 1
