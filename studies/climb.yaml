@@ -1,7 +1,7 @@
 # rewardsmith climb studies/climb.yaml
 format: 1
 start: eureka
-trials: 24
+trials: 36
 # Tasks and steps at which the start is neither lost nor perfect.
 tasks:
   - metaworld/reach
@@ -20,7 +20,7 @@ held_out:
     - metaworld/button-press-topdown
     - metaworld/plate-slide-back
   seeds: [100, 101]
-rivals: [racing]
+rivals: [racing, best-of-n]
 shares: [0.25, 0.67]
 # Every search may train for rounds x candidates x train.steps.
 rounds: 3
@@ -49,6 +49,7 @@ space:  # without it, a default space is climbed
   shape:  # the candidates follow, to fill the budget
     - {search.rounds: 1}
     - {search.rounds: 4}
+    - {search.rounds: 1, train.seeds: 2}
     - {search.rounds: 2, train.seeds: 2}
   # These four are left out unless model.name is set.
   generate.history: [1, 2]
