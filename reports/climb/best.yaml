@@ -1,5 +1,7 @@
 format: 1
-summary: Climbed from eureka on minigrid/door-key-5x5, mujoco/inverted-pendulum,
-  with the grammar proposer.
+summary: Climbed from eureka on metaworld/reach, metaworld/window-open, 
+  metaworld/dial-turn, metaworld/plate-slide, metaworld/button-press-wall, 
+  metaworld/coffee-push, with the grammar proposer.
 extends: eureka
-choices: {}
+choices:
+  select.strategy: islands
