@@ -1,5 +1,6 @@
 """What stages work with: the cache, worker processes and model servers. None of it changes a result."""
 
+import gc
 import os
 import signal
 import threading
@@ -119,6 +120,8 @@ def _work_in(
         os.environ.pop(name, None)
     os.environ.update(variables)
     _inherited.update(variables)
+    # A closed simulator lies in a reference cycle, and the collector cannot see the megabytes that it holds.
+    gc.collect(1)
     with steady.steady(tasks):
         for info in (info for info in arguments if isinstance(info, TaskInfo)):
             require(info.ref)
