@@ -217,6 +217,15 @@ def test_the_result_meets_its_rivals_and_is_cut_down_until_it_only_draws_level(s
     assert "best against card: worse" in result.findings[2] and "50% of it" in result.findings[3]
 
 
+@pytest.mark.slow
+def test_a_result_that_never_draws_level_says_so(searches):
+    searches.score = lambda s: 0.5 if s.train.checkpoint == "last" else 0.8 if s.seed < 100 else 0.2
+    space = {"train.checkpoint": ["last", "peak_reward"]}
+    result = run(PAIRED | {"held_out.seeds": [100, 101]}, space=space, shares=[0.5])
+    assert (result.held_out["difference"], result.held_out["level_at"]) == (pytest.approx(-0.3), None)
+    assert "none of the budgets" in result.findings[2]
+
+
 def test_a_rival_that_cannot_run_is_refused_before_any_search(searches):
     with pytest.raises(InputError, match="needs a judge"):
         run(ONE, space=SPACE, rivals=["rda"])

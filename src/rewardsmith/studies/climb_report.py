@@ -110,7 +110,7 @@ def _why(trial: Trial, ascent: Ascent) -> str:
     if all(abs(gap) <= 1e-12 for gap in gaps):
         return f"Not kept: it scored the same as trial {trial.incumbent} in every search."
     if trial.outcome == "kept":
-        return f"Kept: it {against}, a gain that is unlikely to be luck."
+        return f"Kept: it {against}, enough to pass the climb's lenient test."
     if trial.outcome == "pruned":
         return f"Not kept: it {against}, so unlikely to win that the rest were not run."
     if trial.value > ascent.trials[trial.incumbent].value:

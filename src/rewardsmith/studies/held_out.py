@@ -63,6 +63,8 @@ def sentences(found: dict[str, Any]) -> Iterator[str]:
         yield f"Held out, {result} against {other}: {gap['verdict']} (difference {size}, {gap['pairs']} pairs)."
     if found.get("level_at"):
         yield f"Of the budgets tried, the least on which its mean reaches the start's is {found['level_at']:.0%} of it."
+    elif "level_at" in found:
+        yield "On none of the budgets tried does its mean reach the start's."
 
 
 def section(means: pd.DataFrame, seeds: Sequence[int]) -> Section:
