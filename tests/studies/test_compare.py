@@ -2,10 +2,12 @@ import csv
 import logging
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from rewardsmith.errors import InputError, WaitingForReplies
 from rewardsmith.studies.compare import compare
+from rewardsmith.studies.fairness import flags
 
 SMALL, LARGE, HOPPER = "minigrid/door-key-5x5", "minigrid/door-key-8x8", "mujoco/hopper"
 
@@ -54,6 +56,20 @@ def test_every_shape_gets_the_same_steps_or_a_flag(searches):
     assert "text2reward may train for 10,000" in budget
     assert any("feedback access" in note and "none for text2reward" in note for note in result.notes)
     assert "select.strategy" in Path("out/index.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("planned", "spent", "flagged"),
+    [
+        (1000, 1040, []),
+        (1000, 500, ["Unmatched spending"]),
+        (500, 500, ["Unmatched budget"]),
+        (900, 1200, ["Unmatched budget", "Unmatched spending"]),
+    ],
+)
+def test_a_short_plan_does_not_hide_what_was_spent(planned, spent, flagged):
+    row = {"arm": "a", "planned_steps": planned, "env_steps": spent, "learner": "", "proposer": "", "feedback": ""}
+    assert [note.split(":")[0] for note in flags(pd.DataFrame([row]), 1000)] == flagged
 
 
 @pytest.mark.slow

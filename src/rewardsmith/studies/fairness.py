@@ -57,7 +57,7 @@ def flags(table: pd.DataFrame, budget: int) -> list[str]:
                 f"Unmatched budget: {row['arm']} may train for {row['planned_steps']:,} steps a search, "
                 f"and the study's budget is {budget:,}."
             )
-        elif abs(row["env_steps"] - budget) > TOLERANCE * budget:
+        if all(abs(row["env_steps"] - expected) > TOLERANCE * budget for expected in (budget, row["planned_steps"])):
             found.append(
                 f"Unmatched spending: {row['arm']} trained for {row['env_steps']:,.0f} of its {budget:,} "
                 f"steps a search. {_UNDER if row['env_steps'] < budget else _OVER}"
