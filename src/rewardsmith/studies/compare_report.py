@@ -29,7 +29,7 @@ def compare_report(study: CompareStudy, arms: Sequence[Arm], seen: Observations)
     notes = [*fairness.flags(tables["budgets"], budget(study)), *fairness.twins(arms)]
     for task, rows in scores.groupby("task", sort=False):
         if rows["normalised"].isna().all():
-            notes.append(f"Normalised scores are undefined on {task}: `reference` does not beat `sparse` there.")
+            notes.append(f"Normalised scores are undefined on {task}: `reference` does not clearly beat `sparse`.")
     pairs, tests = len(study.tasks) * len(study.seeds), max(1, len(arms) - 1)
     if not enough_pairs(pairs, tests):
         notes.append(
@@ -98,7 +98,7 @@ def _pool(name: str, means: pd.DataFrame, scores: pd.DataFrame) -> Table:
     if len(normalised):
         columns["Mean normalised score"] = ("normalised_mean", "normalised_low", "normalised_high")
         only = "only " * (len(normalised) < len(tasks))
-        words.append(f"The normalised mean covers {only}{', '.join(normalised)}, where reference beats sparse.")
+        words.append(f"The normalised mean covers {only}{', '.join(normalised)}, where reference clearly beats sparse.")
     return table(means, columns | {"Searches": "searches", "Failed": "failed"})._replace(caption=" ".join(words))
 
 
