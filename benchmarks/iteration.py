@@ -3,7 +3,8 @@
 python benchmarks/iteration.py FOLDER [TASK:SEED ...]
 
 Each pair is the default search, and the same with every candidate drawn afresh. The two share round 1, the learner,
-the race and the rule for stopping. Missing pairs are run and added to the folder's tables, which are then summed up.
+the race and the rule for stopping, but a control that stops first is run again to its last round.
+Missing pairs are run and added to the folder's tables, which are then summed up.
 """
 
 import sys
@@ -42,24 +43,38 @@ def children(place: Workspace) -> Iterator[dict[str, object]]:
             yield {"id": id, "origin": kind, "led": int(leads), "steps": result.env_steps}
 
 
-def run(folder: Path, pair: str) -> None:
+def rounds(folder: Path, pair: str, *changes: str) -> int:
+    """How many the search took. It is run first, unless the tables hold it."""
     task, seed = pair.split(":")
-    for changes in ([], [CONTROL]):
-        default_search.main(folder / "searches.csv", pair, *changes)
-        search = {"task": task, "seed": seed, "changes": " ".join(changes)}
-        place = Path(default_search.folder(task, seed, changes))
-        if place.exists() and not default_search.holds(folder / "children.csv", search):
-            for child in children(Workspace.of_run(place)):
-                default_search.append(folder / "children.csv", search | child)
+    default_search.main(folder / "searches.csv", pair, *changes)
+    search = {"task": task, "seed": seed, "changes": " ".join(changes)}
+    place = Path(default_search.folder(task, seed, changes))
+    if place.exists() and not default_search.holds(folder / "children.csv", search):
+        for child in children(Workspace.of_run(place)):
+            default_search.append(folder / "children.csv", search | child)
+    rows = pd.read_csv(folder / "searches.csv", dtype=str, keep_default_na=False)
+    return int(rows.set_index(list(search)).rounds[tuple(search.values())])
+
+
+def run(folder: Path, pair: str) -> None:
+    if rounds(folder, pair) > rounds(folder, pair, CONTROL):
+        rounds(folder, pair, CONTROL, "search.stop_when_solved=false")
+
+
+def latest(table: Path, *keys: str) -> pd.DataFrame:
+    """A control that was run again replaces the one that stopped first."""
+    rows = pd.read_csv(table)
+    rows["side"] = rows.changes.isna().map({True: "ours", False: "control"})
+    return rows.drop_duplicates(["task", "seed", "side", *keys], keep="last")
 
 
 def sum_up(folder: Path) -> None:
-    rows = pd.read_csv(folder / "searches.csv").replace({"changes": {CONTROL: "control"}}).fillna({"changes": "ours"})
-    pairs = rows.pivot(index=["task", "seed"], columns="changes", values=["mean", "search_steps"]).dropna()
+    rows = latest(folder / "searches.csv")
+    pairs = rows.pivot(index=["task", "seed"], columns="side", values=["mean", "search_steps"]).dropna()
     print(pairs.to_string(), pairs.mean().round(2).to_string(), sep="\n")
-    gains = pairs["mean", "ours"] - pairs["mean", "control"]
-    print("Difference: {:+.2f} ({:+.2f} to {:+.2f})".format(*interval(gains)))
-    kinds = pd.read_csv(folder / "children.csv").groupby("origin")
+    gains = (pairs["mean", "ours"] - pairs["mean", "control"]).groupby("task").mean()
+    print("Difference, over tasks: {:+.3f} ({:+.3f} to {:+.3f})".format(*interval(gains)))
+    kinds = latest(folder / "children.csv", "id").groupby("origin")
     print(kinds.agg(trained=("id", "size"), led=("led", "sum"), steps=("steps", "sum")).to_string())
 
 
