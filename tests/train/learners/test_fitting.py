@@ -89,7 +89,7 @@ def test_an_easy_task_ends_in_round_one_and_its_export_acts_alike(project):
     )
     settings = {"task": "carry.py", "workers": 1, "search.start_from": "near.py", "search.candidates": 1}
     settings |= {"train.max_steps": 24_000, "train.options.hidden": [32, 32], "report.confirm_seeds": 1}
-    settings |= {"evaluate.episodes": 3, "report.episodes": 3}
+    settings |= {"evaluate.episodes": 20, "report.episodes": 3}  # One missed start must not cost a round.
     summary = api.run("out", settings | {"report.audit": False, "report.baselines": False}, report=False, track=False)
     assert len(summary.rounds) == 1
     assert summary.cost.env_steps < 2 * 15_000  # A solver is trained on two seeds.
