@@ -7,7 +7,8 @@ import yaml
 
 from rewardsmith import api, config, plugins
 from rewardsmith.config.resolve import combine
-from rewardsmith.config.settings import FREE, OPTIONS, Section, Settings
+from rewardsmith.config.section import Section
+from rewardsmith.config.settings import FREE, OPTIONS, Settings
 from rewardsmith.config.values import USUAL_FREE, defaults
 from rewardsmith.project.scaffold import TEMPLATE
 from rewardsmith.train.learners.options import LearnerOptions

@@ -10,7 +10,8 @@ from model_server import ModelServer, images_of, text_of
 from painted import PaintedTask
 from PIL import Image
 
-from rewardsmith.config.settings import EvaluateSettings, JudgeSettings, RequestSettings
+from rewardsmith.config.model_settings import JudgeSettings, RequestSettings
+from rewardsmith.config.settings import EvaluateSettings
 from rewardsmith.errors import SetupError, WaitingForReplies
 from rewardsmith.evaluate.evaluator import Round
 from rewardsmith.evaluate.judge import Judge

@@ -5,8 +5,8 @@ import psutil
 import pytest
 from tiny import files, reward, search
 
+from rewardsmith.config.model_settings import ModelSettings, RequestSettings
 from rewardsmith.config.resolve import resolve
-from rewardsmith.config.settings import ModelSettings, RequestSettings
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.models.connect import connect, probe

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from rewardsmith.config.settings import ModelSettings, RequestSettings
+from rewardsmith.config.model_settings import ModelSettings, RequestSettings
 from rewardsmith.errors import InputError, WaitingForReplies
 from rewardsmith.models.connect import connect, probe
 from rewardsmith.records.calls import Message, Request

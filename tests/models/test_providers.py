@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from model_server import Fault, ModelServer, Raw, Reply
 
+from rewardsmith.config.model_settings import ModelSettings, RequestSettings
 from rewardsmith.config.resolve import resolve
-from rewardsmith.config.settings import ModelSettings, RequestSettings
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.models.connect import connect, probe

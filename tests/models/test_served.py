@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 from model_server import Fault, ModelServer, Raw, Reply, Stall, images_of, text_of
 
-from rewardsmith.config.settings import JudgeSettings, ModelSettings, RequestSettings
+from rewardsmith.config.model_settings import JudgeSettings, ModelSettings, RequestSettings
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.models import served
 from rewardsmith.models.connect import connect, probe
@@ -48,7 +48,7 @@ def in_turn(*answers):
 def script(server, folder):
     return f"""
 import sys
-from rewardsmith.config.settings import ModelSettings, RequestSettings
+from rewardsmith.config.model_settings import ModelSettings, RequestSettings
 from rewardsmith.models.connect import connect
 from rewardsmith.records.calls import Request
 from rewardsmith.store.cache import Path, Store

@@ -1,19 +1,15 @@
 """Every setting, with its default and its explanation."""
 
-import shlex
-from contextlib import suppress
 from operator import attrgetter
-from pathlib import PurePath
-from typing import Annotated, Any, Literal, get_args, get_origin
-from urllib.parse import urlsplit
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationInfo, field_validator, model_validator
+from pydantic import Field, JsonValue
 
 from rewardsmith import plugins
+from rewardsmith.config.model_settings import CapSettings, JudgeSettings, ModelSettings, RequestSettings
+from rewardsmith.config.section import Section
 
 AUTO = "auto"
-HUMAN = "human"
-EXCHANGE = "exchange"
 RUNTIME = ("workers", "cluster", "suite_python")
 PARTS: dict[str, plugins.Group] = {
     "generate.proposer": "proposers",
@@ -27,37 +23,6 @@ Checkpoints = Literal["last", "peak_reward", "peak_evaluation"]
 OPTIONS = "train.options"
 FREE = ("model.options", "judge.options", OPTIONS)
 """The groups whose keys the user chooses."""
-_OWN_SETTINGS = {
-    "model": "name",
-    "max_tokens": "max_tokens",
-    "max_completion_tokens": "max_tokens",
-    "temperature": "temperature",
-    "seed": "send_seed",
-}
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-        coerce_numbers_to_str=True,
-        str_strip_whitespace=True,
-        defer_build=True,
-    )
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _as_people_type(cls, value: Any, info: ValidationInfo) -> Any:
-        annotation = cls.model_fields[str(info.field_name)].annotation
-        if get_origin(annotation) is Literal and isinstance(value, str):
-            return value.strip().lower().replace("-", "_")
-        if get_origin(annotation) is tuple and isinstance(value, str):
-            return (value,)
-        if isinstance(value, bool) and {int, float} & {annotation, *get_args(annotation)}:
-            raise ValueError("a number is needed")
-        return value
 
 
 class SearchSettings(Section):
@@ -83,132 +48,6 @@ class SearchSettings(Section):
     """A finished search's folder. Its winner takes a place in round 1, and its policy is where trainings start."""
     guidance: dict[Annotated[int, Field(ge=1)], Annotated[str, Field(max_length=10_000)]] = {}
     """Advice to the model by the round from which it holds, as in `{3: Keep the gripper shut.}`."""
-
-
-def _words(command: Any) -> list[str]:
-    """As a shell would split it, without anything else that a shell does."""
-    words = list(map(str, command)) if isinstance(command, list | tuple) else shlex.split(str(command))
-    if not (words and words[0]) or "\0" in "".join(words):
-        raise ValueError("name a program, as in `python my_model.py`")
-    return words
-
-
-class ModelSettings(Section):
-    name: str | None = None
-    """The model's name on the server, or `exchange` to trade prompts and replies as files."""
-    command: str | None = None
-    """A program in place of a server: the prompt on stdin, the reply on stdout. It needs no name."""
-    base_url: str | None = None
-    """An OpenAI-compatible server. Unset: `OPENAI_BASE_URL`, else OpenAI."""
-    temperature: float | None = Field(None, ge=0, le=2)
-    """Sent only when set."""
-    max_tokens: int | None = Field(None, ge=1)
-    """Longest reply. Sent only when set."""
-    max_tokens_name: Literal["auto", "max_tokens", "max_completion_tokens"] = "auto"
-    """What the server calls that limit. `auto` is `max_completion_tokens` at OpenAI and Azure."""
-    send_seed: bool = False
-    """Send each request's own seed. Some servers refuse it."""
-    options: dict[str, JsonValue] = {}
-    """Further fields of each request, such as `reasoning_effort`."""
-    ask_again: int = Field(0, ge=0, le=100)
-    """Raise it by one to buy anew the saved replies that were cut off."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _named_after_its_command(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("command") and not given.get("name"):
-            with suppress(ValueError):  # The field's own check says what is wrong.
-                return given | {"name": " ".join(PurePath(word).name for word in _words(given["command"]))[:80]}
-        return given
-
-    @field_validator("command", mode="before")
-    @classmethod
-    def _one_line(cls, command: Any) -> str | None:
-        return None if command is None else shlex.join(_words(command))
-
-    @field_validator("options")
-    @classmethod
-    def _further_fields(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        for name in options:
-            if name in _OWN_SETTINGS:
-                raise ValueError(f"that has a setting of its own, `{_OWN_SETTINGS[name]}`")
-            if name in ("messages", "n", "best_of", "stream"):
-                raise ValueError(f"each request asks for one whole reply, so leave `{name}` out")
-        return options
-
-    @field_validator("base_url")
-    @classmethod
-    def _plain_address(cls, url: str | None) -> str | None:
-        if url is not None:
-            parts = urlsplit(url)
-            if parts.scheme not in ("http", "https") or not parts.hostname:
-                raise ValueError("give a whole address, such as http://127.0.0.1:8080/v1")
-            if parts.query.lower().startswith("api-version="):
-                raise ValueError("give Azure's address that ends in /openai/v1, which needs no api-version")
-            if parts.username or parts.password or parts.query:
-                raise ValueError("the address is stored with the search, so put keys in OPENAI_API_KEY")
-        return url
-
-    @property
-    def by_file(self) -> bool:
-        return (self.name or "").lower() in (EXCHANGE, HUMAN)
-
-
-class JudgeSettings(ModelSettings):
-    name: str | None = None
-    """A vision-language model's name on the server, `exchange`, or `human` to judge for yourself."""
-    rollouts: int = Field(2, ge=1, le=20)
-    """Episodes of each policy whose subtasks are scored."""
-    frames: int = Field(8, ge=2, le=200)
-    """Frames shown of one episode."""
-    frame_px: int = Field(256, ge=32, le=1024)
-    """A frame's longer side."""
-    states: bool = False
-    """Also show the fields' values at those frames, but for any that gives the score away."""
-    components: bool = False
-    """When subtasks are scored, also show what the reward's components paid at those frames."""
-    scale: Literal["three_point", "continuous"] = "three_point"
-    """Subtask scores of 0, 0.5 or 1, or anything from 0 to 1."""
-    repeats: int = Field(1, ge=1, le=10)
-    """How often each subtask question is asked. The answers are averaged."""
-
-    @property
-    def is_person(self) -> bool:
-        return (self.name or "").lower() == HUMAN
-
-
-class RequestSettings(Section):
-    """How requests travel. These change no result."""
-
-    parallel: int = Field(8, ge=1, le=256)
-    """Requests in flight at once."""
-    timeout_s: float = Field(600, gt=0)
-    """Longest wait for one reply."""
-    retries: int = Field(4, ge=0, le=100)
-    """Further tries after a rate limit, a server error or a stall."""
-    folder: str = "exchange"
-    """Where `exchange` and `human` put their questions, relative to the project's root."""
-
-
-class CapSettings(Section):
-    """The search stops before work that could pass one of these, and reports on its finished rounds."""
-
-    model_calls: int | None = Field(None, ge=1)
-    """Calls to the model and the judge."""
-    tokens: int | None = Field(None, ge=1)
-    """Their prompt and reply tokens. Needs `max_tokens`."""
-    usd: float | None = Field(None, gt=0)
-    """Their cost at the prices below. Needs `max_tokens`."""
-    env_steps: int | None = Field(None, ge=1)
-    """Simulator steps spent training candidates. Scoring and confirmation come on top."""
-    model_prompt_price: float | None = Field(None, ge=0)
-    """Dollars per million prompt tokens."""
-    model_reply_price: float | None = Field(None, ge=0)
-    """Dollars per million reply tokens."""
-    judge_prompt_price: float | None = Field(None, ge=0)
-    """The same for the judge."""
-    judge_reply_price: float | None = Field(None, ge=0)
-    """The same for the judge."""
 
 
 class GenerateSettings(Section):

@@ -14,7 +14,7 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from rewardsmith.config.settings import JudgeSettings
+from rewardsmith.config.model_settings import JudgeSettings
 from rewardsmith.errors import RewardFault, SetupError
 from rewardsmith.evaluate import judge_answers as answers
 from rewardsmith.evaluate.judge_frames import Viewer

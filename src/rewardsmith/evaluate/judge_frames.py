@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from PIL import Image
 
-from rewardsmith.config.settings import JudgeSettings
+from rewardsmith.config.model_settings import JudgeSettings
 from rewardsmith.evaluate.tells import without_tells
 from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.base import digest

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from rewardsmith.config.settings import RequestSettings
+from rewardsmith.config.model_settings import RequestSettings
 from rewardsmith.models.endpoint import Endpoint
 from rewardsmith.models.model import MAX_RESPONSE_BYTES, Failed
 from rewardsmith.models.plain import as_text

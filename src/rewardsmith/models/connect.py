@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from rewardsmith.config.settings import ModelSettings, RequestSettings
+from rewardsmith.config.model_settings import ModelSettings, RequestSettings
 from rewardsmith.models.endpoint import Endpoint
 from rewardsmith.models.exchange import Exchange
 from rewardsmith.models.model import Billed, Model

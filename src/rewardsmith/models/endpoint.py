@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from rewardsmith.config.settings import AUTO, JudgeSettings, ModelSettings
+from rewardsmith.config.model_settings import JudgeSettings, ModelSettings
+from rewardsmith.config.settings import AUTO
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.records.base import digest
 from rewardsmith.records.calls import Request

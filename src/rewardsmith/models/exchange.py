@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from rewardsmith.config.files import read_text
-from rewardsmith.config.settings import HUMAN
+from rewardsmith.config.model_settings import HUMAN
 from rewardsmith.errors import WaitingForReplies
 from rewardsmith.models.plain import as_text
 from rewardsmith.models.served import SHELF

@@ -15,7 +15,7 @@ from urllib.request import getproxies
 import httpx2
 import openai
 
-from rewardsmith.config.settings import RequestSettings
+from rewardsmith.config.model_settings import RequestSettings
 from rewardsmith.errors import SetupError, nearest
 from rewardsmith.models.endpoint import Endpoint
 from rewardsmith.models.model import INTERRUPTED, MAX_RESPONSE_BYTES, Failed

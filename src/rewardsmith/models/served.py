@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from multiprocessing.pool import ThreadPool
 
-from rewardsmith.config.settings import RequestSettings
+from rewardsmith.config.model_settings import RequestSettings
 from rewardsmith.errors import SetupError
 from rewardsmith.models.command import Command
 from rewardsmith.models.endpoint import Endpoint

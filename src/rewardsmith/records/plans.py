@@ -1,14 +1,11 @@
 """Each stage's own share of the settings, so that a change reruns only the stages it touches."""
 
+from rewardsmith.config.model_settings import CapSettings, JudgeSettings, ModelSettings, RequestSettings
 from rewardsmith.config.settings import (
     RUNTIME,
-    CapSettings,
     EvaluateSettings,
     FeedbackSettings,
     GenerateSettings,
-    JudgeSettings,
-    ModelSettings,
-    RequestSettings,
     SelectSettings,
     Settings,
     TrainSettings,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from rewardsmith.config.settings import CapSettings
+from rewardsmith.config.model_settings import CapSettings
 from rewardsmith.errors import InputError
 from rewardsmith.records import plans
 from rewardsmith.records.base import Stored, digest

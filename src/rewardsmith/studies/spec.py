@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from rewardsmith.config.settings import Section, Settings
+from rewardsmith.config.section import Section
+from rewardsmith.config.settings import Settings
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Choices = dict[str, Annotated[list[Any], Field(min_length=2, max_length=100)]]

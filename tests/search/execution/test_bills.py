@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 from model_server import Fault, ModelServer, Reply, Stall
 
-from rewardsmith.config.settings import CapSettings, JudgeSettings, ModelSettings, RequestSettings
+from rewardsmith.config.model_settings import CapSettings, JudgeSettings, ModelSettings, RequestSettings
 from rewardsmith.errors import SetupError
 from rewardsmith.models import served
 from rewardsmith.records.calls import Message, Request

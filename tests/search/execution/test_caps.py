@@ -7,8 +7,8 @@ from model_server import Fault, ModelServer, Reply
 from tiny import BROKEN, TINY, files, reward, scripted, search, served
 
 from rewardsmith import api
+from rewardsmith.config.model_settings import CapSettings, JudgeSettings, ModelSettings
 from rewardsmith.config.resolve import resolve
-from rewardsmith.config.settings import CapSettings, JudgeSettings, ModelSettings
 from rewardsmith.errors import InputError, NoWinner, SetupError
 from rewardsmith.records.calls import Message, ModelCall, Request
 from rewardsmith.search.execution.caps import CapReached, Meter, no_tighter

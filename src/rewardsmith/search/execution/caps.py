@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from rewardsmith.config.settings import CapSettings, JudgeSettings, ModelSettings
+from rewardsmith.config.model_settings import CapSettings, JudgeSettings, ModelSettings
 from rewardsmith.errors import RewardsmithError
 from rewardsmith.models.model import Model
 from rewardsmith.records.base import digest

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rewardsmith.config.settings import EXCHANGE, HUMAN, ModelSettings, RequestSettings, Settings
+from rewardsmith.config.model_settings import EXCHANGE, HUMAN, ModelSettings, RequestSettings
+from rewardsmith.config.settings import Settings
 from rewardsmith.models.connect import connect
 from rewardsmith.models.endpoint import OPENAI
 from rewardsmith.models.model import Billed

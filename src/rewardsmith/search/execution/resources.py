@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rewardsmith.config.collector import collect_less
-from rewardsmith.config.settings import ModelSettings, RequestSettings, Settings
+from rewardsmith.config.model_settings import ModelSettings, RequestSettings
+from rewardsmith.config.settings import Settings
 from rewardsmith.errors import RewardsmithError, SetupError
 from rewardsmith.models.model import Model
 from rewardsmith.records.plans import Runtime

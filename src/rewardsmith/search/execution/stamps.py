@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from rewardsmith.config.settings import CapSettings
+from rewardsmith.config.model_settings import CapSettings
 from rewardsmith.records.base import Stored
 from rewardsmith.search.execution.caps import no_tighter
 from rewardsmith.store.files import DamagedFile, digest_files, read_record, write_record

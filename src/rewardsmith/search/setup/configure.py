@@ -5,8 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rewardsmith.config.files import read_text
+from rewardsmith.config.model_settings import RequestSettings
 from rewardsmith.config.rules import idle_choices
-from rewardsmith.config.settings import RUNTIME, RequestSettings, Settings
+from rewardsmith.config.settings import RUNTIME, Settings
 from rewardsmith.config.trainers import shortcomings
 from rewardsmith.errors import InputError
 from rewardsmith.models.endpoint import with_address

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from rewardsmith.config.model_settings import ModelSettings
 from rewardsmith.config.resolve import combine
-from rewardsmith.config.settings import AUTO, ModelSettings, Settings
+from rewardsmith.config.settings import AUTO, Settings
 from rewardsmith.models.endpoint import with_address
 from rewardsmith.records.base import Stored
 from rewardsmith.records.plans import GeneratePlan
