@@ -20,6 +20,7 @@ from rewardsmith.cli.new import new
 from rewardsmith.cli.rate import rate, watch
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.errors import InputError, RewardFault
+from rewardsmith.statistics import describe_interval
 from rewardsmith.store.workspace import Workspace
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -156,7 +157,7 @@ def confirm(
     """Retrain rewards on the same fresh seeds, and say which are better than the first."""
     count, settings = parse_assignments([f"steps={steps}"])["steps"], parse_assignments(assignments or ())
     results = api.confirm(rewards, task, steps=count, seeds=seeds, settings=settings)
-    lines = [f"{r.file}: {r.mean:.2f} (95% interval {r.low:.2f} to {r.high:.2f})" for r in results]
+    lines = [f"{r.file}: {r.mean:.2f} ({describe_interval(r.low, r.high)})" for r in results]
     for line in [*lines, *(r.verdict for r in results[1:])]:
         print(plain(line), file=sys.stderr if as_json else sys.stdout)
     if as_json:

@@ -13,6 +13,7 @@ from typing import Any
 from rewardsmith.cli.bars import Bars
 from rewardsmith.errors import RewardsmithError, WaitingForReplies
 from rewardsmith.records.summary import Confirmed, Summary
+from rewardsmith.statistics import describe_interval
 from rewardsmith.store.workspace import Workspace
 
 
@@ -56,7 +57,7 @@ def print_json(value: Any) -> None:
 
 def print_outcome(summary: Summary, files: Workspace) -> None:
     def interval(score: Confirmed) -> str:
-        return f"{score.mean:.2f}  (95% interval {score.low:.2f} to {score.high:.2f})"
+        return f"{score.mean:.2f}  ({describe_interval(score.low, score.high)})"
 
     winner = summary.winner
     assert winner
