@@ -174,3 +174,33 @@ def test_roles_make_places_and_staying_alive_is_tried_where_random_actions_crash
     codes = propose(grammar(task.model_copy(update=changes)), SearchState(), Brief(), 8)
     assert all('"bird_to_gap_' in code for code in codes)
     assert {term.name for code in codes for term in Recipe.read(code).terms if "time" in term.name} == terms
+
+
+@pytest.mark.parametrize("shapes", [((), ()), ((3, 2), (3, 2)), ((3, 2), (2,)), ((2,), (2, 2, 2)), ((2, 2), (5,))])
+@pytest.mark.parametrize("roles", [("effector", "goal"), (None, None)])
+def test_fields_of_any_shape_are_used(project, shapes, roles):
+    fields = tuple(
+        FieldInfo(name=name, shape=shape, role=role, low=0, high=4)
+        for name, shape, role in zip(("tips", "spots"), shapes, roles, strict=True)
+    )
+    task = describe(save(project, MOUNTAIN_CAR), Store.default()).model_copy(update={"fields": fields})
+    writer = grammar(task, **{"generate.observation": True})
+    assert {field.name for subject in writer.subjects for field in subject.fields} == {"tips", "spots"}
+
+    rows = np.array([[3.0] * fields[0].size + [1.0] * fields[1].size] * 7)
+    batch = Transitions(rows, np.zeros((7, 1)), rows)
+    codes = propose(writer, SearchState(), Brief(), 12)
+    assert all("next_state.tips" in code or "next_state.spots" in code for code in codes)
+    with Program(codes[0], task, Limits()) as program:
+        assert len(program.observe(rows)) == 7
+        for subject in writer.subjects:
+            program.load(Recipe().plus(subject, subject.forms[0], 1.0).code())
+            assert program.total(batch).shape == (7,)
+            if subject.family == "distance":
+                assert program.total(batch) == pytest.approx(-2 * np.sqrt(2) if shapes[0] else -2)
+
+
+def test_an_array_that_random_actions_never_change_is_used_if_it_is_all_there_is(project):
+    task = describe(save(project, MOUNTAIN_CAR), Store.default())
+    writer = grammar(task.model_copy(update={"fields": (FieldInfo(name="box", shape=(2,)),)}))
+    assert "next_state.box" in propose(writer, SearchState(), Brief(), 1)[0]

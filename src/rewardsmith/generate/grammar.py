@@ -18,7 +18,7 @@ from rewardsmith.generate.proposer import Proposal, ProposalRequest
 from rewardsmith.generate.recipe import Recipe, Term
 from rewardsmith.generate.splice import splice
 from rewardsmith.generate.stages import REMEDIES, STRATEGIES, Stages
-from rewardsmith.generate.terms import Form, Subject, subjects
+from rewardsmith.generate.terms import Form, Subject, difference, subjects
 from rewardsmith.generate.tuning import tuned
 from rewardsmith.models.model import Model
 from rewardsmith.records.candidates import Brief
@@ -181,7 +181,12 @@ class Grammar:
         return self._with_time(recipe, rng) if recipe.terms else self._anything(rng)
 
     def _anything(self, rng: Generator) -> Recipe:
-        return self._with_time(self._add(self._add(Recipe(), rng, 1.0), rng, 0.5), rng)
+        recipe = self._add(self._add(Recipe(), rng, 1.0), rng, 0.5)
+        if not any(subject and subject.fields for subject in map(self._subject_of, recipe.terms)):
+            # Effort and time alone say nothing about the task.
+            subject = _pick(rng, [subject for subject in self.subjects if subject.fields])
+            recipe = recipe.plus(subject, _pick(rng, subject.forms), 1.0)
+        return self._with_time(recipe, rng)
 
     def _with_time(self, recipe: Recipe, rng: Generator, scale: float = 1.0) -> Recipe:
         """Where episodes can end: a task that is won is better soon won, and one that is scored, kept up.
@@ -263,7 +268,7 @@ class Grammar:
         fields = fields or list(self.task.fields)
         parts = [f"state.{field.name}" for field in fields if rng.random() < 0.8] or [f"state.{fields[0].name}"]
         pairs = [s.fields for s in self.subjects if s.family == "distance" and rng.random() < 0.7]
-        parts += [f"state.{b.name} - state.{a.name}" for a, b in pairs[:16]]
+        parts += [difference(b, a, "state") for a, b in pairs[:16]]
         listed = "".join(f"        {part},\n" for part in parts)
         joined = "np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)"
         return f"\n\ndef observation(state):\n    parts = [\n{listed}    ]\n    return {joined}\n"

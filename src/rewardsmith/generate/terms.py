@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 
+import numpy as np
+
 from rewardsmith.records.task import FieldInfo, TaskInfo
 
 PLACED = ("effector", "object", "goal")
@@ -48,18 +50,22 @@ def number(value: float) -> str:
 
 
 def subjects(task: TaskInfo) -> list[Subject]:
-    points = [f for f in task.fields if (f.kind == "position" or f.role in PLACED) and len(f.shape) == 1]
+    points = [f for f in task.fields if f.role in PLACED or (f.kind == "position" and f.shape)]
     points.sort(key=lambda field: ROLE_ORDER.index(field.role))
-    found = [_distance(a, b) for a, b in combinations(points, 2) if a.shape == b.shape]
+    found = [_distance(a, b) for a, b in combinations(points, 2) if _comparable(a, b)]
     paired = {field.name for subject in found for field in subject.fields}
+    # An array that random actions never change is a last resort.
+    others_usable = bool(found) or any(not field.shape or field.high > field.low for field in task.fields)
     for field in task.fields:
         if not field.shape:
             found.append(_flag(field) if field.kind == "flag" else _quantity(field, field.name, ""))
-        elif len(field.shape) == 1 and field.name not in paired and field.high > field.low:
-            size = f"np.sum({{n}}.{field.name} ** 2, axis=1) / {number(field.size * _reach(field) ** 2)}"
+        elif field.name not in paired and (field.high > field.low or not others_usable):
+            axes = 1 if len(field.shape) == 1 else tuple(range(1, 1 + len(field.shape)))
+            size = f"np.sum({{n}}.{field.name} ** 2, axis={axes}) / {number(field.size * _reach(field) ** 2)}"
             found.append(Subject(field.name, "calm", (Form("small", f"-{size}"),), (field,)))
             if field.size <= 4:
-                found += [_quantity(field, f"{field.name}{i}", f"[:, {i}]") for i in range(field.size)]
+                for i, index in enumerate(np.ndindex(field.shape)):
+                    found.append(_quantity(field, f"{field.name}{i}", f"[:, {', '.join(map(str, index))}]"))
     if task.action.kind == "box" and len(task.action.shape) == 1:
         bound = max(abs(b or 1.0) for b in task.action.high)
         effort = f"-np.sum({{a}} ** 2, axis=1) / {number(task.action.size * bound**2)}"
@@ -78,8 +84,31 @@ def _reach(field: FieldInfo) -> float:
     return max(abs(field.low), abs(field.high)) or 1.0
 
 
+def _comparable(a: FieldInfo, b: FieldInfo) -> bool:
+    """Whether two positions have a distance: they have one shape, or one is a point and the other several points."""
+    smaller, larger = sorted((a.shape, b.shape), key=len)
+    return smaller in (larger, larger[-1:])
+
+
+def difference(a: FieldInfo, b: FieldInfo, state: str) -> str:
+    """Code for `a - b` in the state called `state`. A single point is subtracted from each of several."""
+    axes = max(len(a.shape), len(b.shape))
+
+    def read(field: FieldInfo) -> str:
+        added = axes - len(field.shape)
+        return f"{state}.{field.name}[:{', None' * added}]" if added else f"{state}.{field.name}"
+
+    return f"{read(a)} - {read(b)}"
+
+
 def gap_between(a: FieldInfo, b: FieldInfo, at: str) -> str:
-    return f"np.linalg.norm({{{at}}}.{a.name} - {{{at}}}.{b.name}, axis=1)"
+    """Code for the distance between two positions in state `at` (`s` or `n`). For several points, their mean."""
+    gap, axes = difference(a, b, f"{{{at}}}"), max(len(a.shape), len(b.shape))
+    if axes == 0:
+        return f"np.abs({gap})"
+    if axes == 1:
+        return f"np.linalg.norm({gap}, axis=1)"
+    return f"np.linalg.norm({gap}, axis=-1).mean(axis={1 if axes == 2 else tuple(range(1, axes))})"
 
 
 def _distance(a: FieldInfo, b: FieldInfo) -> Subject:
