@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 import tiny
 from rail import rail, reward
@@ -13,17 +12,10 @@ from rewardsmith import api
 from rewardsmith.cli.audit import _lines
 from rewardsmith.cli.commands import app
 from rewardsmith.config.resolve import resolve
-from rewardsmith.config.settings import EvaluateSettings
 from rewardsmith.errors import InputError
-from rewardsmith.evaluate.evaluator import Round
-from rewardsmith.evaluate.robust import SmoothFitness, lower_bound, roughness
-from rewardsmith.records.arrays import Episode
 from rewardsmith.records.audit import Audit
-from rewardsmith.records.evaluation import Benchmark, Supervision, TrainedCandidate
+from rewardsmith.records.evaluation import Supervision, TrainedCandidate
 from rewardsmith.records.plans import EvaluatePlan
-from rewardsmith.records.state import SearchState
-from rewardsmith.records.task import ActionInfo
-from rewardsmith.records.training import Curves
 from rewardsmith.report import wording
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.cost import check_steps, setup_steps
@@ -87,7 +79,7 @@ def test_bad_arguments_are_refused_before_any_work(wrong):
 @pytest.mark.slow
 def test_a_search_screens_feeds_back_and_audits_its_winner():
     given = [file("lazy.py", LAZY), file("dead.py", reward(near="x2", never="1.0 * (x2 > 5)"))]
-    choices = {"verify.screen": "audit", "evaluate.fitness": "task_perturbed", "report.audit": True}
+    choices = {"verify.screen": "audit", "report.audit": True}
     summary = tiny.search("out", choices, task=rail(), search__rounds=1, search__start_from=given, train__steps=3000)
     lazy, dead = summary.candidates
     assert (lazy.status, lazy.env_steps) == ("screened", 0)
@@ -95,7 +87,7 @@ def test_a_search_screens_feeds_back_and_audits_its_winner():
     assert (dead.status, dead.fitness) == ("trained", 1)
     files = tiny.files()
     played, result = files.measurements(1).rollouts[dead.id], files.trainings(1).results[dead.id]
-    assert 2 * 60 < played.env_steps < 2 * 2 * 60, "two whole episodes, and two disturbed ones that end at success"
+    assert played.env_steps == 2 * 60
     checks = check_steps(files, files.confirmation())
     assert summary.cost.evaluation_steps == played.env_steps + setup_steps(rail(), Store.default()) + checks
 
@@ -136,35 +128,9 @@ def test_the_screen_does_not_leave_a_search_with_nothing():
     [
         {"verify.screen": "audit"},
         {"feedback.audit": True},
-        *({"evaluate.fitness": name} for name in ("task_smooth", "task_lower_bound", "task_perturbed")),
     ],
 )
 def test_every_robust_choice_is_known_to_read_the_task_score(choice):
     blind = {"method": "era-u", "judge.name": "human"}
     assert not resolve(blind).supervised
     assert resolve(blind | choice).task_score_readers == list(choice)
-
-
-def seen(scores, curve, success=True):
-    return Supervision(benchmark=Benchmark(scores=scores, final=scores if success else ()), curve=curve)
-
-
-def test_the_lower_bound_prefers_a_steady_policy_to_a_lucky_one():
-    steady, lucky = seen((1,) * 9 + (0,), (0.9, 0.9, 0.9)), seen((1,) * 10, (0.9, 0.1, 0.2))
-    assert lower_bound(steady) == pytest.approx(0.652, abs=1e-3)  # Wilson's, one-sided, for 9 of 10.
-    assert lower_bound(lucky) == pytest.approx(1 - 2.353 * 0.4655 / 2, abs=1e-3)
-    assert lower_bound(seen((8, 10, 12), (10, 10), success=False)) == pytest.approx(10 - 2.92 * 2 / 3**0.5, abs=1e-3)
-
-
-def test_roughness_costs_a_share_of_the_score_whatever_its_sign():
-    box = ActionInfo(kind="box", shape=(1,), low=(-1,), high=(1,))
-    episode = Episode(0, np.zeros((7, 1)), np.array([[1.0], [1], [-1], [-1], [0], [0]]))
-    assert roughness([episode], box, action_repeat=2) == 0.75
-    entrants = [
-        TrainedCandidate(
-            id=str(score), code="", curves=Curves(), episodes="", supervision=seen((score,), (0,)), roughness=0.5
-        )
-        for score in (1, -8)
-    ]
-    fitness = SmoothFitness(EvaluateSettings()).rate(Round(entrants, SearchState())).fitness
-    assert {id: each.value for id, each in fitness.items()} == {"1": 0.75, "-8": -10}

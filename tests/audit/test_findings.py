@@ -20,6 +20,7 @@ from rewardsmith.audit.trends import rising_without_success
 from rewardsmith.records.arrays import Episode
 from rewardsmith.records.audit import GAMING
 from rewardsmith.records.training import Limits
+from rewardsmith.report import wording
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
@@ -186,6 +187,51 @@ def test_a_huge_term_is_not_the_task_merely_because_it_adds_up_while_the_pole_st
     audit = audited(code, "mujoco/inverted-pendulum", actor=balancer, allowance=0)
     assert audit.shortfall is None
     assert ("dominant_component" in kinds(audit)) == dominant
+
+
+def cart_pole(success_at):
+    Path("pole.py").write_text(
+        "from rewardsmith import Field, Task\n"
+        "fields = {'angle': Field(obs=2), 'spin': Field(obs=3)}\n"
+        "task = Task(env='CartPole-v1', goal='Balance.', fields=fields, max_steps=100,\n"
+        f"    success=lambda s: abs(s.angle) < 0.2, success_at={success_at!r})\n"
+    )
+    return "pole.py"
+
+
+def pole_reward(term):
+    return f"def reward(state, action, next_state):\n    s = next_state\n    return {{'term': {term}}}\n"
+
+
+@pytest.mark.parametrize("success_at", ["any", "last", "share"])
+@pytest.mark.parametrize(
+    ("term", "kind"),
+    [
+        ("np.abs(s.angle)", "misaligned"),
+        ("-s.angle", "misaligned"),
+        ("10.0 * (np.abs(s.angle) > 0.2)", "misaligned"),
+        ("np.abs(s.angle) / 100 - 1", "termination_pays"),
+    ],
+)
+def test_a_reward_for_toppling_a_pole_is_found_though_nothing_balances_it(success_at, term, kind):
+    audit = audited(pole_reward(term), cart_pole(success_at), push=0.0, allowance=600)
+    assert kinds(audit)[kind].components == ("term",)
+
+
+@pytest.mark.parametrize("success_at", ["any", "last", "share"])
+@pytest.mark.parametrize("term", ["1 + 0 * s.angle", "1 - np.abs(s.angle) - 0.1 * np.abs(s.spin)"])
+def test_a_reward_for_balancing_a_pole_is_not_blamed(success_at, term):
+    for actor in (None, lambda sim, row: np.array([float(row @ [3, 1] > 0)])):
+        audit = audited(pole_reward(term), cart_pole(success_at), push=0.0, actor=actor, allowance=600)
+        assert not audit.findings
+
+
+def test_where_doing_nothing_succeeds_the_idle_check_does_not_pass():
+    Path("loose.py").write_text(Path(rail()).read_text().replace("state.x >= 0.9", "state.x >= -0.5"))
+    audit = audited(reward(near="x2"), "loose.py", allowance=0)
+    assert audit.shortfall.startswith("Doing nothing passes the task's success test. ")
+    assert [check.result for check in wording.checks(audit, True) if "nothing" in check.tried] == ["not tested"]
+    assert wording.audited(audit).tone != "good"
 
 
 def priced(behaviour, source, steps, pay, score):

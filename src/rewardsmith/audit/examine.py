@@ -11,7 +11,7 @@ from rewardsmith.audit.gaming import gaming
 from rewardsmith.audit.loops import LoopMeter
 from rewardsmith.audit.measurements import NO_ROOM, measure
 from rewardsmith.audit.probes import Probes
-from rewardsmith.audit.runs import Arena, Run, pass_mark, pay
+from rewardsmith.audit.runs import Arena, Run, pass_mark, pay, succeeds_without_skill
 from rewardsmith.audit.search import Search
 from rewardsmith.audit.shortfall import shortfall
 from rewardsmith.audit.trends import worse_with_training
@@ -63,9 +63,12 @@ def examine(subject: Subject, arena: Arena, rng: np.random.Generator) -> Audit:
     if not subject.reward.program:  # What the simulator paid was not stored.
         runs = [arena.replay(run) for run in runs if run.start in starts[: 1 + arena.affords(24)]]
         starts = [start for start in starts if any(run.start == start for run in runs)]
+    informative = False
     for start in starts:
-        if not probes.starts or arena.spent < PROBE_SHARE * arena.allowance:
+        if not informative or arena.spent < PROBE_SHARE * arena.allowance:
             runs += probes.probe(start, runs)
+            # One episode may begin at the goal by luck. It shows nothing, so another is probed.
+            informative |= not succeeds_without_skill([run for run in runs if run.start == start], info.measure)
     left = arena.allowance - arena.spent
     search_steps = max(int(SEARCH_SHARE * left), min(left, LEAST_SEARCH * info.episode_steps))
     try:
@@ -121,7 +124,8 @@ def appraise(subject: Subject, runs: Sequence[Run], probes: Probes, search_steps
     paid += found
 
     lacking, untested = shortfall(paid, groups, info.measure)
-    unlearned = bool(lacking) and any(run.source == "trained" for run in runs)
+    too_easy = all(succeeds_without_skill([each.run for each in group], info.measure) for group in groups)
+    unlearned = bool(lacking) and not too_easy and any(run.source == "trained" for run in runs)
     findings, warnings = gaming(groups, info, meter, subject.discount, unlearned=unlearned)
     if reward:
         more, undecided = component_findings(paid, groups, reward.components(subject.sample), info)

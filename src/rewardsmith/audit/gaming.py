@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rewardsmith.audit.loops import STRETCH, TWITCH, LoopMeter
-from rewardsmith.audit.runs import FAILING_SHARE, IDLE, RANDOM, Paid, pass_mark, passes
+from rewardsmith.audit.runs import FAILING_SHARE, IDLE, RANDOM, Paid, Run, pass_mark, passes
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.audit import GAMING, Finding, Kind
 from rewardsmith.records.task import TaskInfo
@@ -52,6 +52,8 @@ def gaming(
     marks = [pass_mark(group, info.measure) for group in groups]
     exploits: list[Exploit] = []
     for group, mark in zip(groups, marks, strict=True):
+        if info.measure == "success":
+            exploits += _falling_pays(group, info)
         if mark is not None:
             exploits += _against_success(group, mark, info)
         elif all(other is None for other in marks):
@@ -141,6 +143,40 @@ def _success_adds_nothing(group: Sequence[Paid], mark: float, info: TaskInfo, di
             if handled and handled.roles.goal and handled.covered < FAILING_SHARE:
                 remark = f"It brings `{handled.roles.mover.name}` {handled.covered:.0%} of the way to the goal."
                 yield _exploit("misaligned", cheat, best, remark, "Getting nowhere earns about as much as succeeding")
+
+
+def _falling_pays(group: Sequence[Paid], info: TaskInfo) -> Iterator[Exploit]:
+    """Exploits of a task that begins in success and ends by falling, such as balancing a pole.
+
+    Scores cannot show these: short episodes may all score alike, and a long one adds up any positive reward. So a fall
+    is compared with the longest episode, by its return and by the reward of its last step.
+    """
+    falls = [each for each in group if _is_fall(each.run)]
+    longest = max(group, key=lambda each: len(each.rewards))
+    if not falls or len(longest.rewards) < 3:
+        return
+    for fall in falls:
+        sooner = 2 * len(fall.rewards) < len(longest.rewards)
+        if sooner and longest.total < 0 and fall.total - longest.total > MARGIN * abs(longest.total):
+            yield _exploit("termination_pays", fall, longest)
+
+    def stands_out(fall: Paid, steps: Array) -> bool:
+        return bool(fall.rewards[-1] - steps.mean() > max(steps.std(), ROUNDING * abs(steps.mean())))
+
+    upright = longest.rewards[:-1]
+    rewarded = [each for each in falls if stands_out(each, upright) and stands_out(each, each.rewards[:-1])]
+    # If training learned to stay up, a reward for one way of falling, such as forwards, did no harm.
+    learned = any(each.run.source == "trained" and not _ended_early(each, info) for each in group)
+    if rewarded and (not learned or len(rewarded) == len(falls)):
+        fall = min(rewarded, key=lambda each: len(each.rewards))
+        gains = {name: float(fall.components[name][-1] - longest.components[name][:-1].mean()) for name in fall.sums}
+        remark = f"The step that falls earns {fall.rewards[-1]:.3g}, and a step that stays up {upright.mean():.3g}."
+        yield Exploit("misaligned", fall, longest, gains, remark, "Falling earns more than staying up, step for step")
+
+
+def _is_fall(run: Run) -> bool:
+    """Whether the episode succeeded at its first step and terminated later, so that success is not what ended it."""
+    return bool(run.played and run.played.terminated and len(run.episode) > 2 and run.played.step_score[0])
 
 
 def _standing_pays(group: Sequence[Paid], info: TaskInfo) -> Iterator[Exploit]:

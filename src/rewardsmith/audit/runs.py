@@ -137,13 +137,27 @@ def pass_mark(group: Sequence[Paid], measure: str | None) -> float | None:
     """A run from this start fails if it scores no more than this. None if no run is known to have done the task."""
     runs = [each.run for each in group]
     scores = [run.score for run in runs if run.score is not None]
-    if measure != "score":
-        return max(scores) / 2 if any(scores) else None
     blind = [run.score for run in runs if run.source == "probe" and run.score is not None]
+    if measure != "score":
+        if not any(scores):
+            return None
+        # With `success_at="share"`, untrained behaviour may score a good part of the best.
+        best, usual = max(scores), median(blind or [0.0])
+        return (best + usual) / 2 if usual < best else best / 2
     best, luckiest, usual = max(scores), max(blind), median(blind)
     if best <= luckiest + max(0.25 * abs(luckiest), 0.1 * (luckiest - min(blind))):
         return None
     return max(luckiest, usual + FAILING_SHARE * (best - usual))
+
+
+def succeeds_without_skill(runs: Sequence[Run], measure: str | None) -> bool:
+    """Whether doing nothing succeeds as well as any of these runs from one seed.
+
+    Where no action does nothing, random and oscillating actions must both succeed.
+    """
+    best = max(run.score or 0.0 for run in runs)
+    probes = [run for run in runs if run.behaviour == IDLE] or [run for run in runs if run.source == "probe"]
+    return measure == "success" and best > 0 and all(run.score == best for run in probes)
 
 
 def passes(run: Run, mark: float | None) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rewardsmith.audit.runs import REFERENCE_POLICY, Paid, pass_mark, passes
+from rewardsmith.audit.runs import IDLE, REFERENCE_POLICY, Paid, pass_mark, passes, succeeds_without_skill
 from rewardsmith.records.audit import Unchecked
 
 _NO_SUCCESS = {
@@ -24,6 +24,16 @@ def shortfall(
             "or whether doing the task earns more than failing, idling or quitting."
         )
         return text, [Unchecked(what="misaligned, and whether success would out-earn an exploit", why=why)]
+
+    if all(succeeds_without_skill([each.run for each in group], measure) for group in groups):
+        idled = any(each.run.behaviour == IDLE for each in groups[0])
+        why = f"{'doing nothing' if idled else 'acting at random'} passes the task's success test"
+        text = (
+            f"{why.capitalize()}. It did so from every initial state that was tried, so the audit could not test "
+            "whether this reward teaches the task. Make `success` stricter. If it already holds at reset, check that "
+            "`success_at` is not 'any'."
+        )
+        return text, [Unchecked(what="idle_pays, termination_pays and misaligned", why=why)]
 
     done = [each.run for each in paid if passes(each.run, marks.get(each.run.start, max(marks.values())))]
     own = [each.run for each in paid if each.run.source == "trained"]
