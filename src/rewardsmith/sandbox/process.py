@@ -4,6 +4,7 @@ import os
 import select
 import signal
 import time
+from functools import cache
 from typing import Any
 
 from rewardsmith.errors import RewardFault, RewardsmithError, SetupError
@@ -31,6 +32,14 @@ def over_limit(cause: str, limits: Limits, line: int | None = None) -> RewardFau
 
 def garbled() -> RewardFault:
     return RewardFault("error", "The program interfered with the sandbox's replies. Only return values.")
+
+
+@cache
+def protections() -> tuple[str, ...]:
+    """Which of `landlock`, `rlimits` and `seccomp` hold on this machine, as a trial child reports them."""
+    trial = Process({"fields": {}, "action_shape": (), "discrete": False, "libraries": {}}, Limits())
+    trial.close()
+    return trial.protections
 
 
 class Process:
