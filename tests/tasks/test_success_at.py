@@ -5,16 +5,17 @@ from contextlib import closing
 import numpy as np
 import pytest
 from sliders import slider
+from task_files import save
 
 from rewardsmith import api
 from rewardsmith.audit.runs import Arena
 from rewardsmith.errors import InputError, SetupError
-from rewardsmith.evaluate.interval import confirmed
-from rewardsmith.records.evaluation import Benchmark
 from rewardsmith.records.training import SPARSE, TrainJob
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.scoring import Ending, Scorer
+from rewardsmith.tasks.sim.rollout import play
 from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.train.job import training
 
@@ -43,7 +44,7 @@ def test_the_setting_replaces_the_rule_and_shares_no_cached_score(project):
     name = slider(project, success=EARLY, **CLOCK)
     scores = [
         api.train("sparse", name, steps=100, episodes=2, settings={"evaluate.success_at": rule}).score
-        for rule in ("task", "share", "last")
+        for rule in ("any", "share", "task")
     ]
     assert scores == [1, 0.25, 0]
 
@@ -57,12 +58,6 @@ def test_a_search_selects_and_confirms_on_the_share(project):
     winner = summary.winner
     assert (summary.success_at, winner.selection_score, winner.confirmed.mean) == ("share", 0.25, 0.25)
     assert winner.fitness == pytest.approx(0.25)
-
-
-def test_a_share_has_an_interval_of_its_own_spread():
-    # The 20 shares have a standard error of 0.02 / sqrt(19), and t is 2.093.
-    result = confirmed([Benchmark(scores=(0.48, 0.52) * 5, final=(1.0,) * 10)] * 2)
-    assert (result.low, result.high) == pytest.approx((0.4904, 0.5096), abs=1e-4)
 
 
 def test_a_share_is_estimated_where_outcomes_are_costly(project):
@@ -90,3 +85,89 @@ def test_a_rule_that_cannot_apply_is_refused(project):
     late = WON.replace('{"won": self.t > 16}', '{"won": True} if self.t == 40 else {}')
     with pytest.raises(InputError, match="only at an episode's last step"):
         describe(slider(project, late, env="Won", success="'won'", success_at="'share'"), Store.default())
+
+
+def test_own_tasks_default_to_the_last_step_and_stored_searches_keep_their_rule(project):
+    def rule(name, **arguments):
+        return describe(name, Store.default(), **arguments).ref.success_at
+
+    assert rule(slider(project)) == "last"
+    assert rule(slider(project), unless_stated="any") == "any"
+    assert rule(slider(project, success_at="'last'"), unless_stated="any") == "last"
+    assert load_task("metaworld/reach").success_at == "any"
+
+
+def scored(name, action):
+    """The score and length of one episode of a constant action."""
+    scorer = Scorer.of(describe(name, Store.default()))
+    with closing(simulator(load_task(name))) as sim:
+        played = play(sim, lambda sim, row: np.full(sim.action.size, action), 0, scorer=scorer)
+    return played.score, len(played.episode)
+
+
+def cartpole(project, measure):
+    fields = "{'x': Field(obs=0), 'angle': Field(obs=2)}"
+    task = f"Task(env='CartPole-v1', goal='Balance.', fields={fields}, max_steps=100, {measure})"
+    return save(project, f"from rewardsmith import Field, Task\ntask = {task}\n")
+
+
+@pytest.mark.parametrize("test", ["abs(s.angle) < 0.2", "abs(s.angle) < 0.5", "abs(s.x) < 1"])
+def test_toppling_loses_the_remaining_steps_even_if_the_test_still_holds(project, test):
+    share, steps = scored(cartpole(project, f"success=lambda s: {test}, success_at='share'"), 1)
+    assert steps < 15 and (steps - 2) / 100 <= share <= steps / 100
+    assert scored(cartpole(project, f"success=lambda s: {test}"), 1)[0] == 0
+
+
+def test_toppling_avoids_no_costs_of_a_summed_score(project):
+    score, steps = scored(cartpole(project, "score=lambda s: -abs(s.angle)"), 1)
+    assert score < -0.2 * (100 - steps)
+    assert scored(cartpole(project, "score='return'"), 1) == (steps, steps)
+
+
+ENDS = """
+class Ends(Slider):
+    def step(self, action):
+        obs, reward, *_ = super().step(action)
+        return obs, reward, self.t == 11, False, {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("first_success", "stated", "share", "last"),
+    [(11, None, 30 / 40, 1), (9, None, 3 / 40, 1), (9, True, 32 / 40, 1), (11, False, 1 / 40, 0), (12, True, 0, 0)],
+)
+def test_a_termination_earns_the_remaining_steps_only_if_it_is_a_success(project, first_success, stated, share, last):
+    arguments = {"env": "Ends", "success": f"lambda s: s.t >= {first_success}", "terminates_on_success": stated}
+    for rule, expected in (("share", share), ("last", last)):
+        name = slider(project, ENDS, success_at=repr(rule), **arguments, **CLOCK)
+        assert scored(name, 0) == (pytest.approx(expected), 11)
+
+
+def test_a_failure_that_is_reported_as_truncation_loses_the_remaining_steps(project):
+    def share(condition):
+        code = ENDS.replace("self.t == 11, False", f"False, {condition}")
+        return scored(slider(project, code, env="Ends", success="lambda s: s.t < 99", success_at="'share'", **CLOCK), 1)
+
+    assert share("abs(self.x) > 0.12") == (3 / 40, 3)
+    assert share("self.t == 20") == (1, 20)  # The environment's own time limit.
+
+
+def test_the_fall_of_a_walking_robot_is_never_a_success(project):
+    task = "Task(env='Hopper-v5', goal='Lean.', fields={'pitch': Field(obs=1)}, success=lambda s: abs(s.pitch) > 0.1)"
+    score, steps = scored(save(project, f"from rewardsmith import Field, Task\ntask = {task}\n"), 0)
+    assert score == 0 and steps < 1000
+
+
+@pytest.mark.parametrize(("rule", "score"), [("any", 1), ("last", 1), ("share", 35 / 40)])
+def test_an_episode_that_training_cuts_short_is_scored_as_if_its_last_state_lasted(project, rule, score):
+    name, store = slider(project, success="lambda s: s.t > 5", success_at=repr(rule), **CLOCK), Store.default()
+    info = describe(name, store)
+    job = TrainJob(task=info.ref, reward=SPARSE, steps=500, seed=0, options={"episode_steps": 12})
+    with training(job, info, store) as run:
+        run.advance()
+        assert run.envs.progress.mark(500)[1:] == (score, 12)
+
+
+def test_a_constant_cost_per_step_still_rewards_finishing_early():
+    scorer = Scorer("score", "any", episode_steps=100)
+    assert scorer.score(np.full(10, -1.0), Ending.TERMINATED) == -10

@@ -100,6 +100,10 @@ class TaskInfo(Stored):
     episode_steps: int
     can_terminate: bool
     """Whether an episode can end before its time limit."""
+    terminates_on_success: bool | None = None
+    """As the `Task` states it, or as a trial of the environment showed. None if it is not known."""
+    truncates_early: bool = False
+    """The environment reports `truncated` for events such as leaving its bounds, which are scored as terminations."""
     alone: str = ""
     """Why a process can hold only one of its environments, if that is so."""
     pace: Pace = Pace()

@@ -1,23 +1,27 @@
 """A task: an environment, a goal in words, the fields that rewards may read, and how it is scored."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from rewardsmith.records.arrays import Array
-from rewardsmith.records.task import SuccessAt
-from rewardsmith.tasks.bridge.interpreter import locate
 from rewardsmith.tasks.building import make_env
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.fields import Field
-from rewardsmith.tasks.loading.sources import TaskSources
 from rewardsmith.tasks.validation import validate
+
+if TYPE_CHECKING:
+    from rewardsmith.records.task import SuccessAt
+    from rewardsmith.tasks.loading.sources import TaskSources
 
 RETURN = "return"
 Expert = Callable[[Any], Array]
 """From a `Simulator` to a competent action."""
+_UNSTATED: Any = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,8 +34,10 @@ class Task:
     fields: Mapping[str, Field]
     success: Callable[[Any], Any] | str | None = None
     """A batched test of a state, or a key of `info`, which may come in an episode's last step alone."""
-    success_at: SuccessAt = "any"
-    """An episode scores 1 if `any` step succeeds, 1 if its `last` does, or the `share` of its steps that do."""
+    success_at: SuccessAt = _UNSTATED
+    """An episode scores 1 if its `last` step succeeds (the default), 1 if `any` does, or the `share` that do."""
+    terminates_on_success: bool | None = None
+    """True: a termination at which `success` holds is a success. False: every termination is a failure."""
     score: Callable[[Any], Any] | Literal["return"] | None = None
     """Without `success`: a batched function of a state, summed per episode; or the environment's return."""
     action_doc: str = ""
@@ -46,6 +52,8 @@ class Task:
     """False promises that episodes end only at the time limit, which lets the learner centre rewards."""
     python: str | PathLike[str] | None = None
     """Another interpreter, in which `env` and each `get` run. The file that defines the task runs in both."""
+    states_success_at: bool = field(default=False, init=False, repr=False, compare=False)
+    """Whether `success_at` was given. A search stored when the default was `any` keeps that rule if it was not."""
     _sources: TaskSources | None = field(default=None, init=False, repr=False, compare=False)
 
     suite: ClassVar[str] = "own"
@@ -58,6 +66,9 @@ class Task:
     """Too slow to be trained only for the sake of varied states."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "states_success_at", self.success_at is not _UNSTATED)
+        if not self.states_success_at:
+            object.__setattr__(self, "success_at", "any" if self.success is None else "last")
         validate(self)
         object.__setattr__(self, "action_repeat", self.action_repeat or self.hold)
 
@@ -67,7 +78,7 @@ class Task:
             return "success"
         return "score" if self.score is not None else None
 
-    def defined_in(self, sources: TaskSources | None) -> "Task":
+    def defined_in(self, sources: TaskSources | None) -> Task:
         """Notes the source that another interpreter must run to have this task."""
         object.__setattr__(self, "_sources", sources)
         return self
@@ -81,6 +92,8 @@ class Task:
         """The program that steps the environment, if it is not this one. Raises SetupError if it is missing."""
         if self.python is None:
             return None
+        from rewardsmith.tasks.bridge.interpreter import locate  # Exports carry this module, but not the bridge.
+
         sources = self.guest_sources()
         return locate(self.python, Path(sources.modules[sources.main].path).parent)
 

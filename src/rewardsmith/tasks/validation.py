@@ -4,12 +4,12 @@ import keyword
 from collections.abc import Mapping
 from numbers import Integral
 from os import PathLike
-from typing import Any, get_args
+from typing import Any
 
 from rewardsmith.errors import nearest
-from rewardsmith.records.task import SuccessAt
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.fields import Field
+from rewardsmith.tasks.scoring import SUCCESS_RULES
 
 MAX_FIELDS = 500
 MAX_TEXT_CHARS = 20_000
@@ -43,7 +43,7 @@ def validate(task: Any) -> None:
             task.success is None or callable(task.success) or (isinstance(task.success, str) and task.success),
             "a function of a batch of states, or a key of `info`",
         ),
-        "success_at": (task.success_at in get_args(SuccessAt), "'any', 'last' or 'share'"),
+        "success_at": (task.success_at in SUCCESS_RULES, "'any', 'last' or 'share'"),
         "score": (
             task.score is None or callable(task.score) or task.score == "return",
             "a function of a batch of states, or 'return'",
@@ -52,6 +52,7 @@ def validate(task: Any) -> None:
         "action_repeat": (_is_steps(task.action_repeat), _STEPS),
         "hold": (_is_steps(task.hold), _STEPS),
         "can_terminate": (isinstance(task.can_terminate, bool), "True or False"),
+        "terminates_on_success": (isinstance(task.terminates_on_success, bool | None), "True, False or None"),
         "python": (
             task.python is None or (isinstance(task.python, str | PathLike) and str(task.python).strip()),
             "the path of an interpreter, as in python='sim-venv/bin/python'",

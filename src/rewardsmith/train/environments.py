@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from operator import attrgetter
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from rewardsmith.records.arrays import Array, ScoredSteps, Transitions
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
 from rewardsmith.rewards.source import RewardSource
+from rewardsmith.tasks.scoring import Ending, Scorer
 from rewardsmith.tasks.sim.physics import Physics
 from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.train.learners.options import LearnerOptions
@@ -32,8 +32,6 @@ class Step:
     ended: Array
     """Terminated, or out of time."""
 
-    reached = property(attrgetter("next_obs"))
-
 
 @dataclass(frozen=True)
 class Steps(ScoredSteps):
@@ -44,9 +42,8 @@ class Steps(ScoredSteps):
     """The decision that each belongs to, counted across environments."""
     owners: Array
     """Its environment."""
-    over: Array
-
-    merit = property(attrgetter("step_score"))
+    endings: Array
+    """The `Ending` of its episode, which is zero at all but the last step."""
 
 
 class Environments:
@@ -61,11 +58,12 @@ class Environments:
         job: TrainJob,
         options: LearnerOptions,
         reward: RewardSource,
-        task: TaskInfo | None = None,
+        task: TaskInfo,
     ):
         self.sims, self.action = sims, sims[0].action
         self.can_terminate = sims[0].task.can_terminate
-        self.progress = Progress(len(sims), sims[0].task.measure, job.task.success_at)
+        self.scorer = replace(Scorer.of(task), success_at=job.task.success_at)
+        self.progress = Progress(len(sims), self.scorer)
         self.env_steps, self.task = 0, task
         self.combine: Callable[[dict[str, Array], Array, Array, Array], dict[str, Array]] | None = None
         self._job, self._options, self.reward, self.program = job, options, reward, reward.program
@@ -80,7 +78,7 @@ class Environments:
         self._starts: dict[int, Array] = {}
         self._pending_starts: list[Array] | None = [] if reward.reads_start else None
         self._rows = [self._reset(i) for i in range(len(sims))]
-        self._pending: list[tuple[Array, Array, Array, tuple[float, float], int, bool]] = []
+        self._pending: list[tuple[Array, Array, Array, tuple[float, float], int, Ending]] = []
         self._decisions = 0
         self.observations = self._observe(range(len(sims)))
 
@@ -92,8 +90,9 @@ class Environments:
             for _ in range(self._options.action_repeat):
                 row, dead, timed_out = sim.step(action)
                 over = dead or timed_out or sim.steps == self._cut
+                ending = Ending.of(dead, timed_out, cut=True) if over else Ending.RUNNING
                 outcome = self._outcome(sim) if over or sim.steps % self._outcome_every == 0 else (0.0, False)
-                self._pending.append((self._rows[i], action, row, outcome, self._decisions, over))
+                self._pending.append((self._rows[i], action, row, outcome, self._decisions, ending))
                 if self._pending_starts is not None:
                     self._pending_starts.append(self._starts[i])
                 self._rows[i] = row
@@ -118,7 +117,7 @@ class Environments:
 
     def collect(self) -> Steps:
         """The simulator steps since the last call."""
-        states, actions, next_states, outcomes, decisions, over = map(np.array, zip(*self._pending, strict=True))
+        states, actions, next_states, outcomes, decisions, endings = map(np.array, zip(*self._pending, strict=True))
         if not np.isfinite(next_states).all():
             raise SetupError(f"A field became NaN or infinite within {self.env_steps:,} steps. Mend the task.")
         self._pending, self._decisions = [], 0
@@ -128,18 +127,18 @@ class Environments:
         self._pending_starts = self._pending_starts and []
         owners = decisions % len(self.sims)
         sparse = scores = self.sims[0].step_score(next_states, outcomes)
-        if self.progress.pays_at_end and not self.program:
-            sparse = self.progress.final_scores(scores, owners, over)
-        return Steps(moves, outcomes[:, 0], scores, sparse, outcomes, decisions, owners, over)
+        if self.scorer.pays_at_end and not self.program:
+            sparse = self.progress.final_scores(scores, owners, endings)
+        return Steps(moves, outcomes[:, 0], scores, sparse, outcomes, decisions, owners, endings)
 
     def rewards(self) -> Array:
         """Collects, and gives the summed reward of each decision, as (decisions, environments)."""
         steps = self.collect()
         components = self.reward.components(steps)
         if self.combine:
-            components = self.combine(components, steps.step_score, steps.owners, steps.over)
+            components = self.combine(components, steps.step_score, steps.owners, steps.endings)
         total = np.sum(list(components.values()), axis=0)
-        self.progress.add(components, total, steps.step_score, steps.owners, steps.over)
+        self.progress.add(components, total, steps.step_score, steps.owners, steps.endings)
         return np.bincount(steps.decisions, total).reshape(-1, len(self.sims))
 
     def snapshot(self) -> Snapshot:
@@ -178,9 +177,7 @@ class Environments:
     def _outcome(self, sim: Simulator) -> tuple[float, float]:
         """In a share, the flag stands for all the steps since the last one that was asked for."""
         reference, flag = sim.outcome()
-        return reference, flag * (
-            (sim.steps - 1) % self._outcome_every + 1 if self.progress.success_at == "share" else 1
-        )
+        return reference, flag * ((sim.steps - 1) % self._outcome_every + 1 if self.scorer.success_at == "share" else 1)
 
     def _reset(self, i: int, seed: int | None = None) -> Array:
         seed = int(self._seeds.integers(EVALUATION_SEEDS)) if seed is None else seed

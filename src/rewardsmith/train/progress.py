@@ -1,19 +1,20 @@
-"""Turns the steps of a training into curves."""
+"""Logs a training's episodes, and averages them into its learning curves."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import astuple, replace
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from rewardsmith.records.arrays import Array
-from rewardsmith.records.task import SuccessAt
 from rewardsmith.records.training import Curves
+from rewardsmith.tasks.scoring import Ending, Scorer, ScoreTotals
 from rewardsmith.train.snapshot import Snapshot
 
 
 class Tally(NamedTuple):
-    """Of one episode, or the mean of several."""
+    """The return under the reward being trained on, the task's score and the length of one episode, or their means."""
 
     own_return: float
     score: float
@@ -21,47 +22,48 @@ class Tally(NamedTuple):
 
 
 class Progress:
-    def __init__(self, environments: int, measure: str | None, success_at: SuccessAt = "any") -> None:
-        self.measure, self.success_at = measure, success_at
+    """Collects steps from several environments. Each call of `mark` adds one point to the curves."""
+
+    def __init__(self, environments: int, scorer: Scorer) -> None:
+        self.scorer = scorer
         self.points: list[Tally] = []
-        self._running = np.zeros((environments, 3))
+        self._returns = [0.0] * environments
+        self._totals = [ScoreTotals() for _ in range(environments)]
         self._finished: list[Tally] = []
         self._sums: dict[str, float] = {}
         self._steps = 0
         self._env_steps: list[int] = []
         self._components: list[dict[str, float]] = []
 
-    def add(self, components: Mapping[str, Array], total: Array, step_score: Array, owners: Array, over: Array) -> None:
-        """Takes steps in order of time. `owners` names each one's environment; `over` marks episodes' ends."""
+    def add(
+        self, components: Mapping[str, Array], total: Array, step_score: Array, owners: Array, endings: Array
+    ) -> None:
+        """Takes arrays of shape (steps,), in order of time: `owners` has environment indices, `endings` `Ending`s."""
         for name, values in components.items():
             self._sums[name] = self._sums.get(name, 0.0) + float(values.sum())
         self._steps += len(total)
-        table = np.stack([total, self._counted(step_score, over), np.ones_like(total)], axis=1)
-        for i, running in enumerate(self._running):
-            *whole, rest = np.split(table[owners == i], np.flatnonzero(over[owners == i]) + 1)
-            for part in whole:
-                self._finished.append(self._tally(running + part.sum(axis=0)))
-                running[:] = 0
-            running += rest.sum(axis=0)
+        for owner, rows in _episode_parts(owners, endings):
+            self._returns[owner] += float(total[rows].sum())
+            self._totals[owner].add(step_score[rows])
+            if ending := Ending(int(endings[rows[-1]])):
+                self.end(owner, ending)
 
-    def end(self, owner: int) -> None:
-        """Counts an episode that its learner cut short."""
-        if self._running[owner, 2]:
-            self._finished.append(self._tally(self._running[owner]))
-        self._running[owner] = 0
+    def end(self, owner: int, ending: Ending = Ending.CUT) -> None:
+        """Logs the episode that environment `owner` is in, unless it has no steps yet."""
+        if self._totals[owner].steps:
+            self._finished.append(self._stats(owner, ending))
+        self._returns[owner], self._totals[owner] = 0.0, ScoreTotals()
 
-    def final_scores(self, step_score: Array, owners: Array, over: Array) -> Array:
-        """For steps not yet added: each episode's whole score at its last step, and zero elsewhere."""
-        paid, step_score = np.zeros_like(step_score), self._counted(step_score, over)
-        for i, running in enumerate(self._running):
-            so_far = running[1] + np.cumsum(step_score[owners == i])
-            paid[(owners == i) & over] = np.diff(so_far[over[owners == i]], prepend=0.0)
-        return paid
-
-    @property
-    def pays_at_end(self) -> bool:
-        """Whether `sparse` waits for an episode's last step."""
-        return self.measure == "score" or self.success_at == "last"
+    def final_scores(self, step_score: Array, owners: Array, endings: Array) -> Array:
+        """For steps not yet added: each episode's score at its last step, and zero elsewhere."""
+        scores = np.zeros_like(step_score)
+        totals = [replace(each) for each in self._totals]
+        for owner, rows in _episode_parts(owners, endings):
+            totals[owner].add(step_score[rows])
+            if ending := Ending(int(endings[rows[-1]])):
+                scores[rows[-1]] = self.scorer.score_totals(totals[owner], ending)
+                totals[owner] = ScoreTotals()
+        return scores
 
     @property
     def has_news(self) -> bool:
@@ -69,9 +71,10 @@ class Progress:
         return bool(self._finished)
 
     def mark(self, env_steps: int) -> Tally:
-        """Adds a point for the steps since the last one."""
-        # A part of an episode is not comparable with whole ones, so it counts only when there are none.
-        episodes = self._finished or self.points[-1:] or [self._tally(running) for running in self._running]
+        """Adds and returns a point: the mean of the episodes that ended since the last one."""
+        # Unfinished episodes are not comparable with whole ones, so they count only before any has ended.
+        episodes = self._finished or self.points[-1:]
+        episodes = episodes or [self._stats(owner, Ending.RUNNING) for owner in range(len(self._totals))]
         self.points.append(Tally(*map(fmean, zip(*episodes, strict=True))))
         self._env_steps.append(env_steps)
         self._components.append({name: total / self._steps for name, total in self._sums.items()})
@@ -88,19 +91,28 @@ class Progress:
         )
 
     def task_curve(self) -> tuple[float, ...]:
-        return tuple(point.score for point in self.points) if self.measure else ()
+        """The task's score at each point. Empty if the task has no score."""
+        return tuple(point.score for point in self.points) if self.scorer.measure else ()
 
     def snapshot(self) -> Snapshot:
-        return dict(vars(self))
+        state = {name: value for name, value in vars(self).items() if name != "scorer"}
+        return state | {"_totals": [astuple(each) for each in self._totals]}
 
     def restore(self, state: Snapshot) -> None:
-        vars(self).update(state | {name: [Tally(*row) for row in state[name]] for name in ("points", "_finished")})
+        vars(self).update(state)
+        self.points = [Tally(*row) for row in state["points"]]
+        self._finished = [Tally(*row) for row in state["_finished"]]
+        self._totals = [ScoreTotals(*row) for row in state["_totals"]]
 
-    def _tally(self, sums: Array) -> Tally:
-        own_return, step_score, length = sums.tolist()
-        if self.measure == "success":
-            step_score = step_score / max(length, 1) if self.success_at == "share" else float(step_score > 0)
-        return Tally(own_return, step_score, length)
+    def _stats(self, owner: int, ending: Ending) -> Tally:
+        totals = self._totals[owner]
+        return Tally(self._returns[owner], self.scorer.score_totals(totals, ending), float(totals.steps))
 
-    def _counted(self, step_score: Array, over: Array) -> Array:
-        return step_score * over if self.success_at == "last" else step_score
+
+def _episode_parts(owners: Array, endings: Array) -> Iterator[tuple[int, Array]]:
+    """Splits steps by environment and then by episode. Yields each part's environment and row numbers."""
+    order = np.argsort(owners, kind="stable")
+    breaks = (np.diff(owners[order]) != 0) | (endings[order][:-1] != 0)
+    for rows in np.split(order, np.flatnonzero(breaks) + 1):
+        if len(rows):
+            yield int(owners[rows[0]]), rows

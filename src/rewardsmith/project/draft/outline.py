@@ -42,7 +42,7 @@ class Outline(BaseModel):
     success_key: str | None = None
     success: list[Condition] = []
     """All must hold."""
-    success_at: SuccessAt = "any"
+    success_at: SuccessAt = "last"
 
 
 def unaided(found: Survey) -> Outline:

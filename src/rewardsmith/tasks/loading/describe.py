@@ -18,6 +18,7 @@ from rewardsmith.tasks.field_source import field_source
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults, task_ref
 from rewardsmith.tasks.loading.motion import with_motion
+from rewardsmith.tasks.scoring import Ending
 from rewardsmith.tasks.sim.rollout import Played, play, random_actor
 from rewardsmith.tasks.sim.sharing import why_alone
 from rewardsmith.tasks.sim.simulator import BATCHED, Simulator
@@ -25,7 +26,7 @@ from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.tasks.task import RETURN, Task
 
 # Raise it when this module would describe the same task differently.
-_REVISION = 5
+_REVISION = 6
 # In order, so that `angular_velocity` is a velocity and `joint_angle_pos` an angle.
 _KIND_BY_WORD = {
     "velocity": r"\w*vel|\w*velocit\w*|vels|speeds?|omega|dot|v[xyz]",
@@ -53,7 +54,8 @@ class Description(Stored):
 def description(name: str, store: Store) -> Description:
     task, ref = load_task(name), task_ref(name)
     wording = [(name, f.doc, f.kind, f.role, field_source(f)) for name, f in task.fields.items()]
-    key = digest(_REVISION, ref.fingerprint, task.goal, task.action_doc, wording, task.can_terminate, task.success_at)
+    endings = task.can_terminate, task.success_at, task.terminates_on_success
+    key = digest(_REVISION, ref.fingerprint, task.goal, task.action_doc, wording, endings)
     found = store.recall("tasks", key, Description)
     if found is None:
         with setup_faults(name), closing(simulator(task)) as sim:
@@ -62,9 +64,16 @@ def description(name: str, store: Store) -> Description:
     return found.model_copy(update={"info": found.info.model_copy(update={"ref": ref})})
 
 
-def describe(name: str, store: Store, success_at: SuccessAt | None = None) -> TaskInfo:
-    """`success_at` replaces the task's own. Raises InputError for an unknown task, and SetupError for a broken one."""
+def describe(
+    name: str, store: Store, success_at: SuccessAt | None = None, *, unless_stated: SuccessAt | None = None
+) -> TaskInfo:
+    """What a search needs to know of a task. Raises InputError for an unknown task, and SetupError for a broken one.
+
+    `success_at` replaces the task's own rule. `unless_stated` replaces only the default, and is for a stored search.
+    """
     found = description(name, store)
+    if success_at is None and not load_task(name).states_success_at:
+        success_at = unless_stated
     info = found.info
     if success_at and info.measure == "success":
         ref = info.ref.model_copy(update={"success_at": success_at})
@@ -100,6 +109,8 @@ def _run(sim: Simulator, ref: TaskRef) -> Description:
         measure_doc=_measure_doc(task),
         episode_steps=sim.episode_steps,
         can_terminate=task.can_terminate,
+        terminates_on_success=_terminates_on_success(sim, played),
+        truncates_early=_truncates_early(sim, played),
     )
     info = with_motion(info, played, *map(np.array, zip(*watched, strict=True)))
     began = time.thread_time()
@@ -125,6 +136,28 @@ def _play(sim: Simulator, seed: int, watched: list[tuple[Array, Array]]) -> Play
     # Only a whole episode shows whether a success flag that is missing so far ever comes.
     limit = None if sim.verdict_at_end and seed == 1 else 200
     return play(sim, actor, seed, action_repeat=sim.task.action_repeat or 4, limit=limit)
+
+
+def _terminates_on_success(sim: Simulator, played: list[Played]) -> bool | None:
+    """The task's own statement, or else what its environment and the episodes of random actions show."""
+    task = sim.task
+    if task.terminates_on_success is not None:
+        return task.terminates_on_success
+    if task.score == RETURN:
+        return True  # A return is the environment's own figure, so nothing is added to it.
+    if sim.terminates_when_unhealthy:
+        return False
+    # A test that holds from the start, as for balancing, is to be kept true. No termination is its achievement.
+    if task.measure == "success" and np.mean([p.step_score[0] and len(p.episode) > 1 for p in played]) > 0.5:
+        return False
+    return None
+
+
+def _truncates_early(sim: Simulator, played: list[Played]) -> bool:
+    """Whether the environment truncated episodes of different lengths, which no time limit of its own explains."""
+    truncated = [len(p.episode) for p in played if p.ending == Ending.TRUNCATED]
+    cut = [len(p.episode) for p in played if p.ending == Ending.CUT]
+    return bool(truncated) and min(truncated) < max(truncated + cut)
 
 
 def _check_batched(sim: Simulator, rows: Array) -> None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rewardsmith.records.arrays import Array, Episode, ScoredSteps
-from rewardsmith.records.task import ActionInfo, SuccessAt, episode_score
+from rewardsmith.records.task import ActionInfo, SuccessAt
+from rewardsmith.tasks.scoring import Ending, Scorer
 from rewardsmith.tasks.sim.simulator import Simulator
 
 _BATCH = 16
@@ -20,6 +21,9 @@ Actor = Callable[[Simulator, Array], Array]
 class Played(ScoredSteps):
     episode: Episode
     terminated: bool
+    ending: Ending = Ending.TRUNCATED
+    score: float = 0.0
+    """The episode's score under the scorer that `play` was given. 0 if the task has no score."""
 
 
 def play(
@@ -31,14 +35,19 @@ def play(
     limit: int | None = None,
     complete: bool = True,
     until_success: bool = False,
-    success_at: SuccessAt = "any",
+    scorer: Scorer | None = None,
+    success_at: SuccessAt | None = None,
 ) -> Played:
     """One episode, holding each action for `action_repeat` steps.
 
     Without `complete`, a simulator whose outcomes are costly skips those between the first success and the
     last step, unless the score is their share. `until_success` stops at, or soon after, a success.
     """
-    complete = complete or success_at == "share"
+    task = sim.task
+    scorer = scorer or Scorer(
+        task.measure, success_at or task.success_at, sim.episode_steps, task.terminates_on_success
+    )
+    complete = complete or scorer.success_at == "share"
     states, outcomes = [sim.reset(seed)], []
     actions: list[Array] = []
     over = terminated = settled = False
@@ -58,10 +67,10 @@ def play(
     episode = Episode(seed, np.array(states), np.array(actions, dtype=np.float64))
     table = np.array(outcomes, dtype=np.float64)
     scores = sim.step_score(episode.states[1:], table)
-    sparse = scores
-    if sim.task.measure != "success" or success_at == "last":
-        sparse = np.append(0 * scores[1:], episode_score(scores, sim.task.measure, success_at))
-    return Played(episode.transitions(), table[:, 0], scores, sparse, episode, terminated)
+    ending = Ending.of(terminated, truncated, cut=True)
+    score = scorer.score(scores, ending)
+    sparse = np.append(np.zeros(len(scores) - 1), score) if scorer.pays_at_end else scores
+    return Played(episode.transitions(), table[:, 0], scores, sparse, episode, terminated, ending, score)
 
 
 def reach(action: ActionInfo) -> tuple[Array, Array]:

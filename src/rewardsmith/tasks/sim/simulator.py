@@ -32,6 +32,9 @@ class Simulator:
     outcome_every = 1
     """How many steps may pass between calls of `outcome` where an estimate is enough."""
 
+    terminates_when_unhealthy = False
+    """Whether it is like Gymnasium's walking robots, whose every termination is a fall."""
+
     def __init__(self, task: Task, render: bool = False) -> None:
         self.task = task
         with redirect_stdout(sys.stderr):
@@ -40,6 +43,7 @@ class Simulator:
             self.episode_steps = probe.time_limit(task, probe.own_limit(self.env))
             self.obs, self._reward, self._info = probe.first_step(self.env)
             self.shapes = probe.field_shapes(task, self.obs, self._info, self.env)
+        self.terminates_when_unhealthy = hasattr(self.env.unwrapped, "is_healthy")
         self.steps, self._over = 0, False
         self.verdict_at_end = isinstance(task.success, str) and task.success not in self._info
         """`info` tells of success only when an episode ends, so one that is cut short has no score."""

@@ -76,6 +76,7 @@ def _task(name: str, words: Words) -> Task:
         goal=words.goal,
         fields=fields,
         success="success",
+        success_at="any",  # The benchmark's own rule.
         action_doc="0-2 move the hand along x, y and z by up to 1 cm; 3 shuts (+1) or opens (-1) the gripper",
         max_steps=500,
         can_terminate=False,

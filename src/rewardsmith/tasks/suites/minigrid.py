@@ -38,6 +38,7 @@ def _task(env_id: str, max_steps: int, goal: str, target: str, reached: str, *, 
         goal=goal,
         fields={name: Field(info=name, doc=doc, kind=kind, role=role) for name, doc, kind, role in fields},
         success="at_goal",
+        success_at="any",
         action_doc="0 turns left, 1 turns right, 2 steps forward, 3 picks up what is ahead, "
         "4 opens or shuts the door ahead" + (", 5 drops what is carried into the cell ahead" if drop else ""),
         max_steps=max_steps,

@@ -7,7 +7,7 @@ import numpy as np
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.combination import Combination
 from rewardsmith.records.policy import Policy
-from rewardsmith.records.task import episode_score
+from rewardsmith.tasks.scoring import Ending
 from rewardsmith.train.combiner.gated_code import gated_code
 from rewardsmith.train.combiner.gates import Gates
 from rewardsmith.train.environments import Environments
@@ -25,13 +25,14 @@ class Combining:
     """A learner around another. The gates travel in the policy file, so a warm start keeps them too."""
 
     def __init__(self, learner: Learner, environments: Environments, start: Policy | None) -> None:
-        self.learner, self.measure = learner, environments.progress.measure
-        self.success_at = environments.progress.success_at
+        self.learner, self.scorer = learner, environments.scorer
         self.inherited = dict(start.about.get("gates", ())) if start else {}
         self.gates: Gates | None = None
-        # Episodes have a row per step: the factors, then the step's merit.
+        # Episodes have a row per step: the factors, then the step's score.
         self.running: list[list[Array]] = [[] for _ in environments.sims]
         self.episodes: list[Array] = []
+        self.outcomes: list[float] = []
+        """Each stored episode's score, which is all that the gates learn from."""
         self.unfitted_steps = 0
         environments.combine = self.combine
         if isinstance(learner, Resumable):
@@ -40,32 +41,32 @@ class Combining:
     def advance(self) -> None:
         self.learner.advance()
 
-    def combine(self, components: dict[str, Array], step_score: Array, owners: Array, over: Array) -> dict[str, Array]:
+    def combine(
+        self, components: dict[str, Array], step_score: Array, owners: Array, endings: Array
+    ) -> dict[str, Array]:
         gates = self.gates or Gates.start(list(components), self.inherited)
         factors = np.column_stack([components[name] for name in gates.names])
-        self._store(np.column_stack([factors, step_score]), owners, over)
+        self._store(np.column_stack([factors, step_score]), owners, endings)
         stored = sum(map(len, self.episodes))
         if len(self.episodes) >= LEAST_EPISODES and self.unfitted_steps >= GROWTH * stored:
             anchor = Gates.start(gates.names, self.inherited)
-            gates = gates.fitted([episode[:, :-1] for episode in self.episodes], self._outcomes(), anchor)
+            gates = gates.fitted([episode[:, :-1] for episode in self.episodes], np.array(self.outcomes), anchor)
             self.unfitted_steps = 0
         if stored > KEPT_STEPS and len(self.episodes) >= 2 * LEAST_EPISODES:
-            self.episodes = self.episodes[::2]
+            self.episodes, self.outcomes = self.episodes[::2], self.outcomes[::2]
         self.gates = gates
         return dict(zip(gates.names, (gates(factors) * factors).T, strict=True))
 
-    def _store(self, table: Array, owners: Array, over: Array) -> None:
+    def _store(self, table: Array, owners: Array, endings: Array) -> None:
         for i, running in enumerate(self.running):
-            *ends, rest = np.split(table[owners == i], np.flatnonzero(over[owners == i]) + 1)
-            for end in ends:
+            own = endings[owners == i]
+            *ends, rest = np.split(table[owners == i], np.flatnonzero(own) + 1)
+            for end, ending in zip(ends, own[own != 0], strict=True):
                 self.episodes.append(np.concatenate([*running, end]))
+                self.outcomes.append(self.scorer.score(self.episodes[-1][:, -1], Ending(ending)))
                 self.unfitted_steps += len(self.episodes[-1])
                 running.clear()
             running.append(rest)
-
-    def _outcomes(self) -> Array:
-        """One number per episode is all that the gates learn from."""
-        return np.array([episode_score(episode[:, -1], self.measure, self.success_at) for episode in self.episodes])
 
     def policy(self) -> Policy:
         policy = self.learner.policy()
@@ -87,7 +88,7 @@ class Combining:
 
         returns = np.array([(gates(episode[:, :-1]) * episode[:, :-1]).sum() for episode in self.episodes])
         agreement = None
-        if len(returns) >= LEAST_EPISODES and np.ptp(outcomes := self._outcomes()) > 0:
+        if len(returns) >= LEAST_EPISODES and np.ptp(outcomes := np.array(self.outcomes)) > 0:
             agreement = float(np.corrcoef(returns, outcomes)[0, 1]) if returns.std() > 0 else 0.0
         return {
             "gates": named(multipliers.mean(axis=0)),
@@ -98,14 +99,14 @@ class Combining:
 
     def _snapshot(self) -> Snapshot:
         assert isinstance(self.learner, Resumable) and self.gates
-        kept = [self.running, self.episodes, self.unfitted_steps]
+        kept = [self.running, self.episodes, self.outcomes, self.unfitted_steps]
         return {"learner": self.learner.snapshot(), "gates": self.gates.rows(), "kept": kept}
 
     def _restore(self, state: Snapshot) -> None:
         assert isinstance(self.learner, Resumable)
         self.learner.restore(state["learner"])
         self.gates = Gates.start(list(state["gates"]), state["gates"])
-        self.running, self.episodes, self.unfitted_steps = state["kept"]
+        self.running, self.episodes, self.outcomes, self.unfitted_steps = state["kept"]
 
 
 def combination_of(code: str, policy: Policy) -> Combination:

@@ -81,18 +81,17 @@ class MPC:
             seed,
             action_repeat=controller.action_repeat,
             limit=limit,
-            success_at=self.job.task.success_at,
+            scorer=envs.scorer,
         )
         count = len(played.episode)
         envs.env_steps += count + controller.planning_steps - imagined
-        if envs.progress.points and count < whole / 2 and not played.terminated:
-            # Cut short by the budget, it cannot be compared with the episodes before it.
-            over = np.zeros(count, dtype=bool)
-        else:
-            over = np.arange(count) == count - 1
+        endings = np.zeros(count, dtype=int)
+        # An episode that the budget cut short cannot be compared with those before it.
+        if played.terminated or count >= whole / 2 or not envs.progress.points:
+            endings[-1] = played.ending
         owners = np.zeros(count, dtype=int)
         paid = envs.reward.components(played)
-        envs.progress.add(paid, np.sum(list(paid.values()), axis=0), played.step_score, owners, over)
+        envs.progress.add(paid, np.sum(list(paid.values()), axis=0), played.step_score, owners, endings)
 
     def policy(self) -> Policy:
         planner = {"reward": self.job.reward, "samples": self.options.samples, "segments": self.options.segments}

@@ -19,6 +19,7 @@ from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import SPARSE, TrainJob
 from rewardsmith.rewards.source import RewardSource
+from rewardsmith.tasks.scoring import Ending
 from rewardsmith.tasks.sim.start import inspected
 from rewardsmith.tasks.sim.table import Table, table_problem, tabulate
 from rewardsmith.train.environments import Environments
@@ -80,7 +81,7 @@ class TabularAgents:
         self.recent: deque[Array] = deque(maxlen=AVERAGED)
         self.age = np.zeros(len(agents), dtype=int)
         # `sparse` pays a task's score only when the episode ends.
-        self.deferred = np.array([a.job.reward == SPARSE and a.progress.pays_at_end for a in agents])
+        self.deferred = np.array([a.job.reward == SPARSE and a.progress.scorer.pays_at_end for a in agents])
         self.owed = np.zeros(len(agents))
 
     def advance(self) -> None:
@@ -95,9 +96,11 @@ class TabularAgents:
                 self.table.step_score[entry % len(self.table.reached)],
                 {name: part[entry] for name, part in agent.components.items()},
             )
+            terminated = self.table.terminated[entry % len(self.table.reached)]
+            endings = np.where(terminated, Ending.TERMINATED, np.where(over, Ending.TRUNCATED, Ending.RUNNING))
             if deferred:
-                paid = {SPARSE: agent.progress.final_scores(step_score, owners, over)}
-            agent.progress.add(paid, np.sum(list(paid.values()), axis=0), step_score, owners, over)
+                paid = {SPARSE: agent.progress.final_scores(step_score, owners, endings)}
+            agent.progress.add(paid, np.sum(list(paid.values()), axis=0), step_score, owners, endings)
 
     def _live(self, count: int) -> tuple[Array, Array]:
         """Each step's entry in its agent's components, and whether it ended an episode, as (count, agents)."""
@@ -111,7 +114,7 @@ class TabularAgents:
             self.q.reshape(-1),
             self.agents[0].options.gamma * ~table.terminated,
         )
-        summed = self.agents[0].progress.success_at != "last"
+        summed = self.agents[0].progress.scorer.success_at != "last"
         thresholds = list(table.chances.T[:-1].copy())
         entries, ended = np.empty(explore.shape, dtype=np.intp), np.empty(explore.shape, dtype=bool)
 

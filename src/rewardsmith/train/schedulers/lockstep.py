@@ -15,6 +15,7 @@ from rewardsmith.records.training import Trainings, TrainJob, TrainResult
 from rewardsmith.rewards.source import RewardSource, is_code
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
+from rewardsmith.tasks.scoring import Scorer
 from rewardsmith.tasks.sim.start import inspected
 from rewardsmith.tasks.sim.table import Table, tabulate
 from rewardsmith.train.job import POINTS, Checkpoint, keep
@@ -68,9 +69,7 @@ def _agents(
                 broken[id] = TrainResult(cause=fault.cause, line=fault.line, message=fault.message)
             else:
                 start = Policy(*store.get_arrays(job.start_policy)) if job.start_policy else None
-                agents[id] = Agent(
-                    job, QOptions().changed(job.options), reward, Progress(1, info.measure, info.ref.success_at), start
-                )
+                agents[id] = Agent(job, QOptions().changed(job.options), reward, Progress(1, Scorer.of(info)), start)
     return agents, broken
 
 

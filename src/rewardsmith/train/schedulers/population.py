@@ -13,12 +13,13 @@ from rewardsmith.errors import RewardFault
 from rewardsmith.records.arrays import Array, Transitions
 from rewardsmith.records.base import Record
 from rewardsmith.records.policy import Policy
-from rewardsmith.records.task import TaskInfo, episode_score
+from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob, TrainResult
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
+from rewardsmith.tasks.scoring import Ending
 from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.train.environments import Environments, Steps
 from rewardsmith.train.job import POINTS
@@ -97,7 +98,7 @@ class PopulationAgent:
         moves = steps.transitions
         components = self.program.components(replace(moves, start=np.broadcast_to(moves.state[0], moves.state.shape)))
         self.progress.add(
-            components, np.sum([*components.values()], axis=0), steps.step_score, steps.owners, steps.over
+            components, np.sum([*components.values()], axis=0), steps.step_score, steps.owners, steps.endings
         )
 
     def mark(self, pooled_steps: int) -> None:
@@ -130,7 +131,7 @@ class Population:
             agent = plugins.load("learners", self.first.learner).agent_class(
                 self.envs, job.jobs[id], self.options, starts.get(id)
             )
-            self.seats[id] = PopulationAgent(agent, program, Progress(1, info.measure, info.ref.success_at))
+            self.seats[id] = PopulationAgent(agent, program, Progress(1, self.envs.scorer))
         if job.replay:
             self._take_over(with_starts(store.get_arrays(job.replay)[0]), starts)
 
@@ -195,9 +196,7 @@ class Population:
         self.latest = steps = envs.collect()
         actor.env_steps += len(steps.step_score)
         actor.episodes += 1
-        self.bandit.tell(
-            id, self._succeeded(episode_score(steps.step_score, self.info.measure, self.info.ref.success_at))
-        )
+        self.bandit.tell(id, self._succeeded(envs.scorer.score(steps.step_score, Ending(steps.endings[-1]))))
         with self._guard(id):
             actor.record(steps)
 

@@ -1,0 +1,128 @@
+"""Scores an episode from its steps. Training, evaluation, the audit and exports all use this one rule.
+
+A *step score* is a step's success flag (0 or 1), or what the step adds to the task's `score`. An episode that
+terminates early is scored as if its remaining steps had been played in the state that it ended in.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+from rewardsmith.records.arrays import Array
+
+if TYPE_CHECKING:
+    from rewardsmith.records.task import SuccessAt, TaskInfo
+
+SUCCESS_RULES = ("any", "last", "share")
+
+
+class Ending(IntEnum):
+    """Whether and why an episode ended at a step. Only `RUNNING` is false."""
+
+    RUNNING = 0
+    TRUNCATED = 1
+    """The time limit was reached, or the environment reported `truncated`."""
+    TERMINATED = 2
+    CUT = 3
+    """We stopped it before its end, as training does to save steps."""
+
+    @staticmethod
+    def of(terminated: bool, truncated: bool, cut: bool = False) -> Ending:
+        if terminated:
+            return Ending.TERMINATED
+        if truncated:
+            return Ending.TRUNCATED
+        return Ending.CUT if cut else Ending.RUNNING
+
+
+@dataclass
+class ScoreTotals:
+    """All that the scorer needs of an episode's step scores so far."""
+
+    steps: int = 0
+    total: float = 0.0
+    first: float = 0.0
+    last: float = 0.0
+    lowest: float = 0.0
+    """The lowest step score, or 0 if none was negative."""
+
+    def add(self, step_scores: Array) -> None:
+        """Takes the next steps' scores, of shape (steps,)."""
+        if not len(step_scores):
+            return
+        if not self.steps:
+            self.first = float(step_scores[0])
+        self.steps += len(step_scores)
+        self.total += float(step_scores.sum())
+        self.last = float(step_scores[-1])
+        self.lowest = min(self.lowest, float(step_scores.min()))
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A task's rule for scoring episodes. The attributes mean what those of `TaskInfo` and `Task` do."""
+
+    measure: str | None
+    success_at: SuccessAt
+    episode_steps: int
+    terminates_on_success: bool | None = None
+    truncates_early: bool = False
+
+    @staticmethod
+    def of(info: TaskInfo) -> Scorer:
+        return Scorer(
+            info.measure, info.ref.success_at, info.episode_steps, info.terminates_on_success, info.truncates_early
+        )
+
+    @property
+    def pays_at_end(self) -> bool:
+        """Whether the `sparse` reward is the episode's score at its last step. Otherwise it is each step's success."""
+        return self.measure != "success" or self.success_at == "last"
+
+    def score(self, step_scores: Array, ending: Ending) -> float:
+        """An episode's score, from its step scores of shape (steps,). A success rule gives 0 to 1.
+
+        >>> share = Scorer("success", "share", episode_steps=10)
+        >>> import numpy as np
+        >>> share.score(np.array([1, 1, 0]), Ending.TERMINATED)  # It fell at the third step.
+        0.2
+        >>> share.score(np.array([0, 0, 1]), Ending.TERMINATED)  # Reaching the goal ended it.
+        0.8
+        """
+        totals = ScoreTotals()
+        totals.add(step_scores)
+        return self.score_totals(totals, ending)
+
+    def score_totals(self, totals: ScoreTotals, ending: Ending) -> float:
+        """The same from running totals. A `RUNNING` episode gets its score so far."""
+        remaining = max(self.episode_steps - totals.steps, 0)
+        if ending == Ending.TRUNCATED and self.truncates_early and remaining:
+            ending = Ending.TERMINATED
+        if self.measure != "success":
+            return totals.total + (remaining * self._step_cost(totals) if ending == Ending.TERMINATED else 0.0)
+        if self.success_at == "any":
+            return float(totals.total > 0)
+        succeeds = self._terminated_in_success(totals) if ending == Ending.TERMINATED else totals.last > 0
+        if self.success_at == "last":
+            return float(succeeds)
+        if ending in (Ending.RUNNING, Ending.TRUNCATED):
+            return totals.total / max(totals.steps, 1)
+        return (totals.total + (remaining if succeeds else 0)) / (totals.steps + remaining)
+
+    def _terminated_in_success(self, totals: ScoreTotals) -> bool:
+        """A robot can fall while the success test still holds, so the test alone does not settle this."""
+        if not totals.last or self.terminates_on_success is False:
+            return False
+        if self.terminates_on_success or self.success_at == "last":
+            return True
+        # If an earlier success did not end the episode, something else ended it, and must not earn the rest.
+        return totals.total == totals.last
+
+    def _step_cost(self, totals: ScoreTotals) -> float:
+        """What each step after a termination adds to a summed score, so that failing early avoids no costs."""
+        if self.terminates_on_success is None:
+            got_worse = totals.last < totals.first
+            return min(totals.last, 0.0) if got_worse else 0.0
+        return 0.0 if self.terminates_on_success else totals.lowest
