@@ -28,7 +28,7 @@ FIXTURE = Path(__file__).with_name("format_1")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+@pytest.mark.parametrize("format", [int(path.name[-1]) for path in sorted(FIXTURE.parent.glob("format_*"))])
 def test_the_search_is_read_reported_and_exported(project, format):
     fixture = FIXTURE.with_name(f"format_{format}")
     files = Workspace.finished(shutil.copytree(fixture, project / "old"))

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.records.base import FORMAT, Stored, digest
+from rewardsmith.store.migration import upgraded
 
 S = TypeVar("S", bound=Stored)
 
@@ -75,7 +76,7 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         data = json.loads(path.read_bytes())
         refuse_newer(path, data["format"])
-        return data
+        return upgraded(data) if data["format"] < FORMAT else data
     except FileNotFoundError:
         raise DamagedFile(f"{path} is missing. Run the search again to rebuild it.") from None
     except OSError as error:

@@ -20,6 +20,7 @@ from rewardsmith.tasks.loading import catalog
 from rewardsmith.tasks.loading.sources import TaskSources
 from rewardsmith.tasks.loading.steady import steady
 from rewardsmith.train.job import snapshots_of
+from rewardsmith.verify.consent import require_consent_on_node
 
 RETRIES = 3
 _BLOB = re.compile(r"\b[0-9a-f]{32}\.[a-z]+")
@@ -30,6 +31,7 @@ _CONNECTING = threading.Lock()
 class _Parcel:
     release: str
     variables: dict[str, str]
+    model_code: bool
     task_files: dict[str, TaskSources]
     files: dict[str, bytes]
     """By their path in the cache."""
@@ -42,11 +44,14 @@ def each(
     store: Store,
     variables: dict[str, str],
     halt: threading.Event,
+    model_code: bool,
 ) -> Iterator[tuple[int, Any]]:
     """As `Resources.each`. What the work wrote in its cache is in `store` by the time its result is yielded."""
     ray = _connect(address)
     remote = ray.remote(num_cpus=1, max_retries=RETRIES)(_work_there)
-    pending = {remote.remote(_pack(each, store, variables), work, each): i for i, each in enumerate(arguments)}
+    pending = {
+        remote.remote(_pack(each, store, variables, model_code), work, each): i for i, each in enumerate(arguments)
+    }
     try:
         while pending:
             if halt.is_set():
@@ -86,7 +91,7 @@ def _connect(address: str) -> Any:
     return ray
 
 
-def _pack(arguments: tuple[Any, ...], store: Store, variables: dict[str, str]) -> _Parcel:
+def _pack(arguments: tuple[Any, ...], store: Store, variables: dict[str, str], model_code: bool) -> _Parcel:
     paths = [store.path(blob) for blob in _BLOB.findall(repr(arguments))]
     infos = [info for info in arguments if isinstance(info, TaskInfo)]
     jobs = [job for job in arguments if isinstance(job, TrainJob)]
@@ -95,6 +100,7 @@ def _pack(arguments: tuple[Any, ...], store: Store, variables: dict[str, str]) -
     return _Parcel(
         release=version("rewardsmith"),
         variables=variables,
+        model_code=model_code,
         task_files={name: found for name in names if (found := catalog.task_sources(name))},
         files={path.relative_to(store.root).as_posix(): path.read_bytes() for path in paths if path.exists()},
     )
@@ -107,6 +113,8 @@ def _work_there(
     if parcel.release != version("rewardsmith"):
         raise SetupError(f"A node has rewardsmith {version('rewardsmith')}. Install {parcel.release} on every node.")
     os.environ.update(parcel.variables)
+    if parcel.model_code:
+        require_consent_on_node()
     with steady(parcel.task_files), tempfile.TemporaryDirectory() as folder:
         for ref in (info.ref for info in arguments if isinstance(info, TaskInfo)):
             if catalog.has_changed(ref):

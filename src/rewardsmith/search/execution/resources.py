@@ -47,6 +47,8 @@ class Resources:
     listener: Listener = field(default_factory=Listener)
     folder: Path | None = None
     """The search's, in which its replies are kept."""
+    model_code: bool = False
+    """Whether the rewards were written by a model, so that a cluster's nodes must be able to confine them."""
 
     @staticmethod
     def for_settings(settings: Settings | Runtime) -> "Resources":
@@ -56,7 +58,12 @@ class Resources:
     @staticmethod
     def of(workspace: Workspace) -> "Resources":
         """Those that the workspace's settings ask for, with the workspace's blobs in the cache."""
+        from rewardsmith.verify.consent import has_model_code, require_consent
+
         resources = replace(Resources.for_settings(workspace.runtime()), folder=workspace.root)
+        if plan := workspace.held_plan():
+            require_consent(plan.settings)
+            resources = replace(resources, model_code=has_model_code(plan.settings))
         workspace.restore_blobs(resources.store)
         return resources
 
@@ -75,7 +82,7 @@ class Resources:
             from rewardsmith.search.execution import cluster
 
             variables = {SUITE_PYTHON: os.environ.get(SUITE_PYTHON, "")}
-            yield from cluster.each(self.cluster, work, arguments, self.store, variables, HALT)
+            yield from cluster.each(self.cluster, work, arguments, self.store, variables, HALT, self.model_code)
             return
         import loky
 

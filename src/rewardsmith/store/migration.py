@@ -1,0 +1,24 @@
+"""Translates records of earlier formats as they are read. The files on disk stay as they were written.
+
+Format 2 added the replies' folder and the list of written files. Format 3 added the record of a task's inputs.
+"""
+
+from typing import Any
+
+REMOVED_SETTINGS = {"train": ("skip_within",)}
+"""By section. They are dropped from stored settings and plans."""
+
+
+def upgraded(record: dict[str, Any]) -> dict[str, Any]:
+    """The JSON of a record of format 1 or 2, changed in place so that today's record classes accept it."""
+    for holder in (record, record.get("settings")):
+        if isinstance(holder, dict):
+            _drop_removed_settings(holder)
+    return record
+
+
+def _drop_removed_settings(settings: dict[str, Any]) -> None:
+    for section, names in REMOVED_SETTINGS.items():
+        if isinstance(settings.get(section), dict):
+            for name in names:
+                settings[section].pop(name, None)
