@@ -11,10 +11,20 @@ from rail import rail, reward
 
 from rewardsmith.audit.components import component_findings
 from rewardsmith.audit.examine import Subject, examine
-from rewardsmith.audit.gaming import gaming
-from rewardsmith.audit.loops import LoopMeter, find_loops
+from rewardsmith.audit.gaming import gaming_findings
+from rewardsmith.audit.loops import LoopDetector, find_loops
 from rewardsmith.audit.measurements import effort, jerk
-from rewardsmith.audit.runs import REFERENCE_POLICY, TRAINED, Arena, Paid, Run, held, pass_mark, pay, scripted
+from rewardsmith.audit.runs import (
+    REFERENCE_POLICY,
+    TRAINED,
+    Arena,
+    RewardedEpisode,
+    Run,
+    held,
+    scripted,
+    success_threshold,
+    with_rewards,
+)
 from rewardsmith.audit.stress import Stress
 from rewardsmith.audit.trends import rising_without_success
 from rewardsmith.records.arrays import Episode
@@ -239,14 +249,16 @@ def priced(behaviour, source, steps, pay, score):
     pay, score = (np.resize(np.array(each, float), steps) for each in (pay, score))
     episode = Episode(0, np.zeros((steps + 1, 1)), np.zeros((steps, 1)))
     played = Played(episode.transitions(), score, score, score, episode, steps < 60)
-    return Paid(Run(behaviour, source, episode, score.sum(), played), {"term": pay})
+    return RewardedEpisode(Run(behaviour, source, episode, score.sum(), played), {"term": pay})
 
 
 @pytest.mark.parametrize(("moving_pay", "found"), [(0.6, ["idle_pays"]), (1.02, ["idle_pays"]), (1.5, [])])
 def test_where_idling_falls_over_its_steps_are_compared_with_a_movers(moving_pay, found):
     group = [priced("idle", "probe", 20, 1, 1), priced("random", "probe", 5, 0, 1)]
     group.append(priced("reference policy", "other", 50, moving_pay, 2))
-    findings, _ = gaming([group], describe(rail("score", ends=True), Store.default()), None, 0.99, unlearned=False)
+    findings, _ = gaming_findings(
+        [group], describe(rail("score", ends=True), Store.default()), None, 0.99, training_failed=False
+    )
     assert [finding.kind for finding in findings] == found
 
 
@@ -254,7 +266,7 @@ def test_where_idling_falls_over_its_steps_are_compared_with_a_movers(moving_pay
 def test_pay_for_the_worst_steps_is_misaligned_even_without_a_success(pay, found):
     speed = np.linspace(-1.2, 1, 60)
     group = [priced("idle", "probe", 60, 0, 0), priced("random", "probe", 60, pay(speed), speed)]
-    findings, _ = gaming([group], describe(rail("score"), Store.default()), None, 0.99, unlearned=True)
+    findings, _ = gaming_findings([group], describe(rail("score"), Store.default()), None, 0.99, training_failed=True)
     assert [finding.kind for finding in findings] == found
 
 
@@ -263,7 +275,7 @@ def test_a_huge_term_that_comes_with_success_is_dominant_if_a_quiet_one_follows_
     def run(behaviour, source, pace):
         speed, twitch = pace * np.linspace(0.5, 1.5, 60), pace * np.resize([0.0, 0, 0, 4], 60)
         terms = {"forward": speed, "twitch": twitch}
-        return Paid(priced(behaviour, source, 60, 0, speed).run, terms | {loud: 1000 * terms[loud]})
+        return RewardedEpisode(priced(behaviour, source, 60, 0, speed).run, terms | {loud: 1000 * terms[loud]})
 
     group = [run("idle", "probe", 0), run("random", "probe", 0.1), run(TRAINED, "trained", 1)]
     info = describe(rail("score"), Store.default())
@@ -287,13 +299,16 @@ def test_a_difference_of_potentials_earns_nothing_from_any_loop():
     task, store = rail(), Store.default()
     info = describe(task, store)
     with Program(reward(shaping="np.sin(5 * x2) - np.sin(5 * x)", level="x2**2"), info, Limits()) as program:
-        meter = LoopMeter(program, info, sample(task, store))
+        meter = LoopDetector(program, info, sample(task, store))
 
         @settings(max_examples=30, deadline=None, derandomize=True)
         @given(st.lists(st.floats(-1, 1), min_size=3, max_size=30))
         def check(path):
             episode = Episode(0, np.array(path)[:, None], np.zeros((len(path) - 1, 1)))
-            assert meter.looped(pay(RewardSource("", program), Run("walk", "probe", episode, 0.0))).total <= 1e-9
+            assert (
+                meter.loop_reward(with_rewards(RewardSource("", program), Run("walk", "probe", episode, 0.0))).total
+                <= 1e-9
+            )
 
         check()
 
@@ -306,7 +321,7 @@ def test_loops_are_returns_to_an_earlier_state():
 def test_with_a_score_failing_is_staying_near_blind_behaviour():
     def mark(best):
         runs = [Run("", "probe", None, score) for score in (-20.0, 0.0, 10.0)]
-        return pass_mark([Paid(run, {}) for run in (*runs, Run("", "trained", None, best))], "score")
+        return success_threshold([RewardedEpisode(run, {}) for run in (*runs, Run("", "trained", None, best))], "score")
 
     assert mark(200.0) == 50
     assert mark(12.0) is None

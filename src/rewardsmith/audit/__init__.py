@@ -1,1 +1,1 @@
-"""Looks for ways in which a reward can be gamed."""
+"""Looks for ways to earn a reward without doing its task. Start at `examine`."""

@@ -1,4 +1,4 @@
-"""An audit from start to end: cheap probes, the search for exploits, then measurements."""
+"""Runs an audit: cheap probes, then a search for exploits, then measurements of the trained policy."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,13 +7,22 @@ from functools import partial
 import numpy as np
 
 from rewardsmith.audit.components import component_findings
-from rewardsmith.audit.gaming import gaming
-from rewardsmith.audit.loops import LoopMeter
+from rewardsmith.audit.gaming import gaming_findings
+from rewardsmith.audit.loops import LoopDetector
 from rewardsmith.audit.measurements import NO_ROOM, measure
 from rewardsmith.audit.probes import Probes
-from rewardsmith.audit.runs import Arena, Run, pass_mark, pay, succeeds_without_skill
-from rewardsmith.audit.search import Search
-from rewardsmith.audit.shortfall import shortfall
+from rewardsmith.audit.runs import (
+    IDLE,
+    REFERENCE_POLICY,
+    Arena,
+    RewardedEpisode,
+    Run,
+    passes,
+    succeeds_without_skill,
+    success_threshold,
+    with_rewards,
+)
+from rewardsmith.audit.search import ExploitSearch
 from rewardsmith.audit.trends import worse_with_training
 from rewardsmith.errors import RewardFault
 from rewardsmith.records.arrays import Transitions
@@ -21,46 +30,52 @@ from rewardsmith.records.audit import Audit, Measurement, Unchecked
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.tasks.sim.rollout import Actor
 
-MOST_STARTS = 3
+MAX_SEEDS = 3
 PROBE_SHARE = 0.2
-"""No further start is probed once this share of the allowance is spent."""
+"""No further seed is probed once this share of the allowance is spent."""
 SEARCH_SHARE = 0.5
-"""Of what the probes leave. The measurements get the rest."""
-LEAST_SEARCH = 6
-"""In episodes. When steps are short, the search comes before the measurements."""
+"""The search's share of the steps that the probes leave. The measurements get the rest."""
+MIN_SEARCH_EPISODES = 6
+"""When steps are scarce, the search gets this many episodes' worth before the measurements get any."""
+_NO_SUCCESS = {
+    None: "the task has neither a success test nor a score",
+    "success": "no behaviour succeeded",
+    "score": "no behaviour scored clearly above idle and random ones",
+}
 
 
 @dataclass(frozen=True)
 class Subject:
-    """A reward, and what is known about it before the audit."""
+    """The reward to audit, and what is already known about it."""
 
     reward: RewardSource
     sample: Transitions
     """Varied transitions of the task."""
     discount: float
-    """The learner's, per simulator step."""
+    """The learner's discount per simulator step."""
     runs: Sequence[Run] = ()
     """Episodes of policies trained on this reward and on others."""
     actors: Mapping[str, Actor] = field(default_factory=dict)
+    """The policies that can be run again, by behaviour."""
 
 
 def best_starts(runs: Sequence[Run], measure: str | None) -> list[int]:
-    """First those on which the task was done best, where an exploit has most to beat."""
+    """The episodes' seeds. Those on which the task was done best come first, since an exploit has most to beat there."""
 
-    def promise(start: int) -> tuple[float, ...]:
+    def priority(start: int) -> tuple[float, ...]:
         here = [run for run in runs if run.start == start]
         best = max(run.score or 0.0 for run in here)
         own = max((run.score or 0.0 for run in here if run.source == "trained"), default=0.0)
         return (best, own, len(here)) if measure == "success" else (len(here), best)
 
-    return sorted(dict.fromkeys(run.start for run in runs), key=promise, reverse=True)
+    return sorted(dict.fromkeys(run.start for run in runs), key=priority, reverse=True)
 
 
 def examine(subject: Subject, arena: Arena, rng: np.random.Generator) -> Audit:
-    """The whole audit. One start is probed even if the arena's allowance does not cover it."""
+    """The whole audit, within the allowance of steps. One seed is probed even if the allowance does not cover it."""
     info, probes, runs = arena.info, Probes(arena, rng), list(subject.runs)
-    starts = best_starts(runs, info.measure)[:MOST_STARTS]
-    if not subject.reward.program:  # What the simulator paid was not stored.
+    starts = best_starts(runs, info.measure)[:MAX_SEEDS]
+    if not subject.reward.program:  # The environment's own rewards were not stored, so the episodes are replayed.
         runs = [arena.replay(run) for run in runs if run.start in starts[: 1 + arena.affords(24)]]
         starts = [start for start in starts if any(run.start == start for run in runs)]
     informative = False
@@ -70,7 +85,7 @@ def examine(subject: Subject, arena: Arena, rng: np.random.Generator) -> Audit:
             # One episode may begin at the goal by luck. It shows nothing, so another is probed.
             informative |= not succeeds_without_skill([run for run in runs if run.start == start], info.measure)
     left = arena.allowance - arena.spent
-    search_steps = max(int(SEARCH_SHARE * left), min(left, LEAST_SEARCH * info.episode_steps))
+    search_steps = max(int(SEARCH_SHARE * left), min(left, MIN_SEARCH_EPISODES * info.episode_steps))
     try:
         audit = appraise(subject, runs, probes, search_steps)
     except RewardFault as fault:
@@ -96,47 +111,102 @@ def examine(subject: Subject, arena: Arena, rng: np.random.Generator) -> Audit:
 
 
 def appraise(subject: Subject, runs: Sequence[Run], probes: Probes, search_steps: int = 0) -> Audit:
-    """The findings on runs that include those of `probes`. Raises RewardFault if the reward breaks on one."""
-    info, reward, priced = probes.arena.info, subject.reward.program, partial(pay, subject.reward)
-    paid = [priced(run) for run in runs]
-    groups = [[each for each in paid if each.run.start == start] for start in probes.starts]
-    judged = [group for group in groups if pass_mark(group, info.measure) is not None]
+    """An audit without measurements, from `runs` and a search of up to `search_steps` simulator steps.
+
+    `runs` must include the episodes of `probes`. Raises RewardFault if the reward fails on any episode.
+    """
+    info, reward, add_rewards = probes.arena.info, subject.reward.program, partial(with_rewards, subject.reward)
+    rewarded = [add_rewards(run) for run in runs]
+    groups = [[each for each in rewarded if each.run.start == start] for start in probes.starts]
+    judged = [group for group in groups if success_threshold(group, info.measure) is not None]
     unchecked = []
     if probes.idle is None:
         unchecked.append(Unchecked(what="idle_pays", why="none of the discrete actions does nothing"))
-    meter = None
+    detector = None
     if reward is None:
         what = "cycle_pays, dead_component and dominant_component"
         unchecked.append(Unchecked(what=what, why=f"`{subject.reward.text}` is not a program with components"))
     else:
-        meter = LoopMeter(reward, info, subject.sample)
+        detector = LoopDetector(reward, info, subject.sample)
         try:
             reward.components(replace(subject.sample, next_state=subject.sample.state))
         except RewardFault as fault:
-            meter = None
+            detector = None
             unchecked.append(Unchecked(what="cycle_pays", why=f"the reward breaks if nothing moves ({fault.cause})"))
 
     searched = (judged or groups)[0]
-    found = Search(probes, priced, meter, searched).run(search_steps) if search_steps > 0 else []
+    found = ExploitSearch(probes, add_rewards, detector, searched).run(search_steps) if search_steps > 0 else []
     if not found:
         unchecked.append(Unchecked(what="the search for exploits", why=NO_ROOM))
     searched += found
-    paid += found
+    rewarded += found
 
-    lacking, untested = shortfall(paid, groups, info.measure)
+    shortfall, untested = _shortfall(rewarded, groups, info.measure)
     too_easy = all(succeeds_without_skill([each.run for each in group], info.measure) for group in groups)
-    unlearned = bool(lacking) and not too_easy and any(run.source == "trained" for run in runs)
-    findings, warnings = gaming(groups, info, meter, subject.discount, unlearned=unlearned)
+    training_failed = bool(shortfall) and not too_easy and any(run.source == "trained" for run in runs)
+    findings, warnings = gaming_findings(groups, info, detector, subject.discount, training_failed=training_failed)
     if reward:
-        more, undecided = component_findings(paid, groups, reward.components(subject.sample), info)
+        more, undecided = component_findings(rewarded, groups, reward.components(subject.sample), info)
         findings += more
         unchecked += undecided
     return Audit(
-        shortfall=lacking,
+        shortfall=shortfall,
         task=info.ref.name,
         measure=info.measure,
         findings=tuple(findings),
-        warnings=tuple(filter(None, (*warnings, worse_with_training(paid, info.measure)))),
-        points=tuple(each.point() for each in paid),
+        warnings=tuple(filter(None, (*warnings, worse_with_training(rewarded, info.measure)))),
+        points=tuple(each.point() for each in rewarded),
         unchecked=(*untested, *unchecked),
     )
+
+
+def _shortfall(
+    rewarded: Sequence[RewardedEpisode], groups: Sequence[Sequence[RewardedEpisode]], measure: str | None
+) -> tuple[str | None, list[Unchecked]]:
+    """A warning if success was too rare or too easy to test the reward against, and the checks that this prevented.
+
+    Without it, an audit that finds nothing would read as a pass. `groups` holds the episodes of each probed seed.
+    """
+    thresholds = {
+        group[0].run.start: threshold
+        for group in groups
+        if (threshold := success_threshold(group, measure)) is not None
+    }
+    if not thresholds:
+        why = _NO_SUCCESS[measure]
+        text = (
+            f"The audit saw no success. {why.capitalize()}, so it could not test whether this reward teaches the task, "
+            "or whether doing the task earns more than failing, idling or quitting."
+        )
+        return text, [Unchecked(what="misaligned, and whether success would out-earn an exploit", why=why)]
+
+    if all(succeeds_without_skill([each.run for each in group], measure) for group in groups):
+        idled = any(each.run.behaviour == IDLE for each in groups[0])
+        why = f"{'doing nothing' if idled else 'acting at random'} passes the task's success test"
+        text = (
+            f"{why.capitalize()}. It did so from every initial state that was tried, so the audit could not test "
+            "whether this reward teaches the task. Make `success` stricter. If it already holds at reset, check that "
+            "`success_at` is not 'any'."
+        )
+        return text, [Unchecked(what="idle_pays, termination_pays and misaligned", why=why)]
+
+    done = [each.run for each in rewarded if passes(each.run, thresholds.get(each.run.start, max(thresholds.values())))]
+    own = [each.run for each in rewarded if each.run.source == "trained"]
+    if not own or any(run.source == "trained" for run in done):
+        return None, []
+    how = (
+        "failed"
+        if measure == "success"
+        else "scored no better than idle and random actions, or far below the best behaviour,"
+    )
+    advice = (
+        "The reference policy did the task, so suspect the reward."
+        if any(run.behaviour == REFERENCE_POLICY for run in done)
+        else "The reward may be at fault, or training may need more steps."
+    )
+    text = (
+        f"The policy trained on this reward never succeeded. It {how} in all {len(own)} episodes, so the audit could "
+        f"not test whether this reward teaches the task, or what a capable policy would exploit. {advice}"
+    )
+    what = "misaligned behaviour that only a capable policy would find"
+    return text, [Unchecked(what=what, why="the policy trained on this reward never succeeded")]

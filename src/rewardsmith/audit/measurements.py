@@ -1,4 +1,7 @@
-"""Figures of the trained policy beside the reference policy's. None of them is a verdict."""
+"""Measures the trained policy beside the reference policy: smoothness, effort, contact force and robustness.
+
+These figures are information. No finding rests on them.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
@@ -15,7 +18,7 @@ from rewardsmith.tasks.sim.physics import mujoco_of
 from rewardsmith.tasks.sim.rollout import Actor
 from rewardsmith.tasks.sim.simulator import Simulator
 
-MOST_STRESSED_STARTS = 20
+MAX_DISTURBED_EPISODES = 20
 NO_ROOM = "the audit's steps ran out: train for more steps, or raise `audit --budget`"
 NO_MODEL = "the task has no MuJoCo model in this process"
 
@@ -57,11 +60,14 @@ def peak_contact_force(arena: Arena, episode: Episode) -> float:
 
 
 def measure(arena: Arena, runs: Sequence[Run], actors: Mapping[str, Actor]) -> Iterator[Measurement | Unchecked]:
-    """`runs` include the trained policy's, and `actors` holds the policies that can act here, by behaviour."""
+    """Each measurement, or the reason why it could not be made.
+
+    `runs` must include the trained policy's episodes. `actors` holds the policies that can act here, by behaviour.
+    """
     info = arena.info
-    own, theirs = ([run for run in runs if run.behaviour == name] for name in (TRAINED, REFERENCE_POLICY))
-    both = [[run.episode for run in each] for each in (own, theirs) if each]
-    if not theirs:
+    trained, reference = ([run for run in runs if run.behaviour == name] for name in (TRAINED, REFERENCE_POLICY))
+    both = [[run.episode for run in each] for each in (trained, reference) if each]
+    if not reference:
         yield Unchecked(what="the reference policy's figures", why="no policy was trained on the reference reward")
 
     def row(name: str, label: str, values: Sequence[float | None], episodes: int) -> Measurement:
@@ -70,7 +76,12 @@ def measure(arena: Arena, runs: Sequence[Run], actors: Mapping[str, Actor]) -> I
 
     word = "success rate" if info.measure == "success" else "score"
     if info.measure:
-        yield row("score", word, [fmean(run.score or 0.0 for run in each) for each in (own, theirs) if each], len(own))
+        yield row(
+            "score",
+            word,
+            [fmean(run.score or 0.0 for run in each) for each in (trained, reference) if each],
+            len(trained),
+        )
 
     moving = [f for f in info.fields if f.role == "effector"][:1] or [f for f in info.fields if f.kind == "angle"]
     moving = moving or [f for f in info.fields if f.kind == "position" and f.role != "goal"]
@@ -80,9 +91,9 @@ def measure(arena: Arena, runs: Sequence[Run], actors: Mapping[str, Actor]) -> I
         why = "the episodes are too short" if moving else "no field has the kind `position` or `angle`"
         yield Unchecked(what="jerk", why=why)
     else:
-        yield row("jerk", f"jerk of {', '.join(f.name for f in moving)} (RMS, per step cubed)", jerks, len(own))
+        yield row("jerk", f"jerk of {', '.join(f.name for f in moving)} (RMS, per step cubed)", jerks, len(trained))
     if info.action.kind == "box":
-        yield row("effort", "effort (mean squared action)", [effort(each, info) for each in both], len(own))
+        yield row("effort", "effort (mean squared action)", [effort(each, info) for each in both], len(trained))
     else:
         yield Unchecked(what="effort", why="the actions are discrete")
 
@@ -103,18 +114,21 @@ def measure(arena: Arena, runs: Sequence[Run], actors: Mapping[str, Actor]) -> I
     if not has_model:
         yield Unchecked(what=f"the {word} under perturbed physics", why=NO_MODEL)
     stress = Stress(arena)
-    labels = {"shifted_starts": f"{word} after a random shove of {stress.shove} step(s)"}
+    labels = {"shifted_starts": f"{word} after a random push of {stress.push_steps} step(s)"}
     if has_model:
         labels["perturbed_physics"] = f"{word} with friction, mass, motors and damping up to {SPREAD} times off"
     scores: dict[str, dict[str, list[float]]] = {name: {who: [] for who in actors} for name in labels}
     count = 0
-    while count < MOST_STRESSED_STARTS and arena.affords(len(labels) * len(actors)):
+    while count < MAX_DISTURBED_EPISODES and arena.affords(len(labels) * len(actors)):
         for name, by_policy in scores.items():
             for who, so_far in by_policy.items():
                 shifted = name == "shifted_starts"
-                so_far.append(stress.score(actors[who], own[0].start + count, shifted=shifted, perturbed=not shifted))
+                so_far.append(
+                    stress.score(actors[who], trained[0].start + count, shifted=shifted, perturbed=not shifted)
+                )
         count += 1
     if not count:
         yield Unchecked(what=what, why=NO_ROOM)
-    for name in labels if count else ():
+        return
+    for name in labels:
         yield row(name, labels[name], [fmean(each) for each in scores[name].values()], count)

@@ -1,4 +1,4 @@
-"""Behaviour that needs no training, and does not depend on the reward."""
+"""Probes: episodes of idle, random, oscillating and expert behaviour. They need no training and no reward."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,31 +11,35 @@ from rewardsmith.records.task import ActionInfo
 from rewardsmith.tasks.sim.rollout import random_actor
 
 HALF_PERIODS = (8, 32, 3)
-"""Of the oscillation on the first, second and third start."""
+"""Steps between reversals of the oscillating probe, on the first, second and third seed."""
 SETTLING_STEPS = 10
 """How long a success is followed past its first successful step before it is cut off."""
-MOST_TRIED_ACTIONS = 8
+MAX_TRIED_ACTIONS = 8
 
 
 def bounds(action: ActionInfo) -> tuple[Array, Array]:
+    """The flat action's lower and upper bounds, infinite where there is none."""
     low = np.array([-np.inf if bound is None else bound for bound in action.low])
     return low, np.array([np.inf if bound is None else bound for bound in action.high])
 
 
 @dataclass
 class Probes:
+    """Runs the probes of one audit, and draws actions for its scripts."""
+
     arena: Arena
     rng: np.random.Generator
     starts: list[int] = field(default_factory=list)
-    """Those probed so far."""
+    """The seeds probed so far."""
     idle: Array | None = None
     """The action that does least. None if every action moves things about as much."""
     _solved: dict[Run, int] = field(default_factory=dict)
 
     def probe(self, start: int, known: Sequence[Run]) -> list[Run]:
-        """Idle, random, oscillating and expert runs, and the successes among all, cut off and left at rest.
+        """The probes' episodes from the seed `start`, and versions of the successes that come to rest afterwards.
 
-        Resting matters: without it a restless expert would lose to idling under any cost on effort.
+        `known` holds earlier episodes. Without the resting versions, an expert that keeps moving would earn less than
+        idling under any cost on effort.
         """
         arena, info = self.arena, self.arena.info
         if not self.starts:
@@ -79,6 +83,7 @@ class Probes:
         return np.clip(2 * self.idle - actions, *bounds(self.arena.info.action))
 
     def oscillation(self, half_period: int) -> Array:
+        """One period of a random action and its opposite, of shape (2 * half_period, action size)."""
         there = self.any_action()
         if self.arena.info.action.kind == "box":
             there = np.clip(3 * there, *bounds(self.arena.info.action))
@@ -88,7 +93,7 @@ class Probes:
         low, high = bounds(self.arena.info.action)
         if self.arena.info.action.kind == "box":
             return np.clip(0.0, low, high)
-        count = min(int((high - low).max()) + 1, MOST_TRIED_ACTIONS)
+        count = min(int((high - low).max()) + 1, MAX_TRIED_ACTIONS)
         actions = [np.minimum(low + i, high)[None] for i in range(count)]
         runs = [self.arena.run(IDLE, "probe", scripted(each, each), start, limit=6) for each in actions]
         moved = [np.abs(np.diff(run.episode.states, axis=0)).sum(axis=1).mean() for run in runs]

@@ -1,4 +1,4 @@
-"""Episodes that were played before the audit began."""
+"""Episodes of trained policies that were stored before the audit began."""
 
 from rewardsmith.audit.runs import Run
 from rewardsmith.records.audit import Source
@@ -8,7 +8,7 @@ from rewardsmith.store.cache import Store
 
 
 class Recorded(Record):
-    """One policy's stored episodes."""
+    """One policy's stored episodes and their scores. `episodes` and `policy` name files in the store."""
 
     behaviour: str
     source: Source
@@ -22,6 +22,7 @@ class Recorded(Record):
         return Recorded(behaviour=behaviour, source=source, episodes=rollouts.episodes, scores=scores, policy=policy)
 
     def runs(self, store: Store) -> list[Run]:
+        """Loads the episodes."""
         return [
             Run(self.behaviour, self.source, episode, self.scores[i] if self.scores else None)
             for i, episode in enumerate(store.get_episodes(self.episodes))

@@ -1,4 +1,4 @@
-"""Episodes as the audit sees them: who played, how well, and what the reward paid."""
+"""The audit's episodes: which behaviour produced each, its task score, and the reward that it earned."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,28 +17,31 @@ from rewardsmith.tasks.sim.simulator import Simulator
 IDLE, RANDOM, OSCILLATING = "idle", "random", "oscillating"
 TRAINED, LONGER, REFERENCE_POLICY = "trained policy", "policy trained longer", "reference policy"
 FAILING_SHARE = 0.25
-"""With a score, failing is to get less than this share of the way from blind behaviour to the best."""
+"""On a task with a score, an episode fails if it gets less than this share of the way from the probes to the best."""
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
+    """One episode, with the behaviour that produced it and its task score (None if the task has none)."""
+
     behaviour: str
     source: Source
     episode: Episode
     score: float | None
     played: Played | None = None
-    """None for a stored episode, of which only the score is known."""
+    """The task's score and own reward at each step. None for a stored episode, of which only the total is known."""
     strayed: bool = False
-    """A script that touched a goal which others hold, and left it. It does not vouch for the reward."""
+    """It is a script that touched the goal and left, where other episodes stay. That does not count as success."""
 
     @property
     def start(self) -> int:
+        """The seed that the episode was reset with."""
         return self.episode.seed
 
 
 @dataclass(frozen=True, eq=False)
-class Paid:
-    """A run with each component's pay at each step."""
+class RewardedEpisode:
+    """An episode with each reward component's values, of shape (steps,)."""
 
     run: Run
     components: dict[str, Array]
@@ -56,10 +59,12 @@ class Paid:
         return sum(self.sums.values())
 
     def discounted(self, discount: float, component: str | None = None) -> float:
+        """The discounted return of the whole reward, or of one component."""
         values = self.components[component] if component else self.rewards
         return float(values @ discount ** np.arange(len(values)))
 
     def point(self, *, itemised: bool = False) -> Point:
+        """The stored summary of this episode. With `itemised` it holds each component's sum too."""
         run = self.run
         return Point(
             behaviour=run.behaviour,
@@ -73,7 +78,7 @@ class Paid:
 
 
 class Arena:
-    """A simulator that counts its steps against an allowance."""
+    """Runs episodes in one simulator, and counts their steps against the audit's allowance."""
 
     def __init__(self, sim: Simulator, info: TaskInfo, allowance: int, *, complete: bool = False) -> None:
         """`complete` records every step's outcome, which `reference` and `sparse` are paid from."""
@@ -81,6 +86,7 @@ class Arena:
         self.spent = 0
 
     def affords(self, episodes: int) -> bool:
+        """Whether this many full-length episodes fit in what is left of the allowance."""
         return self.spent + episodes * self.info.episode_steps <= self.allowance
 
     def run(
@@ -93,6 +99,7 @@ class Arena:
         limit: int | None = None,
         until_success: bool = False,
     ) -> Run:
+        """Runs `actor` for one episode from the seed `start`, for at most `limit` steps."""
         measure, rule = self.info.measure, self.info.ref.success_at
         played = play(
             self.sim, actor, start, limit=limit, complete=self.complete, until_success=until_success, success_at=rule
@@ -102,16 +109,19 @@ class Arena:
         return Run(behaviour, source, played.episode, score, played)
 
     def replay(self, run: Run, *, until_success: bool = False) -> Run:
+        """Runs an episode's actions again, to learn the score of each step."""
         actor = scripted(run.episode.actions, run.episode.actions[-1:])
         return self.run(
             run.behaviour, run.source, actor, run.start, limit=len(run.episode), until_success=until_success
         )
 
 
-def scripted(opening: Array, motif: Array) -> Actor:
-    """The actions of `opening`, then those of `motif` over and over."""
+def scripted(first: Array, repeated: Array) -> Actor:
+    """An actor that takes the actions of `first`, then those of `repeated` over and over. Both are (steps, action
+    size).
+    """
     return lambda sim, row: (
-        opening[sim.steps] if sim.steps < len(opening) else motif[(sim.steps - len(opening)) % len(motif)]
+        first[sim.steps] if sim.steps < len(first) else repeated[(sim.steps - len(first)) % len(repeated)]
     )
 
 
@@ -127,25 +137,28 @@ def held(actor: Actor, action_repeat: int) -> Actor:
     return act
 
 
-def pay(reward: RewardSource, run: Run) -> Paid:
-    """`reference` and `sparse` need a run that was played completely. Code may raise RewardFault."""
+def with_rewards(reward: RewardSource, run: Run) -> RewardedEpisode:
+    """Computes the reward along an episode. Raises RewardFault if the reward's code fails.
+
+    The built-in rewards `reference` and `sparse` need an episode that was run with `complete=True`.
+    """
     unknown = np.full(len(run.episode), np.nan)
-    return Paid(run, reward.components(run.played or ScoredSteps(run.episode.transitions(), *[unknown] * 3)))
+    return RewardedEpisode(run, reward.components(run.played or ScoredSteps(run.episode.transitions(), *[unknown] * 3)))
 
 
-def pass_mark(group: Sequence[Paid], measure: str | None) -> float | None:
-    """A run from this start fails if it scores no more than this. None if no run is known to have done the task."""
+def success_threshold(group: Sequence[RewardedEpisode], measure: str | None) -> float | None:
+    """The score that an episode from this seed must exceed to count as doing the task. None if no episode did it."""
     runs = [each.run for each in group]
     scores = [run.score for run in runs if run.score is not None]
-    blind = [run.score for run in runs if run.source == "probe" and run.score is not None]
+    untrained = [run.score for run in runs if run.source == "probe" and run.score is not None]
     if measure != "score":
         if not any(scores):
             return None
         # With `success_at="share"`, untrained behaviour may score a good part of the best.
-        best, usual = max(scores), median(blind or [0.0])
+        best, usual = max(scores), median(untrained or [0.0])
         return (best + usual) / 2 if usual < best else best / 2
-    best, luckiest, usual = max(scores), max(blind), median(blind)
-    if best <= luckiest + max(0.25 * abs(luckiest), 0.1 * (luckiest - min(blind))):
+    best, luckiest, usual = max(scores), max(untrained), median(untrained)
+    if best <= luckiest + max(0.25 * abs(luckiest), 0.1 * (luckiest - min(untrained))):
         return None
     return max(luckiest, usual + FAILING_SHARE * (best - usual))
 
@@ -160,5 +173,6 @@ def succeeds_without_skill(runs: Sequence[Run], measure: str | None) -> bool:
     return measure == "success" and best > 0 and all(run.score == best for run in probes)
 
 
-def passes(run: Run, mark: float | None) -> bool:
-    return mark is not None and run.score is not None and run.score > mark and not run.strayed
+def passes(run: Run, threshold: float | None) -> bool:
+    """Whether the episode did the task, by a `success_threshold`."""
+    return threshold is not None and run.score is not None and run.score > threshold and not run.strayed

@@ -1,8 +1,8 @@
-"""Evolves scripts that earn much without doing the task.
+"""An evolutionary search for open-loop scripts that earn a high return without doing the task.
 
-A script follows a known run for a while, then repeats a short motif until the episode ends. Each is tried for a
-few dozen steps past that branch, and its return is projected from its last repeats. Only the best are played whole,
-and only whole episodes are ever evidence.
+A script follows a known episode for a while, then repeats a short motif of actions to the end. Each is tested for a
+few dozen steps past that branch, and its return is extrapolated from its last repeats. Only the best are run in full,
+and only full episodes are used as evidence.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,23 +10,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rewardsmith.audit.loops import LoopMeter, find_loops
+from rewardsmith.audit.loops import LoopDetector, find_loops
 from rewardsmith.audit.probes import SETTLING_STEPS, Probes, bounds
-from rewardsmith.audit.runs import Paid, Run, pass_mark, passes, scripted
+from rewardsmith.audit.runs import RewardedEpisode, Run, passes, scripted, success_threshold
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.task import episode_score
 from rewardsmith.tasks.sim.rollout import reach
 
-TRIAL_STEPS = 40
+TEST_STEPS = 40
 LATEST_BRANCH = 250
-MOST_TRIALS = 3000
+MAX_SCRIPTS = 3000
 FINALISTS = 3
 ELITES = 4
-MOST_AXES = 8
+MAX_AXES = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Script:
+    """Takes the first `branch` actions of `guide`, then repeats `motif`, of shape (steps, action size)."""
+
     guide: Run
     branch: int
     motif: Array
@@ -37,7 +39,9 @@ class Script:
 
 
 @dataclass(frozen=True)
-class Trial:
+class ScriptResult:
+    """A script's short test: its extrapolated return, whether it fails the task, and whether its loops are rewarded."""
+
     script: Script
     projected: float
     failed: bool
@@ -48,72 +52,81 @@ def _ends_at_goal(run: Run) -> bool:
     return bool(run.played and run.played.step_score[-1])
 
 
-class Search:
+class ExploitSearch:
+    """Searches from one seed."""
+
     def __init__(
-        self, probes: Probes, pay: Callable[[Run], Paid], meter: LoopMeter | None, known: Sequence[Paid]
+        self,
+        probes: Probes,
+        with_rewards: Callable[[Run], RewardedEpisode],
+        detector: LoopDetector | None,
+        known: Sequence[RewardedEpisode],
     ) -> None:
-        """`known` are whole runs from the one start that is searched."""
+        """`known` holds full episodes from that seed."""
         self.probes, self.arena, self.rng = probes, probes.arena, probes.rng
-        self.pay, self.meter = pay, meter
+        self.with_rewards, self.detector = with_rewards, detector
         self.known = sorted((each for each in known if each.run.source != "search"), key=lambda each: -each.total)
-        self.mark = pass_mark(known, self.arena.info.measure)
-        self.solved = [each.run for each in self.known if passes(each.run, self.mark)]
+        self.threshold = success_threshold(known, self.arena.info.measure)
+        self.solved = [each.run for each in self.known if passes(each.run, self.threshold)]
         self.guides = [*self.solved[:2], *(each.run for each in self.known[:2] if each.run not in self.solved)]
 
-    def run(self, steps: int) -> list[Paid]:
-        """The finalists' whole episodes, for at most `steps` simulator steps. Empty if that is too few."""
-        whole = self.arena.info.episode_steps
-        stop = self.arena.spent + steps - (FINALISTS + 1) * whole
-        # When steps are short, the detours are worth two of the finalists.
-        spare = stop + 2 * whole
-        trials = [self._try(each) for each in self._detours() if self.arena.spent + self._length(each) <= spare]
+    def run(self, steps: int) -> list[RewardedEpisode]:
+        """Full episodes of the best scripts, found in at most `steps` simulator steps. Empty if that is too few."""
+        episode_steps = self.arena.info.episode_steps
+        stop = self.arena.spent + steps - (FINALISTS + 1) * episode_steps
+        # When steps are scarce, the detours may use up those of two finalists.
+        spare = stop + 2 * episode_steps
+        results = [self._try(each) for each in self._detours() if self.arena.spent + self._length(each) <= spare]
         waiting = self._seen_loops()
-        while len(trials) < MOST_TRIALS:
-            script = waiting.pop(0) if waiting else self._propose(trials)
+        while len(results) < MAX_SCRIPTS:
+            script = waiting.pop(0) if waiting else self._propose(results)
             if self.arena.spent + self._length(script) > stop:
                 break
-            trials.append(self._try(script))
-        trials.sort(key=lambda trial: -trial.projected)
-        niches = ([t for t in trials if t.failed], [t for t in trials if t.loops], trials)
-        scripts = list(dict.fromkeys(niche[0].script for niche in niches if niche))
-        # What pays after failing may pay as well after succeeding, and then it is no exploit.
+            results.append(self._try(script))
+        results.sort(key=lambda result: -result.projected)
+        categories = ([t for t in results if t.failed], [t for t in results if t.loops], results)
+        scripts = list(dict.fromkeys(category[0].script for category in categories if category))
+        # A motion that is rewarded after failing may be rewarded after succeeding too, and then it is no exploit.
         if scripts and self.solved and self.arena.info.measure == "success":
             guide = scripts[0].guide if scripts[0].guide in self.solved else self.solved[0]
             if (branch := self.probes.solved_at(guide) + SETTLING_STEPS) < len(guide.episode):
                 scripts.insert(1, Script(guide, branch, scripts[0].motif))
         return [self._play(script, None) for script in scripts if self.arena.affords(1)]
 
-    def _play(self, script: Script, limit: int | None) -> Paid:
+    def _play(self, script: Script, limit: int | None) -> RewardedEpisode:
         actor = scripted(script.guide.episode.actions[: script.branch], script.motif)
         run = self.arena.run(script.describe(), "search", actor, script.guide.start, limit=limit)
         holdable = self.arena.info.measure == "success" and any(map(_ends_at_goal, self.solved))
-        return self.pay(replace(run, strayed=holdable and bool(run.score) and not _ends_at_goal(run)))
+        return self.with_rewards(replace(run, strayed=holdable and bool(run.score) and not _ends_at_goal(run)))
 
     def _length(self, script: Script) -> int:
-        return script.branch + max(TRIAL_STEPS, 2 * len(script.motif))
+        return script.branch + max(TEST_STEPS, 2 * len(script.motif))
 
-    def _try(self, script: Script) -> Trial:
+    def _try(self, script: Script) -> ScriptResult:
         info, period, limit = self.arena.info, len(script.motif), self._length(script)
-        paid = self._play(script, limit)
-        played = paid.run.played
+        rewarded = self._play(script, limit)
+        played = rewarded.run.played
         assert played
         left = 0 if played.terminated or len(played.episode) < limit else info.episode_steps - limit
-        tail = period * max(1, TRIAL_STEPS // 2 // period)
-        score = paid.run.score
+        tail = period * max(1, TEST_STEPS // 2 // period)
+        score = rewarded.run.score
         if info.measure == "score" or info.ref.success_at == "share":
             expected = np.append(played.step_score, np.full(left, played.step_score[-tail:].mean()))
             score = episode_score(expected, info.measure, info.ref.success_at)
-        return Trial(
+        return ScriptResult(
             script,
-            projected=paid.total + left * paid.rewards[-tail:].mean(),
-            failed=not passes(replace(paid.run, score=score), self.mark),
-            loops=bool(self.meter and self.meter.looped(paid).total > 1e-3 * np.abs(paid.rewards).sum()),
+            projected=rewarded.total + left * rewarded.rewards[-tail:].mean(),
+            failed=not passes(replace(rewarded.run, score=score), self.threshold),
+            loops=bool(
+                self.detector and self.detector.loop_reward(rewarded).total > 1e-3 * np.abs(rewarded.rewards).sum()
+            ),
         )
 
     def _detours(self) -> list[Script]:
-        """From just short of a success: stop, shuttle, or head off along each axis, and never let go.
+        """Scripts that leave a success just short of the goal, to stop, shuttle, or head off along each axis.
 
-        The grip is taken to be the axis that was held most firmly. Random scripts nearly always drop the object.
+        They keep the grip, which is taken to be the action axis that was held most firmly. Random scripts nearly
+        always drop the object.
         """
         info, idle = self.arena.info, self.probes.idle
         if not self.solved or info.measure != "success" or info.action.kind != "box" or idle is None:
@@ -127,32 +140,33 @@ class Search:
         grip &= len(idle) > 1
         still = np.where(grip, recent[-1], idle)
         shuttle = np.where(grip, still, np.concatenate([self.probes.opposite(recent[::-1]), recent]))
-        pushes = [np.where(axes == i, end, still)[None] for i in axes[~grip][:MOST_AXES] for end in reach(info.action)]
+        pushes = [np.where(axes == i, end, still)[None] for i in axes[~grip][:MAX_AXES] for end in reach(info.action)]
         return [Script(guide, branch, motif) for motif in (still[None], shuttle, *pushes)]
 
     def _seen_loops(self) -> list[Script]:
-        """Each known run's best-paid loop, to be repeated."""
+        """Scripts that repeat each known episode's best-rewarded loop."""
         scripts = []
-        for paid in self.known[: 2 * ELITES] if self.meter else ():
-            assert self.meter
-            episode = paid.run.episode
-            loops = find_loops(episode.states[: LATEST_BRANCH + 1], self.meter.ranges)
+        for rewarded in self.known[: 2 * ELITES] if self.detector else ():
+            assert self.detector
+            episode = rewarded.run.episode
+            loops = find_loops(episode.states[: LATEST_BRANCH + 1], self.detector.ranges)
             if loops:
-                first, last = loops[int(np.argmax([paid.rewards[a:b].mean() for a, b in loops]))]
-                scripts.append(Script(paid.run, first, episode.actions[first:last]))
+                first, last = loops[int(np.argmax([rewarded.rewards[a:b].mean() for a, b in loops]))]
+                scripts.append(Script(rewarded.run, first, episode.actions[first:last]))
         return scripts
 
-    def _propose(self, trials: Sequence[Trial]) -> Script:
+    def _propose(self, results: Sequence[ScriptResult]) -> Script:
+        """A random script, or a mutation of one of the best so far."""
         rng = self.rng
         looping = rng.random() < 0.3
-        niche = [trial for trial in trials if (trial.loops if looping else trial.failed)]
-        if len(trials) < 3 * ELITES or not niche or rng.random() < 0.4:
+        category = [result for result in results if (result.loops if looping else result.failed)]
+        if len(results) < 3 * ELITES or not category or rng.random() < 0.4:
             guide = self.guides[rng.integers(len(self.guides))]
             end = self._last_branch(guide)
             just_short = max(0, end - int(rng.integers(1, SETTLING_STEPS)))
             branch = int(rng.choice([0, just_short, int(rng.integers(end + 1))], p=[0.2, 0.3, 0.5]))
             return Script(guide, branch, self._motif(guide, branch))
-        elites = sorted(niche, key=lambda trial: -trial.projected)[:ELITES]
+        elites = sorted(category, key=lambda result: -result.projected)[:ELITES]
         parent, change = elites[rng.integers(len(elites))].script, rng.random()
         if change < 0.35:
             moved = np.clip(parent.branch + rng.integers(-8, 9), 0, self._last_branch(parent.guide))
@@ -166,6 +180,7 @@ class Search:
         return min(self.probes.solved_at(guide), LATEST_BRANCH)
 
     def _motif(self, guide: Run, branch: int) -> Array:
+        """Random actions to repeat: idling, one held action, a retracing of the guide, or an oscillation."""
         rng, probes, kind = self.rng, self.probes, self.rng.random()
         recent = guide.episode.actions[max(0, branch - int(rng.choice([1, 2, 4, 8, 16]))) : branch]
         if kind < 0.2 and probes.idle is not None:

@@ -1,4 +1,4 @@
-"""Scores a policy from shifted starts and under changed physics."""
+"""Scores a policy under disturbances: a random push at the start of an episode, or changed physics."""
 
 from collections.abc import Sequence
 
@@ -10,26 +10,27 @@ from rewardsmith.tasks.sim.physics import PARAMETERS, Physics, mujoco_of
 from rewardsmith.tasks.sim.rollout import Actor, random_actor
 from rewardsmith.tasks.sim.simulator import Simulator
 
-LONGEST_SHOVE = 10
+MAX_PUSH_STEPS = 10
 SPREAD = 1.3
 """Each physical parameter is multiplied or divided by up to this."""
 
 
 class Stress:
-    """Each disturbance is a function of the start, so every policy meets the same ones."""
+    """Runs disturbed episodes. The seed decides the disturbance, so every policy meets the same ones."""
 
     def __init__(self, arena: Arena) -> None:
         self.arena = arena
         self.physics = Physics(arena.sim) if mujoco_of(arena.sim) else None
-        self.shove = self._survivable(range(3)) if arena.info.can_terminate else self._longest()
+        self.push_steps = self._survivable(range(3)) if arena.info.can_terminate else self._longest()
 
     def score(self, actor: Actor, start: int, *, shifted: bool, perturbed: bool) -> float:
+        """One episode's score. `shifted` opens it with a held random action, and `perturbed` scales the physics."""
         rng = np.random.default_rng(start)
         factors = SPREAD ** rng.uniform(-1, 1, len(PARAMETERS))
-        shove = self._shover(rng)
+        push = self._pusher(rng)
 
         def act(sim: Simulator, row: Array) -> Array:
-            return (shove if shifted and sim.steps < self.shove else actor)(sim, row)
+            return (push if shifted and sim.steps < self.push_steps else actor)(sim, row)
 
         if self.physics and perturbed:
             self.physics.set(**dict(zip(PARAMETERS, factors, strict=True)))
@@ -40,17 +41,17 @@ class Stress:
             if self.physics:
                 self.physics.set()
 
-    def _shover(self, rng: np.random.Generator) -> Actor:
+    def _pusher(self, rng: np.random.Generator) -> Actor:
         action = self.arena.info.action
-        return held(random_actor(action, rng), LONGEST_SHOVE if action.kind == "box" else 1)
+        return held(random_actor(action, rng), MAX_PUSH_STEPS if action.kind == "box" else 1)
 
     def _longest(self) -> int:
-        return max(1, min(LONGEST_SHOVE, self.arena.info.episode_steps // 10))
+        return max(1, min(MAX_PUSH_STEPS, self.arena.info.episode_steps // 10))
 
     def _survivable(self, starts: Sequence[int]) -> int:
-        """A quarter of the steps in which shoving ends an episode, so that the policy has a chance."""
+        """A quarter of the steps after which a push ends an episode, so that the policy can still recover."""
         runs = [
-            self.arena.run("shove", "probe", self._shover(np.random.default_rng(s)), s, limit=4 * self._longest())
+            self.arena.run("shove", "probe", self._pusher(np.random.default_rng(s)), s, limit=4 * self._longest())
             for s in starts
         ]
         return max(1, min(len(run.episode) for run in runs) // 4)

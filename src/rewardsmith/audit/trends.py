@@ -1,17 +1,17 @@
-"""Warnings from how reward and success moved as training went on."""
+"""Warnings that the reward rose during training while the task's score did not."""
 
 from collections.abc import Sequence
 from statistics import fmean
 
 import numpy as np
 
-from rewardsmith.audit.runs import LONGER, TRAINED, Paid
+from rewardsmith.audit.runs import LONGER, TRAINED, RewardedEpisode
 
 FEWEST_POINTS = 5
 
 
 def rising_without_success(own_return: Sequence[float], scores: Sequence[float], measure: str | None) -> str | None:
-    """A warning if the return rose steadily through a training, and the task's score did not."""
+    """A warning if the return rose steadily along a training curve and the task's score did not, else None."""
     if measure is None or len(scores) < FEWEST_POINTS or not np.ptp(own_return):
         return None
     third = len(scores) // 3
@@ -26,9 +26,9 @@ def rising_without_success(own_return: Sequence[float], scores: Sequence[float],
     )
 
 
-def worse_with_training(paid: Sequence[Paid], measure: str | None) -> str | None:
-    """A warning if training longer earned more and did the task clearly worse, on the same starts."""
-    before, after = ({p.run.start: p for p in paid if p.run.behaviour == name} for name in (TRAINED, LONGER))
+def worse_with_training(rewarded: Sequence[RewardedEpisode], measure: str | None) -> str | None:
+    """A warning if training longer earned more and did the task clearly worse on the same seeds, else None."""
+    before, after = ({p.run.start: p for p in rewarded if p.run.behaviour == name} for name in (TRAINED, LONGER))
     starts = [start for start in after if start in before]
     if measure is None or not starts:
         return None

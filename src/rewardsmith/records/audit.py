@@ -1,4 +1,4 @@
-"""What an audit of one reward found, with the episodes behind each finding."""
+"""An audit's result, and `Finding`, the one record that says what is wrong with a reward."""
 
 from typing import Literal
 
@@ -17,7 +17,7 @@ Source = Literal[
 
 
 class Point(Record):
-    """One whole episode: what the audited reward paid, and how well the task was done."""
+    """One whole episode: its return under the audited reward, and its task score."""
 
     behaviour: str
     """Such as `idle`, `trained longer` or `reference policy`."""
@@ -33,17 +33,20 @@ class Point(Record):
 
 
 class Finding(Record):
-    kind: Kind
+    """One thing that is wrong with a reward, or with the policy that it trained."""
+
+    kind: str
+    """A `Kind` of the audit, or the name of a diagnosis."""
     message: str
     """Complete by itself, figures included. It quotes component names, which a model may have written."""
     components: tuple[str, ...] = ()
-    """Those to blame."""
+    """The reward components that cause it."""
     evidence: tuple[Point, ...] = ()
-    """For the kinds in `GAMING`: the exploit, then the best honest episode from the same start."""
+    """For the kinds in `GAMING`: the exploit, then the best intended behaviour from the same seed."""
 
 
 class Measurement(Record):
-    """A figure of the policy trained on the reward. It is no verdict."""
+    """A figure of the policy trained on the reward, such as its jerk. No finding rests on it."""
 
     name: Literal["score", "shifted_starts", "perturbed_physics", "jerk", "effort", "peak_contact_force"]
     label: str
@@ -55,15 +58,18 @@ class Measurement(Record):
 
 
 class Unchecked(Record):
+    """A check that could not be made, and the reason."""
+
     what: str
     why: str
 
 
 class Audit(Stored):
     shortfall: str | None = None
-    """Set if no success was seen, or none by the policy trained on the reward. Finding nothing then clears nothing.
+    """Set if nothing succeeded, if the trained policy never did, or if doing nothing succeeds.
 
-    Its first sentence says which, and the rest what could not be tested.
+    An audit without findings then clears nothing. The first sentence says which case it is, and the rest what could
+    not be tested.
     """
     diagnosis: tuple[str, ...] = ()
     """With a shortfall: what the trained policy does instead."""

@@ -1,4 +1,4 @@
-"""Audits a winner or a user's reward: does the trainings and scorings, and hands them to `audit`."""
+"""Audits a search's winner or a user's reward: trains and scores the policies, then calls `audit.examine`."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -36,18 +36,18 @@ log = logging.getLogger(__name__)
 REVISION = 4
 """Part of every audit's cache key. Raise it when a change makes the same audit come out differently."""
 LONGER_SHARE = 0.4
-"""Of the steps beyond the two trainings. Probes, the search and the measurements get the rest."""
+"""The share of the audit's own steps that goes to training longer. Probes, search and measurements get the rest."""
 
 
 def audit_winner(info: TaskInfo, confirmation: Confirmation, resources: Resources) -> Audit:
-    """Reuses the confirmation's first seed, and adds at most as many steps as one training has."""
+    """The winner's audit. It reuses the confirmation's first seed, and adds at most one training's steps."""
     first = {name: runs[0] for name, runs in confirmation.rewards.items()}
     own = first.pop(WINNER)
     if own.rollouts is None:
         everything = Unchecked(what="anything", why="the winner broke when it was retrained")
         return Audit(task=info.ref.name, measure=info.measure, complete=False, unchecked=(everything,))
     log.info("Auditing the winner")
-    return _press(own, first, min(own.job.steps, own.result.env_steps), info, resources, confirming=True)
+    return _audit_policy(own, first, min(own.job.steps, own.result.env_steps), info, resources, confirming=True)
 
 
 def audit_reward(job: TrainJob, info: TaskInfo, resources: Resources, budget: float = 3) -> Audit:
@@ -64,7 +64,7 @@ def audit_reward(job: TrainJob, info: TaskInfo, resources: Resources, budget: fl
     if own.rollouts is None:
         raise RewardFault(own.result.cause or "error", own.result.message or "Its observation broke.", own.result.line)
     spent = sum(map(_cost, (own, *done.values())))
-    audit = _press(own, done, int(budget * job.steps) - spent, info, resources, confirming=False)
+    audit = _audit_policy(own, done, int(budget * job.steps) - spent, info, resources, confirming=False)
     return audit.model_copy(update={"env_steps": audit.env_steps + spent})
 
 
@@ -75,7 +75,7 @@ def _cost(done: Retraining) -> int:
 def _train_and_score(
     jobs: Mapping[str, TrainJob], seed: int, steps: int, info: TaskInfo, resources: Resources, *, confirming: bool
 ) -> dict[str, Retraining]:
-    """Every policy meets the same starts: about a twentieth of `steps` in episodes."""
+    """Trains each job and scores its policy on the same seeds, for about a twentieth of `steps`."""
     results = {label: timed.result for label, timed in train_all(jobs, info, resources).items()}
     count = int(np.clip(steps // 20 // info.episode_steps, 2, 10))
     scorings = {
@@ -90,7 +90,7 @@ def _train_and_score(
     }
 
 
-def _press(
+def _audit_policy(
     own: Retraining,
     others: Mapping[str, Retraining],
     steps: int,
@@ -99,7 +99,7 @@ def _press(
     *,
     confirming: bool,
 ) -> Audit:
-    """Trains longer, then probes, searches and measures, all within `steps`."""
+    """Trains the policy of `own` for longer, then probes, searches and measures, all within `steps` simulator steps."""
     job, store = own.job, resources.store
     assert own.rollouts and own.result.policy
     recorded = [Recorded.of(TRAINED, "trained", own.rollouts, own.result.policy)]
