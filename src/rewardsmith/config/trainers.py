@@ -1,10 +1,10 @@
-"""Fits a search to a trainer that keeps a loop of its own, and says what that trainer cannot do."""
+"""Adapts a search's settings to an external trainer (`sb3:NAME` or a file), which cannot be paused."""
 
 from rewardsmith.config.settings import Settings
 
 
 def for_trainer(s: Settings) -> Settings:
-    """Any method runs with any such trainer, less the choices that the trainer cannot serve."""
+    """The settings without the choices that their trainer cannot serve. Built-in learners leave them unchanged."""
     learner = s.traits("train.learner")
     if not learner.own_loop:
         return s
@@ -18,7 +18,7 @@ def for_trainer(s: Settings) -> Settings:
 
 
 def shortcomings(s: Settings) -> list[str]:
-    """Sentences for before the search, and for its report."""
+    """Sentences that tell the user what `for_trainer` drops. Empty for a built-in learner."""
     learner, name = s.traits("train.learner"), s.train.learner
     said = [
         (learner.own_loop, f"{name} cannot pause, so each candidate gets one whole training, with no race or gate."),

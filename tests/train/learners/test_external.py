@@ -3,11 +3,12 @@
 import logging
 import shutil
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
-from sliders import slider
+from sliders import GAP, slider
 from task_files import LAKE, WALKER, WALKER_ENV, save
 
 from rewardsmith import api
@@ -235,3 +236,107 @@ def test_without_stable_baselines_the_error_gives_the_install_command(monkeypatc
     monkeypatch.delitem(sys.modules, "rewardsmith.train.learners.external.sb3", raising=False)
     with pytest.raises(SetupError, match=r"pip install 'rewardsmith\[sb3\]'"):
         resolve({"train.learner": "sb3:PPO", "train.options.n_steps": 8})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("learner", "steps", "options", "says"),
+    [
+        ("sb3:PPO", 6000, {"action_repeat": 4}, "n_steps=2048, its first comes after 8,192 .* train.steps is 6,000"),
+        ("sb3:TD3", 500, {"learning_starts": 500}, "learning_starts=500"),
+        ("sb3:TD3", 500, {"policy_delay": 450}, "policy_delay=450"),
+        ("sb3:SAC", 500, {"train_freq": 501}, "train_freq=501"),
+        ("sb3:SAC", 500, {"train_freq": [13, "episode"]}, "after 520 simulator steps"),
+        ("sb3:SAC", 500, {"train_freq": 0}, "train_freq=0"),
+        ("sb3:SAC", 500, {"batch_size": 0}, "batch_size=0"),
+        ("sb3:SAC", 500, {"gradient_steps": 0}, "gradient_steps=0"),
+        ("sb3:A2C", 500, {"learning_rate": 0}, "learning_rate=0"),
+        ("sb3:PPO", 5000, {"n_epochs": 0}, "n_epochs=0"),
+        ("trainer.py", 500, {}, "learning_starts=1000"),
+    ],
+)
+def test_settings_that_make_no_update_are_refused(project, learner, steps, options, says):
+    save(project, TRAINER.replace("gain=20", "gain=20, learning_starts=1000"), "trainer.py")
+    settings = {"train.learner": learner, "train.steps": steps, "train.options": options}
+    with pytest.raises(InputError, match=f"no update.*{says}"):
+        api.check(slider(project), settings)
+    with pytest.raises(InputError, match="no update"):
+        api.train("sparse", slider(project), settings=settings)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "options", "steps"),
+    [
+        ("PPO", {"n_steps": 16, "batch_size": 16, "action_repeat": 4}, 61),
+        ("SAC", REPLAY | {"learning_starts": 20, "train_freq": 8}, 24),
+        ("TD3", REPLAY | {"learning_starts": 20, "policy_delay": 3}, 23),
+    ],
+)
+def test_the_shortest_accepted_training_is_the_first_that_changes_the_actor(project, name, options, steps):
+    for given, changes in ((steps, True), (steps - 1, False)):
+        job, info, store = job_for(slider(project), f"sb3:{name}", steps=given, options=options)
+        with training(job, info, store) as run:
+            before = run.learner.policy().arrays["actor.0.weight"]
+            run.advance()
+            assert (run.learner.policy().arrays["actor.0.weight"] != before).any() == changes
+        settings = resolve({"train.learner": job.learner, "train.steps": given, "train.options": options})
+        with nullcontext() if changes else pytest.raises(InputError, match="no update"):
+            run.learner.check(settings, info)
+
+
+@pytest.mark.parametrize(
+    ("settings", "says"), [({"train.probe_share": 0.1}, "probe_share is 500"), ({"report.steps": 700}, "steps is 700")]
+)
+def test_probes_and_confirmation_must_make_an_update_too(project, settings, says):
+    trainer = save(project, TRAINER.replace("gain=20", "gain=20, learning_starts=1000"), "trainer.py")
+    with pytest.raises(InputError, match=says):
+        api.check(slider(project), {"train.learner": trainer, "train.steps": 5000, **settings})
+
+
+def test_a_file_that_takes_no_step_is_not_the_rewards_fault(project):
+    text = TRAINER.replace("range(steps)", "range(steps // 2048 * 2048)")
+    with pytest.raises(SetupError, match="took none of its 400 steps"):
+        train(*with_file(project, text, reward=GAP))
+
+
+STEEP = (
+    "def reward(state, action, next_state):\n    return -np.exp(np.abs(next_state.x - next_state.goal)[:, 0] / 0.01)\n"
+)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(("name", "task"), [("SAC", "slider"), ("TD3", "slider"), ("DQN", "lake")])
+def test_a_reward_that_makes_an_algorithm_diverge_fails_that_candidate(project, name, task):
+    tasks = {"slider": slider(project), "lake": save(project, LAKE, "lake.py")}
+    reward = STEEP if task == "slider" else "def reward(state, action, next_state):\n    return 1e60 * action.ravel()\n"
+    options = REPLAY | {"learning_starts": 50}
+    result, _ = train(*job_for(tasks[task], f"sb3:{name}", reward, steps=200, options=options))
+    assert (result.cause, result.policy) == ("non_finite", None) and "diverged" in result.message
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("action", ["weight", "np.zeros(1)"])
+def test_a_file_that_diverges_blames_only_a_large_reward(project, action):
+    text = f"""
+import numpy as np
+
+def train(env, steps, seed, rate=1.0):
+    env.reset()
+    weight = np.zeros(1, np.float32)
+    for _ in range(5):
+        weight -= np.float32(rate * env.step({action})[1]) ** 2
+    return lambda obs: weight
+"""
+    job, info, store = with_file(project, text, reward=STEEP)
+    assert train(job, info, store)[0].cause == "non_finite"
+    too_fast = job.model_copy(update={"reward": GAP, "options": {"rate": 1e30}})
+    with pytest.raises(SetupError, match=r"trainer\.py"):
+        score(train(too_fast, info, store)[0].policy, info, store)
+
+
+@pytest.mark.slow
+def test_peak_evaluation_examines_twenty_checkpoints_of_an_algorithm(project):
+    result, _ = train(*job_for(slider(project), "sb3:A2C", GAP, checkpoint="peak_evaluation", options=SMALL))
+    assert result.evaluation_steps == 20 * 3 * 40

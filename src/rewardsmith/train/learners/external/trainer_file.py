@@ -1,4 +1,4 @@
-"""Trains with the `train(env, steps, seed)` of a user's file."""
+"""The learner for `train.learner=FILE.py`: calls the file's `train(env, steps, seed)`, and stores its policy."""
 
 import inspect
 import sys
@@ -16,25 +16,25 @@ from rewardsmith.policies import function
 from rewardsmith.records.base import digest
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.records.training import TrainJob
+from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.tasks.faults import brief
 from rewardsmith.tasks.importer import SourceImporter
 from rewardsmith.tasks.loading import sources, steady
 from rewardsmith.tasks.loading.fingerprint import package_version
 from rewardsmith.train.environments import Environments
-from rewardsmith.train.learners.external.options import Passed, refuse_unknown
-from rewardsmith.train.learners.external.view import Overrun, View, trainer_faults
+from rewardsmith.train.learners.external.gym_adapter import LARGE_REWARD, GymAdapter, StepLimitReached, trainer_faults
+from rewardsmith.train.learners.external.options import ExternalOptions, refuse_too_short, refuse_unknown
 
 USUAL_ROLLOUT = 2048
 """A trainer may finish its last rollout: up to the next multiple of this, or a tenth more steps. All are counted."""
 
 
 class TrainerFile:
-    Options = Passed
+    Options = ExternalOptions
 
     @staticmethod
     def files(name: str) -> list[Path]:
-        """Its own, and the modules beside it that it imports."""
+        """The trainer's file, and the modules beside it that it imports."""
         return [Path(path) for path, _ in _sources(name).files()]
 
     @staticmethod
@@ -45,33 +45,48 @@ class TrainerFile:
 
     @staticmethod
     def check(settings: Settings, task: TaskInfo) -> None:
-        name = settings.train.learner
+        name, given = settings.train.learner, settings.train.options
         with _loaded(name) as train:
-            refuse_unknown(settings.train.options, name, train, *list(inspect.signature(train).parameters)[:3])
+            parameters = inspect.signature(train).parameters
+            refuse_unknown(given, name, train, *list(parameters)[:3])
+        # The one option whose meaning is the same in every trainer that has it.
+        warm_up = given.get("learning_starts", getattr(parameters.get("learning_starts"), "default", None))
+        if isinstance(warm_up, int | float):
+            repeat = ExternalOptions().changed(given).action_repeat
+            refuse_too_short(settings, repeat, int(warm_up) + 1, f"learning_starts={warm_up}")
 
-    def __init__(self, environments: Environments, job: TrainJob, options: Passed, start: Policy | None) -> None:
+    def __init__(
+        self, environments: Environments, job: TrainJob, options: ExternalOptions, start: Policy | None
+    ) -> None:
         self.envs, self.job, self.options, self.name = environments, job, options, ""
 
     def advance(self) -> None:
         job, repeat = self.job, self.options.action_repeat
         steps = ceil(job.steps / repeat)
-        allowance = repeat * max(ceil(1.1 * steps), ceil(steps / USUAL_ROLLOUT) * USUAL_ROLLOUT)
-        view = View(self.envs, job.own_observation, allowance)
+        step_limit = repeat * max(ceil(1.1 * steps), ceil(steps / USUAL_ROLLOUT) * USUAL_ROLLOUT)
+        env = GymAdapter(self.envs, job.own_observation, step_limit)
+        files = _sources(job.learner).files()
         try:
-            with _loaded(job.learner) as train, trainer_faults(job.learner, _sources(job.learner).files()):
-                policy = train(view, steps, job.seed, **self.options.arguments)
-        except Overrun:
+            with _loaded(job.learner) as train, trainer_faults(job.learner, files, env):
+                policy = train(env, steps, job.seed, **self.options.arguments)
+        except StepLimitReached:
             raise SetupError(
                 f"The trainer {job.learner} overran its steps: it was given {steps:,}, and was stopped after "
-                f"{allowance // repeat:,}. Count every call of env.step against `steps`, evaluation's too."
+                f"{step_limit // repeat:,}. Count every call of env.step against `steps`, evaluation's too."
             ) from None
         if not callable(policy):
             raise SetupError(
                 f"The trainer {job.learner} returned {policy!r:.80}, which is no policy. End `train` by returning "
                 "a function from one observation to one action."
             )
+        # The trial in `check`, on the reference reward, may be shorter than one of the trainer's rollouts.
+        if not self.envs.env_steps and job.reward != REFERENCE:
+            raise SetupError(
+                f"The trainer {job.learner} took none of its {steps:,} steps, so it made no update. If it needs "
+                "whole rollouts, raise train.steps or shorten them."
+            )
         self.envs.finished = True
-        self.name = digest(self.identity(job.learner), job, view.history.hexdigest())
+        self.name = digest(self.identity(job.learner), job, env.action_hash.hexdigest())
         try:
             # Its modules are unloaded by now, so their code is stored too, and a later edit cannot change it.
             function.keep(policy, self.name)
@@ -80,6 +95,9 @@ class TrainerFile:
                 f"The policy that the trainer {job.learner} returned cannot be stored: {brief(error)}. Return a "
                 "function that refers only to the network and to arrays."
             ) from error
+        if env.largest_reward > LARGE_REWARD:  # Its last update may have diverged, after its last action.
+            with trainer_faults(job.learner, files, env):
+                function.flat_action(policy(env.observation()), self.envs.action)
 
     def policy(self) -> Policy:
         about = {"kind": "function", "function": self.name, "trainer": self.job.learner}
