@@ -108,7 +108,6 @@ train:
   combine: null  # sum
   probe_share: null  # 1.0
   gate_share: null  # 1.0
-  skip_within: null  # 0.0
 
 evaluate:
   fitness: null  # task_peak
@@ -136,7 +135,7 @@ select:
   horizon: null  # 18
 
 report:
-  confirm_seeds: null  # 3
+  confirm_seeds: null  # 6
   episodes: null  # 20
   baselines: null  # true
   profile: null  # same

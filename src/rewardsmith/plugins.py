@@ -107,15 +107,14 @@ _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
     "policies": {
         "mlp": ("policies.mlp:MlpActor", {}),
         "mpc": ("policies.mpc:PlanningActor", {"learns": False}),
+        "idle": ("policies.untrained:IdleActor", {"learns": False}),
+        "random": ("policies.untrained:RandomActor", {"learns": False}),
         "function": ("policies.function:FunctionActor", {}),
     },
     "evaluators": {
         "task": ("evaluate.fitness:TaskFitness", _SCORED),
         "task_peak": ("evaluate.fitness:PeakTaskFitness", _SCORED),
         "task_mean": ("evaluate.fitness:MeanTaskFitness", _SCORED),
-        "task_smooth": ("evaluate.robust:SmoothFitness", _SCORED),
-        "task_lower_bound": ("evaluate.robust:LowerBoundFitness", _SCORED),
-        "task_perturbed": ("evaluate.robust:PerturbedFitness", {"reads_score": True, "learner_needs": ("learns",)}),
         "subtasks": ("evaluate.fitness:SubtaskFitness", {"needs_judge": True, "scores_subtasks": True}),
         "preferences": ("evaluate.preferences:PreferenceFitness", {"needs_judge": True, "compares_pairs": True}),
         "none": ("evaluate.fitness:NoFitness", {"ranks": False}),

@@ -72,7 +72,7 @@ def test_a_click_in_the_tree_tells_that_candidates_story(browser, address, viewp
         assert not scrolls_sideways(page)
 
         story.get_by_role("link", name="r1c1").first.click()
-        assert "Lost: its fitness is 0.50 below" in shown(page).inner_text()
+        assert "on fitness, 0.40 against 0.90" in shown(page).inner_text()
         assert shown(page).locator("polyline").count() == 7
         page.go_back()
         assert shown(page).get_attribute("id") == "r2c2"

@@ -74,7 +74,7 @@ def test_the_page_gives_each_candidate_its_reason(reported):
         "The reward teaches the task.",
         "0.75 to 0.97",
         "Won with the highest fitness.",
-        "its fitness is 0.50 below that of r2c1",
+        "Lost to r2c1 on fitness, 0.40 against 0.90",
         "syntax at line 3: r1c2 is at fault",
         "r2c3 is at fault",
         '-    return {"r1c1": -action[:, 0]}\n+    return {"r2c1": -action[:, 0]}',
@@ -185,7 +185,7 @@ def test_the_verdict_follows_the_intervals(reported, score, tone, words):
 
 @pytest.mark.parametrize(
     ("rival", "winners", "rivals"),
-    [(0.9, "tied with 1 more", "lost the tie"), (1.0, "not by the highest fitness", "picked r2c1")],
+    [(0.9, "tied with 1 more", "goes to the earlier candidate"), (1.0, "not by the highest fitness", "picked r2c1")],
 )
 def test_a_winner_that_is_not_the_fittest_alone_is_not_called_so(tmp_path, store, rival, winners, rivals):
     evidence = gather(build(tmp_path, store, CAST | {"r1c1": ((), "trained", None, rival)}))
@@ -240,7 +240,9 @@ def test_the_audit_the_physics_and_what_a_planner_says_are_shown_as_text(tmp_pat
     trainings = workspace.trainings(1)
     details = {"note": f"Stopped early {MARKUP}", "inherited_share": 0.25, "probes": {"0.5": [0.125, None]}}
     results = trainings.results | {
-        "r1c1": trainings.results["r1c1"].model_copy(update={"details": details, "env_steps": 900})
+        "r1c1": trainings.results["r1c1"].model_copy(
+            update={"details": details, "env_steps": 900, "stop_reason": "dropped"}
+        )
     }
     write_record(workspace.record_file("train", 1), trainings.model_copy(update={"results": results}))
     write_report(workspace, store)
@@ -308,35 +310,11 @@ def with_training(workspace, id, **changes):
     return gather(workspace)
 
 
-@pytest.mark.parametrize(
-    ("own", "theirs", "sentence"),
-    [
-        (0.1, 0.45, ": after 1,000 steps each, its success in training was 0.10 against 0.45."),
-        (0, 0, ", though on success in training both were at 0.00 after 1,000 steps each."),
-        (None, None, " after 1,000 steps each."),
-    ],
-)
-def test_a_race_is_lost_to_someone_at_an_equal_number_of_steps(tmp_path, store, own, theirs, sentence):
-    cut = {"id": "r1c3", "env_steps": 1000, "own": own, "theirs": theirs}
-    evidence = with_training(build(tmp_path, store), "r1c1", env_steps=1000, details={"lost_to": cut})
-    assert wording.fate(evidence.stories["r1c1"], evidence) == f"Lost the race to r1c3{sentence}"
+def test_a_loss_gives_both_fitnesses_and_says_where_the_trainings_differ(tmp_path, store):
+    evidence = with_training(build(tmp_path, store), "r1c1", env_steps=2000, stop_reason="dropped")
     assert evidence.stories["r1c1"].status == "stopped"
-
-
-def test_a_rival_that_stopped_before_the_cut_is_met_where_it_stopped(tmp_path, store):
-    workspace = build(tmp_path, store)
-    cut = {"id": "r2c1", "env_steps": 9000, "own": 0.3, "theirs": 0.9}
-    with_training(workspace, "r2c1", env_steps=2000)
-    evidence = with_training(workspace, "r1c1", env_steps=9000, details={"lost_to": cut})
     assert wording.fate(evidence.stories["r1c1"], evidence) == (
-        "Lost the race to r2c1: after 2,000 steps each, its success in training was 0.20 against 0.45."
-    )
-
-
-def test_unequal_trainings_are_compared_where_the_shorter_ended(tmp_path, store):
-    evidence = with_training(build(tmp_path, store), "r1c1", env_steps=2000)
-    assert wording.fate(evidence.stories["r1c1"], evidence).startswith(
-        "Lost to r2c1: after 2,000 steps each, its success in training was 0.20 against 0.45."
+        "Lost to r2c1 on fitness, 0.40 against 0.90, after 2,000 steps against 3,000."
     )
 
 

@@ -128,16 +128,13 @@ class TrainSettings(Section):
     """Share of `steps` that a candidate gets during the search. The winner is confirmed on all."""
     gate_share: float = Field(1.0, gt=0, le=1)
     """Stop a training at this share of its steps if under 1% of its episodes succeeded."""
-    skip_within: float = Field(0.0, ge=0, le=1)
-    """Skip a reward that lies within this Pearson distance of a trained one."""
 
 
 class EvaluateSettings(Section):
     fitness: str = "task_peak"
-    """What selection sees: `task_peak` (highest task score in training), `task_mean` (its mean there),
-    `task` (task score on unseen
-    starts) or its robust forms `task_smooth`, `task_lower_bound` and `task_perturbed`,
-    `subtasks` or `preferences` (a judge), `none`, or an installed evaluator."""
+    """What selection sees: `task` (the trained policy's score on fresh episodes), `task_peak` or `task_mean` (the
+    highest or mean score in the training episodes), `subtasks` or `preferences` (a judge), `none`, or an installed
+    evaluator."""
     over_seeds: Literal["mean", "median", "interquartile_mean", "minimum"] = "mean"
     """How the fitness of a candidate's `train.seeds` becomes one."""
     ranking: Literal["bradley_terry", "elo"] = "bradley_terry"
@@ -145,7 +142,7 @@ class EvaluateSettings(Section):
     success_at: Literal["task", "any", "last", "share"] = "task"
     """Replaces the task's own rule: success at `any` step, at the `last`, or as the `share` of steps."""
     episodes: int = Field(10, ge=1, le=10_000)
-    """Unseen starts on which each candidate's policy is scored."""
+    """Episodes on which each candidate's policy is scored."""
 
 
 class FeedbackSettings(Section):
@@ -184,10 +181,10 @@ class SelectSettings(Section):
 
 
 class ReportSettings(Section):
-    confirm_seeds: int = Field(3, ge=1, le=100)
-    """Fresh seeds on which the winner is retrained."""
+    confirm_seeds: int = Field(6, ge=1, le=100)
+    """Fresh seeds on which the winner is retrained. With fewer than five, no result is clear of chance."""
     episodes: int = Field(20, ge=1, le=10_000)
-    """Unseen starts for each of them."""
+    """Episodes on which each of those policies is scored."""
     baselines: bool = True
     """Train `reference` and `sparse` on the same seeds."""
     profile: Literal["same", "quick", "standard"] = "same"
@@ -203,7 +200,7 @@ class ReportSettings(Section):
 
 
 class Settings(Section):
-    task: str = "metaworld/window-open"
+    task: str = "metaworld/pick-place"
     """A built-in task's name, or the path of a task file."""
     method: str = "racing"
     """A preset's name, or the path of a preset file."""

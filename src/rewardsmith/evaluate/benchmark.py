@@ -14,6 +14,7 @@ from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.sim.physics import Physics
 from rewardsmith.tasks.sim.rollout import play
+from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.tasks.sim.start import simulator
 
 REVISION = 2
@@ -26,6 +27,7 @@ class RolloutJob(Record):
 
     task: TaskRef
     policy: str
+    """A blob's name, `idle` or `random`."""
     first_seed: int
     episodes: int
     original: bool = False
@@ -50,13 +52,20 @@ def roll_out(job: RolloutJob, info: TaskInfo, store: Store) -> Rollouts:
         actor = stack.enter_context(load_actor(job.policy, job.observer, info, job.limits, store))
         episodes: list[Episode] = []
         step_scores = []
+        initial_states: set[bytes] = set()
+
+        def act(sim: Simulator, row: Array) -> Array:
+            if sim.steps == 0:
+                initial_states.add(row.tobytes() + sim.observation().tobytes())
+            return actor(sim, row)
+
         for seed in range(job.first_seed, job.first_seed + job.episodes):
             if physics:
                 physics.set(**job.physics | _drawn(job.physics_ranges, seed))
             actor.begin(seed)
             played = play(
                 sim,
-                actor,
+                act,
                 seed,
                 action_repeat=actor.policy.action_repeat,
                 complete=False,
@@ -69,6 +78,7 @@ def roll_out(job: RolloutJob, info: TaskInfo, store: Store) -> Rollouts:
         episodes=store.put_episodes(episodes),
         env_steps=sum(map(len, step_scores)) + actor.planning_steps,
         benchmark=benchmark(step_scores, info.measure, job.task.success_at),
+        initial_states=len(initial_states),
     )
 
 
@@ -82,4 +92,5 @@ def benchmark(step_scores: list[Array], measure: str | None, success_at: Success
     scores = tuple(episode_score(each, measure, success_at) for each in step_scores)
     final = tuple(float(each[-1]) for each in step_scores if measure == "success")
     touched = tuple(float(each.max()) for each in step_scores if measure == "success" and success_at != "any")
-    return Benchmark(scores=scores, final=final, touched=touched) if measure else None
+    first = tuple(float(each[0]) for each in step_scores if measure == "success")
+    return Benchmark(scores=scores, final=final, touched=touched, first=first) if measure else None

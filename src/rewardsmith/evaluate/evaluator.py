@@ -1,6 +1,6 @@
 """The plug point that turns a round of trained candidates into fitness."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
@@ -22,8 +22,6 @@ class Round:
     judge: "Judge | None" = None
     subtask_scores: Mapping[str, Sequence[SubtaskScore]] = field(default_factory=dict)
     """By entrant, if a judge scored subtasks."""
-    perturbed: Callable[[], Mapping[str, float]] | None = None
-    """Plays each entrant from shifted starts under changed physics, and gives its score. None if unsupervised."""
 
 
 @dataclass(frozen=True)

@@ -1,49 +1,61 @@
-"""Evaluators that rate each candidate by itself."""
+"""Evaluators that rate each candidate by itself: by the task's score, or by a judge's subtask scores."""
 
-from math import inf
 from statistics import fmean
 
 from rewardsmith.evaluate.evaluator import Ratings, Round, WithSettings
-from rewardsmith.records.evaluation import Fitness
+from rewardsmith.records.evaluation import Fitness, Supervision
+
+PROGRESS_WEIGHT = 0.01
+"""Small, so that progress towards the goal orders only candidates that had next to no success in training."""
 
 
 class TaskFitness(WithSettings):
-    """The task's score on unseen starts. Of two equals, the one that learned sooner wins."""
+    """The score of the policy that would be delivered, on fresh episodes and without exploration noise.
 
-    def rate(self, round: Round) -> Ratings:
-        seen = {entrant.id: entrant.supervision for entrant in round.entrants if entrant.supervision}
-        return Ratings({id: Fitness(value=s.benchmark.score, tiebreak=fmean(s.curve)) for id, s in seen.items()})
-
-
-class PeakTaskFitness(WithSettings):
-    """The highest point of the task's score during training, as in Eureka."""
-
-    def rate(self, round: Round) -> Ratings:
-        curves = {entrant.id: entrant.supervision.curve for entrant in round.entrants if entrant.supervision}
-        return Ratings({id: Fitness(value=max(curve), tiebreak=fmean(curve)) for id, curve in curves.items()})
-
-
-class MeanTaskFitness(WithSettings):
-    """The task's mean score over the whole training, so that slow learning counts against a reward.
-
-    One that stopped on solving the task counts as succeeding for the steps that it spared. One that was stopped never
-    outranks the best of its round that went on, or that solved it. Progress with the task's things breaks ties.
+    Of two equals, the one that learned sooner wins.
     """
 
     def rate(self, round: Round) -> Ratings:
-        seen = {e.id: e.supervision for e in round.entrants if e.supervision}
-        means = {id: fmean(s.curve) + (s.spared or 0) * (1 - fmean(s.curve)) for id, s in seen.items()}
-        steps = {e.id: max(e.curves.env_steps, default=0) for e in round.entrants}
-        # A short curve can flatter: its episodes may be unfinished, or an inherited skill not yet lost.
-        finishers = [id for id in seen if seen[id].spared is not None]
-        finishers = finishers or [id for id in seen if steps[id] > 0.9 * max(steps.values())]
-        ceiling = max((means[id] for id in finishers), default=inf)
+        results = _supervised(round)
+        return Ratings({id: Fitness(value=s.benchmark.score, tiebreak=_learning_speed(s)) for id, s in results.items()})
+
+
+class PeakTaskFitness(WithSettings):
+    """The highest score in the training episodes, as in Eureka.
+
+    Exploration noise can keep that at 0 for every candidate, so the trained policy's score helps to break ties.
+    """
+
+    def rate(self, round: Round) -> Ratings:
+        results = _supervised(round)
         return Ratings(
-            {
-                id: Fitness(value=min(means[id], ceiling), tiebreak=(id in finishers) + s.progress)
-                for id, s in seen.items()
-            }
+            {id: Fitness(value=max(s.curve), tiebreak=fmean(s.curve) + s.benchmark.score) for id, s in results.items()}
         )
+
+
+class MeanTaskFitness(WithSettings):
+    """The mean score in the training episodes, so that slow learning counts against a reward.
+
+    If training stopped early because the task was solved, the rest of its success curve is taken as 1.
+    """
+
+    def rate(self, round: Round) -> Ratings:
+        fitness = {}
+        for id, s in _supervised(round).items():
+            mean = fmean(s.curve)
+            fitness[id] = Fitness(value=mean + (s.spared or 0) * (1 - mean), tiebreak=s.benchmark.score)
+        return Ratings(fitness)
+
+
+def _supervised(round: Round) -> dict[str, Supervision]:
+    return {entrant.id: entrant.supervision for entrant in round.entrants if entrant.supervision}
+
+
+def _learning_speed(result: Supervision) -> float:
+    """Higher is sooner. A training that stopped on solving the task is above any that did not."""
+    if result.spared is not None:
+        return 2 + result.spared
+    return fmean(result.curve) + PROGRESS_WEIGHT * result.progress
 
 
 class SubtaskFitness(WithSettings):

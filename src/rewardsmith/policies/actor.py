@@ -14,6 +14,9 @@ from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.sim.simulator import Simulator
 
+IDLE, RANDOM = "idle", "random"
+UNTRAINED = (IDLE, RANDOM)
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -52,8 +55,11 @@ class PolicyActor:
 
 @contextmanager
 def load_actor(blob: str, reward: str | None, task: TaskInfo, limits: Limits, store: Store) -> Iterator[PolicyActor]:
-    """`reward` is the code on which the policy was trained. Only one with its own observation needs it."""
-    policy = Policy(*store.get_arrays(blob))
+    """The actor for a stored policy, or for `idle` or `random` in place of a blob's name.
+
+    `reward` is the code on which the policy was trained. Only one with its own observation needs it.
+    """
+    policy = Policy({}, {"kind": blob, "hold": 1}) if blob in UNTRAINED else Policy(*store.get_arrays(blob))
     with ExitStack() as stack:
         observer = (
             stack.enter_context(Program(reward, task, limits))

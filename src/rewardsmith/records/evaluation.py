@@ -16,6 +16,8 @@ class Benchmark(Record):
     """1 if the last step succeeded. Empty without a success test."""
     touched: tuple[float, ...] = ()
     """1 if any step succeeded, where `scores` say something else."""
+    first: tuple[float, ...] = ()
+    """1 if the first step succeeded."""
 
     @property
     def score(self) -> float:
@@ -30,6 +32,8 @@ class Rollouts(Stored):
     env_steps: int
     benchmark: Benchmark | None
     """None if the task has no measure."""
+    initial_states: int | None = None
+    """How many different ones the episodes had, by the fields and the observation. None in formats 1 and 2."""
 
     def blobs(self) -> list[str | None]:
         return [self.episodes]
@@ -55,8 +59,6 @@ class TrainedCandidate(Record):
     episodes: str
     """A blob's name."""
     supervision: Supervision | None = None
-    roughness: float = 0.0
-    """How abruptly its actions change, from 0 to 1."""
 
 
 class SubtaskScore(Record):

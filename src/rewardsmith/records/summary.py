@@ -13,14 +13,21 @@ class Confirmed(Record):
     """A reward's benchmark score when retrained on fresh seeds, with a 95% interval."""
 
     mean: float
-    low: float
-    high: float
+    low: float | None
+    high: float | None
+    """None if there are too few seeds for an interval on a score without bounds."""
     seeds: tuple[float, ...]
     """Each seed's score."""
     episodes: int
     """Per seed."""
     final_step: float | None = None
     """The success rate at the episodes' last step."""
+    any_step: float | None = None
+    """The share of episodes with success at some step."""
+    env_steps: tuple[int, ...] = ()
+    """The steps for which each seed trained."""
+    initial_states: int | None = None
+    """How many different ones a seed's episodes had."""
 
 
 class Winner(Record):
@@ -86,7 +93,11 @@ class Summary(Stored):
     winner: Winner | None
     """None if no candidate reached a trained policy."""
     baselines: dict[str, Confirmed] = {}
-    """`reference` and `sparse`, on the winner's seeds and budget."""
+    """`reference` and `sparse`, trained on the winner's seeds, under its stop rule and step limit."""
+    untrained: dict[str, Confirmed] = {}
+    """The scores of an `idle` and a `random` policy."""
+    no_better_than: tuple[str, ...] = ()
+    """Those of them that the winner does not clearly beat."""
     candidates: tuple[CandidateSummary, ...]
     rounds: tuple[RoundSummary, ...]
     cost: Cost

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean, median
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import model_validator
 
 from rewardsmith.config.settings import Checkpoints, TrainSettings, VerifySettings
 from rewardsmith.records.base import Record, Stored, derive_seed
@@ -12,6 +14,13 @@ from rewardsmith.records.task import TaskRef
 
 REFERENCE = "reference"
 SPARSE = "sparse"
+
+StopReason = Literal[
+    "budget",  # it took all its steps, or is paused
+    "solved",  # its policy passed the early-stopping test
+    "gate",  # it had no success by `gate_share` of its steps
+    "dropped",  # a scheduler gave its steps to other candidates
+]
 
 
 class Limits(Record):
@@ -88,8 +97,7 @@ class TrainResult(Stored):
     """Spent on probes, tests and further seeds of this candidate. They count in the budget."""
     evaluation_steps: int = 0
     """Played to choose the checkpoint."""
-    solved: bool = False
-    """It stopped because it passed the test of `until_solved`."""
+    stop_reason: StopReason = "budget"
     policy: str | None = None
     """A blob's name."""
     policy_env_steps: int = 0
@@ -104,6 +112,27 @@ class TrainResult(Stored):
     """All that the learner ran with, defaults too."""
     details: dict[str, Any] = {}
     """What the learner or planner has to tell, as JSON values."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_earlier_formats(cls, stored: Any) -> Any:
+        if not (isinstance(stored, dict) and "stop_reason" not in stored):
+            return stored
+        stored = dict(stored)
+        if stored.pop("solved", False):
+            stored["stop_reason"] = "solved"
+        elif str(stored.get("details", {}).get("note")).startswith("Stopped"):
+            stored["stop_reason"] = "dropped"
+        return stored
+
+    @property
+    def solved(self) -> bool:
+        return self.stop_reason == "solved"
+
+    def dropped(self, because: str) -> "TrainResult":
+        """This result as that of a training which a scheduler ended early, with the reason for the report."""
+        note = f"Stopped after {self.env_steps:,} steps: {because}."
+        return self.model_copy(update={"stop_reason": "dropped", "details": self.details | {"note": note}})
 
     def gaining(self, by_score: bool = False) -> bool:
         """Whether the task's score, or unless `by_score` the reward's own return, rose over the last third.

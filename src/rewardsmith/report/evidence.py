@@ -1,18 +1,20 @@
 """Joins a finished search's records by candidate."""
 
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from statistics import fmean
+
+import numpy as np
 
 from rewardsmith.records.audit import Audit
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Candidate, Verdict
 from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
-from rewardsmith.records.summary import CandidateSummary, Confirmation, Retraining, Summary
+from rewardsmith.records.summary import CandidateSummary, Confirmation, Summary
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainResult
 from rewardsmith.store.earned import earned_summary
@@ -40,7 +42,7 @@ class Story:
     @property
     def status(self) -> str:
         """The record's, or `stopped` for a training that was cut short in favour of others."""
-        return "stopped" if self.row.status == "trained" and was_stopped(self.training) else self.row.status
+        return "stopped" if self.row.status == "trained" and self.training.stop_reason == "dropped" else self.row.status
 
 
 @dataclass(frozen=True)
@@ -112,13 +114,15 @@ class Evidence:
 
     @property
     def curves(self) -> dict[str, MeanCurve]:
-        curves = {name: _mean_curve(runs) for name, runs in self.confirmation.rewards.items()}
-        return {name: curve for name, curve in curves.items() if curve.env_steps}
-
-
-def was_stopped(result: TrainResult) -> bool:
-    """Format 1 has only the race's note."""
-    return not result.solved and ("lost_to" in result.details or str(result.details.get("note")).startswith("Stopped"))
+        """By reward, on one grid of steps: that of the longest retraining. A retraining that broke is left out."""
+        results = {
+            name: sound
+            for name, runs in self.confirmation.rewards.items()
+            if (sound := [run.result for run in runs if run.result.task_curve and not run.result.cause])
+        }
+        grids = [result.curves.env_steps for each in results.values() for result in each]
+        grid = list(max(grids, key=lambda steps: steps[-1], default=()))
+        return {name: _mean_curve(each, grid) for name, each in results.items()}
 
 
 def gather(workspace: Workspace) -> Evidence:
@@ -178,14 +182,9 @@ def _if_written(path: Path, kind: type[S]) -> S | None:
     return read_record(path, kind) if path.exists() else None
 
 
-def _mean_curve(retrainings: tuple[Retraining, ...]) -> MeanCurve:
-    """A retraining that broke is left out. The curve ends with the shortest of the others."""
-    results = [run.result for run in retrainings if run.result.task_curve and not run.result.cause]
-    scores = list(zip(*(result.task_curve for result in results), strict=False))
-    steps = zip(*(result.curves.env_steps for result in results), strict=False)
-    return MeanCurve(
-        [round(fmean(point)) for point in steps],
-        [fmean(point) for point in scores],
-        [min(point) for point in scores],
-        [max(point) for point in scores],
-    )
+def _mean_curve(results: Sequence[TrainResult], grid: list[int]) -> MeanCurve:
+    """Up to the end of the longest training. One that stopped sooner keeps its last value."""
+    longest = max(result.curves.env_steps[-1] for result in results)
+    steps = grid[: bisect_left(grid, longest) + 1]
+    scores = np.array([np.interp(steps, result.curves.env_steps, result.task_curve) for result in results])
+    return MeanCurve(steps, scores.mean(axis=0).tolist(), scores.min(axis=0).tolist(), scores.max(axis=0).tolist())

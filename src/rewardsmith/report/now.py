@@ -7,7 +7,7 @@ from rewardsmith.records.candidates import Candidate
 from rewardsmith.records.caps import Spending
 from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.state import SearchState
-from rewardsmith.report.evidence import Story, rows_of, stories_of, was_stopped
+from rewardsmith.report.evidence import Story, rows_of, stories_of
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.train.underway import Underway
@@ -84,7 +84,9 @@ class Reader:
             untrained |= dict.fromkeys(record.skipped, "screened")
             longest = max((result.env_steps for result in record.results.values()), default=0) or 1
             for id, result in record.results.items():
-                trainings[id] = Underway.ended(longest, result, "stopped" if was_stopped(result) else "trained")
+                trainings[id] = Underway.ended(
+                    longest, result, "stopped" if result.stop_reason == "dropped" else "trained"
+                )
         return replace(now, proposals=files.proposals(round).candidates, untrained=untrained, trainings=trainings)
 
     def _take_in(self, round: int) -> None:

@@ -10,6 +10,8 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from rewardsmith.records.summary import Confirmed
+
 MISSING = "\N{EN DASH}"
 # Browsers hide or drop these, and the direction marks can make code read as something it is not.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -19,8 +21,8 @@ def render(package: str, template: str, /, **context: Any) -> str:
     """The page made from `<package>/templates/<template>`, with every value escaped.
 
     The template starts with `{% extends "base.html" %}` and fills the blocks `title` and `content`.
-    It may use the filters `number`, `count` and `prose`, and the classes in `templates/style.css`. A page can
-    run no script and load nothing.
+    It may use the filters `number`, `count`, `interval` and `prose`, and the classes in `templates/style.css`.
+    A page can run no script and load nothing.
     """
     return printable(_environment(package).get_template(template).render(context)) + "\n"
 
@@ -66,6 +68,11 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.2f}"
 
 
+def interval(score: Confirmed) -> str:
+    """A score's 95% interval, such as `0.55 to 1.00`."""
+    return "too few seeds" if score.low is None else f"{number(score.low)} to {number(score.high)}"
+
+
 def prose(text: str) -> Markup:
     """A message with its `names` set as code.
 
@@ -75,4 +82,4 @@ def prose(text: str) -> Markup:
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-FILTERS: dict[str, Any] = {"number": number, "prose": prose, "count": "{:,}".format}
+FILTERS: dict[str, Any] = {"number": number, "interval": interval, "prose": prose, "count": "{:,}".format}

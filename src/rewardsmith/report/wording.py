@@ -1,21 +1,15 @@
-"""The outcome in plain words, claiming no more than the intervals allow."""
+"""The report's sentences on the audit, on why each candidate won or lost, and on costs."""
 
-from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf
 from typing import Literal
 
-import numpy as np
-
 from rewardsmith.records.audit import GAMING, Audit, Kind
-from rewardsmith.records.summary import Confirmed, Summary
+from rewardsmith.records.summary import Summary
 from rewardsmith.report.evidence import Evidence, Story
 from rewardsmith.report.page import number
+from rewardsmith.report.verdict import Outcome, Tone, verdict
 
-Tone = Literal["good", "mixed", "bad", ""]
-
-_WORKS, _SOMETIMES, _SURE = 0.8, 0.2, 0.5
 _EQUAL_STEPS = 0.95
 """A learner overshoots its steps by up to one update."""
 _NEARNESS = (
@@ -48,16 +42,9 @@ class Check:
     why: str = ""
 
 
-@dataclass(frozen=True)
-class Outcome:
-    tone: Tone
-    headline: str
-    detail: str
-
-
 def outcome(summary: Summary, audit: Audit | None = None) -> Outcome:
     """A reward that can be gamed is never called good."""
-    scored = _scored(summary)
+    scored = verdict(summary)
     if audit and not audit.complete and scored.tone in ("good", ""):
         return Outcome("mixed", f"{scored.headline} It broke in the audit.", scored.detail)
     if not (audit and any(finding.kind in GAMING for finding in audit.findings)):
@@ -83,75 +70,9 @@ def audited(audit: Audit | None) -> Outcome:
     return Outcome(tone, f"{len(audit.findings)} audit finding{'s' * (len(audit.findings) > 1)}.", " ".join(words))
 
 
-_SUCCEED = {
-    "any": "succeed in {} of unseen episodes",
-    "last": "end {} of unseen episodes in success",
-    "share": "succeed at {} of the steps of unseen episodes",
-}
-
-
-def _scored(summary: Summary) -> Outcome:
-    if summary.winner is None:
-        detail = "No candidate reached a trained policy. The list below gives each one's cause."
-        return Outcome("bad", "No reward was found.", detail if summary.candidates else "No round finished.")
-    confirmed = summary.winner.confirmed
-    if summary.measure is None:
-        detail = "This task has no success test or score, so judge it by what its policy does."
-        return Outcome("mixed", "A reward was chosen, but not measured.", detail)
-    if confirmed is None:
-        detail = "It broke when it was retrained on fresh seeds, so it has no confirmed score."
-        return Outcome("bad", "The chosen reward could not be confirmed.", detail)
-    sentences = _comparisons(confirmed, summary.baselines)
-    tone: Tone
-    if summary.measure == "success":
-        tone, headline = _success(confirmed)
-        first = (
-            f"Retrained on fresh seeds, its policies {_SUCCEED[summary.success_at].format(_percent(confirmed.mean))}"
-        )
-        if confirmed.final_step is not None and confirmed.final_step < confirmed.mean - _SOMETIMES:
-            first += f", but only {_percent(confirmed.final_step)} end in success"
-        sentences.insert(0, f"{first}.")
-    else:
-        tone, headline = "", f"The reward scores {number(confirmed.mean)} when retrained on fresh seeds."
-    return Outcome(tone, headline, " ".join(sentences))
-
-
-def _success(confirmed: Confirmed) -> tuple[Tone, str]:
-    if confirmed.mean >= _WORKS and confirmed.low >= _SURE and len(confirmed.seeds) > 1:
-        return "good", "The reward teaches the task."
-    if confirmed.mean >= _WORKS:
-        return "mixed", "The reward seems to teach the task, on thin evidence."
-    if confirmed.mean >= _SOMETIMES:
-        return "mixed", "The reward teaches the task only some of the time."
-    return "bad", "The reward did not teach the task at this budget."
-
-
-def _percent(share: float) -> str:
-    """Never rounds to all or nothing."""
-    return f"{share:.0%}" if share in (0, 1) or 0.01 <= share <= 0.99 else f"{share:.2%}"
-
-
-def _comparisons(winner: Confirmed, baselines: Mapping[str, Confirmed]) -> list[str]:
-    groups = defaultdict(list)
-    for name, baseline in baselines.items():
-        if winner.low > baseline.high:
-            groups["It beats"].append(name)
-        elif winner.high < baseline.low:
-            groups["It falls short of"].append(name)
-        else:
-            groups["The intervals do not tell it apart from"].append(name)
-    return [f"{words} the {' and '.join(names)} reward{'s' * (len(names) > 1)}." for words, names in groups.items()]
-
-
 def fate(story: Story, evidence: Evidence) -> str:
-    """Why a trained candidate won or lost. Figures are compared only at an equal number of steps."""
-    winner, measure = evidence.winner, evidence.summary.measure
-    if story is not winner and (cut := story.training.details.get("lost_to")):
-        steps, scores, rival = cut["env_steps"], (cut["own"], cut["theirs"]), evidence.stories.get(cut["id"])
-        if rival and rival.training.env_steps < steps:  # It had solved the task before the cut.
-            steps = rival.training.env_steps
-            scores = _score_at(story, steps), _score_at(rival, steps)
-        return f"Lost the race to {cut['id']}{_at_equal_steps(steps, *scores, measure)}."
+    """Why a trained candidate won or lost: the rule that decided, with its figures."""
+    winner = evidence.winner
     if winner is None or story.row.status != "trained":
         return ""
     own, best = story.member.evaluation.fitness, winner.member.evaluation.fitness
@@ -164,34 +85,20 @@ def fate(story: Story, evidence: Evidence) -> str:
         return f"Won with the highest fitness{f', tied with {tied} more' if tied else ''}."
     if own is None or best is None or own.value > best.value:
         return f"The method's rule for the final choice picked {winner.row.id}."
-    steps, most = sorted((story.training.env_steps, winner.training.env_steps))
-    if winner.training.solved and own.value == best.value and steps == winner.training.env_steps < most:
-        return f"Lost to {winner.row.id} on speed: it is as fit, but that one solved the task in {steps:,} steps."
-    if steps < _EQUAL_STEPS * most:
-        equal = _at_equal_steps(steps, _score_at(story, steps), _score_at(winner, steps), measure)
-        spans = f"{story.training.env_steps:,} steps against {winner.training.env_steps:,}"
-        return f"Lost to {winner.row.id}{equal}. Their fitness comes from unequal trainings, {spans}."
+    own_steps, best_steps = story.training.env_steps, winner.training.env_steps
     if own.value < best.value:
-        figures = f"{number(own.value)} against {number(best.value)} after {steps:,} steps each"
-        return f"Lost: its fitness is {number(best.value - own.value)} below that of {winner.row.id}, {figures}."
-    tied_with = f"Tied with {winner.row.id} on fitness after {steps:,} steps each"
-    if own.tiebreak < best.tiebreak:
-        return f"{tied_with}, and lost the tiebreak, {number(own.tiebreak)} against {number(best.tiebreak)}."
-    return f"{tied_with}, and lost the tie, which goes to the earlier one."
-
-
-def _at_equal_steps(steps: int, own: float | None, theirs: float | None, measure: str | None) -> str:
-    if own is None or theirs is None:
-        return f" after {steps:,} steps each"
-    if own < theirs:
-        return f": after {steps:,} steps each, its {measure} in training was {number(own)} against {number(theirs)}"
-    level = f"both were at {number(own)}" if own == theirs else f"it led, {number(own)} against {number(theirs)}"
-    return f", though on {measure} in training {level} after {steps:,} steps each"
-
-
-def _score_at(story: Story, steps: int) -> float | None:
-    curve = story.training.task_curve
-    return float(np.interp(steps, story.training.curves.env_steps, curve)) if curve else None
+        lost = f"Lost to {winner.row.id} on fitness, {number(own.value)} against {number(best.value)}"
+        if min(own_steps, best_steps) < _EQUAL_STEPS * max(own_steps, best_steps):
+            return f"{lost}, after {own_steps:,} steps against {best_steps:,}."
+        return f"{lost}, after {own_steps:,} steps each."
+    tied_with = f"Tied with {winner.row.id} on fitness, at {number(own.value)}"
+    if own.tiebreak == best.tiebreak:
+        return f"{tied_with}. A tie goes to the earlier candidate."
+    if winner.training.solved and not story.training.solved:
+        return f"{tied_with}, which alone passed the early-stopping test, after {best_steps:,} steps."
+    if winner.training.solved and best_steps < own_steps:
+        return f"{tied_with}, which solved the task sooner: in {best_steps:,} steps against {own_steps:,}."
+    return f"{tied_with}, and lost the tiebreak, {own.tiebreak:.4g} against {best.tiebreak:.4g}."
 
 
 def nearness(epic: float) -> str:

@@ -14,6 +14,7 @@ from rewardsmith.report.video import Clip, winner_clip
 from rewardsmith.store.cache import Store
 from rewardsmith.store.own import remove_own, write_own
 from rewardsmith.store.workspace import Workspace
+from rewardsmith.verify.consent import sandbox_layers
 
 logger = logging.getLogger(__name__)
 
@@ -77,6 +78,7 @@ def _page(evidence: Evidence, clip: Clip, figures: dict[str, Any]) -> str:
         plots=figures,
         most_in_matrix=epic_plots.MOST_IN_MATRIX,
         listings=listings,
+        sandbox=sandbox_layers(),
         changed=[
             (key, json.dumps(value, ensure_ascii=False), json.dumps(usual.get(key)))
             for key, value in summary.settings.items()

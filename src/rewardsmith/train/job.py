@@ -54,7 +54,7 @@ class Training:
         self.job, self.envs, self.learner, self.points = job, envs, learner, points
         self.kept: Checkpoint | None = None
         self.seconds, self.passed = 0.0, 0
-        envs.on_step = lambda: envs.env_steps < job.steps and self._mark_if_due()
+        envs.on_step = self._between_steps
         self.examiner: Examiner | None = None
         self.examined, self.evaluation_steps = 0, 0
         self.solved, self.test_steps = False, 0
@@ -64,11 +64,20 @@ class Training:
         began = time.perf_counter()
         self.learner.advance()
         self.seconds += time.perf_counter() - began
+        self._examine_if_due()
+        return self.mark() if self.envs.finished else self._mark_if_due()
+
+    def _between_steps(self) -> None:
+        """Keeps the checkpoints coming where a trainer takes all its steps in one `advance`."""
+        if self.envs.env_steps < self.job.steps:
+            self._examine_if_due()
+            self._mark_if_due()
+
+    def _examine_if_due(self) -> None:
         if self.examiner and (due := self.envs.env_steps * CHECKPOINTS // self.job.steps) > self.examined:
             own_return, steps = self.examiner.own_return(policy := self.learner.policy())
             self.examined, self.evaluation_steps = due, self.evaluation_steps + steps
             self.kept = keep(self.kept, Checkpoint(policy, self.envs.env_steps, own_return, self.seconds), "peak")
-        return self.mark() if self.envs.finished else self._mark_if_due()
 
     def _mark_if_due(self) -> Checkpoint | None:
         due = self.envs.env_steps * self.points // self.job.steps
@@ -168,7 +177,7 @@ def train(job: TrainJob, info: TaskInfo, store: Store) -> tuple[TrainResult, flo
     result = TrainResult(
         env_steps=run.envs.env_steps,
         extra_steps=run.test_steps,
-        solved=run.solved,
+        stop_reason="solved" if run.solved else "gate" if run.hopeless else "budget",
         policy=store.put_arrays(run.kept.policy.arrays, run.kept.policy.about),
         policy_env_steps=run.kept.env_steps,
         evaluation_steps=run.evaluation_steps,

@@ -12,14 +12,12 @@ from rewardsmith.train.environments import EVALUATION_SEEDS, Environments
 
 IN_A_ROW = 25
 """A policy that succeeds 85% of the time passes one test in 58."""
-WORTH_TESTING = 0.3
-"""The success rate of the latest training episodes. Noise and short episodes keep it below the policy's own."""
 
 
 def passes(policy: Policy, envs: Environments, job: TrainJob) -> tuple[bool, int]:
     """Whether it passes, and the steps that the test took. It ends at the first failure."""
     rule = job.task.success_at  # A share can always grow, so it is never solved.
-    if policy.kind != "mlp" or rule == "share" or envs.progress.points[-1].score < WORTH_TESTING:
+    if policy.kind != "mlp" or rule == "share":
         return False, 0
 
     def act(sim: Simulator, row: Array) -> Array:

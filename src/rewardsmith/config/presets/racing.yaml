@@ -7,7 +7,6 @@ choices:
   generate.tune_weights: true
   train.planner: race
   train.max_steps: 120000
-  train.skip_within: 0.005
-  evaluate.fitness: task_mean
+  evaluate.fitness: task
   feedback.findings: true
   select.keep_incumbent: true

@@ -50,22 +50,15 @@ def confirm(files: Workspace, resources: Resources) -> Confirmation:
 def retrain(
     rewards: Mapping[str, TrainJob], count: int, settings: Settings, task: TaskInfo, resources: Resources
 ) -> dict[str, tuple[Retraining, ...]]:
-    """Each job on the same `count` fresh seeds, and then on the same unseen starts."""
+    """Each job on the same `count` fresh seeds, under its own stop rule, and then scored on the same episodes."""
     labels = {name: [f"{name} {i + 1}" for i in range(count)] for name in rewards}
     jobs = {
         label: job.model_copy(update={"seed": derive_seed(settings.seed, "confirm", i)})
         for name, job in rewards.items()
         for i, label in enumerate(labels[name])
     }
-    # Where the first reward trains only until it solves the task, the others get the steps that it took on each seed.
-    first, *others = labels.values()
-    leading = {label: jobs[label] for label in first if jobs[label].until_solved}
-    results = {label: timed.result for label, timed in train_all(leading, task, resources).items()}
-    for pacer, label in (pair for each in others for pair in zip(leading, each, strict=False)):
-        jobs[label] = jobs[label].model_copy(update={"steps": max(1, results[pacer].env_steps), "until_solved": False})
-    rest = {label: job for label, job in jobs.items() if label not in leading}
-    results |= {label: timed.result for label, timed in train_all(rest, task, resources).items()}
-    log.info("Scoring on %d unseen starts each", settings.report.episodes)
+    results = {label: timed.result for label, timed in train_all(jobs, task, resources).items()}
+    log.info("Scoring each policy on %d fresh episodes", settings.report.episodes)
     scorings = {
         label: rollout_job(job, policy, job.seed, settings.report.episodes, "confirm")
         for label, job in jobs.items()

@@ -19,6 +19,7 @@ from rewardsmith.records.training import TrainJob
 from rewardsmith.search.execution.caps import CapReached
 from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
 from rewardsmith.search.execution.resources import Resources
+from rewardsmith.statistics import describe_interval
 from rewardsmith.store.files import write_record
 from rewardsmith.store.own import write_own
 from rewardsmith.store.workspace import Workspace
@@ -41,14 +42,21 @@ class Outcome:
 
 
 def randomise(
-    winner: EvaluatedCandidate | None, plain: Sequence[Retraining], files: Workspace, resources: Resources
+    winner: EvaluatedCandidate | None,
+    plain: Sequence[Retraining],
+    seen: Sequence[float],
+    files: Workspace,
+    resources: Resources,
 ) -> Outcome:
-    """Writes `randomisation.json` and the randomised policies beside the winner, whose retrainings are `plain`."""
+    """Writes `randomisation.json` and the randomised policies beside the winner, whose retrainings are `plain`.
+
+    `seen` are other policies' scores on the task, which the intervals need.
+    """
     plan = files.report_plan()
     (files.winner_folder / RANDOMISATION_FILE).unlink(missing_ok=True)
     if not (winner and plan.settings.report.randomisations):
         return Outcome()
-    phase = _Phase(plan, resources)
+    phase = _Phase(plan, seen, resources)
     try:
         phase.run(winner, plain, files)
     except RewardFault as fault:
@@ -59,7 +67,8 @@ def randomise(
 
 
 class _Phase:
-    def __init__(self, plan: ReportPlan, resources: Resources) -> None:
+    def __init__(self, plan: ReportPlan, seen: Sequence[float], resources: Resources) -> None:
+        self.seen = seen
         self.task, self.settings, self.resources = plan.task, plan.settings, resources
         self.notes: list[str] = []
         self.calls: tuple[ModelCall, ...] = ()
@@ -94,15 +103,17 @@ class _Phase:
             label, name = f"randomised {i + 1}", f"{files.winner_folder.name}/randomised_{i + 1}.safetensors"
             if label in trained:
                 write_own(files.reports / name, self.resources.store.get(str(results[label].policy)))
-                proposals[i] = proposal.model_copy(update={"policy_file": name, "scores": _pooled([trained[label]])})
+                proposals[i] = proposal.model_copy(
+                    update={"policy_file": name, "scores": _pooled([trained[label]], self.seen)}
+                )
             elif label in results:
                 proposals[i] = proposal.model_copy(update={"message": f"The reward broke: {results[label].message}"})
         record = Randomisation(
             sweep=sweep,
             model=self.settings.model.name if self.calls else None,
             held_out=HELD_OUT,
-            plain=_pooled(list(before.values())),
-            randomised=_pooled(list(trained.values())) if trained else None,
+            plain=_pooled(list(before.values()), self.seen),
+            randomised=_pooled(list(trained.values()), self.seen) if trained else None,
             proposals=tuple(proposals),
             calls=self.calls,
             env_steps=self.env_steps,
@@ -161,15 +172,16 @@ class _Phase:
         return scores
 
 
-def _pooled(scores: Sequence[Scores]) -> Transfer:
+def _pooled(scores: Sequence[Scores], others: Sequence[float]) -> Transfer:
     nominal, held_out = zip(*scores, strict=True)
-    return Transfer(nominal=confirmed(nominal), held_out=confirmed(held_out))
+    return Transfer(nominal=confirmed(nominal, others), held_out=confirmed(held_out, others))
 
 
 def _verdict(record: Randomisation) -> str:
     def figure(score: Confirmed) -> str:
         digits = 0 if abs(score.mean) >= 100 else 2
-        return f"{score.mean:,.{digits}f} ({score.low:,.{digits}f} to {score.high:,.{digits}f})"
+        spec = f",.{digits}f"
+        return f"{score.mean:{spec}} ({describe_interval(score.low, score.high, spec)})"
 
     opening = f"Under held-out physics the winner's plain policies score {figure(record.plain.held_out)}"
     if record.randomised is None:

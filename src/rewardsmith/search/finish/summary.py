@@ -6,13 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from rewardsmith.config.rules import idle_choices, inactive
 from rewardsmith.config.settings import AUTO
 from rewardsmith.errors import RewardFault
-from rewardsmith.evaluate.interval import confirmed
 from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 from rewardsmith.records.summary import (
     CandidateSummary,
     Confirmation,
-    Confirmed,
     Retraining,
     RoundSummary,
     Summary,
@@ -25,7 +23,9 @@ from rewardsmith.search.finish.audit import audit_winner
 from rewardsmith.search.finish.confirm import WINNER
 from rewardsmith.search.finish.cost import check_steps, round_cost, setup_steps, whole_cost
 from rewardsmith.search.finish.randomise import randomise
+from rewardsmith.search.finish.scores import FinalScores
 from rewardsmith.search.stages.select import all_tied
+from rewardsmith.search.stages.untrained import untrained_rollouts
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_record
 from rewardsmith.store.layout import BLOB
@@ -44,30 +44,34 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
     retrainings = confirmation.rewards
     candidates = {row.id: row for round in rounds for row in rows_of(files, round, state)}
 
+    untrained = untrained_rollouts(plan.task, resources)
+    scores = FinalScores(confirmation, untrained, candidates[best.id].benchmark_score if best else None)
+
     remove_all_own(files.winner_folder)
     for stale in files.winner_folder.glob("*"):
         if BLOB.fullmatch(stale.name) or stale.name == "audit.json":
             stale.unlink()
     write_record(files.confirmation_file, confirmation)
-    winner = _hand_over(best, candidates[best.id], retrainings[WINNER], files, resources.store) if best else None
+    winner = _hand_over(best, candidates[best.id], scores, files, resources.store) if best else None
     audit = audit_winner(plan.task, confirmation, resources) if best and settings.report.audit else None
     if audit:
         write_record(files.winner_folder / "audit.json", audit)
-    physics = randomise(best, retrainings.get(WINNER, ()), files, resources)
+    physics = randomise(best, retrainings.get(WINNER, ()), scores.seen, files, resources)
     counted: set[str] = set()
     per_round = [
         RoundSummary(round=n, best=files.selection(n).best, cost=round_cost(files, n, counted)) for n in rounds
     ]
-    baselines = {name: _confirmed(runs) for name, runs in retrainings.items() if name != WINNER}
+    baselines = {name: scores.of_reward(name) for name in retrainings if name != WINNER}
 
     signal = _signal_notes(state, list(candidates.values()), [n for r in rounds for n in files.selection(r).notes])
     findings = files.measurements(best.round).findings.get(best.id, ()) if best else ()
     shortfall = advice(winner, findings, plan) if winner else ()
-    signal = [*_lost_rewards(files, candidates), *shortfall, *signal, *physics.notes]
+    signal = [*scores.caveats(), *_lost_rewards(files, candidates), *shortfall, *signal, *physics.notes]
     if audit:
         signal[:0] = [f"Audit: {audit.shortfall}"] if audit.shortfall else []
         signal += [*(f"Audit, {finding.kind}: {finding.message}" for finding in audit.findings), *audit.warnings]
     setup = setup_steps(plan.task.ref.name, resources.store) + check_steps(files, confirmation)
+    setup += sum(each.env_steps for each in untrained.values())
     summary = Summary(
         task=plan.task.ref.name,
         method=settings.method,
@@ -79,6 +83,8 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
         supervised=settings.supervised,
         winner=winner,
         baselines={name: score for name, score in baselines.items() if score},
+        untrained=scores.of_untrained(),
+        no_better_than=tuple(scores.unbeaten),
         candidates=tuple(candidates.values()),
         rounds=tuple(per_round),
         cost=whole_cost(per_round, setup, stop, confirmation, physics, audit),
@@ -91,9 +97,9 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
 
 
 def _hand_over(
-    best: EvaluatedCandidate, row: CandidateSummary, runs: Sequence[Retraining], files: Workspace, store: Store
+    best: EvaluatedCandidate, row: CandidateSummary, scores: FinalScores, files: Workspace, store: Store
 ) -> Winner:
-    first = runs[0]
+    first = scores.confirmation.rewards[WINNER][0]
     write_own(files.reports / REWARD_FILE, best.reward)
     write_own(files.reports / POLICY_FILE, store.get(first.result.policy or str(best.policy)))
     files.keep_blobs(files.winner_folder, [first.rollouts.episodes if first.rollouts else None], store)
@@ -103,14 +109,8 @@ def _hand_over(
         policy_file=POLICY_FILE,
         fitness=best.fitness,
         selection_score=row.benchmark_score,
-        confirmed=_confirmed(runs),
+        confirmed=scores.of_reward(WINNER),
     )
-
-
-def _confirmed(runs: Sequence[Retraining]) -> Confirmed | None:
-    """None if any retraining broke: leaving that seed out would flatter the rest."""
-    scored = [run.rollouts.benchmark for run in runs if run.rollouts and run.rollouts.benchmark]
-    return confirmed(scored) if len(scored) == len(runs) else None
 
 
 def _lost_rewards(files: Workspace, rows: Mapping[str, CandidateSummary]) -> Iterable[str]:
@@ -132,7 +132,7 @@ def _signal_notes(state: SearchState, candidates: list[CandidateSummary], by_rou
     if len(rated) > 1 and rated[0].fitness == rated[-1].fitness and not (raced and rated[0].fitness):
         return [*by_round, "All candidates tied on fitness, so selection had no signal but a tiebreak."]
     if len(rated) > 1 and not any(scores) and scores:
-        return [*by_round, "Every candidate scored 0 on unseen starts, so selection had no signal worth the name."]
+        return [*by_round, "Every candidate scored 0 in its test episodes, so selection had no signal worth the name."]
     return by_round
 
 
@@ -162,7 +162,7 @@ def _notes(
     if best and not settings.traits("train.learner").learns:
         yield "Nothing was learned: a planner solved the reward on the MuJoCo model, so there is no policy to export."
     elif best and plan.task.measure and len(retrainings) == 1:
-        yield "With one confirmation seed, the interval covers the starts alone, not the luck of training."
+        yield "One confirmation seed says little about the luck of training. Raise report.confirm_seeds."
     if best and settings.train.warm_start and best.brief.parents and "train.warm_start" not in inactive(settings):
         yield "During the search the winner inherited its parent's policy. It was confirmed without."
     if settings.search.after:

@@ -2,26 +2,32 @@
 
 import logging
 from dataclasses import dataclass
+from statistics import fmean
 
 from rewardsmith import plugins
 from rewardsmith.config.settings import PARTS, Settings
 from rewardsmith.config.trainers import shortcomings
 from rewardsmith.errors import InputError, SetupError, Unsupported
 from rewardsmith.models.connect import probe
+from rewardsmith.policies.actor import IDLE, RANDOM
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE, Limits, TrainJob
 from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.setup.estimate import Estimate, estimate
+from rewardsmith.search.stages.untrained import untrained_rollouts
 from rewardsmith.tasks.sim.coverage import sample
 from rewardsmith.tasks.sim.physics import WITH_MUJOCO, mujoco_of
 from rewardsmith.tasks.sim.start import inspected
 from rewardsmith.tasks.video.film import rendering_problem
 from rewardsmith.verify.checks import verify_reply
+from rewardsmith.verify.consent import require_consent, sandbox_layers
 
 log = logging.getLogger(__name__)
 
 TRIAL_STEPS = 2048
+EASY = 0.5
+"""A success rate that no untrained policy should reach."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ def _check_physics(settings: Settings, task: TaskInfo) -> None:
 
 
 def refuse_unfit(settings: Settings, task: TaskInfo) -> None:
+    require_consent(settings)
     refuse_unsupported(settings, task)
     if task.measure is None and settings.supervised:
         raise InputError(
@@ -61,11 +68,38 @@ def refuse_unfit(settings: Settings, task: TaskInfo) -> None:
         )
 
 
+def try_untrained(settings: Settings, task: TaskInfo, resources: Resources) -> str:
+    """A sentence on how an idle and a random policy score. Empty if the task has no score.
+
+    Raises InputError if the success test passes a policy that does nothing, and would so pass any reward.
+    """
+    scores = {name: each.benchmark for name, each in untrained_rollouts(task, resources).items() if each.benchmark}
+    if not scores:
+        return ""
+    idle, random = scores[IDLE], scores[RANDOM]
+    said = f"An idle policy scores {idle.score:.3g}, and a random one {random.score:.3g}."
+    if task.measure != "success":
+        return said
+    if fmean(idle.first) >= EASY:
+        said += f" Success already holds at the start of {fmean(idle.first):.0%} of the episodes, just after reset."
+    if max(idle.score, random.score) < EASY:
+        return said
+    fix = "Make `success` stricter"
+    if task.ref.success_at == "any":
+        fix += ', or set success_at="last" if it must still hold when the episode ends'
+    if idle.score == 1 and settings.supervised:
+        raise InputError(f"The success test of {task.ref.name} cannot tell a reward from doing nothing. {said} {fix}.")
+    said += f" That leaves a reward little to teach. {fix}."
+    log.warning(said)
+    return said
+
+
 def preflight(settings: Settings, task: TaskInfo, resources: Resources, before_search: bool = False) -> Preflight:
     """Raises SetupError at the first fault. It makes no paid call.
 
     Before a search the servers are left alone, so that a search whose replies are cached replays offline.
     """
+    require_consent(settings)
     name = task.ref.name
     measure = task.measure_doc or task.measure or "neither a success test nor a score, so only judged methods apply"
     findings = {
@@ -74,6 +108,8 @@ def preflight(settings: Settings, task: TaskInfo, resources: Resources, before_s
         "fields": ", ".join(f"{field.name} ({field.kind})" for field in task.fields),
         "measure": measure,
     }
+    if not before_search and (untrained := try_untrained(settings, task, resources)):
+        findings["untrained"] = untrained
     verdict = verify_reply(
         "def reward(state, action, next_state):\n    return action.reshape(len(action), -1).sum(axis=1) * 1.0\n",
         task,
@@ -82,7 +118,7 @@ def preflight(settings: Settings, task: TaskInfo, resources: Resources, before_s
     )
     if not verdict.ok:
         raise SetupError(f"The sandbox refused a reward that is known to be sound: {verdict.message}")
-    findings["sandbox"] = "runs a trial reward"
+    findings["sandbox"] = sandbox_layers()
 
     train = settings.train
     job = TrainJob.of(train, task.ref, REFERENCE, 0, steps=TRIAL_STEPS, until_solved=False)

@@ -1,8 +1,7 @@
 """The evaluate stage. The benchmark score is measured here, and this is where it is kept from the search."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from collections.abc import Mapping, Sequence
 
 from rewardsmith import plugins
 from rewardsmith.config.settings import FeedbackSettings
@@ -12,7 +11,6 @@ from rewardsmith.evaluate.diagnose.diagnosis import diagnose
 from rewardsmith.evaluate.diagnose.pathology import with_pathologies
 from rewardsmith.evaluate.evaluator import Evaluator, Ratings, Round
 from rewardsmith.evaluate.judge import Judge
-from rewardsmith.evaluate.robust import roughness
 from rewardsmith.evaluate.tells import without_tells
 from rewardsmith.records.candidates import Verdicts
 from rewardsmith.records.evaluation import (
@@ -26,7 +24,6 @@ from rewardsmith.records.evaluation import (
     TrainedCandidate,
 )
 from rewardsmith.records.plans import EvaluatePlan
-from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.training import Trainings, TrainJob
 from rewardsmith.sandbox.program import Program
@@ -34,7 +31,7 @@ from rewardsmith.search.execution.jobs import rollout_job, score_all
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.stages.distances import MATRIX_SIZE, round_distances
 from rewardsmith.search.stages.findings import diagnose_all
-from rewardsmith.search.stages.probing import audit_feedback, perturbed_scores
+from rewardsmith.search.stages.probing import audit_feedback
 from rewardsmith.search.stages.seeds import on_all_seeds
 from rewardsmith.tasks.handling import progress
 from rewardsmith.tasks.sim.coverage import coverage_set
@@ -66,7 +63,7 @@ def _on_one_seed(
         for id, result in trainings.results.items()
         if result.policy
     }
-    log.info("Round %d: scoring %d policies on unseen starts", plan.round, len(jobs))
+    log.info("Round %d: scoring %d policies on fresh episodes", plan.round, len(jobs))
     outcomes = score_all(jobs, plan.task, resources)
     rollouts = {id: outcome for id, outcome in outcomes.items() if isinstance(outcome, Rollouts)}
     entrants = []
@@ -81,7 +78,6 @@ def _on_one_seed(
                 progress=progress(episodes, plan.task),
                 spared=spared,
             )
-        action_repeat = Policy(*resources.store.get_arrays(jobs[id].policy)).action_repeat
         entrants.append(
             TrainedCandidate(
                 id=id,
@@ -89,20 +85,12 @@ def _on_one_seed(
                 curves=result.curves,
                 episodes=played.episodes,
                 supervision=supervision,
-                roughness=roughness(episodes, plan.task.action, action_repeat),
             )
         )
 
-    @cache
-    def perturbed() -> Mapping[str, float]:
-        outcomes = perturbed_scores({id: jobs[id] for id in rollouts}, plan.task, resources)
-        for id, (_, steps) in outcomes.items():
-            rollouts[id] = rollouts[id].model_copy(update={"env_steps": rollouts[id].env_steps + steps})
-        return {id: score for id, (score, _) in outcomes.items()}
-
     evaluations = Evaluations(subtasks=state.subtasks)
     if entrants:
-        evaluations = _assess(plan, entrants, state, perturbed if plan.supervised else None, resources)
+        evaluations = _assess(plan, entrants, state, resources)
         evaluations = with_pathologies(evaluations, trainings.results, plan.task)
     trained = {id: (trainings.jobs[id], trainings.results[id], played) for id, played in rollouts.items()}
     findings, idle_steps = diagnose_all(trained, plan.task, resources)
@@ -138,7 +126,7 @@ def _with_findings(
     seen, found = entrant.supervision, found if plan.feedback.findings else ()
     if not seen or evaluation.cause:
         return evaluation
-    learned = (seen.spared or 0) >= SPARED if job.until_solved else seen.curve[-1] >= HOLDS_UP
+    learned = not job.until_solved or (seen.spared or 0) >= SPARED
     words = "\n- ".join(["What its episodes show:", *(finding.message for finding in found)]) if found else ""
     return evaluation.model_copy(
         update={
@@ -153,7 +141,6 @@ def _assess(
     plan: EvaluatePlan,
     entrants: Sequence[TrainedCandidate],
     state: SearchState,
-    perturbed: Callable[[], Mapping[str, float]] | None,
     resources: Resources,
 ) -> Evaluations:
     judge, subtasks = None, state.subtasks
@@ -166,7 +153,7 @@ def _assess(
             scores = judge.score_subtasks(entrants, subtasks, plan.limits)
 
     evaluator: Evaluator = plugins.load("evaluators", plan.evaluate.fitness)(plan.evaluate)
-    ratings = evaluator.rate(Round(entrants, state, plan.across_rounds, judge, scores, perturbed))
+    ratings = evaluator.rate(Round(entrants, state, plan.across_rounds, judge, scores))
     audits = audit_feedback(plan, entrants, state, resources) if plan.feedback.audit else {}
     candidates = {
         e.id: _write_up(plan, e, ratings, scores.get(e.id, ()), audits.get(e.id, ""), resources) for e in entrants

@@ -1,20 +1,16 @@
-"""The audit's cheap part inside a search: as a screen, as feedback and as fitness. All three read the task's score."""
+"""The audit's cheap part inside a search: as a screen and as feedback. Both read the task's score."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
-from statistics import fmean
+from contextlib import closing
 
 import numpy as np
 
 from rewardsmith.audit.examine import Subject, appraise
 from rewardsmith.audit.probes import Probes
 from rewardsmith.audit.recorded import Recorded
-from rewardsmith.audit.runs import TRAINED, Arena, held
-from rewardsmith.audit.stress import Stress
+from rewardsmith.audit.runs import TRAINED, Arena
 from rewardsmith.audit.trends import rising_without_success
 from rewardsmith.errors import RewardFault
-from rewardsmith.evaluate.benchmark import RolloutJob
-from rewardsmith.policies.actor import load_actor
 from rewardsmith.records.audit import GAMING, Audit
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.evaluation import TrainedCandidate
@@ -110,24 +106,3 @@ def _glance(
             except RewardFault as fault:
                 audits[id] = fault
     return audits
-
-
-def perturbed_scores(
-    jobs: Mapping[str, RolloutJob], info: TaskInfo, resources: Resources
-) -> dict[str, tuple[float, int]]:
-    """Each policy's mean score on its job's starts, disturbed, and the steps taken. Left out if its code broke."""
-    ids = list(jobs)
-    done = dict(resources.each(_perturbed, [(jobs[id], info, resources.store) for id in ids]))
-    return {id: outcome for i, id in enumerate(ids) if (outcome := done[i])}
-
-
-def _perturbed(job: RolloutJob, info: TaskInfo, store: Store) -> tuple[float, int] | None:
-    with ExitStack() as stack, setup_faults(info.ref.name):
-        arena = Arena(stack.enter_context(closing(simulator(load_task(info.ref.name)))), info, allowance=0)
-        loaded = stack.enter_context(load_actor(job.policy, job.observer, info, job.limits, store))
-        actor = held(loaded, loaded.policy.action_repeat)
-        stress, starts = Stress(arena), range(job.first_seed, job.first_seed + job.episodes)
-        try:
-            return fmean(stress.score(actor, start, shifted=True, perturbed=True) for start in starts), arena.spent
-        except RewardFault:
-            return None

@@ -19,7 +19,6 @@ from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all,
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.describe import describe
-from rewardsmith.train.duplicates import near_duplicates
 from rewardsmith.train.job import snapshots_of
 from rewardsmith.train.schedulers.scheduler import Group, R, Scheduler
 
@@ -31,14 +30,12 @@ def train(
 ) -> Trainings:
     jobs = plan_jobs(plan, proposals, verdicts, state)
     bench = Bench(describe(plan.task.name, resources.store, plan.task.success_at), resources, plan.seed)
-    skipped = near_duplicates(jobs, state, plan.train.skip_within, bench.task, bench.store)
-    for id, reason in skipped.items():
-        log.info("  %s: not trained. %s", id, reason)
-    jobs = {id: job for id, job in jobs.items() if id not in skipped}
-    log.info("Round %d: training %d policies", plan.round, len(jobs))
+    log.info("Round %d: training on %d reward(s)", plan.round, len(jobs))
     scheduler: Scheduler = plugins.load("planners", plan.train.planner)(plan)
     parents = {candidate.id: candidate.brief.parents for candidate in proposals.candidates}
     trainings = scheduler.train(jobs, parents, state, bench) if jobs else Trainings()
+    for id, reason in trainings.skipped.items():
+        log.info("  %s: not trained. %s", id, reason)
     repeats = _on_further_seeds(trainings, plan.train.seeds, bench) or trainings.repeats
     for job in bench.paused:
         snapshots_of(job, bench.task, resources.store).clear()
@@ -47,7 +44,7 @@ def train(
     results = {
         id: _with_cost_of(result, [r[id] for r in repeats if id in r]) for id, result in trainings.results.items()
     }
-    return trainings.model_copy(update={"results": results, "repeats": repeats, "skipped": skipped | trainings.skipped})
+    return trainings.model_copy(update={"results": results, "repeats": repeats})
 
 
 def _on_further_seeds(first: Trainings, seeds: int, bench: "Bench") -> tuple[dict[str, TrainResult], ...]:

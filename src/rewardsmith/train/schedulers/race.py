@@ -1,18 +1,18 @@
-"""Successive halving: all candidates start, and only those in front are resumed."""
+"""Successive halving: every candidate starts training, and at each rung only the best go on."""
 
+import ast
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from math import ceil
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
 from rewardsmith.config.settings import TrainSettings
 from rewardsmith.errors import RewardFault
-from rewardsmith.records.arrays import Transitions
+from rewardsmith.records.arrays import Episode, Transitions
 from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.plans import TrainPlan
 from rewardsmith.records.state import SearchState
@@ -23,25 +23,32 @@ from rewardsmith.train.schedulers.scheduler import Effort, Workbench
 
 log = logging.getLogger(__name__)
 
-RUNGS = ((1 / 6, 1), (1 / 3, 2), (1.0, 6))
-"""Up to this share of the steps, one in this many of the round's candidates trains."""
-PATIENT_RUNGS = ((1 / 6, 1), (1 / 4, 1), (3 / 8, 1.5), (1 / 2, 3), (3 / 4, 3), (1.0, 3))
-"""Where trainings stop once they solve the task. The first cut comes late, because shoving shows sooner than grasping.
-Past half of the steps, only those that are still gaining go on.
+RUNGS = ((1 / 6, 1), (1 / 4, 1), (3 / 8, 1.5), (1 / 2, 3), (3 / 4, 3), (1.0, 3))
+"""Up to this share of the steps, one in this many of the round's candidates trains.
+
+The first cut comes late, because a reward that teaches pushing shows results sooner than one that teaches grasping.
+Rungs without a cut are chances to end the race, where trainings stop on solving the task.
 """
-EPISODES = 2
-VOTERS = 12
+MOST_VOTERS = 12
+
+Standing = dict[str, float]
+"""The measures by which a candidate is ranked at a cut, by name. A later one only breaks ties."""
 
 
 class Race:
+    """The `race` scheduler. A candidate that reaches the end gets the policy that it would have got alone."""
+
     @staticmethod
     def estimate(train: TrainSettings, size: int, inherits: bool) -> Effort:
-        rungs = PATIENT_RUNGS if train.max_steps else RUNGS
-        fields = [ceil(size / one_in) for _, one_in in rungs]
-        legs = [share - before for before, share in pairwise((0, *(share for share, _ in rungs)))]
-        cut = sum(before for before, after in pairwise(fields) if after < before)
-        trainings = sum(leg * field for leg, field in zip(legs, fields, strict=True))
-        return Effort(trainings + bool(train.max_steps) / 2, EPISODES * cut)
+        trainings, episodes, done = 0.0, 0, 0.0
+        for share, one_in in RUNGS:
+            trainings += (share - done) * ceil(size / one_in)
+            done = share
+        for (share, one_in), (_, next_one_in) in pairwise(RUNGS):
+            if ceil(size / next_one_in) < ceil(size / one_in):
+                episodes += ceil(size / one_in) * episodes_at_cut(ceil(share * train.steps))
+        second_seed = 0.5 if train.max_steps else 0.0
+        return Effort(trainings + second_seed, episodes)
 
     def __init__(self, plan: TrainPlan) -> None:
         self.supervised = plan.supervised
@@ -49,83 +56,131 @@ class Race:
     def train(
         self, jobs: Mapping[str, TrainJob], parents: Mapping[str, tuple[str, ...]], state: SearchState, bench: Workbench
     ) -> Trainings:
+        skipped = repeated_rewards(jobs, state)
+        jobs = {id: job for id, job in jobs.items() if id not in skipped}
+        stops_when_solved = all(job.until_solved for job in jobs.values())
         results: dict[str, TrainResult] = {}
-        again: dict[str, TrainResult] = {}
-        probes = dict.fromkeys(jobs, 0)
-        stops: dict[str, dict[str, Any]] = {}
-        running, patient = list(jobs), all(job.until_solved for job in jobs.values())
-        for (share, _), (_, one_in) in pairwise(PATIENT_RUNGS if patient else RUNGS):
+        second_seeds: dict[str, TrainResult] = {}
+        ranking_steps = dict.fromkeys(jobs, 0)
+        dropped: dict[str, str] = {}
+        running = list(jobs)
+        for (share, _), (_, one_in) in pairwise(RUNGS):
             places = ceil(len(jobs) / one_in)
-            if len(running) <= places and not patient:
+            if len(running) <= places and not stops_when_solved:
                 continue
-            results |= bench.train({id: _until(jobs[id], share) for id in running})
-            again |= _second_seeds([id for id in running if results[id].solved], jobs, bench)
-            order = [id for id in running if results[id].policy and not results[id].solved]
-            if solvers := [id for id in again if again[id].solved]:
-                first, running = min(solvers, key=lambda id: results[id].env_steps), []
-                stops |= {id: _stop(id, first, results, f"when {first} had solved the task") for id in order}
+            results |= bench.train({id: _paused_at(jobs[id], share) for id in running})
+            second_seeds |= _on_second_seed([id for id in running if results[id].solved], jobs, bench)
+            running = [id for id in running if results[id].policy and not results[id].solved]
+            if solvers := [id for id, result in second_seeds.items() if result.solved]:
+                fastest = min(solvers, key=lambda id: results[id].env_steps)
+                dropped |= dict.fromkeys(running, f"{fastest} had solved the task on two seeds")
+            elif len(running) > places:
+                standings = self._standings({id: jobs[id] for id in running}, results, ranking_steps, bench)
+                dropped |= _cut(running, standings, places)
+            if stops_when_solved and share >= 1 / 2:
+                stalled = [id for id in running if id not in dropped and _stalled(results[id])]
+                dropped |= dict.fromkeys(stalled, "it had no success in training, and was no longer improving")
+            running = [id for id in running if id not in dropped]
+            if not running:
                 break
-            if len(order) > places:
-                order = self._order({id: jobs[id] for id in order}, results, probes, bench)
-            for place, id in enumerate(order[places:], places + 1):
-                stops[id] = _stop(id, order[places - 1], results, f"in place {place} of {len(order)}")
-            for id in order[:places] if patient and share >= 1 / 2 else ():
-                if not results[id].gaining() and not any(results[id].task_curve[-2:]):
-                    stops[id] = {"note": f"Stopped after {results[id].env_steps:,} steps, when it had stopped gaining."}
-            running = [id for id in jobs if id in order and id not in stops]
-            log.info("  going on with %s", ", ".join(running) or "none")
+            log.info("  still training: %s", ", ".join(running))
         results |= bench.train({id: jobs[id] for id in running})
-        again |= _second_seeds([id for id in running if results[id].solved], jobs, bench)
+        second_seeds |= _on_second_seed([id for id in running if results[id].solved], jobs, bench)
 
         for id, result in results.items():
-            update = {"extra_steps": result.extra_steps + probes[id], "details": result.details | stops.get(id, {})}
-            results[id] = result.model_copy(update=update)
-        return Trainings(jobs=dict(jobs), results=results, repeats=(again,) if again else ())
+            result = result.model_copy(update={"extra_steps": result.extra_steps + ranking_steps[id]})
+            results[id] = result.dropped(dropped[id]) if id in dropped else result
+        return Trainings(jobs=jobs, results=results, skipped=skipped, repeats=(second_seeds,) if second_seeds else ())
 
-    def _order(
-        self, jobs: Mapping[str, TrainJob], results: Mapping[str, TrainResult], probes: dict[str, int], bench: Workbench
-    ) -> list[str]:
-        """By the task's score in the latest training episodes and then by progress with its things, if the search may
-        see those; then by `consensus`. Adds the steps that it plays to `probes`.
+    def _standings(
+        self, jobs: Mapping[str, TrainJob], results: Mapping[str, TrainResult], steps: dict[str, int], bench: Workbench
+    ) -> dict[str, Standing]:
+        """Runs each policy without exploration noise, and adds the simulator steps of that to `steps`.
+
+        A policy whose own observation code breaks is left out.
         """
-        scored = bench.score({id: (job, str(results[id].policy)) for id, job in jobs.items()}, EPISODES)
-        played = {id: rollouts for id, rollouts in scored.items() if isinstance(rollouts, Rollouts)}
-        episodes = {id: bench.store.get_episodes(rollouts.episodes) for id, rollouts in played.items()}
-        for id, rollouts in played.items():
-            probes[id] += rollouts.env_steps
-        standing = dict.fromkeys(played, (0.0, 0.0))
-        if self.supervised:
-            standing = {id: (_latest(results[id]), progress(episodes[id], bench.task)) for id in played}
-        behaviours = [Transitions.join([episode.transitions() for episode in each]) for each in episodes.values()]
-        returns, voters = [], list(jobs.values())[:VOTERS] if len(set(standing.values())) < len(standing) else []
-        for job in voters:
-            with suppress(RewardFault), Program(job.reward, bench.task, job.limits) as program:
-                returns.append([program.total(behaviour).sum() for behaviour in behaviours])
-        votes = dict(zip(played, consensus(returns, len(played)), strict=True))
-        return sorted(played, key=lambda id: (*standing[id], votes[id]), reverse=True)
+        count = episodes_at_cut(min(results[id].env_steps for id in jobs))
+        outcomes = bench.score({id: (job, str(results[id].policy)) for id, job in jobs.items()}, count)
+        rollouts = {id: outcome for id, outcome in outcomes.items() if isinstance(outcome, Rollouts)}
+        episodes = {id: bench.store.get_episodes(each.episodes) for id, each in rollouts.items()}
+        for id, each in rollouts.items():
+            steps[id] += each.env_steps
+        if not self.supervised:
+            votes = _votes(list(jobs.values())[:MOST_VOTERS], list(episodes.values()), bench)
+            return {id: {"standing under the round's rewards": vote} for id, vote in zip(episodes, votes, strict=True)}
+        return {
+            id: {
+                f"score in {count} test episodes": each.benchmark.score if each.benchmark else 0.0,
+                "score in its latest training episodes": fmean(results[id].task_curve[-2:] or [0]),
+                "progress towards the goal": progress(episodes[id], bench.task),
+            }
+            for id, each in rollouts.items()
+        }
 
 
-def _second_seeds(solvers: list[str], jobs: Mapping[str, TrainJob], bench: Workbench) -> dict[str, TrainResult]:
+def episodes_at_cut(env_steps: int) -> int:
+    """How many test episodes rank a policy that has trained so long: few enough to cost little beside the training."""
+    return int(np.clip(env_steps // 5000, 2, 5))
+
+
+def repeated_rewards(jobs: Mapping[str, TrainJob], state: SearchState) -> dict[str, str]:
+    """The candidates whose code, apart from comments and layout, is that of an earlier one, each with the reason.
+
+    Rewards that merely look alike are all trained: a rare penalty can change what is learned. So is a candidate that
+    starts from a policy.
+    """
+    first_with = {_normal_form(member.code): id for id, member in state.members.items() if member.status == "trained"}
+    skipped = {}
+    for id, job in jobs.items():
+        first = first_with.setdefault(_normal_form(job.reward), id)
+        if first != id and not job.start_policy:
+            skipped[id] = f"It is the same reward as {first}."
+    return skipped
+
+
+def _normal_form(code: str) -> str:
+    return ast.dump(ast.parse(code))
+
+
+def _cut(running: Sequence[str], standings: Mapping[str, Standing], places: int) -> dict[str, str]:
+    """The candidates that miss the best `places`, each with the measure that put it behind the last to go on."""
+    order = sorted(standings, key=lambda id: tuple(standings[id].values()), reverse=True)
+    dropped = {id: "its observation code broke in a test episode" for id in running if id not in standings}
+    for id in order[places:]:
+        rival = order[places - 1]
+        dropped[id] = f"it tied with {rival}, the last to go on, and ties go to the earlier candidate"
+        for measure, own in standings[id].items():
+            if own != (theirs := standings[rival][measure]):
+                dropped[id] = f"its {measure} was {own:.4g}, against {theirs:.4g} for {rival}, the last to go on"
+                break
+    return dropped
+
+
+def _stalled(result: TrainResult) -> bool:
+    return not result.gaining() and not any(result.task_curve[-2:])
+
+
+def _on_second_seed(solvers: list[str], jobs: Mapping[str, TrainJob], bench: Workbench) -> dict[str, TrainResult]:
     """One seed may solve a task by luck, so a race ends only for a reward that does it twice."""
     results = bench.train({f"{id} seed 2": jobs[id].again(1) for id in solvers}) if solvers else {}
     return dict(zip(solvers, results.values(), strict=True))
 
 
-def _latest(result: TrainResult) -> float:
-    return fmean(result.task_curve[-2:] or [0])
-
-
-def _stop(id: str, rival: str, results: Mapping[str, TrainResult], why: str) -> dict[str, Any]:
-    steps, own, theirs = results[id].env_steps, _latest(results[id]), _latest(results[rival])
-    lost_to = {"id": rival, "env_steps": steps, "own": own, "theirs": theirs}
-    return {"note": f"Stopped after {steps:,} steps, {why}.", "lost_to": lost_to}
+def _votes(voters: Sequence[TrainJob], episodes: Sequence[Sequence[Episode]], bench: Workbench) -> list[float]:
+    """The `consensus` of the voters' rewards on each policy's episodes."""
+    behaviours = [Transitions.join([episode.transitions() for episode in each]) for each in episodes]
+    returns = []
+    for job in voters:
+        with suppress(RewardFault), Program(job.reward, bench.task, job.limits) as program:
+            returns.append([program.total(behaviour).sum() for behaviour in behaviours])
+    return consensus(returns, len(behaviours))
 
 
 def consensus(returns: list[list[float]], count: int) -> list[float]:
-    """How well each behaviour (a column) does under all the round's rewards (the rows), each standardised.
+    """How well each of `count` policies (the columns) does under all the round's rewards (the rows), standardised.
 
-    Early in training most policies have not yet succeeded, and a candidate's own return says nothing of
-    another's. But the rewards were all written for one goal, so behaviour that most of them like is a lead.
+    It ranks an unsupervised race, which may not read the task's score. One reward's return says nothing of another's,
+    but all were written for one goal, so behaviour that most of them favour is a lead.
 
     >>> consensus([[0, 2], [100, 300], [5, 5], [1, 0]], 2)
     [-1.0, 1.0]
@@ -134,5 +189,5 @@ def consensus(returns: list[list[float]], count: int) -> list[float]:
     return [float(v) for v in sum(((row - row.mean()) / (row.std() or 1.0) for row in table), np.zeros(count))]
 
 
-def _until(job: TrainJob, share: float) -> TrainJob:
+def _paused_at(job: TrainJob, share: float) -> TrainJob:
     return job.model_copy(update={"until": ceil(job.steps * share)})
