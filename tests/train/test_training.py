@@ -54,11 +54,15 @@ def trained(store, task="minigrid/door-key-5x5", reward=MILESTONES, **job):
     return train(TrainJob(**{"task": info.ref, "reward": reward, "steps": 1024, "seed": 0} | job), info, store)[0]
 
 
-def counting(project, store, reward, program=None, measure="success=lambda state: state.count == 4"):
+def counting(project, store, reward, program=None, measure="success=lambda state: state.count == 4, success_at='any'"):
     name = save(project, COUNTER.replace("MEASURE", measure))
     job = TrainJob(task=describe(name, store).ref, reward=reward, steps=99, seed=0)
     return Environments(
-        [simulator(load_task(name)) for _ in range(2)], job, Profile(action_repeat=2), RewardSource(job.reward, program)
+        [simulator(load_task(name)) for _ in range(2)],
+        job,
+        Profile(action_repeat=2),
+        RewardSource(job.reward, program),
+        describe(name, store),
     )
 
 

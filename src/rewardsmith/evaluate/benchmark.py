@@ -1,6 +1,8 @@
 """Scores a policy on starts that no training has seen."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,10 +10,11 @@ from rewardsmith.policies.actor import load_actor
 from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.base import Record
 from rewardsmith.records.evaluation import Benchmark, Rollouts
-from rewardsmith.records.task import SuccessAt, TaskInfo, TaskRef, episode_score
+from rewardsmith.records.task import SuccessAt, TaskInfo, TaskRef
 from rewardsmith.records.training import Limits
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
+from rewardsmith.tasks.scoring import Ending, Scorer
 from rewardsmith.tasks.sim.physics import Physics
 from rewardsmith.tasks.sim.rollout import play
 from rewardsmith.tasks.sim.simulator import Simulator
@@ -51,7 +54,8 @@ def roll_out(job: RolloutJob, info: TaskInfo, store: Store) -> Rollouts:
         physics = Physics(sim) if job.physics or job.physics_ranges else None
         actor = stack.enter_context(load_actor(job.policy, job.observer, info, job.limits, store))
         episodes: list[Episode] = []
-        step_scores = []
+        scorer = replace(Scorer.of(info), success_at=job.task.success_at)
+        outcomes = []
         initial_states: set[bytes] = set()
 
         def act(sim: Simulator, row: Array) -> Array:
@@ -69,15 +73,15 @@ def roll_out(job: RolloutJob, info: TaskInfo, store: Store) -> Rollouts:
                 seed,
                 action_repeat=actor.policy.action_repeat,
                 complete=False,
-                success_at=job.task.success_at,
+                scorer=scorer,
             )
-            step_scores.append(played.step_score)
+            outcomes.append((played.step_score, played.ending))
             if len(episodes) < KEPT_EPISODES:
                 episodes.append(played.episode)
     return Rollouts(
         episodes=store.put_episodes(episodes),
-        env_steps=sum(map(len, step_scores)) + actor.planning_steps,
-        benchmark=benchmark(step_scores, info.measure, job.task.success_at),
+        env_steps=sum(len(step_scores) for step_scores, _ in outcomes) + actor.planning_steps,
+        benchmark=benchmark(outcomes, scorer),
         initial_states=len(initial_states),
     )
 
@@ -87,10 +91,17 @@ def _drawn(ranges: dict[str, tuple[float, float]], seed: int) -> dict[str, float
     return {name: float(np.exp(rng.uniform(*np.log(ends)))) for name, ends in sorted(ranges.items())}
 
 
-def benchmark(step_scores: list[Array], measure: str | None, success_at: SuccessAt = "any") -> Benchmark | None:
-    """From each episode's success flags, or shares of the score, step by step."""
-    scores = tuple(episode_score(each, measure, success_at) for each in step_scores)
-    final = tuple(float(each[-1]) for each in step_scores if measure == "success")
-    touched = tuple(float(each.max()) for each in step_scores if measure == "success" and success_at != "any")
-    first = tuple(float(each[0]) for each in step_scores if measure == "success")
-    return Benchmark(scores=scores, final=final, touched=touched, first=first) if measure else None
+def benchmark(episodes: Sequence[tuple[Array, Ending]], scorer: Scorer) -> Benchmark | None:
+    """The scores of episodes, each given as its step scores and how it ended. None if the task has no score."""
+
+    def under(rule: SuccessAt) -> tuple[float, ...]:
+        return tuple(replace(scorer, success_at=rule).score(*episode) for episode in episodes)
+
+    if scorer.measure != "success":
+        return Benchmark(scores=under(scorer.success_at)) if scorer.measure else None
+    return Benchmark(
+        scores=under(scorer.success_at),
+        final=under("last"),
+        touched=under("any") if scorer.success_at != "any" else (),
+        first=tuple(float(step_scores[0]) for step_scores, _ in episodes),
+    )

@@ -11,10 +11,10 @@ from PIL import Image
 from rewardsmith.config.model_settings import JudgeSettings
 from rewardsmith.evaluate.tells import without_tells
 from rewardsmith.records.arrays import Array, Episode
-from rewardsmith.records.base import digest
 from rewardsmith.records.calls import Message
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import Store
+from rewardsmith.store.keys import result_key
 from rewardsmith.tasks.video import film
 
 _VALUES_SHOWN = 24
@@ -63,7 +63,7 @@ class Viewer:
     def _key(self, episode: Episode, step: int) -> str:
         # Only the actions so far decide a frame, so all policies share the one at the start.
         actions = hashlib.sha256(episode.actions[:step].tobytes()).hexdigest()
-        return digest(self._task.ref, episode.seed, actions, self._settings.frame_px)
+        return result_key(self._task.ref, episode.seed, actions, self._settings.frame_px)
 
     def _values(self, row: Array) -> str:
         parts = []

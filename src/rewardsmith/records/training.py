@@ -5,8 +5,6 @@ from itertools import pairwise
 from statistics import fmean, median
 from typing import Any, Literal
 
-from pydantic import model_validator
-
 from rewardsmith.config.settings import Checkpoints, TrainSettings, VerifySettings
 from rewardsmith.records.base import Record, Stored, derive_seed
 from rewardsmith.records.combination import Combination
@@ -112,18 +110,6 @@ class TrainResult(Stored):
     """All that the learner ran with, defaults too."""
     details: dict[str, Any] = {}
     """What the learner or planner has to tell, as JSON values."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_earlier_formats(cls, stored: Any) -> Any:
-        if not (isinstance(stored, dict) and "stop_reason" not in stored):
-            return stored
-        stored = dict(stored)
-        if stored.pop("solved", False):
-            stored["stop_reason"] = "solved"
-        elif str(stored.get("details", {}).get("note")).startswith("Stopped"):
-            stored["stop_reason"] = "dropped"
-        return stored
 
     @property
     def solved(self) -> bool:

@@ -8,10 +8,10 @@ from pathlib import Path
 from statistics import median_low
 
 from rewardsmith.errors import SetupError
-from rewardsmith.records.base import digest
 from rewardsmith.records.summary import Confirmation
 from rewardsmith.records.task import TaskRef
 from rewardsmith.store.cache import Store
+from rewardsmith.store.keys import result_key
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def filmed(task: TaskRef, episodes: str, index: int, store: Store, original: boo
     """One episode of a blob as an mp4 in the cache. Raises SetupError if it cannot be filmed."""
     from rewardsmith.tasks.video import film
 
-    key = digest(task, episodes, index)
+    key = result_key(task, episodes, index)
     with nullcontext() if store.recall_blob("videos", key) else _camera:
         if (blob := store.recall_blob("videos", key)) is None:
             logger.info("Filming an episode")

@@ -14,7 +14,21 @@ def upgraded(record: dict[str, Any]) -> dict[str, Any]:
     for holder in (record, record.get("settings")):
         if isinstance(holder, dict):
             _drop_removed_settings(holder)
+    for results in (record.get("results", {}), *record.get("repeats", ())):
+        for result in results.values():
+            _name_stop_reason(result)
+    for retrainings in record.get("rewards", {}).values():
+        for retraining in retrainings:
+            _name_stop_reason(retraining["result"])
     return record
+
+
+def _name_stop_reason(result: dict[str, Any]) -> None:
+    """A training's result had a flag `solved`, and only a note in words if a race stopped it."""
+    if result.pop("solved", False):
+        result["stop_reason"] = "solved"
+    elif str(result.get("details", {}).get("note")).startswith("Stopped"):
+        result["stop_reason"] = "dropped"
 
 
 def _drop_removed_settings(settings: dict[str, Any]) -> None:

@@ -10,6 +10,7 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.tasks.loading.catalog import load_task
+from rewardsmith.tasks.scoring import Scorer
 from rewardsmith.tasks.sim.rollout import play
 from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.train.environments import EVALUATION_SEEDS
@@ -32,6 +33,8 @@ class Examiner:
             actor, played = plugins.load("policies", policy.kind)(policy, setting), []
             for seed in range(first, first + EPISODES):
                 actor.begin(seed)
-                played.append(play(self._sim, actor, seed, action_repeat=policy.action_repeat))
+                played.append(
+                    play(self._sim, actor, seed, action_repeat=policy.action_repeat, scorer=Scorer.of(self._info))
+                )
         steps = sum(len(each.episode) for each in played) + actor.planning_steps
         return fmean(reward.total(each).sum() for each in played), steps

@@ -4,7 +4,6 @@ import numpy as np
 
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.policy import Policy
-from rewardsmith.records.task import episode_score
 from rewardsmith.records.training import TrainJob
 from rewardsmith.tasks.sim.rollout import play
 from rewardsmith.tasks.sim.simulator import Simulator
@@ -29,9 +28,15 @@ def passes(policy: Policy, envs: Environments, job: TrainJob) -> tuple[bool, int
     with envs.borrowed() as sim:
         for seed in np.random.default_rng([job.seed, 6, envs.env_steps]).integers(EVALUATION_SEEDS, size=IN_A_ROW):
             played = play(
-                sim, act, int(seed), action_repeat=policy.action_repeat, complete=False, until_success=rule == "any"
+                sim,
+                act,
+                int(seed),
+                action_repeat=policy.action_repeat,
+                complete=False,
+                until_success=rule == "any",
+                scorer=envs.scorer,
             )
             steps += len(played.episode)
-            if not episode_score(played.step_score, "success", rule):
+            if not played.score:
                 return False, steps
     return True, steps

@@ -9,7 +9,6 @@ from rewardsmith.records.summary import Confirmation, Cost, RoundSummary
 from rewardsmith.search.finish.randomise import Outcome
 from rewardsmith.store.cache import Store
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.tasks.loading.behaviour import CHECK_STEPS
 from rewardsmith.tasks.loading.describe import description
 from rewardsmith.tasks.sim.coverage import coverage_set
 
@@ -37,18 +36,6 @@ def round_cost(files: Workspace, round: int, counted: set[str]) -> Cost:
 def setup_steps(task: str, store: Store) -> int:
     """Taken once for a task: to describe it, and to collect the states on which rewards are verified and compared."""
     return description(task, store).env_steps + coverage_set(task, store).env_steps
-
-
-def check_steps(files: Workspace, confirmation: Confirmation) -> int:
-    """Taken to see that a user's environment still behaves the same: at the start, and around each job."""
-    if not files.report_plan().task.ref.behaviour:
-        return 0
-    jobs = 2 * sum(map(len, confirmation.rewards.values()))
-    for round in files.finished_rounds():
-        trainings = files.trainings(round)
-        jobs += 2 * sum(map(len, (trainings.results, *trainings.repeats)))
-        jobs += bool(files.measurements(round).idle_steps)
-    return CHECK_STEPS * (3 + 2 * jobs)
 
 
 def whole_cost(

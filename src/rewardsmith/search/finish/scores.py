@@ -68,7 +68,7 @@ class FinalScores:
                 policy = "An idle policy" if name == IDLE else "A random policy"
                 yield f"{policy} scores {rival.score:.3g}, and the winner's {winner.mean:.3g} is not clearly better."
         [idle] = _benchmarks([self.untrained[IDLE]])
-        if any(idle.first):
+        if idle.score and any(idle.first):
             yield f"Success already holds at the start of {fmean(idle.first):.0%} of the episodes, just after reset."
         if winner.initial_states == 1 and winner.episodes > 1:
             yield "The starts are all alike: every episode has the same initial state, so no other was tested."

@@ -21,7 +21,7 @@ from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.advice import advice
 from rewardsmith.search.finish.audit import audit_winner
 from rewardsmith.search.finish.confirm import WINNER
-from rewardsmith.search.finish.cost import check_steps, round_cost, setup_steps, whole_cost
+from rewardsmith.search.finish.cost import round_cost, setup_steps, whole_cost
 from rewardsmith.search.finish.randomise import randomise
 from rewardsmith.search.finish.scores import FinalScores
 from rewardsmith.search.stages.select import all_tied
@@ -70,7 +70,7 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
     if audit:
         signal[:0] = [f"Audit: {audit.shortfall}"] if audit.shortfall else []
         signal += [*(f"Audit, {finding.kind}: {finding.message}" for finding in audit.findings), *audit.warnings]
-    setup = setup_steps(plan.task.ref.name, resources.store) + check_steps(files, confirmation)
+    setup = setup_steps(plan.task.ref.name, resources.store)
     setup += sum(each.env_steps for each in untrained.values())
     summary = Summary(
         task=plan.task.ref.name,
