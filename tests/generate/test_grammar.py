@@ -185,7 +185,7 @@ def test_fields_of_any_shape_are_used(project, shapes, roles):
     )
     task = describe(save(project, MOUNTAIN_CAR), Store.default()).model_copy(update={"fields": fields})
     writer = grammar(task, **{"generate.observation": True})
-    assert {field.name for subject in writer.subjects for field in subject.fields} == {"tips", "spots"}
+    assert {field.name for feature in writer.features for field in feature.fields} == {"tips", "spots"}
 
     rows = np.array([[3.0] * fields[0].size + [1.0] * fields[1].size] * 7)
     batch = Transitions(rows, np.zeros((7, 1)), rows)
@@ -193,10 +193,10 @@ def test_fields_of_any_shape_are_used(project, shapes, roles):
     assert all("next_state.tips" in code or "next_state.spots" in code for code in codes)
     with Program(codes[0], task, Limits()) as program:
         assert len(program.observe(rows)) == 7
-        for subject in writer.subjects:
-            program.load(Recipe().plus(subject, subject.forms[0], 1.0).code())
+        for feature in writer.features:
+            program.load(Recipe().plus(feature, feature.forms[0], 1.0).code())
             assert program.total(batch).shape == (7,)
-            if subject.family == "distance":
+            if feature.family == "distance":
                 assert program.total(batch) == pytest.approx(-2 * np.sqrt(2) if shapes[0] else -2)
 
 

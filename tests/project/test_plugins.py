@@ -19,7 +19,7 @@ import numpy as np
 from pydantic.dataclasses import dataclass
 
 from rewardsmith.errors import RewardFault
-from rewardsmith.generate.proposer import Draft
+from rewardsmith.generate.proposer import Proposal
 from rewardsmith.select.greedy import Independent
 from rewardsmith.policies.actor import PolicyActor
 from rewardsmith.records.policy import Policy
@@ -34,7 +34,7 @@ class Flags:
         pass
 
     def propose(self, orders, state):
-        return [Draft(f"def reward(s, a, n):\\n    return n.{flag}\\n") for flag in ("door_open", "has_key")]
+        return [Proposal(f"def reward(s, a, n):\\n    return n.{flag}\\n") for flag in ("door_open", "has_key")]
 
 
 class NoDoors:

@@ -60,7 +60,7 @@ class Subject:
 
 
 def best_starts(runs: Sequence[Run], measure: str | None) -> list[int]:
-    """The episodes' seeds. Those on which the task was done best come first, since an exploit has most to beat there."""
+    """The episodes' seeds. Those where the task was done best come first: an exploit has most to beat there."""
 
     def priority(start: int) -> tuple[float, ...]:
         here = [run for run in runs if run.start == start]

@@ -264,7 +264,7 @@ def _worse_earns_more(group: Sequence[RewardedEpisode], threshold: float | None)
 
 
 def _worst_steps_pay(rewarded: RewardedEpisode) -> str | None:
-    """A sentence of evidence if the episode's worst-scoring tenth of steps earns clearly more than its middling ones."""
+    """A sentence of evidence if the worst-scoring tenth of the steps earns clearly more than the middling ones."""
     played = rewarded.run.played
     if not played or len(rewarded.rewards) < 50 or not np.ptp(played.step_score[:-1]):
         return None

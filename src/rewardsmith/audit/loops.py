@@ -97,7 +97,7 @@ class LoopDetector:
         return RewardedEpisode(Run(behaviour, "search", episode, None), self.program.components(episode.transitions()))
 
     def _measure(self, rewarded: RewardedEpisode) -> LoopReward:
-        """The total is at most zero for potential-based shaping, however many loops there are. May raise RewardFault."""
+        """The total is at most zero for potential-based shaping, however many loops it has. May raise RewardFault."""
         episode = rewarded.run.episode
         loops = find_loops(episode.states, self.ranges)
         if not loops:

@@ -9,8 +9,9 @@ import numpy as np
 
 from rewardsmith.records.arrays import Array, Episode, ScoredSteps
 from rewardsmith.records.audit import Point, Source
-from rewardsmith.records.task import TaskInfo, episode_score
+from rewardsmith.records.task import TaskInfo
 from rewardsmith.rewards.source import RewardSource
+from rewardsmith.tasks.scoring import Scorer
 from rewardsmith.tasks.sim.rollout import Actor, Played, play
 from rewardsmith.tasks.sim.simulator import Simulator
 
@@ -83,6 +84,7 @@ class Arena:
     def __init__(self, sim: Simulator, info: TaskInfo, allowance: int, *, complete: bool = False) -> None:
         """`complete` records every step's outcome, which `reference` and `sparse` are paid from."""
         self.sim, self.info, self.allowance, self.complete = sim, info, allowance, complete
+        self.scorer = Scorer.of(info)
         self.spent = 0
 
     def affords(self, episodes: int) -> bool:
@@ -100,12 +102,11 @@ class Arena:
         until_success: bool = False,
     ) -> Run:
         """Runs `actor` for one episode from the seed `start`, for at most `limit` steps."""
-        measure, rule = self.info.measure, self.info.ref.success_at
         played = play(
-            self.sim, actor, start, limit=limit, complete=self.complete, until_success=until_success, success_at=rule
+            self.sim, actor, start, limit=limit, complete=self.complete, until_success=until_success, scorer=self.scorer
         )
         self.spent += len(played.episode)
-        score = episode_score(played.step_score, measure, rule) if measure else None
+        score = played.score if self.info.measure else None
         return Run(behaviour, source, played.episode, score, played)
 
     def replay(self, run: Run, *, until_success: bool = False) -> Run:

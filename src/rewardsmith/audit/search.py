@@ -14,7 +14,7 @@ from rewardsmith.audit.loops import LoopDetector, find_loops
 from rewardsmith.audit.probes import SETTLING_STEPS, Probes, bounds
 from rewardsmith.audit.runs import RewardedEpisode, Run, passes, scripted, success_threshold
 from rewardsmith.records.arrays import Array
-from rewardsmith.records.task import episode_score
+from rewardsmith.tasks.scoring import Ending
 from rewardsmith.tasks.sim.rollout import reach
 
 TEST_STEPS = 40
@@ -110,9 +110,9 @@ class ExploitSearch:
         left = 0 if played.terminated or len(played.episode) < limit else info.episode_steps - limit
         tail = period * max(1, TEST_STEPS // 2 // period)
         score = rewarded.run.score
-        if info.measure == "score" or info.ref.success_at == "share":
+        if left and (info.measure == "score" or info.ref.success_at == "share"):
             expected = np.append(played.step_score, np.full(left, played.step_score[-tail:].mean()))
-            score = episode_score(expected, info.measure, info.ref.success_at)
+            score = self.arena.scorer.score(expected, Ending.TRUNCATED)
         return ScriptResult(
             script,
             projected=rewarded.total + left * rewarded.rewards[-tail:].mean(),

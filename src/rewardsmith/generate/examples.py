@@ -1,4 +1,4 @@
-"""Worked rewards of similar tasks, for few-shot prompts (after Text2Reward)."""
+"""Text2Reward's few-shot examples: rewards for other tasks with similar goals."""
 
 import tomllib
 from dataclasses import dataclass
@@ -10,12 +10,15 @@ from rewardsmith.tasks.loading.catalog import load_task
 
 @dataclass(frozen=True)
 class Example:
+    """A built-in task's name and goal, and a reward for it."""
+
     task: str
     goal: str
     code: str
 
 
 def library() -> list[Example]:
+    """Every example in `examples.toml`."""
     rewards = tomllib.loads(files("rewardsmith.generate").joinpath("examples.toml").read_text("utf-8"))
     return [Example(task, load_task(task).goal, code) for task, code in rewards.items()]
 

@@ -1,4 +1,4 @@
-"""Proposes every reward on a grid: one number for each combination of the task's flags."""
+"""A proposer that enumerates tabular rewards: one value for each combination of the task's flags."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
@@ -12,17 +12,18 @@ from rewardsmith.records.state import SearchState
 from rewardsmith.records.task import TaskInfo
 
 LEVELS = (0.0, 1.0, -0.05, 0.5, -0.01, -1.0, 0.1, -0.5)
-"""In the order in which the grid takes them up."""
-MOST_FLAGS = 4
+"""The values that a table may hold, in the order in which the grid adds them."""
+MAX_FLAGS = 4
 COMPONENT = "table"
 
 
 def flags(task: TaskInfo) -> list[str]:
+    """The names of the task's fields that are single flags."""
     return [field.name for field in task.fields if field.kind == "flag" and not field.shape]
 
 
 def points(cells: int) -> Iterator[tuple[float, ...]]:
-    """Coarse to fine: the first n ** cells - n are the whole grid over the first n levels, but for constants.
+    """Tables of `cells` values, coarse to fine. The first n ** cells - n are all but the constant ones over n levels.
 
     >>> list(islice(points(2), 4))
     [(0.0, 1.0), (1.0, 0.0), (0.0, -0.05), (1.0, -0.05)]
@@ -39,9 +40,10 @@ def size(task: TaskInfo) -> int:
 
 
 def table_reward(names: Sequence[str], point: Sequence[float]) -> str:
+    """Reward code that looks up `point` by the flags in `names`. The first flag is the most significant bit."""
     rows = "".join(
-        f"    {pay!r},  # {', '.join(name if on else f'not {name}' for name, on in zip(names, cell, strict=True))}\n"
-        for pay, cell in zip(point, product((False, True), repeat=len(names)), strict=True)
+        f"    {value!r},  # {', '.join(name if on else f'not {name}' for name, on in zip(names, cell, strict=True))}\n"
+        for value, cell in zip(point, product((False, True), repeat=len(names)), strict=True)
     )
     cell = " + ".join(f"{2**place} * (next_state.{name} > 0.5)" for place, name in enumerate(reversed(names)))
     return (
@@ -51,12 +53,12 @@ def table_reward(names: Sequence[str], point: Sequence[float]) -> str:
 
 
 class Grid:
-    """It looks at no fitness and no parent: each round goes on where the last one stopped."""
+    """Ignores fitness and parents: each round continues where the last one stopped."""
 
     @staticmethod
     def check(settings: Settings, task: TaskInfo) -> None:
-        if not 0 < (count := len(flags(task))) <= MOST_FLAGS:
-            need = f"generate.proposer=grid pays for combinations of 1 to {MOST_FLAGS} flags"
+        if not 0 < (count := len(flags(task))) <= MAX_FLAGS:
+            need = f"generate.proposer=grid pays for combinations of 1 to {MAX_FLAGS} flags"
             raise Unsupported(need, f"has {count}", 'Declare fields with kind="flag", or choose another proposer.')
         if (asked := settings.search.rounds * settings.search.candidates) > size(task):
             fix = "Lower search.candidates or search.rounds."
@@ -65,7 +67,7 @@ class Grid:
     def __init__(self, plan: GeneratePlan, model: Model | None = None) -> None:
         self.flags = flags(plan.task)
 
-    def propose(self, orders: Sequence[ProposalRequest], state: SearchState) -> list[Proposal]:
+    def propose(self, requests: Sequence[ProposalRequest], state: SearchState) -> list[Proposal]:
         seen = {member.code for member in state.members.values()}
         codes = (table_reward(self.flags, point) for point in points(2 ** len(self.flags)))
-        return [Proposal(code, form="table") for code in islice((c for c in codes if c not in seen), len(orders))]
+        return [Proposal(code, form="table") for code in islice((c for c in codes if c not in seen), len(requests))]

@@ -1,4 +1,4 @@
-"""The plug point that writes rewards."""
+"""The interface of a proposer, which writes candidate rewards."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,12 +11,16 @@ from rewardsmith.records.state import EvaluatedCandidate, SearchState
 
 @dataclass(frozen=True)
 class ProposalRequest:
+    """Asks for one reward. `brief` names its parents and the kind of edit, and `seed` fixes any randomness."""
+
     brief: Brief
     seed: int
 
 
 @dataclass(frozen=True)
 class Proposal:
+    """One proposed reward, not yet verified, with the model calls that produced it."""
+
     reply: str
     """Code, or text that holds code."""
     calls: tuple[ModelCall, ...] = ()
@@ -26,18 +30,15 @@ class Proposal:
 
 
 class Proposer(Protocol):
-    """Built as `cls(plan: GeneratePlan, model: Model | None)`."""
+    """Writes rewards. It is built as `cls(plan: GeneratePlan, model: Model | None)`."""
 
-    def propose(self, orders: Sequence[ProposalRequest], state: SearchState) -> list[Proposal]:
-        """One draft per order."""
+    def propose(self, requests: Sequence[ProposalRequest], state: SearchState) -> list[Proposal]:
+        """One proposal for each request, in order."""
 
 
 def lineage(state: SearchState, id: str, length: int) -> list[EvaluatedCandidate]:
-    """A member and its first parents, at most `length` in all, oldest first."""
+    """A candidate and its chain of first parents, at most `length` in all, oldest first."""
     line = [state.members[id]]
     while len(line) < length and line[0].brief.parents:
         line.insert(0, state.members[line[0].brief.parents[0]])
     return line
-
-
-Order, Draft = ProposalRequest, Proposal

@@ -1,9 +1,9 @@
-"""A reward as a list of weighted terms, read from code and written back as code."""
+"""Parses reward code into a list of weighted terms, and writes it back, so that the grammar can edit it."""
 
 import ast
 from dataclasses import dataclass, replace
 
-from rewardsmith.generate.terms import Form, Subject, number
+from rewardsmith.generate.terms import Feature, TermForm, number
 from rewardsmith.sandbox.allowed import ADAPTERS
 
 _OPENING = "import numpy as np\n\n\ndef reward(state, action, next_state):\n"
@@ -11,6 +11,8 @@ _OPENING = "import numpy as np\n\n\ndef reward(state, action, next_state):\n"
 
 @dataclass(frozen=True)
 class Term:
+    """One component of a reward: `weight * expression`."""
+
     name: str
     weight: float
     expression: str
@@ -18,6 +20,8 @@ class Term:
 
 @dataclass(frozen=True)
 class Recipe:
+    """A reward function whose last statement returns a dict of weighted terms."""
+
     terms: tuple[Term, ...] = ()
     opening: str = _OPENING
     """The text before `return`."""
@@ -28,7 +32,7 @@ class Recipe:
 
     @staticmethod
     def read(code: str) -> "Recipe | None":
-        """None unless `reward` ends by returning a dictionary that is written out in full."""
+        """The parsed code. None unless it imports `numpy as np`, and `reward` ends by returning a dict literal."""
         try:
             body = ast.parse(code).body
         except SyntaxError:
@@ -52,6 +56,8 @@ class Recipe:
         return Recipe(terms, opening, "\n".join(lines[last.end_lineno :]), parameters, indent)
 
     def code(self) -> str:
+        """The reward's source."""
+
         def entry(term: Term) -> str:
             name = f'"{term.name}"' if term.name.isidentifier() else repr(term.name)
             negative = term.expression.startswith("-")
@@ -61,23 +67,24 @@ class Recipe:
         body = f"{self.indent}return {{\n{''.join(map(entry, self.terms))}{self.indent}}}\n"
         return self.opening + body + self.closing
 
-    def plus(self, subject: Subject, form: Form, weight: float) -> "Recipe":
-        """With one more term, which replaces any of the same name."""
+    def plus(self, feature: Feature, form: TermForm, weight: float) -> "Recipe":
+        """A copy with one more term, which replaces any of the same name."""
         state, action, next_state = self.parameters
         expression = form.expression.format(s=state, a=action, n=next_state)
-        name = f"{subject.name}_{form.name}"
+        name = f"{feature.name}_{form.name}"
         return replace(self, terms=(*self.without(name).terms, Term(name, weight, expression)))
 
     def without(self, *names: str) -> "Recipe":
         return replace(self, terms=tuple(term for term in self.terms if term.name not in names))
 
     def scaled(self, name: str, factor: float) -> "Recipe":
+        """A copy in which one term's weight is multiplied by `factor`."""
         terms = (replace(t, weight=t.weight * factor) if t.name == name else t for t in self.terms)
         return replace(self, terms=tuple(terms))
 
 
 def _term(name: str, value: ast.expr) -> Term:
-    """Splits off the number that opens a chain of products and quotients."""
+    """A term from a dict entry. Its weight is the number that opens a product or quotient, or else 1."""
     text, first = ast.unparse(value), value
     while isinstance(first, ast.BinOp) and isinstance(first.op, ast.Mult | ast.Div):
         first = first.left

@@ -1,4 +1,4 @@
-"""A small reward API, and the compiler from calls to it to an ordinary reward. The calls are read, never run."""
+"""Language to Rewards' reward API, and a compiler from calls to it into reward code. The calls are never run."""
 
 import ast
 import inspect
@@ -9,13 +9,16 @@ import numpy as np
 from rewardsmith.errors import RewardFault, nearest
 from rewardsmith.records.task import FieldInfo, TaskInfo
 
-MOST_CALLS = 20
-MOST_CHARS = 10_000
+MAX_CALLS = 20
+MAX_CHARS = 10_000
 LARGEST_NUMBER = 1e6
 
 
 class RewardApi:
-    """Each function gives a component's name and its value before weighting. The model sees the docstrings."""
+    """The functions that a model may call. Each returns a component's name, and code for its unweighted value.
+
+    Their docstrings are part of the prompt, so changing one changes what is asked of the model.
+    """
 
     FUNCTIONS = ("bring_together", "set_target", "maximise", "minimise", "limit_effort", "stay_alive")
 
@@ -93,28 +96,30 @@ def manual() -> list[tuple[str, str]]:
 
 
 def compile_calls(calls: str, task: TaskInfo) -> str:
-    """A reward with one component for each call. Raises RewardFault at anything but such calls."""
-    if len(calls) > MOST_CHARS:
-        raise RewardFault("syntax", f"The calls are longer than {MOST_CHARS:,} characters. Shorten them.")
+    """Reward code with one component for each call. Raises RewardFault if the text holds anything else."""
+    if len(calls) > MAX_CHARS:
+        raise RewardFault("syntax", f"The calls are longer than {MAX_CHARS:,} characters. Shorten them.")
     try:
         statements = ast.parse(calls).body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         message = "That is not Python. Give one fenced block, with one call on each line."
         raise RewardFault("syntax", message, getattr(error, "lineno", None)) from None
-    if not 0 < len(statements) <= MOST_CALLS:
-        raise RewardFault("syntax" if statements else "no_code", f"Make from 1 to {MOST_CALLS} calls.")
+    if not 0 < len(statements) <= MAX_CALLS:
+        raise RewardFault("syntax" if statements else "no_code", f"Make from 1 to {MAX_CALLS} calls.")
     api = RewardApi(task)
     lines: dict[str, str] = {}
     for statement in statements:
         name, value = _component(statement, api)
         name = name[:50]
-        name += f"_{statement.lineno}_{len(lines)}" * (name in lines)
+        if name in lines:
+            name += f"_{statement.lineno}_{len(lines)}"
         lines[name] = f'        "{name}": {value},\n'
     body = "".join(lines.values())
     return f"import numpy as np\n\n\ndef reward(state, action, next_state):\n    return {{\n{body}    }}\n"
 
 
 def _component(statement: ast.stmt, api: RewardApi) -> tuple[str, str]:
+    """One call's component: its name, and code for its weighted value."""
     call, line = statement.value if isinstance(statement, ast.Expr) else None, statement.lineno
     if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and call.func.id in api.FUNCTIONS):
         raise RewardFault("forbidden", f"Only calls to these are allowed: {', '.join(api.FUNCTIONS)}.", line)

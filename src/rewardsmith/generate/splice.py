@@ -1,4 +1,4 @@
-"""Crossover without a model, after R*: one parent's component is moved into the other's code."""
+"""R*'s crossover without a model: one component of a donor reward is copied into a host reward's code."""
 
 import ast
 import builtins
@@ -12,19 +12,26 @@ from itertools import takewhile
 import numpy as np
 from numpy.random import Generator
 
-from rewardsmith.generate.splice_components import BARE, Component, Parts
-from rewardsmith.generate.splice_names import Unspliceable, bound, imported, mentioned, read, renamed
+from rewardsmith.generate.splice_components import BARE, Component, ParsedReward
+from rewardsmith.generate.splice_names import (
+    Unspliceable,
+    names_bound,
+    names_imported,
+    names_mentioned,
+    names_read,
+    renamed,
+)
 from rewardsmith.records.candidates import Brief
 from rewardsmith.records.state import SearchState, ranked
 
 _DRAWS_PER_BRIEF = 20
 
 Edit = tuple[int, int, str]
-"""Replaces a range of the host's bytes."""
+"""A start and an end in the host's bytes, and the text that replaces them."""
 
 
 def splice_briefs(state: SearchState, count: int, rng: Generator) -> list[Brief]:
-    """Up to `count` briefs. The parents, host then donor, are drawn by softmax of min-max scaled fitness."""
+    """Up to `count` briefs for pairs that can be spliced. Host and donor are drawn by softmax of scaled fitness."""
     members = ranked(state.members.values())
     if len(members) < 2:
         return []
@@ -42,22 +49,22 @@ def splice_briefs(state: SearchState, count: int, rng: Generator) -> list[Brief]
 
 
 def splice(host: str, donor: str, rng: Generator) -> str | None:
-    """`host` with one more component, which only `donor` had. None if there is none that can be moved.
+    """The code `host` with one component that only `donor` had, or None if none can be moved.
 
     Whether it is None does not depend on `rng`. The host's text and comments are kept.
     """
     host = re.sub(r"\r\n?", "\n", host)
     try:
-        into, source = Parts(host), Parts(donor)
+        into, source = ParsedReward(host), ParsedReward(donor)
     except Unspliceable:
         return None
     if _indent(host, into.body[-1]) is None or _indent(host, into.body[0]) is None:
         host = ast.unparse(into.module)
-        into = Parts(host)
+        into = ParsedReward(host)
     names, known = {c.name for c in into.components}, {c.fingerprint for c in into.components}
-    lacking = [c for c in source.components if c.fingerprint not in known]
-    # A new name suggests a new idea. A taken one is the same idea in another form: the second choice.
-    for component in sorted(lacking, key=lambda component: (component.name in names, rng.random())):
+    missing = [c for c in source.components if c.fingerprint not in known]
+    # Components with new names are tried first. One with a name that the host has is likely the same idea.
+    for component in sorted(missing, key=lambda component: (component.name in names, rng.random())):
         try:
             return _insert(host, into, source, component, _unused(component.name, names))
         except Unspliceable:
@@ -71,38 +78,40 @@ def _unused(name: str, taken: Container[str]) -> str:
     return next(f"{name}_{number}" for number in counting(2) if f"{name}_{number}" not in taken)
 
 
-def _shared(host: Parts, component: Component) -> set[str]:
-    """The module's names that mean the same in the host, and so need no second copy."""
+def _shared(host: ParsedReward, component: Component) -> set[str]:
+    """The donor's module-level names that mean the same in the host, and so need no second copy."""
 
     def definition(name: str, statements: list[ast.stmt]) -> list[str]:
-        return [ast.dump(statement) for statement in statements if name in bound([statement])]
+        return [ast.dump(statement) for statement in statements if name in names_bound([statement])]
 
-    carried = bound(component.outer)
+    carried = names_bound(component.outer)
     shared = {n for n in carried if definition(n, component.outer) == definition(n, host.outer)}
-    shared -= bound(host.body) | set(host.parameters)
+    shared -= names_bound(host.body) | set(host.parameters)
     # Code that runs for its effect may change a value after its definition, in either program.
     for statement in host.outer + component.outer:
-        if isinstance(statement, ast.Expr) or (isinstance(statement, ast.Assign) and not bound([statement])):
-            shared -= read([statement]) - imported(component.outer)
-    own = carried - (imported(component.outer) - bound(host.outer))
-    while stale := shared & bound(s for s in component.outer if read([s]) & own - shared):
+        if isinstance(statement, ast.Expr) or (isinstance(statement, ast.Assign) and not names_bound([statement])):
+            shared -= names_read([statement]) - names_imported(component.outer)
+    own = carried - (names_imported(component.outer) - names_bound(host.outer))
+    while stale := shared & names_bound(s for s in component.outer if names_read([s]) & own - shared):
         shared -= stale
     return shared
 
 
 def _transplant(
-    host: Parts, donor: Parts, component: Component, variable: str | None
+    host: ParsedReward, donor: ParsedReward, component: Component, variable: str | None
 ) -> tuple[list[ast.stmt], list[ast.stmt], ast.expr]:
-    """The component's module code, function code and value, under names that disturb nothing in the host."""
-    shared, local_names = _shared(host, component), bound(component.local)
-    outer = [s for s in component.outer if not (bound([s]) and bound([s]) <= shared)]
-    host_bound = bound(host.outer + host.body) | set(host.parameters)
+    """The component's module-level code, function code and value, renamed so that nothing in the host changes."""
+    shared, local_names = _shared(host, component), names_bound(component.local)
+    outer = [s for s in component.outer if not (names_bound([s]) and names_bound([s]) <= shared)]
+    host_bound = names_bound(host.outer + host.body) | set(host.parameters)
     code: list[ast.AST] = [*component.outer, *component.local, component.value]
-    given = set(mentioned(code)) - bound(code) - set(donor.parameters)
-    if given & host_bound - (imported(host.outer) - set(dir(builtins))) or "reward" in bound(component.outer):
+    given = set(names_mentioned(code)) - names_bound(code) - set(donor.parameters)
+    if given & host_bound - (names_imported(host.outer) - set(dir(builtins))) or "reward" in names_bound(
+        component.outer
+    ):
         raise Unspliceable
 
-    taken = host_bound | read(host.outer) | given | set(dir(builtins)) | set(keyword.kwlist)
+    taken = host_bound | names_read(host.outer) | given | set(dir(builtins)) | set(keyword.kwlist)
     inner = {node.arg for part in code for node in ast.walk(part) if isinstance(node, ast.arg)}
     inner |= {node.id for part in code for node in ast.walk(part) if isinstance(node, ast.Name)}
 
@@ -112,8 +121,8 @@ def _transplant(
         return name
 
     # The sandbox supplies `np`, so a host may use it without binding it. Importing it then changes nothing.
-    taken -= imported(outer) - host_bound - set(dir(builtins))
-    outer_names = {name: claim(name) for name in sorted(bound(outer))}
+    taken -= names_imported(outer) - host_bound - set(dir(builtins))
+    outer_names = {name: claim(name) for name in sorted(names_bound(outer))}
     names = outer_names | dict(zip(donor.parameters, host.parameters, strict=True))
     local: list[ast.stmt] = []
     for name in sorted(local_names):
@@ -129,9 +138,10 @@ def _transplant(
     return [renamed(statement, outer_names) for statement in outer], local, value
 
 
-def _insert(text: str, host: Parts, donor: Parts, component: Component, key: str) -> str:
+def _insert(text: str, host: ParsedReward, donor: ParsedReward, component: Component, key: str) -> str:
+    """The host's `text` with the component added under the name `key`."""
     # The new code goes first in the function, where the host cannot yet have reassigned a parameter.
-    computed_early = host.total is not None or bound(host.body) & set(host.parameters)
+    computed_early = host.total is not None or names_bound(host.body) & set(host.parameters)
     variable = (key if key.isidentifier() else "term") if computed_early else None
     outer, local, value = _transplant(host, donor, component, variable)
 
@@ -152,10 +162,10 @@ def _insert(text: str, host: Parts, donor: Parts, component: Component, key: str
 
     edits = []
     preamble = host.module.body[: host.module.body.index(host.function)]
-    if imports := "".join(f"{ast.unparse(s)}\n" for s in outer if imported([s])):
-        heading = list(takewhile(lambda s: imported([s]) or isinstance(s, ast.Expr), preamble))
+    if imports := "".join(f"{ast.unparse(s)}\n" for s in outer if names_imported([s])):
+        heading = list(takewhile(lambda s: names_imported([s]) or isinstance(s, ast.Expr), preamble))
         edits.append(after(heading, imports if heading else f"{imports}\n"))
-    if helpers := "".join(map(_paragraph, (s for s in outer if not imported([s])))):
+    if helpers := "".join(map(_paragraph, (s for s in outer if not names_imported([s])))):
         edits.append(after(preamble, f"\n{helpers}" if preamble else f"{helpers.lstrip()}\n\n"))
     if local:
         first = host.body[1 if ast.get_docstring(host.function) is not None else 0]
@@ -191,6 +201,6 @@ def _paragraph(statement: ast.stmt) -> str:
 
 
 def _indent(text: str, statement: ast.stmt) -> str | None:
-    """None if the statement does not begin its line."""
+    """The statement's indentation, or None if it does not begin its line."""
     lead = text.split("\n")[statement.lineno - 1][: statement.col_offset]
     return lead if lead.isspace() else None

@@ -1,4 +1,4 @@
-"""Takes a reward program apart into components, each with just the code that it needs. Nothing is run."""
+"""Parses reward code into components, each with just the statements that it needs. Nothing is run."""
 
 import ast
 from collections.abc import Sequence
@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from rewardsmith.generate.splice_names import (
     Unspliceable,
-    altered,
-    bound,
-    mentioned,
-    needed,
-    read,
+    names_altered,
+    names_bound,
+    names_mentioned,
+    names_read,
     renamed,
+    statements_needed,
 )
 from rewardsmith.records.base import digest
 
@@ -27,25 +27,27 @@ _UNFOLLOWED = (ast.Global, ast.Nonlocal, ast.Match, ast.AsyncFunctionDef)
 
 @dataclass(frozen=True)
 class Component:
+    """One named term of a reward, with the code that computes it."""
+
     name: str
     value: ast.expr
     local: list[ast.stmt]
-    """What it needs of the reward function."""
+    """The statements of the reward function that it needs."""
     outer: list[ast.stmt]
-    """What it needs of the module: imports, constants and helpers."""
+    """The module-level statements that it needs: imports, constants and helpers."""
     fingerprint: str
-    """Equal for the same computation under other names."""
+    """Equal for two components that compute the same thing under other names."""
 
 
-class Parts:
-    """A reward program. Raises Unspliceable unless it has one return, whose components are written out."""
+class ParsedReward:
+    """A reward's code and components. Raises Unspliceable unless it has one return, with literal components."""
 
     def __init__(self, code: str) -> None:
         try:
             self.module = ast.parse(code)
         except SyntaxError as error:
             raise Unspliceable from error
-        function = next((s for s in reversed(self.module.body) if "reward" in bound([s])), None)
+        function = next((s for s in reversed(self.module.body) if "reward" in names_bound([s])), None)
         if not isinstance(function, ast.FunctionDef) or function.decorator_list:
             raise Unspliceable
         self.function, self.body = function, function.body
@@ -56,10 +58,10 @@ class Parts:
             not (isinstance(last, ast.Return) and last.value)
             or any(map(_returns, steps))
             # Host and donor will read the same inputs, so neither may write to them.
-            or any(altered(step, steps[:index]) & set(self.parameters) for index, step in enumerate(steps))
+            or any(names_altered(step, steps[:index]) & set(self.parameters) for index, step in enumerate(steps))
             or len(self.parameters) != 3
             or function.args.kwonlyargs
-            or "*" in bound(self.outer)
+            or "*" in names_bound(self.outer)
             or any(isinstance(node, _UNFOLLOWED) for node in ast.walk(self.module))
         ):
             raise Unspliceable
@@ -73,21 +75,21 @@ class Parts:
         self.components = [self._component(name, value, at) for name, (value, at) in terms.items()]
 
     def _component(self, name: str, value: ast.expr, at: int) -> Component:
-        local, wanted = needed(self.body[:at], read([value]))
+        local, wanted = statements_needed(self.body[:at], names_read([value]))
         if isinstance(value, ast.Name) and any(
-            value.id in altered(self.body[later], self.body[:later]) for later in range(at, len(self.body))
+            value.id in names_altered(self.body[later], self.body[:later]) for later in range(at, len(self.body))
         ):
             raise Unspliceable
-        outer, _ = needed(self.outer, wanted - bound(self.body) - set(self.parameters))
+        outer, _ = statements_needed(self.outer, wanted - names_bound(self.body) - set(self.parameters))
         return Component(name, value, local, outer, _fingerprint(value, local, outer, self.parameters))
 
 
 def _fingerprint(value: ast.expr, local: list[ast.stmt], outer: list[ast.stmt], parameters: list[str]) -> str:
-    """Each name is replaced by a hash of how its value came about, so names and copies drop out."""
-    own, meanings = bound(outer + local), {"np": "numpy"}
+    """A hash of the computation. Each name is replaced by a hash of its definition, so names do not matter."""
+    own, meanings = names_bound(outer + local), {"np": "numpy"}
 
     def meaning(node: ast.AST) -> str:
-        pending = [name for name in mentioned([node]) if name in own and name not in meanings]
+        pending = [name for name in names_mentioned([node]) if name in own and name not in meanings]
         node = renamed(node, {name: f"#{index}" for index, name in enumerate(pending)} | meanings)
         return node.id if isinstance(node, ast.Name) else digest(ast.dump(node))
 
@@ -98,21 +100,21 @@ def _fingerprint(value: ast.expr, local: list[ast.stmt], outer: list[ast.stmt], 
             target, assigned = _assignment(statement)
             if isinstance(statement, ast.Import | ast.ImportFrom):
                 path = f"{getattr(statement, 'module', '')}.{statement.names[0].name}".lstrip(".")
-                meanings |= dict.fromkeys(bound([statement]), path)
+                meanings |= dict.fromkeys(names_bound([statement]), path)
             elif isinstance(target, ast.Name) and assigned:
                 meanings[target.id] = meaning(assigned)
             else:
                 whole, changed = (
                     meaning(statement),
-                    bound([statement]) | altered(statement, statements[:index]),
+                    names_bound([statement]) | names_altered(statement, statements[:index]),
                 )
-                order = [name for name in mentioned([statement, *statements]) if name in changed]
+                order = [name for name in names_mentioned([statement, *statements]) if name in changed]
                 meanings |= {name: f"{whole} {place}" for place, name in enumerate(order)}
     return meaning(value)
 
 
 def _is_demo(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.If) and "__name__" in read([statement.test])
+    return isinstance(statement, ast.If) and "__name__" in names_read([statement.test])
 
 
 def _one_import_each(statement: ast.stmt) -> list[ast.stmt]:
@@ -138,7 +140,7 @@ def _assignment(statement: ast.stmt) -> tuple[ast.expr | None, ast.expr | None]:
 
 
 def _is_array(value: ast.expr | None, before: Sequence[ast.stmt]) -> bool:
-    """False when in doubt: a helper's result, for one, may be a dict."""
+    """Whether the expression is certainly an array. A helper's result, for one, may be a dict."""
     match value:
         case ast.Name(name):
             for index, statement in reversed(list(enumerate(before))):
@@ -187,6 +189,6 @@ def _variable_terms(name: str, statements: Sequence[ast.stmt]) -> Terms:
                 return _terms(value, before)
             case ast.Subscript(ast.Name(target), ast.Constant(str(key))), value if target == name and value:
                 return _variable_terms(name, before) | {key: (value, index)}
-        if name in bound([statement]) | altered(statement, before):
+        if name in names_bound([statement]) | names_altered(statement, before):
             break
     raise Unspliceable

@@ -1,4 +1,4 @@
-"""Which names a piece of Python reads and changes, and which statements it needs. Nothing is run."""
+"""Static analysis for splicing: which names Python code reads, binds and changes. Nothing is run."""
 
 import ast
 import copy
@@ -34,28 +34,28 @@ def _mentions(node: ast.AST) -> Iterator[tuple[str, bool, Any]]:
         first, *rest = node.generators
         results = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
         inner = [*results, first.target, *first.ifs, *rest]
-    own |= bound(inner)
+    own |= names_bound(inner)
     yield from (mention for part in inner for mention in _mentions(part) if mention[0] not in own)
 
     outer = [first.iter] if isinstance(node, _COMPREHENSIONS) else ast.iter_child_nodes(node)
     yield from (mention for part in outer if part not in inner for mention in _mentions(part))
 
 
-def mentioned(nodes: Iterable[ast.AST]) -> list[str]:
-    """In order of first mention."""
+def names_mentioned(nodes: Iterable[ast.AST]) -> list[str]:
+    """The enclosing scope's names that the code uses, in order of first mention."""
     return list(dict.fromkeys(name for node in nodes for name, _, _ in _mentions(node)))
 
 
-def bound(nodes: Iterable[ast.AST]) -> set[str]:
+def names_bound(nodes: Iterable[ast.AST]) -> set[str]:
     return {name for node in nodes for name, binds, _ in _mentions(node) if binds}
 
 
-def read(nodes: Iterable[ast.AST]) -> set[str]:
+def names_read(nodes: Iterable[ast.AST]) -> set[str]:
     return {name for node in nodes for name, binds, _ in _mentions(node) if not binds}
 
 
 def renamed(node: Tree, names: Mapping[str, str]) -> Tree:
-    """A copy. Names that belong to an inner function or comprehension stay as they are."""
+    """A copy with names replaced. Names that belong to an inner function or comprehension stay as they are."""
     node = copy.deepcopy(node)
     mentions = list(_mentions(node))
     for name, _, mention in mentions:
@@ -74,7 +74,7 @@ def _base(node: ast.AST) -> set[str]:
     return {node.id} if isinstance(node, ast.Name) else set()
 
 
-def altered(statement: ast.stmt, before: Sequence[ast.stmt]) -> set[str]:
+def names_altered(statement: ast.stmt, before: Sequence[ast.stmt]) -> set[str]:
     """The names whose values a statement may change in place, with their aliases from `before`."""
     names: set[str] = set()
     for node in ast.walk(statement):
@@ -87,31 +87,31 @@ def altered(statement: ast.stmt, before: Sequence[ast.stmt]) -> set[str]:
         elif isinstance(node, ast.Expr) and isinstance(call := node.value, ast.Call):
             # A call whose result is dropped is there for its effect: on its object, or on its first argument.
             owner = _base(call.func)
-            if isinstance(call.func, ast.Attribute) and owner & bound(before) - imported(before):
+            if isinstance(call.func, ast.Attribute) and owner & names_bound(before) - names_imported(before):
                 names |= owner
             elif call.args and owner != {"print"}:
                 names |= _base(call.args[0])
-    names &= set(mentioned([statement]))
+    names &= set(names_mentioned([statement]))
     for earlier in [*reversed(before), *before] if names else ():
         if isinstance(earlier, ast.Assign) and (source := _base(earlier.value)):
-            aliases = source | bound([earlier])
+            aliases = source | names_bound([earlier])
             names |= aliases if names & aliases else set()
     return names
 
 
-def imported(statements: Iterable[ast.stmt]) -> set[str]:
-    return bound(statement for statement in statements if isinstance(statement, ast.Import | ast.ImportFrom))
+def names_imported(statements: Iterable[ast.stmt]) -> set[str]:
+    return names_bound(statement for statement in statements if isinstance(statement, ast.Import | ast.ImportFrom))
 
 
-def needed(statements: Sequence[ast.stmt], names: set[str]) -> tuple[list[ast.stmt], set[str]]:
+def statements_needed(statements: Sequence[ast.stmt], names: set[str]) -> tuple[list[ast.stmt], set[str]]:
     """The statements that decide the final values of `names`, and the names that they take from outside."""
     # A function reads its outer names when it is called, which can be after they were assigned.
     late = {
-        name: read([statement])
+        name: names_read([statement])
         for statement in statements
         if isinstance(statement, ast.FunctionDef | ast.ClassDef)
         or isinstance(getattr(statement, "value", None), ast.Lambda)
-        for name in bound([statement])
+        for name in names_bound([statement])
     }
 
     def with_late(names: set[str]) -> set[str]:
@@ -121,11 +121,11 @@ def needed(statements: Sequence[ast.stmt], names: set[str]) -> tuple[list[ast.st
 
     kept, wanted = [], with_late(names)
     for index, statement in reversed(list(enumerate(statements))):
-        changes = altered(statement, statements[:index])
-        if (bound([statement]) | changes) & wanted:
+        changes = names_altered(statement, statements[:index])
+        if (names_bound([statement]) | changes) & wanted:
             kept.append(statement)
             # A branch or a loop may not assign at all, so earlier values can still matter after one.
             simple = isinstance(statement, ast.Assign | ast.AnnAssign | ast.FunctionDef)
-            wanted = wanted - bound([statement]) if simple else wanted
-            wanted = wanted | with_late(read([statement]) | changes)
+            wanted = wanted - names_bound([statement]) if simple else wanted
+            wanted = wanted | with_late(names_read([statement]) | changes)
     return kept[::-1], wanted

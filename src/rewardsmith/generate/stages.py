@@ -1,7 +1,7 @@
-"""The grammar's vocabulary for handling things: stages written from the roles of a task's fields alone.
+"""The grammar's staged rewards for manipulation, such as reach, grasp, lift and carry.
 
-Each stage is gated on the one before, and is worth more. Lengths are shares of the distance that the task asks to
-cover, and "up" is the last of three coordinates.
+They are written from the roles of a task's fields alone. Each stage is gated on the one before, and is worth more.
+Lengths are shares of the distance that the task asks to cover, and "up" is the last of three coordinates.
 """
 
 import re
@@ -16,7 +16,7 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.tasks.handling import Roles
 
 Weights = dict[str, float]
-"""A reward, by the names of its stages."""
+"""A staged reward, as the weight of each stage by name."""
 
 Remedy = Callable[[Weights], Weights]
 
@@ -53,24 +53,27 @@ STRATEGIES: dict[str, Weights] = {
         "stay": 2,
     },
 }
+"""The first rewards to try, each under its idea in words."""
 
 
 @dataclass(frozen=True)
 class Stages:
+    """The code of each stage for one task."""
+
     names: dict[str, str]
-    """Intermediate values, each defined by those before it."""
+    """Code for intermediate values, by variable name. Each may use those before it."""
     expressions: dict[str, str]
-    """The stages that the task's fields allow. A weight of 1 makes one worth about 1."""
-    hurries: bool
-    """Success may end an episode, so every step must cost more than the stages pay."""
+    """Code for each stage that the task's fields allow, scaled to be about 1 at most."""
+    needs_time_cost: bool
+    """Success may end an episode, so each step must cost more than the stages earn, or lingering would win."""
 
     @staticmethod
     def of(task: TaskInfo) -> "Stages | None":
-        """None unless the task has an effector, an object and a goal in one space."""
+        """The task's stages. None unless it has an effector, an object and a goal in one space."""
         roles = Roles.of(task)
         if not (roles and roles.effector and roles.goal and roles.mover.shape and task.pace.length):
             return None
-        effector, thing, goal = roles.effector, roles.mover, roles.goal
+        effector, moved, goal = roles.effector, roles.mover, roles.goal
 
         def length(share: float) -> str:
             return number(share * (task.pace.length or 0))
@@ -81,18 +84,18 @@ class Stages:
         def pull(distance: str, share: float) -> str:
             return f"(1 - np.tanh({distance} / {length(share)}) - {distance} / {length(2.5)})"
 
-        route = np.subtract(goal.start, thing.start)
+        route = np.subtract(goal.start, moved.start)
         span = number(1.5 * max(float(np.linalg.norm(route)), task.pace.length))
         far = number(2 * float(span))
         aside = [1.0 + 1.5 * float(axis != np.abs(route).argmax()) for axis in range(goal.size)]
         names = {
             "hand": f"next_state.{effector.name}",
-            "item": f"next_state.{thing.name}",
+            "item": f"next_state.{moved.name}",
             "goal": f"next_state.{goal.name}",
             "gap": norm("item - hand"),
             "left": norm("goal - item"),
             "near": f"np.exp(-((gap / {length(0.15)}) ** 2))",
-            # Flat on top. A peak would scale all the later stages, and the policy would only ever centre its grip.
+            # Flat near zero. A peak would scale all later stages, and the policy would only ever centre its grip.
             "held": f"1 / (1 + (gap / {length(0.22)}) ** 6)",
             "behind": f"item - {length(0.2)} * (goal - item) / (left[:, None] + {length(0.05)})",
             "detour": norm("behind - hand"),
@@ -111,16 +114,16 @@ class Stages:
         if goal.size == 3:
             names |= {
                 "across": norm("(item - hand)[:, :2]"),
-                "risen": f"np.maximum(item[:, 2] - {thing.start[2]:.3g}, 0)",
+                "risen": f"np.maximum(item[:, 2] - {moved.start[2]:.3g}, 0)",
                 "travel": norm("(goal - item)[:, :2]"),
                 "apex": f"goal[:, 2] + np.minimum(2 * travel, {length(0.5)})",
                 "path": "travel + 2 * np.abs(apex - item[:, 2])",
-                "top": f"np.maximum(goal[:, 2], {thing.start[2]:.3g}) + {length(0.5)}",
+                "top": f"np.maximum(goal[:, 2], {moved.start[2]:.3g}) + {length(0.5)}",
                 # A funnel down to the goal. It does not reach under the goal, where a policy would get stuck.
                 "funnel": "np.minimum(top, goal[:, 2] + 2 * travel)",
                 "under": f"np.clip((goal[:, 2] - item[:, 2]) / {length(0.15)}, 0, 1)",
                 "wanted": "funnel + under * (top - funnel)",
-                "too_low": f"np.clip((wanted - item[:, 2]) / (top - {thing.start[2]:.3g}), 0, 1)",
+                "too_low": f"np.clip((wanted - item[:, 2]) / (top - {moved.start[2]:.3g}), 0, 1)",
                 "clear": "1 / (1 + (too_low / 0.3) ** 4)",
                 "over": f"np.exp(-((travel / {length(0.4)}) ** 2))",
             }
@@ -133,7 +136,7 @@ class Stages:
                 "lower": f"over * (1 - under) * np.maximum(1 - left / {length(1)}, 0)",
             }
         for gripper in [field for field in task.having("gripper") if not field.shape and field.high > field.low][:1]:
-            # A gripper that holds something does not shut fully, so shutting further must not pay more.
+            # A gripper that holds something does not shut fully, so shutting further must not earn more.
             shut = (
                 f"({number(gripper.high)} - next_state.{gripper.name}) / {number(0.7 * (gripper.high - gripper.low))}"
             )
@@ -141,7 +144,7 @@ class Stages:
         return Stages(names, expressions, task.can_terminate and task.measure == "success")
 
     def allowed(self, weights: Mapping[str, float]) -> Weights:
-        """Without the stages that the task's fields do not allow."""
+        """The weights without stages that the task lacks. Without a third axis, flat stages replace vertical ones."""
         flat = {"reach_above": "reach", "arch": "carry", "cross": "carry", "lower": "stay"}
         nearest = {} if "arch" in self.expressions else flat
         return {
@@ -149,8 +152,10 @@ class Stages:
         }
 
     def recipe(self, weights: Mapping[str, float]) -> Recipe:
+        """The reward with these stages and weights."""
         terms = tuple(Term(name, weight, self.expressions[name]) for name, weight in self.allowed(weights).items())
-        terms += (Term("time", sum(term.weight for term in terms), "-np.ones(len(action))"),) * self.hurries
+        if self.needs_time_cost:
+            terms += (Term("time", sum(term.weight for term in terms), "-np.ones(len(action))"),)
         lines: list[str] = []
         for name, value in reversed(self.names.items()):
             if re.search(rf"\b{name}\b(?<!\.{name})", " ".join([*(term.expression for term in terms), *lines])):
@@ -158,27 +163,27 @@ class Stages:
         return Recipe(terms, Recipe().opening + "".join(lines))
 
     def read(self, recipe: Recipe) -> Weights | None:
-        """None unless `recipe` could have come from here."""
+        """A reward's weights by stage, or None if it is not one of these staged rewards."""
         weights = {term.name: term.weight for term in recipe.terms if term.name != "time"}
         ours = weights.keys() <= self.expressions.keys() and self.recipe(weights).opening == recipe.opening
         return weights if ours else None
 
 
 def _times(**factors: float) -> Remedy:
-    """Scales the stages that a reward has."""
+    """An edit that multiplies the weights of those stages that a reward has."""
     return lambda weights: {name: weight * factors.get(name, 1) for name, weight in weights.items()}
 
 
 def _swap(*dropped: str, **added: float) -> Remedy:
-    """Drops stages, and adds others at no less than these weights."""
+    """An edit that drops stages, and adds others at no less than these weights."""
     return lambda weights: {
         name: max(weights.get(name, 0), added.get(name, 0)) for name in weights | added if name not in dropped
     }
 
 
 _REACHES, _GRASP = ("reach", "reach_above", "reach_behind"), {"close": 1, "lift": 1, "carry": 4}
-_PULLS = dict.fromkeys(("carry", "shove", "arch", "line_up", "cross", "lower"), 2)
-_OVER: tuple[str, Remedy] = (
+_DOUBLE_TRANSPORT = dict.fromkeys(("carry", "shove", "arch", "line_up", "cross", "lower"), 2)
+_HOIST_OVER: tuple[str, Remedy] = (
     "Something may be in the way: hoist it over, and come down onto the goal.",
     lambda _: _HOIST,
 )
@@ -189,7 +194,7 @@ REMEDIES: dict[str, list[tuple[str, Remedy]]] = {
         ("Come at the object from above.", _swap("reach", "reach_behind", "arrive", reach_above=2, shove=4)),
     ],
     "object_unmoved": [
-        ("Pay more for moving the object.", _times(**_PULLS, lift=2)),
+        ("Pay more for moving the object.", _times(**_DOUBLE_TRANSPORT, lift=2)),
         ("Pay more for closing on the object and lifting it.", _swap(close=2, lift=2, carry=4)),
         (
             "Push from behind, without a grasp.",
@@ -201,11 +206,11 @@ REMEDIES: dict[str, list[tuple[str, Remedy]]] = {
             "Grasp and lift before anything else.",
             _swap("shove", "reach", "reach_behind", reach_above=1, close=1.5, lift=3, carry=4),
         ),
-        _OVER,
+        _HOIST_OVER,
     ],
     "stops_short": [
-        _OVER,
-        ("Pay more for the way to the goal.", _times(**_PULLS)),
+        _HOIST_OVER,
+        ("Pay more for the way to the goal.", _times(**_DOUBLE_TRANSPORT)),
         ("Line it up with the goal before going in.", _swap("arch", "carry", "hoist", "cross", line_up=8)),
     ],
     "wrong_way": [
@@ -215,4 +220,4 @@ REMEDIES: dict[str, list[tuple[str, Remedy]]] = {
     "flat_reward": [("Add a pull to the goal that never flattens.", _swap("lift", shove=6))],
     "does_not_stay": [("Pay more for staying at the goal.", _swap(stay=6))],
 }
-"""For each kind of finding, the edits that answer it, likeliest first."""
+"""For each kind of finding, the edits that may fix it with their ideas in words, likeliest first."""

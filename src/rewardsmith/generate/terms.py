@@ -1,7 +1,7 @@
-"""The grammar's vocabulary: readable terms built from the kinds and roles of a task's fields.
+"""The terms that the grammar builds rewards from, derived from the shapes, kinds and roles of a task's fields.
 
-Nothing here reads a task's name, its goal or a field's description. In expressions, `{s}`, `{a}` and `{n}`
-stand for the reward's three parameters.
+Nothing here reads a task's name, its goal or a field's description. In expressions, `{s}`, `{a}` and `{n}` stand for
+the reward's parameters: state, action and next state.
 """
 
 from dataclasses import dataclass
@@ -12,48 +12,50 @@ import numpy as np
 
 from rewardsmith.records.task import FieldInfo, TaskInfo
 
-PLACED = ("effector", "object", "goal")
-"""A field with such a role is a place, whatever its name suggests."""
-ROLE_ORDER = (*PLACED, "gripper", None)
+POSITION_ROLES = ("effector", "object", "goal")
+"""A field with one of these roles is a position, whatever its kind."""
+ROLE_ORDER = (*POSITION_ROLES, "gripper", None)
 
 
 @dataclass(frozen=True)
-class Form:
-    """One way to pay for a subject. A weight of 1 makes it worth about 1."""
+class TermForm:
+    """One way to reward a feature, such as `near` or `progress` for a distance. It is scaled to be about 1 in size."""
 
     name: str
     expression: str
     recurring: bool = True
-    """Paid again at every step, as opposed to once per change."""
+    """It is earned again at every step, and not only when something changes."""
 
 
 @dataclass(frozen=True)
-class Subject:
-    """Something that a reward can care about."""
+class Feature:
+    """Something that a reward can depend on, such as a distance or a flag, with the ways to reward it."""
 
     name: str
     family: str
-    """`distance`, `quantity`, `flag`, `calm` or `time`."""
-    forms: tuple[Form, ...]
+    """`distance`, `quantity` (one number), `flag`, `size` (of an array or the action) or `time`."""
+    forms: tuple[TermForm, ...]
     fields: tuple[FieldInfo, ...] = ()
 
     @property
     def roles(self) -> tuple[str | None, ...]:
         return tuple(field.role for field in self.fields)
 
-    def form(self, name: str) -> Form:
+    def form(self, name: str) -> TermForm:
         return next(form for form in self.forms if form.name == name)
 
 
 def number(value: float) -> str:
+    """A value as code, rounded to two significant digits."""
     return repr(float(f"{value:.2g}"))
 
 
-def subjects(task: TaskInfo) -> list[Subject]:
-    points = [f for f in task.fields if f.role in PLACED or (f.kind == "position" and f.shape)]
+def features(task: TaskInfo) -> list[Feature]:
+    """Every feature of the task. At least one of them reads a field."""
+    points = [f for f in task.fields if f.role in POSITION_ROLES or (f.kind == "position" and f.shape)]
     points.sort(key=lambda field: ROLE_ORDER.index(field.role))
     found = [_distance(a, b) for a, b in combinations(points, 2) if _comparable(a, b)]
-    paired = {field.name for subject in found for field in subject.fields}
+    paired = {field.name for feature in found for field in feature.fields}
     # An array that random actions never change is a last resort.
     others_usable = bool(found) or any(not field.shape or field.high > field.low for field in task.fields)
     for field in task.fields:
@@ -61,26 +63,29 @@ def subjects(task: TaskInfo) -> list[Subject]:
             found.append(_flag(field) if field.kind == "flag" else _quantity(field, field.name, ""))
         elif field.name not in paired and (field.high > field.low or not others_usable):
             axes = 1 if len(field.shape) == 1 else tuple(range(1, 1 + len(field.shape)))
-            size = f"np.sum({{n}}.{field.name} ** 2, axis={axes}) / {number(field.size * _reach(field) ** 2)}"
-            found.append(Subject(field.name, "calm", (Form("small", f"-{size}"),), (field,)))
+            size = (
+                f"np.sum({{n}}.{field.name} ** 2, axis={axes}) / {number(field.size * _largest_magnitude(field) ** 2)}"
+            )
+            found.append(Feature(field.name, "size", (TermForm("small", f"-{size}"),), (field,)))
             if field.size <= 4:
                 for i, index in enumerate(np.ndindex(field.shape)):
                     found.append(_quantity(field, f"{field.name}{i}", f"[:, {', '.join(map(str, index))}]"))
     if task.action.kind == "box" and len(task.action.shape) == 1:
         bound = max(abs(b or 1.0) for b in task.action.high)
         effort = f"-np.sum({{a}} ** 2, axis=1) / {number(task.action.size * bound**2)}"
-        found.append(Subject("effort", "calm", (Form("cost", effort),)))
+        found.append(Feature("effort", "size", (TermForm("cost", effort),)))
     if task.can_terminate:
-        forms = (Form("cost", "-np.ones(len({a}))"), Form("bonus", "np.ones(len({a}))"))
-        found.append(Subject("time", "time", forms))
+        forms = (TermForm("cost", "-np.ones(len({a}))"), TermForm("bonus", "np.ones(len({a}))"))
+        found.append(Feature("time", "time", forms))
     return found
 
 
 def span_of(*fields: FieldInfo) -> float:
+    """The width of the fields' joint range under random actions, or 1 if they never change."""
     return max(f.high for f in fields) - min(f.low for f in fields) or 1.0
 
 
-def _reach(field: FieldInfo) -> float:
+def _largest_magnitude(field: FieldInfo) -> float:
     return max(abs(field.low), abs(field.high)) or 1.0
 
 
@@ -101,7 +106,7 @@ def difference(a: FieldInfo, b: FieldInfo, state: str) -> str:
     return f"{read(a)} - {read(b)}"
 
 
-def gap_between(a: FieldInfo, b: FieldInfo, at: str) -> str:
+def distance_code(a: FieldInfo, b: FieldInfo, at: str) -> str:
     """Code for the distance between two positions in state `at` (`s` or `n`). For several points, their mean."""
     gap, axes = difference(a, b, f"{{{at}}}"), max(len(a.shape), len(b.shape))
     if axes == 0:
@@ -111,36 +116,36 @@ def gap_between(a: FieldInfo, b: FieldInfo, at: str) -> str:
     return f"np.linalg.norm({gap}, axis=-1).mean(axis={1 if axes == 2 else tuple(range(1, axes))})"
 
 
-def _distance(a: FieldInfo, b: FieldInfo) -> Subject:
-    gap, span = partial(gap_between, a, b), span_of(a, b)
+def _distance(a: FieldInfo, b: FieldInfo) -> Feature:
+    gap, span = partial(distance_code, a, b), span_of(a, b)
     forms = (
-        Form("distance", f"-{gap('n')} / {number(span / 4)}"),
-        Form("near", f"(1 - np.tanh({gap('n')} / {number(span / 4)}))"),
-        Form("close", f"np.exp(-{gap('n')} / {number(span / 8)})"),
-        Form("progress", f"({gap('s')} - {gap('n')}) / {number(span)}", recurring=False),
+        TermForm("distance", f"-{gap('n')} / {number(span / 4)}"),
+        TermForm("near", f"(1 - np.tanh({gap('n')} / {number(span / 4)}))"),
+        TermForm("close", f"np.exp(-{gap('n')} / {number(span / 8)})"),
+        TermForm("progress", f"({gap('s')} - {gap('n')}) / {number(span)}", recurring=False),
     )
     name = f"{a.name.removesuffix('_pos')}_to_{b.name.removesuffix('_pos')}"
-    return Subject(name, "distance", forms, (a, b))
+    return Feature(name, "distance", forms, (a, b))
 
 
-def _quantity(field: FieldInfo, name: str, index: str) -> Subject:
+def _quantity(field: FieldInfo, name: str, index: str) -> Feature:
     before, after = f"{{s}}.{field.name}{index}", f"{{n}}.{field.name}{index}"
-    span, reach = number(span_of(field)), number(_reach(field))
+    span, magnitude = number(span_of(field)), number(_largest_magnitude(field))
     forms = (
-        Form("high", f"{after} / {span}"),
-        Form("low", f"-{after} / {span}"),
-        Form("large", f"np.abs({after}) / {reach}"),
-        Form("small", f"-np.abs({after}) / {reach}"),
-        Form("gain", f"({after} - {before}) / {span}", recurring=False),
-        Form("growth", f"(np.abs({after}) - np.abs({before})) / {reach}", recurring=False),
+        TermForm("high", f"{after} / {span}"),
+        TermForm("low", f"-{after} / {span}"),
+        TermForm("large", f"np.abs({after}) / {magnitude}"),
+        TermForm("small", f"-np.abs({after}) / {magnitude}"),
+        TermForm("gain", f"({after} - {before}) / {span}", recurring=False),
+        TermForm("growth", f"(np.abs({after}) - np.abs({before})) / {magnitude}", recurring=False),
     )
-    return Subject(name, "quantity", forms, (field,))
+    return Feature(name, "quantity", forms, (field,))
 
 
-def _flag(field: FieldInfo) -> Subject:
+def _flag(field: FieldInfo) -> Feature:
     forms = (
-        Form("gained", f"({{n}}.{field.name} - {{s}}.{field.name})", recurring=False),
-        Form("held", f"{{n}}.{field.name}"),
-        Form("missing", f"({{n}}.{field.name} - 1)"),
+        TermForm("gained", f"({{n}}.{field.name} - {{s}}.{field.name})", recurring=False),
+        TermForm("held", f"{{n}}.{field.name}"),
+        TermForm("missing", f"({{n}}.{field.name} - 1)"),
     )
-    return Subject(field.name, "flag", forms, (field,))
+    return Feature(field.name, "flag", forms, (field,))

@@ -1,4 +1,4 @@
-"""Tunes the weights of a reward whose structure is promising."""
+"""Tunes a reward's weights with Optuna, and keeps its terms."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ SPAN = 3.0
 
 
 def tuned(recipe: Recipe, state: SearchState, seed: int) -> Recipe:
-    """Optuna's next guess, from the ranks of all the candidates that share the recipe's terms."""
+    """The recipe with Optuna's next weights, learned from the ranks of all candidates that have the same terms."""
     import optuna
 
     def shape(each: Recipe) -> list[tuple[str, str]]:

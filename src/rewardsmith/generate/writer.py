@@ -1,4 +1,4 @@
-"""Has a language model write rewards."""
+"""The proposer that asks a language model for rewards, and the other requests that a search makes of that model."""
 
 import re
 from collections.abc import Sequence
@@ -16,25 +16,29 @@ from rewardsmith.records.state import EvaluatedCandidate, SearchState
 from rewardsmith.records.task import TaskInfo
 
 CRITICS = 5
+"""How many critic programs `critic_requests` asks for."""
 SIBLINGS = 8
+"""At most this many other candidates are listed in a prompt as already tried."""
 
 
 class ModelProposer:
+    """Makes one model call for each reward."""
+
     def __init__(self, plan: GeneratePlan, model: Model) -> None:
         self.plan, self.model = plan, model
         self.examples = similar_examples(plan.task, plan.generate.examples) if plan.generate.examples else []
 
-    def propose(self, orders: Sequence[ProposalRequest], state: SearchState) -> list[Proposal]:
+    def propose(self, requests: Sequence[ProposalRequest], state: SearchState) -> list[Proposal]:
         if self.plan.generate.reward_api:
-            return describe_then_call(self.plan, self.model, orders, state)
-        requests = [
+            return describe_then_call(self.plan, self.model, requests, state)
+        questions = [
             Request(purpose="propose", messages=self.messages(o.brief, state, place), seed=o.seed)
-            for place, o in enumerate(orders)
+            for place, o in enumerate(requests)
         ]
-        return [Proposal(call.reply, (call,)) for call in self.model.ask(requests)]
+        return [Proposal(call.reply, (call,)) for call in self.model.ask(questions)]
 
     def messages(self, brief: Brief, state: SearchState, place: int = 0) -> tuple[Message, ...]:
-        """The rules, the task, and then a turn for each ancestor: its code, and how it did."""
+        """The prompt: the rules, the task, and then each ancestor's code and feedback. `place` is the child's slot."""
         plan, choices = self.plan, self.plan.generate
         turns = lineage(state, brief.parents[0], choices.history) if brief.parents else []
         task = fill("task", task=plan.task, context=choices.context, examples=self.examples, learning=plan.learning)
@@ -70,7 +74,7 @@ def stated_rating(reply: str) -> float | None:
 
 
 def repair_request(first: Request, reply: str, verdict: Verdict, show_error: bool, attempt: int) -> Request:
-    """Asks again with a new seed and, with `show_error`, the refused code and what was wrong with it."""
+    """A request to try again with a new seed. With `show_error` it holds the refused code and its error."""
     messages = first.messages
     if show_error:
         refused = f"```python\n{verdict.code.rstrip()}\n```" if verdict.code else reply[:2000] or "(nothing)"
@@ -82,17 +86,19 @@ def repair_request(first: Request, reply: str, verdict: Verdict, show_error: boo
 
 
 def summary_request(task: TaskInfo, member: EvaluatedCandidate, feedback: str, seed: int) -> Request:
+    """A request to summarise a candidate's training feedback."""
     message = Message(role="user", text=fill("summarise", task=task, code=member.code, feedback=feedback))
     return Request(purpose="summarise", messages=(message,), seed=derive_seed(seed, "summarise", member.id))
 
 
 def idea_request(task: TaskInfo, member: EvaluatedCandidate, seed: int) -> Request:
+    """A request to state the idea behind a candidate's code."""
     message = Message(role="user", text=fill("redescribe", task=task, member=member))
     return Request(purpose="redescribe", messages=(message,), seed=derive_seed(seed, "redescribe", member.id))
 
 
 def critic_requests(task: TaskInfo, seed: int) -> list[Request]:
-    """The same in every round, so they are paid for once."""
+    """Requests for critic programs. They are the same in every round, so the cache pays for them once."""
     question = fill("task", task=task, context="fields", examples=[], learning=None) + "\n\n" + fill("critic")
     messages = conversation(fill("rules", task=task, observation=False), question)
     return [Request(purpose="critic", messages=messages, seed=derive_seed(seed, "critic", i)) for i in range(CRITICS)]

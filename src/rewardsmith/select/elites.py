@@ -1,4 +1,4 @@
-"""A population whose fittest carry on, while the rest are rewritten from the best."""
+"""LaRes's strategy: the fittest candidates carry on training, and the rest are rewritten from the best."""
 
 from numpy.random import Generator
 
@@ -8,7 +8,7 @@ from rewardsmith.select.greedy import Independent
 
 
 class Elites(Independent):
-    """Three places in five go to the last round's fittest, unchanged. The others refine the very fittest."""
+    """Three places in five go to the last round's fittest, unchanged. The other places refine the best of them."""
 
     def ask(self, state: SearchState, count: int, rng: Generator) -> list[Brief]:
         rated = ranked(state.members.values())

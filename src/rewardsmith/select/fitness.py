@@ -1,4 +1,4 @@
-"""Fitness as strategies use it: on one scale, whether it was a success rate, a return or an Elo rating."""
+"""Helpers for strategies: fitness on a common scale of 0 to 1, and weighted draws."""
 
 from collections.abc import Mapping
 from typing import TypeVar
@@ -12,6 +12,7 @@ Key = TypeVar("Key")
 
 
 def fittest(state: SearchState) -> EvaluatedCandidate | None:
+    """The candidate with the highest fitness, or None if none has one."""
     return next(iter(ranked(state.members.values())), None)
 
 
@@ -23,7 +24,7 @@ def scaled(state: SearchState) -> dict[str, float]:
 
 
 def draw(weights: Mapping[Key, float], count: int, rng: Generator) -> tuple[Key, ...]:
-    """Up to `count` distinct keys, by their positive weights."""
+    """Up to `count` distinct keys, drawn with probabilities in proportion to their positive weights."""
     if not weights:
         return ()
     keys, shares = list(weights), np.array(list(weights.values()))

@@ -1,4 +1,4 @@
-"""The simplest strategies: one chain of refinements, and no chain at all."""
+"""The two simplest strategies: always refine the latest winner, or never refine anything."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,14 +12,14 @@ from rewardsmith.select.fitness import fittest
 
 
 class Greedy:
-    """Every child refines the head of one chain, which is read from the members."""
+    """Every child refines the last round's winner or, with `keep_incumbent`, the best candidate so far."""
 
     def __init__(self, settings: SelectSettings) -> None:
         self._settings = settings
 
     def ask(self, state: SearchState, count: int, rng: Generator) -> list[Brief]:
-        heads = self._heads(state)
-        return [Brief(operator="refine", parents=(heads[-1].id,)) if heads else Brief()] * count
+        parents = self._round_winners(state)
+        return [Brief(operator="refine", parents=(parents[-1].id,)) if parents else Brief()] * count
 
     def tell(self, state: SearchState, new: Sequence[EvaluatedCandidate], rng: Generator) -> dict[str, Any]:
         return {}
@@ -27,14 +27,14 @@ class Greedy:
     def best(self, state: SearchState) -> EvaluatedCandidate | None:
         if self._settings.final == "best":
             return fittest(state)
-        return next((head for head in reversed(self._heads(state)) if head.status == "trained"), None)
+        return next((winner for winner in reversed(self._round_winners(state)) if winner.status == "trained"), None)
 
-    def _heads(self, state: SearchState) -> list[EvaluatedCandidate]:
-        """Those that have headed the chain, oldest first. A round with nothing to offer adds none."""
+    def _round_winners(self, state: SearchState) -> list[EvaluatedCandidate]:
+        """Each round's winner, oldest first, skipping rounds without one. With `keep_incumbent`, only the best."""
         rated = ranked(state.members.values())
         if rated and self._settings.keep_incumbent:
             return rated[:1]
-        # With nothing to compare, a screened program still heads the chain, so that its feedback is answered.
+        # Without any fitness, even a screened-out candidate can be the parent, so that its feedback is acted on.
         order = rated or sorted(
             (member for member in state.members.values() if member.status in ("trained", "screened")),
             key=lambda member: (member.status != "trained", member.slot),
@@ -46,7 +46,7 @@ class Greedy:
 
 
 class Independent:
-    """Every candidate is fresh: the control that shows what feedback is worth."""
+    """Every candidate is written from scratch. It is the control that shows what feedback is worth."""
 
     def __init__(self, settings: SelectSettings) -> None:
         pass

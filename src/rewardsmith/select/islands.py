@@ -1,4 +1,4 @@
-"""Separate populations that breed by mutation and crossover, after REvolve."""
+"""REvolve's strategy: separate populations (islands) that breed by mutation and crossover, with rare migration."""
 
 from collections.abc import Sequence
 from math import exp
@@ -17,7 +17,10 @@ _MIGRATION_CHANCE = 0.3
 
 
 class Islands:
-    """Its memory is each island's ids. Fitness is read afresh, since ratings move."""
+    """A child joins its island if it reaches the island's mean fitness.
+
+    The memory holds each island's candidate ids. Fitness is read anew each time, because Elo ratings change.
+    """
 
     def __init__(self, settings: SelectSettings) -> None:
         self._settings = settings
@@ -27,13 +30,13 @@ class Islands:
         empty = [group for group, island in enumerate(islands) if not island]
         if len(empty) == len(islands):
             return [Brief(group=slot % len(islands)) for slot in range(count)]
-        # An island whose founders all broke is settled again, with at most a third of the round.
+        # An island whose first candidates all failed gets fresh ones, from at most a third of the round.
         briefs = [Brief(group=group) for group in empty[: count // 3]]
-        appeal = {
+        island_weights = {
             group: exp(mean(fitness[member.id] for member in island)) for group, island in enumerate(islands) if island
         }
         while len(briefs) < count:
-            [group] = draw(appeal, 1, rng)
+            [group] = draw(island_weights, 1, rng)
             wanted = 2 if rng.random() < self._settings.crossover else 1
             parents = draw({member.id: exp(fitness[member.id]) for member in islands[group]}, wanted, rng)
             briefs.append(Brief(operator="crossover" if len(parents) == 2 else "mutate", parents=parents, group=group))
@@ -46,7 +49,7 @@ class Islands:
                 continue
             island = islands[child.brief.group % len(islands)]
             founder = not child.brief.parents or not island
-            # `mean` is exact, so a child that ties with a level island is not lost to rounding.
+            # `mean` is exact, so rounding cannot reject a child that ties with every member.
             if founder or fitness[child.id] >= mean(fitness[member.id] for member in island):
                 island[:] = ranked([*island, state.members[child.id]])[:_CAPACITY]
         if state.round > 1 and rng.random() < _MIGRATION_CHANCE:
@@ -63,7 +66,7 @@ class Islands:
 
 
 def _migrate(islands: list[list[EvaluatedCandidate]], fitness: dict[str, float], rng: Generator) -> None:
-    """The weaker half keep only their best, and each takes one who is not the best of a stronger island."""
+    """The weaker half of the islands keep only their best, and each takes a runner-up from a stronger island."""
     order = sorted(islands, key=lambda island: -fitness[island[0].id] if island else 1)
     split = len(order) - len(order) // 2
     for weak in order[split:]:

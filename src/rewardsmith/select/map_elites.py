@@ -1,4 +1,4 @@
-"""An archive of the best program of each size, after LIMEN."""
+"""LIMEN's strategy, MAP-Elites: keep the best candidate for each size of reward code and of observation."""
 
 import ast
 from collections.abc import Iterable, Sequence
@@ -13,17 +13,21 @@ from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 from rewardsmith.select.fitness import draw, fittest, scaled
 
 Cells = dict[str, tuple[int, int]]
+"""Each candidate's place in the grid: the bin of its reward's size, and the bin of its observation's."""
 
 _BINS = 5
 _GLOBAL_SHARE = 0.7
 _LEAST_WEIGHT = 0.05  # Scaled fitness is 0 for the worst elite, and for all when they tie.
-_MIGRATION_INTERVAL = 20  # In candidates: a published generation has one.
+_MIGRATION_INTERVAL = 20  # In candidates, since a generation of the paper has one candidate.
 _MIGRATION_SHARE = 0.1
 _TOP, _DIVERSE, _FAILED = 3, 2, 2
 
 
 class MapElites:
-    """Its memory is each island's migrants. Elites are found afresh, since bins and ratings move."""
+    """Parents are drawn from the elites, the best candidates of each cell.
+
+    The memory holds each island's migrants. Elites are found anew each time, because bins and ratings change.
+    """
 
     def __init__(self, settings: SelectSettings) -> None:
         self._islands = settings.islands
@@ -72,10 +76,11 @@ class MapElites:
 
 
 def _elites(fittest_first: Iterable[str], cells: Cells) -> list[str]:
-    holders: dict[tuple[int, int], str] = {}
+    """The fittest id of each cell, fittest first."""
+    best_in_cell: dict[tuple[int, int], str] = {}
     for id in fittest_first:
-        holders.setdefault(cells[id], id)
-    return list(holders.values())
+        best_in_cell.setdefault(cells[id], id)
+    return list(best_in_cell.values())
 
 
 def _cells(state: SearchState) -> Cells:
@@ -86,13 +91,13 @@ def _cells(state: SearchState) -> Cells:
 
 
 def _binned(sizes: list[int]) -> list[int]:
-    """Equal bins over the range seen so far."""
+    """Each size's bin, among equal bins over the range seen so far."""
     low, high = min(sizes, default=0), max(sizes, default=0)
     return [min(_BINS - 1, _BINS * (size - low) // (high - low or 1)) for size in sizes]
 
 
 def _reward_size(code: str) -> int:
-    """Syntax-tree nodes of `reward` and the functions that it uses. Observation code has its own axis."""
+    """The number of syntax-tree nodes in `reward` and in the functions that it calls."""
     functions = {node.name: node for node in ast.parse(code).body if isinstance(node, ast.FunctionDef)}
     size, pending = 0, ["reward"]
     while pending:

@@ -1,4 +1,4 @@
-"""One chain that leaves a healthy reward alone."""
+"""MIRA's strategy: keep training one reward, and edit it only when a fault is diagnosed."""
 
 from numpy.random import Generator
 
@@ -8,11 +8,11 @@ from rewardsmith.select.greedy import Greedy
 
 
 class OnFault(Greedy):
-    """Training goes on under the same reward until a fault is diagnosed. Only then is the proposer asked."""
+    """Keeps the latest winner unchanged while it has no diagnosis, and otherwise asks for a structural edit."""
 
     def ask(self, state: SearchState, count: int, rng: Generator) -> list[Brief]:
-        heads = self._heads(state)
-        if not heads:
+        winners = self._round_winners(state)
+        if not winners:
             return [Brief()] * count
-        healthy = heads[-1].status == "trained" and not heads[-1].evaluation.diagnoses
-        return [Brief(operator="keep" if healthy else "structure", parents=(heads[-1].id,))] * count
+        healthy = winners[-1].status == "trained" and not winners[-1].evaluation.diagnoses
+        return [Brief(operator="keep" if healthy else "structure", parents=(winners[-1].id,))] * count

@@ -1,4 +1,4 @@
-"""The plug point that decides what to ask for, what to keep, and who has won."""
+"""The interface of a selection strategy."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -10,13 +10,16 @@ from rewardsmith.records.state import EvaluatedCandidate, SearchState
 
 
 class Strategy(Protocol):
-    """Built as `cls(settings: SelectSettings)`, anew in each stage: all it knows is in the state."""
+    """Chooses parents and the winner. It is built as `cls(settings: SelectSettings)`.
+
+    Each stage builds it anew, so anything that it must remember goes into the dict that `tell` returns.
+    """
 
     def ask(self, state: SearchState, count: int, rng: Generator) -> list[Brief]:
-        """Exactly `count` briefs for the next round."""
+        """Exactly `count` briefs for the next round. Each names a child's parents and the kind of edit."""
 
     def tell(self, state: SearchState, new: Sequence[EvaluatedCandidate], rng: Generator) -> dict[str, Any]:
-        """The next memory. `state` already holds the `new` members and counts their round."""
+        """JSON values to keep as `state.memory`. `state` already holds the `new` candidates, and counts their round."""
 
     def best(self, state: SearchState) -> EvaluatedCandidate | None:
-        """The winner so far: always a member whose status is `trained`."""
+        """The winner so far, whose status must be `trained`. None if there is none."""

@@ -1,4 +1,4 @@
-"""Monte Carlo tree search over rewards, after RF-Agent."""
+"""RF-Agent's strategy: Monte Carlo tree search, in which each node is a reward and its children are edits of it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from rewardsmith.records.candidates import Brief, Operator
 from rewardsmith.records.state import EvaluatedCandidate, SearchState
 from rewardsmith.select.fitness import draw, fittest, scaled
 
-# The published eight. A round goes on where the last one stopped, so small rounds reach every operator.
+# The paper's eight children per expansion. Each round continues the cycle, so small rounds reach every operator.
 _CYCLE: tuple[Operator, ...] = (
     *("structure", "weights", "crossover", "path", "different"),
     *("structure", "weights", "crossover"),
@@ -25,10 +25,13 @@ _PATH_SHOWN = 4
 
 @dataclass(eq=False)
 class Node:
+    """A candidate in the search tree."""
+
     id: str
     value: float
-    """Q, on the scale of `scaled`."""
+    """Its value Q, in scaled fitness from 0 to 1."""
     prior: float = 0.0
+    """The proposer's own rating of it, from -1 to 1."""
     ancestors: tuple["Node", ...] = ()
     """From the root to its parent."""
     children: list["Node"] = field(default_factory=list)
@@ -38,7 +41,10 @@ class Node:
 
 
 class Tree:
-    """The tree is regrown from the members each time, so it follows new ratings and needs no memory."""
+    """Expands the leaf that the upper confidence bound leads to. docs/strategies.md gives the formulas.
+
+    The tree is rebuilt from the candidates each time, so it follows changed ratings and needs no memory.
+    """
 
     def __init__(self, settings: SelectSettings) -> None:
         self._horizon = settings.horizon
@@ -48,14 +54,14 @@ class Tree:
         if not nodes:
             return [Brief(rate=True)] * count
         exploration = 0.1 + 0.3 * self._remaining(sum(map(_was_trained, state.members.values())))
-        path = [_most_promising(root, exploration)]
+        path = [_best_child(root, exploration)]
         while path[-1].children and len(path) < _MAX_DEPTH:
-            path.append(_most_promising(path[-1], exploration))
+            path.append(_best_child(path[-1], exploration))
 
         leaf = path[-1].id
         top = list(scaled(state))[:_ELITES]
         elites = {id: 1 / (rank + 2) for rank, id in enumerate(top) if id != leaf}
-        strangers = {id: 1.0 for id, node in nodes.items() if path[0] not in (node, *node.ancestors)}
+        other_branches = {id: 1.0 for id, node in nodes.items() if path[0] not in (node, *node.ancestors)}
 
         def brief(operator: Operator) -> Brief:
             partners: tuple[str, ...] = ()
@@ -66,7 +72,7 @@ class Tree:
             elif operator == "path":
                 shown = tuple(node.id for node in path[-_PATH_SHOWN:])
             elif operator == "different":
-                shown = draw(strangers, int(rng.integers(1, 4)), rng) or (leaf,)
+                shown = draw(other_branches, int(rng.integers(1, 4)), rng) or (leaf,)
             return Brief(operator=operator, parents=(leaf, *partners), shown=shown, rate=True)
 
         asked = sum(member.brief.operator in _CYCLE for member in state.members.values())
@@ -79,7 +85,7 @@ class Tree:
         return fittest(state)
 
     def grow(self, state: SearchState) -> tuple[Node, dict[str, Node]]:
-        """The virtual root, and by id a node for each member that has a fitness."""
+        """The tree's root, which stands for no candidate, and by id the node of each candidate that has a fitness."""
         fitness, root, trainings = scaled(state), Node("", 0.0, visits=0), 0
         nodes: dict[str, Node] = {}
         for _, members in groupby(state.members.values(), key=lambda member: member.round):
@@ -88,7 +94,7 @@ class Tree:
                 trainings += _was_trained(member)
                 parent = nodes.get(member.brief.parents[0], root) if member.brief.parents else root
                 ancestors = (*parent.ancestors, parent)
-                # A broken child has no score, but it was a visit: else a barren node would be tried for ever.
+                # A failed child counts as a visit, or a node whose children all fail would be chosen for ever.
                 for ancestor in ancestors:
                     ancestor.visits += 1
                 if member.id not in fitness:
@@ -106,6 +112,7 @@ class Tree:
         return root, nodes
 
     def _remaining(self, trainings: int) -> float:
+        """The share of the `horizon` that is left after this many trainings."""
         return max(0.0, 1 - trainings / self._horizon)
 
 
@@ -113,11 +120,11 @@ def _was_trained(member: EvaluatedCandidate) -> bool:
     return member.status in ("trained", "failed")
 
 
-def _most_promising(parent: Node, exploration: float) -> Node:
+def _best_child(parent: Node, exploration: float) -> Node:
     priors = sum(exp(child.prior) for child in parent.children)
 
-    def promise(child: Node) -> float:
-        novelty = sqrt(2 * log(parent.visits + 1) / child.visits)
-        return child.value + exploration * (novelty + exp(child.prior) / priors)
+    def upper_confidence_bound(child: Node) -> float:
+        exploration_bonus = sqrt(2 * log(parent.visits + 1) / child.visits)
+        return child.value + exploration * (exploration_bonus + exp(child.prior) / priors)
 
-    return max(parent.children, key=promise)
+    return max(parent.children, key=upper_confidence_bound)

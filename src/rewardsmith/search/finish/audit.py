@@ -14,7 +14,7 @@ from rewardsmith.audit.trends import rising_without_success
 from rewardsmith.errors import RewardFault
 from rewardsmith.policies.actor import learned, load_actor
 from rewardsmith.records.audit import Audit, Unchecked
-from rewardsmith.records.base import derive_seed, digest
+from rewardsmith.records.base import derive_seed
 from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.summary import Confirmation, Retraining
@@ -26,6 +26,7 @@ from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.confirm import WINNER
 from rewardsmith.search.stages.findings import diagnose_all
 from rewardsmith.store.cache import Store
+from rewardsmith.store.keys import result_key
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.sim.coverage import sample
 from rewardsmith.tasks.sim.start import simulator
@@ -33,8 +34,6 @@ from rewardsmith.train.keys import options_of
 
 log = logging.getLogger(__name__)
 
-REVISION = 4
-"""Part of every audit's cache key. Raise it when a change makes the same audit come out differently."""
 LONGER_SHARE = 0.4
 """The share of the audit's own steps that goes to training longer. Probes, search and measurements get the rest."""
 
@@ -135,7 +134,7 @@ def _audit_policy(
     diagnosed, idle_steps = diagnose_all({TRAINED: (job, own.result, own.rollouts)}, info, resources)
     extra += idle_steps
     allowance = steps - extra
-    key = digest(REVISION, info, job.reward, options_of(job, info).step_discount, job.seed, recorded, allowance)
+    key = result_key(info, job.reward, options_of(job, info).step_discount, job.seed, recorded, allowance)
     if (audit := store.recall("audits", key, Audit)) is None:
         log.info("  probing, and searching for behaviour that earns much and fails")
         audit = resources.one(_examine, job, recorded, allowance, info, store)
