@@ -18,7 +18,7 @@ from rewardsmith.records.evaluation import Supervision, TrainedCandidate
 from rewardsmith.records.plans import EvaluatePlan
 from rewardsmith.report import wording
 from rewardsmith.search.execution.resources import Resources
-from rewardsmith.search.finish.cost import check_steps, setup_steps
+from rewardsmith.search.finish.cost import setup_steps
 from rewardsmith.search.stages.probing import audit_feedback
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import read_record
@@ -88,8 +88,7 @@ def test_a_search_screens_feeds_back_and_audits_its_winner():
     files = tiny.files()
     played, result = files.measurements(1).rollouts[dead.id], files.trainings(1).results[dead.id]
     assert played.env_steps == 2 * 60
-    checks = check_steps(files, files.confirmation())
-    assert summary.cost.evaluation_steps == played.env_steps + setup_steps(rail(), Store.default()) + checks
+    assert summary.cost.evaluation_steps == played.env_steps + setup_steps(rail(), Store.default())
 
     audit = read_record(files.winner_folder / "audit.json", Audit)
     assert [finding.kind for finding in audit.findings] == ["dead_component"]

@@ -121,7 +121,8 @@ def test_the_search_finds_lingering_short_of_the_goal_which_no_probe_does():
 
 
 def test_touching_the_goal_on_the_way_to_better_pay_does_not_clear_a_reward():
-    Path("band.py").write_text(Path(rail()).read_text().replace("state.x >= 0.9", "abs(state.x - 0.5) < 0.06"))
+    band = "abs(state.x - 0.5) < 0.06, success_at='any'"
+    Path("band.py").write_text(Path(rail()).read_text().replace("state.x >= 0.9", band))
 
     def holding(sim, row):
         return np.clip(20 * (0.5 - row), -1, 1)
