@@ -5,8 +5,9 @@ with ModelServer(lambda body: "a reply") as server:
 """
 
 import json
+import socket
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -63,6 +64,14 @@ def _parts(body):
         yield from [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
+@contextmanager
+def stopped_server():
+    """An address at which nobody listens. Its port is held, so that no other test's server can take it."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}/v1"
+
+
 class ModelServer:
     """`respond(body)` gives a str, Reply, Fault, Raw or Stall. `models` is a list of names, a Fault, or a
     function from the headers to either. With `tls`, an SSLContext, it speaks HTTPS."""
@@ -70,6 +79,8 @@ class ModelServer:
     def __init__(self, respond, models=("scripted",), tls=None):
         self.respond, self.models, self.tls = respond, models, tls
         self.requests, self.keys, self.errors = [], [], []
+        self.headers = []
+        """Those of every request, as text, the model list's included."""
         self.stopped = threading.Event()
 
     def __enter__(self):
@@ -98,6 +109,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
+        self.server.script.headers.append(str(self.headers))
         models = self.server.script.models if self.path == "/v1/models" else Fault(404)
         models = models(self.headers) if callable(models) else models
         if not isinstance(models, Fault | Raw):
@@ -106,6 +118,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         script = self.server.script
+        script.headers.append(str(self.headers))
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path != "/v1/chat/completions":
             return self._answer(Fault(404, "no such path"))

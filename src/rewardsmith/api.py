@@ -1,7 +1,8 @@
 """Each command as a typed function. Failures raise `rewardsmith.RewardsmithError`.
 
-`settings` are the keys of `params.yaml`, nested or dotted. A `reward` is the path of a file (code, or a
-model's whole reply), `"reference"` or `"sparse"`. Progress goes to the `rewardsmith` logger.
+`settings` are the keys of `params.yaml`, nested or dotted, and override the working folder's `params.yaml` if
+there is one. A `reward` is the path of a file (code, or a model's whole reply), `"reference"` or `"sparse"`.
+Progress goes to the `rewardsmith` logger.
 """
 
 # Imports lie inside the functions: every DVC stage and every `--help` pays for those at the top.
@@ -15,7 +16,7 @@ from rewardsmith.config.files import read_text
 from rewardsmith.config.methods import load_preset, preset_names
 from rewardsmith.config.resolve import combine, resolve
 from rewardsmith.config.settings import Settings
-from rewardsmith.config.values import flatten
+from rewardsmith.config.values import PARAMS_FILE, Given, flatten, project_values
 from rewardsmith.errors import InputError, RewardFault, SetupError
 from rewardsmith.records.audit import Audit
 from rewardsmith.records.candidates import Verdict
@@ -57,6 +58,17 @@ __all__ = [
 
 log = logging.getLogger(__name__)
 Values = Mapping[str, Any]
+_LEARNER_SETTINGS = (
+    "train.learner",
+    "train.options.",
+    "evaluate.success_at",
+    "verify.timeout_s",
+    "verify.memory_mb",
+    "workers",
+    "cluster",
+    "suite_python",
+)
+"""What `train`, `confirm` and `audit` take from `params.yaml`. Their budget, seed and task are their arguments."""
 
 
 def run(out: Path | str, settings: Values | None = None, *, report: bool = True, track: bool = True) -> Summary:
@@ -66,7 +78,7 @@ def run(out: Path | str, settings: Values | None = None, *, report: bool = True,
     """
     from rewardsmith.search.loop import run
 
-    return run(out, settings, report=report, track=track)
+    return run(out, _with_params(settings), report=report, track=track)
 
 
 def new(
@@ -81,22 +93,23 @@ def new(
     from rewardsmith.project.draft.write import draft
     from rewardsmith.search.execution.resources import Resources
 
-    s = resolve(settings, "new")
+    s = resolve(_with_params(settings, only=("model.", "requests.")), "new")
     resources = Resources.for_settings(s)
     model = resources.model(s.model) if s.model.name else None
     return draft(env, goal, Path(out), env_kwargs or {}, model, resources.store)
 
 
 @steady()
-def check(task: str, settings: Values | None = None) -> "Preflight":
+def check(task: str | None = None, settings: Values | None = None) -> "Preflight":
     """Tries the task, learner, rendering and model servers, and estimates a search. It costs no model call."""
     from rewardsmith.search.execution.resources import Resources
     from rewardsmith.search.setup.fit import fitted
     from rewardsmith.search.setup.preflight import preflight, refuse_unsupported
 
-    resolved = resolve({**(settings or {}), "task": task})
+    values = _with_params(settings)
+    resolved = resolve(values if task is None else {**values, "task": task})
     resources = Resources.for_settings(resolved.model_copy(update={"workers": 1}))
-    info = _describe(task, resolved.success_at)
+    info = _describe(resolved.task, resolved.success_at)
     resolved, picked = fitted(resolved, info, resources.store)
     if picked:
         log.info(picked)
@@ -110,9 +123,13 @@ def verify(files: Iterable[Path | str], task: str) -> list[Verdict]:
     from rewardsmith.store.cache import Store
     from rewardsmith.tasks.sim.coverage import sample
     from rewardsmith.verify.checks import verify_reply
+    from rewardsmith.verify.consent import require_consent_for_file
 
     files = list(files)
-    texts, info = [read_text(Path(file)) for file in files], _describe(task)
+    texts = [read_text(Path(file)) for file in files]
+    for file, text in zip(files, texts, strict=True):
+        require_consent_for_file(Path(file), text)
+    info = _describe(task)
     transitions = sample(task, Store.default())
     verdicts = [verify_reply(t, info, transitions, Limits(), own_observation="def observation(" in t) for t in texts]
     for file, verdict in zip(files, verdicts, strict=True):
@@ -205,6 +222,8 @@ def audit(
         from rewardsmith.report.audit_plot import check_plot_path, write_audit_plot
 
         check_plot_path(Path(plot))
+        if Path(plot).exists():
+            raise InputError(f"{plot} already exists, and would be overwritten. Move it, or choose another --plot.")
     s, info, resources = _alone(task, {"train.steps": steps, "train.profile": profile, "seed": seed}, settings, "audit")
     result = audit_reward(_job(reward, info, s), info, resources, budget)
     if plot is not None:
@@ -213,19 +232,21 @@ def audit(
 
 
 @steady()
-def distance(first: Path | str, second: Path | str, task: str, *, discount: float = 0.99) -> float | None:
-    """EPIC distance on the task's coverage set, from 0 to 1. None if either reward is constant there."""
-    from rewardsmith.evaluate import epic
-    from rewardsmith.search.execution.resources import Resources
-    from rewardsmith.search.stages.distances import canonical_reward
-    from rewardsmith.tasks.sim.coverage import coverage_set
+def distance(first: Path | str, second: Path | str, task: str, *, discount: float | None = None) -> float | None:
+    """The EPIC distance of two rewards, from 0 (equivalent) to 1 (opposed). None if it is undefined.
 
-    if not 0 <= discount <= 1:
+    `discount` is per simulator step, and defaults to the learner's. Unless the task has a scripted expert, a policy is
+    trained briefly on each reward first, so that they are compared on competent behaviour.
+    """
+    from rewardsmith.search.stages.distances import reward_distances
+
+    if discount is not None and not 0 <= discount <= 1:
         raise InputError(f"The discount cannot be {discount}. Give a number from 0 to 1.")
-    codes = [_reward(reward, task, tolerate="constant").code for reward in (first, second)]
-    info, resources = _describe(task), Resources(workers=1)
-    coverage = coverage_set(task, resources.store)
-    return epic.distance(*(canonical_reward(c, info, coverage, Limits(), resources.store, discount) for c in codes))
+    rewards = {"first": first, "second": second}
+    codes = {name: _reward(reward, task, tolerate="constant").code for name, reward in rewards.items()}
+    s, info, resources = _alone(task, {}, None, "distance")
+    distances = reward_distances(codes, s, info, resources, train_on=list(codes.values()), discount=discount)
+    return distances.between("first", "second")
 
 
 def climb(
@@ -348,6 +369,15 @@ def ui(port: int = 5000) -> None:
     serve(port)
 
 
+def _with_params(settings: Values | None, only: tuple[str, ...] = ("",)) -> dict[str, Given]:
+    """`settings` on top of those keys of the project's `params.yaml` that begin with one of `only`."""
+    own = flatten(settings or {}, "settings")
+    values = {key: given for key, given in project_values(settings).items() if key in own or key.startswith(only)}
+    if values.keys() - own.keys():
+        log.info("Using the settings in %s.", PARAMS_FILE)
+    return values
+
+
 def _describe(task: str, success_at: "SuccessAt | None" = None) -> "TaskInfo":
     from rewardsmith.store.cache import Store
     from rewardsmith.tasks.loading.describe import describe
@@ -358,12 +388,12 @@ def _describe(task: str, success_at: "SuccessAt | None" = None) -> "TaskInfo":
 def _alone(
     task: str, arguments: Values, settings: Values | None, command: str
 ) -> tuple[Settings, "TaskInfo", "Resources"]:
-    """For training outside a search. `settings` come before the `arguments`."""
+    """The settings, task and resources of a training outside a search. `settings` override the `arguments`."""
     from rewardsmith.search.execution.resources import Resources
     from rewardsmith.search.setup.fit import fitted
     from rewardsmith.search.setup.preflight import refuse_unsupported
 
-    given = {key: entry.value for key, entry in flatten(settings or {}, command).items()}
+    given = _with_params(settings, only=_LEARNER_SETTINGS)
     s = resolve({"train.planner": "single", **arguments, **given, "task": task}, command)
     resources, info = Resources.for_settings(s), _describe(task, s.success_at)
     s, picked = fitted(s, info, resources.store)

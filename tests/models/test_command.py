@@ -28,8 +28,43 @@ def ask(folder, command, *messages, seeds=(0,), timeout_s=60, **more):
 def test_the_prompt_goes_in_and_the_reply_comes_out_once_for_each_seed(tmp_path):
     command = program(tmp_path, "print(input(), os.environ['REWARDSMITH_SEED'], os.environ['REWARDSMITH_MAX_TOKENS'])")
     assert ask(tmp_path, command, seeds=(1, 2), max_tokens=9) == ["héllo 1 9\n", "héllo 2 9\n"]
-    (tmp_path / "my model.py").unlink()
-    assert ask(tmp_path, command, seeds=(2,), max_tokens=9) == ["héllo 2 9\n"]
+
+
+@pytest.mark.parametrize("edited", ["my model.py", "style.txt", "helper.py", "parts/deep.py"])
+def test_editing_the_program_or_a_file_that_it_uses_renews_its_replies(tmp_path, monkeypatch, edited):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "parts").mkdir()
+    for name, text in {"style.txt": "", "helper.py": "from parts import deep\n", "parts/deep.py": ""}.items():
+        (tmp_path / name).write_text(text)
+    command = program(tmp_path, "import helper\nprint(time.time_ns())", "--style=style.txt")
+    first = ask(tmp_path, command)
+    assert ask(tmp_path, command) == first
+    original = (tmp_path / edited).read_text()
+    (tmp_path / edited).write_text(original + "# edited\n")
+    assert ask(tmp_path, command) != first
+    (tmp_path / edited).write_text(original)
+    assert ask(tmp_path, command) == first
+
+
+@pytest.mark.parametrize("command", ["./ask", f"{sys.executable} -S -m ask", "sh -c './ask --brief'"])
+def test_the_program_is_found_however_it_is_started(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    for reply in ("one", "three"):
+        (tmp_path / "ask").write_text(f"#!/bin/sh\necho {reply}\n")
+        (tmp_path / "ask").chmod(0o755)
+        (tmp_path / "ask.py").write_text(f"print({reply!r})\n")
+        assert ask(tmp_path, command) == [f"{reply}\n"]
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_log_that_the_command_writes_renews_nothing(tmp_path, exists):
+    calls = tmp_path / "calls.txt"
+    if exists:
+        calls.touch()
+    command = program(tmp_path, "open(sys.argv[1], 'a').write('.')\nprint('ok')", str(calls))
+    for _ in range(3):
+        ask(tmp_path, command, seeds=(1, 2))
+    assert calls.read_text() == ".."
 
 
 def test_no_shell_reads_the_command(tmp_path, monkeypatch):

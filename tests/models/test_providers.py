@@ -5,12 +5,13 @@ import ipaddress
 import json
 import ssl
 import sys
+from types import SimpleNamespace
 
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from model_server import Fault, ModelServer, Raw, Reply
+from model_server import Fault, ModelServer, Raw, Reply, stopped_server
 
 from rewardsmith.config.model_settings import ModelSettings, RequestSettings
 from rewardsmith.config.resolve import resolve
@@ -30,7 +31,7 @@ def ask(server, folder, **more):
 
 
 def probed(url):
-    return probe(ModelSettings(name="scripted", base_url=url), RequestSettings())
+    return probe(ModelSettings(name="scripted", base_url=url), RequestSettings(key_for=url))
 
 
 @pytest.mark.parametrize(
@@ -141,13 +142,12 @@ def test_an_untrusted_certificate_is_named_and_the_advice_works(tmp_path, monkey
     ("scheme", "fix"), [("socks5", "pip install socksio"), ("socks", "socks5://"), ("http", "A proxy is set")]
 )
 def test_a_proxy_that_cannot_work_gets_one_line(tmp_path, monkeypatch, scheme, fix):
-    with ModelServer(None) as gone:
-        pass
     for name in ("NO_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"):
         monkeypatch.delenv(name, raising=False)
         monkeypatch.delenv(name.lower(), raising=False)
-    monkeypatch.setenv("ALL_PROXY", gone.url.removesuffix("/v1").replace("http://", f"{scheme}://me:hunter2@"))
     monkeypatch.setitem(sys.modules, "socksio", None)
-    with pytest.raises(SetupError, match=fix) as raised:
-        ask(gone, tmp_path)
+    with stopped_server() as url:
+        monkeypatch.setenv("ALL_PROXY", url.removesuffix("/v1").replace("http://", f"{scheme}://me:hunter2@"))
+        with pytest.raises(SetupError, match=fix) as raised:
+            ask(SimpleNamespace(url=url), tmp_path)
     assert "hunter2" not in str(raised.value)

@@ -10,7 +10,7 @@ from multiprocessing.pool import ThreadPool
 from types import SimpleNamespace
 
 import pytest
-from model_server import Fault, ModelServer, Raw, Reply, Stall, images_of, text_of
+from model_server import Fault, ModelServer, Raw, Reply, Stall, images_of, stopped_server, text_of
 
 from rewardsmith.config.model_settings import JudgeSettings, ModelSettings, RequestSettings
 from rewardsmith.errors import InputError, SetupError
@@ -37,7 +37,7 @@ def request(text="hello", seed=0):
 
 def model(server, folder, travel=None, kind=ModelSettings, **settings):
     chosen = kind(**{"name": "scripted", "base_url": server.url} | settings)
-    return connect(chosen, RequestSettings(**travel or {}), Store(folder))
+    return connect(chosen, RequestSettings(key_for=server.url, **travel or {}), Store(folder))
 
 
 def in_turn(*answers):
@@ -147,6 +147,11 @@ def test_ctrl_c_does_not_wait_for_a_stalled_server(tmp_path):
         (Fault(400, code="content_filter"), "", "content_filter"),
         (Reply([{"type": "thinking"}, {"type": "text", "text": "parts"}]), "parts", "stop"),
         (Reply("half \ud83d"), "half ?", "stop"),
+        (Raw(b'{"choices": [{"index": 0, "finish_reason": "content_filter: SAFETY"}]}'), "", "content_filter: SAFETY"),
+        (Raw(b'{"choices": [{"message": null, "finish_reason": "length"}]}'), "", "length"),
+        (Raw(b'{"choices": [], "usage": {"prompt_tokens": 9}}'), "", None),
+        (Raw(b'{"usage": {"prompt_tokens": 9}}'), "", None),
+        (Raw(b'{"object": "chat.completion", "choices": null}'), "", None),
     ],
 )
 def test_poor_replies_are_results_and_are_paid_for_once(tmp_path, answer, reply, finish_reason):
@@ -196,23 +201,63 @@ def test_a_stall_ends(tmp_path, trickle):
 GEMINI_BUSY = [{"error": {"code": 429, "details": [{"@type": "google.rpc.RetryInfo", "retryDelay": "42s"}]}}]
 
 
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds waited before each try, with the real backoff, on a clock that does not run."""
+
+    class Clock(list):
+        wait, set = list.append, lambda self: None
+
+    clock = Clock()
+    monkeypatch.setattr(served, "FIRST_WAIT_S", 1.0)
+    monkeypatch.setattr(served, "threading", SimpleNamespace(Event=lambda: clock))
+    return clock
+
+
 @pytest.mark.parametrize(
     "fault",
     [
         Fault(429, headers={"Retry-After": 42}),
         Fault(402, headers={"Retry-After": 42}),
+        Fault(429, headers={"retry-after-ms": 42000}),
+        Fault(429, "Rate limit reached for 30000 tokens. Please try again in 42s. Visit our site."),
+        Fault(429, "Please try again in 0m42.0s."),
+        Fault(429, "Please try again in 42000ms."),
+        Fault(429, "You have exceeded the call rate limit. Please retry after 42 seconds."),
+        Fault(503, "Busy. Please wait 42 seconds before retrying."),
+        Raw(b'{"error": {"code": 429, "message": "slow down", "retry_after": 42}}'),
         Raw(json.dumps(GEMINI_BUSY).encode(), status=429),
     ],
 )
-def test_the_server_sets_the_wait(tmp_path, monkeypatch, fault):
-    class Clock(list):
-        wait, set = list.append, lambda self: None
-
-    waits = Clock()
-    monkeypatch.setattr(served, "threading", SimpleNamespace(Event=lambda: waits))
+def test_the_server_sets_the_wait(tmp_path, waits, fault):
     with ModelServer(in_turn(fault, "ok")) as server:
         assert model(server, tmp_path).ask([request()])[0].reply == "ok"
     assert waits == [0, 42]
+
+
+@pytest.mark.parametrize("fault", [Fault(503, "Loading model"), Fault(429), Fault(429, headers={"retry-after-ms": 20})])
+def test_a_busy_server_is_waited_for_over_a_minute(tmp_path, waits, fault):
+    with ModelServer(lambda body: "ok" if sum(waits) > 65 else fault) as server:
+        assert model(server, tmp_path).ask([request()])[0].reply == "ok"
+
+
+VLLM = "This model's maximum context length is 4096 tokens"
+
+
+@pytest.mark.parametrize(
+    ("fault", "fix"),
+    [
+        (Fault(400, f"'max_tokens' or 'max_completion_tokens' is too large: 8000. {VLLM}"), "Lower model.max_tokens"),
+        (Fault(400, f"{VLLM}. You requested 9000 (1000 in the messages, 8000 in the completion)"), "Lower model.max_t"),
+        (Fault(400, f"{VLLM}. However, your request has 5000 input tokens"), "generate.history"),
+        (Fault(402, "This request requires more credits, or fewer max_tokens."), "a lower model.max_tokens"),
+        (Fault(400, "max_tokens: 8000 > 4096, the most for this model"), "model.max_tokens to a value"),
+        (Fault(400, "Unsupported parameter: 'max_tokens'"), "model.max_tokens_name"),
+    ],
+)
+def test_a_refusal_about_the_reply_limit_names_the_right_setting(tmp_path, fault, fix):
+    with ModelServer(lambda body: fault) as server, pytest.raises(SetupError, match=fix):
+        model(server, tmp_path, max_tokens=8000).ask([request()])
 
 
 @pytest.mark.parametrize(
@@ -228,7 +273,6 @@ def test_the_server_sets_the_wait(tmp_path, monkeypatch, fault):
         (Fault(402), "credit"),
         (Fault(400, "API key not valid. Please pass a valid API key."), "OPENAI_API_KEY"),
         (Fault(500, "the request exceeds the available context size"), "context size"),
-        (Fault(400, "Unsupported parameter: 'max_tokens'"), "model.max_tokens_name"),
         (Fault(400, "Unsupported value: 'temperature'"), "model.temperature"),
         (Fault(400, "Unknown name seed"), "model.send_seed"),
         (Raw(b" " * (MAX_RESPONSE_BYTES + 1)), "model.max_tokens"),
@@ -285,17 +329,37 @@ def test_images_travel_as_data_urls_between_their_texts(tmp_path):
     assert images_of(server.requests[0]) == ["data:image/jpeg;base64," + base64.b64encode(b"jpeg bytes").decode()]
 
 
-@pytest.mark.parametrize(("tokens", "warned"), [(1500, True), (4096, True), (4500, False), (None, False)])
-def test_a_silently_cut_prompt_is_warned_of(tmp_path, caplog, tokens, warned):
+def with_context(tokens):
+    """A server that counts a token for each word of the prompt, and silently drops those past its context."""
+    return lambda body: Reply("ok", usage={"prompt_tokens": min(tokens, len(text_of(body).split()))})
+
+
+@pytest.mark.parametrize("context", [2048, 2050, 3000, 4095])
+def test_a_cut_prompt_stops_the_search_and_its_reply_is_not_kept(tmp_path, context):
+    with ModelServer(with_context(context)) as server:
+        with pytest.raises(SetupError, match=f"cut the prompt to {context:,} tokens.*OLLAMA_CONTEXT_LENGTH"):
+            model(server, tmp_path).ask([request("word " * 5000)])
+        server.respond = with_context(10_000)
+        assert model(server, tmp_path).ask([request("word " * 5000)])[0].prompt_tokens == 5000
+
+
+def test_a_whole_prompt_of_a_round_length_is_kept_and_its_check_is_counted(tmp_path):
+    with ModelServer(with_context(10_000)) as server:
+        [call] = model(server, tmp_path).ask([request("word " * 2048)])
+    assert (call.reply, call.prompt_tokens, server.requests[1]["max_tokens"]) == ("ok", 2048 + 2148, 16)
+
+
+@pytest.mark.parametrize(("tokens", "warned"), [(100, True), (4500, False), (None, False)])
+def test_a_count_too_low_for_any_context_is_warned_of(tmp_path, caplog, tokens, warned):
     with ModelServer(lambda body: Reply("ok", usage={"prompt_tokens": tokens})) as server:
         model(server, tmp_path).ask([request("word " * 4000)])
-    assert ("may have cut it" in caplog.text) == warned
+    assert ("may have cut it" in caplog.text, len(server.requests)) == (warned, 1)
 
 
 @pytest.mark.parametrize(
     ("models", "words"),
     [
-        (["scripted"], "/v1"),
+        (["scripted"], "would show if one is needed)"),
         (["scripted-2", "zzz"], "Did you mean 'scripted-2'?)"),
         (Fault(404), "lists no models)"),
         (Raw(b"<html>"), "lists no models)"),
@@ -307,13 +371,20 @@ def test_the_probe_is_free(models, words):
     assert server.requests == []
 
 
+def test_the_probe_confirms_a_key_only_if_the_list_needs_it(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with ModelServer(None) as server:
+        settings = ModelSettings(name="scripted", base_url=server.url), RequestSettings(key_for=server.url)
+        assert "the key is unconfirmed" in probe(*settings)
+        server.models = lambda headers: ["scripted"] if KEY in headers["Authorization"] else Fault(401)
+        assert probe(*settings) == f"scripted at {server.url}"
+
+
 def test_the_probe_finds_a_refused_key_and_a_stopped_server():
-    with ModelServer(None, Fault(401)) as server:
-        settings = JudgeSettings(name="scripted", base_url=server.url)
-        with pytest.raises(SetupError, match="OPENAI_API_KEY"):
-            probe(settings, RequestSettings())
-    with pytest.raises(SetupError, match=r"Cannot reach .* judge\.base_url"):
-        probe(settings, RequestSettings())
+    with ModelServer(None, Fault(401)) as server, pytest.raises(SetupError, match="REWARDSMITH_JUDGE_API_KEY"):
+        probe(JudgeSettings(name="scripted", base_url=server.url), RequestSettings())
+    with stopped_server() as url, pytest.raises(SetupError, match=r"Cannot reach .* judge\.base_url"):
+        probe(JudgeSettings(name="scripted", base_url=url), RequestSettings())
 
 
 @pytest.mark.parametrize("usage", ["many", {"prompt_tokens": "?", "completion_tokens": -1}, {"prompt_tokens": []}])

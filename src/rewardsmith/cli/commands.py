@@ -45,7 +45,7 @@ def run(
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run one search without DVC. The same command resumes it."""
+    """Run one search without DVC, on the settings of ./params.yaml (if any) and -S. The same command resumes it."""
     with redirect_stdout(sys.stderr):  # Ray prints its own warnings.
         summary = api.run(out, parse_assignments(assignments or ()))
     if as_json:
@@ -92,7 +92,11 @@ def methods(words: Annotated[list[str] | None, Argument(metavar="[diff A B]")] =
 
 
 @app.command()
-def check(task: str, assignments: Assignments = None, as_json: AsJson = False) -> None:
+def check(
+    task: Annotated[str | None, Argument(help="A task's name or file. Unset: that of the settings.")] = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
     """Try a task, the learner, rendering and the model, and estimate a search's cost."""
     result = api.check(task, parse_assignments(assignments or ()))
     if as_json:
@@ -165,12 +169,24 @@ def confirm(
 
 
 @app.command()
-def distance(first: Reward, second: Reward, task: TaskName, discount: float = 0.99, as_json: AsJson = False) -> None:
+def distance(
+    first: Reward,
+    second: Reward,
+    task: TaskName,
+    discount: Annotated[float | None, Option(help="Per simulator step. By default, the learner's.")] = None,
+    as_json: AsJson = False,
+) -> None:
     """Measure the EPIC distance between two rewards: 0 is equivalent, 1 is opposed."""
     epic = api.distance(first, second, task, discount=discount)
     if as_json:
         return print_json({"epic": epic})
-    print("EPIC is undefined: a reward is constant, once shaping is removed." if epic is None else f"EPIC {epic:.4f}")
+    if epic is None:
+        print(
+            "EPIC is undefined: a reward is constant once shaping is removed, its code broke, or the reference's "
+            "shaping is unknown. See docs/epic.md."
+        )
+    else:
+        print(f"EPIC {epic:.4f}")
 
 
 @app.command()

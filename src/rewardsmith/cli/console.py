@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from rewardsmith.cli.bars import Bars
+from rewardsmith.config.credentials import mask_keys
 from rewardsmith.errors import RewardsmithError, WaitingForReplies
 from rewardsmith.records.summary import Confirmed, Summary
 from rewardsmith.statistics import describe_interval
@@ -24,7 +25,7 @@ def plain(text: str) -> str:
 
 class _Plain(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return plain(record.getMessage())
+        return plain(mask_keys(record.getMessage()))
 
 
 @contextmanager

@@ -1,8 +1,11 @@
-"""What caps need in order to hold."""
+"""Finds spending caps that could not be enforced with the other settings."""
 
 from collections.abc import Iterator
 
 from rewardsmith.config.settings import Settings
+
+LOWEST_PRICE = 0.005
+"""Dollars per million tokens. No provider charges less, so a lower price was given per token or per thousand."""
 
 
 def unenforceable_caps(s: Settings) -> Iterator[tuple[bool, str]]:
@@ -20,4 +23,11 @@ def unenforceable_caps(s: Settings) -> Iterator[tuple[bool, str]]:
             yield (
                 caps.usd is not None and getattr(caps, price) is None,
                 f"caps.usd needs the prices of {model.name}. Set caps.{price}, in dollars per million tokens.",
+            )
+    for name, price in caps.model_dump(exclude_none=True).items():
+        if name.endswith("_price"):
+            yield (
+                0 < price < LOWEST_PRICE,
+                f"caps.{name} is in dollars per million tokens, and {price:g} is too low for that. If it is per "
+                f"token, write {price * 1e6:g}; if per thousand, {price * 1e3:g}. For a free model, write 0.",
             )

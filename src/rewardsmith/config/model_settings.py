@@ -12,6 +12,7 @@ from rewardsmith.config.section import Section
 
 HUMAN = "human"
 EXCHANGE = "exchange"
+COMMAND = "command"
 _OWN_SETTINGS = {
     "model": "name",
     "max_tokens": "max_tokens",
@@ -27,6 +28,17 @@ def _words(command: Any) -> list[str]:
     if not (words and words[0]) or "\0" in "".join(words):
         raise ValueError("name a program, as in `python my_model.py`")
     return words
+
+
+def _checked_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("give a whole address, such as http://127.0.0.1:8080/v1")
+    if parts.query.lower().startswith("api-version="):
+        raise ValueError("give Azure's address that ends in /openai/v1, which needs no api-version")
+    if parts.username or parts.password or parts.query:
+        raise ValueError("the address is stored with the search, so put keys in OPENAI_API_KEY")
+    return url
 
 
 class ModelSettings(Section):
@@ -47,7 +59,7 @@ class ModelSettings(Section):
     options: dict[str, JsonValue] = {}
     """Further fields of each request, such as `reasoning_effort`."""
     ask_again: int = Field(0, ge=0, le=100)
-    """Raise it by one to buy anew the saved replies that were cut off."""
+    """How many times to request a saved reply again if it was cut off."""
 
     @model_validator(mode="before")
     @classmethod
@@ -75,15 +87,7 @@ class ModelSettings(Section):
     @field_validator("base_url")
     @classmethod
     def _plain_address(cls, url: str | None) -> str | None:
-        if url is not None:
-            parts = urlsplit(url)
-            if parts.scheme not in ("http", "https") or not parts.hostname:
-                raise ValueError("give a whole address, such as http://127.0.0.1:8080/v1")
-            if parts.query.lower().startswith("api-version="):
-                raise ValueError("give Azure's address that ends in /openai/v1, which needs no api-version")
-            if parts.username or parts.password or parts.query:
-                raise ValueError("the address is stored with the search, so put keys in OPENAI_API_KEY")
-        return url
+        return url if url is None else _checked_address(url)
 
     @property
     def by_file(self) -> bool:
@@ -102,7 +106,7 @@ class JudgeSettings(ModelSettings):
     states: bool = False
     """Also show the fields' values at those frames, but for any that gives the score away."""
     components: bool = False
-    """When subtasks are scored, also show what the reward's components paid at those frames."""
+    """When subtasks are scored, also show what the reward's components were at those frames."""
     scale: Literal["three_point", "continuous"] = "three_point"
     """Subtask scores of 0, 0.5 or 1, or anything from 0 to 1."""
     repeats: int = Field(1, ge=1, le=10)
@@ -114,16 +118,25 @@ class JudgeSettings(ModelSettings):
 
 
 class RequestSettings(Section):
-    """How requests travel. These change no result."""
+    """How requests are sent. These change no result."""
 
     parallel: int = Field(8, ge=1, le=256)
     """Requests in flight at once."""
     timeout_s: float = Field(600, gt=0)
     """Longest wait for one reply."""
-    retries: int = Field(4, ge=0, le=100)
-    """Further tries after a rate limit, a server error or a stall."""
+    retries: int | None = Field(None, ge=0, le=100)
+    """Further tries of a failed request. Unset: 4, or 7 (over a minute) while the server is busy or loading."""
+    key_for: str | None = None
+    """The one address that is sent `OPENAI_API_KEY`, or `command`. Unset: the model's address."""
     folder: str = "exchange"
     """Where `exchange` and `human` put their questions, relative to the project's root."""
+
+    @field_validator("key_for")
+    @classmethod
+    def _address_or_command(cls, target: str | None) -> str | None:
+        if target is None:
+            return None
+        return COMMAND if target.lower() == COMMAND else _checked_address(target)
 
 
 class CapSettings(Section):
@@ -136,7 +149,7 @@ class CapSettings(Section):
     usd: float | None = Field(None, gt=0)
     """Their cost at the prices below. Needs `max_tokens`."""
     env_steps: int | None = Field(None, ge=1)
-    """Simulator steps spent training candidates. Scoring and confirmation come on top."""
+    """Simulator steps spent training and testing candidates. Scoring and confirmation come on top."""
     model_prompt_price: float | None = Field(None, ge=0)
     """Dollars per million prompt tokens."""
     model_reply_price: float | None = Field(None, ge=0)

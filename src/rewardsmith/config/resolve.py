@@ -1,4 +1,4 @@
-"""Defaults, then the method's preset, then the user's values."""
+"""Builds a search's `Settings`: the defaults, then the method's preset, then the user's values."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -24,6 +24,9 @@ def resolve(values: Mapping[Any, Any] | None = None, source: str = "settings") -
     """Settings that a search can run on, from nested or dotted `values`. Raises InputError."""
     settings = for_trainer(combine(values, source))
     possible_learners(settings)
+    if settings.model.base_url and not settings.requests.key_for:
+        requests = settings.requests.model_copy(update={"key_for": settings.model.base_url})
+        return settings.model_copy(update={"requests": requests})
     return settings
 
 
@@ -76,7 +79,8 @@ def _build(given: dict[str, Given]) -> Settings:
         first = error.errors()[0]
         path = ".".join(map(str, first["loc"]))
         key = next(key for key in given if f"{path}.".startswith(f"{key}.") or key.startswith(f"{path}."))
-        shown = "" if key.endswith("base_url") or key.startswith(f"{path}.") else f" cannot be {given[key].value!r:.80}"
+        may_hold_password = key.endswith(("base_url", "key_for"))
+        shown = "" if may_hold_password or key.startswith(f"{path}.") else f" cannot be {given[key].value!r:.80}"
         reason = first["msg"].removeprefix("Value error, ")
         raise InputError(
             f"{given[key].source}: {min(key, path, key=len)}{shown}: {reason[0].lower()}{reason[1:]}."

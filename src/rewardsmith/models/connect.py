@@ -1,4 +1,4 @@
-"""From settings to a model."""
+"""Opens the model that the settings name: a server, a command, or an exchange of files."""
 
 from contextlib import closing
 
@@ -13,15 +13,15 @@ from rewardsmith.store.cache import Store, project_root
 def connect(
     settings: ModelSettings, requests: RequestSettings, store: Store, billed: Billed = lambda *_: None
 ) -> Model:
-    """Contacts nothing, and needs no key, until it is asked something that `store` cannot answer."""
+    """A model that caches its replies in `store`. It needs no server or key until a reply is missing there."""
     if settings.by_file:
         return Exchange(str(settings.name).lower(), project_root() / requests.folder, store)
-    return ServedModel(Endpoint.of(settings), requests, store, billed)
+    return ServedModel(Endpoint.of(settings, requests.key_for), requests, store, billed)
 
 
 def probe(settings: ModelSettings, requests: RequestSettings) -> str:
     """One line on where replies will come from, at no charge. Raises SetupError if none can."""
     if settings.by_file:
         return f"prompts and replies are files in {project_root() / requests.folder}"
-    with closing(client_for(Endpoint.of(settings), requests)) as client:
+    with closing(client_for(Endpoint.of(settings, requests.key_for), requests)) as client:
         return client.probe()

@@ -1,4 +1,4 @@
-"""A model made of files: prompts go into a folder, and a person or any chat window answers them."""
+"""A model without a server: prompts are written to a folder, and a person saves each reply beside its prompt."""
 
 import base64
 import re
@@ -11,7 +11,7 @@ from pathlib import Path
 from rewardsmith.config.files import read_text
 from rewardsmith.config.model_settings import HUMAN
 from rewardsmith.errors import WaitingForReplies
-from rewardsmith.models.plain import as_text
+from rewardsmith.models.model import as_text
 from rewardsmith.models.served import SHELF
 from rewardsmith.records.base import digest
 from rewardsmith.records.calls import ModelCall, Request
@@ -23,11 +23,13 @@ _LISTED = 30
 
 
 def file_question(request: Request, question: Question, store: Store) -> None:
-    """If a person is asked `request`, the rating page will find `question` beside it."""
+    """Records which clips `request` is about, so that the rating page can show them if a person is the judge."""
     store.remember("questions", digest(request), question)
 
 
 class Exchange:
+    """A `Model` whose `ask` raises WaitingForReplies until every prompt has a reply file."""
+
     def __init__(self, name: str, folder: Path, store: Store) -> None:
         self._name, self._folder, self._store = name, folder, store
 
@@ -45,7 +47,7 @@ class Exchange:
         for key, reply in replies.items():
             calls[key] = ModelCall(request=new[key], model=self._name, reply=reply)
             self._store.remember(SHELF, key, calls[key])
-            self._put_away(stems[key])
+            self._archive(stems[key])
         return [calls[key] for key in keys]
 
     def _reply(self, stem: str) -> str:
@@ -53,7 +55,7 @@ class Exchange:
         paths = [folder / f"{stem}.reply.txt" for folder in (self._folder, self._folder / "answered")]
         return next((read_text(path) for path in paths if path.exists()), "")
 
-    def _put_away(self, stem: str) -> None:
+    def _archive(self, stem: str) -> None:
         # Only tidiness: an editor or another search may hold the files.
         with suppress(OSError):
             (self._folder / "answered").mkdir(exist_ok=True)

@@ -1,12 +1,14 @@
-"""One request to an OpenAI-compatible server. The only module that imports the `openai` SDK."""
+"""Sends requests to an OpenAI-compatible server. The only module that imports the `openai` SDK."""
 
 import base64
 import json
+import math
+import os
 import re
 import ssl
 import time
 from collections.abc import Iterator, Mapping
-from email.utils import mktime_tz, parsedate_tz
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -15,45 +17,88 @@ from urllib.request import getproxies
 import httpx2
 import openai
 
+from rewardsmith.config.credentials import MASK, MODEL_KEY, mask_keys
 from rewardsmith.config.model_settings import RequestSettings
 from rewardsmith.errors import SetupError, nearest
 from rewardsmith.models.endpoint import Endpoint
-from rewardsmith.models.model import INTERRUPTED, MAX_RESPONSE_BYTES, Failed
+from rewardsmith.models.model import INTERRUPTED, MAX_RESPONSE_BYTES, RequestFailed
+from rewardsmith.models.server_errors import BAD_KEY, failure, larger_context_advice
 from rewardsmith.records.calls import ModelCall, Request
 from rewardsmith.records.caps import Usage
 from rewardsmith.store.cache import Store
 
-_TOO_LONG = ("context length", "context_length", "context size", "context window", "too long")
-_BAD_KEY = re.compile(r"api[ _-]?key[ _](?:not valid|invalid|expired)|(?:invalid|incorrect|valid)[ _]api[ _-]?key")
 _PROXIES = "ALL_PROXY, HTTPS_PROXY and HTTP_PROXY"
+_Headers = dict[str, str | openai.Omit]
+_NO_KEY = "none"  # The SDK insists on some key.
+_PADDING = " ".join(map(str, range(100, 200))) + "\n"
+_PADDING_TOKENS = 50
+"""Half of the fewest tokens that any tokeniser makes of the padding's 100 words."""
 
 
 class Server:
+    """The `Client` for an HTTP server."""
+
     def __init__(self, endpoint: Endpoint, requests: RequestSettings) -> None:
-        self._at, self._requests, self._key = endpoint, requests, endpoint.key()
+        self._endpoint, self._requests, self._key = endpoint, requests, endpoint.key()
+        self._headers = _headers(endpoint, self._key)
         try:
-            # The SDK's own retries would go uncounted, and also repeat a request that failed for lack of credit.
             self._sdk = openai.OpenAI(
-                api_key=self._key or "none", base_url=endpoint.url, timeout=requests.timeout_s, max_retries=0
+                api_key=self._key or _NO_KEY,
+                base_url=endpoint.url,
+                timeout=requests.timeout_s,
+                # The SDK's retries would escape the spending caps, and repeat a request that failed for lack of credit.
+                max_retries=0,
+                http_client=openai.DefaultHttpxClient(follow_redirects=False),
             )
         except ImportError:
             raise SetupError(f"A SOCKS proxy needs `pip install socksio`. Run that, or unset {_PROXIES}.") from None
         except (ValueError, httpx2.InvalidURL):  # Not quoted, because a proxy's address may hold a password.
-            raise SetupError(f"{_PROXIES} must be http://, https:// or socks5:// addresses. Mend them.") from None
+            raise SetupError(f"{_PROXIES} must be http://, https:// or socks5:// addresses. Fix them.") from None
         except OSError as error:
-            raise SetupError(f"Cannot read the certificates ({error.strerror}). Mend SSL_CERT_FILE.") from None
+            raise SetupError(f"Cannot read the certificates ({error.strerror}). Fix SSL_CERT_FILE.") from None
 
     def close(self) -> None:
         self._sdk.close()
 
     def complete(self, request: Request, store: Store) -> ModelCall:
-        parameters = self._at.parameters(request)
+        parameters = self._endpoint.parameters(request)
+        call = self._complete(request, parameters, store)
+        return self._refuse_cut_prompt(call, store) if _may_be_cut(call) else call
+
+    def _refuse_cut_prompt(self, call: ModelCall, store: Store) -> ModelCall:
+        """Sends the prompt again with padding. If the server counts no more tokens, it is cutting the prompt.
+
+        Returns the call with both requests' tokens. They fit in what the caps reserved for one, a token per byte.
+        """
+        messages = list(call.request.messages)
+        first = next(i for i, message in enumerate(messages) if message.role != "system")
+        messages[first] = messages[first].model_copy(update={"text": _PADDING + messages[first].text})
+        brief = replace(self._endpoint, settings=self._endpoint.settings.model_copy(update={"max_tokens": 16}))
+        padded_request = call.request.model_copy(update={"messages": tuple(messages)})
+        try:
+            padded = self._complete(padded_request, brief.parameters(padded_request), store)
+        except RequestFailed:  # The reply is paid for, and nothing shows that it is bad.
+            return call
+        counted, padded_count = call.prompt_tokens or 0, padded.prompt_tokens or 0
+        usage = Usage(
+            prompt_tokens=counted + padded_count,
+            completion_tokens=call.completion_tokens and call.completion_tokens + (padded.completion_tokens or 0),
+        )
+        if padded_count and padded_count < counted + _PADDING_TOKENS:
+            raise RequestFailed(
+                f"{self._endpoint.url} cut the prompt to {counted:,} tokens, so the model did not see all of it. "
+                f"{larger_context_advice(self._endpoint)} Then the same command resumes.",
+                usage=usage,
+            )
+        return call.model_copy(update=usage.model_dump())
+
+    def _complete(self, request: Request, parameters: dict[str, Any], store: Store) -> ModelCall:
         asked = partial(ModelCall, request=request, parameters=parameters)
         try:
             body = self._post(_messages(request, store), parameters)
         except openai.APIStatusError as error:
             if error.code == "content_filter":
-                return asked(model=self._at.name, reply="", finish_reason=error.code)
+                return asked(model=self._endpoint.name, reply="", finish_reason=error.code)
             raise self._fault(error.status_code, error.body, error.response.headers) from None
         except (openai.APIConnectionError, httpx2.HTTPError, TimeoutError) as error:
             raise self._no_answer(error) from None
@@ -63,36 +108,42 @@ class Server:
             usage = _usage(completion.get("usage"))
             return asked(**self._read(completion, usage), **usage.model_dump())
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise Failed(
-                f"{self._at.url} sent no chat completion, but: {self._quote(body.decode(errors='replace'))} "
-                f"Check that {self._at.section}.base_url is the server's OpenAI-compatible address.",
+            raise RequestFailed(
+                f"{self._endpoint.url} sent no chat completion, but: {self._quote(body.decode(errors='replace'))} "
+                f"Check that {self._endpoint.section}.base_url is the server's OpenAI-compatible address.",
                 usage=usage,
-                passing=True,
+                retryable=True,
             ) from None
 
     def probe(self) -> str:
-        at = self._at
-        found, (names, refusal) = f"{at.name} at {at.url}", self._listing(at.url)
+        at = self._endpoint
+        names, refusal = self._list_models(at.url, self._headers)
         if refusal and refusal.status_code in (400, 401):  # Anthropic's list takes the key only in its own way.
-            headers = {"x-api-key": self._key or "none", "anthropic-version": "2023-06-01"}
-            names = self._listing(at.url, headers)[0]
+            headers = {"x-api-key": self._key or _NO_KEY, "anthropic-version": "2023-06-01"}
+            names = self._list_models(at.url, self._headers | headers)[0]
         if refusal and not names:
             # Other refusals pass: a key may be allowed to chat but not to list, and some servers have no list.
             status, said = refusal.status_code, str(refusal.body).lower()
-            if status in (401, 402, 502, 503, 504) or "insufficient_quota" in said or _BAD_KEY.search(said):
+            is_fault = status in (301, 307, 308, 401, 402, 502, 503, 504)
+            if is_fault or "insufficient_quota" in said or BAD_KEY.search(said):
                 raise self._fault(status, refusal.body, refusal.response.headers)
-        if not (names or at.url.endswith("/v1")) and self._listing(f"{at.url}/v1")[0]:
+        if not (names or at.url.endswith("/v1")) and self._list_models(f"{at.url}/v1", self._headers)[0]:
             raise SetupError(f"{at.url} lists no models. Set {at.section}.base_url={at.url}/v1, which does.")
-        if not names:
-            return f"{found} (the key is unconfirmed: the server answers, but lists no models)"
-        if at.name not in names:
-            # Not a fault: aliases go unlisted, and a one-model server takes any name.
-            return self._redact(f"{found} (the server does not list it. {nearest(at.name, names)})")
-        return found
 
-    def _listing(
-        self, url: str, headers: Mapping[str, str] | None = None
-    ) -> tuple[list[str], openai.APIStatusError | None]:
+        notes = []
+        if not names:
+            notes.append("the key is unconfirmed: the server answers, but lists no models")
+        elif not self._key:
+            notes.append("access is unconfirmed: no key is sent, and only a paid call would show if one is needed")
+        elif self._list_models(at.url, _headers(at, "", use_environment=False))[0]:
+            notes.append("the key is unconfirmed: the server lists its models without it too")
+        if names and at.name not in names:  # Not a fault: aliases go unlisted, and a one-model server takes any name.
+            notes.append(f"the server does not list it. {nearest(at.name, names)}")
+        found = f"{at.name} at {at.url}"
+        return self._mask(f"{found} ({'; '.join(notes)})") if notes else found
+
+    def _list_models(self, url: str, headers: _Headers) -> tuple[list[str], openai.APIStatusError | None]:
+        """The names that the server lists, and its refusal if it gave one."""
         sdk = self._sdk.with_options(base_url=url, timeout=min(self._requests.timeout_s, 20))
         try:
             listing = sdk.models.with_raw_response.list(extra_headers=headers).content
@@ -107,107 +158,108 @@ class Server:
     def _post(self, messages: list[Any], parameters: dict[str, Any]) -> bytes:
         # Read in pieces, since the SDK's timeout starts anew with every byte that a stalled server trickles.
         deadline, body = time.monotonic() + self._requests.timeout_s, bytearray()
-        create = self._sdk.chat.completions.with_streaming_response.create
-        with create(model=self._at.name, messages=messages, extra_body=parameters) as response:
+        create = partial(self._sdk.chat.completions.with_streaming_response.create, extra_headers=self._headers)
+        with create(model=self._endpoint.name, messages=messages, extra_body=parameters) as response:
             for piece in response.iter_bytes():
                 if time.monotonic() > deadline:
                     raise TimeoutError
                 body += piece
                 if len(body) > MAX_RESPONSE_BYTES:
-                    raise Failed(
-                        f"{self._at.url} sent more than {MAX_RESPONSE_BYTES:,} bytes in one reply. "
-                        f"Set {self._at.section}.max_tokens.",
+                    raise RequestFailed(
+                        f"{self._endpoint.url} sent more than {MAX_RESPONSE_BYTES:,} bytes in one reply. "
+                        f"Set {self._endpoint.section}.max_tokens.",
                         usage=Usage(),
                     )
         return bytes(body)
 
     def _read(self, completion: Any, usage: Usage) -> dict[str, Any]:
+        """The `model`, `reply` and `finish_reason` of a response with status 200."""
+        choices = completion.get("choices")
+        choice = (choices[0] if choices else None) or {}
         # A gateway that has sent its status already can report a fault only in the body.
-        if error := completion.get("error") or completion["choices"][0].get("error"):
+        if error := completion.get("error") or choice.get("error"):
             code = str(error.get("code")) if isinstance(error, dict) else ""
             fault = self._fault(int(code) if re.fullmatch(r"[45]\d\d", code) else 500, error, {})
-            fault.usage = usage if completion.get("choices") or usage != Usage() else None
+            fault.usage = usage if choices or usage != Usage() else None
             raise fault
-        choice = completion["choices"][0]
+        # Gemini leaves out the message, or all choices, when it filters. That is an empty reply, and it is billed.
+        if not (choices or completion.get("usage") or completion.get("object") == "chat.completion"):
+            raise ValueError("no chat completion")
         if (reason := choice.get("finish_reason")) in INTERRUPTED:
-            raise Failed(f"{self._at.url} broke off its reply ({reason}).", usage=usage, passing=True)
-        content, refusal = choice["message"].get("content"), choice["message"].get("refusal")
+            raise RequestFailed(f"{self._endpoint.url} broke off its reply ({reason}).", usage=usage, retryable=True)
+        message = choice.get("message") or {}
+        content, refusal = message.get("content"), message.get("refusal")
         if isinstance(content, list):
             content = "".join(part["text"] for part in content if part.get("type") == "text")
+        if refusal and not content:
+            content, reason = refusal, "refusal"
         return {
-            "model": completion.get("model") or self._at.name,
+            "model": mask_keys(str(completion.get("model") or self._endpoint.name)),
             # Half a surrogate pair cannot be stored, and a saved reply must equal the fresh one.
-            "reply": (content or refusal or "").encode(errors="replace").decode(),
-            "finish_reason": "refusal" if refusal and not content else reason,
+            "reply": mask_keys((content or "").encode(errors="replace").decode()),
+            "finish_reason": None if reason is None else mask_keys(str(reason)),
         }
 
-    def _no_answer(self, error: Exception) -> Failed:
-        url, section, causes = self._at.url, self._at.section, list(_causes(error))
+    def _no_answer(self, error: Exception) -> RequestFailed:
+        url, section, causes = self._endpoint.url, self._endpoint.section, list(_causes(error))
 
         def cause(*kinds: type[BaseException]) -> Any:
             return next((each for each in causes if isinstance(each, kinds)), None)
 
         if distrust := cause(ssl.SSLCertVerificationError):
-            return Failed(
+            return RequestFailed(
                 f"The certificate of {url} is not trusted ({distrust.verify_message}). "
                 "Set SSL_CERT_FILE to a file that holds its issuer's certificate."
             )
         if cause(httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError):
             proxied = getproxies().keys() & {"all", url.partition(":")[0]}
             more = f" A proxy is set: check {_PROXIES}, or name the server in NO_PROXY." if proxied else ""
-            return Failed(
-                f"Cannot reach {url}: {self._quote(str(causes[-1]))} Start it, or mend {section}.base_url.{more}",
-                passing=True,
+            return RequestFailed(
+                f"Cannot reach {url}: {self._quote(str(causes[-1]))} Start it, or fix {section}.base_url.{more}",
+                retryable=True,
             )
         # The request has arrived, and a provider may finish and bill it though nobody listens.
         if cause(httpx2.TimeoutException, TimeoutError):
             fix = "Raise requests.timeout_s, or lower requests.parallel."
             message = f"{url} gave no reply within {self._requests.timeout_s:g} s. {fix}"
         else:
-            message = f"{url} hung up. See its log, or mend {section}.base_url."
-        return Failed(message, usage=Usage(), passing=True)
+            message = f"{url} hung up. See its log, or fix {section}.base_url."
+        return RequestFailed(message, usage=Usage(), retryable=True)
 
-    def _fault(self, status: int, body: Any, headers: Mapping[str, str]) -> Failed:
-        section, said, words = self._at.section, str(body).lower(), body
-        words = words[0] if isinstance(words, list) and words else words  # Gemini sends a list of one error.
+    def _fault(self, status: int, body: Any, headers: Mapping[str, str]) -> RequestFailed:
+        words = body[0] if isinstance(body, list) and body else body  # Gemini sends a list of one error.
         for name in ("error", "message"):
             words = words.get(name, words) if isinstance(words, dict) else words
-        cause = f"{self._at.url} answered {status}: {self._quote(str(words or ''))}"
-        wait_s = _asked_wait(headers.get("retry-after", ""), said)
-        if "insufficient_quota" in said or (status == 402 and wait_s is None):
-            fix = "The account's credit is spent. Add some, and the same command resumes."
-        elif status in (401, 403) or _BAD_KEY.search(said):
-            fix = f"Set {self._at.key_variable} to a key that may use {self._at.name}."
-        elif status in (402, 429):
-            return Failed(f"{cause} Lower requests.parallel, or wait.", passing=True, wait_s=wait_s)
-        elif status == 413 or any(phrase in said for phrase in _TOO_LONG):
-            shorter = "judge.frames or judge.frame_px" if section == "judge" else "generate.history"
-            fix = f"The prompt does not fit. Raise the server's context size, or lower {shorter}."
-        elif section == "judge" and "image" in said:
-            fix = "Set judge.name to a model that reads images, or lower judge.frames."
-        elif status in (408, 409) or status >= 500:
-            usage = Usage() if status in (504, 524) else None  # A gateway gave up on a model that went on working.
-            return Failed(f"{cause} The fault is the server's.", usage=usage, passing=True, wait_s=wait_s)
-        elif status in (404, 405):
-            fix = f"Check {section}.name, and {section}.base_url, which usually ends in /v1."
-        elif "max_tokens" in said or "max_completion_tokens" in said:
-            fix = f"Change {section}.max_tokens_name, or lower {section}.max_tokens."
-        elif option := next((name for name in self._at.settings.options if name in said), None):
-            fix = f"Change {section}.options.{option}, or leave it unset."
-        elif "temperature" in said:
-            fix = f"Leave {section}.temperature unset."
-        elif "seed" in said:
-            fix = f"Set {section}.send_seed=false."
-        else:
-            fix = f"Check the {section} settings against that message."
-        return Failed(f"{cause} {fix}")
+        cause = f"{self._endpoint.url} answered {status}: {self._quote(str(headers.get('location') or words or ''))}"
+        return failure(self._endpoint, cause, status, str(body), headers)
 
     def _quote(self, text: str) -> str:
         """The start of what a server said, on one line."""
-        return repr(" ".join(self._redact(text).split())[:400]) + "."
+        return repr(" ".join(self._mask(text).split())[:400]) + "."
 
-    def _redact(self, text: str) -> str:
-        return text.replace(self._key, "[key]") if self._key else text
+    def _mask(self, text: str) -> str:
+        """For messages, in which even a short key is worth hiding. In a reply it might be a word of the code."""
+        return mask_keys(text.replace(self._key, MASK) if self._key else text)
+
+
+def _headers(endpoint: Endpoint, key: str, use_environment: bool = True) -> _Headers:
+    """Headers that override the SDK's, which would send the environment's OpenAI account to any server."""
+    if use_environment and endpoint.key_variable == MODEL_KEY and endpoint.is_default_server:
+        return {}
+    custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
+    omitted = [name for name in ("OpenAI-Organization", "OpenAI-Project", *custom) if name.lower() != "authorization"]
+    return {**dict.fromkeys(filter(None, omitted), openai.omit), "Authorization": f"Bearer {key or _NO_KEY}"}
+
+
+def _may_be_cut(call: ModelCall) -> bool:
+    """Whether the server counted suspiciously few prompt tokens. Text has three to five characters per token.
+
+    A cut prompt usually fills a context whose size is a power of two, give or take a few special tokens.
+    """
+    tokens = call.prompt_tokens or 0
+    length = call.request.characters + sum(1000 * len(message.images) for message in call.request.messages)
+    fills_context = tokens > 500 and abs(tokens - 2 ** round(math.log2(tokens))) <= 8
+    return (fills_context and length > 3 * tokens) or (tokens > 1024 and call.request.characters > 6 * tokens)
 
 
 def _usage(usage: Any) -> Usage:
@@ -232,16 +284,6 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error:
         yield error
         error = error.__cause__ or error.__context__
-
-
-def _asked_wait(header: str, said: str) -> float | None:
-    """From `Retry-After`, or from the `retryDelay` that Gemini puts in the body."""
-    in_body = re.search(r"retry_?delay\W{1,6}(\d+\.?\d*)s", said)
-    try:
-        return max(0.0, float(header or (in_body[1] if in_body else "")))
-    except ValueError:
-        date = parsedate_tz(header)
-        return max(0.0, mktime_tz(date) - time.time()) if date else None
 
 
 def _messages(request: Request, store: Store) -> list[Any]:

@@ -1,17 +1,19 @@
-"""A model on a server or behind a command: parallel requests, each paid for once."""
+"""Asks a server or a command: sends requests in parallel, retries failures, and caches each reply."""
 
 import logging
+import math
 import random
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from multiprocessing.pool import ThreadPool
+from pathlib import Path
 
 from rewardsmith.config.model_settings import RequestSettings
 from rewardsmith.errors import SetupError
-from rewardsmith.models.command import Command
+from rewardsmith.models.command import Command, command_files, file_digest
 from rewardsmith.models.endpoint import Endpoint
-from rewardsmith.models.model import INTERRUPTED, Billed, Client, Failed
+from rewardsmith.models.model import INTERRUPTED, Billed, Client, RequestFailed
 from rewardsmith.records.base import Stored, digest
 from rewardsmith.records.calls import ModelCall, Request
 from rewardsmith.records.caps import Usage
@@ -22,9 +24,12 @@ log = logging.getLogger(__name__)
 SHELF = "replies"
 MAX_WAIT_S = 300
 FIRST_WAIT_S = 1.0
+RETRIES = 4
+RETRIES_WHILE_BUSY = 7
+"""The waits before these add up to over a minute, the window of most rate limits."""
 
 
-class _Lost(Stored):
+class _FailedTries(Stored):
     """A request's tries that were billed, or may have been, and brought no reply."""
 
     tries: tuple[Usage, ...] = ()
@@ -39,43 +44,55 @@ def client_for(endpoint: Endpoint, requests: RequestSettings) -> Client:
 
 
 class ServedModel:
+    """A `Model` that pays for each request once, and reports every try to `billed`."""
+
     def __init__(self, endpoint: Endpoint, requests: RequestSettings, store: Store, billed: Billed) -> None:
         self._endpoint, self._requests, self._store, self._billed = endpoint, requests, store, billed
+        self._file_digests: dict[Path, str] = {}
 
     def ask(self, requests: Sequence[Request]) -> list[ModelCall]:
-        keys = [self._endpoint.reply_key(request) for request in requests]
+        self._file_digests = {path: file_digest(path) for path in command_files(self._endpoint.settings, self._store)}
+        keys = self._keys(requests)
         asked = dict(zip(keys, requests, strict=True))
         calls = {key: call for key, request in asked.items() if (call := self._saved(key, request))}
         if missing := {key: request for key, request in asked.items() if key not in calls}:
-            for key, request in missing.items():  # What earlier runs lost counts before any of them is sent.
+            for key, request in missing.items():  # Earlier runs' failed tries count before anything is sent.
                 self._billed(request, self._wasted(key), None)
             log.info("Asking %s: %d to send, %d already answered", self._endpoint.name, len(missing), len(calls))
             calls |= self._send(missing)
         self._warn(list(calls.values()))
         return [calls[key] for key in keys]
 
+    def _keys(self, requests: Sequence[Request]) -> list[str]:
+        """The replies' cache keys. A command's also cover its files, as they were when `ask` began."""
+        keys = [self._endpoint.reply_key(request) for request in requests]
+        inputs = command_files(self._endpoint.settings, self._store)
+        digests = sorted({self._file_digests[path] for path in inputs if path in self._file_digests})
+        return [digest(key, digests) for key in keys] if digests else keys
+
     def _places(self, key: str) -> list[str]:
-        """Where a request's reply lies: the first one, and then one for each time that the user asked again."""
+        """The cache keys of a request's first reply, and of one more for each `ask_again`."""
         return [key, *(digest(key, n + 1) for n in range(self._endpoint.settings.ask_again))]
 
     def _saved(self, key: str, request: Request) -> ModelCall | None:
         saved = [self._store.recall(SHELF, place, ModelCall) for place in self._places(key)]
-        if call := next((call for call in saved if call and not _cut(call)), saved[-1]):
+        if call := next((call for call in saved if call and not _is_cut(call)), saved[-1]):
             self._billed(request, self._wasted(key), call)
         return call
 
-    def _lost(self, key: str) -> tuple[Usage, ...]:
-        return (self._store.recall("lost", key, _Lost) or _Lost()).tries
+    def _failed_tries(self, key: str) -> tuple[Usage, ...]:
+        return (self._store.recall("lost", key, _FailedTries) or _FailedTries()).tries
 
-    def _note_lost(self, key: str, *tries: Usage) -> None:
+    def _record_failed(self, key: str, *tries: Usage) -> None:
         if tries:
-            self._store.remember("lost", key, _Lost(tries=tries))
+            self._store.remember("lost", key, _FailedTries(tries=tries))
         else:
             (self._store.root / "lost" / f"{key}.json").unlink(missing_ok=True)
 
     def _wasted(self, key: str) -> list[Usage]:
+        """The usage of the request's failed tries, and of its cut-off replies that were asked for again."""
         earlier = (self._store.recall(SHELF, place, ModelCall) for place in self._places(key)[:-1])
-        return [*self._lost(key), *(Usage.of(call) for call in earlier if call and _cut(call))]
+        return [*self._failed_tries(key), *(Usage.of(call) for call in earlier if call and _is_cut(call))]
 
     def _send(self, requests: Mapping[str, Request]) -> dict[str, ModelCall]:
         """After a fault nothing more is sent, but replies on their way are awaited and saved."""
@@ -86,7 +103,7 @@ class ServedModel:
         def send(key: str) -> None:
             try:
                 with self._store.alone_with(SHELF, key):
-                    if call := self._saved(key, requests[key]) or self._insist(client, key, requests[key], stop):
+                    if call := self._saved(key, requests[key]) or self._with_retries(client, key, requests[key], stop):
                         calls[key] = call
             except Exception as fault:
                 faults.append(fault)
@@ -103,21 +120,24 @@ class ServedModel:
             raise faults[0]
         return calls
 
-    def _insist(self, client: Client, key: str, request: Request, stop: threading.Event) -> ModelCall | None:
+    def _with_retries(self, client: Client, key: str, request: Request, stop: threading.Event) -> ModelCall | None:
         """None once `stop` is set. Raises SetupError when the tries are spent."""
         tried, wait = 0, 0.0
         while not stop.wait(wait):
             tried += 1
             try:
                 return self._try(client, key, request)
-            except Failed as fault:
-                if not fault.passing:
+            except RequestFailed as fault:
+                if not fault.retryable:
                     raise
                 backoff = min(FIRST_WAIT_S * 2 ** (tried - 1), 30) * random.uniform(0.75, 1)
-                wait = backoff if fault.wait_s is None else fault.wait_s
+                wait = max(backoff, fault.wait_s or 0)
                 if wait > MAX_WAIT_S:
                     raise SetupError(f"{fault} It asks for a wait of {wait:,.0f} s.") from None
-                if tried > self._requests.retries:
+                retries = self._requests.retries
+                if retries is None:
+                    retries = RETRIES_WHILE_BUSY if fault.busy else RETRIES
+                if tried > retries:
                     raise SetupError(
                         f"{fault} Gave up after try {tried}; the same command resumes from the saved replies."
                     ) from None
@@ -125,17 +145,18 @@ class ServedModel:
         return None
 
     def _try(self, client: Client, key: str, request: Request) -> ModelCall:
-        """A try is noted as lost before it is sent, so that it counts even if we are killed while waiting."""
+        """Sends the request once. The try is recorded as failed before it is sent, in case we are killed meanwhile."""
         self._billed(request, self._wasted(key), None)
-        lost = self._lost(key)
-        self._note_lost(key, *lost, Usage())
+        lost = self._failed_tries(key)
+        self._record_failed(key, *lost, Usage())
         try:
             call = client.complete(request, self._store)
-        except Failed as fault:
-            self._note_lost(key, *lost, *filter(None, [fault.usage]))
+        except RequestFailed as fault:
+            self._record_failed(key, *lost, *filter(None, [fault.usage]))
             raise
-        self._store.remember(SHELF, self._places(key)[-1], call)
-        self._note_lost(key, *lost)
+        [final_key] = self._keys([request])  # The call may have shown that a named file is the command's output.
+        self._store.remember(SHELF, self._places(final_key)[-1], call)
+        self._record_failed(key, *lost)
         self._billed(request, self._wasted(key), call)
         return call
 
@@ -145,7 +166,7 @@ class ServedModel:
         if cut := [call for call in calls if _prompt_looks_cut(call)]:
             log.warning(
                 f"{name} counted only {cut[0].prompt_tokens:,} tokens in a prompt of "
-                f"{_characters(cut[0]):,} characters, so the server may have cut it. Raise the server's "
+                f"{cut[0].request.characters:,} characters, so the server may have cut it. Raise the server's "
                 f"context size (Ollama: OLLAMA_CONTEXT_LENGTH), and {again}."
             )
         if unfinished := sum(_unfinished(call) for call in calls):
@@ -155,7 +176,7 @@ class ServedModel:
             )
 
 
-def _cut(call: ModelCall) -> bool:
+def _is_cut(call: ModelCall) -> bool:
     return _unfinished(call) or _prompt_looks_cut(call)
 
 
@@ -163,13 +184,6 @@ def _unfinished(call: ModelCall) -> bool:
     return call.finish_reason in ("length", *INTERRUPTED)
 
 
-def _characters(call: ModelCall) -> int:
-    return sum(len(message.text) for message in call.request.messages)
-
-
 def _prompt_looks_cut(call: ModelCall) -> bool:
-    """Text runs to about four characters a token, and a cut prompt fills a round-sized context exactly."""
-    tokens, characters = call.prompt_tokens, _characters(call)
-    if not tokens or characters < 4000:
-        return False
-    return characters > 6 * tokens or (tokens.bit_count() == 1 and characters > 3 * tokens)
+    """Whether the server counted far too few tokens. A prompt that is certainly cut fails in the client instead."""
+    return call.request.characters >= 4000 and call.request.characters > 6 * (call.prompt_tokens or math.inf)

@@ -19,6 +19,7 @@ from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import has_changed
 from rewardsmith.tasks.suite_python import recall_interpreter
 from rewardsmith.tasks.video import film
+from rewardsmith.verify.consent import require_consent
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +56,7 @@ def rating_server(folder: Path, port: int, clips: int) -> Iterator[BaseWSGIServe
 
 @contextmanager
 def _videos(search: Search) -> Iterator[Videos]:
+    require_consent(search.settings)  # Filming can run a reward's `observation`.
     recall_interpreter(search.files.suite_python())
     task, store = search.task.ref, Store.default()
     if has_changed(task):

@@ -22,6 +22,10 @@ class Request(Record):
     seed: int
     """Derived from the search's seed and the sample's index, so equal prompts get separate replies."""
 
+    @property
+    def characters(self) -> int:
+        return sum(len(message.text) for message in self.messages)
+
 
 class ModelCall(Stored):
     request: Request

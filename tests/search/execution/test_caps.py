@@ -94,6 +94,8 @@ def test_which_changes_keep_finished_stages():
 @pytest.mark.parametrize(
     ("values", "fix"),
     [
+        ({"caps.model_prompt_price": 2.5e-6}, "per million tokens.*per token, write 2.5;"),
+        ({"caps.judge_reply_price": 0.0025}, "per thousand, 2.5"),
         ({"caps.tokens": 9}, "Set model.max_tokens"),
         ({"caps.usd": 9, "model.max_tokens": 9}, "Set caps.model_prompt_price"),
         ({"caps.tokens": 9, "model.max_tokens": 9, "method": "era-u", "judge.name": "j"}, "Set judge.max_tokens"),
