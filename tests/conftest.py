@@ -60,4 +60,6 @@ def lone_project(project, monkeypatch):
 @pytest.fixture
 def no_distances(monkeypatch):
     """For searches whose EPIC distances nobody reads. They are a third of a tiny search's work."""
-    monkeypatch.setattr("rewardsmith.search.stages.evaluate.round_distances", lambda *arguments: None)
+    from rewardsmith.records.distances import DistanceTable
+
+    monkeypatch.setattr("rewardsmith.search.finish.summary.search_distances", lambda *arguments: DistanceTable())

@@ -85,7 +85,7 @@ def test_the_page_gives_each_candidate_its_reason(reported):
         "-0.0004",
         "search.rounds",
         "Not audited.",
-        "is close to the reference reward: their EPIC distance is 0.30",
+        "EPIC distance from the reference reward is 0.30",
     ):
         assert expected in text
     assert "search.candidates" not in text

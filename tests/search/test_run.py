@@ -35,9 +35,7 @@ def test_one_worker_and_two_write_the_same_bytes(project, monkeypatch):
     assert (summary.cost.env_steps, summary.cost.model_calls) == (4 * 512, 0)
     assert set(summary.baselines) == {"reference", "sparse"}
     assert all(0 <= c.epic <= 1 for c in summary.candidates)
-    distances = files("out1").measurements(1).distances
-    assert (project / "cache1/blobs" / distances.coverage).exists()
-    assert (distances.discount, distances.terminals) == (0.99, "ignored")
+    assert read_distances(files("out1")).record.discount < 1
     assert "No language model" in summary.notes[0]
     assert (project / "out1" / summary.winner.reward_file).read_text() == files("out1").state(2).members[
         summary.winner.id

@@ -84,7 +84,6 @@ def asked(values, task, tells, monkeypatch, score):
 def test_prompts_are_the_same_for_a_policy_that_fails_and_one_that_succeeds(project, monkeypatch, name, tells):
     monkeypatch.setattr(film, "rendering_problem", lambda name: None)
     monkeypatch.setattr(film, "frames", lambda name, episode, steps, px: np.zeros((len(steps), px, px, 3), np.uint8))
-    monkeypatch.setattr(evaluate, "round_distances", lambda *_: None)
     monkeypatch.setattr(Resources, "model", lambda self, settings: Scripted())
     task = describe(own_task(project) if name == "own" else name, Resources().store)
     assert list(task.columns().keys() - without_tells(task, Resources().store).keys()) == tells

@@ -4,6 +4,7 @@ from statistics import fmean
 
 from rewardsmith.records.base import Record, Stored
 from rewardsmith.records.calls import ModelCall, images_in
+from rewardsmith.records.distances import Distances
 from rewardsmith.records.training import Curves
 
 
@@ -126,29 +127,15 @@ class Evaluations(Stored):
         return images_in(self.calls)
 
 
-class Distances(Record):
-    """EPIC distances, from 0 to 1. None is undefined: a reward was constant, or broke."""
-
-    coverage: str
-    """The name of the coverage set's blob."""
-    discount: float
-    terminals: str = "ignored"
-    to_reference: dict[str, float | None] = {}
-    between: dict[str, dict[str, float | None]] = {}
-    """From each candidate to earlier ones."""
-
-
 class Measurements(Stored):
     """The evaluate stage's output for the report. No stage of the search reads it."""
 
     rollouts: dict[str, Rollouts] = {}
     distances: Distances | None = None
+    """Only in formats 1 and 2."""
     findings: dict[str, tuple[Finding, ...]] = {}
     idle_steps: int = 0
     """Taken by a policy that does nothing, for comparison."""
 
     def blobs(self) -> list[str | None]:
         return [rollouts.episodes for rollouts in self.rollouts.values()]
-
-
-Entrant = TrainedCandidate

@@ -62,8 +62,6 @@ class Evidence:
     stories: dict[str, Story]
     """By id, oldest first."""
     confirmation: Confirmation
-    epic: dict[frozenset[str], float | None]
-    """By pair of ids; one may be `reference`."""
     round_calls: dict[int, tuple[ModelCall, ...]]
     """Those that served a whole round."""
     audit: Audit | None
@@ -103,15 +101,6 @@ class Evidence:
         ends = (0, 1) if self.summary.measure == "success" else sorted(scores.values())
         return {id: (score - ends[0]) / (ends[-1] - ends[0] or 1) for id, score in scores.items()}
 
-    @cached_property
-    def measured(self) -> set[str]:
-        """The rewards that have an EPIC distance to any other."""
-        return {name for pair, value in self.epic.items() if value is not None for name in pair}
-
-    def distance(self, first: str, second: str) -> float | None:
-        """None if it is undefined, or was not measured."""
-        return 0.0 if first == second and first in self.measured else self.epic.get(frozenset((first, second)))
-
     @property
     def curves(self) -> dict[str, MeanCurve]:
         """By reward, on one grid of steps: that of the longest retraining. A retraining that broke is left out."""
@@ -129,18 +118,14 @@ def gather(workspace: Workspace) -> Evidence:
     summary, state = earned_summary(workspace)
     rounds = range(1, len(summary.rounds) + 1)
     stories, round_calls = stories_of(workspace, summary.candidates, state), {}
-    epic: dict[frozenset[str], float | None] = {}
     for round in rounds:
         records = (workspace.proposals(round), workspace.verdicts(round), workspace.evaluations(round))
         if calls := tuple(call for record in records for call in record.calls):
             round_calls[round] = calls
-        if distances := workspace.measurements(round).distances:
-            table = distances.between | {"reference": distances.to_reference}
-            epic |= {frozenset((a, b)): value for a, row in table.items() for b, value in row.items()}
     confirmation = workspace.confirmation() if summary.winner else Confirmation()
     audit = _if_written(workspace.winner_folder / "audit.json", Audit) if summary.winner else None
     physics = _if_written(workspace.winner_folder / RANDOMISATION_FILE, Randomisation) if summary.winner else None
-    return Evidence(summary, workspace.report_plan().task, stories, confirmation, epic, round_calls, audit, physics)
+    return Evidence(summary, workspace.report_plan().task, stories, confirmation, round_calls, audit, physics)
 
 
 def rows_of(files: Workspace, round: int, state: SearchState) -> Iterable[CandidateSummary]:
@@ -160,7 +145,7 @@ def rows_of(files: Workspace, round: int, state: SearchState) -> Iterable[Candid
             message=member.message,
             fitness=member.fitness,
             benchmark_score=rollouts.benchmark.score if rollouts and rollouts.benchmark else None,
-            epic=measured.distances.to_reference.get(member.id) if measured.distances else None,
+            epic=None,
             env_steps=result.env_steps + result.extra_steps if result else 0,
         )
 

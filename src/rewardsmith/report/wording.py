@@ -1,7 +1,6 @@
 """The report's sentences on the audit, on why each candidate won or lost, and on costs."""
 
 from dataclasses import dataclass
-from math import inf
 from typing import Literal
 
 from rewardsmith.records.audit import GAMING, Audit, Kind
@@ -12,13 +11,6 @@ from rewardsmith.report.verdict import Outcome, Tone, verdict
 
 _EQUAL_STEPS = 0.95
 """A learner overshoots its steps by up to one update."""
-_NEARNESS = (
-    (0.1, "ranks behaviour almost exactly like"),
-    (0.35, "is close to"),
-    (0.6, "partly agrees with"),
-    (0.8, "is about as far as an unrelated reward from"),
-    (inf, "tends to oppose"),
-)
 FINDINGS: dict[Kind, tuple[str, str]] = {  # What was found, and what was tried.
     "idle_pays": ("Doing nothing pays", "Doing nothing earns less than doing the task"),
     "termination_pays": ("Ending the episode pays", "Ending the episode early earns less than going on"),
@@ -99,15 +91,6 @@ def fate(story: Story, evidence: Evidence) -> str:
     if winner.training.solved and best_steps < own_steps:
         return f"{tied_with}, which solved the task sooner: in {best_steps:,} steps against {own_steps:,}."
     return f"{tied_with}, and lost the tiebreak, {own.tiebreak:.4g} against {best.tiebreak:.4g}."
-
-
-def nearness(epic: float) -> str:
-    """An EPIC distance from the reference reward, in words. Unrelated rewards lie at about 0.71.
-
-    >>> nearness(0.3)
-    'is close to'
-    """
-    return next(words for most, words in _NEARNESS if epic <= most)
 
 
 def checks(audit: Audit, can_terminate: bool) -> list[Check]:

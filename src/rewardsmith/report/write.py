@@ -27,7 +27,7 @@ def write_report(workspace: Workspace, store: Store) -> None:
     # A child process does the filming, so it can go on while the figures are drawn.
     with ThreadPoolExecutor(1) as pool:
         filming = pool.submit(_clip, workspace, evidence, store)
-        figures = _figures(evidence)
+        figures = _figures(evidence) | {"epic": epic_plots.epic_section(workspace, evidence)}
     clip = filming.result()
     video_file = workspace.winner_folder / "video.mp4"
     if clip.video:
@@ -60,7 +60,7 @@ def _curves(evidence: Evidence) -> str:
 
 def _figures(evidence: Evidence) -> dict[str, Any]:
     curves = (plots.confirmation, plots.candidates, plots.components)
-    drawn = (*curves, family.tree, epic_plots.epic_map, epic_plots.epic_matrix)
+    drawn = (*curves, family.tree)
     return {plot.__name__: plot(evidence) for plot in drawn} | {"audit": audit_plot.inline(evidence.audit)}
 
 
@@ -76,7 +76,7 @@ def _page(evidence: Evidence, clip: Clip, figures: dict[str, Any]) -> str:
         clip=clip,
         video=b64encode(clip.video).decode(),
         plots=figures,
-        most_in_matrix=epic_plots.MOST_IN_MATRIX,
+        epic_section=figures["epic"],
         listings=listings,
         sandbox=sandbox_layers(),
         changed=[

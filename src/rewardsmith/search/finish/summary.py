@@ -16,6 +16,7 @@ from rewardsmith.records.summary import (
     Summary,
     Winner,
 )
+from rewardsmith.records.training import REFERENCE
 from rewardsmith.report.evidence import rows_of
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.advice import advice
@@ -24,6 +25,7 @@ from rewardsmith.search.finish.confirm import WINNER
 from rewardsmith.search.finish.cost import round_cost, setup_steps, whole_cost
 from rewardsmith.search.finish.randomise import randomise
 from rewardsmith.search.finish.scores import FinalScores
+from rewardsmith.search.stages.distances import search_distances
 from rewardsmith.search.stages.select import all_tied
 from rewardsmith.search.stages.untrained import untrained_rollouts
 from rewardsmith.store.cache import Store
@@ -52,6 +54,12 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
         if BLOB.fullmatch(stale.name) or stale.name == "audit.json":
             stale.unlink()
     write_record(files.confirmation_file, confirmation)
+    policies = [run.result.policy for runs in retrainings.values() for run in runs]
+    files.keep_blobs(files.winner_folder, policies, resources.store)
+    distances = search_distances(files, state, confirmation, resources.store)
+    candidates = {
+        id: row.model_copy(update={"epic": distances.between(id, REFERENCE)}) for id, row in candidates.items()
+    }
     winner = _hand_over(best, candidates[best.id], scores, files, resources.store) if best else None
     audit = audit_winner(plan.task, confirmation, resources) if best and settings.report.audit else None
     if audit:
@@ -72,6 +80,7 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
         signal += [*(f"Audit, {finding.kind}: {finding.message}" for finding in audit.findings), *audit.warnings]
     setup = setup_steps(plan.task.ref.name, resources.store)
     setup += sum(each.env_steps for each in untrained.values())
+    setup += distances.record.env_steps if distances.record else 0
     summary = Summary(
         task=plan.task.ref.name,
         method=settings.method,

@@ -29,7 +29,6 @@ from rewardsmith.records.training import Trainings, TrainJob
 from rewardsmith.sandbox.program import Program
 from rewardsmith.search.execution.jobs import rollout_job, score_all
 from rewardsmith.search.execution.resources import Resources
-from rewardsmith.search.stages.distances import MATRIX_SIZE, round_distances
 from rewardsmith.search.stages.findings import diagnose_all
 from rewardsmith.search.stages.probing import audit_feedback
 from rewardsmith.search.stages.seeds import on_all_seeds
@@ -49,14 +48,14 @@ def evaluate(
     """What the search may know, and what only the report may."""
     brief = FeedbackSettings(components=False, findings=plan.feedback.findings)
     bare = plan.model_copy(update={"feedback": brief, "judge": None})
-    seeds = [_on_one_seed(plan, verdicts, trainings, state, resources)]
+    seeds = [_on_one_seed(plan, trainings, state, resources)]
     for results in trainings.repeats:
-        seeds.append(_on_one_seed(bare, Verdicts(), Trainings(jobs=trainings.jobs, results=results), state, resources))
+        seeds.append(_on_one_seed(bare, Trainings(jobs=trainings.jobs, results=results), state, resources))
     return on_all_seeds(seeds, trainings, plan.evaluate.over_seeds)
 
 
 def _on_one_seed(
-    plan: EvaluatePlan, verdicts: Verdicts, trainings: Trainings, state: SearchState, resources: Resources
+    plan: EvaluatePlan, trainings: Trainings, state: SearchState, resources: Resources
 ) -> tuple[Evaluations, Measurements]:
     jobs = {
         id: rollout_job(trainings.jobs[id], result.policy, plan.seed, plan.evaluate.episodes, "select")
@@ -106,16 +105,9 @@ def _on_one_seed(
         if isinstance(fault, RewardFault)
     }
 
-    valid = {each.id: each.verdict.code for each in verdicts.candidates if each.verdict.ok}
-    valid |= {entrant.id: entrant.code for entrant in entrants}
-    if len(valid) > 2 * MATRIX_SIZE:  # In a sweep, distances would cost more than training.
-        fitness = {id: each.fitness.value for id, each in evaluations.candidates.items() if each.fitness}
-        valid = {id: valid[id] for id in sorted(valid, key=lambda id: -fitness.get(id, float("-inf")))[:MATRIX_SIZE]}
-    earlier = {member.id: member.reward for member in state.members.values() if member.status != "refused"}
-    distances = round_distances(valid, earlier, plan.task, plan.limits, resources) if valid else None
     return (
         evaluations.model_copy(update={"candidates": evaluations.candidates | broken}),
-        Measurements(rollouts=rollouts, distances=distances, findings=findings, idle_steps=idle_steps),
+        Measurements(rollouts=rollouts, findings=findings, idle_steps=idle_steps),
     )
 
 
