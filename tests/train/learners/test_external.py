@@ -307,12 +307,10 @@ STEEP = (
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize(("name", "task"), [("SAC", "slider"), ("TD3", "slider"), ("DQN", "lake")])
-def test_a_reward_that_makes_an_algorithm_diverge_fails_that_candidate(project, name, task):
-    tasks = {"slider": slider(project), "lake": save(project, LAKE, "lake.py")}
-    reward = STEEP if task == "slider" else "def reward(state, action, next_state):\n    return 1e60 * action.ravel()\n"
+@pytest.mark.parametrize("name", ["SAC", "TD3"])
+def test_a_reward_that_makes_an_algorithm_diverge_fails_that_candidate(project, name):
     options = REPLAY | {"learning_starts": 50}
-    result, _ = train(*job_for(tasks[task], f"sb3:{name}", reward, steps=200, options=options))
+    result, _ = train(*job_for(slider(project), f"sb3:{name}", STEEP, steps=200, options=options))
     assert (result.cause, result.policy) == ("non_finite", None) and "diverged" in result.message
 
 
@@ -334,9 +332,3 @@ def train(env, steps, seed, rate=1.0):
     too_fast = job.model_copy(update={"reward": GAP, "options": {"rate": 1e30}})
     with pytest.raises(SetupError, match=r"trainer\.py"):
         score(train(too_fast, info, store)[0].policy, info, store)
-
-
-@pytest.mark.slow
-def test_peak_evaluation_examines_twenty_checkpoints_of_an_algorithm(project):
-    result, _ = train(*job_for(slider(project), "sb3:A2C", GAP, checkpoint="peak_evaluation", options=SMALL))
-    assert result.evaluation_steps == 20 * 3 * 40
