@@ -9,6 +9,7 @@ from task_files import MOUNTAIN_CAR, save
 from tiny import files, reward, search
 
 from rewardsmith.errors import InputError
+from rewardsmith.report.epic_plots import read_distances
 from rewardsmith.search.execution.resources import Resources
 
 
