@@ -14,12 +14,10 @@ import numpy as np
 from rewardsmith.records.summary import CandidateSummary, Confirmed, Cost, RoundSummary, Summary, Winner
 from rewardsmith.store.files import read_record, write_record
 from rewardsmith.studies.arms import make_arm
-from rewardsmith.studies.compare_report import compare_report
-from rewardsmith.studies.load import load_study
-from rewardsmith.studies.publish import publish
-from rewardsmith.studies.results import CompareResult
-from rewardsmith.studies.spec import CompareStudy
-from rewardsmith.studies.tables import Observations
+from rewardsmith.studies.compare import compare_report
+from rewardsmith.studies.report import publish
+from rewardsmith.studies.results import CompareResult, StudyRows
+from rewardsmith.studies.spec import CompareStudy, load_study
 
 PAPER = Path(__file__).resolve().parents[1] / "studies" / "paper.yaml"
 
@@ -61,13 +59,13 @@ def synthetic(rng, arm, task, seed):
 
 def measure(methods, tasks, out):
     """From reading the searches' summaries to the written page. Imports are not timed."""
-    for library in ("scipy.stats", "statsmodels.stats.multitest", "statsmodels.stats.proportion", "matplotlib.figure"):
+    for library in ("scipy.stats", "statsmodels.stats.multitest", "matplotlib.figure"):
         import_module(library)
     os.environ["REWARDSMITH_CACHE"] = str(out / "cache")
     study = load_study(CompareStudy, PAPER, {"model.name": "synthetic"})
     study = study.model_copy(update={"tasks": study.tasks[:: len(study.tasks) // tasks]})
     arms = [make_arm(study, name, name) for name in ("best-of-n", "limen", *study.methods)[:methods]]
-    rng, seen = np.random.default_rng(0), Observations()
+    rng, seen = np.random.default_rng(0), StudyRows()
     searches = [(arm, task, seed) for arm in arms for seed in study.seeds for task in study.tasks]
     for number, search in enumerate(searches):
         write_record(out / "searches" / f"{number}.json", synthetic(rng, *search))

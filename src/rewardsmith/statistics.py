@@ -1,4 +1,4 @@
-"""95% confidence intervals for mean scores and their differences. Every interval that rewardsmith prints is from here.
+"""Every 95% interval that rewardsmith prints, for mean scores and their differences, and the tests that studies use.
 
 Trainings are often all-or-nothing, so a few seeds that agree say little: if one training in five fails, three seeds
 show no failure half of the time. Student's interval and the plain bootstrap then claim a certainty that is false.
@@ -9,6 +9,7 @@ the mid-p binomial interval. `benchmarks/interval_coverage.py` measures how ofte
 """
 
 import math
+import warnings
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
@@ -18,8 +19,8 @@ import numpy as np
 LEVEL = 0.95
 FEWEST_UNBOUNDED = 5
 """Fewer values of a score without bounds get no interval: they say too little about its spread."""
-_DRAWS = 4000
-_SHORT_TAIL, _LONG_TAIL = 2.5, 7.0
+_DRAWS = 8000
+_SHORT_TAIL, _LONG_TAIL = 2.5, 10.0
 """In standard errors past the sample's extremes: what five normal, or log-normal, values need for 90% coverage."""
 
 Bounds = tuple[float, float]
@@ -47,7 +48,10 @@ def interval(values: Iterable[float], bounds: Bounds | None = None, *, others: I
     """
     sample = np.fromiter(values, float)
     mean = float(sample.mean()) if len(sample) else math.nan
-    return _central(mean, _plausible_means(sample, bounds, others), LEVEL)
+    if not len(sample) or (bounds := bounds or _assumed_bounds(sample, others)) is None:
+        return Interval(mean, math.nan, math.nan)
+    draws = _add_missed_value(_bootstrap_means(np.sort(sample)), len(sample), bounds, seed=0)
+    return _central(mean, draws, LEVEL)
 
 
 def difference(
@@ -56,22 +60,31 @@ def difference(
     bounds: Bounds | None = None,
     *,
     others: Iterable[float] = (),
+    paired: bool = False,
     level: float = LEVEL,
 ) -> Interval:
     """The mean of `first` minus the mean of `second`, with its interval. `first` is clearly higher if `low > 0`.
 
     The samples may differ in size and kind: one score per training, say, against one per episode of a fixed
-    policy. `bounds` and `others` describe the scores, as in `interval`.
+    policy. With `paired`, they list the same tasks and seeds in the same order, and what the two share cancels.
+    `bounds` and `others` describe the scores, as in `interval`.
 
     >>> difference([0.9, 1, 1, 0.95, 0.9], [1] * 4 + [0] * 16, RATE).low > 0
     True
     """
     ours, theirs = np.fromiter(first, float), np.fromiter(second, float)
-    seen = [*ours, *theirs, *others]
-    our_means, their_means = _plausible_means(ours, bounds, seen), _plausible_means(theirs, bounds, seen)
-    # Shuffled, because samples of one size get the same weights, and the two means must vary independently.
-    gaps = our_means - np.random.default_rng(1).permutation(their_means)
-    return _central(float(ours.mean() - theirs.mean()), gaps, level)
+    mean, seen = float(ours.mean() - theirs.mean()), [*ours, *theirs, *others]
+    our_bounds, their_bounds = bounds or _assumed_bounds(ours, seen), bounds or _assumed_bounds(theirs, seen)
+    if our_bounds is None or their_bounds is None:
+        return Interval(mean, math.nan, math.nan)
+    if paired:
+        our_means, their_means = _bootstrap_means(ours), _bootstrap_means(theirs)
+    else:
+        # Reversing the draws gives the two samples independent weights.
+        our_means, their_means = _bootstrap_means(np.sort(ours)), _bootstrap_means(np.sort(theirs))[::-1]
+    our_draws = _add_missed_value(our_means, len(ours), our_bounds, seed=0)
+    their_draws = _add_missed_value(their_means, len(theirs), their_bounds, seed=1)
+    return _central(mean, our_draws - their_draws, level)
 
 
 def describe_interval(low: float | None, high: float | None, spec: str = ".2f") -> str:
@@ -91,18 +104,75 @@ def is_constant(values: Iterable[float]) -> bool:
     return bool(np.ptp(sample) <= 1e-9 * max(1.0, np.abs(sample).max()))
 
 
-def _plausible_means(sample: np.ndarray, bounds: Bounds | None, others: Iterable[float]) -> np.ndarray:
-    """Draws of what the true mean could be, shape (2 * _DRAWS,). All are NaN if the sample supports no interval.
+def sign_flip_p(differences: Iterable[float]) -> float:
+    """The two-sided p of a paired permutation test. Unlike a t-test, it holds where scores pile up at 0 and 1."""
+    from scipy import stats
 
-    Each is a randomly weighted mean of the sample and of one value that it missed: the lower bound in half of the
-    draws, and the upper bound in the rest.
+    moved = np.array([difference for difference in differences if abs(difference) > 1e-12])
+    if len(moved) < 2:
+        return 1.0
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        test = stats.permutation_test(
+            (moved,), np.mean, permutation_type="samples", n_resamples=9999, batch=2000, rng=0
+        )
+    return float(test.pvalue)
+
+
+@lru_cache(maxsize=10_000)  # A climb repeats its earlier tests at every proposal.
+def gain_p(gains: tuple[float, ...]) -> float:
+    """The p of a one-sided t-test that paired `gains` are above 0. It is 0 if they are positive and all equal."""
+    from scipy import stats
+
+    if not gains or np.mean(gains) <= 1e-12:
+        return 1.0
+    if max(gains) - min(gains) <= 1e-9 * max(gains):
+        return 0.0
+    return float(stats.ttest_1samp(gains, 0.0, alternative="greater").pvalue)
+
+
+def enough_pairs(pairs: int, tests: int = 1) -> bool:
+    """Whether `sign_flip_p` would detect winning every pair, after correcting for so many `tests`.
+
+    >>> enough_pairs(5), enough_pairs(6), enough_pairs(6, tests=2)
+    (False, True, False)
     """
-    bounds = bounds or _assumed_bounds(sample, others)
-    if bounds is None or not len(sample):
-        return np.full(2 * _DRAWS, math.nan)
-    weights, missed = _weights(len(sample))
-    observed = (weights * np.sort(sample)).sum(axis=1)
-    return np.concatenate([np.clip(observed + missed * (bound - observed), *bounds) for bound in bounds])
+    return tests * 2 * 0.5**pairs < 1 - LEVEL
+
+
+def holm(p_values: Iterable[float]) -> list[float]:
+    """The p-values after Holm's correction for multiple tests. A test that could not be made (NaN) still counts."""
+    from statsmodels.stats.multitest import multipletests
+
+    p = np.nan_to_num(np.fromiter(p_values, float), nan=1.0)
+    return multipletests(p, method="holm")[1].tolist() if len(p) else []
+
+
+def _bootstrap_means(sample: np.ndarray) -> np.ndarray:
+    """Randomly weighted means of the sample (the Bayesian bootstrap), shape (_DRAWS,)."""
+    return (_dirichlet_weights(len(sample)) * sample).sum(axis=1)
+
+
+@lru_cache(maxsize=8)
+def _dirichlet_weights(count: int) -> np.ndarray:
+    return np.random.default_rng(count).dirichlet(np.ones(count), _DRAWS)
+
+
+def _add_missed_value(means: np.ndarray, count: int, bounds: Bounds, seed: int) -> np.ndarray:
+    """Mixes each of the `means` of `count` values with one more value, which the sample might have missed.
+
+    That value is the lower bound in half of the draws and the upper bound in the rest.
+    """
+    weights, is_upper = _missed_value_draws(count, seed)
+    missed = np.where(is_upper, bounds[1], bounds[0])
+    return np.clip(means + weights * (missed - means), *bounds)
+
+
+@lru_cache(maxsize=32)
+def _missed_value_draws(count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Its weight, which is Beta(1, count), and its side. Shuffled quantiles add less noise than random draws would."""
+    is_upper, rank = np.divmod(np.random.default_rng([count, seed, 1]).permutation(_DRAWS), _DRAWS // 2)
+    quantiles = (rank + 0.5) / (_DRAWS // 2)
+    return 1 - quantiles ** (1 / count), is_upper
 
 
 def _assumed_bounds(sample: np.ndarray, others: Iterable[float]) -> Bounds | None:
@@ -116,15 +186,7 @@ def _assumed_bounds(sample: np.ndarray, others: Iterable[float]) -> Bounds | Non
     return min(*seen, sample.min() - below * error), max(*seen, sample.max() + _LONG_TAIL * error)
 
 
-@lru_cache(maxsize=16)
-def _weights(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Uniform Dirichlet weights: how `count` values share theirs, shape (_DRAWS, count), and the missed value's."""
-    weights = np.random.default_rng(0).dirichlet(np.ones(count), _DRAWS)
-    # Evenly spaced quantiles of Beta(1, count) add less noise than random draws would.
-    quantiles = (np.arange(_DRAWS) + 0.5) / _DRAWS
-    return weights, 1 - quantiles ** (1 / count)
-
-
 def _central(mean: float, draws: np.ndarray, level: float) -> Interval:
+    """The central `level` of the draws, widened if need be to hold the mean."""
     low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
     return Interval(mean, float(np.minimum(low, mean)), float(np.maximum(high, mean)))

@@ -9,7 +9,7 @@ from rewardsmith.search.setup.estimate import estimate
 from rewardsmith.search.stages import distances
 from rewardsmith.store.files import write_record
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.studies import charts, lanes
+from rewardsmith.studies import charts, runner
 from rewardsmith.tasks.loading.catalog import load_task
 
 
@@ -83,6 +83,6 @@ def searches(project, monkeypatch, request):
     for chart in () if "pictures" in request.fixturenames else ("forest", "lines", "path", "scatter"):
         monkeypatch.setattr(charts, chart, lambda *_, **__: "")
     made_up = Searches()
-    monkeypatch.setattr(lanes, "run", made_up)
+    monkeypatch.setattr(runner, "run", made_up)
     monkeypatch.setattr(distances, "reference_distances", lambda task, rewards, store: [0.6, 0.7, 0.8, None])
     return made_up

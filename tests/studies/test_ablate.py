@@ -12,16 +12,17 @@ TASKS = ["minigrid/door-key-5x5", "minigrid/door-key-8x8", "minigrid/key-corrido
 def test_effects_are_pooled_over_baselines_and_tasks(searches, pictures):
     def score(s):
         place = TASKS.index(s.task)
-        gain = (0.29 + 0.01 * place) * (s.train.checkpoint == "peak_reward")
+        gain = (0.49 + 0.01 * place) * (s.train.checkpoint == "peak_reward")
         return 0.2 + 0.1 * s.seed + gain + 0.05 * (place - 1) * s.train.warm_start
 
     searches.score = score
     result = ablate("out", None, {"tasks": TASKS, "sweep": []}, track=False)
     effects = {row["change"].partition(":")[0]: row for row in result.effects}
     peak, warm = effects["train.checkpoint"], effects["train.warm_start"]
-    # Deltas of 2.9, 3 and 3.1: the interval is 4.303 x 0.1 / sqrt(3) either way.
-    assert (peak["delta"], peak["high"]) == pytest.approx((3, 3.2484), abs=1e-4)
-    assert (peak["verdict"], peak["baselines"], peak["p_holm"]) == ("better", 2, pytest.approx(3 * peak["p"]))
+    # Deltas of 4.9, 5 and 5.1. Three tasks are too few for their interval.
+    assert (peak["delta"], peak["difference"], peak["high"]) == (pytest.approx(5), pytest.approx(0.5), None)
+    assert 0 < peak["difference_low"] < 0.5 < peak["difference_high"]
+    assert (peak["verdict"], peak["baselines"], peak["p_holm"]) == ("better", 2, pytest.approx(3 * 2 / 2**9))
     assert (warm["verdict"], warm["baselines"]) == ("no detectable difference", 1)
     assert "generate.history" not in effects
     assert any("generate.history" in note and "grammar" in note for note in result.notes)

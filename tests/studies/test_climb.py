@@ -1,14 +1,18 @@
+import html
 import json
+import re
+import shlex
 from pathlib import Path
 
 import optuna
 import pytest
 
 from rewardsmith.config.resolve import resolve
+from rewardsmith.config.values import parse_assignments
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.search.setup.estimate import estimate
+from rewardsmith.studies.arms import lock_study_folder
 from rewardsmith.studies.climb import climb, climb_cost
-from rewardsmith.studies.searches import held
 
 SMALL, LARGE, CORRIDOR = "minigrid/door-key-5x5", "minigrid/door-key-8x8", "minigrid/key-corridor"
 ONE = {"task": SMALL, "seed": 0, "held_out.tasks": CORRIDOR}
@@ -176,7 +180,7 @@ def test_a_database_url_is_used_and_kept_out_of_results_and_errors(searches):
 def test_a_space_without_effect_and_a_busy_folder_are_refused_before_any_search(searches):
     with pytest.raises(InputError, match="the grammar asks no model"):
         run(ONE, space={"model.temperature": [0.2, 1.0]})
-    with held(Path("out"), "climb"), pytest.raises(InputError, match="Another study"):
+    with lock_study_folder(Path("out"), "climb"), pytest.raises(InputError, match="Another study"):
         run(ONE, space=SPACE)
     assert not searches.ran
 
@@ -204,17 +208,17 @@ def test_the_preset_leaves_out_a_budget_that_was_only_fitted(searches):
 @pytest.mark.slow
 def test_the_result_meets_its_rivals_and_is_cut_down_until_it_only_draws_level(searches):
     def score(s):
-        return 0.9 if s.method == "card" else 0.35 if s.train.checkpoint == "last" else 0.2 * s.search.rounds
+        return 1 if s.method == "card" else 0.175 if s.train.checkpoint == "last" else 0.1 * s.search.rounds
 
     searches.score = score
     space = {"train.checkpoint": ["last", "peak_reward"]}
     result = run(PAIRED, space=space, rounds=4, candidates=2, rivals="card", shares=[0.125, 0.25, 0.5])
     shapes = {(s.search.rounds, s.search.candidates) for s in searches.ran if s.method != "card"}
     assert shapes == {(4, 2), (2, 2), (1, 2), (1, 1)}
-    assert (result.held_out["difference"], result.held_out["level_at"]) == (pytest.approx(0.45), 0.5)
+    assert (result.held_out["difference"], result.held_out["level_at"]) == (pytest.approx(0.225), 0.5)
     rival = result.held_out["rivals"]["card"]
-    assert (rival["difference"], rival["verdict"]) == (pytest.approx(-0.1), "worse")
-    assert "best against card: worse" in result.findings[2] and "50% of it" in result.findings[3]
+    assert (rival["difference"], rival["verdict"]) == (pytest.approx(-0.6), "worse")
+    assert "best against card: worse" in result.findings[1] and "50% of it" in result.findings[2]
 
 
 @pytest.mark.slow
@@ -223,10 +227,37 @@ def test_a_result_that_never_draws_level_says_so(searches):
     space = {"train.checkpoint": ["last", "peak_reward"]}
     result = run(PAIRED | {"held_out.seeds": [100, 101]}, space=space, shares=[0.5])
     assert (result.held_out["difference"], result.held_out["level_at"]) == (pytest.approx(-0.3), None)
-    assert "none of the budgets" in result.findings[2]
+    assert "none of the budgets" in result.findings[1]
 
 
 def test_a_rival_that_cannot_run_is_refused_before_any_search(searches):
     with pytest.raises(InputError, match="needs a judge"):
         run(ONE, space=SPACE, rivals=["rda"])
     assert not searches.ran
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("start", ["eureka", "default", "my start.yaml"])
+def test_the_printed_command_resolves_to_the_best_trials_settings(searches, start):
+    Path("my start.yaml").write_text("extends: rf-agent\nchoices: {generate.history: 3}\n")
+    searches.score = lambda s: 0.3 + 0.5 * (s.train.seeds == 2)
+    fixed = {"train.steps": 4000, "train.options.gamma": 0.9, "search.guidance.2": "It's: slow # and $hakes"}
+    fixed |= {"train.learner": "ppo", "search.constants": "published", "workers": 2}
+    result = run(ONE | fixed, start=start, seed=7, rounds=3, candidates=4, space={"train.seeds": [1, 2]})
+    measured = next(s for s in searches.ran if s.train.seeds == 2)
+
+    [command] = re.findall(r"<pre>(rewardsmith run .*?)</pre>", Path("out/index.html").read_text())
+    words = shlex.split(html.unescape(command))
+    Path("out/best.yaml").rename("best.yaml")
+    printed = resolve(parse_assignments(words[5::2]))
+    assert result.best == 1 and set(words[4::2]) == {"-S"}
+    assert printed.decisive() == measured.decisive() | {"method": "./best.yaml"}
+
+
+@pytest.mark.slow
+def test_the_first_sentence_is_the_held_out_result_of_what_the_preset_holds(searches):
+    searches.score = lambda s: {"greedy": 0.1, "independent": 0.5, "islands": 0.9}[s.select.strategy]
+    result = run(PAIRED, space={"select.strategy": ["greedy", "independent", "islands"]})
+    assert [trial.outcome for trial in result.trials] == ["start", "kept", "kept"]
+    assert result.findings[0].startswith("Held out, best (select.strategy=islands) against eureka: better")
+    assert "independent" not in " ".join(result.findings) + Path("out/best.yaml").read_text()

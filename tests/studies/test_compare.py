@@ -7,7 +7,7 @@ import pytest
 
 from rewardsmith.errors import InputError, WaitingForReplies
 from rewardsmith.studies.compare import compare
-from rewardsmith.studies.fairness import flags
+from rewardsmith.studies.report import mismatch_notes
 
 SMALL, LARGE, HOPPER = "minigrid/door-key-5x5", "minigrid/door-key-8x8", "mujoco/hopper"
 
@@ -31,7 +31,7 @@ def test_a_real_gap_is_detected_and_noise_is_not(searches):
     gap = find(result.verdicts, arm="eureka", against="best-of-n")
     assert (gap["verdict"], gap["won"], gap["p_holm"]) == ("better", 10, pytest.approx(2 * 2 / 1024))
     assert find(result.verdicts, arm="rf-agent", against="best-of-n")["verdict"] == "no detectable difference"
-    assert find(result.verdicts, arm="eureka", against="reference")["verdict"] == "worse"
+    assert find(result.verdicts, arm="best-of-n", against="reference")["verdict"] == "worse"
 
     mean = find(result.means, arm="eureka", over="all tasks")
     assert (mean["mean"], mean["normalised_mean"]) == pytest.approx((0.7, 0.75))
@@ -69,7 +69,7 @@ def test_every_shape_gets_the_same_steps_or_a_flag(searches):
 )
 def test_a_short_plan_does_not_hide_what_was_spent(planned, spent, flagged):
     row = {"arm": "a", "planned_steps": planned, "env_steps": spent, "learner": "", "proposer": "", "feedback": ""}
-    assert [note.split(":")[0] for note in flags(pd.DataFrame([row]), 1000)] == flagged
+    assert [note.split(":")[0] for note in mismatch_notes(pd.DataFrame([row]), 1000)] == flagged
 
 
 @pytest.mark.slow
@@ -159,3 +159,15 @@ def test_a_method_that_cannot_run_is_refused_before_any_search(searches):
     with pytest.raises(InputError, match="needs a judge"):
         run(methods=["eureka", "rda"])
     assert not searches.ran
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("task", "unit"), [(SMALL, 1), (HOPPER, 3000)])
+def test_a_small_steady_lead_is_no_verdict_while_rare_failures_could_reverse_it(searches, task, unit):
+    searches.score = lambda s: unit * (0.95 if s.method == "eureka" else 0.9)
+    searches.baselines = lambda s: {"reference": 0.9 * unit, "sparse": 0.8 * unit, "idle": 0}
+    result = run(tasks=[task], seeds=list(range(8)), methods="eureka")
+    gap = find(result.verdicts, arm="eureka", against="best-of-n")
+    assert (gap["won"], gap["verdict"]) == (8, "no detectable difference") and gap["p_holm"] < 0.05
+    # Eight searches miss a failure rate of 31% one time in twenty.
+    assert find(result.means, arm="eureka")["low"] == pytest.approx(unit * 0.95 * 0.05 ** (1 / 8), rel=0.005)

@@ -1,8 +1,7 @@
 from pathlib import Path
 
 from rewardsmith.studies.arms import make_arm
-from rewardsmith.studies.load import load_study
-from rewardsmith.studies.spec import CompareStudy
+from rewardsmith.studies.spec import CompareStudy, load_study
 
 
 def test_the_papers_study_takes_each_methods_constants_and_the_shared_budget(project):

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from rewardsmith import api
 from rewardsmith.cli import studies
-from rewardsmith.studies import distances
+from rewardsmith.studies import analysis
 from rewardsmith.tracking.connection import connect
 
 pytestmark = pytest.mark.slow
@@ -23,7 +23,7 @@ for function in (studies.climb, studies.compare):
 
 @pytest.fixture(autouse=True)
 def _few_random_rewards(monkeypatch):
-    monkeypatch.setattr(distances, "RANDOM_REWARDS", 4)
+    monkeypatch.setattr(analysis, "RANDOM_REWARDS", 4)
 
 
 def command(*words, **values):

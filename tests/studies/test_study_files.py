@@ -7,8 +7,7 @@ from rewardsmith.errors import InputError
 from rewardsmith.studies.ablate import ablate_cost
 from rewardsmith.studies.climb import climb_cost
 from rewardsmith.studies.compare import compare_cost
-from rewardsmith.studies.load import load_study
-from rewardsmith.studies.spec import ClimbStudy, CompareStudy
+from rewardsmith.studies.spec import ClimbStudy, CompareStudy, load_study
 
 SHIPPED = Path(__file__).parents[2] / "studies"
 
@@ -77,3 +76,13 @@ def test_the_shipped_studies_can_run(project):
     paper = compare_cost(SHIPPED / "paper.yaml", named)
     card, rf_agent, others = 5, 38, 7 * 40
     assert (paper.searches, paper.env_steps) == (90, 10 * (card + rf_agent + others) * 1_000_000) and paper.tokens
+
+
+def test_a_study_keeps_its_own_few_confirmation_seeds():
+    assert load_study(CompareStudy).settings["report.confirm_seeds"] == 2
+    assert compare_cost(None, {"report.confirm_seeds": 5}).total_steps > compare_cost().total_steps
+
+
+def test_the_recorded_study_keeps_learner_options_but_not_workers():
+    recorded = load_study(CompareStudy, None, {"train.options.gamma": 0.9, "workers": 2}).decisive()["settings"]
+    assert recorded["train.options.gamma"] == 0.9 and "workers" not in recorded

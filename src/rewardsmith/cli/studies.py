@@ -37,10 +37,10 @@ def climb(
 ) -> None:
     """Hill-climb over design choices with Optuna, and write the result as a preset."""
     given = {key: value for key, value in {"trials": trials, "storage": storage}.items() if value is not None}
-    _conduct("climb", study, parse_assignments(assignments or []) | given, out, dry_run, track, as_json)
+    _run_study("climb", study, parse_assignments(assignments or []) | given, out, dry_run, track, as_json)
 
 
-def _plain_study(name: str, help: str) -> Callable[..., None]:
+def _study_command(name: str, help: str) -> Callable[..., None]:
     folder = Path("runs", name)
 
     def command(
@@ -51,21 +51,21 @@ def _plain_study(name: str, help: str) -> Callable[..., None]:
         track: Track = True,
         as_json: AsJson = False,
     ) -> None:
-        _conduct(name, study, parse_assignments(assignments or []), out, dry_run, track, as_json)
+        _run_study(name, study, parse_assignments(assignments or []), out, dry_run, track, as_json)
 
     command.__name__, command.__doc__ = name, help
     return command
 
 
-compare = _plain_study(
+compare = _study_command(
     "compare", "Compare methods on the same tasks, seeds and budget, beside best-of-n and two fixed rewards."
 )
-ablate = _plain_study(
+ablate = _study_command(
     "ablate", "Measure what each design choice is worth, and how best to spread a budget over rounds."
 )
 
 
-def _conduct(
+def _run_study(
     name: str, study: Path | None, values: dict[str, Any], out: Path, dry_run: bool, track: bool, as_json: bool
 ) -> None:
     module = import_module(f"rewardsmith.studies.{name}")
@@ -81,4 +81,9 @@ def _conduct(
         typer.echo(f"With nothing cached: {result}.")
     else:
         notes = (f"Note: {note}" for note in result.notes)
-        typer.echo(plain("\n".join([*result.findings, *notes, f"Report: {out / 'index.html'}"])))
+        lines = [*result.findings, *notes, f"Report: {out / 'index.html'}"]
+        if name == "climb":
+            from rewardsmith.studies.climb_report import run_command
+
+            lines.append(f"To run the best trial: {run_command(str(out / result.preset_file), result.best_settings)}")
+        typer.echo(plain("\n".join(lines)))

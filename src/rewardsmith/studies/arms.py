@@ -1,11 +1,16 @@
-"""An arm is one configuration of a study, fitted to the study's budget of simulator steps."""
+"""A study's arms (configurations fitted to its budget of simulator steps), their searches, and what they cost."""
 
+import re
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
+from rewardsmith.config.files import read_text
 from rewardsmith.config.methods import load_preset
 from rewardsmith.config.resolve import combine, possible_learners
 from rewardsmith.config.rules import inactive
@@ -18,24 +23,30 @@ from rewardsmith.search.setup.fit import fitted
 from rewardsmith.search.setup.inputs import code_digests
 from rewardsmith.search.setup.preflight import refuse_unfit
 from rewardsmith.store.cache import Store
-from rewardsmith.studies.spec import Study
-from rewardsmith.tasks.loading.catalog import load_task
+from rewardsmith.store.files import DamagedFile, lock, read_json
+from rewardsmith.store.own import adopt, in_the_way, is_own, refuse_edited
+from rewardsmith.studies.results import StudyCost
+from rewardsmith.studies.spec import Study, TasksAndSeeds
+from rewardsmith.tasks.loading.catalog import load_task, task_files, task_ref, task_sources
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.train.keys import learner_digest
 
 ROUNDS, CANDIDATES = "search.rounds", "search.candidates"
 ROUNDING = 1.001
-_MOST = 1000
+_MAX_SIZE = 1000
+MAX_SEARCHES = 100_000
 
 
 @dataclass(frozen=True)
 class Arm:
+    """One configuration of a study. It is searched once on each task and seed."""
+
     name: str
     values: dict[str, Any]
     """What `run` is given, besides a task and a seed."""
     settings: Settings
-    idle: dict[str, str]
-    """Settings that cannot matter here, with the reason."""
+    inactive: dict[str, str]
+    """Settings that have no effect in this configuration, each with the reason."""
     identity: str
     """A digest of the settings that decide its results. The preset's name is not among them."""
 
@@ -47,7 +58,10 @@ class Arm:
 
 
 def make_arm(study: Study, name: str, method: str, changes: Mapping[str, Any] | None = None) -> Arm:
-    """The preset, then the study's settings, then `changes`. Whether they go together is not asked."""
+    """The preset `method`, then the study's settings, then `changes`, with a size that fills the study's budget.
+
+    The settings may not go together: `why_unrunnable` checks that.
+    """
     chosen = {"task": study.tasks[0], "method": method, **study.settings, **(changes or {})}
     preset = load_preset(method).choices
     shape = {ROUNDS: study.rounds, CANDIDATES: study.candidates}
@@ -57,36 +71,36 @@ def make_arm(study: Study, name: str, method: str, changes: Mapping[str, Any] | 
     settings = combine(values, name)
     if settings.search.budget == "published":
         values, settings = chosen, combine(chosen, name)
-    elif study.match_budgets and estimate(settings).env_steps != budget(study):
+    elif study.match_budgets and estimate(settings).env_steps != step_budget(study):
         free = [key for key in (CANDIDATES, ROUNDS) if key not in chosen and key not in preset]
         # A chain can grow longer and remain the same method. A single shot cannot.
         if ROUNDS not in chosen and settings.search.rounds > 1:
             free.append(ROUNDS)
         for key in free:
             # Where a round shares one training, no number of candidates fills the budget.
-            if (size := _most_within(budget(study), key, settings)) < _MOST:
+            if (size := _most_within(step_budget(study), key, settings)) < _MAX_SIZE:
                 values = values | {key: size}
                 settings = combine(values, name)
                 break
     del values["task"]
-    effective, idle = _without_idle(study, settings)
+    effective, unused = _without_inactive(study, settings)
     decisive = effective.decisive() | {"generate.proposer": effective.proposer}
-    return Arm(name, values, settings, idle, digest(decisive | dict.fromkeys(("task", "seed", "method"))))
+    return Arm(name, values, settings, unused, digest(decisive | dict.fromkeys(("task", "seed", "method"))))
 
 
 def _most_within(steps: int, key: str, settings: Settings) -> int:
-    """The largest `key` that `steps` pay for, and at least 1. With races and probes, cost is not in proportion."""
+    """The largest value of `key` that fits in `steps`, and at least 1. Races and probes make cost non-linear."""
 
     def planned(size: int) -> int:
         search = settings.search.model_copy(update={key.removeprefix("search."): size})
         return estimate(settings.model_copy(update={"search": search})).env_steps
 
     # A share of `train.steps` is rounded, which must not cost a whole candidate.
-    return max(1, bisect_right(range(1, _MOST + 1), steps * ROUNDING, key=planned))
+    return max(1, bisect_right(range(1, _MAX_SIZE + 1), steps * ROUNDING, key=planned))
 
 
-def objection(arm: Arm, tasks: Iterable[str]) -> str | None:
-    """Why it cannot run on all of `tasks`, if it cannot."""
+def why_unrunnable(arm: Arm, tasks: Iterable[str]) -> str | None:
+    """Why the arm cannot run on all of `tasks`, or None if it can."""
     described = [describe(task, Store.default()) for task in tasks]
     try:
         possible_learners(arm.settings)
@@ -97,24 +111,106 @@ def objection(arm: Arm, tasks: Iterable[str]) -> str | None:
     return None
 
 
-def budget(study: Study) -> int:
+def step_budget(study: Study) -> int:
     """The simulator steps for which one search may train."""
     return study.rounds * study.candidates * study.settings.get("train.steps", defaults()["train.steps"])
 
 
-def _without_idle(study: Study, settings: Settings) -> tuple[Settings, dict[str, str]]:
-    """Puts what cannot matter back to its default. That can make more idle: a tree's horizon goes with the tree."""
-    idle: dict[str, str] = {}
+def _without_inactive(study: Study, settings: Settings) -> tuple[Settings, dict[str, str]]:
+    """Resets settings that have no effect to their defaults, and returns the reason for each.
+
+    It repeats, because resetting one setting can leave another without effect.
+    """
+    unused: dict[str, str] = {}
     if all(load_task(task).measure != "success" for task in study.tasks):
         keys = ["train.gate_share", *(["verify.screen"] if settings.verify.screen != "alignment" else [])]
-        idle = dict.fromkeys(keys, "no task has a success test")
+        unused = dict.fromkeys(keys, "no task has a success test")
     while True:
-        idle = inactive(settings) | idle
+        unused = inactive(settings) | unused
         values = settings.flat()
-        stray = [key for key in idle if values[key] != defaults()[key]]
+        stray = [key for key in unused if values[key] != defaults()[key]]
         if not stray:
-            return settings, idle
+            return settings, unused
         tree = settings.model_dump()
         for section, name in (key.split(".") for key in stray):
             del tree[section][name]
         settings = Settings.model_validate(tree)
+
+
+@dataclass(frozen=True)
+class SearchSpec:
+    """One search of a study: an arm on one task and seed."""
+
+    arm: Arm
+    task: str
+    seed: int
+
+    @cached_property
+    def folder(self) -> Path:
+        """Relative to the study. Its name is a hash of all that decides the result, so equal searches run once."""
+        sources = task_sources(self.task) if task_files(self.task) else None
+        rewards = [read_text(Path(name).expanduser()) for name in self.arm.settings.search.start_from]
+        key = digest(
+            self.arm.identity,
+            task_ref(self.task),
+            [text for _, text in sources.files()] if sources else [],
+            rewards,
+            version("rewardsmith"),
+            self.arm.code,
+        )
+        return Path("searches", re.sub(r"\W+", "-", Path(self.task).stem), f"{key[:12]}-seed{self.seed}")
+
+
+def search_grid(arms: Sequence[Arm], cells: TasksAndSeeds) -> list[SearchSpec]:
+    """One search for each arm, seed and task. Raises InputError if any cannot run.
+
+    Tasks vary fastest, so that an arm's first few searches cover all of them.
+    """
+    if (count := len(arms) * len(cells.tasks) * len(cells.seeds)) > MAX_SEARCHES:
+        raise InputError(f"The study has {count:,} searches, and the limit is {MAX_SEARCHES:,}. Split it.")
+    for task in cells.tasks:
+        if load_task(task).measure is None:
+            raise InputError(f"{task} has nothing to compare searches by. Give it `success` or `score`.")
+    for arm in arms:
+        if reason := why_unrunnable(arm, cells.tasks):
+            raise InputError(reason)
+    return [SearchSpec(arm, task, seed) for arm in arms for seed in cells.seeds for task in cells.tasks]
+
+
+def estimate_cost(searches: Sequence[SearchSpec], times: int = 1) -> StudyCost:
+    """An upper estimate, as if nothing were cached, for each search made `times` times."""
+    distinct = {(s.arm.identity, s.task, s.seed): s for s in searches}
+    kinds = {key[:2]: search for key, search in distinct.items()}
+    each = {key: estimate(s.arm.settings.model_copy(update={"task": s.task})) for key, s in kinds.items()}
+    totals = {
+        name: times * sum(getattr(each[key[:2]], name) for key in distinct)
+        for name in ("env_steps", "total_steps", "model_calls", "tokens", "minutes")
+    }
+    return StudyCost(searches=times * len(distinct), **totals)
+
+
+@contextmanager
+def lock_study_folder(out: Path, kind: str) -> Iterator[None]:
+    """Locks `out` for one study. Raises InputError if it is in use, or holds files that would be overwritten."""
+    _refuse_to_overwrite(out, kind)
+    with lock(out / ".lock", f"Another study is running in {out}. Wait for it, or give another --out."):
+        (out / "searches").mkdir(exist_ok=True)
+        yield
+
+
+def _refuse_to_overwrite(out: Path, kind: str) -> None:
+    published = [
+        path for pattern in ("index.html", "best.yaml", "*.csv", "*.svg") for path in sorted(out.glob(pattern))
+    ]
+    begun = any(out.glob("searches/*/*/settings/runtime.json")) or (out / ".lock").exists()
+    try:
+        summary = read_json(out / "summary.json") if out.is_dir() else {}
+    except DamagedFile:
+        summary = {"study": kind} if begun and any(map(is_own, published)) else {}
+    if summary.get("study") != kind:
+        records = [out / "summary.json", *([] if begun else [out / "optuna.db"])]
+        if file := in_the_way([*records, *(path for path in published if not is_own(path))]):
+            raise InputError(f"{file} is not from a `{kind}`, which might overwrite it. Give another --out.")
+    elif summary.get("format") == 1:
+        adopt(published)
+    refuse_edited(out)

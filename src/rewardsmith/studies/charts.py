@@ -1,4 +1,4 @@
-"""The pictures of a study, as SVG."""
+"""The charts on a study's page. Each function returns SVG."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -80,6 +80,7 @@ def lines(table: pd.DataFrame, x: str, y: str, axis_labels: tuple[str, str], lev
 
 
 def scatter(table: pd.DataFrame, x: str, y: str, axis_labels: tuple[str, str]) -> Markup:
+    """`y` against `x`. A dot's size shows how many rows fall on it."""
     with canvas(5.0, 2.8) as (figure, axes):
         # A large study has thousands of dots, and many fall on one another.
         dots = table[[x, y]].dropna().round({x: 2}).value_counts().reset_index()
@@ -90,7 +91,7 @@ def scatter(table: pd.DataFrame, x: str, y: str, axis_labels: tuple[str, str]) -
 
 
 def path(trials: Sequence[Trial]) -> Markup:
-    """Trials from top to bottom, each tied to the incumbent that it had to beat."""
+    """A climb's trials from top to bottom, each joined to the incumbent that it had to beat."""
     with canvas(5.0, 1.2 + 0.22 * min(len(trials), _MOST_ROWS)) as (figure, axes):
         kept = [trial for trial in trials if trial.outcome in ("start", "kept")]
         values, numbers = [t.value for t in (*kept, kept[-1])], [t.number for t in (*kept, trials[-1])]

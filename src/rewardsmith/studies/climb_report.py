@@ -1,78 +1,112 @@
-"""What a climb says, from its finished trials."""
+"""What a climb reports: its held-out test, the path of its trials, and the preset and command for its result."""
 
+import io
+import json
 import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 from markupsafe import Markup
+from ruamel.yaml import YAML
 
-from rewardsmith.studies import charts, fairness, held_out, paired, standings
-from rewardsmith.studies.arms import Arm, budget
-from rewardsmith.studies.intervals import enough_pairs
-from rewardsmith.studies.page import Section, cell, table
-from rewardsmith.studies.preset_file import PRESET_FILE
-from rewardsmith.studies.publish import Report
-from rewardsmith.studies.results import Trial
+from rewardsmith.config.methods import PRESET_FORMAT, load_preset
+from rewardsmith.config.resolve import combine
+from rewardsmith.config.values import defaults, parse_assignments
+from rewardsmith.statistics import enough_pairs
+from rewardsmith.studies import charts
+from rewardsmith.studies.analysis import compare_arms, mean_table
+from rewardsmith.studies.arms import CANDIDATES, ROUNDS, Arm, make_arm, step_budget
+from rewardsmith.studies.report import (
+    BUDGET_TOLERANCE,
+    Section,
+    StudyReport,
+    budget_table,
+    format_interval,
+    format_value,
+    make_table,
+    mismatch_notes,
+)
+from rewardsmith.studies.results import (
+    BASELINES,
+    StudyRows,
+    Trial,
+    add_comparable_scores,
+    as_rows,
+    with_baselines,
+)
+from rewardsmith.studies.sampler import KEEP_BELOW, paired_gains
+from rewardsmith.studies.search_space import Labels, SearchSpace, format_setting
 from rewardsmith.studies.spec import ClimbStudy
-from rewardsmith.studies.tables import Observations, as_rows, scored, with_baselines
+
+PRESET_FILE = "best.yaml"
+START, BEST = "start, held out", "best, held out"
+SMALLER = "best on {:.0%} of the budget, held out"
 
 
 @dataclass(frozen=True)
-class Ascent:
+class ClimbHistory:
+    """A finished climb. `best` is the number of the last trial that was kept."""
+
     trials: list[Trial]
     best: int
     arms: list[Arm]
     """One for each trial."""
-    seen: Observations
+    seen: StudyRows
     scores: pd.DataFrame
     held_out: pd.DataFrame
     """The scores of `held_out_arms`."""
-    preset: str
+    changes: dict[str, Any]
+    """The settings in which the best trial differs from the start."""
     notes: list[str]
 
 
-def climb_report(study: ClimbStudy, ascent: Ascent) -> Report:
-    trials, best, cells = ascent.trials, ascent.trials[ascent.best], study.confirmation
+def climb_report(study: ClimbStudy, history: ClimbHistory) -> StudyReport:
+    """The findings, tables and page sections of a finished climb. The held-out result comes first."""
+    trials, best, cells = history.trials, history.trials[history.best], study.confirmation
     rows = pd.DataFrame([trial.model_dump(exclude={"choices"}) for trial in trials]).astype({"incumbent": "Int64"})
     choices = [(trial.number, *choice) for trial in trials for choice in trial.choices.items()]
     tables = {
-        "searches": pd.concat([ascent.scores, ascent.held_out], ignore_index=True),
+        "searches": pd.concat([history.scores, history.held_out], ignore_index=True),
         "trials": rows,
         "choices": pd.DataFrame(choices, columns=["number", "choice", "value"]),
-        "held_out": standings.means(scored(with_baselines(ascent.held_out))),
-        "budgets": fairness.budgets(ascent.arms, ascent.scores),
+        "held_out": mean_table(add_comparable_scores(with_baselines(history.held_out))),
+        "budgets": budget_table(history.arms, history.scores),
     }
-    confirmed = held_out.figures(study, ascent.held_out)
-    if ascent.best:
-        kept = "; then ".join(trial.change for trial in trials if trial.outcome == "kept")
-        findings = [
-            f"Kept {kept}. The score rose from {cell(trials[0].value)} to {cell(best.value)} in the climb, "
-            "where picking the best flatters it.",
-        ]
+    confirmed = held_out_results(study, history.held_out)
+    start, settings = trials[0].change, _best_settings(study, history)
+    findings = list(_held_out_sentences(confirmed, start, history.changes))
+    if history.best:
+        findings.append(
+            f"In the climb itself the score rose from {format_value(trials[0].value)} to {format_value(best.value)}, "
+            "which picking the best flatters."
+        )
     else:
-        findings = [f"No change won its paired test against {trials[0].change}, which scored {cell(best.value)}."]
-    notes = [*ascent.notes, *_unmatched(tables["budgets"], ascent.best, budget(study))]
+        findings.insert(0, f"No change won its paired test against {start}, which scored {format_value(best.value)}.")
+    notes = [*history.notes, *_unmatched(tables["budgets"], history.best, step_budget(study))]
     if exhausted := len(trials) < study.trials:
         notes.append(f"The space is exhausted: it holds {len(trials)} effective configurations, not {study.trials}.")
-    if ascent.best and not enough_pairs(pairs := len(cells.tasks) * len(cells.seeds)):
+    if history.best and not enough_pairs(pairs := len(cells.tasks) * len(cells.seeds)):
         notes.append(f"With {pairs} held-out pairs, not even winning every one would be detectable. Add seeds.")
     if not study.held_out.tasks:
         notes.append("No task was held out, so the result is confirmed on fresh seeds only.")
     picture = charts.path(trials)
-    return Report(
-        title=f"{len(trials)} configurations from {trials[0].change}, at {budget(study):,} steps a search",
-        findings=[*findings, *held_out.sentences(confirmed)],
+    return StudyReport(
+        title=f"{len(trials)} configurations from {start}, at {step_budget(study):,} steps a search",
+        findings=findings,
         notes=notes,
         sections=[
-            _result_section(study, ascent.preset),
-            _path_section(study, rows.assign(why=[_why(t, ascent) for t in trials]), picture),
-            held_out.section(tables["held_out"], cells.seeds),
+            _held_out_section(tables["held_out"], cells.seeds),
+            _result_section(settings, preset_text(study, history)),
+            _path_section(study, rows.assign(why=[_why(t, history) for t in trials]), picture),
         ],
         tables=tables,
         fields={
             "trials": trials,
-            "best": ascent.best,
+            "best": history.best,
             "preset_file": PRESET_FILE,
+            "best_settings": settings,
             "exhausted": exhausted,
             "held_out": cells.model_dump(mode="json") | {"means": as_rows(tables["held_out"])} | confirmed,
         },
@@ -82,29 +116,54 @@ def climb_report(study: ClimbStudy, ascent: Ascent) -> Report:
 
 def _unmatched(budgets: pd.DataFrame, best: int, steps: int) -> list[str]:
     """Only the start and the result are flagged one by one. budgets.csv has every trial."""
-    notes = fairness.flags(budgets.iloc[sorted({0, best})], steps)
-    if under := int((budgets["env_steps"] < (1 - fairness.TOLERANCE) * steps).sum()):
+    notes = mismatch_notes(budgets.iloc[sorted({0, best})], steps)
+    if under := int((budgets["env_steps"] < (1 - BUDGET_TOLERANCE) * steps).sum()):
         notes.append(f"{under} of {len(budgets)} trials left part of the budget unspent; see budgets.csv.")
-    if over := int((budgets["env_steps"] > (1 + fairness.TOLERANCE) * steps).sum()):
+    if over := int((budgets["env_steps"] > (1 + BUDGET_TOLERANCE) * steps).sum()):
         notes.append(f"{over} of {len(budgets)} trials spent more than the budget, probes included; see budgets.csv.")
     return notes
 
 
-def _result_section(study: ClimbStudy, preset: str) -> Section:
-    command = f"rewardsmith run --out runs/best -S method=./{PRESET_FILE} -S {shlex.quote(f'task={study.tasks[0]}')}"
-    text = f"It is a method, saved as {PRESET_FILE} beside this page. Copy it to your project's folder, and run:"
-    return Section("Use the result", text, code=(command, preset))
+def _best_settings(study: ClimbStudy, history: ClimbHistory) -> dict[str, Any]:
+    """What `run` needs besides the preset to repeat the best trial's first search."""
+    best = history.arms[history.best]
+    runtime = best.settings.flat().keys() - best.settings.decisive().keys()
+    given = {key: value for key, value in best.values.items() if key != "method" and key not in runtime}
+    return {"task": study.tasks[0], "seed": study.seeds[0]} | given
 
 
-def _why(trial: Trial, ascent: Ascent) -> str:
+def run_command(preset_file: str, settings: Mapping[str, Any]) -> str:
+    """The shell command that runs one search with a preset file and settings.
+
+    >>> run_command("my climb/best.yaml", {"train.steps": 4000})
+    "rewardsmith run --out runs/best -S 'method=my climb/best.yaml' -S train.steps=4000"
+    """
+    words = ["rewardsmith", "run", "--out", "runs/best"]
+    for key, value in {"method": preset_file, **settings}.items():
+        assignment = f"{key}={format_setting(value)}"
+        if isinstance(value, str) and parse_assignments([assignment])[key] != value:
+            assignment = f"{key}={json.dumps(value)}"  # Quoted, or `-S` would read this text as a number or a list.
+        words += ["-S", assignment]
+    return shlex.join(words)
+
+
+def _result_section(settings: Mapping[str, Any], preset: str) -> Section:
+    text = (
+        f"The best trial's changes are saved as a method in {PRESET_FILE}, beside this page. Copy it to your "
+        "project's folder. This command adds the budget and settings under which the climb measured it:"
+    )
+    return Section("Use the result", text, code=(run_command(f"./{PRESET_FILE}", settings), preset))
+
+
+def _why(trial: Trial, history: ClimbHistory) -> str:
     """The paired test's verdict in words."""
     if trial.incumbent is None:
         return "The start."
     own, theirs = (
-        dict(enumerate(ascent.scores.loc[ascent.scores["arm"] == ascent.arms[number].name, "pooled"]))
+        dict(enumerate(history.scores.loc[history.scores["arm"] == history.arms[number].name, "pooled"]))
         for number in (trial.number, trial.incumbent)
     )
-    gaps = paired.differences(own, theirs)
+    gaps = paired_gains(own, theirs)
     tally = f"won {sum(gap > 1e-12 for gap in gaps)} and lost {sum(gap < -1e-12 for gap in gaps)}"
     against = f"{tally} of {len(gaps)} paired searches against trial {trial.incumbent}"
     if all(abs(gap) <= 1e-12 for gap in gaps):
@@ -113,7 +172,7 @@ def _why(trial: Trial, ascent: Ascent) -> str:
         return f"Kept: it {against}, enough to pass the climb's lenient test."
     if trial.outcome == "pruned":
         return f"Not kept: it {against}, so unlikely to win that the rest were not run."
-    if trial.value > ascent.trials[trial.incumbent].value:
+    if trial.value > history.trials[trial.incumbent].value:
         return f"Not kept: it {against}. Its mean is higher, but that could be luck."
     return f"Not kept: it {against}, and its mean is no higher."
 
@@ -124,8 +183,112 @@ def _path_section(study: ClimbStudy, rows: pd.DataFrame, picture: Markup) -> Sec
         "The path",
         f"Each trial searched {', '.join(study.tasks)} with seeds {', '.join(map(str, study.seeds))}, and is "
         "scored by its retrained winners. Among several tasks, a task's own metric is divided by the largest mean "
-        f"of the start and its baselines. A change is kept if a paired t-test gives its gain p < {paired.KEEP_BELOW}. "
+        f"of the start and its baselines. A change is kept if a paired t-test gives its gain p < {KEEP_BELOW}. "
         "A pruned trial's score is estimated from the pairs that ran.",
         [("", picture)],
-        [table(rows, columns | ({"Failed searches": "failed_searches"} if rows["failed_searches"].any() else {}))],
+        [make_table(rows, columns | ({"Failed searches": "failed_searches"} if rows["failed_searches"].any() else {}))],
     )
+
+
+def held_out_arms(study: ClimbStudy, space: SearchSpace, best: Labels | None) -> list[Arm]:
+    """The arms of the final test: the start, the best trial at each share of the budget, and the rivals."""
+    there = study.model_copy(update={"tasks": study.confirmation.tasks})
+    start = space.start_arm.name
+    arms = [make_arm(there, START, start)]
+    if best:
+        arms.append(whole := make_arm(there, BEST, start, space.changes(best)))
+        for share in sorted(set(study.shares)):
+            # Its first rounds, if that is small enough, since their trainings are in the cache.
+            search = whole.settings.search
+            rounds = max(1, int(share * search.rounds))
+            shape = {ROUNDS: rounds, CANDIDATES: max(1, int(search.candidates * min(1, share * search.rounds)))}
+            arms.append(make_arm(there, SMALLER.format(share), start, space.changes(best) | shape))
+    return arms + [make_arm(there, _rival(name), name) for name in dict.fromkeys(study.rivals)]
+
+
+def _rival(method: str) -> str:
+    return f"{load_preset(method).name}, held out"
+
+
+def _compare_held_out(scores: pd.DataFrame, arm: str, other: str) -> dict[str, Any]:
+    return as_rows(pd.DataFrame(compare_arms(scores, [([arm], [other])])))[0]
+
+
+def held_out_results(study: ClimbStudy, scores: pd.DataFrame) -> dict[str, Any]:
+    """The best against the start, the result against each rival, and the least budget that matches the start."""
+    result = BEST if BEST in set(scores["arm"]) else START
+    found = _compare_held_out(scores, BEST, START) if result == BEST else {}
+    found["rivals"] = {load_preset(name).name: _compare_held_out(scores, result, _rival(name)) for name in study.rivals}
+    if result == BEST and study.shares:
+        means = scores.groupby("arm")[["pooled", "env_steps"]].mean()
+        sizes = means.loc[[BEST, *map(SMALLER.format, study.shares)]]
+        level = sizes.loc[sizes["pooled"] >= means["pooled"][START], "env_steps"]
+        found["level_at"] = round(level.min() / means["env_steps"][START], 3) if len(level) else None
+    return found
+
+
+def _held_out_sentences(found: dict[str, Any], start: str, changes: Mapping[str, Any]) -> Iterator[str]:
+    def outcome(gap: dict[str, Any]) -> str:
+        size = format_interval(gap["difference"], gap["low"], gap["high"])
+        return f"{gap['verdict']} (difference {size}, {gap['pairs']} pairs)"
+
+    result = "best" if "verdict" in found else "start"
+    if result == "best":
+        changed = ", ".join(f"{key}={format_setting(value)}" for key, value in changes.items())
+        yield f"Held out, best ({changed}) against {start}: {outcome(found)}."
+    for rival, gap in found["rivals"].items():
+        yield f"Held out, {result} against {rival}: {outcome(gap)}."
+    if found.get("level_at"):
+        yield f"Of the budgets tried, the least on which its mean reaches the start's is {found['level_at']:.0%} of it."
+    elif "level_at" in found:
+        yield "On none of the budgets tried does its mean reach the start's."
+
+
+def _held_out_section(means: pd.DataFrame, seeds: Sequence[int]) -> Section:
+    tasks = means[means["level"] == "task"].assign(muted=lambda rows: rows["arm"].isin(BASELINES))
+    columns: dict[str, str | tuple[str, str, str]] = {
+        "On": "over",
+        "Configuration": "arm",
+        "Failed": "failed",
+        "Score": ("mean", "low", "high"),
+    }
+    if means["normalised_mean"].notna().any():
+        columns["Normalised"] = ("normalised_mean", "normalised_low", "normalised_high")
+    return Section(
+        "Held out",
+        f"New searches with seeds {', '.join(map(str, seeds))}, which had no say in the climb. Intervals are 95%.",
+        [
+            (str(task), charts.forest(rows, "arm", "mean", "confirmed score"))
+            for task, rows in tasks.groupby("over", sort=False)
+        ],
+        [make_table(means, columns)],
+    )
+
+
+def net_changes(start: Arm, best: Arm, changed: Collection[str]) -> dict[str, Any]:
+    """Those of the `changed` settings that differ from the start's and still have an effect, with their values."""
+    before, effective = start.settings.flat(), set(changed) - best.inactive.keys()
+    return {key: value for key, value in best.settings.flat().items() if key in effective and value != before.get(key)}
+
+
+def preset_text(study: ClimbStudy, history: ClimbHistory) -> str:
+    """`best.yaml`: the start's method with the climb's changes. The study's budget and fixed settings are not in it."""
+    start, best, choices = history.arms[0], history.arms[history.best], history.changes
+    method = start.settings.method
+    preset = {
+        "format": PRESET_FORMAT,
+        "summary": f"Climbed from {method} on {', '.join(study.tasks)}, with the {best.settings.proposer} proposer.",
+        "extends": method,
+        "choices": choices,
+    }
+    if (start_preset := load_preset(method)).files:
+        # A path would break when either file moves, so the start's choices are copied in.
+        own = combine({"method": method}).flat().items()
+        inherited = {key: value for key, value in own if key != "method" and value != defaults().get(key)}
+        preset["choices"] = inherited | choices
+        if start_preset.published:
+            preset["published"] = {key: given.value for key, given in start_preset.published.items()}
+        del preset["extends"]
+    text = io.StringIO()
+    YAML().dump(preset, text)
+    return text.getvalue()

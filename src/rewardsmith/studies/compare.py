@@ -1,19 +1,48 @@
-"""Methods on the same tasks, seeds, learner and budget, beside best-of-n and two fixed rewards."""
+"""`rewardsmith compare`: methods on the same tasks, seeds and budget, beside best-of-n and two fixed rewards."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from rewardsmith.config.methods import load_preset
-from rewardsmith.studies.arms import Arm, make_arm
-from rewardsmith.studies.compare_report import compare_report
-from rewardsmith.studies.conduct import conduct
-from rewardsmith.studies.intervals import enough_pairs
-from rewardsmith.studies.load import load_study
-from rewardsmith.studies.results import CompareResult, StudyCost
-from rewardsmith.studies.searches import cost, grid
-from rewardsmith.studies.spec import BASELINE_METHOD, CompareStudy
+from rewardsmith.statistics import enough_pairs
+from rewardsmith.studies import charts
+from rewardsmith.studies.analysis import (
+    ALL,
+    NO_DIFFERENCE,
+    mean_table,
+    progress_table,
+    rating_table,
+    verdict_table,
+)
+from rewardsmith.studies.arms import Arm, estimate_cost, make_arm, search_grid, step_budget
+from rewardsmith.studies.report import (
+    Section,
+    StudyReport,
+    Table,
+    budget_table,
+    differing_settings,
+    format_interval,
+    identical_arm_notes,
+    make_table,
+    mismatch_notes,
+)
+from rewardsmith.studies.results import (
+    BASELINES,
+    CompareResult,
+    StudyCost,
+    StudyRows,
+    add_comparable_scores,
+    as_rows,
+    task_scales,
+    to_frame,
+    with_baselines,
+)
+from rewardsmith.studies.runner import run_study
+from rewardsmith.studies.spec import BASELINE_METHOD, CompareStudy, load_study
 from rewardsmith.tasks.loading.steady import steady
 
 log = logging.getLogger(__name__)
@@ -33,14 +62,14 @@ def compare(
     """
     spec = load_study(CompareStudy, study, settings)
     arms = _arms(spec)
-    return conduct(CompareResult, spec, arms, lambda seen: compare_report(spec, arms, seen), Path(out), track)
+    return run_study(CompareResult, spec, arms, lambda seen: compare_report(spec, arms, seen), Path(out), track)
 
 
 @steady()
 def compare_cost(study: Path | str | None = None, settings: Mapping[str, Any] | None = None) -> StudyCost:
     """The most that `compare` can cost. Runs nothing."""
     spec = load_study(CompareStudy, study, settings)
-    return cost(grid(_arms(spec), spec))
+    return estimate_cost(search_grid(_arms(spec), spec))
 
 
 def _arms(spec: CompareStudy) -> list[Arm]:
@@ -49,3 +78,171 @@ def _arms(spec: CompareStudy) -> list[Arm]:
     if not enough_pairs(pairs := len(spec.tasks) * len(spec.seeds), max(1, len(names) - 1)):
         log.warning("With only %d pairs of task and seed, no difference can be detected. Add seeds.", pairs)
     return [make_arm(spec, name, name) for name in names]
+
+
+def compare_report(study: CompareStudy, arms: Sequence[Arm], seen: StudyRows) -> StudyReport:
+    """The findings, tables and page sections of a comparison, from its finished searches."""
+    scores = add_comparable_scores(with_baselines(to_frame(seen.searches)))
+    searches = add_comparable_scores(to_frame(seen.searches), task_scales(scores))
+    tables = {
+        "searches": searches,
+        "means": mean_table(scores),
+        "ratings": rating_table(scores),
+        "verdicts": verdict_table(scores),
+        "progress": progress_table(to_frame(seen.rounds), searches),
+        "budgets": budget_table(arms, searches),
+        "differences": differing_settings(arms),
+    }
+    verdicts = tables["verdicts"]
+    notes = [*mismatch_notes(tables["budgets"], step_budget(study)), *identical_arm_notes(arms)]
+    for task, rows in scores.groupby("task", sort=False):
+        if rows["normalised"].isna().all():
+            notes.append(f"Normalised scores are undefined on {task}: `reference` does not clearly beat `sparse`.")
+    pairs, tests = len(study.tasks) * len(study.seeds), max(1, len(arms) - 1)
+    if not enough_pairs(pairs, tests):
+        notes.append(
+            f"With only {pairs} pairs of task and seed, not even winning every one would be detectable "
+            f"against {BASELINE_METHOD}. Add seeds."
+        )
+    return StudyReport(
+        title=", ".join(arm.name for arm in arms) + f" at {step_budget(study):,} steps a search",
+        findings=[_sentence(row) for _, row in verdicts.iterrows() if row["family"] == BASELINE_METHOD],
+        notes=notes,
+        sections=[
+            _score_section(tables["means"], scores),
+            _verdict_section(verdicts),
+            _rating_section(tables["ratings"]),
+            _progress_section(tables["progress"], tables["means"]),
+            _budget_section(tables["budgets"], tables["differences"]),
+        ],
+        tables=tables,
+        fields={name: as_rows(tables[name]) for name in ("means", "ratings", "verdicts", "budgets")},
+    )
+
+
+def _sentence(row: pd.Series) -> str:
+    outcome = NO_DIFFERENCE + " from" if row["verdict"] == NO_DIFFERENCE else row["verdict"] + " than"
+    gap = format_interval(row["difference"], row["low"], row["high"])
+    return f"{row['arm']}: {outcome} {row['against']} (difference {gap}, {row['pairs']} pairs)."
+
+
+def _score_section(means: pd.DataFrame, scores: pd.DataFrame) -> Section:
+    tasks = means[means["level"] == "task"].assign(muted=lambda rows: rows["arm"].isin(BASELINES))
+    columns: dict[str, str | tuple[str, str, str]] = {
+        "On": "over",
+        "Method": "arm",
+        "Searches": "searches",
+        "Failed": "failed",
+        "Score": ("mean", "low", "high"),
+        "Normalised": ("normalised_mean", "normalised_low", "normalised_high"),
+    }
+    pools = means[means["level"] != "task"]
+    return Section(
+        "Scores",
+        "A search's score is that of its winner, retrained on fresh seeds. Intervals are 95%, over "
+        "searches. A normalised score is 0 at the sparse reward and 1 at the environment's own.",
+        [
+            (str(task), charts.forest(rows, "arm", "mean", "confirmed score"))
+            for task, rows in tasks.groupby("over", sort=False)
+        ],
+        [
+            *(_pool_table(str(name), rows, scores) for name, rows in pools.groupby("over", sort=False)),
+            make_table(tasks, columns)._replace(caption="Task by task, averaged over the seeds."),
+        ],
+    )
+
+
+def _pool_table(name: str, means: pd.DataFrame, scores: pd.DataFrame) -> Table:
+    """The means over one group of tasks. A column that no row can fill is left out, and the caption says why."""
+    scores = scores if name == ALL else scores[scores["suite"] == name]
+    tasks, normalised = scores["task"].unique(), scores.dropna(subset="normalised")["task"].unique()
+    columns: dict[str, str | tuple[str, str, str]] = {"Method": "arm"}
+    words = [f"{name.capitalize()} together: averaged over the tasks, and then over {scores['seed'].nunique()} seeds."]
+    if means["mean"].notna().any():
+        columns["Mean success"] = ("mean", "low", "high")
+        words.append(f"Mean success covers {', '.join(tasks)}.")
+    else:
+        words.append("Their scores have different units, so they have no plain mean.")
+    if len(normalised):
+        columns["Mean normalised score"] = ("normalised_mean", "normalised_low", "normalised_high")
+        only = "only " if len(normalised) < len(tasks) else ""
+        words.append(f"The normalised mean covers {only}{', '.join(normalised)}, where reference clearly beats sparse.")
+    return make_table(means, columns | {"Searches": "searches", "Failed": "failed"})._replace(caption=" ".join(words))
+
+
+def _verdict_section(verdicts: pd.DataFrame) -> Section:
+    columns: dict[str, str | tuple[str, str, str]] = {
+        "Method": "arm",
+        "Against": "against",
+        "Verdict": "verdict",
+        "Difference": ("difference", "low", "high"),
+        "Won": "won",
+        "Lost": "lost",
+        "Pairs": "pairs",
+        "Corrected p": "p_holm",
+    }
+    return Section(
+        "Verdicts",
+        "Paired on task and seed. A verdict needs a permutation test with Holm's correction, and a 95% interval "
+        "that excludes 0. Where tasks differ in unit, each task's own metric is divided by its largest mean.",
+        tables=[make_table(verdicts, columns)],
+    )
+
+
+def _pivot_table(rows: pd.DataFrame, index: str, columns: str, values: str, corner: str) -> Table:
+    wide = rows.pivot_table(index=index, columns=columns, values=values, aggfunc="first", sort=False)
+    named = wide.rename_axis(corner).reset_index()
+    return make_table(named, {str(name): name for name in named})
+
+
+def _rating_section(ratings: pd.DataFrame) -> Section:
+    pooled = ratings[ratings["over"] == ALL].sort_values("rating", ascending=False, kind="stable")
+    return Section(
+        "Bradley-Terry ratings",
+        "Each task and seed is a match between every two methods, and a failed search loses it. A gap of 1 "
+        "means odds of e to 1. Ratings give an order, but no verdict.",
+        tables=[_pivot_table(pd.concat([pooled, ratings]), "arm", "over", "rating", "Method")],
+    )
+
+
+def _progress_section(progress: pd.DataFrame, means: pd.DataFrame) -> Section:
+    figures = []
+    baselines = means[means["arm"].isin(BASELINES)]
+    for task, rows in progress.groupby("task", sort=False):
+        levels = baselines[baselines["over"] == task].set_index("arm")["mean"].to_dict()
+        for x, axis in (("env_steps", "simulator steps"), ("tokens", "tokens")):
+            if rows[x].any():
+                figures.append((str(task), charts.lines(rows, x, "score", (axis, "selection score"), levels)))
+    return Section(
+        "Score against cost",
+        "The candidate that would have won after each round, as scored during the search. Picking the best "
+        "flatters it; the dashed baselines were not picked."
+        + ("" if progress["tokens"].any() else " No tokens were spent."),
+        figures,
+    )
+
+
+def _budget_section(budgets: pd.DataFrame, differences: pd.DataFrame) -> Section:
+    columns = {
+        "Method": "arm",
+        "Rounds": "rounds",
+        "Candidates": "candidates",
+        "Steps allowed": "planned_steps",
+        "Steps spent": "env_steps",
+        "Model calls": "model_calls",
+        "Tokens": "tokens",
+        "Learner": "learner",
+        "Proposer": "proposer",
+        "Feedback": "feedback",
+    }
+    if not budgets["model_calls"].any():
+        del columns["Model calls"], columns["Tokens"]
+    whole = budgets.round().astype(dict.fromkeys(("env_steps", "model_calls", "tokens"), int))
+    marked = differences.assign(
+        value=[value if matters else f"({value})" for value, matters in differences[["value", "effective"]].values]
+    )
+    return Section(
+        "Budgets and settings",
+        "Means for one search, then every setting that differs. A value in brackets has no effect here.",
+        tables=[make_table(whole, columns), _pivot_table(marked, "setting", "arm", "value", "Setting")],
+    )

@@ -1,15 +1,37 @@
-"""What a study returns and writes to `summary.json`. Undefined figures are null."""
+"""What a study returns and writes to `summary.json`, and the tables of its searches' results.
 
+Figures that are undefined are NaN in a table and null in JSON.
+"""
+
+import math
+from dataclasses import dataclass, field
 from math import ceil
+from pathlib import Path
 from typing import Any, Literal
 
-from rewardsmith.records.base import Record, Stored
+import pandas as pd
+
+from rewardsmith.records.base import FORMAT, Record, Stored
+from rewardsmith.records.summary import Summary
+from rewardsmith.statistics import RATE, gain_p
+from rewardsmith.store.own import write_own
 
 Rows = tuple[dict[str, Any], ...]
 
+BASELINES = ("reference", "sparse")
+"""Fixed rewards, which a study shows as arms of their own."""
+UNTRAINED = ("idle", "random")
+"""Policies that show how low a failed training scores."""
+PAIR = ["task", "seed"]
+OK = "ok"
+_FIGURES = ("score", "selection_score", "benchmark_score", "epic", *BASELINES, *UNTRAINED)
+_CANDIDATE = {"id", "round", "status", "benchmark_score", "epic"}
+_NORMALISE_BELOW = 0.15
+"""The p by which `reference` must beat `sparse` for scores to be normalised between them."""
+
 
 class StudyCost(Record):
-    """Cached work counts too."""
+    """The searches, simulator steps and model use of a study. Work that came from the cache counts too."""
 
     searches: int = 0
     env_steps: int = 0
@@ -34,6 +56,8 @@ class StudyCost(Record):
 
 
 class StudyResult(Stored):
+    """What every kind of study returns."""
+
     study: Literal["climb", "compare", "ablate"]
     findings: tuple[str, ...]
     """The result in sentences."""
@@ -48,6 +72,8 @@ class StudyResult(Stored):
 
 
 class Trial(Record):
+    """One configuration that a climb tried."""
+
     number: int
     choices: dict[str, Any]
     value: float
@@ -68,6 +94,8 @@ class ClimbResult(StudyResult):
     """The last trial that was kept."""
     preset_file: str
     """Relative to the summary."""
+    best_settings: dict[str, Any] = {}
+    """What the best trial's first search was given besides the method: its task, seed, budget and other settings."""
     exhausted: bool
     """There were fewer effective configurations than trials."""
     held_out: dict[str, Any]
@@ -87,3 +115,135 @@ class AblateResult(StudyResult):
     effects: Rows
     sweep: Rows
     variance: Rows
+
+
+@dataclass
+class StudyRows:
+    """One row per search, round, candidate and retraining. Summaries are not kept, to save memory."""
+
+    searches: list[dict[str, Any]] = field(default_factory=list)
+    rounds: list[dict[str, Any]] = field(default_factory=list)
+    candidates: list[dict[str, Any]] = field(default_factory=list)
+    retrainings: list[dict[str, Any]] = field(default_factory=list)
+
+    def add(self, arm: str, summary: Summary, folder: Path) -> None:
+        """Adds the rows of one finished search."""
+        where = {"arm": arm, "task": summary.task, "seed": summary.seed}
+        winner, cost = summary.winner, summary.cost
+        confirmed = winner.confirmed if winner else None
+        self.searches.append(
+            where
+            | {
+                "suite": _suite(summary.task),
+                "measure": summary.measure,
+                "status": OK if confirmed else "winner broke when retrained" if winner else "nothing trained",
+                "stopped_by": summary.stopped_by,
+                "score": confirmed.mean if confirmed else None,
+                "selection_score": winner.selection_score if winner else None,
+                **{name: getattr(summary.baselines.get(name), "mean", None) for name in (*BASELINES, *UNTRAINED)},
+                "env_steps": cost.env_steps,
+                "total_steps": cost.env_steps + cost.evaluation_steps + cost.confirmation_steps,
+                "model_calls": cost.model_calls,
+                "tokens": cost.tokens,
+                "folder": folder.as_posix(),
+            }
+        )
+        self.retrainings += [where | {"score": score} for score in (confirmed.seeds if confirmed else ())]
+        scores = {candidate.id: candidate.benchmark_score for candidate in summary.candidates}
+        env_steps = tokens = 0
+        for round in summary.rounds:
+            env_steps, tokens = env_steps + round.cost.env_steps, tokens + round.cost.tokens
+            so_far = {"env_steps": env_steps, "tokens": tokens, "score": scores.get(round.best or "")}
+            self.rounds.append(where | {"round": round.round} | so_far)
+        self.candidates += [where | each.model_dump(include=_CANDIDATE) for each in summary.candidates]
+
+
+def _suite(task: str) -> str:
+    return "own" if task.lower().endswith(".py") else task.partition("/")[0]
+
+
+def to_frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    """The rows as a table, with NaN for missing scores."""
+    table = pd.DataFrame(rows)
+    return table.astype({name: float for name in _FIGURES if name in table})
+
+
+def task_scales(searches: pd.DataFrame) -> pd.DataFrame:
+    """One row per task, with what is needed to compare its scores with those of other tasks.
+
+    `floor` is the score of a failed search. `scale` divides scores before pooling. `zero` is the sparse reward's score
+    and `span` the reference's lead over it. `lowest` and `highest` bound a success rate, and for any other score are
+    the extremes seen.
+    """
+    found = {}
+    for task, rows in searches.groupby("task"):
+        is_rate = rows["measure"].iloc[0] == "success"
+        lowest = rows[["score", *BASELINES]].min(axis=None)
+        largest = rows.groupby("arm")[["score", *BASELINES]].mean().abs().max(axis=None)
+        both = rows.groupby("seed")[list(BASELINES)].first().dropna()
+        spans = gain_p(tuple(both["reference"] - both["sparse"])) < _NORMALISE_BELOW
+        seen = rows[["score", "selection_score", *BASELINES, *UNTRAINED]]
+        found[task] = {
+            "floor": 0.0 if is_rate or math.isnan(lowest) else lowest,
+            "scale": largest if largest > 0 and not is_rate and searches["task"].nunique() > 1 else 1.0,
+            "lowest": RATE[0] if is_rate else seen.min(axis=None),
+            "highest": RATE[1] if is_rate else seen.max(axis=None),
+            "zero": both["sparse"].mean(),
+            "span": (both["reference"] - both["sparse"]).mean() if spans else math.nan,
+        }
+    return pd.DataFrame.from_dict(found, orient="index")
+
+
+def add_comparable_scores(searches: pd.DataFrame, scales: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Adds three score columns to the searches, by `scales` or else by their own `task_scales`.
+
+    `counted` is the score, or the task's floor if the search failed. `pooled` can be averaged over tasks: where their
+    units differ, a task's own metric is divided by its largest mean. `normalised` is 0 at `sparse` and 1 at
+    `reference`, and undefined unless `reference` beats `sparse`.
+    """
+    own = (task_scales(searches) if scales is None else scales).loc[searches["task"]].set_axis(searches.index)
+    counted = searches["score"].fillna(own["floor"])
+    return searches.assign(
+        counted=counted, pooled=counted / own["scale"], normalised=(counted - own["zero"]) / own["span"]
+    )
+
+
+def with_baselines(searches: pd.DataFrame) -> pd.DataFrame:
+    """Adds `reference` and `sparse` as arms of their own, from the first search on each task and seed."""
+    cells = searches.groupby(PAIR, sort=False)[["suite", "measure", *BASELINES]].first().reset_index()
+    arms = [cells.assign(arm=name, score=cells[name], status=OK).dropna(subset="score") for name in BASELINES]
+    return pd.concat([searches, *arms], ignore_index=True)
+
+
+def count_failures(searches: pd.DataFrame) -> int:
+    return int((searches["status"] != OK).sum())
+
+
+def total_cost(searches: pd.DataFrame) -> StudyCost:
+    """What the searches cost. One that several arms share counts once."""
+    distinct = searches.drop_duplicates("folder")
+    totals = {name: int(distinct[name].sum()) for name in ("env_steps", "total_steps", "model_calls", "tokens")}
+    return StudyCost(searches=len(distinct), **totals)
+
+
+def as_rows(table: pd.DataFrame) -> Rows:
+    """The table as JSON values, rounded to ten digits so that different machines write the same file."""
+    return tuple({str(key): _plain(value) for key, value in row.items()} for row in table.to_dict("records"))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(f"{value:.10g}") if math.isfinite(value) else None
+    return value
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Writes the table. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def defused(value: Any) -> Any:
+        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{value}" if is_formula else value
+
+    texts = {name: table[name].map(defused) for name in table.select_dtypes(exclude=["number", "bool"])}
+    safe = table.assign(**texts, format=FORMAT)
+    write_own(path, safe.to_csv(index=False, lineterminator="\n", float_format="%.10g"))

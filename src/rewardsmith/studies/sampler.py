@@ -1,4 +1,7 @@
-"""Hill-climbing for Optuna. The climb is derived from the trials, so a stored study resumes anywhere."""
+"""A hill-climbing sampler for Optuna, and the paired tests by which it keeps or prunes a trial.
+
+The sampler has no state of its own. It derives the climb from the trials, so a stored study resumes anywhere.
+"""
 
 import random
 import threading
@@ -6,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -19,13 +23,43 @@ from optuna.distributions import (
 from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from rewardsmith.studies import paired
+from rewardsmith.statistics import gain_p
 
+KEEP_BELOW = 0.15
+"""Lenient, since a climb has few pairs; yet one lucky pair among ties gives t = 1, whose p is above 0.158."""
+PRUNE_BELOW = 0.05
+PRUNE_AFTER = 3
+LAG_AFTER = 6
+
+PairScores = Mapping[int, float]
+"""A trial's score on each pair of task and seed, by the pair's number."""
 Params = dict[str, Any]
 Space = Mapping[str, BaseDistribution]
 
 _PLAN = "hill_climb:plan"
 _PLANNING = threading.Lock()
+
+
+def paired_gains(challenger: PairScores, incumbent: PairScores) -> tuple[float, ...]:
+    """The challenger's score minus the incumbent's, on each pair that both have."""
+    return tuple(challenger[pair] - incumbent[pair] for pair in sorted(challenger.keys() & incumbent.keys()))
+
+
+def wins(challenger: PairScores, incumbent: PairScores) -> bool:
+    """Whether the challenger passes a lenient one-sided paired t-test. With one pair, the higher score wins."""
+    return gain_p(paired_gains(challenger, incumbent)) < KEEP_BELOW
+
+
+def clearly_loses(challenger: PairScores, incumbent: PairScores) -> bool:
+    """Whether the challenger is significantly worse on the pairs that it has run so far."""
+    losses = paired_gains(incumbent, challenger)
+    return len(losses) >= PRUNE_AFTER and gain_p(losses) < PRUNE_BELOW
+
+
+def is_behind_halfway(challenger: PairScores, incumbent: PairScores) -> bool:
+    """Whether the challenger has run half of the incumbent's pairs and is not ahead on average."""
+    gains = paired_gains(challenger, incumbent)
+    return len(gains) >= max(LAG_AFTER, len(incumbent) / 2) and fmean(gains) <= 1e-12
 
 
 class HillClimbSampler(optuna.samplers.BaseSampler):
@@ -92,7 +126,7 @@ class HillClimbSampler(optuna.samplers.BaseSampler):
         seen = {identify(first | _params(trial)) for trial in trials}
         bases = [
             (first | _params(trial), [name for name in space if name in (trial.params or _params(trial))])
-            for trial in self._by_merit(trials, direction)
+            for trial in self._best_first(trials, direction)
         ]
         invalid: list[Params] = []
 
@@ -154,10 +188,10 @@ class HillClimbSampler(optuna.samplers.BaseSampler):
     def _beats(self, trial: FrozenTrial, incumbent: FrozenTrial, direction: StudyDirection) -> bool:
         higher, lower = (trial, incumbent) if direction == StudyDirection.MAXIMIZE else (incumbent, trial)
         if self._paired and trial.intermediate_values.keys() & incumbent.intermediate_values.keys():
-            return paired.wins(higher.intermediate_values, lower.intermediate_values)
+            return wins(higher.intermediate_values, lower.intermediate_values)
         return bool(higher.values[0] > lower.values[0])
 
-    def _by_merit(self, trials: Sequence[FrozenTrial], direction: StudyDirection) -> list[FrozenTrial]:
+    def _best_first(self, trials: Sequence[FrozenTrial], direction: StudyDirection) -> list[FrozenTrial]:
         incumbent = [trial.number for trial in self.kept(trials, direction)[-1:]]
         sign = -1 if direction == StudyDirection.MAXIMIZE else 1
 
