@@ -37,7 +37,7 @@ def test_sparse_and_unusual_rewards_are_accepted(body):
         (reward("return state.speed / np.abs(state.speed).max()"), "impure", 2),
         (reward("return state.speed + (state.speed > 0.99).any()"), "impure", 2),
         (reward("return np.arange(len(action))"), "impure", 2),
-        (reward("seen.append(1)", "return state.speed * len(seen)", top="seen = []\n"), "impure", 4),
+        (reward("seen.append(1)", "return state.speed * len(seen)", top="seen = []\n"), "impure", 3),
         (reward("global t", "t += 1", "return state.speed * (t < 1e6)", top="t = 0\n"), "impure", 4),
         (reward("return {'v': state.speed, 'first': action[0, 0]}"), "shape", 2),
         ("\n\n" + SPEED.replace("reward", "compute_reward"), "signature", 3),

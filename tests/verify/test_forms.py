@@ -240,3 +240,55 @@ def test_an_extreme_scale_is_named(result, words):
 def test_the_prompt_offers_the_start_unless_a_field_has_its_name():
     taken = TASK.model_copy(update={"fields": (FieldInfo(name="start", shape=()),)})
     assert ["state.start" in critic_requests(task, 0)[0].messages[0].text for task in (TASK, taken)] == [True, False]
+
+
+ISAAC_LAB = """\
+import torch
+
+def compute_rewards(distance):
+    return torch.exp(-distance)
+
+def _get_rewards_eureka(self) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+    alive = torch.ones(self.num_envs, device=self.device)
+    near = compute_rewards(torch.norm(self.hand - self.goal, dim=-1))
+    effort = -0.01 * torch.sum(self.actions**2, dim=-1)
+    return alive + near + effort, {"alive": alive, "near": near, "effort": effort}
+"""
+
+
+@pytest.mark.slow
+def test_isaac_lab_eurekas_method_equals_its_twin(paid):
+    verdict = assert_twins(paid, ISAAC_LAB, lambda t: 1 + np.exp(-gap(t)) - 0.01 * (t.action**2).sum(axis=1))
+    assert verdict.components == ("alive", "near", "effort") and not verdict.warnings
+    assert verify(verdict.code).code == verdict.code
+
+
+def test_a_method_may_keep_constants_on_self_but_no_history():
+    start = "def _get_rewards(self):\n    if not hasattr(self, 'kept'):\n        self.kept = {}\n"
+    end = "    return self.speed - self.kept, {{}}\n"
+    assert verify((start + end).format("np.ones(self.num_envs)")).ok
+    verdict = verify((start + end).format("np.copy(self.speed)"))
+    assert (verdict.cause, verdict.line) == ("impure", 3) and "self.kept" in verdict.message
+    latched = start + "    self.kept[self.speed > 9] = 1\n" + end
+    assert verify(latched.format("np.zeros(self.num_envs)")).line == 4
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("def compute_reward(actions, last_actions):\n    return 0, {}", "the action before its latest one"),
+        ("def _get_rewards_eureka(self):\n    return self._previous_actions, {}", "the action before its latest one"),
+        (reward("return state.last_action[:, 0]"), "keep its latest action"),
+        ("def compute_reward(hand, prev_hand):\n    return 0, {}", "`state.hand`"),
+        ("def _get_rewards_eureka(self):\n    return self.cfg.scale, {}", "The fields are hand, goal, speed"),
+    ],
+)
+def test_a_value_that_is_no_field_gets_advice_and_no_wild_guess(code, words):
+    verdict = verify(code)
+    assert not verdict.ok and words in verdict.message and "Did you mean" not in verdict.message
+
+
+def test_the_advice_for_the_previous_action_works(paid):
+    task = TASK.model_copy(update={"fields": (*TASK.fields[:2], FieldInfo(name="last_actions", shape=(1,)))})
+    code = "def compute_reward(actions, last_actions):\n    return -np.abs(actions - last_actions).sum(axis=1), {}"
+    assert verify(code, task).ok

@@ -1,4 +1,7 @@
-"""Turns the other forms of reward into the batched one. Accepted code ends by calling these, and exports carry them."""
+"""Wraps a per-transition, Eureka or IsaacLabEureka reward as a batched `reward(state, action, next_state)`.
+
+Verification appends a call of these to the code. Stored rewards import this module by its path, and exports copy it.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +15,7 @@ def per_transition(
 ) -> Callable[..., Any]:
     """The batched reward that calls `function` on each row, as a batch of one if `keep_axis`.
 
-    The components named in `optional` pay 0 where they are left out.
+    The components named in `optional` are 0 where they are left out.
     """
 
     def reward(state: Any, action: Any, next_state: Any) -> Any:
@@ -35,13 +38,16 @@ def per_transition(
 def by_field_name(function: Callable[..., Any], dtype: Any = None) -> Callable[..., Any]:
     """The batched reward that passes `function` the next state's fields and `actions`, by its parameters' names.
 
-    With a torch `dtype` they are tensors, as are those that it makes itself.
+    A parameter `self` gets them as attributes, with `num_envs` and `device`, as in IsaacLabEureka. With a torch
+    `dtype` they are tensors of that type, and so are the tensors that `function` makes itself.
     """
-    parameters = inspect.signature(function).parameters.values()
+    names = list(inspect.signature(function).parameters)
 
     def reward(state: Any, action: Any, next_state: Any) -> Any:
-        given = {p.name: action for p in parameters if p.name in ("actions", "action")}
-        given |= {p.name: getattr(next_state, p.name) for p in parameters if hasattr(next_state, p.name)}
+        step = _NamedValues(action, next_state, dtype)
+        given = {name: getattr(step, name) for name in names if hasattr(step, name)}
+        if "self" in names:
+            given["self"] = step
         if dtype is None:
             return _as_columns(function(**given))
         import torch
@@ -49,15 +55,35 @@ def by_field_name(function: Callable[..., Any], dtype: Any = None) -> Callable[.
         usual = torch.get_default_dtype()
         torch.set_default_dtype(dtype)
         try:
-            tensors = {name: torch.tensor(x, dtype=dtype if x.dtype.kind == "f" else None) for name, x in given.items()}
-            return _as_columns(function(**tensors))
+            return _as_columns(function(**given))
         finally:
             torch.set_default_dtype(usual)
 
     return reward
 
 
+class _NamedValues:
+    """The next state's fields and `actions`, each of shape (num_envs, ...). Tensors if there is a torch `dtype`."""
+
+    def __init__(self, action: Any, next_state: Any, dtype: Any) -> None:
+        self.__action, self.__next_state, self.__dtype = action, next_state, dtype
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_NamedValues__"):
+            raise AttributeError(name)
+        others = {"actions": self.__action, "action": self.__action, "num_envs": len(self.__action), "device": "cpu"}
+        value = getattr(self.__next_state, name, others[name]) if name in others else getattr(self.__next_state, name)
+        if self.__dtype is not None and isinstance(value, np.ndarray):
+            import torch
+
+            value = torch.tensor(value, dtype=self.__dtype if value.dtype.kind == "f" else None)
+        self.__dict__[name] = value
+        return value
+
+
 class _Row:
+    """One row of a batch of states."""
+
     def __init__(self, batch: Any, at: int | slice) -> None:
         self.__batch, self.__at = batch, at
 
@@ -86,7 +112,7 @@ def _one_number(value: Any) -> Any:
     values = np.asarray(value)
     if values.size != 1 or values.dtype.kind not in "biuf":
         found = f"an array of shape {values.shape}" if values.ndim else type(value).__name__
-        raise ValueError(f"One transition must earn one number, but got {found}.")
+        raise ValueError(f"One transition must get one number as its reward, but got {found}.")
     return values.item()
 
 

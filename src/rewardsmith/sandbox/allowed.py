@@ -1,8 +1,12 @@
-"""What a program may use. The parent's static check and the child both read it."""
+"""The modules, built-ins and function names that a reward program may use. The parent and the child both read this."""
 
 ADAPTERS = "rewardsmith.sandbox.adapters"
-BY_NAME = "compute_reward"
-"""Eureka's function, whose parameters are named after the fields. Its name may go on, as in `compute_reward_v2`."""
+EUREKA_FUNCTION = "compute_reward"
+"""Eureka's form, whose parameters are named after the fields."""
+ISAAC_LAB_METHOD = "_get_rewards"
+"""IsaacLabEureka's form, which reads the fields from `self`."""
+BY_NAME = (EUREKA_FUNCTION, ISAAC_LAB_METHOD)
+"""How those functions' names begin. They may go on, as in `compute_reward_v2` and `_get_rewards_eureka`."""
 
 MODULES = (
     "numpy",
@@ -25,7 +29,7 @@ ON_REQUEST = {
     "torch": ("torch", "torch.linalg", "torch.special", "torch.nn", "torch.nn.functional"),
     "scipy": ("scipy", "scipy.special", "scipy.spatial", "scipy.spatial.distance", "scipy.spatial.transform"),
 }
-"""Slow to import, so only the child of a program that uses one has it."""
+"""These are slow to import, so a child imports one only if its program uses it."""
 LOADED_LATE = ("numpy.ma", "numpy.rec", "unicodedata", "heapq")
 """Imported on first use by NumPy's functions, the compiler or the modules above."""
 

@@ -18,11 +18,15 @@ from typing import Any, NoReturn
 import numpy as np
 
 from rewardsmith.sandbox import allowed, confine, wire
+from rewardsmith.sandbox.missing_field import missing_field_advice
 from rewardsmith.sandbox.outputs import BadOutput, observation_table, reward_parts
+from rewardsmith.sandbox.state_writes import find_writes
 from rewardsmith.sandbox.watch import Watch
 
 Reply = tuple[dict[str, Any], list[Any]]
 _GRACE_S = 1.0
+_ANALYSIS_DEPTH = 5000
+"""Python frames for reading a program, which takes several for each level of nesting."""
 _BUILTINS = {name: value for name, value in vars(builtins).items() if name not in allowed.BARRED_BUILTINS}
 
 
@@ -40,7 +44,7 @@ class State:
                 raise AttributeError("Only the states that `reward` is given have a `start`.")
             return self.__dict__.setdefault(name, State(self.__starts, self.__layout))
         if name not in self.__layout:
-            raise AttributeError(f"There is no field {name!r}. The fields are {', '.join(self.__layout)}.")
+            raise AttributeError(f"There is no field {name!r}. {missing_field_advice(name, self.__layout, False)}")
         start, stop, shape = self.__layout[name]
         value = self.__dict__[name] = self.__rows[:, start:stop].copy().reshape(len(self.__rows), *shape)
         return value
@@ -69,7 +73,7 @@ class Runner:
         for names, pristine in self._pristine:
             names.update(pristine)
         # Registered, because dataclasses look their module up.
-        module = sys.modules["reward"] = ModuleType("reward")
+        module = sys.modules[wire.MODULE_NAME] = ModuleType(wire.MODULE_NAME)
         self._names = vars(module)
         self._names.update(self._given, __builtins__=dict(_BUILTINS))
         code, flags, self._reads_start = request["code"], __future__.annotations.compiler_flag, request["start"]
@@ -108,6 +112,14 @@ class Runner:
             if not (read_state or starts):  # Then every other state has the same mean.
                 return {}, [np.full(rows, means[0][0])]
         return {}, means
+
+    def writes(self, request: dict[str, Any], values: Any) -> Reply:
+        function, usual_depth = self._names.get(request["function"]), sys.getrecursionlimit()
+        sys.setrecursionlimit(_ANALYSIS_DEPTH)
+        try:
+            return {"writes": self._timed(lambda: find_writes(request["code"], function, self._layout))}, []
+        finally:
+            sys.setrecursionlimit(usual_depth)
 
     def observe(self, request: dict[str, Any], values: Any) -> Reply:
         rows, function = request["rows"], self._names.get("observation")
@@ -174,8 +186,9 @@ def _import_libraries(homes: dict[str, list[str]]) -> None:
 def _fault(error: BaseException) -> dict[str, Any]:
     if isinstance(error, BadOutput):
         return {"cause": error.cause, "message": error.message, "component": error.component}
-    lines, trace = [], error.__traceback__
+    lines, trace, one_transition = [], error.__traceback__, False
     while trace:
+        one_transition |= trace.tb_frame.f_code.co_qualname.startswith("per_transition.")
         if trace.tb_frame.f_code.co_filename == wire.FILE_NAME:
             lines.append(trace.tb_lineno)
         trace = trace.tb_next
@@ -186,7 +199,10 @@ def _fault(error: BaseException) -> dict[str, Any]:
     if isinstance(error, OSError):
         return {"cause": "forbidden", "message": allowed.OUTSIDE, "lines": lines[-1:]}
     message = f"{type(error).__name__}: {error}"[:5000]
-    if "truth value of an array" in message:
+    if "truth value of an array" in message and one_transition:
+        message = "ValueError: `if`, `and`, `or`, `min` and `max` cannot test an array of several values. "
+        message += "Test one element or the norm, or use .any() or .all()."
+    elif "truth value of an array" in message:
         message = "ValueError: `if`, `and`, `or`, `min` and `max` cannot test a whole batch. "
         message += "Use np.where, &, |, np.minimum and np.maximum."
     return {"cause": "error", "message": message, "lines": lines[-1:]}

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -19,6 +19,15 @@ REMAINDER = "remainder"
 _CAUSES = ("syntax", "signature", "forbidden", "error", "shape", "non_finite", "timeout", "memory")
 _VARYING = re.compile(r" at 0x[0-9a-fA-F]+|(?<![\w.)\]])(?:/[^\s/'\"()]+){2,}")
 _MAX_MESSAGE_CHARS = 2000
+
+
+class Write(NamedTuple):
+    """A place where a program changes an object that outlives the call."""
+
+    line: int
+    name: str
+    fingerprint: str | None
+    """Of the object's present contents. None if the write depends on the transition, and so surely keeps state."""
 
 
 class Program:
@@ -88,6 +97,14 @@ class Program:
         if not (isinstance(seen, dict) and all(type(line) is int for line in seen.values())):
             raise self._garbled()
         return seen
+
+    def writes(self, function: str = "reward") -> list[Write]:
+        """Every write that `function` can reach, on any branch, in order of line. The function is not called."""
+        request = {"do": "writes", "function": function, "code": self._code}
+        match self._ask(self._ready(), request, [], 0)[0].get("writes"):
+            case list(found) if all(map(_is_write, found)):
+                return [Write(*each) for each in found]
+        raise self._garbled()
 
     def total(self, batch: Transitions) -> Array:
         """The reward, of shape (B,)."""
@@ -230,6 +247,13 @@ class Program:
 def _are_names(names: Any) -> bool:
     plain = isinstance(names, list) and len(names) <= wire.MAX_COMPONENTS and all(map(valid_name, names))
     return plain and len(set(names)) == len(names)
+
+
+def _is_write(found: Any) -> bool:
+    match found:
+        case [int(), str(name), str() | None]:
+            return valid_name(name)
+    return False
 
 
 def _expect(table: Array, width: int) -> None:

@@ -1,6 +1,7 @@
 """Reads a program without running it: its syntax, the static rules, and which line to blame."""
 
 import ast
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,6 +12,7 @@ from rewardsmith.sandbox.wire import FILE_NAME
 MAX_CODE_CHARS = 100_000
 MAX_DEPTH = 300
 _PLAIN_DUNDERS = ("__name__", "__init__", "__post_init__", "__doc__", "__all__", "__slots__")
+_RANDOM = re.compile(r"random|rand(n|int|perm)?(_like)?|normal|bernoulli|multinomial|poisson")
 _LOOPS = (ast.While, ast.For, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
@@ -135,7 +137,9 @@ def _breaches(nodes: list[ast.AST], fields: Sequence[str]) -> Iterator[RewardFau
         if fault := _module_use(path, alias.lineno):
             yield fault
         elif path.partition(".")[0] == "torch" and not by_name:
-            message = f"`reward` computes in NumPy. For torch, write `def {allowed.BY_NAME}(FIELD, ..., actions)`."
+            message = (
+                f"`reward` computes in NumPy. For torch, write `def {allowed.EUREKA_FUNCTION}(FIELD, ..., actions)`."
+            )
             yield RewardFault("forbidden", f"Importing {path} is not allowed here: {message}", alias.lineno)
         elif not (source in allowed.MODULES or {source, path} & on_request) or path in ("numpy.*", "torch.*"):
             message = f"Importing {path} is not allowed. Use `import numpy as np` and `import math`."
@@ -161,8 +165,9 @@ def _breaches(nodes: list[ast.AST], fields: Sequence[str]) -> Iterator[RewardFau
 
 def _module_use(path: str, line: int) -> RewardFault | None:
     root, *parts = path.split(".")
-    if root == "numpy" and parts[:1] == ["random"]:
-        message = "np.random makes the reward differ between calls. Compute it from the transition alone."
+    if root in ("numpy", "torch", "scipy") and any(map(_RANDOM.fullmatch, parts)):
+        name = "np.random" if root == "numpy" else path
+        message = f"{name} makes the reward differ between calls. Compute it from the transition alone."
         return RewardFault("impure", message, line)
     own = {"numpy": allowed.BARRED_IN_NUMPY, "torch": allowed.BARRED_IN_TORCH}
     barred = allowed.BARRED_ATTRIBUTES | own.get(root, frozenset())

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 FILE_NAME = "<reward>"
+MODULE_NAME = "reward"
 MAX_ROWS = 4096
 """Rows in one call of a program, so that its limits mean the same for every caller."""
 MAX_COMPONENTS = 256

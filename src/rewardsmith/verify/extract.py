@@ -13,12 +13,13 @@ MAX_REPLY_CHARS = 1_000_000
 MAX_BLOCKS = 200
 FORM = "def reward(state, action, next_state)"
 
+_BY_NAME = "|".join(BY_NAME)
 _OWN_FORM = re.compile(r"^(?:(?:async +)?def +reward\b|reward *= *lambda\b)", re.MULTILINE)
-_REWARD = re.compile(f"{_OWN_FORM.pattern}|^def +{BY_NAME}", re.MULTILINE)
+_REWARD = re.compile(f"{_OWN_FORM.pattern}|^def +(?:{_BY_NAME})", re.MULTILINE)
 _FUNCTION = re.compile(r"^[ \t]*+def +\w+ *\(", re.MULTILINE)
 _PYTHON = ("python", "py", "python3")
 _PREDEFINED = {"np": "import numpy as np", "math": "import math", "torch": "import torch"}
-_ENTRY_POINTS = re.compile(rf"reward|observation|{BY_NAME}\w*")
+_ENTRY_POINTS = re.compile(rf"reward|observation|(?:{_BY_NAME})\w*")
 _COMPILERS = ("torch.jit.script", "jit.script", "script", "torch.compile")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)

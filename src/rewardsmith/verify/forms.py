@@ -10,17 +10,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rewardsmith.errors import RewardFault, nearest
+from rewardsmith.errors import RewardFault
 from rewardsmith.records.arrays import Array, Transitions
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.sandbox import watch
-from rewardsmith.sandbox.allowed import ADAPTERS, BY_NAME
+from rewardsmith.sandbox.allowed import ADAPTERS, BY_NAME, EUREKA_FUNCTION, ISAAC_LAB_METHOD
+from rewardsmith.sandbox.missing_field import missing_field_advice
 from rewardsmith.sandbox.program import Program
 from rewardsmith.sandbox.source import bound_names, parse
-from rewardsmith.verify.purity import check_reward
+from rewardsmith.verify.purity import KeepsState, check_reward
 
-_MENDED_ROW_BY_ROW = ("error", "shape", "impure", "non_finite")
+_RETRIED_ROW_BY_ROW = ("error", "shape", "impure", "non_finite")
 _WRONG_PRECISION = re.compile(r"\b(float|double)\b", re.IGNORECASE)
+_UNRELATED_TO_SHAPES = re.compile(r"^(NameError|UnboundLocalError|KeyError)|There is no field|math domain error")
 _ENDING = re.compile(
     rf"\n(import torch\n)?from {ADAPTERS} import [\w, ]+\n+reward = (per_transition|by_field_name)\(.*\n\Z"
 )
@@ -37,18 +39,23 @@ class Form:
     warning: str = ""
 
     def applied(self, code: str) -> str:
+        """`code`, followed by the lines that make its `reward` batched."""
         if not (self.by_name or self.row_by_row):
             return code
-        tree, lines = parse(code), []
-        used, call = ["by_field_name"] * bool(self.by_name) + ["per_transition"] * self.row_by_row, "reward"
+        tree, imports, adapters, call = parse(code), [], [], "reward"
         if self.by_name:
-            call = f"by_field_name({self.by_name}{f', torch.{self.dtype}' if self.dtype else ''})"
-            imported = any("torch" in bound_names(node) for node in tree.body if isinstance(node, ast.Import))
-            lines += ["import torch"] * bool(self.dtype and not imported)
+            adapters.append("by_field_name")
+            dtype = f", torch.{self.dtype}" if self.dtype else ""
+            call = f"by_field_name({self.by_name}{dtype})"
+            if dtype and not any("torch" in bound_names(node) for node in tree.body if isinstance(node, ast.Import)):
+                imports.append("import torch")
         if self.row_by_row:
+            adapters.append("per_transition")
             optional = f", optional={names!r}" if (names := _optional_components(tree)) else ""
-            call = f"per_transition({call}{optional}{', keep_axis=True' * self.keep_axis})"
-        return "\n".join([code, "", *lines, f"from {ADAPTERS} import {', '.join(used)}", "", f"reward = {call}\n"])
+            keep_axis = ", keep_axis=True" if self.keep_axis else ""
+            call = f"per_transition({call}{optional}{keep_axis})"
+        imports.append(f"from {ADAPTERS} import {', '.join(adapters)}")
+        return "\n".join([code, "", *imports, "", f"reward = {call}\n"])
 
 
 def as_written(code: str) -> str:
@@ -64,15 +71,32 @@ def declared_form(code: str, task: TaskInfo) -> Form:
     named = [name for name in functions if name.startswith(BY_NAME)]
     if not named or "reward" in assigned | set(functions):
         return Form()
-    function, fields = functions[BY_NAME if BY_NAME in named else named[-1]], [field.name for field in task.fields]
-    arguments = function.args
-    for argument in arguments.args[: len(arguments.args) - len(arguments.defaults)]:
-        if argument.arg not in (*fields, "actions", "action"):
-            message = f"{function.name} takes {argument.arg}, which is no field. {nearest(argument.arg, fields)} "
-            raise RewardFault("signature", f"{message}It may take actions, {', '.join(fields)}.", argument.lineno)
+    # Isaac Lab's method may call a helper named like Eureka's function.
+    methods = [name for name in named if name.startswith(ISAAC_LAB_METHOD)]
+    function = functions[EUREKA_FUNCTION if EUREKA_FUNCTION in named and not methods else (methods or named)[-1]]
+    fields = [field.name for field in task.fields]
+    for name, line in _inputs_read(function):
+        if name not in (*fields, "self", "actions", "action", "num_envs", "device"):
+            advice = missing_field_advice(name, fields, after_step=True)
+            message = f"{function.name} reads {name}, which is no field. {advice} It may also read actions."
+            raise RewardFault("signature", message, line)
     names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     in_numpy = names & {"np", "numpy"} and not any(re.search(r"\btorch\b", ast.unparse(node)) for node in tree.body)
     return Form(by_name=function.name, dtype="" if in_numpy else "float64")
+
+
+def _inputs_read(function: ast.FunctionDef) -> list[tuple[str, int]]:
+    """The name and line of each parameter without a default, and of each attribute of `self` that it never sets."""
+    parameters = function.args.args[: len(function.args.args) - len(function.args.defaults)]
+    nodes = list(ast.walk(function))
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "self"]
+    provided_for = {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
+    for node in nodes:
+        match node:
+            case ast.Call(ast.Name("hasattr"), [ast.Name("self"), ast.Constant(str(name))]):
+                provided_for.add(name)
+    read = [(node.attr, node.lineno) for node in attributes if node.attr not in provided_for]
+    return [(parameter.arg, parameter.lineno) for parameter in parameters] + sorted(read, key=lambda each: each[1])
 
 
 def settle(
@@ -86,21 +110,21 @@ def settle(
 
     def tried(form: Form) -> tuple[Form, dict[str, Array]]:
         program.load(text := form.applied(code))
-        return form, check_reward(program, parse(text), sample)
+        return form, check_reward(program, parse(text), sample, form.row_by_row)
 
     try:
         settled = tried(form)
+    except KeepsState:
+        raise
     except RewardFault as fault:
         if form.dtype == "float64" and fault.cause == "error" and _WRONG_PRECISION.search(fault.message):
             return settle(code, replace(form, dtype="float32"), program, task, sample)
-        if form.by_name or fault.cause not in _MENDED_ROW_BY_ROW or (batched and fault.cause == "impure"):
+        if form.by_name or fault.cause not in _RETRIED_ROW_BY_ROW or (batched and fault.cause == "impure"):
             raise
         try:
             settled = tried(Form(row_by_row=True))
         except RewardFault as other:
-            # Code for one transition fails on a batch before it reaches its real fault.
-            real = not batched and (fault.cause == "error" or (fault.cause, other.cause) == ("shape", "non_finite"))
-            raise other if real else fault from None
+            raise _real_fault(fault, other, parse(code)) from None
         _refuse_statistics(program.watch(few), fault)
         return settled
     if not (line := program.watch(few).get(watch.COLLAPSE)):
@@ -112,6 +136,19 @@ def settle(
         with suppress(RewardFault):
             return tried(replace(form, keep_axis=False))
     return tried(form)
+
+
+def _real_fault(on_batch: RewardFault, on_rows: RewardFault, tree: ast.Module) -> RewardFault:
+    """The fault to report for code that fails both ways. Per-transition code fails on a batch for the wrong reason."""
+    if isinstance(on_rows, KeepsState) or _UNRELATED_TO_SHAPES.search(on_rows.message):
+        return on_rows
+    if _looks_batched(tree):
+        return on_batch
+    called = [ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    uses_floats = any(name == "float" or name.startswith("math.") for name in called)
+    if uses_floats or on_batch.cause == "error" or (on_batch.cause == "shape" and on_rows.cause != "error"):
+        return on_rows
+    return on_batch
 
 
 def _refuse_statistics(seen: dict[str, int], on_a_batch: RewardFault) -> None:
