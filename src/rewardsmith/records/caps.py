@@ -1,4 +1,4 @@
-"""What a search has used up, and where a cap stopped it."""
+"""Records of what a search has spent in model calls, tokens and simulator steps, and of where a cap stopped it."""
 
 from rewardsmith.records.base import Record, Stored
 from rewardsmith.records.calls import ModelCall

@@ -1,5 +1,6 @@
 """Runs one training, which can pause and resume."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -18,11 +19,10 @@ from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.train.combiner.combining import Combining, combination_of
-from rewardsmith.train.environments import Environments
 from rewardsmith.train.examiner import CHECKPOINTS, Examiner
 from rewardsmith.train.keys import options_of, training_key
 from rewardsmith.train.learner import Learner, Resumable
-from rewardsmith.train.mastery import passes
+from rewardsmith.train.mastery import CappedEnvironments, StepCapReached, passes
 from rewardsmith.train.snapshot import Snapshot, SnapshotStore
 from rewardsmith.train.underway import leaving_word
 
@@ -31,6 +31,8 @@ POINTS_UNTIL_SOLVED = 24
 """Each is a chance to stop."""
 GATE_SUCCESS = 0.01
 SAVE_EVERY_S = 30.0
+STEP_CAP = "step_cap"
+"""The `cause` of a training that `caps.env_steps` interrupted. Such a result is never cached or recorded."""
 
 
 @dataclass(frozen=True)
@@ -50,14 +52,14 @@ def keep(kept: Checkpoint | None, latest: Checkpoint, rule: str) -> Checkpoint:
 
 
 class Training:
-    def __init__(self, job: TrainJob, envs: Environments, learner: Learner, points: int) -> None:
+    def __init__(self, job: TrainJob, envs: CappedEnvironments, learner: Learner, points: int) -> None:
         self.job, self.envs, self.learner, self.points = job, envs, learner, points
         self.kept: Checkpoint | None = None
         self.seconds, self.passed = 0.0, 0
         envs.on_step = self._between_steps
         self.examiner: Examiner | None = None
         self.examined, self.evaluation_steps = 0, 0
-        self.solved, self.test_steps = False, 0
+        self.solved = False
 
     def advance(self) -> Checkpoint | None:
         """One update. Gives a checkpoint at about `points` evenly spaced moments, the last at the end."""
@@ -95,9 +97,8 @@ class Training:
 
     def test(self, checkpoint: Checkpoint) -> None:
         began = time.perf_counter()
-        self.solved, steps = passes(checkpoint.policy, self.envs, self.job)
+        self.solved = passes(checkpoint.policy, self.envs, self.job)
         self.seconds += time.perf_counter() - began
-        self.test_steps += steps
         self.kept = checkpoint if self.solved else self.kept
 
     def so_far(self) -> TrainResult:
@@ -116,13 +117,13 @@ class Training:
         state["examined"] = [self.examined, self.evaluation_steps]
         if kept := self.kept:
             state["kept"] = [dict(kept.policy.arrays), dict(kept.policy.about), kept.env_steps, kept.own_return]
-        return state | {"seconds": self.seconds, "env_steps": self.envs.env_steps, "test_steps": self.test_steps}
+        return state | {"seconds": self.seconds, "env_steps": self.envs.env_steps, "test_steps": self.envs.test_steps}
 
     def restore(self, state: Snapshot) -> None:
         assert isinstance(self.learner, Resumable)
         self.envs.restore(state["envs"])
         self.learner.restore(state["learner"])
-        self.passed, self.seconds, self.test_steps = state["passed"], state["seconds"], state["test_steps"]
+        self.passed, self.seconds, self.envs.test_steps = state["passed"], state["seconds"], state["test_steps"]
         self.examined, self.evaluation_steps = state["examined"]
         if "kept" in state:
             arrays, about, env_steps, own_return = state["kept"]
@@ -138,7 +139,7 @@ def training(job: TrainJob, info: TaskInfo, store: Store, points: int = POINTS) 
     with ExitStack() as stack, setup_faults(job.task.name):
         reward = stack.enter_context(open_reward(job.reward, info, job.limits))
         sims = [stack.enter_context(closing(simulator(task))) for _ in range(options.num_envs)]
-        envs = Environments(sims, job, options, reward, info)
+        envs = CappedEnvironments(sims, job, options, reward, info)
         if start and job.start_share < 1:
             start = blended(start, learner_class(envs, job, options, None).policy(), job.start_share)
         learner = learner_class(envs, job, options, start)
@@ -160,23 +161,45 @@ def snapshots_of(job: TrainJob, info: TaskInfo, store: Store) -> SnapshotStore:
     return SnapshotStore(store, training_key(job, info))
 
 
-def train(job: TrainJob, info: TaskInfo, store: Store) -> tuple[TrainResult, float]:
-    """The result and the seconds from first step to last update. A broken reward is a result too."""
+def steps_needed(job: TrainJob, info: TaskInfo) -> int:
+    """The simulator steps to reserve for a job up to its pause or end, with the rest of its last agent step.
+
+    Tests of its checkpoints, and the rest of an update at a pause, come on top.
+    """
+    options, steps = options_of(job, info), min(job.until or job.steps, job.steps)
+    at_once = max(options.num_envs * options.action_repeat, options.steps_per_step)
+    if options.action_repeat == options.steps_per_step == 1:
+        return math.ceil(steps / at_once) * at_once
+    return steps + at_once - 1  # The end of an episode can cut a repeat short, so the last one may begin anywhere.
+
+
+def train(job: TrainJob, info: TaskInfo, store: Store, step_cap: float = math.inf) -> tuple[TrainResult, float]:
+    """The result and the seconds from first step to last update. A broken reward is a result too.
+
+    Training and tests together never pass `step_cap` simulator steps. If they would, the cause is `STEP_CAP`.
+    """
     snapshots, run = snapshots_of(job, info, store), None
     try:
         with (
             training(job, info, store, POINTS_UNTIL_SOLVED if job.until_solved else POINTS) as run,
             leaving_word(store, training_key(job, info), run.so_far),
         ):
+            run.envs.step_cap = step_cap
             _train(run, snapshots)
+    except StepCapReached:
+        assert run
+        spent, tested = run.envs.env_steps, run.envs.test_steps
+        return TrainResult(cause=STEP_CAP, message="It has no steps left.", env_steps=spent, extra_steps=tested), 0.0
     except RewardFault as fault:
         snapshots.clear()
-        spent = run.envs.env_steps if run else 0
-        return TrainResult(cause=fault.cause, line=fault.line, message=fault.message, env_steps=spent), 0.0
+        spent, tested = (run.envs.env_steps, run.envs.test_steps) if run else (0, 0)
+        return TrainResult(
+            cause=fault.cause, line=fault.line, message=fault.message, env_steps=spent, extra_steps=tested
+        ), 0.0
     assert run.kept
     result = TrainResult(
         env_steps=run.envs.env_steps,
-        extra_steps=run.test_steps,
+        extra_steps=run.envs.test_steps,
         stop_reason="solved" if run.solved else "gate" if run.hopeless else "budget",
         policy=store.put_arrays(run.kept.policy.arrays, run.kept.policy.about),
         policy_env_steps=run.kept.env_steps,
