@@ -165,11 +165,13 @@ def train(
 ) -> Trained:
     """Trains one policy, and scores it on unseen starts in the environment's own package."""
     from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
+    from rewardsmith.search.setup.preflight import try_untrained
     from rewardsmith.search.stages.findings import diagnose_all
 
     asked = {"train.steps": steps, "train.profile": profile, "seed": seed, "report.episodes": episodes}
     s, info, resources = _alone(task, asked, settings, "train")
     job = _job(reward, info, s)
+    try_untrained(s, info, resources)
     [timed] = train_all({str(reward): job}, info, resources).values()
     result = timed.result
     if result.policy is None:
@@ -196,9 +198,12 @@ def confirm(
 ) -> list["Compared"]:
     """Retrains each reward on the same fresh seeds, and says of each whether it is better than the first."""
     from rewardsmith.search.finish.versus import compare_rewards
+    from rewardsmith.search.setup.preflight import try_untrained
 
     s, info, resources = _alone(task, {"train.steps": steps, "report.confirm_seeds": seeds}, settings, "confirm")
-    return compare_rewards([(str(reward), _job(reward, info, s)) for reward in rewards], s, info, resources)
+    jobs = [(str(reward), _job(reward, info, s)) for reward in rewards]
+    try_untrained(s, info, resources)
+    return compare_rewards(jobs, s, info, resources)
 
 
 @steady()

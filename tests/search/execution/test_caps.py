@@ -1,17 +1,22 @@
 import shutil
+from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from model_server import Fault, ModelServer, Reply
-from tiny import BROKEN, TINY, files, reward, scripted, search, served
+from tiny import BROKEN, TASK, TINY, files, reward, scripted, search, served
 
 from rewardsmith import api
 from rewardsmith.config.model_settings import CapSettings, JudgeSettings, ModelSettings
 from rewardsmith.config.resolve import resolve
 from rewardsmith.errors import InputError, NoWinner, SetupError
 from rewardsmith.records.calls import Message, ModelCall, Request
+from rewardsmith.records.training import TrainJob
 from rewardsmith.search.execution.caps import CapReached, Meter, no_tighter
+from rewardsmith.store.cache import Store
+from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.train.job import STEP_CAP, train
 
 MODEL = ModelSettings(name="m", max_tokens=100)
 
@@ -157,3 +162,34 @@ def test_a_cap_within_the_first_round_says_so_and_loses_nothing(project):
         shutil.rmtree("out")
         assert search("out", limited, caps__tokens=60_000).stopped_by is None
         assert len(server.requests) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("cap", "method"), [(10, "eureka"), (1023, "eureka"), (500, "racing")])
+def test_no_reply_is_bought_if_the_first_round_cannot_be_trained(project, cap, method):
+    settings = {"method": method, "caps.env_steps": cap} | ({"train.max_steps": 3000} if method == "racing" else {})
+    with ModelServer(scripted) as server, pytest.raises(NoWinner, match=r"caps.env_steps.*at least 1,0\d\d more"):
+        search("out", served(server), settings)
+    assert (len(server.requests), files().stop().spent.env_steps) == (0, 0)
+
+
+@pytest.mark.slow
+def test_a_race_with_pauses_tests_and_repeated_actions_stays_within_any_step_cap(lone_project):
+    race = {"method": "racing", "search.rounds": 1, "train.max_steps": 600, "train.options.action_repeat": 3}
+    race |= {"train.options.num_envs": 2, "train.options.num_steps": 16}
+    for cap in (500, 1500, 100_000):
+        with suppress(NoWinner):
+            search("out", race, caps__env_steps=cap)
+        assert 0 < files().summary().cost.env_steps <= cap
+    assert files().summary().stopped_by is None
+    assert sum(files().spending("train", 1).env_steps.values()) == files().summary().cost.env_steps
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("step_cap", [50, 300])
+def test_a_training_stops_before_its_steps_and_tests_pass_its_cap(project, step_cap):
+    info = describe(TASK, Store.default())
+    job = TrainJob(task=info.ref, reward="sparse", steps=4000, seed=0, until_solved=True, options={"num_steps": 16})
+    result, _ = train(job, info, Store.default(), step_cap)
+    assert result.cause == STEP_CAP
+    assert 0 < result.env_steps + result.extra_steps <= step_cap
