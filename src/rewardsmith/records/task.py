@@ -104,6 +104,8 @@ class TaskInfo(Stored):
     """As the `Task` states it, or as a trial of the environment showed. None if it is not known."""
     truncates_early: bool = False
     """The environment reports `truncated` for events such as leaving its bounds, which are scored as terminations."""
+    adapted: bool = False
+    """Whether the environment is used as `tasks.wrappers` adapts it. False before format 3."""
     alone: str = ""
     """Why a process can hold only one of its environments, if that is so."""
     pace: Pace = Pace()

@@ -1,60 +1,37 @@
-"""Builds a task's environment, and takes its first step. Other interpreters run this file too, on Python 3.8."""
+"""Builds a task's environment. Other interpreters run this file too, with Python 3.8."""
+
+from __future__ import annotations
 
 import inspect
 from importlib import import_module
-from typing import Any, Mapping  # noqa: UP035
+from typing import Any
 
-NO_BOUND = 1e8
-"""A bound this large, such as the largest float32, only stands for the lack of one."""
-
-
-class Misfit(Exception):
-    """The environment does not give what the task asks for. `reports.fault_from` puts the details into words."""
-
-    def __init__(self, what: str, **details: Any) -> None:
-        super().__init__(what)
-        self.details = {"what": what, **details}
+from rewardsmith.tasks.wrappers import adapt_env
 
 
-def make_env(task: Any, render: bool = False) -> Any:
+def make_env(task: Any, render_mode: str | None = None, *, adapt: bool = True) -> Any:
+    """A new `gymnasium.Env`. With `adapt=False` it keeps every wrapper, as searches did before format 3."""
     options = dict(task.env_kwargs)
     if isinstance(task.env, str):
         options = {"max_episode_steps": task.max_steps, "disable_env_checker": True, **options}
         # A window would slow training to the speed of the screen.
         options.pop("render_mode", None)
-        return import_module("gymnasium").make(task.env, **options, **({"render_mode": "rgb_array"} if render else {}))
-    if render and "render_mode" in inspect.signature(task.env).parameters:
-        return task.env(**{**options, "render_mode": "rgb_array"})
-    env = task.env(**options)
-    if render:
-        env.unwrapped.render_mode = "rgb_array"
-    return env
+        if render_mode:
+            options["render_mode"] = render_mode
+        env = import_module("gymnasium").make(task.env, **options)
+    elif render_mode and "render_mode" in inspect.signature(task.env).parameters:
+        env = task.env(**{**options, "render_mode": render_mode})
+    else:
+        env = task.env(**options)
+        if render_mode:
+            env.unwrapped.render_mode = render_mode
+    return adapt_to_task(env, task)[0] if adapt else env
 
 
-def native(action: Any, shape: Any, dtype: Any) -> Any:
-    """A flat array as a space of that shape and type holds it. Casting alone would truncate 0.9 to 0."""
-    return (action if dtype.kind == "f" else action.round()).reshape(shape).astype(dtype)
-
-
-def first_step(env: Any) -> Any:
-    """What `reset` and then one `step` return. Some keys appear in `info` only after a step."""
-    try:
-        start = env.reset(seed=0)
-    except TypeError as error:
-        if "reset()" in str(error) and "keyword argument" in str(error):
-            raise Misfit("old", found="its `reset` must take `seed` and `options`") from None
-        raise
-    if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], Mapping)):
-        raise Misfit("old", found="its `reset` must return (observation, info)")
-    env.action_space.seed(0)
-    action = env.action_space.sample()
-    if hasattr(env.action_space, "high"):
-        action[env.action_space.high >= NO_BOUND] = 1
-        action[env.action_space.low <= -NO_BOUND] = 0
-    step = env.step(action)
-    if not (isinstance(step, tuple) and len(step) == 5 and isinstance(step[4], Mapping)):
-        raise Misfit("old", found="its `step` must return (observation, reward, terminated, truncated, info)")
-    return start, step
+def adapt_to_task(env: Any, task: Any) -> tuple[Any, list[str]]:
+    """`wrappers.adapt_env`, keeping the parts of the observation that the task's fields read."""
+    named = [field.obs for field in task.fields.values() if isinstance(field.obs, (str, int, tuple))]
+    return adapt_env(env, [path if isinstance(path, tuple) else (path,) for path in named])
 
 
 def set_up_camera(env: Any) -> None:

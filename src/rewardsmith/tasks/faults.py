@@ -21,6 +21,15 @@ class TaskFault(SetupError):
         """The files and lines of a traceback in another interpreter."""
 
 
+def resets_itself(read_through: str) -> TaskFault:
+    return TaskFault(
+        f"The environment's step() resets it when an episode ends, so {read_through} then shows the next episode's "
+        "first state, and the last one cannot be scored. Leave the reset to the caller. Or call self.reset() for it, "
+        "and return the last observation in info['final_obs'] and the last info in info['final_info'].",
+        "env",
+    )
+
+
 def brief(error: BaseException) -> str:
     return one_line(type(error).__name__, str(error))
 

@@ -21,9 +21,8 @@ def field_source(field: Field) -> str:
         return _function_source(field.get)
     if field.info is not None:
         return f"info[{field.info!r}]"
-    path = () if field.obs is ... else field.obs if isinstance(field.obs, tuple) else (field.obs,)
-    keys = "".join(f"[{key!r}]" for key in path if isinstance(key, str))
-    index = ", ".join(index_text(entry) for entry in path if not isinstance(entry, str))
+    keys = "".join(f"[{key!r}]" for key in field.path if isinstance(key, str))
+    index = ", ".join(index_text(entry) for entry in field.path if not isinstance(entry, str))
     return f"obs{keys}[{index}]" if index else f"obs{keys}"
 
 

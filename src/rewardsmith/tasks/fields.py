@@ -14,7 +14,9 @@ class Field:
     obs: Any = None
     """An index, a slice or a list of indices; a key of a Dict observation, or (key, index); or `...`."""
     info: str | None = None
-    """A key of `info`. Zero at the start of an episode if `reset` does not report it."""
+    """A key of `info`. Where `reset` or a step does not report it, the field reads as `default`."""
+    default: Any = None
+    """With `info`: a number or an array. Unset, it is zero, and random actions must be able to find the key."""
     get: Callable[[Any], Any] | None = None
     """A function of the unwrapped environment."""
     doc: str = ""
@@ -29,15 +31,22 @@ class Field:
         if self.get is not None:
             value = self.get(env.unwrapped)
         elif self.info is not None:
-            value = info[self.info]
+            value = info[self.info] if self.default is None else info.get(self.info, self.default)
         else:
             value, index = self.locate(obs)
             value = np.atleast_1d(value)[index] if index else value
         return np.array(value, dtype=np.float64)
 
+    @property
+    def path(self) -> tuple[Any, ...]:
+        """`obs` as a tuple of keys and then indices. Empty for the whole observation."""
+        if self.obs is ...:
+            return ()
+        return self.obs if isinstance(self.obs, tuple) else (self.obs,)
+
     def locate(self, obs: Any) -> tuple[Any, tuple[Any, ...]]:
         """The part of a Dict or Tuple observation that `obs` names, and the index that is left to apply."""
-        path = () if self.obs is ... else self.obs if isinstance(self.obs, tuple) else (self.obs,)
+        path = self.path
         while path and (isinstance(obs, Mapping) or (isinstance(obs, tuple) and isinstance(path[0], int))):
             obs, path = obs[path[0]], path[1:]
         return obs, path

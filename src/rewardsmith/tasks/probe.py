@@ -10,10 +10,11 @@ from gymnasium import spaces
 from rewardsmith.errors import nearest
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.task import ActionInfo
-from rewardsmith.tasks import building
-from rewardsmith.tasks.faults import TaskFault, brief, unknown_id
+from rewardsmith.tasks.building import adapt_to_task
+from rewardsmith.tasks.faults import TaskFault, brief, resets_itself, unknown_id
 from rewardsmith.tasks.field_source import index_text
 from rewardsmith.tasks.fields import Field
+from rewardsmith.tasks.stepping import NO_BOUND, SEARCH_STEPS, EnvDriver, EnvInterfaceError
 from rewardsmith.tasks.task import Task
 from rewardsmith.tasks.validation import MAX_EPISODE_STEPS
 
@@ -22,9 +23,10 @@ MAX_OBSERVATION_SIZE = 100_000
 MAX_ACTION_SIZE = 10_000
 
 
-def build_env(task: Task, render: bool) -> Any:
+def build_env(task: Task, render: bool) -> tuple[Any, list[str]]:
+    """The task's environment, checked and adapted, and the notes for the user about what was changed."""
     try:
-        env = task.make_env(render)
+        env = task.make_env("rgb_array" if render else None, adapt=False)
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
         message = unknown_id(task.env) if isinstance(task.env, str) else f"{brief(error)}. Mend the id."
         raise TaskFault(message, "env") from error
@@ -38,8 +40,9 @@ def build_env(task: Task, render: bool) -> Any:
         space = getattr(env, name, None)
         if not isinstance(space, spaces.Space):
             raise TaskFault(f"The environment has no {name}. Set one from gymnasium.spaces.", "env")
+    env, notes = adapt_to_task(env, task)
     check_observations(env.observation_space)
-    return env
+    return env, notes
 
 
 def check_observations(space: Any) -> None:
@@ -90,26 +93,28 @@ def describe_actions(space: Any, doc: str) -> ActionInfo:
         raise TaskFault(f"The action space must have 1 to {MAX_ACTION_SIZE:,} values or choices.", "env")
 
     def finite(bounds: Any) -> tuple[float | None, ...]:
-        return tuple(bound if abs(bound) < building.NO_BOUND else None for bound in map(float, bounds.ravel()))
+        return tuple(bound if abs(bound) < NO_BOUND else None for bound in map(float, bounds.ravel()))
 
     return ActionInfo(kind=kind, shape=space.shape or (), low=finite(low), high=finite(high), doc=doc)
 
 
-def first_step(env: Any) -> tuple[Any, Any, Mapping[str, Any]]:
+def first_step(driver: EnvDriver) -> tuple[Any, Any, Mapping[str, Any]]:
     """The observation, reward and info after one step."""
     try:
-        start, step = building.first_step(env)
-    except building.Misfit as misfit:
-        raise old_interface(misfit.details["found"]) from None
-    space = env.observation_space
+        start, step = driver.first_step()
+    except EnvInterfaceError as error:
+        raise interface_fault(error.details) from None
+    space = driver.env.observation_space
     for obs in (start[0], step[0]):
         if isinstance(space, spaces.Box) and np.shape(obs) != space.shape:
             raise bad_observation_shape(np.shape(obs), space.shape)
     return step[0], step[1], step[4]
 
 
-def field_shapes(task: Task, obs: Any, info: Mapping[str, Any], env: Any) -> dict[str, tuple[int, ...]]:
-    return within_limit({name: read_checked(name, field, obs, info, env).shape for name, field in task.fields.items()})
+def field_shapes(
+    fields: Mapping[str, Field], obs: Any, info: Mapping[str, Any], env: Any
+) -> dict[str, tuple[int, ...]]:
+    return within_limit({name: read_checked(name, field, obs, info, env).shape for name, field in fields.items()})
 
 
 def within_limit(shapes: dict[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
@@ -154,7 +159,9 @@ def unreadable(name: str, cause: str) -> TaskFault:
 
 
 def changed_shape(name: str, before: tuple[int, ...], after: tuple[int, ...]) -> TaskFault:
-    return TaskFault(f"changed shape from {before} to {after}. Keep its shape fixed.", name, field=True)
+    return TaskFault(
+        f"changed shape from {before} to {after}. Keep its shape fixed, also in a `default`.", name, field=True
+    )
 
 
 def bad_observation_shape(found: tuple[int, ...], wanted: tuple[int, ...]) -> TaskFault:
@@ -163,6 +170,30 @@ def bad_observation_shape(found: tuple[int, ...], wanted: tuple[int, ...]) -> Ta
 
 def bad_reward(shown: str) -> TaskFault:
     return TaskFault(f"The environment's reward is {shown}. Return one finite number, or 0.0.", "env")
+
+
+def interface_fault(details: Mapping[str, Any]) -> TaskFault:
+    """From the details of an `EnvInterfaceError` that `EnvDriver` raised."""
+    if details["what"] == "reset":
+        return resets_itself(details["found"])
+    if details["what"] == "mask":
+        return TaskFault(
+            f"The action mask has {details['found']} values, and the action space {details['wanted']} choices. "
+            "Give one flag for each choice.",
+            "env",
+        )
+    return old_interface(details["found"])
+
+
+def bad_flag(key: str, shown: str) -> TaskFault:
+    return TaskFault(f"`success` reads info[{key!r}], which is {shown}. It must be True or False.", "success")
+
+
+def missing_info(key: str, present: Iterable[Any]) -> str:
+    return (
+        f"{missing_key(key, f'the `info` of any of {SEARCH_STEPS:,} random steps', present)} If the key is only rare, "
+        f"give its value at other steps, as in Field(info={key!r}, default=0)."
+    )
 
 
 def old_interface(lack: str) -> TaskFault:
@@ -181,11 +212,11 @@ def missing_key(key: Any, where: str, present: Iterable[Any]) -> str:
 
 def _misfit(field: Field, obs: Any, info: Mapping[str, Any]) -> str | None:
     if field.info is not None:
-        return None if field.info in info else missing_key(field.info, "this step's `info`", info)
+        return None if field.info in info or field.default is not None else missing_info(field.info, info)
     if field.obs is None:
         return None
     part = obs
-    for key in field.obs if isinstance(field.obs, tuple) else (field.obs,):
+    for key in field.path if field.obs is not ... else (...,):
         if isinstance(part, Mapping):
             if key not in list(part):
                 return missing_key(key, "the observation", part)

@@ -6,6 +6,8 @@ from numbers import Integral
 from os import PathLike
 from typing import Any
 
+import numpy as np
+
 from rewardsmith.errors import nearest
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.fields import Field
@@ -82,6 +84,8 @@ def _field_problem(name: Any, field: Any) -> str | None:
         return "has a `get` that is not a function. Write it as get=lambda env: env.state[0]."
     if field.info is not None and not isinstance(field.info, str):
         return "has an `info` that is not a key. Write it as info='distance'."
+    if field.default is not None and (field.info is None or not _is_numbers(field.default)):
+        return "has a `default`, which must be finite numbers for a key of `info`, as in Field(info='hit', default=0)."
     if callable(field.obs):
         return "has a function as its `obs`. Give an index, a slice or a key, or use get=lambda env: ..."
     if not _is_text(field.doc):
@@ -91,6 +95,13 @@ def _field_problem(name: Any, field: Any) -> str | None:
         if value is not None and value not in valid:
             return f"has the {option} {value!r}, not one of {', '.join(valid)}. {nearest(str(value), valid)}"
     return None
+
+
+def _is_numbers(value: Any) -> bool:
+    try:
+        return bool(np.isfinite(np.asarray(value, np.float64)).all())
+    except (TypeError, ValueError):
+        return False
 
 
 def _is_text(value: Any) -> bool:

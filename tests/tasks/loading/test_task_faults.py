@@ -22,7 +22,7 @@ CAR_FAULTS = [
     ("obs=1", "obs=slice(1, 1)", 8, "is empty"),
     ("obs=1", "obs=(0, 0)", 8, "cannot be read: IndexError"),
     ("obs=1", "obs='speed'", 8, "not a Dict"),
-    ("obs=1", "info='speed'", 8, "key 'speed', which is not in this step's `info`"),
+    ("obs=1", "info='speed'", 8, "key 'speed', which is not in the `info` of any of 1,000 random steps"),
     ("obs=1", "get=lambda env: env.speed", 8, "no attribute 'speed'"),
     ("obs=1", "get=lambda env: None", 8, "NaN, infinite or None"),
     ("obs=1", "get=lambda env: [0] * 10_001", 6, "more than 10,000 numbers"),
@@ -83,7 +83,7 @@ def test_a_wrong_task_file(tmp_path, old, new, line, says):
     ("old", "new", "line", "says"),
     [
         ("obs=1", "obs=7", 8, "'velocity' reads index 7, which is out of range for 2 values"),
-        ("obs=1", "info='speed'", 8, "key 'speed', which is not in this step's `info`"),
+        ("obs=1", "info='speed'", 8, "key 'speed', which is not in the `info` of any of 1,000 random steps"),
         ("obs=1", "get=lambda env: env.speed", 8, "no attribute 'speed'"),
         ("obs=1", "get=lambda env: None", 8, "must give a number"),
         ("obs=1", "get=lambda env: []", 8, "is empty"),

@@ -4,7 +4,7 @@ import inspect
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from importlib import import_module
@@ -17,12 +17,14 @@ from gymnasium import spaces
 from rewardsmith.errors import InputError, nearest
 from rewardsmith.records.arrays import Array
 from rewardsmith.tasks import probe
-from rewardsmith.tasks.building import first_step, native
 from rewardsmith.tasks.field_source import field_source
 from rewardsmith.tasks.fields import Field
+from rewardsmith.tasks.reading import on_newest_frame
 from rewardsmith.tasks.sim.rollout import random_actor
+from rewardsmith.tasks.stepping import EnvDriver, native
 from rewardsmith.tasks.task import Task
 from rewardsmith.tasks.validation import MAX_EPISODE_STEPS
+from rewardsmith.tasks.wrappers import space_parts, stacked_frames
 
 EPISODES, FEWEST_STEPS, MOST_STEPS, MOST_DOC_CHARS = 4, 50, 2000, 8000
 
@@ -88,22 +90,28 @@ def locate(name: str, folder: Path) -> Origin:
 
 def survey(origin: Origin, arguments: Mapping[str, Any]) -> Survey:
     stub = Task(env=origin.env, env_kwargs=arguments, goal="?", fields={"obs": Field(obs=...)})
-    with closing(probe.build_env(stub, render=False)) as env:
+    with closing(probe.build_env(stub, render=False)[0]) as env:
         space, limit, longest = env.action_space, probe.own_limit(env), None
         blind: Any = random_actor(probe.describe_actions(space, ""), np.random.default_rng(0))
-        probe.first_step(env)
-        noise = _unseeded(first_step(env), first_step(env))
+        driver = EnvDriver(env, {}, reads_obs=False, reads_info=False)
+        probe.first_step(driver)
+        noise = _unseeded(driver.first_step(), driver.first_step())
+        parts = {field_source(field): field for field in _parts(env.observation_space)}
+        newest = on_newest_frame(parts, env.observation_space, stacked_frames(env))
         seen, fields = defaultdict(list), {}
         rewards: list[Any] = []
         for seed in range(EPISODES):
-            env.reset(seed=seed)
+            driver.reset(seed)
             for step in range(1, max(MOST_STEPS - len(rewards), FEWEST_STEPS) + 1):
                 action = native(blind(None, None), space.shape, space.dtype)
-                obs, reward, ended, cut, info = env.step(int(action) if isinstance(space, spaces.Discrete) else action)
+                obs, reward, ended, cut, info = driver.step(
+                    int(action) if isinstance(space, spaces.Discrete) else action
+                )
                 rewards.append(reward)
-                for field in (*_parts(env.observation_space), *(Field(info=k) for k in info if isinstance(k, str))):
+                for field in (*parts.values(), *(Field(info=k) for k in info if isinstance(k, str))):
                     with suppress(TypeError, ValueError):  # `info` may hold anything.
-                        seen[source := field_source(field)].append(field.read(obs, info, env))
+                        source = field_source(field)
+                        seen[source].append(newest.get(source, field).read(obs, info, env))
                         fields[source] = field
                 longest = step if cut else longest
                 if ended or cut:
@@ -117,12 +125,8 @@ def survey(origin: Origin, arguments: Mapping[str, Any]) -> Survey:
     return Survey(readings, str(space)[:500], doc, limit if limit and limit <= MAX_EPISODE_STEPS else None, longest)
 
 
-def _parts(space: Any, path: tuple[Any, ...] = ()) -> Iterator[Field]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from _parts(part, (*path, key))
-    else:
-        yield Field(obs=path)
+def _parts(space: Any) -> list[Field]:
+    return [Field(obs=path) for path, _ in space_parts(space)]
 
 
 def _unseeded(first: Any, second: Any) -> set[str]:

@@ -147,7 +147,8 @@ def _place(named: Named, reading: Reading) -> tuple[str, Any]:
     if field.info:
         if at and at != list(range(reading.values[0].size)):
             raise ValueError(f"{named.name} takes a part of {named.source}, which can only be read whole")
-        return f"info={field.info!r}", reading.values
+        default = "" if reading.always else f", default={np.zeros(reading.values.shape[1:]).tolist()!r}"
+        return f"info={field.info!r}{default}", reading.values
     parts, values = [repr(key) for key in field.obs], reading.values
     if at and values.ndim > 1:
         index = at[0] if len(at) == 1 else at

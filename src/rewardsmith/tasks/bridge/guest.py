@@ -16,42 +16,47 @@ import traceback
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any, Mapping
 
 _HERE = Path(__file__).parent
 
 
 def _ours(path: Path) -> Any:
-    """One of rewardsmith's files, run by itself. It inherits this file's postponed annotations."""
-    module = sys.modules[f"_rewardsmith_{path.stem}"] = ModuleType(f"_rewardsmith_{path.stem}")
+    """Runs one of rewardsmith's files without its package. The files that are run after it can import it."""
+    name = ".".join(path.with_suffix("").relative_to(_HERE.parents[2]).parts)
+    module = sys.modules[name] = ModuleType(name)
     exec(compile(path.read_text("utf-8"), str(path), "exec"), vars(module))
     return module
 
 
 wire = _ours(_HERE / "wire.py")
-building = _ours(_HERE.parent / "building.py")
-Misfit = building.Misfit
+# `Guest.load` imports these, so that a missing NumPy is reported like any other fault.
 np: Any = None
-"""Imported by `Guest.load`, so that its absence is reported like any other fault."""
+wrappers: Any = None
+stepping: Any = None
+building: Any = None
 
 
 class _Arguments(SimpleNamespace):
     """Stands in for `Task` and `Field`, and only keeps their arguments."""
 
-    max_steps, env_kwargs = None, ()
+    max_steps = obs = None
+    env_kwargs = fields = MappingProxyType({})
 
 
 class Stepper:
     """One environment. Each reset or step is written into a record, as `wire.TAIL` describes."""
 
     def __init__(self, env: Any, number: int, task: Any, order: dict[str, Any]) -> None:
-        self.env, self.number, self.success = env, number, order["success"]
+        self.number, self.success, self.defaults = number, order["success"], dict(order["defaults"])
         for name in ("observation_space", "action_space"):
             if not hasattr(getattr(env, name, None), "sample"):
-                raise Misfit("env", found=type(env).__name__, lacks=name)
-        self.unwrapped = env.unwrapped
+                raise stepping.EnvInterfaceError("env", found=type(env).__name__, lacks=name)
+        env, self.notes = building.adapt_to_task(env, task)
+        self.env, self.unwrapped = env, env.unwrapped
         self.readers = [(name, key, None if key else task.fields[name].get) for name, key in order["readers"]]
+        self.driver = stepping.EnvDriver(env, {name: get for name, _, get in self.readers if get}, **order["reads"])
         self.spaces = {"observation": _space(env.observation_space), "action": _space(env.action_space)}
         self.is_box = self.spaces["observation"]["kind"] == "Box"
         self.is_discrete = self.spaces["action"]["kind"] == "Discrete"
@@ -63,33 +68,52 @@ class Stepper:
         limit, layer = None, self.env
         while limit is None and layer is not None:
             limit, layer = vars(layer).get("_max_episode_steps"), vars(layer).get("env")
-        return {"number": self.number, "limit": limit and int(limit), **self.spaces}
+        return {
+            "number": self.number,
+            "limit": limit and int(limit),
+            "notes": self.notes,
+            "frames": wrappers.stacked_frames(self.env),
+            "has_health": hasattr(self.unwrapped, "is_healthy"),
+            **self.spaces,
+        }
 
-    def probe(self) -> dict[str, Any]:
-        """Takes one step, and gives the fields' shapes and the keys of `info`."""
-        _, step = building.first_step(self.env)
-        self.inspect(step[0], step[1], step[4])
-        self.width = sum(np.size(part) for part in self.parts(step[0], step[4])) + wire.TAIL
-        return {"shapes": self.shapes, "keys": [str(key) for key in step[4]]}
+    def probe(self, episode_steps: int) -> dict[str, Any]:
+        """Takes one step, and gives the fields' shapes and the keys of that step's `info`."""
+        _, (obs, reward, _, _, first_info) = self.driver.first_step()
+        absent = [key for name, key, _ in self.readers if key and key not in first_info and name not in self.defaults]
+        info = {**first_info, **self.driver.find_info(absent, episode_steps)}
+        self.inspect(obs, reward, info)
+        for name, key, _ in self.readers:
+            if key:
+                self.defaults[name] = np.broadcast_to(self.defaults.get(name, 0.0), self.shapes[name])
+        self.width = sum(np.size(part) for part in self.parts(obs, info)) + wire.TAIL
+        return {"shapes": self.shapes, "keys": [str(key) for key in first_info]}
 
     def reset(self, seed: int) -> bytes:
-        obs, info = self.env.reset(seed=seed)
-        absent = {key: np.zeros(self.shapes[name]) for name, key, _ in self.readers if key}
-        return self.record(obs, 0.0, False, False, {**absent, **info})
+        obs, info = self.driver.reset(seed)
+        return self.record(obs, 0.0, False, False, info)
 
     def step(self, action: Any, times: int, records: list[bytes]) -> None:
         for _ in range(times):
-            native = int(action[0]) if self.is_discrete else building.native(action, self.shape, self.dtype)
-            obs, reward, terminated, truncated, info = self.env.step(native)
+            native = int(action[0]) if self.is_discrete else stepping.native(action, self.shape, self.dtype)
+            obs, reward, terminated, truncated, info = self.driver.step(native)
             records.append(self.record(obs, reward, terminated, truncated, info))
             if terminated or truncated:
                 break
 
     def parts(self, obs: Any, info: Mapping[str, Any]) -> list[Any]:
         parts = [obs] if self.is_box else [leaf for leaf, _ in _leaves(obs, self.spaces["observation"])]
-        return parts + [get(self.unwrapped) if get else info[key] for _, key, get in self.readers]
+        return parts + [self.read(*reader, info) for reader in self.readers]
+
+    def read(self, name: str, key: str | None, get: Any, info: Mapping[str, Any]) -> Any:
+        """The value of an `info` or `get` field."""
+        if key:
+            return info[key] if key in info else self.defaults[name]
+        return self.driver.final_values[name] if name in self.driver.final_values else get(self.unwrapped)
 
     def record(self, obs: Any, reward: Any, terminated: Any, truncated: Any, info: Mapping[str, Any]) -> bytes:
+        if self.success in info and not stepping.is_flag(info[self.success]):
+            raise stepping.EnvInterfaceError("flag", key=self.success, found=f"{info[self.success]!r:.80}")
         try:
             verdict = bool(info[self.success]) if self.success in info else -1
             flags = (verdict, bool(terminated), bool(truncated), self.number)
@@ -101,24 +125,24 @@ class Stepper:
         return record.tobytes()
 
     def inspect(self, obs: Any, reward: Any, info: Mapping[str, Any]) -> None:
-        """Reads each value alone, to raise a Misfit that names the one at fault."""
+        """Reads each value alone, to raise an error that names the one at fault."""
         keys = [str(key) for key in info]
         for leaf, space in _leaves(obs, self.spaces["observation"]):
             if space["kind"] == "Box" and list(np.shape(leaf)) != space["shape"]:
-                raise Misfit("observation", found=np.shape(leaf), wanted=space["shape"])
+                raise stepping.EnvInterfaceError("observation", found=np.shape(leaf), wanted=space["shape"])
         for name, key, get in self.readers:
-            if key and key not in info:
-                raise Misfit("key", field=name, key=key, keys=keys)
+            if key and key not in info and name not in self.defaults:
+                raise stepping.EnvInterfaceError("key", field=name, key=key, keys=keys)
             try:
-                shape = _numbers(get(self.unwrapped) if get else info[key]).shape
+                shape = _numbers(self.read(name, key, get, info)).shape
             except Exception as error:
-                raise Misfit("field", field=name) from error
+                raise stepping.EnvInterfaceError("field", field=name) from error
             if np.prod(self.shapes.setdefault(name, shape)) != np.prod(shape):
-                raise Misfit("shape", field=name, found=shape, wanted=self.shapes[name])
+                raise stepping.EnvInterfaceError("shape", field=name, found=shape, wanted=self.shapes[name])
         with suppress(TypeError, ValueError):
             if _numbers(reward).size == 1:
                 return
-        raise Misfit("reward", found=f"{reward!r:.80}")
+        raise stepping.EnvInterfaceError("reward", found=f"{reward!r:.80}")
 
 
 def _numbers(value: Any) -> Any:
@@ -142,7 +166,7 @@ def _space(space: Any) -> dict[str, Any]:
         return {"kind": "Dict", "parts": [[key, _space(part)] for key, part in space.spaces.items()]}
     if "Tuple" in kinds:
         return {"kind": "Tuple", "parts": [[at, _space(part)] for at, part in enumerate(space.spaces)]}
-    raise Misfit("space", found=f"{space!s:.200}")
+    raise stepping.EnvInterfaceError("space", found=f"{space!s:.200}")
 
 
 def _leaves(obs: Any, space: dict[str, Any]) -> list[tuple[Any, dict[str, Any]]]:
@@ -157,8 +181,11 @@ class Guest:
         self.opened = 0
 
     def load(self, body: bytes) -> bytes:
-        global np
+        global np, wrappers, stepping, building
         np = import_module("numpy")
+        wrappers, stepping, building = (
+            _ours(_HERE.parent / f"{name}.py") for name in ("wrappers", "stepping", "building")
+        )
         self.order = order = json.loads(body)
         stand_in = sys.modules["rewardsmith"] = ModuleType("rewardsmith")
         vars(stand_in).update(Task=_Arguments, Field=_Arguments)
@@ -170,15 +197,16 @@ class Guest:
         return b""
 
     def open(self, body: bytes) -> bytes:
-        """Without a number, builds an environment and gives its spaces. With one, probes that environment."""
-        number = json.loads(body)
-        if number is not None:
-            found = self.steppers[number].probe()
+        """Given null, builds an environment and gives its spaces. Given its number and time limit, probes it."""
+        request = json.loads(body)
+        if request is not None:
+            number, episode_steps = request
+            found = self.steppers[number].probe(episode_steps)
             if self.order["render"]:
                 building.set_up_camera(self.steppers[number].env)
             return json.dumps(found).encode()
         self.opened += 1
-        env = building.make_env(self.task, self.order["render"])
+        env = building.make_env(self.task, "rgb_array" if self.order["render"] else None, adapt=False)
         stepper = self.steppers[self.opened] = Stepper(env, self.opened, self.task, self.order)
         return json.dumps(stepper.describe()).encode()
 
@@ -202,14 +230,18 @@ class Guest:
             raise ValueError(f"render() gave {frame.dtype} of shape {frame.shape}, not an RGB picture of uint8")
         return json.dumps(frame.shape).encode() + b"\n" + frame.tobytes()
 
+    def observations_by_wrapper(self, body: bytes) -> bytes:
+        return json.dumps(wrappers.observations_by_wrapper(self.steppers[json.loads(body)].env)).encode()
+
     def close(self, body: bytes) -> bytes:
         self.steppers.pop(json.loads(body)).env.close()
         return b""
 
 
 def _report(error: BaseException) -> bytes:
-    cause = error.__cause__ if isinstance(error, Misfit) else error
-    report = error.details if isinstance(error, Misfit) else {}
+    is_ours = stepping is not None and isinstance(error, stepping.EnvInterfaceError)
+    cause = error.__cause__ if is_ours else error
+    report = vars(error)["details"] if is_ours else {}
     if cause is not None:
         frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(cause.__traceback__)]
         if isinstance(cause, SyntaxError):
@@ -235,7 +267,7 @@ def serve(channel: int, lifeline: int) -> None:
     faulthandler.enable()
     link, guest = socket.socket(fileno=channel), Guest()
     link.setblocking(True)
-    verbs = (guest.load, guest.open, guest.reset, guest.step, guest.render, guest.close)
+    verbs = (guest.load, guest.open, guest.reset, guest.step, guest.render, guest.close, guest.observations_by_wrapper)
     with suppress(EOFError, ConnectionError):
         while True:
             verb, body = wire.receive(link)

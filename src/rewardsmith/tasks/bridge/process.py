@@ -17,7 +17,7 @@ from rewardsmith.tasks.faults import TaskFault
 
 STEP_LIMIT_S = 60.0
 """For a reset, or one decision in every environment."""
-_SLOW = (wire.LOAD, wire.OPEN, wire.RENDER)
+_SLOW = (wire.LOAD, wire.OPEN, wire.RENDER, wire.WRAPPERS)
 
 
 class Process:

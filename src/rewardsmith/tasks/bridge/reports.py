@@ -7,7 +7,7 @@ from rewardsmith.tasks.faults import TaskFault, one_line
 
 
 def fault_from(report: dict[str, Any], python: str) -> TaskFault:
-    """From an exception's type, text and frames, or the details of one of the guest's `Misfit`s."""
+    """From an exception's type, text and frames, or the details of an `EnvInterfaceError`."""
     fault = _worded(report, python)
     fault.frames = [(path, line) for path, line in report.get("frames", ())]
     return fault
@@ -16,12 +16,13 @@ def fault_from(report: dict[str, Any], python: str) -> TaskFault:
 def _worded(report: dict[str, Any], python: str) -> TaskFault:
     found, wanted, name = report.get("found"), report.get("wanted"), report.get("field", "")
     cause = one_line(report["type"], report["text"]) if "type" in report else ""
-    missing = probe.missing_key(report["key"], "this step's `info`", report["keys"]) if "key" in report else ""
     match report.get("what"), found, wanted:
         case "env", _, _:
             return TaskFault(f"`env` returned a {found} with no {report['lacks']}. Return one gymnasium.Env.", "env")
-        case "old", _, _:
-            return probe.old_interface(str(found))
+        case "old" | "reset" | "mask", _, _:
+            return probe.interface_fault(report)
+        case "flag", _, _:
+            return probe.bad_flag(report["key"], str(found))
         case "space", _, _:
             return TaskFault(f"The environment has the space {found}. Wrap it to use a Box, Discrete or Dict.", "env")
         case "observation", list(found), list(wanted):
@@ -29,7 +30,7 @@ def _worded(report: dict[str, Any], python: str) -> TaskFault:
         case "reward", _, _:
             return probe.bad_reward(str(found))
         case "key", _, _:
-            return TaskFault(missing, name, field=True)
+            return TaskFault(probe.missing_info(report["key"], report["keys"]), name, field=True)
         case "field", _, _:
             return probe.unreadable(name, cause)
         case "shape", list(found), list(wanted):

@@ -13,7 +13,8 @@ from gymnasium import spaces
 from rewardsmith.records.arrays import Array
 from rewardsmith.tasks import probe
 from rewardsmith.tasks.bridge import process, wire
-from rewardsmith.tasks.sim.simulator import Simulator
+from rewardsmith.tasks.reading import on_newest_frame, what_is_read
+from rewardsmith.tasks.sim.simulator import STARTS_KEPT, Simulator
 from rewardsmith.tasks.task import Task
 
 
@@ -28,6 +29,10 @@ class Bridged(Simulator):
             "main": sources.main,
             "attribute": sources.attribute,
             "readers": [(name, field.info) for name, field in task.fields.items() if field.obs is None],
+            "defaults": {
+                name: np.asarray(f.default, float).tolist() for name, f in task.fields.items() if f.default is not None
+            },
+            "reads": what_is_read(task),
             "success": task.success if isinstance(task.success, str) else None,
             "render": render,
         }
@@ -36,7 +41,9 @@ class Bridged(Simulator):
         self._ahead: deque[tuple[Array, Array, list[float]]] = deque()
         self._tail = [0.0] * wire.TAIL
         found = json.loads(self._process.ask_json(wire.OPEN, None))
-        self._number = found["number"]
+        self._number, self.notes = found["number"], found["notes"]
+        self.terminates_when_unhealthy = found["has_health"]
+        self.starts = deque(maxlen=STARTS_KEPT)
         try:
             self.env = gymnasium.Env()
             self.env.observation_space = self._observation_space = _space(found["observation"])
@@ -44,7 +51,8 @@ class Bridged(Simulator):
             probe.check_observations(self._observation_space)
             self.action = probe.describe_actions(self.env.action_space, task.action_doc)
             self.episode_steps = probe.time_limit(task, found["limit"])
-            probed = json.loads(self._process.ask_json(wire.OPEN, self._number))
+            self.fields = on_newest_frame(task.fields, self._observation_space, found["frames"])
+            probed = json.loads(self._process.ask_json(wire.OPEN, [self._number, self.episode_steps]))
             self._plan_records(probed["shapes"])
             self._info = dict.fromkeys(probed["keys"])
             self.verdict_at_end = isinstance(task.success, str) and task.success not in self._info
@@ -57,7 +65,7 @@ class Bridged(Simulator):
         self._is_box = isinstance(self._observation_space, spaces.Box)
         self._places, self._observed = _numbered(self._observation_space, 0)
         places, end = {}, self._observed
-        for name, field in self.task.fields.items():
+        for name, field in self.fields.items():
             if field.obs is None:
                 start, end = end, end + math.prod(shapes[name])
                 places[name] = probe.filled(name, field, np.arange(start, end).reshape(shapes[name]))
@@ -99,6 +107,9 @@ class Bridged(Simulator):
 
     def outcome(self) -> tuple[float, bool]:
         return self._tail[0], self._no_verdict() if self._tail[1] < 0 else bool(self._tail[1])
+
+    def observations_by_wrapper(self) -> list[tuple[str, list[float], list[float]]]:
+        return [tuple(each) for each in json.loads(self._process.ask_json(wire.WRAPPERS, self._number))]
 
     def render(self) -> Array:
         shape, _, pixels = self._process.ask_json(wire.RENDER, self._number).partition(b"\n")

@@ -12,7 +12,7 @@ import struct
 import time
 
 # Requests. STEP holds float64 values, and the others JSON.
-LOAD, OPEN, RESET, STEP, RENDER, CLOSE = range(6)
+LOAD, OPEN, RESET, STEP, RENDER, CLOSE, WRAPPERS = range(7)
 # Replies. FAULT holds JSON, and DONE whatever was asked for.
 DONE, FAULT = range(2)
 

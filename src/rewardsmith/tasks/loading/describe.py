@@ -4,29 +4,32 @@ import logging
 import re
 import time
 from contextlib import closing
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from rewardsmith.errors import InputError
 from rewardsmith.records.arrays import Array
-from rewardsmith.records.base import Stored, digest
+from rewardsmith.records.base import Stored
 from rewardsmith.records.task import FieldInfo, SuccessAt, TaskInfo, TaskRef
 from rewardsmith.store.cache import Store
+from rewardsmith.store.keys import result_key
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.field_source import field_source
 from rewardsmith.tasks.fields import Field
-from rewardsmith.tasks.loading.catalog import load_task, setup_faults, task_ref
+from rewardsmith.tasks.loading.catalog import load_task, require, setup_faults, task_ref
 from rewardsmith.tasks.loading.motion import with_motion
+from rewardsmith.tasks.score_checks import check_score_function
 from rewardsmith.tasks.scoring import Ending
 from rewardsmith.tasks.sim.rollout import Played, play, random_actor
 from rewardsmith.tasks.sim.sharing import why_alone
-from rewardsmith.tasks.sim.simulator import BATCHED, Simulator
+from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.tasks.sim.start import simulator
 from rewardsmith.tasks.task import RETURN, Task
 
-# Raise it when this module would describe the same task differently.
-_REVISION = 6
+WrapperViews = list[tuple[str, list[float], list[float]]]
+
 # In order, so that `angular_velocity` is a velocity and `joint_angle_pos` an angle.
 _KIND_BY_WORD = {
     "velocity": r"\w*vel|\w*velocit\w*|vels|speeds?|omega|dot|v[xyz]",
@@ -47,6 +50,8 @@ class Description(Stored):
     """Whether equal seeds gave equal episodes."""
     env_steps: int
     verdict_at_end: bool
+    notes: tuple[str, ...] = ()
+    """For the user: how the environment was adapted, and what may surprise them."""
     steps_per_s: float
     """Of processor time. It stays in the cache, out of the files that stages depend on."""
 
@@ -55,11 +60,12 @@ def description(name: str, store: Store) -> Description:
     task, ref = load_task(name), task_ref(name)
     wording = [(name, f.doc, f.kind, f.role, field_source(f)) for name, f in task.fields.items()]
     endings = task.can_terminate, task.success_at, task.terminates_on_success
-    key = digest(_REVISION, ref.fingerprint, task.goal, task.action_doc, wording, endings)
+    key = result_key(ref.fingerprint, task.goal, task.action_doc, wording, endings)
     found = store.recall("tasks", key, Description)
     if found is None:
         with setup_faults(name), closing(simulator(task)) as sim:
             found = _run(sim, ref)
+        require(ref)
         store.remember("tasks", key, found)
     return found.model_copy(update={"info": found.info.model_copy(update={"ref": ref})})
 
@@ -83,26 +89,38 @@ def describe(
             f"{info.ref.name} reports success only at an episode's last step, so the share of successful steps is "
             "unknown. Report it at every step, or set success_at to `last`."
         )
+    for note in found.notes:
+        _warn_once(info.ref, note)
     if not found.repeats:
         logging.getLogger(__name__).warning(
             "%s ignores its seed, so results will not repeat and videos will not match their scores. In "
-            "reset, call super().reset(seed=seed), and draw every random number from self.np_random.",
+            "reset, call super().reset(seed=seed), and draw every random number from self.np_random. "
+            "Keep nothing from one episode to the next, such as a running mean.",
             found.info.ref.name,
         )
     return info
 
 
+@cache
+def _warn_once(ref: TaskRef, note: str) -> None:
+    """A search describes its task in every round."""
+    logging.getLogger(__name__).warning("%s: %s", ref.name, note)
+
+
 def _run(sim: Simulator, ref: TaskRef) -> Description:
     task = sim.task
     watched: list[tuple[Array, Array]] = []
+    is_own = task.suite == Task.suite
+    wrappers_before = sim.observations_by_wrapper() if is_own else []
     played = [_play(sim, seed, watched) for seed in range(4)]
+    notes = sim.notes + _wrapper_notes(task, wrappers_before, sim.observations_by_wrapper() if is_own else [])
     rows = np.concatenate([p.episode.states for p in played])
-    _check_batched(sim, rows)
     values = vars(sim.state(rows))
+    check_score_function(task, values)
     info = TaskInfo(
         ref=ref,
         goal=task.goal,
-        fields=tuple(_field(name, field, values[name]) for name, field in task.fields.items()),
+        fields=tuple(_field(name, field, values[name]) for name, field in sim.fields.items()),
         action=sim.action,
         observation_size=len(sim.observation()),
         measure=task.measure,
@@ -110,6 +128,7 @@ def _run(sim: Simulator, ref: TaskRef) -> Description:
         episode_steps=sim.episode_steps,
         can_terminate=task.can_terminate,
         terminates_on_success=_terminates_on_success(sim, played),
+        adapted=True,
         truncates_early=_truncates_early(sim, played),
     )
     info = with_motion(info, played, *map(np.array, zip(*watched, strict=True)))
@@ -118,11 +137,16 @@ def _run(sim: Simulator, ref: TaskRef) -> Description:
     speed = len(again) / max(time.thread_time() - began, 1e-6)
     steps = len(again) + sum(len(p.episode) for p in played)
     repeats = np.array_equal(again.states, played[0].episode.states)
-    if task.suite == Task.suite:  # The built-in suites are known to run side by side.
+    if is_own:  # The built-in suites are known to run side by side.
         alone, spent = why_alone(sim, again if repeats else None)
         info, steps = info.model_copy(update={"alone": alone}), steps + spent
     return Description(
-        info=info, repeats=repeats, env_steps=steps, verdict_at_end=sim.verdict_at_end, steps_per_s=speed
+        info=info,
+        repeats=repeats,
+        env_steps=steps,
+        verdict_at_end=sim.verdict_at_end,
+        notes=tuple(notes),
+        steps_per_s=speed,
     )
 
 
@@ -160,16 +184,24 @@ def _truncates_early(sim: Simulator, played: list[Played]) -> bool:
     return bool(truncated) and min(truncated) < max(truncated + cut)
 
 
-def _check_batched(sim: Simulator, rows: Array) -> None:
-    """A function that mixes up its axes can still return the right shape."""
-    if not callable(sim.task.success or sim.task.score):
-        return
-    some = np.linspace(0, len(rows) - 1, 8).astype(int)
-    outcomes = np.zeros((len(rows), 2))
-    alone = [sim.step_score(rows[at : at + 1], outcomes[:1])[0] for at in some]
-    if not np.allclose(sim.step_score(rows, outcomes)[some], alone):
-        measure = str(sim.task.measure)
-        raise TaskFault(f"The `{measure}` function's answer depends on the other states. {BATCHED}", measure)
+def _wrapper_notes(task: Task, before: WrapperViews, after: WrapperViews) -> list[str]:
+    """Compares each wrapper's first observation before and after some episodes. Raises if it changed."""
+    notes = []
+    for (name, beneath, above), (_, beneath_later, above_later) in zip(before, after, strict=True):
+        if beneath == beneath_later and not np.array_equal(above, above_later, equal_nan=True):
+            raise TaskFault(
+                f"The wrapper {name} shows the same state differently from one episode to the next, as a running "
+                "normaliser does. Fields would have no fixed unit, and a trained policy would not work in a new "
+                "environment. Remove it: the learners normalise by themselves. Draw any noise from self.np_random.",
+                "env",
+            )
+        rescales = len(beneath) == len(above) and not np.allclose(sorted(beneath), sorted(above), atol=1e-3)
+        if rescales and any(field.obs is not None for field in task.fields.values()):
+            notes.append(
+                f"The wrapper {name} changes the observation's values, and `obs=` fields hold the changed ones. If "
+                "`success` or a field's doc assumes the environment's own units, read that field with `get=`."
+            )
+    return notes
 
 
 def _measure_doc(task: Task) -> str:

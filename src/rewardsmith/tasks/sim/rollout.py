@@ -1,12 +1,13 @@
 """Plays whole episodes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from rewardsmith.records.arrays import Array, Episode, ScoredSteps
 from rewardsmith.records.task import ActionInfo, SuccessAt
+from rewardsmith.tasks.faults import resets_itself
 from rewardsmith.tasks.scoring import Ending, Scorer
 from rewardsmith.tasks.sim.simulator import Simulator
 
@@ -65,12 +66,34 @@ def play(
             over = over or bool(sim.step_score(np.array(states[-_BATCH:]), np.zeros((_BATCH, 2))).any())
         settled = settled or (outcomes[-1][1] and not complete and sim.outcome_every > 1)
     episode = Episode(seed, np.array(states), np.array(actions, dtype=np.float64))
+    sim.starts.append(states[0])
+    failed = terminated and task.terminates_on_success is False
+    if task.suite == "own" and (terminated or truncated) and not failed and _ends_in_a_reset(episode, sim.starts):
+        raise resets_itself("the state that it returns")
     table = np.array(outcomes, dtype=np.float64)
     scores = sim.step_score(episode.states[1:], table)
     ending = Ending.of(terminated, truncated, cut=True)
     score = scorer.score(scores, ending)
     sparse = np.append(np.zeros(len(scores) - 1), score) if scorer.pays_at_end else scores
     return Played(episode.transitions(), table[:, 0], scores, sparse, episode, terminated, ending, score)
+
+
+def _ends_in_a_reset(episode: Episode, starts: Sequence[Array]) -> bool:
+    """Whether the last step jumped to what looks like an initial state, given those of some episodes.
+
+    This finds environments that start over without calling `reset` or reporting the true last observation.
+    """
+    if len(starts) < 3 or len(episode) < 4:
+        return False
+    low, high, last = np.min(starts, axis=0), np.max(starts, axis=0), episode.states[-1]
+    margin = (high - low) / 2
+    if ((last < low - margin) | (last > high + margin)).any():
+        return False
+    moves = np.abs(np.diff(episode.states, axis=0))
+    jumped = moves[-1] > 3 * moves[:-1].max(axis=0)
+    varies = (high > low) | moves.any(axis=0)
+    # A collision also makes velocities jump, but leaves the positions, which are at least as many, where they were.
+    return bool(jumped.sum() > varies.sum() / 2 and moves[:-1].any())
 
 
 def reach(action: ActionInfo) -> tuple[Array, Array]:

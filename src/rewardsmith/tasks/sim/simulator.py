@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections import deque
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from types import SimpleNamespace
@@ -9,17 +10,15 @@ from types import SimpleNamespace
 import numpy as np
 from gymnasium import spaces
 
-from rewardsmith.errors import nearest
 from rewardsmith.records.arrays import Array
 from rewardsmith.tasks import probe
-from rewardsmith.tasks.building import native
-from rewardsmith.tasks.faults import TaskFault, brief
+from rewardsmith.tasks.faults import TaskFault
+from rewardsmith.tasks.reading import env_driver, on_newest_frame, score_states, with_defaults
+from rewardsmith.tasks.stepping import EnvInterfaceError, is_flag, native
 from rewardsmith.tasks.task import RETURN, Task
+from rewardsmith.tasks.wrappers import observations_by_wrapper, stacked_frames
 
-BATCHED = (
-    "It is given many states at once: the first axis of each field is the batch. Use [:, 0] for [0], "
-    "axis=1 in norms and sums, and & or | for `and` or `or`."
-)
+STARTS_KEPT = 32
 
 
 class Simulator:
@@ -38,11 +37,19 @@ class Simulator:
     def __init__(self, task: Task, render: bool = False) -> None:
         self.task = task
         with redirect_stdout(sys.stderr):
-            self.env = probe.build_env(task, render)
+            self.env, self.notes = probe.build_env(task, render)
             self.action = probe.describe_actions(self.env.action_space, task.action_doc)
             self.episode_steps = probe.time_limit(task, probe.own_limit(self.env))
-            self.obs, self._reward, self._info = probe.first_step(self.env)
-            self.shapes = probe.field_shapes(task, self.obs, self._info, self.env)
+            self._driver = env_driver(task, self.env)
+            self.obs, self._reward, self._info = probe.first_step(self._driver)
+            fields = on_newest_frame(task.fields, self.env.observation_space, stacked_frames(self.env))
+            absent = [f.info for f in fields.values() if f.info and f.default is None and f.info not in self._info]
+            info = {**self._info, **self._driver.find_info(absent, self.episode_steps)}
+            self.shapes = probe.field_shapes(fields, self.obs, info, self.env)
+        self.fields = with_defaults(fields, self.shapes)
+        """The task's fields, as they are read from this environment."""
+        self.starts: deque[Array] = deque(maxlen=STARTS_KEPT)
+        """The first state rows of the latest episodes that `play` ran."""
         self.terminates_when_unhealthy = hasattr(self.env.unwrapped, "is_healthy")
         self.steps, self._over = 0, False
         self.verdict_at_end = isinstance(task.success, str) and task.success not in self._info
@@ -55,31 +62,32 @@ class Simulator:
         space = self._observation_space
         self._is_box = isinstance(space, spaces.Box)
         picks, self._slow_fields, start = [], [], 0
-        for name, field in self.task.fields.items():
+        for name, field in self.fields.items():
             size = math.prod(self.shapes[name])
             if self._is_box and field.obs is not None:
                 picks.append(field.read(np.arange(math.prod(space.shape)).reshape(space.shape), {}, None))
             else:
                 picks.append(np.zeros(size))
-                self._slow_fields.append((field, slice(start, start + size), self.shapes[name]))
+                self._slow_fields.append((name, field, slice(start, start + size), self.shapes[name]))
             start += size
         self._picks = np.concatenate(picks, axis=None).astype(np.intp)
 
     def reset(self, seed: int) -> Array:
         """Starts an episode and gives its first state row."""
         with redirect_stdout(sys.stderr):
-            self.obs, info = self.env.reset(seed=seed)
-            absent = {f.info: np.zeros(self.shapes[name]) for name, f in self.task.fields.items() if f.info}
-            self._info, self.steps, self._over = absent | info, 0, False
+            self.obs, self._info = self._driver.reset(seed)
+            self.steps, self._over = 0, False
             return self._row()
 
     def step(self, action: Array) -> tuple[Array, bool, bool]:
         """From a flat action: the next state row, whether it terminated, and whether time ran out."""
         given = native(action, self._action_space.shape, self._action_space.dtype)
         with redirect_stdout(sys.stderr):
-            self.obs, self._reward, terminated, truncated, self._info = self.env.step(
-                int(given) if self.action.kind == "discrete" else given
-            )
+            try:
+                step = self._driver.step(int(given) if self.action.kind == "discrete" else given)
+            except EnvInterfaceError as error:
+                raise probe.interface_fault(error.details) from None
+            self.obs, self._reward, terminated, truncated, self._info = step
             return self._stepped(self._row(), terminated, truncated)
 
     def _stepped(self, row: Array, terminated: object, truncated: object) -> tuple[Array, bool, bool]:
@@ -109,41 +117,39 @@ class Simulator:
         key, reward = self.task.success, np.asarray(self._reward, np.float64)
         if reward.size != 1 or not math.isfinite(reward.item()):
             raise probe.bad_reward(f"{self._reward!r:.80}")
-        return reward.item(), isinstance(key, str) and (
-            bool(self._info[key]) if key in self._info else self._no_verdict()
-        )
+        if not isinstance(key, str):
+            return reward.item(), False
+        if key not in self._info:
+            return reward.item(), self._no_verdict()
+        if not is_flag(self._info[key]):
+            raise probe.bad_flag(key, f"{self._info[key]!r:.80}")
+        return reward.item(), bool(self._info[key])
 
     def _no_verdict(self) -> bool:
-        """A step without the success flag has not succeeded. An episode that ends without it is a fault."""
-        if self._over and isinstance(key := self.task.success, str):
+        """A step without the success flag has not succeeded. Raises if the flag was due at the episode's end."""
+        if self._over and self.verdict_at_end and isinstance(key := self.task.success, str):
             missing = probe.missing_key(key, "the `info` of an episode's last step", self._info)
-            raise TaskFault(f"`success` {missing} Report it there, or at every step.", "success")
+            raise TaskFault(
+                f"`success` {missing} Report it there. If it comes only with success, add the field "
+                f"'done': Field(info={key!r}, default=0), and write success=lambda state: state.done > 0.",
+                "success",
+            )
         return False
 
     def step_score(self, next_states: Array, outcomes: Array) -> Array:
         """Each step's success (0 or 1) or share of the score, from rows and their `outcome`s."""
-        test, measure = self.task.success or self.task.score, self.task.measure
-        if test is None or measure is None:
+        if self.task.measure is None:
             return np.zeros(len(next_states))
-        if isinstance(test, str):
-            return outcomes[:, 0 if self.task.score == RETURN else 1]
-        state = self.state(next_states.copy())
-        try:
-            with redirect_stdout(sys.stderr):
-                values = np.asarray(test(state), dtype=np.float64)
-        except Exception as error:
-            misspelt = isinstance(error, AttributeError) and error.obj is state and error.name
-            hint = nearest(misspelt, self.shapes) if misspelt else BATCHED
-            raise TaskFault(f"The `{measure}` function failed: {brief(error)}. {hint}", measure) from error
-        if values.shape not in ((len(next_states),), (len(next_states), 1)):
-            raise TaskFault(
-                f"The `{measure}` function must give one value per state, but gave shape {values.shape} for "
-                f"{len(next_states)} states. {BATCHED}",
-                measure,
-            )
-        if not np.isfinite(values).all():
-            raise TaskFault(f"The `{measure}` function gave NaN or infinity. Keep it finite.", measure)
-        return values.ravel() if measure == "score" else (values.ravel() != 0).astype(np.float64)
+        if isinstance(self.task.success, str):
+            return outcomes[:, 1]
+        if self.task.score == RETURN:
+            return outcomes[:, 0]
+        return score_states(self.task, vars(self.state(next_states.copy())))
+
+    def observations_by_wrapper(self) -> list[tuple[str, list[float], list[float]]]:
+        """See `wrappers.observations_by_wrapper`. Reset the simulator afterwards."""
+        with redirect_stdout(sys.stderr):
+            return observations_by_wrapper(self.env)
 
     def state(self, rows: Array) -> SimpleNamespace:
         """Rows as named fields."""
@@ -163,8 +169,10 @@ class Simulator:
     def _row(self) -> Array:
         try:
             row = np.asarray(self.obs, np.float64).take(self._picks) if self._is_box else 0.0 * self._picks
-            for field, columns, shape in self._slow_fields:
-                row[columns] = field.read(self.obs, self._info, self.env).reshape(shape).ravel()
+            final = self._driver.final_values
+            for name, field, columns, shape in self._slow_fields:
+                value = final[name] if name in final else field.read(self.obs, self._info, self.env)
+                row[columns] = value.reshape(shape).ravel()
         except Exception:
             self._blame_field()
             raise
@@ -173,7 +181,7 @@ class Simulator:
         return row
 
     def _blame_field(self) -> None:
-        for name, field in self.task.fields.items():
+        for name, field in self.fields.items():
             shape = probe.read_checked(name, field, self.obs, self._info, self.env).shape
             if math.prod(shape) != math.prod(self.shapes[name]):
                 raise probe.changed_shape(name, self.shapes[name], shape)

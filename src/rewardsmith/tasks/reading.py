@@ -1,0 +1,159 @@
+"""Reads a task's fields and step scores from a running environment. Searches and exports share this code."""
+
+import math
+import sys
+from collections.abc import Mapping
+from contextlib import redirect_stdout
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from rewardsmith.errors import nearest
+from rewardsmith.records.arrays import Array
+from rewardsmith.tasks.faults import TaskFault, brief, resets_itself
+from rewardsmith.tasks.fields import Field
+from rewardsmith.tasks.stepping import EnvDriver, EnvInterfaceError
+from rewardsmith.tasks.task import RETURN, Task
+from rewardsmith.tasks.wrappers import space_parts, stacked_frames
+
+BATCHED = (
+    "It is given many states at once: the first axis of each field is the batch. Use [:, 0] for [0], "
+    "axis=1 in norms and sums, and & or | for `and` or `or`."
+)
+Shapes = Mapping[str, tuple[int, ...]]
+
+
+class Reader:
+    """Steps an environment from `task.make_env`, and reads it as a search does. `shapes` are the fields' shapes."""
+
+    def __init__(self, task: Task, env: Any, shapes: Shapes, *, adapt: bool = True) -> None:
+        self.task, self.env, self.shapes = task, env, shapes
+        self._driver = env_driver(task, env)
+        frames = stacked_frames(env) if adapt else 0
+        self.sources = with_defaults(on_newest_frame(task.fields, env.observation_space, frames), shapes)
+        """The task's fields, as they are read from this environment."""
+
+    def reset(self, seed: int | None = None, options: Any = None) -> Any:
+        return self._driver.reset(seed, options)
+
+    def step(self, action: Any) -> Any:
+        """Gymnasium's five values. See `EnvDriver` for action masks and environments that reset themselves."""
+        try:
+            return self._driver.step(action)
+        except EnvInterfaceError as error:
+            if error.details["what"] == "reset":
+                raise resets_itself(error.details["found"]) from None
+            raise
+
+    def fields(self, obs: Any, info: Mapping[str, Any]) -> dict[str, Array]:
+        """Each field after the latest `reset` or `step`, as a float64 batch of one: of shape (1, *its shape)."""
+        final = self._driver.final_values
+        values = {
+            name: final[name] if name in final else f.read(obs, info, self.env) for name, f in self.sources.items()
+        }
+        return {name: value.reshape(1, *self.shapes[name]) for name, value in values.items()}
+
+    def step_score(self, fields: Mapping[str, Array], reward: Any, info: Mapping[str, Any]) -> float:
+        """The step's success (0 or 1), or what it adds to the task's score. 0 if the task has neither."""
+        if isinstance(self.task.success, str):
+            return float(bool(info.get(self.task.success, False)))
+        if self.task.score == RETURN:
+            return float(np.asarray(reward).item())
+        if self.task.measure is None:
+            return 0.0
+        return float(score_states(self.task, {name: value.copy() for name, value in fields.items()})[0])
+
+
+def env_driver(task: Task, env: Any) -> EnvDriver:
+    return EnvDriver(env, {name: f.get for name, f in task.fields.items() if f.get}, **what_is_read(task))
+
+
+def what_is_read(task: Task) -> dict[str, bool]:
+    """`EnvDriver`'s keyword arguments for this task."""
+    fields = task.fields.values()
+    return {
+        "reads_obs": any(field.obs is not None for field in fields),
+        "reads_info": isinstance(task.success, str) or any(field.info is not None for field in fields),
+    }
+
+
+def with_defaults(fields: Mapping[str, Field], shapes: Shapes) -> dict[str, Field]:
+    """Gives each `info` field a default of its full shape, which is zero unless the field states one."""
+    filled = dict(fields)
+    for name, field in fields.items():
+        if field.info is not None:
+            try:
+                default = np.broadcast_to(
+                    np.asarray(0 if field.default is None else field.default, float), shapes[name]
+                )
+            except ValueError:
+                raise TaskFault(
+                    f"has a `default` that does not fit its shape {shapes[name]}.", name, field=True
+                ) from None
+            filled[name] = replace(field, default=default)
+    return filled
+
+
+def on_newest_frame(fields: Mapping[str, Field], space: Any, frames: int) -> dict[str, Field]:
+    """Where the observation is a stack of `frames`, makes the fields that do not name a frame read the newest.
+
+    A field names a frame if its first index is -1, or if it has more indices than a frame has axes.
+    """
+    result = dict(fields)
+    observed = {name: field for name, field in fields.items() if field.obs is not None}
+    if not frames:
+        return result
+    parts = dict(space_parts(space))
+    for name, field in observed.items():
+        for keys, part in parts.items():
+            if field.path[: len(keys)] == keys and len(part.shape) > 1 and part.shape[0] == frames:
+                index = field.path[len(keys) :]
+                names_frame = len(index) >= len(part.shape) or (index and isinstance(index[0], int) and index[0] == -1)
+                result[name] = field if names_frame else replace(field, obs=(*keys, -1, *index))
+    if () in parts and len(space.shape) == 1 and space.shape[0] % frames == 0:
+        result |= _on_last_block(observed, space.shape[0], space.shape[0] // frames)
+    return result
+
+
+def _on_last_block(fields: Mapping[str, Field], size: int, frame_size: int) -> dict[str, Field]:
+    """For a flattened stack. Fields that all lie in the first, oldest frame were written for a single frame."""
+    try:
+        places = {name: field.read(np.arange(size), {}, None).astype(int) for name, field in fields.items()}
+    except IndexError:
+        return {}  # The check of the fields names the index.
+    if any((place >= frame_size).any() for place in places.values()):
+        return {}
+    return {name: replace(field, obs=(places[name] + size - frame_size).tolist()) for name, field in fields.items()}
+
+
+def raw_scores(task: Task, fields: Mapping[str, Array]) -> Array:
+    """What the task's `success` or `score` function returns for a batch of states, as float64 of shape (states,).
+
+    Raises TaskFault if it fails or has the wrong shape. It may write to `fields`.
+    """
+    function: Any = task.success or task.score
+    state, count, measure = SimpleNamespace(**fields), len(next(iter(fields.values()))), str(task.measure)
+    try:
+        with redirect_stdout(sys.stderr):
+            values = np.asarray(function(state), dtype=np.float64)
+    except Exception as error:
+        misspelt = isinstance(error, AttributeError) and error.obj is state and error.name
+        hint = nearest(misspelt, fields) if misspelt else BATCHED
+        raise TaskFault(f"The `{measure}` function failed: {brief(error)}. {hint}", measure) from error
+    if values.shape not in ((count,), (count, 1)):
+        raise TaskFault(
+            f"The `{measure}` function must give one value per state, but gave shape {values.shape} for "
+            f"{count} states. {BATCHED}",
+            measure,
+        )
+    return values.ravel()
+
+
+def score_states(task: Task, fields: Mapping[str, Array]) -> Array:
+    """Each state's success (0 or 1), or what it adds to the score. Like `raw_scores`, but it also refuses NaN."""
+    values = raw_scores(task, fields)
+    if not math.isfinite(values.sum()):
+        raise TaskFault(f"The `{task.measure}` function gave NaN or infinity. Keep it finite.", str(task.measure))
+    return values if task.measure == "score" else (values != 0).astype(np.float64)
