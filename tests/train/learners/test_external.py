@@ -332,3 +332,9 @@ def train(env, steps, seed, rate=1.0):
     too_fast = job.model_copy(update={"reward": GAP, "options": {"rate": 1e30}})
     with pytest.raises(SetupError, match=r"trainer\.py"):
         score(train(too_fast, info, store)[0].policy, info, store)
+
+
+@pytest.mark.slow
+def test_peak_evaluation_examines_twenty_checkpoints_of_an_algorithm(project):
+    result, _ = train(*job_for(slider(project), "sb3:A2C", GAP, checkpoint="peak_evaluation", options=SMALL))
+    assert result.evaluation_steps == 20 * 3 * 40
