@@ -187,7 +187,8 @@ def _write_winner(workspace, store, measure):
     write_record(workspace.confirmation_file, Confirmation(rewards=rewards))
     write_text(workspace.winner_folder / "reward.py", code_of(WINNER))
     write_bytes(workspace.winner_folder / "policy.safetensors", store.get(policy(store, "winner")))
-    workspace.keep_blobs(workspace.winner_folder, [episodes], store)
+    policies = [run.result.policy for runs in rewards.values() for run in runs]
+    workspace.keep_blobs(workspace.winner_folder, [episodes, *policies], store)
     return Winner(
         id=WINNER,
         reward_file="winner/reward.py",

@@ -80,7 +80,8 @@ def test_mlflow_shows_a_candidate_while_it_trains_and_the_end_takes_the_same_run
 
     mirror(files())
     after = runs()
-    assert {run.info.run_id for run in after.values()} == {run.info.run_id for run in during.values()}
+    taken_over = {run.info.run_id for run in after.values() if run.data.tags["kind"] != "retraining"}
+    assert taken_over == {run.info.run_id for run in during.values()}
     assert {run.info.status for run in after.values()} == {"FINISHED"} and f"{searched.winner.id} (winner)" in after
 
 

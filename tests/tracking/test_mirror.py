@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -8,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from finished_search import CAST, ODD_NAMES, build, code_of, confirmed, policy
+from finished_search import CAST, ODD_NAMES, build, code_of, confirmed, crowd, policy, training
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rewardsmith.errors import SetupError
+from rewardsmith.records.distances import DISTANCES_FILE, SearchDistances
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation, Sweep, Transfer
 from rewardsmith.records.summary import Confirmation
@@ -68,7 +70,7 @@ def everything():
             files = sorted(path.name for path in artifact(run, "").rglob("*"))
             held.append((run.info.status, sorted(tags.items()), sorted(run.data.params.items()), points, files))
     held += [(names[t.info.trace_metadata["mlflow.sourceRun"]], len(t.data.spans)) for t in traces]
-    return sorted(map(repr, held))
+    return sorted(re.sub(r"(?<=runs/)\w{32}", lambda id: names[id[0]], repr(each)) for each in held)
 
 
 def test_a_search_has_a_child_per_candidate(project):
@@ -82,9 +84,9 @@ def test_a_search_has_a_child_per_candidate(project):
     assert artifact(parent, "index.html").read_text() == framed((workspace.reports / "index.html").read_text())
     table = json.loads(artifact(parent, "epic.json").read_text())
     epic = {row[0]: dict(zip(table["columns"], row, strict=True)) for row in table["data"]}
-    assert (epic["r1c1"]["r2c1"], epic["r2c1"]["r1c1"], epic["r2c1"]["r1c3"]) == (0.25, 0.25, None)
+    assert (epic["r1c1"]["r2c1"], epic["r2c1"]["r1c1"]) == (0.25, 0.25) and "r1c3" not in epic
 
-    assert runs.keys() == CAST.keys()
+    assert {name for name, run in runs.items() if run.data.tags["kind"] == "candidate"} == CAST.keys()
     assert {run.data.tags["mlflow.parentRunId"] for run in runs.values()} == {run_id}
     assert runs["r2c2"].data.params["parents"] == "r1c1,r1c3"
     assert artifact(runs["r2c1"], "reward.py").read_text() == code_of("r2c1")
@@ -97,7 +99,7 @@ def test_a_search_has_a_child_per_candidate(project):
     refused = runs["r1c2"]
     assert (refused.info.status, refused.data.tags["cause"]) == ("FAILED", "syntax")
     assert "fitness" not in refused.data.metrics
-    assert [run.info.run_name for run in runs.values() if "winner" in run.info.run_name] == ["r2c1 (winner)"]
+    assert [run.info.run_name for run in runs.values() if "(winner)" in run.info.run_name] == ["r2c1 (winner)"]
     assert (parent.data.params["round"], parent.data.metrics["epic"]) == ("2", 0.3)
 
 
@@ -119,6 +121,7 @@ def test_policies_load_in_a_fresh_process_without_rewardsmith(project):
     with connect() as mlflow:
         [listed] = mlflow.client.search_logged_models([mlflow.experiment_id])
     assert (listed.source_run_id, listed.status, listed.metrics[0].value) == (ids["winner"], "READY", 0.9)
+    assert f'load_model("models:/{listed.model_id}")' in listed.tags["mlflow.note.content"]
     observations = np.random.default_rng(0).normal(size=(5, 3))
     program = f"""
 import json, sys, mlflow, numpy
@@ -126,7 +129,9 @@ sys.modules["rewardsmith.records"] = None
 models = [mlflow.pyfunc.load_model(f"runs:/{{id}}/policy") for id in {list(ids.values())}]
 listed = mlflow.pyfunc.load_model("models:/{listed.model_id}")
 assert (listed.predict(numpy.ones(3)) == models[0].predict(numpy.ones(3))).all()
-assert models[0].get_raw_model().hold == 4
+assert listed.predict([[1, 1, 1]]).shape == listed.predict(numpy.ones((1, 3), "float32")).shape == (1, 2)
+assert listed.metadata.signature.outputs.inputs[0].shape == (-1, 2)
+assert models[0].get_raw_model().action_repeat == 4
 print(json.dumps([model.predict(numpy.array({observations.tolist()})).tolist() for model in models]))
 """
     environment = os.environ | {"MLFLOW_TRACKING_URI": tracking_uri()}
@@ -152,7 +157,7 @@ def test_a_report_made_later_reaches_the_same_run(project):
     assert [run.info.run_id for run in all_runs() if artifact(run, "index.html").exists()] == [run_id]
 
 
-@pytest.mark.parametrize("stop_at", [1, len(CAST) + 1])
+@pytest.mark.parametrize("stop_at", [1, len(CAST) + 7])
 def test_an_interrupted_mirror_is_completed(project, monkeypatch, stop_at):
     workspace, log_calls, seen = search(project), mirroring.log_calls, []
 
@@ -283,16 +288,53 @@ def test_any_names_become_distinct_metric_names(names):
         _validate_metric(f"component/{name}", 0.0, 0, 0)
 
 
-def test_a_large_sweep_is_one_table_and_the_winners_run(project, monkeypatch):
-    monkeypatch.setattr(contents, "MOST_CHILDREN", len(CAST) - 1)
-    mirror(search(project))
+def test_a_large_search_has_every_reward_policy_and_distance(project, monkeypatch):
+    cast = crowd(2, 6)
+    workspace, names = search(project, cast=cast), ("reference", *cast)
+    angles = np.linspace(0, np.pi, len(names))
+    blob = Store.default().put_arrays({"vectors": np.stack([np.cos(angles), np.sin(angles)], axis=1)})
+    workspace.keep_blobs(workspace.winner_folder, [blob], Store.default())
+    record = SearchDistances(names=names, vectors=blob, discount=0.9, reference="known", env_steps=0)
+    write_record(workspace.winner_folder / DISTANCES_FILE, record)
+    monkeypatch.setattr(contents, "_ROWS_AT_ONCE", 5)
+    mirror(workspace)
     runs = by_name()
-    parent = runs.pop(WON)
-    assert list(runs) == ["r2c1"]
-    table = json.loads(artifact(parent, "candidates.json").read_text())
-    rows = [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
-    assert [(row["id"], row["status"], row["code"]) for row in rows] == [(id, CAST[id][1], code_of(id)) for id in CAST]
-    assert len(all_traces()) == 9
+    for id in cast:
+        assert artifact(runs[id], "reward.py").read_text() == code_of(id)
+        assert artifact(runs[id], "policy/MLmodel").exists()
+    table = json.loads(artifact(runs[WON], "epic.json").read_text())
+    assert table["columns"][1:] == [row[0] for row in table["data"]] == list(names)
+    expected = np.sin(np.abs(angles[:, None] - angles) / 2)
+    assert np.array([row[1:] for row in table["data"]]) == pytest.approx(expected, abs=1e-4)
+    assert "EPIC distance: r2c5 0.13, r2c4 0.26" in runs["r2c6"].data.tags["mlflow.note.content"]
+
+
+def test_further_seeds_retrainings_and_baselines_have_their_policies_and_curves(project):
+    workspace, store = search(project), Store.default()
+    again = training(store, "again", 0.7)
+    workspace.keep_blobs(workspace.folder("train", 1), [again.policy], store)
+    record = workspace.trainings(1).model_copy(update={"repeats": ({"r1c1": again},)})
+    write_record(workspace.record_file("train", 1), record)
+    weights = {name: store.get(policy(store, name)) for name in ("again", "winner", "reference")}
+    shutil.rmtree(store.root)
+    mirror(workspace)
+    runs = by_name()
+    for name, trained, peak in [
+        ("r1c1, seed 2", "again", 0.7),
+        ("winner, retraining 2", "winner", 1.0),
+        ("reference, retraining 1", "reference", 0.6),
+    ]:
+        assert artifact(runs[name], "policy/policy.safetensors").read_bytes() == weights[trained]
+        assert runs[name].data.metrics["train/task_score"] == peak
+
+
+def test_descriptions_say_what_happened_and_keep_markup_as_text(project):
+    run_id = mirror(search(project))
+    notes = {name: run.data.tags["mlflow.note.content"] for name, run in by_name().items()}
+    assert notes["r2c1"].startswith("Won") and "Refused: r1c2 is at fault" in notes["r1c2"]
+    assert f"runs/{run_id}/artifacts/index.html)" in notes["r1c1"]
+    assert f"runs/{by_name()['r1c1'].info.run_id}/artifacts/reward.py)" in notes["r1c1"]
+    assert not any("<script" in note for note in notes.values())
 
 
 def test_a_planner_and_the_physics_phase_are_logged(project):

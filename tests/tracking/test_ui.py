@@ -51,7 +51,7 @@ def test_the_ui_serves_on_loopback_takes_searches_and_stops_on_ctrl_c(project, m
             other = build(project / "other", Store.default(), seed=1)
             assert mirror(other) == mirror(other)
             with connect() as mlflow:
-                assert len(mlflow.client.search_runs([mlflow.experiment_id])) == 2 * 7
+                assert len(mlflow.client.search_runs([mlflow.experiment_id])) == 2 * (1 + len(CAST) + 6)
                 traces = mlflow.client.search_traces(locations=[mlflow.experiment_id])
             assert [len(trace.data.spans) for trace in traces] == [1] * 2 * 9
             monkeypatch.setattr(RestStore, "_get_server_version", lambda *_: Version("3.3"))

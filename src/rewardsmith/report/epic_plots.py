@@ -115,31 +115,3 @@ def _map(table: DistanceTable, names: list[str]) -> EpicMap | None:
     places = [(names[row], (x, y)) for row, (x, y) in zip(kept, centred * unit + _MAP_SIZE / 2, strict=True)]
     # The fittest are drawn last, and so lie on top.
     return EpicMap(dict(reversed(places)), unit, float(gaps[np.triu_indices(len(kept), 1)].mean()))
-
-
-# OLD
-_MAP, Map = _MAP_SIZE, EpicMap
-
-
-def epic_map(evidence: Evidence) -> Map | None:
-    """Of the rewards whose distances to each other are all known."""
-    names: list[str] = []
-    for name in (REFERENCE, *evidence.by_merit):
-        if name in evidence.measured and all(evidence.distance(name, n) is not None for n in names):
-            names.append(name)
-    if len(names) < 3:
-        return None
-    distances = np.array([[evidence.distance(a, b) for b in names] for a in names])
-    points = flatten(distances)
-    gaps = np.abs(np.linalg.norm(points[:, None] - points, axis=2) - distances)
-    centred = points - (points.min(axis=0) + points.max(axis=0)) / 2
-    unit = min((_MAP / 2 - 36) / np.abs(centred).max(axis=0).clip(_LEAST_SPAN))
-    # The best come last, and so lie on top.
-    places = {name: (x, y) for name, (x, y) in reversed(list(zip(names, centred * unit + _MAP / 2, strict=True)))}
-    return Map(places, unit, float(gaps[np.triu_indices(len(names), 1)].mean()))
-
-
-def epic_matrix(evidence: Evidence) -> list[str]:
-    """The rewards whose exact distances are shown."""
-    shown = {REFERENCE, *[id for id in evidence.by_merit if id in evidence.measured][:MOST_IN_MATRIX]}
-    return [name for name in (REFERENCE, *evidence.stories) if name in shown and name in evidence.measured]

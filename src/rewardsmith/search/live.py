@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from rewardsmith.errors import RewardsmithError
 from rewardsmith.records.base import Stored, digest
@@ -18,6 +19,9 @@ from rewardsmith.store.cache import Store
 from rewardsmith.store.own import write_own
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.train.underway import Underway
+
+if TYPE_CHECKING:
+    from rewardsmith.tracking.mirror import LiveMirror
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +53,7 @@ class Live(Listener):
         self._reader = Reader(files)
         self._now: Now | None = None
         self._mirror: threading.Thread | None = None
+        self._runs: LiveMirror | None = None
         self._imported = threading.Event()
         self._counted_at = self._paged_at = self._mirrored_at = time.monotonic()
 
@@ -146,12 +151,13 @@ class Live(Listener):
         try:
             try:
                 from rewardsmith.tracking.connection import load_mlflow
-                from rewardsmith.tracking.live import mirror_now
+                from rewardsmith.tracking.mirror import LiveMirror
 
                 load_mlflow()
             finally:
                 self._imported.set()
-            mirror_now(self._files, now)
+            self._runs = self._runs or LiveMirror(self._files)
+            self._runs.update(now)
         except Exception as error:
             self._track = False
             log.warning("The search goes on, but MLflow will not show it live. %s", error)

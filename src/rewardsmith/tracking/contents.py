@@ -1,44 +1,68 @@
-"""What a search's runs hold, worked out from its files without MLflow."""
+"""What each MLflow run of a search should hold, worked out from the search's files. It does not import MLflow."""
 
 import hashlib
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from rewardsmith.config.settings import OPTIONS
+from rewardsmith.records.arrays import Array
 from rewardsmith.records.base import digest
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Candidate
+from rewardsmith.records.distances import DistanceTable
 from rewardsmith.records.randomisation import RANDOMISATION_FILE
-from rewardsmith.records.summary import Summary
+from rewardsmith.records.summary import Retraining, Summary
 from rewardsmith.records.training import REFERENCE, TrainResult
+from rewardsmith.report import wording
+from rewardsmith.report.epic_plots import read_distances
 from rewardsmith.report.evidence import Evidence, Story
+from rewardsmith.report.now import Now
+from rewardsmith.rewards.source import is_code
+from rewardsmith.store.cache import Store
 from rewardsmith.store.earned import trained_policy, winner_policy
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tracking.runs import Point, as_params, safe_names
 
-MOST_CHILDREN = 200
-"""In a larger search only the winner gets a run. The others are rows of `candidates.json`."""
-TABLES = ("candidates.json", "epic.json")
-_COLUMNS = ("id", "round", "status", "cause", "fitness", "benchmark_score", "epic", "env_steps", "code")
+RunStatus = Literal["FINISHED", "FAILED", "RUNNING", "SCHEDULED", "KILLED"]
+
+NEAREST = 5
+"""How many of the nearest rewards a candidate's description lists."""
+_CANDIDATE_COLUMNS = ("id", "round", "status", "cause", "fitness", "benchmark_score", "epic", "env_steps", "code")
+_LIVE_STATUS: dict[str, RunStatus] = {
+    "waiting": "SCHEDULED",
+    "paused": "SCHEDULED",
+    "training": "RUNNING",
+    "refused": "FAILED",
+    "failed": "FAILED",
+    "halted": "KILLED",
+}
+_ROWS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
-class Contents:
+class RunContents:
     name: str
     params: dict[str, str]
     tags: dict[str, str]
-    figures: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
     curves: list[Point] = field(default_factory=list)
-    texts: dict[str, str] = field(default_factory=dict)
+    description: str = ""
+    """Markdown, in which `{run}` and `{search}` stand for the addresses of this run's and the search's pages."""
+    texts: Mapping[str, str] = field(default_factory=dict)
     """Artifacts by file name. Empty ones are left out."""
+    tables: Mapping[str, tuple[list[str], Iterable[list[Any]]]] = field(default_factory=dict)
+    """Artifacts that MLflow shows as tables: columns and rows, by file name. The rows are read once."""
     policy: Path | None = None
     calls: tuple[ModelCall, ...] = ()
-    ending: Literal["FINISHED", "FAILED", "RUNNING", "SCHEDULED", "KILLED"] = "FINISHED"
-    """MLflow's own status. The tag `status` says more."""
+    status: RunStatus = "FINISHED"
+    """MLflow's own. The tag `status` says more."""
+    is_final: bool = True
+    """False while its round or search goes on. Artifacts and traces wait until it is final."""
 
 
 def content_key(workspace: Workspace, summary: Summary) -> str:
@@ -53,68 +77,215 @@ def digest_files(files: Iterable[Path]) -> str:
     return digest([hashlib.sha256(file.read_bytes()).hexdigest() for file in files])
 
 
-def of_search(workspace: Workspace, evidence: Evidence) -> Contents:
-    summary, winner = evidence.summary, evidence.summary.winner
-    figures, own = dict(summary.headline()), evidence.winner
-    figures |= _measured(own.row.model_dump(include={"fitness", "benchmark_score", "epic"})) if own else {}
-    leaders = {r.round: best.row for r in summary.rounds if (best := evidence.stories.get(r.best or ""))}
-    told = [dict(s.row) | {"status": s.status, "code": s.member.code} for s in evidence.stories.values()]
-    rows = [[each[name] for name in _COLUMNS] for each in told]
-    texts = {"candidates.json": _table(list(_COLUMNS), rows), "epic.json": _epic_table(evidence)}
-    if own:
-        texts["reward.py"] = own.member.reward  # The file in winner/ may have been edited.
+def candidate_key(proposal: Candidate) -> str:
+    """Tells a candidate's run from the other runs of its search."""
+    return digest("candidate", proposal)
+
+
+def live_search(now: Now) -> RunContents:
+    settings = now.plan.settings
+    return RunContents(
+        name=_title(settings.method, now.plan.task.ref.name, settings.seed),
+        params=as_params(settings.decisive()),
+        tags={"kind": "search", "status": "halted" if now.halted else now.doing},
+        status="KILLED" if now.halted else "RUNNING",
+        is_final=False,
+    )
+
+
+def live_candidate(proposal: Candidate, now: Now) -> RunContents:
+    """A candidate of the round that is under way."""
+    training = now.trainings.get(proposal.id)
+    state = training.state if training else now.untrained.get(proposal.id, "waiting")
+    if now.halted and state in ("training", "waiting", "paused"):
+        state = "halted"
+    begun = _begun_candidate(proposal, training.result if training else TrainResult(), state)
+    return replace(begun, status=_LIVE_STATUS.get(state, "FINISHED"), is_final=False)
+
+
+def candidate(workspace: Workspace, story: Story) -> RunContents:
+    """A candidate whose round is over. `finished_search` adds its distances, and why it won or lost."""
+    row, member, result, reply = story.row, story.member, story.training, story.proposal.reply
+    begun = _begun_candidate(story.proposal, result, story.status)
+    tags = {"won": "false", "cause": row.cause, "line": row.line, "message": row.message}
+    links = {"Reward": "{run}/artifacts/reward.py" if member.code else ""}
+    links |= {"Policy": "{run}/artifacts" if result.policy else "", "Report": "{search}/artifacts/index.html"}
+    steps = f"It trained for {result.env_steps:,} steps, where its curves end." if result.env_steps else ""
+    if result.extra_steps:
+        steps += f" The metric env_steps also counts {result.extra_steps:,} for probes, tests and further seeds."
+    problem = f"{row.status.capitalize()}: {row.message}" if row.message else ""
+    return replace(
+        begun,
+        tags=begun.tags | {name: str(value) for name, value in tags.items() if value},
+        metrics=_measured(row.model_dump(include={"fitness", "benchmark_score", "epic", "env_steps"})),
+        description=_paragraphs(_links(links), *map(_escaped, (problem, steps, *story.diagnosis))),
+        texts={
+            "reward.py": member.code,
+            "combined_reward.py": member.learned_code,
+            "feedback.txt": member.evaluation.feedback,
+            "reply.txt": reply if reply.strip() != member.code.strip() else "",
+        },
+        policy=trained_policy(workspace, row.round, result.policy) if result.policy else None,
+        calls=story.calls,
+        status="FAILED" if row.status in ("refused", "failed") else "FINISHED",
+    )
+
+
+def finished_search(workspace: Workspace, evidence: Evidence) -> tuple[RunContents, Iterator[tuple[str, RunContents]]]:
+    """The search's own run, and the runs beneath it with their keys, made one at a time."""
+    table = read_distances(workspace)
+
+    def children() -> Iterator[tuple[str, RunContents]]:
+        yield from _judged_candidates(workspace, evidence, table)
+        yield from _further_seeds(workspace, evidence)
+        yield from _retrainings(workspace, evidence)
+
+    return _search(workspace, evidence, table), children()
+
+
+def _search(workspace: Workspace, evidence: Evidence, table: DistanceTable) -> RunContents:
+    summary, winner, story = evidence.summary, evidence.summary.winner, evidence.winner
+    params, metrics, texts = dict(summary.settings), summary.headline(), {}
+    links = {"Report": "{run}/artifacts/index.html", "Candidates": "{run}/artifacts/candidates.json"}
+    if story:
+        params["round"] = story.row.round
+        metrics |= _measured(story.row.model_dump(include={"fitness", "benchmark_score", "epic"}))
+        texts["reward.py"] = story.member.reward  # The file in winner/ may have been edited.
+        links |= {"Winning reward": "{run}/artifacts/reward.py", "Policy": "{run}/artifacts"}
+    for retrainings in list(evidence.confirmation.rewards.values())[:1]:
+        params |= _options(retrainings[0].result)
+
     calls = [call for calls in evidence.round_calls.values() for call in calls]
-    calls += [call for story in evidence.stories.values() if not _has_run(story, evidence) for call in story.calls]
-    if found := evidence.physics:
+    if physics := evidence.physics:
         texts[RANDOMISATION_FILE] = (workspace.winner_folder / RANDOMISATION_FILE).read_text(encoding="utf-8")
-        calls += found.calls
-        transfers = {"plain": found.plain, "randomised": found.randomised}
-        figures |= _measured({f"held_out_{name}": t.held_out.mean for name, t in transfers.items() if t})
-    confirming = next((run.result for runs in evidence.confirmation.rewards.values() for run in runs), TrainResult())
-    return Contents(
-        name=title(summary.method, summary.task, summary.seed) + (f": {winner.id} won" if winner else ""),
-        params=as_params(summary.settings | _options(confirming) | ({"round": own.row.round} if own else {})),
+        calls += physics.calls
+        transfers = {"plain": physics.plain, "randomised": physics.randomised}
+        metrics |= {f"held_out_{name}": each.held_out.mean for name, each in transfers.items() if each}
+
+    rows = (dict(each.row) | {"status": each.status, "code": each.member.code} for each in evidence.stories.values())
+    tables: dict[str, tuple[list[str], Iterable[list[Any]]]] = {
+        "candidates.json": (list(_CANDIDATE_COLUMNS), ([row[name] for name in _CANDIDATE_COLUMNS] for row in rows))
+    }
+    if names := _compared(evidence, table):
+        listed = ([name, *np.where(np.isnan(row), None, row).tolist()] for name, row in _distance_rows(table, names))
+        tables["epic.json"] = (["reward", *names], listed)
+        links["EPIC distances"] = "{run}/artifacts/epic.json"
+
+    leaders = {each.round: evidence.stories[each.best].row for each in summary.rounds if each.best in evidence.stories}
+    outcome = wording.outcome(summary, evidence.audit)
+    return RunContents(
+        name=_title(summary.method, summary.task, summary.seed) + (f": {winner.id} won" if winner else ""),
+        params=as_params(params),
         tags={
             "kind": "search",
             "status": "finished" if winner else "no winner",
             "proposer": summary.proposer,
             "winner": winner.id if winner else "none",
-            "mlflow.note.content": "\n\n".join(map(_as_markdown_text, summary.notes)),
         },
-        figures=figures,
+        metrics=metrics,
         curves=[
             ("best_benchmark_score", row.benchmark_score, round)
             for round, row in leaders.items()
             if row.benchmark_score is not None
         ],
+        description=_paragraphs(
+            _escaped(f"{outcome.headline} {outcome.detail}"), _links(links), *map(_escaped, summary.notes)
+        ),
         texts=texts,
-        policy=winner_policy(workspace, winner, own.member) if winner and own else None,
+        tables=tables,
+        policy=winner_policy(workspace, winner, story.member) if winner and story else None,
         # A request that recurs in later rounds was made once.
         calls=tuple({digest(call.request): call for call in calls}.values()),
-        ending="FINISHED" if winner else "FAILED",
+        status="FINISHED" if winner else "FAILED",
     )
 
 
-def title(method: str, task: str, seed: int) -> str:
-    return f"{method} on {task}, seed {seed}"
+def _judged_candidates(
+    workspace: Workspace, evidence: Evidence, table: DistanceTable
+) -> Iterator[tuple[str, RunContents]]:
+    names = _compared(evidence, table)
+    nearest = {name: _nearest(name, names, row) for name, row in _distance_rows(table, names)}
+    for id, story in evidence.stories.items():
+        run = candidate(workspace, story)
+        description = _paragraphs(_escaped(wording.fate(story, evidence)), nearest.get(id, ""), run.description)
+        if story is evidence.winner:
+            run = replace(run, name=f"{id} (winner)", tags=run.tags | {"won": "true"})
+        yield candidate_key(story.proposal), replace(run, description=description)
 
 
-def of_candidates(workspace: Workspace, evidence: Evidence) -> dict[str, Contents]:
-    """By `key_of`."""
-    stories = (story for story in evidence.stories.values() if _has_run(story, evidence))
-    return {key_of(s.proposal): of_story(workspace, s, won=s is evidence.winner) for s in stories}
+def _further_seeds(workspace: Workspace, evidence: Evidence) -> Iterator[tuple[str, RunContents]]:
+    """A candidate's trainings after its first."""
+    for round in range(1, len(evidence.summary.rounds) + 1):
+        for number, results in enumerate(workspace.trainings(round).repeats, start=2):
+            for id, result in results.items():
+                policy = trained_policy(workspace, round, result.policy) if result.policy else None
+                about = f"Training {number} of {id}, on another seed."
+                run = _training(f"{id}, seed {number}", "seed", id, about, result, policy)
+                yield (
+                    digest("seed", id, number, result),
+                    replace(run, texts={"reward.py": evidence.stories[id].member.code}),
+                )
 
 
-def key_of(proposal: Candidate) -> str:
-    """Among the runs of one search."""
-    return digest("candidate", proposal)
+def _retrainings(workspace: Workspace, evidence: Evidence) -> Iterator[tuple[str, RunContents]]:
+    """Of the winner and the baselines on fresh seeds, and of the winner under randomised physics."""
+    for reward, retrainings in evidence.confirmation.rewards.items():
+        for number, each in enumerate(retrainings, start=1):
+            about = f"Retraining {number} of the {reward} reward, from scratch on a fresh seed."
+            policy = _retrained_policy(workspace, each)
+            run = _training(f"{reward}, retraining {number}", "retraining", reward, about, each.result, policy)
+            benchmark = each.rollouts.benchmark if each.rollouts else None
+            yield (
+                digest("retraining", reward, number, each),
+                replace(
+                    run,
+                    params=run.params | {"seed": str(each.seed)},
+                    metrics=run.metrics | ({"benchmark_score": benchmark.score} if benchmark else {}),
+                    texts={"reward.py": each.job.reward if is_code(each.job.reward) else ""},
+                ),
+            )
+    for number, proposal in enumerate(evidence.physics.proposals if evidence.physics else (), start=1):
+        if proposal.policy_file and (scores := proposal.scores):
+            yield (
+                digest("randomised", number, proposal),
+                RunContents(
+                    name=f"winner, randomised physics {number}",
+                    params=as_params(proposal.ranges),
+                    tags={"kind": "randomised", "reward": "winner", "status": "trained"},
+                    metrics={
+                        "benchmark_score": scores.nominal.mean,
+                        "held_out": scores.held_out.mean,
+                    },
+                    policy=workspace.winner_folder / Path(proposal.policy_file).name,
+                ),
+            )
 
 
-def of_training(proposal: Candidate, result: TrainResult, status: str) -> Contents:
-    """What is known of a candidate before its round is over."""
+def _retrained_policy(workspace: Workspace, retraining: Retraining) -> Path | None:
+    """Searches of formats 1 and 2 left these in the cache alone, which may be gone."""
+    if not (blob := retraining.result.policy):
+        return None
+    places = (workspace.winner_folder / Path(blob).name, Store.default().path(blob))
+    return next((path for path in places if path.is_file()), None)
+
+
+def _training(name: str, kind: str, reward: str, about: str, result: TrainResult, policy: Path | None) -> RunContents:
+    return RunContents(
+        name=name,
+        params=as_params(_options(result)),
+        tags={"kind": kind, "reward": reward, "status": "failed" if result.cause else "trained"},
+        metrics={"env_steps": result.env_steps},
+        curves=_curves(result),
+        description=_paragraphs(about, _escaped(result.message), _links({"Report": "{search}/artifacts/index.html"})),
+        policy=policy,
+        status="FAILED" if result.cause else "FINISHED",
+    )
+
+
+def _begun_candidate(proposal: Candidate, result: TrainResult, status: str) -> RunContents:
     brief = proposal.brief
     params = {"round": proposal.round, "operator": brief.operator, "parents": ",".join(brief.parents)}
-    return Contents(
+    return RunContents(
         name=proposal.id,
         params=as_params(params | _options(result) | {"origin": proposal.origin}),
         tags={"kind": "candidate", "status": status},
@@ -122,37 +293,32 @@ def of_training(proposal: Candidate, result: TrainResult, status: str) -> Conten
     )
 
 
-def of_story(workspace: Workspace, story: Story, won: bool = False) -> Contents:
-    row, member, result, reply = story.row, story.member, story.training, story.proposal.reply
-    begun = of_training(story.proposal, result, story.status)
-    tags = {"won": str(won).lower(), "cause": row.cause, "line": row.line, "message": row.message}
-    tags["mlflow.note.content"] = "\n\n".join(map(_as_markdown_text, story.diagnosis))
-    return replace(
-        begun,
-        name=row.id + " (winner)" * won,
-        tags=begun.tags | {name: str(value) for name, value in tags.items() if value},
-        figures=_measured(row.model_dump(include={"fitness", "benchmark_score", "epic", "env_steps"})),
-        texts={
-            "reward.py": member.code,
-            "feedback.txt": member.evaluation.feedback,
-            "reply.txt": reply if reply.strip() != member.code.strip() else "",
-        },
-        policy=trained_policy(workspace, row.round, result.policy) if result.policy else None,
-        calls=story.calls,
-        ending="FAILED" if row.status in ("refused", "failed") else "FINISHED",
+def _compared(evidence: Evidence, table: DistanceTable) -> list[str]:
+    return [name for name in (REFERENCE, *evidence.stories) if name in table]
+
+
+def _distance_rows(table: DistanceTable, names: list[str]) -> Iterator[tuple[str, Array]]:
+    """The matrix of `names`, row by row, so that the whole is never in memory."""
+    for start in range(0, len(names), _ROWS_AT_ONCE):
+        some = names[start : start + _ROWS_AT_ONCE]
+        yield from zip(some, table.matrix(some, names), strict=True)
+
+
+def _nearest(name: str, names: list[str], distances: Array) -> str:
+    order = np.argsort(distances, kind="stable")[: NEAREST + 1]
+    others = [f"{names[i]} {distances[i]:.2f}" for i in order if names[i] != name and not np.isnan(distances[i])]
+    return (
+        f"Nearest rewards by EPIC distance: {', '.join(others[:NEAREST]) or 'none'}. "
+        f"All its distances are in row {name} of [epic.json]({{search}}/artifacts/epic.json)."
     )
 
 
-def _has_run(story: Story, evidence: Evidence) -> bool:
-    return len(evidence.stories) <= MOST_CHILDREN or story is evidence.winner
+def _title(method: str, task: str, seed: int) -> str:
+    return f"{method} on {task}, seed {seed}"
 
 
 def _options(result: TrainResult) -> dict[str, Any]:
     return {f"{OPTIONS}.{name}": value for name, value in result.options.items()}
-
-
-def _table(columns: list[str], rows: list[list[Any]]) -> str:
-    return json.dumps({"columns": columns, "data": rows})
 
 
 def _measured(values: Mapping[str, float | None]) -> dict[str, float]:
@@ -175,14 +341,14 @@ def _curves(result: TrainResult) -> list[Point]:
     ]
 
 
-def _epic_table(evidence: Evidence) -> str:
-    """The symmetric matrix. Null is undefined or not measured."""
-    known = {name for pair in evidence.epic for name in pair}
-    names = [name for name in (REFERENCE, *evidence.stories) if name in known]
-    rows = [[a, *(evidence.distance(a, b) for b in names)] for a in names]
-    return _table(["reward", *names], rows) if names else ""
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))
 
 
-def _as_markdown_text(text: str) -> str:
-    """The UI reads a run's description as Markdown."""
-    return "".join(f"&#{ord(char)};" if char in "\\`*_[]<>&#!|~" else char for char in text)
+def _links(addresses: Mapping[str, str]) -> str:
+    return " · ".join(f"[{label}]({address})" for label, address in addresses.items() if address)
+
+
+def _escaped(text: str) -> str:
+    """Text from a user or a model, which must not be read as Markdown or as a placeholder."""
+    return "".join(f"&#{ord(char)};" if char in "\\`*_[]<>&#!|~{}" else char for char in text)

@@ -1,9 +1,8 @@
-"""Copies searches into MLflow. The files stay the truth: no search reads anything back."""
+"""Copies searches into MLflow, while they run and when they end. No search reads anything back."""
 
 import json
 import logging
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,6 +12,7 @@ from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
 from rewardsmith.records.summary import Summary
 from rewardsmith.report.evidence import gather
+from rewardsmith.report.now import Now
 from rewardsmith.report.page import framed
 from rewardsmith.store.cache import project_root
 from rewardsmith.store.earned import earned_summary
@@ -20,8 +20,9 @@ from rewardsmith.store.files import write_text
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tracking import contents, index, runs
 from rewardsmith.tracking.connection import Connection, connect
+from rewardsmith.tracking.contents import RunContents
 from rewardsmith.tracking.context import DvcContext
-from rewardsmith.tracking.policies import list_policy, save_policy
+from rewardsmith.tracking.policies import register_policy, save_policy
 from rewardsmith.tracking.traces import log_calls
 
 logger = logging.getLogger(__name__)
@@ -31,9 +32,10 @@ _REPORT_FILES = ("index.html", "summary.json", "curves.csv", "winner/video.mp4")
 
 
 def mirror(workspace: Workspace, parent_run_id: str | None = None) -> str:
-    """Logs a search with a child run per candidate, and gives its run's id. Raises SetupError.
+    """Logs a finished search, with a child run for each candidate and training. Gives its run's id.
 
-    An equal search under the same parent is logged once; one that was interrupted is completed.
+    An equal search under the same parent is logged once, and one that was interrupted is completed.
+    Raises SetupError.
     """
     summary, _ = earned_summary(workspace)
     entry = index.KnownSearch(
@@ -76,6 +78,93 @@ def mirror_known() -> int:
     return found
 
 
+class LiveMirror:
+    """Shows a search while it runs. `mirror` takes the same runs over when it ends.
+
+    It remembers what it has sent, so an update costs as much in a late round as in the first.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._search: _SearchRun | None = None
+        self._finished: set[str] = set()
+        self._sent: dict[str, RunContents] = {}
+
+    def update(self, now: Now) -> None:
+        """Raises SetupError."""
+        search = contents.live_search(now)
+        with connect() as connection:
+            if self._search is None:
+                key = _live_key(self._workspace)
+                run = runs.find(connection, key) or runs.create(connection, search.name, key, None, {})
+                self._search = _SearchRun(connection, run, DvcContext().tags())
+            if not self._search.log(connection, search):
+                return
+            for id, story in now.stories.items():
+                if id not in self._finished:
+                    key = contents.candidate_key(story.proposal)
+                    self._search.log_child(connection, key, contents.candidate(self._workspace, story))
+                    self._finished.add(id)
+                    self._sent.pop(id, None)
+            for proposal in now.proposals:
+                if (candidate := contents.live_candidate(proposal, now)) != self._sent.get(proposal.id):
+                    self._search.log_child(connection, contents.candidate_key(proposal), candidate)
+                    self._sent[proposal.id] = candidate
+
+
+class _SearchRun:
+    """A search's run and those beneath it. Logging to a run that the user has deleted does nothing."""
+
+    def __init__(self, connection: Connection, run: Any, context: Mapping[str, str]) -> None:
+        self.id: str = run.info.run_id
+        self._context = dict(context)
+        # Without the winner, who is not known while it runs.
+        self._title = run.info.run_name.rpartition(": ")[0] if run.info.run_name.endswith(" won") else run.info.run_name
+        children = runs.tagged(connection, runs.PARENT_TAG, self.id)
+        self.child_ids = {key: each.info.run_id for each in children if (key := each.data.tags.get(runs.KEY_TAG))}
+
+    def log(self, connection: Connection, wanted: RunContents) -> bool:
+        """False if the run is deleted."""
+        wanted = replace(wanted, tags=wanted.tags | self._context)
+        return self._update(connection, connection.client.get_run(self.id), wanted, {"search": self._title})
+
+    def log_child(self, connection: Connection, key: str, wanted: RunContents) -> None:
+        if key in self.child_ids:
+            run = connection.client.get_run(self.child_ids[key])
+        else:
+            run = runs.create(connection, wanted.name, key, self.id, wanted.tags | self._context)
+            self.child_ids[key] = run.info.run_id
+        self._update(connection, run, wanted, {"search": self._title, "candidate": wanted.name.partition(" ")[0]})
+
+    def _update(self, connection: Connection, run: Any, wanted: RunContents, trace_tags: Mapping[str, str]) -> bool:
+        """A run that is done takes only a new name, description, tags and metrics. Its status is set last."""
+        if run.info.lifecycle_stage != "active":
+            return False
+        client, run_id, done = connection.client, run.info.run_id, runs.is_done(run)
+        tags = wanted.tags | {"mlflow.runName": wanted.name[:250]}
+        if wanted.description:
+            pages = f"#/experiments/{connection.experiment_id}/runs/"
+            tags[runs.DESCRIPTION_TAG] = wanted.description.format(run=pages + run_id, search=pages + self.id)
+        if wanted.tables:
+            tags["mlflow.loggedArtifacts"] = json.dumps([{"path": name, "type": "table"} for name in wanted.tables])
+        if not (wanted.is_final or done):
+            tags[runs.OPEN_TAG] = "true"
+        runs.update(connection, run, wanted.params, wanted.metrics, tags, () if done else wanted.curves)
+        if done:
+            return True
+        if wanted.is_final:
+            _log_artifacts(connection, run, wanted)
+            log_calls(connection, run, wanted.calls, trace_tags)
+            if runs.OPEN_TAG in run.data.tags:
+                client.delete_tag(run_id, runs.OPEN_TAG)
+        if wanted.status != run.info.status:
+            if wanted.status in ("RUNNING", "SCHEDULED"):
+                client.update_run(run_id, wanted.status)
+            else:
+                client.set_terminated(run_id, wanted.status)
+        return True
+
+
 def _log_search(
     connection: Connection,
     workspace: Workspace,
@@ -84,83 +173,66 @@ def _log_search(
     tags_by_content: Mapping[str, dict[str, str]],
 ) -> str:
     content = contents.content_key(workspace, summary)
-    context = tags_by_content.get(content, {})
     key, parent_id = digest("search", content, parent), runs.parent_run(connection, parent)
-    run, begun = runs.find(connection, key), runs.find(connection, live_key(workspace))
-    if run and begun:  # An equal search was logged while this one ran, or before.
-        for each in (*runs.tagged(connection, runs.PARENT_TAG, begun.info.run_id), begun):
-            _drop(connection, each)
+    run, live = runs.find(connection, key), runs.find(connection, _live_key(workspace))
+    if run and live:  # An equal search was logged while this one ran, or before.
+        for each in (*runs.tagged(connection, runs.PARENT_TAG, live.info.run_id), live):
+            _delete(connection, each)
+    elif live and live.info.lifecycle_stage != "active":  # Deleted while it ran: the finished search is logged anew.
+        live = None
     if run is None or not runs.is_done(run):
-        evidence = gather(workspace)
-        search = contents.of_search(workspace, evidence)
-        tables = [{"path": name, "type": "table"} for name in contents.TABLES if search.texts[name]]
-        tags = {runs.KEY_TAG: key, "mlflow.loggedArtifacts": json.dumps(tables)}
-        tags |= {runs.PARENT_TAG: parent_id} if parent_id else {}
-        run = run or begun or runs.create(connection, search.name, key, parent_id, {})
-        candidates = contents.of_candidates(workspace, evidence)
-        for stray in log_candidates(connection, run, candidates, context):
-            _drop(connection, stray)
-        fill(connection, run, replace(search, tags=search.tags | tags | context), {"search": _title(run)})
+        wanted, children = contents.finished_search(workspace, gather(workspace))
+        run = run or live or runs.create(connection, wanted.name, key, parent_id, {})
+        search = _SearchRun(connection, run, tags_by_content.get(content, {}))
+        strays = dict(search.child_ids)
+        for child_key, child in children:
+            search.log_child(connection, child_key, child)
+            strays.pop(child_key, None)
+        for run_id in strays.values():
+            _delete(connection, connection.client.get_run(run_id))
+        tags = {runs.KEY_TAG: key} | ({runs.PARENT_TAG: parent_id} if parent_id else {})
+        search.log(connection, replace(wanted, tags=wanted.tags | tags))
     if run.info.lifecycle_stage == "active":
         _log_report(connection, run, workspace)
     return run.info.run_id
 
 
-def live_key(workspace: Workspace) -> str:
-    """Names the run of a search that is under way. Its content's key takes over when it ends."""
+def _live_key(workspace: Workspace) -> str:
+    """The key of a search's run while it is under way. Its content's key takes over when it ends."""
     plan = workspace.report_plan()
     return digest("live", index.portable(workspace.root), plan.task.ref, plan.settings.decisive())
 
 
-def log_candidates(
-    connection: Connection, search: Any, candidates: Mapping[str, contents.Contents], context: dict[str, str]
-) -> list[Any]:
-    """Brings each one's run up to date. Gives the search's other runs."""
-    children = runs.tagged(connection, runs.PARENT_TAG, search.info.run_id)
-    earlier = {child.data.tags.get(runs.KEY_TAG): child for child in children}
-    for key, held in candidates.items():
-        child = earlier.pop(key, None) or runs.create(
-            connection, held.name, key, search.info.run_id, held.tags | context
-        )
-        if child.info.lifecycle_stage == "active":
-            fill(connection, child, held, {"search": _title(search), "candidate": held.name.partition(" ")[0]})
-    return list(earlier.values())
-
-
-def fill(connection: Connection, run: Any, held: contents.Contents, trace_tags: Mapping[str, str]) -> None:
-    """A run that is done takes only a new name, tags and figures."""
-    done, tags = runs.is_done(run), held.tags | {"mlflow.runName": held.name[:250]}
-    runs.update(connection, run, held.params, held.figures, tags, () if done else held.curves)
-    if done:
-        return
-    if runs.OPEN_TAG not in held.tags:
-        with TemporaryDirectory() as folder:
-            for name, text in held.texts.items():
-                if text:
-                    write_text(Path(folder, name), text)
-            if held.policy:
-                save_policy(held.policy, Path(folder, "policy"))
-            connection.client.log_artifacts(run.info.run_id, folder)
-            if held.tags["kind"] == "search" and Path(folder, "policy").exists():
-                list_policy(connection, run, held, Path(folder, "policy"))
-        log_calls(connection, run, held.calls, trace_tags)
-        if runs.OPEN_TAG in run.data.tags:
-            connection.client.delete_tag(run.info.run_id, runs.OPEN_TAG)
-    if held.ending != run.info.status:
-        is_over = held.ending not in ("RUNNING", "SCHEDULED")
-        (connection.client.set_terminated if is_over else connection.client.update_run)(run.info.run_id, held.ending)
-
-
-def _title(search: Any) -> str:
-    """Without the winner, who is not known while it runs."""
-    return re.sub(r": \w+ won$", "", search.info.run_name)
-
-
-def _drop(connection: Connection, run: Any) -> None:
-    """A run that a search made on its way, and that its finished records do not hold."""
+def _delete(connection: Connection, run: Any) -> None:
+    """Deletes a run of ours that was logged live, and that the finished search does not hold."""
     if run.info.lifecycle_stage == "active" and runs.KEY_TAG in run.data.tags:
         connection.client.delete_tag(run.info.run_id, runs.KEY_TAG)
         connection.client.delete_run(run.info.run_id)
+
+
+def _log_artifacts(connection: Connection, run: Any, wanted: RunContents) -> None:
+    with TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        for name, text in wanted.texts.items():
+            if text:
+                write_text(folder / name, text)
+        for name, (columns, rows) in wanted.tables.items():
+            _write_table(folder / name, columns, rows)
+        if wanted.policy:
+            save_policy(wanted.policy, folder / "policy")
+        connection.client.log_artifacts(run.info.run_id, str(folder))
+        if wanted.tags["kind"] == "search" and (folder / "policy").exists():
+            register_policy(connection, run, wanted, folder / "policy")
+
+
+def _write_table(path: Path, columns: list[str], rows: Iterable[list[Any]]) -> None:
+    """In the format of `mlflow.log_table`, a row at a time."""
+    with path.open("w", encoding="utf-8") as file:
+        file.write(f'{{"columns": {json.dumps(columns)}, "data": [')
+        for number, row in enumerate(rows):
+            file.write(",\n" if number else "\n")
+            file.write(json.dumps(row, separators=(",", ":")))
+        file.write("]}")
 
 
 def _log_report(connection: Connection, run: Any, workspace: Workspace) -> None:

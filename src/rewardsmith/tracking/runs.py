@@ -1,4 +1,4 @@
-"""MLflow runs that are found by a key, so that logging again adds nothing."""
+"""Creates, finds and updates MLflow runs. Each has a key in a tag, so that logging it again adds nothing."""
 
 import json
 import math
@@ -18,6 +18,7 @@ KEY_TAG = "rewardsmith.key"
 OPEN_TAG = "rewardsmith.open"
 """On a run that is logged before its round or search is over, whatever its status."""
 PARENT_TAG = "mlflow.parentRunId"
+DESCRIPTION_TAG = "mlflow.note.content"
 _LONGEST_VALUE = 6000
 
 Point = tuple[str, float, int]
@@ -66,8 +67,8 @@ def log_group(connection: Connection, group: index.KnownGroup, upload: bool = Fa
         run = create(connection, group.name, key, parent, group.tags | {"kind": "group"})
     run_id, unfinished = run.info.run_id, not is_done(run)
     index.remember(run_id, index.Parent(group=group.key))
-    figures = dict(zip(safe_names(group.metrics), group.metrics.values(), strict=True))
-    if update(connection, run, group.params, figures) or upload or unfinished:
+    metrics = dict(zip(safe_names(group.metrics), group.metrics.values(), strict=True))
+    if update(connection, run, group.params, metrics) or upload or unfinished:
         for path in (project_root() / path for path in group.artifacts if upload or unfinished):
             if path.is_dir():
                 client.log_artifacts(run_id, str(path), path.name)
@@ -113,7 +114,7 @@ def create(connection: Connection, name: str, key: str, parent: str | None, tags
 
 
 def is_done(run: Any) -> bool:
-    """A run is closed last, so any other is under way, or was interrupted."""
+    """Whether the run is complete. Its status is set last, so any other is under way or was interrupted."""
     return run.info.status in ("FINISHED", "FAILED") and OPEN_TAG not in run.data.tags
 
 
@@ -121,26 +122,26 @@ def update(
     connection: Connection,
     run: Any,
     params: Mapping[str, str],
-    figures: Mapping[str, float],
+    metrics: Mapping[str, float],
     tags: Mapping[str, str] = {},
     curves: Iterable[Point] = (),
 ) -> bool:
     """Logs what the run lacks, and says whether there was anything. Earlier params stay."""
     from mlflow.entities import Metric, Param, RunTag
 
-    held, now = run.data, int(time.time() * 1000)
-    news = (
-        [Metric(name, value, now, 0) for name, value in figures.items() if held.metrics.get(name) != value]
+    logged, now = run.data, int(time.time() * 1000)
+    missing = (
+        [Metric(name, value, now, 0) for name, value in metrics.items() if logged.metrics.get(name) != value]
         # Dated at the run's start, so that MLflow drops the points that it already has.
         + [Metric(name, value, run.info.start_time, step) for name, value, step in curves],
-        [Param(name, value) for name, value in params.items() if name not in held.params],
-        [RunTag(name, cut) for name, value in tags.items() if held.tags.get(name) != (cut := value[:_LONGEST_VALUE])],
+        [Param(name, value) for name, value in params.items() if name not in logged.params],
+        [RunTag(name, cut) for name, value in tags.items() if logged.tags.get(name) != (cut := value[:_LONGEST_VALUE])],
     )
-    if any(news):
+    if any(missing):
         if run.info.lifecycle_stage == "deleted":
             connection.client.restore_run(run.info.run_id)
-        connection.client.log_batch(run.info.run_id, *news, synchronous=True)
-    return any(news)
+        connection.client.log_batch(run.info.run_id, *missing, synchronous=True)
+    return any(missing)
 
 
 def as_params(values: Mapping[str, Any]) -> dict[str, str]:
