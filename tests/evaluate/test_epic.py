@@ -161,7 +161,7 @@ def test_scale_and_shaping_do_not_count_on_a_task_with_an_expert(project):
 def test_a_shift_counts_only_where_episodes_can_end(project):
     paid = f"1 + n.forward_velocity - 0.001 * {EFFORT}"
     hopper = untrained_distances("mujoco/hopper", copy=paid, fall=f"{paid} - 10")
-    assert hopper.between("copy", "reference") < 0.02 and hopper.between("fall", "reference") > 0.75
+    assert hopper.between("copy", "reference") < 0.05 and hopper.between("fall", "reference") > 0.75
     paid = f"n.forward_velocity - 0.1 * {EFFORT}"
     assert untrained_distances("mujoco/half-cheetah", less=f"{paid} - 10").between("less", "reference") == 0
 

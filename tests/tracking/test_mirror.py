@@ -13,6 +13,7 @@ from finished_search import CAST, ODD_NAMES, build, code_of, confirmed, crowd, p
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rewardsmith.config.settings import Settings
 from rewardsmith.errors import SetupError
 from rewardsmith.records.distances import DISTANCES_FILE, SearchDistances
 from rewardsmith.records.policy import Policy
@@ -29,7 +30,8 @@ from rewardsmith.tracking.mirror import mirror, mirror_known
 from rewardsmith.tracking.runs import group_run, safe_names
 
 pytestmark = pytest.mark.slow
-WON = "eureka on metaworld/window-open, seed 0: r2c1 won"
+TITLE = f"eureka on {Settings().task}, seed 0"
+WON = f"{TITLE}: r2c1 won"
 SMALL = {"r1c1": CAST["r1c2"]}
 
 
@@ -200,7 +202,7 @@ def test_the_projects_own_search_is_found_and_lost_or_half_overwritten_ones_are_
     write_record(begun.report_plan_file, own.report_plan())
     (project / "mlflow.db").unlink()
     assert mirror_known() == 1
-    assert by_name().keys() == {"eureka on metaworld/window-open, seed 0", "r1c1"}
+    assert by_name().keys() == {TITLE, "r1c1"}
     assert "another search has begun" in caplog.text
 
 

@@ -12,6 +12,7 @@ from itertools import combinations
 import numpy as np
 
 from rewardsmith.records.arrays import Array, Transitions
+from rewardsmith.records.task import TaskInfo
 from rewardsmith.sandbox.program import Program
 from rewardsmith.tasks.sim.coverage import EpicCoverage
 
@@ -113,21 +114,22 @@ def with_equal_rewards_merged(rewards: Sequence[RewardValues]) -> list[RewardVal
 
 
 def fit_reference(
-    canonicaliser: Canonicaliser, columns: Mapping[str, slice], programs: Sequence[RewardValues]
+    canonicaliser: Canonicaliser, info: TaskInfo, programs: Sequence[RewardValues]
 ) -> RewardValues | None:
     """An environment's own reward with its shaping, or None if it has shaping that cannot be found.
 
     Its values are known only on real transitions, so m(x) cannot be sampled. It is written as a short sum of rewards
     whose shaping is known: the `programs`, simple functions of the fields, and the change of those over a step.
     """
-    coverage = canonicaliser.coverage
+    coverage, columns = canonicaliser.coverage, info.columns()
     terms = [
         RewardValues(np.ones(len(coverage.reference))),
         *programs,
-        RewardValues(coverage.step_score),
         RewardValues(coverage.terminated.astype(np.float64)),
         *map(RewardValues, _features(coverage.transitions.action, {"action": slice(None)})),
     ]
+    if info.measure == "success":
+        terms.append(RewardValues(coverage.step_score))
     before = list(_features(coverage.transitions.state, columns))
     after = list(_features(coverage.transitions.next_state, columns))
     terms += map(RewardValues, after)

@@ -129,11 +129,15 @@ def _measure(
         with suppress(RewardFault), Program(code, info, limits) as program:
             values[code] = canonicaliser.evaluate(program)
     programs = with_equal_rewards_merged(list(values.values()))
-    values = dict(zip(values, programs, strict=True)) | {SPARSE: RewardValues(coverage.sparse)}
+    values = dict(zip(values, programs, strict=True))
     if load_task(info.ref.name).suite != Task.suite:  # The suites pay by the action and the next state alone.
         values[REFERENCE] = RewardValues(coverage.reference)
-    elif reference := fit_reference(canonicaliser, info.columns(), programs):
+    elif reference := fit_reference(canonicaliser, info, programs):
         values[REFERENCE] = reference
+    if not np.array_equal(coverage.sparse, coverage.reference):
+        values[SPARSE] = RewardValues(coverage.sparse)
+    elif REFERENCE in values:  # The task's score is its return.
+        values[SPARSE] = values[REFERENCE]
 
     vectors = {}
     for name, text in {REFERENCE: REFERENCE, **rewards}.items():
