@@ -77,7 +77,7 @@ def assert_keeps_state(verdict):
         ("paid = [False]", ["def mark():", "    paid[0] = True", "mark()"]),
         ("p = {}\ndef once():\n    if p:\n        return 0\n    p['b'] = 10\n    return p['b']", ["bonus = once()"]),
         (
-            "def make():\n    n = 0\n    def count():\n        nonlocal n\n        n += 1\n    return count\nf = make()",
+            "def make():\n    n = 0\n    def add():\n        nonlocal n\n        n += 1\n    return add\nf = make()",
             ["f()"],
         ),
         ("def make(seen):\n    return lambda: seen.append(1)\nterms = [make([])]", ["[term() for term in terms]"]),

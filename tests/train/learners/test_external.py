@@ -338,3 +338,10 @@ def train(env, steps, seed, rate=1.0):
 def test_peak_evaluation_examines_twenty_checkpoints_of_an_algorithm(project):
     result, _ = train(*job_for(slider(project), "sb3:A2C", GAP, checkpoint="peak_evaluation", options=SMALL))
     assert result.evaluation_steps == 20 * 3 * 40
+
+
+@pytest.mark.parametrize("options", [{"learning_starts": 501}, {"action_repeat": 4}, {"policy_frequency": 200}])
+def test_the_built_in_sac_refuses_to_make_no_update_too(project, options):
+    settings = {"train.learner": "sac", "train.options": {"action_repeat": 1} | options}
+    with pytest.raises(InputError, match=f"sac would make no update.*{next(iter(options))}"):
+        api.train("sparse", slider(project), steps=500, settings=settings)

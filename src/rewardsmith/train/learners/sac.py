@@ -10,12 +10,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from rewardsmith.config.settings import Settings
+from rewardsmith.config.trainers import refuse_too_short
 from rewardsmith.errors import InputError
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import ActionInfo, TaskInfo
-from rewardsmith.records.training import TrainJob
+from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.train.environments import Environments
+from rewardsmith.train.keys import options_of
 from rewardsmith.train.learners.inputs import Inputs, hidden_of
 from rewardsmith.train.learners.moments import Moments, restore_into, snapshot_of
 from rewardsmith.train.learners.network import Adam, Network
@@ -248,6 +250,15 @@ class SAC:
     @staticmethod
     def check(settings: Settings, task: TaskInfo) -> None:
         refuse_actions(task.action, task.ref.name)
+        options = options_of(TrainJob.of(settings.train, task.ref, REFERENCE, 0), task)
+        assert isinstance(options, SacOptions)
+        deciding, first_update = f"learning_starts={options.learning_starts}", options.learning_starts
+        # The rollout that reaches `learning_starts` already earns updates.
+        if (further := math.ceil(options.policy_frequency / options.updates_per_decision) - ROLLOUT) > 0:
+            deciding += f", policy_frequency={options.policy_frequency}"
+            deciding += f" and updates_per_decision={options.updates_per_decision}"
+            first_update += further
+        refuse_too_short(settings, options.action_repeat, first_update, deciding)
 
     def __init__(self, environments: Environments, job: TrainJob, options: SacOptions, start: Policy | None) -> None:
         self.envs, self.job = environments, job

@@ -3,12 +3,10 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import field
-from math import ceil
 from typing import Any, Self
 
 from pydantic.dataclasses import dataclass
 
-from rewardsmith.config.settings import Settings
 from rewardsmith.errors import InputError, nearest
 from rewardsmith.train.learners.options import TYPED, LearnerOptions
 
@@ -39,27 +37,3 @@ def refuse_unknown(given: Mapping[str, Any], learner: str, function: Callable[..
     for name in given:
         if name in supplied or not (takes_any or name in known):
             raise InputError(f"train.options.{name}: `{learner}` has no such option. {nearest(name, known)}")
-
-
-def shortest_training(settings: Settings) -> tuple[int, str]:
-    """The fewest simulator steps that the settings give a training from scratch, and the setting that says so."""
-    train = settings.train
-    steps, setting = train.steps, "train.steps"
-    if train.probe_share < 1:
-        steps, setting = max(1, round(steps * train.probe_share)), "train.steps times train.probe_share"
-    if settings.report.steps and settings.report.steps < steps:
-        return settings.report.steps, "report.steps"
-    return steps, setting
-
-
-def refuse_too_short(settings: Settings, action_repeat: int, first_update: int, options: str) -> None:
-    """Raises InputError if a training would end before agent step `first_update`, which `options` decide."""
-    steps, setting = shortest_training(settings)
-    if ceil(steps / action_repeat) >= first_update:
-        return
-    repeat = f" at action_repeat={action_repeat}" if action_repeat > 1 else ""
-    raise InputError(
-        f"{settings.train.learner} would make no update: with {options}, its first comes after "
-        f"{first_update * action_repeat:,} simulator steps{repeat}, but {setting} is {steps:,}. "
-        "Train for several times that many steps, or lower those train.options."
-    )

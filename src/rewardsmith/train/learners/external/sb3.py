@@ -18,6 +18,7 @@ from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 from torch import nn
 
 from rewardsmith.config.settings import Settings
+from rewardsmith.config.trainers import refuse_too_short
 from rewardsmith.errors import InputError, Unsupported
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import ActionInfo, TaskInfo
@@ -26,7 +27,7 @@ from rewardsmith.tasks.faults import brief
 from rewardsmith.tasks.sim.rollout import reach
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.learners.external.gym_adapter import GymAdapter, StepLimitReached, trainer_faults
-from rewardsmith.train.learners.external.options import ExternalOptions, refuse_too_short, refuse_unknown
+from rewardsmith.train.learners.external.options import ExternalOptions, refuse_unknown
 
 _STATE = "critic.sb3."
 """The prefix under which a policy file holds all of the model's weights. Only a warm start reads them."""

@@ -11,6 +11,7 @@ from pickle import PickleError
 from typing import Any
 
 from rewardsmith.config.settings import Settings
+from rewardsmith.config.trainers import refuse_too_short
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.policies import function
 from rewardsmith.records.base import digest
@@ -23,7 +24,7 @@ from rewardsmith.tasks.loading import sources, steady
 from rewardsmith.tasks.loading.fingerprint import package_version
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.learners.external.gym_adapter import LARGE_REWARD, GymAdapter, StepLimitReached, trainer_faults
-from rewardsmith.train.learners.external.options import ExternalOptions, refuse_too_short, refuse_unknown
+from rewardsmith.train.learners.external.options import ExternalOptions, refuse_unknown
 
 USUAL_ROLLOUT = 2048
 """A trainer may finish its last rollout: up to the next multiple of this, or a tenth more steps. All are counted."""
