@@ -18,8 +18,7 @@ from rewardsmith import api
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.generate.stages import STRATEGIES, Stages
 from rewardsmith.store.cache import Store
-from rewardsmith.studies.load import load_study
-from rewardsmith.studies.spec import ClimbStudy
+from rewardsmith.studies.spec import ClimbStudy, load_study
 from rewardsmith.tasks.loading.describe import describe
 
 SEEDS = 4

@@ -15,8 +15,8 @@ import default_search
 import pandas as pd
 
 from rewardsmith.generate.stages import REMEDIES, STRATEGIES
+from rewardsmith.statistics import interval
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.studies.intervals import interval
 
 CONTROL = "select.strategy=independent"
 ANSWERS = {idea for remedies in REMEDIES.values() for idea, _ in remedies}
@@ -73,7 +73,7 @@ def sum_up(folder: Path) -> None:
     pairs = rows.pivot(index=["task", "seed"], columns="side", values=["mean", "search_steps"]).dropna()
     print(pairs.to_string(), pairs.mean().round(2).to_string(), sep="\n")
     gains = (pairs["mean", "ours"] - pairs["mean", "control"]).groupby("task").mean()
-    print("Difference, over tasks: {:+.3f} ({:+.3f} to {:+.3f})".format(*interval(gains)))
+    print("Difference, over tasks: {:+.3f} ({:+.3f} to {:+.3f})".format(*interval(gains, (-1, 1))))
     kinds = latest(folder / "children.csv", "id").groupby("origin")
     print(kinds.agg(trained=("id", "size"), led=("led", "sum"), steps=("steps", "sum")).to_string())
 

@@ -28,3 +28,9 @@ def test_more_episodes_do_not_stand_in_for_more_trainings():
 def test_a_score_leaves_room_for_a_training_that_does_no_better_than_an_idle_policy():
     found = confirmed([Benchmark(scores=(-150.0, -150.0))] * 5, others=[-1200.0])
     assert (found.low, found.high) == pytest.approx((-1200 + 1050 * 0.05**0.2, -150), abs=2)
+
+
+@pytest.mark.parametrize(("seeds", "others"), [(4, [20.0]), (14, [])])
+def test_a_score_gets_no_interval_from_too_few_seeds_or_without_other_policies_scores(seeds, others):
+    found = confirmed([Benchmark(scores=(3000.0 + seed,)) for seed in range(seeds)], others)
+    assert (found.low, found.high) == (None, None) and found.mean > 3000

@@ -6,10 +6,9 @@ from rewardsmith.config.resolve import resolve
 from rewardsmith.errors import NoWinner
 from rewardsmith.records.summary import CandidateSummary, Confirmed, Cost, RoundSummary, Summary, Winner
 from rewardsmith.search.setup.estimate import estimate
-from rewardsmith.search.stages import distances
 from rewardsmith.store.files import write_record
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.studies import charts, runner
+from rewardsmith.studies import analysis, charts, runner
 from rewardsmith.tasks.loading.catalog import load_task
 
 
@@ -84,5 +83,5 @@ def searches(project, monkeypatch, request):
         monkeypatch.setattr(charts, chart, lambda *_, **__: "")
     made_up = Searches()
     monkeypatch.setattr(runner, "run", made_up)
-    monkeypatch.setattr(distances, "reference_distances", lambda task, rewards, store: [0.6, 0.7, 0.8, None])
+    monkeypatch.setattr(analysis, "_random_distances_on", lambda settings: [0.6, 0.7, 0.8])
     return made_up

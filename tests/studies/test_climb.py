@@ -237,20 +237,22 @@ def test_a_rival_that_cannot_run_is_refused_before_any_search(searches):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("start", ["eureka", "default", "my start.yaml"])
+@pytest.mark.parametrize("start", ["eureka", "racing", "my start.yaml"])
 def test_the_printed_command_resolves_to_the_best_trials_settings(searches, start):
     Path("my start.yaml").write_text("extends: rf-agent\nchoices: {generate.history: 3}\n")
-    searches.score = lambda s: 0.3 + 0.5 * (s.train.seeds == 2)
+    searches.score = lambda s: 0.3 + 0.5 * (s.evaluate.fitness == "task_mean")
     fixed = {"train.steps": 4000, "train.options.gamma": 0.9, "search.guidance.2": "It's: slow # and $hakes"}
     fixed |= {"train.learner": "ppo", "search.constants": "published", "workers": 2}
-    result = run(ONE | fixed, start=start, seed=7, rounds=3, candidates=4, space={"train.seeds": [1, 2]})
-    measured = next(s for s in searches.ran if s.train.seeds == 2)
+    result = run(
+        ONE | fixed, start=start, seed=7, rounds=3, candidates=4, space={"evaluate.fitness": ["task_peak", "task_mean"]}
+    )
+    measured = next(s for s in searches.ran if s.evaluate.fitness == "task_mean")
 
     [command] = re.findall(r"<pre>(rewardsmith run .*?)</pre>", Path("out/index.html").read_text())
     words = shlex.split(html.unescape(command))
     Path("out/best.yaml").rename("best.yaml")
     printed = resolve(parse_assignments(words[5::2]))
-    assert result.best == 1 and set(words[4::2]) == {"-S"}
+    assert result.best and set(words[4::2]) == {"-S"}
     assert printed.decisive() == measured.decisive() | {"method": "./best.yaml"}
 
 

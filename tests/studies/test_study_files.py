@@ -10,6 +10,9 @@ from rewardsmith.studies.compare import compare_cost
 from rewardsmith.studies.spec import ClimbStudy, CompareStudy, load_study
 
 SHIPPED = Path(__file__).parents[2] / "studies"
+NESTED_ALIASES = "space:\n  k0: &a0 [1, 2]\n" + "".join(
+    f"  k{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(10)
+)
 
 
 def test_values_narrow_the_study_and_keep_something_held_out():
@@ -38,6 +41,7 @@ def test_a_file_as_people_save_it_with_paths_beside_it(project):
         ("task: mujoco/hopper", "Use `tasks`"),
         ("# nothing", "is empty"),
         ("format: 2", "Upgrade"),
+        (NESTED_ALIASES, "aliases"),
         ("seeds: [1, 1]", "line 1: seeds.*once"),
         ("seeds: []", "line 1: seeds"),
         ("trials: 1000000", "line 1: trials"),

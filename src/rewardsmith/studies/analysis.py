@@ -12,13 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from rewardsmith.config.settings import Settings
 from rewardsmith.evaluate.ranking import bradley_terry
 from rewardsmith.records.evaluation import Preference
 from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import REFERENCE
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.search.setup.fit import fitted
+from rewardsmith.search.stages.distances import reward_distances
 from rewardsmith.statistics import LEVEL, RATE, Interval, difference, holm, interval, is_constant, sign_flip_p
-from rewardsmith.store.cache import Store
 from rewardsmith.studies.results import BASELINES, PAIR, count_failures, task_scales
 from rewardsmith.studies.spec import BASELINE_METHOD
+from rewardsmith.tasks.loading.describe import describe
 
 NO_DIFFERENCE = "no detectable difference"
 ALL = "all tasks"
@@ -268,14 +273,18 @@ def random_rewards(task: TaskInfo) -> list[str]:
     return [program + '    return {"random": total}\n' for program in programs]
 
 
-def random_distances(tasks: Iterable[str]) -> dict[str, list[float]]:
-    """By task, the EPIC distances from random rewards to the reference reward: what no skill would score."""
-    from rewardsmith.search.stages.distances import reference_distances
-    from rewardsmith.tasks.loading.describe import describe
+def random_distances(tasks: Iterable[str], settings: Settings) -> dict[str, list[float]]:
+    """By task, the EPIC distances from random rewards to the reference reward, under one arm's `settings`."""
+    return {task: _random_distances_on(settings.model_copy(update={"task": task})) for task in tasks}
 
-    store = Store.default()
-    found = {task: reference_distances(task, random_rewards(describe(task, store)), store) for task in tasks}
-    return {task: [epic for epic in distances if epic is not None] for task, distances in found.items()}
+
+def _random_distances_on(settings: Settings) -> list[float]:
+    resources = Resources.for_settings(settings)
+    task = describe(settings.task, resources.store, settings.success_at)
+    settings, _ = fitted(settings, task, resources.store)
+    rewards = {f"random {number}": code for number, code in enumerate(random_rewards(task))}
+    table = reward_distances(rewards, settings, task, resources)
+    return [distance for name in rewards if (distance := table.between(name, REFERENCE)) is not None]
 
 
 def distance_by_round(candidates: pd.DataFrame) -> pd.DataFrame:

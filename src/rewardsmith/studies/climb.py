@@ -85,7 +85,7 @@ def climb(
         climber = _Climber(spec, space, trial_log, StudyTracker("climb", key, out, track), out)
         history = climber.run()
         write_own(out / PRESET_FILE, preset_text(spec, history))
-        random = random_distances(spec.tasks)
+        random = random_distances(spec.tasks, space.start_arm.settings)
         result = publish(ClimbResult, climb_report(spec, history), spec, history.arms, history.seen, random, out)
         climber.tracker.finish(result)
     return result

@@ -53,7 +53,7 @@ def run_study(
         for search, summary in run_searches(searches, out, parallel_searches(study)):
             seen.add(search.arm.name, summary, search.folder)
         report = describe(seen)
-        result = publish(kind, report, study, arms, seen, random_distances(study.tasks), out)
+        result = publish(kind, report, study, arms, seen, random_distances(study.tasks, arms[0].settings), out)
         scores = report.tables["searches"]
         key = digest(result.study, scores["arm"].tolist(), scores["folder"].tolist())
         tracker = StudyTracker(result.study, key, out, track)

@@ -49,7 +49,7 @@ def test_confirm_tells_a_better_reward_and_finds_nothing_between_twins(project):
     Path("away.py").write_text(pull(-1))
     Path("near.py").write_text(pull(1))
     Path("twin.py").write_text("def reward(s, a, n):\n    return {'gap': float(-abs(n.x - n.goal))}\n")
-    words = f"confirm away.py near.py twin.py --task {slider()} --steps 2048 --seeds 5 -S workers=1 --json"
+    words = f"confirm away.py near.py twin.py --task {slider()} --steps 2048 --seeds 6 -S workers=1 --json"
     done = CliRunner().invoke(app, [*words.split(), "-S", "train.learner=ppo"])
     away, near, twin = json.loads(done.stdout)
     assert list(away) == ["file", "mean", "low", "high"] and away["file"] == "away.py"

@@ -14,6 +14,7 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.confirm import retrain
+from rewardsmith.search.stages.untrained import untrained_rollouts
 from rewardsmith.statistics import FEWEST_UNBOUNDED, LEVEL, RATE, difference
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,8 @@ def compare_rewards(
     retrained = retrain(dict(jobs), count, settings, task, resources)
     scores = {file: [_scored(file, run) for run in runs] for file, runs in retrained.items()}
     seen = [run.score for runs in scores.values() for run in runs]
+    if task.measure == "score":
+        seen += [each.benchmark.score for each in untrained_rollouts(task, resources).values() if each.benchmark]
     (first, _), results = jobs[0], []
     for place, (file, _) in enumerate(jobs):
         sure = confirmed(scores[file], seen)
