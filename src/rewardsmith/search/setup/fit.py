@@ -31,7 +31,11 @@ def _pick(settings: Settings, task: TaskInfo, store: Store) -> tuple[Settings, s
     try:
         plugins.load("learners", frugal.train.learner).check(frugal, task)
     except InputError:
-        return others[0], "the actions are discrete" if task.action.kind != "box" else "the actions are unbounded"
+        if task.action.kind != "box":
+            return others[0], "the actions are discrete"
+        if None in (*task.action.low, *task.action.high):
+            return others[0], "the actions are unbounded"
+        return others[0], "the budget ends before SAC's first update"
     speed = description(task.ref.name, store).steps_per_s
     if (
         speed > QUICK_SIMULATOR

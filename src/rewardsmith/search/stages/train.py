@@ -8,7 +8,7 @@ from typing import Any
 from rewardsmith import plugins
 from rewardsmith.errors import RewardFault
 from rewardsmith.generate.proposer import lineage
-from rewardsmith.records.base import derive_seed
+from rewardsmith.records.base import derive_seed, digest
 from rewardsmith.records.candidates import Candidate, Proposals, Verdicts
 from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.plans import TrainPlan
@@ -20,6 +20,7 @@ from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.train.job import snapshots_of
+from rewardsmith.train.keys import options_of
 from rewardsmith.train.schedulers.scheduler import Group, R, Scheduler
 
 log = logging.getLogger(__name__)
@@ -39,8 +40,6 @@ def train(
     repeats = _on_further_seeds(trainings, plan.train.seeds, bench) or trainings.repeats
     for job in bench.paused:
         snapshots_of(job, bench.task, resources.store).clear()
-    if probes := sum(result.extra_steps for each in (trainings.results, *repeats) for result in each.values()):
-        resources.meter.trained(f"probes of round {plan.round}", probes)
     results = {
         id: _with_cost_of(result, [r[id] for r in repeats if id in r]) for id, result in trainings.results.items()
     }
@@ -90,7 +89,14 @@ class Bench:
 
     def score(self, policies: Mapping[str, tuple[TrainJob, str]], episodes: int) -> dict[str, Rollouts | RewardFault]:
         jobs = {label: rollout_job(*pair, self.seed, episodes, "probe") for label, pair in policies.items()}
-        return score_all(jobs, self.task, self.resources)
+        keys, meter = {label: digest(label, job) for label, job in jobs.items()}, self.resources.meter
+        whole = episodes * self.task.episode_steps
+        most = {keys[label]: whole * options_of(job, self.task).steps_per_step for label, (job, _) in policies.items()}
+        meter.before_training(most)
+        outcomes = score_all(jobs, self.task, self.resources)
+        for label, outcome in outcomes.items():
+            meter.trained(keys[label], outcome.env_steps if isinstance(outcome, Rollouts) else most[keys[label]])
+        return outcomes
 
     def each(self, work: Callable[..., R], arguments: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, R]]:
         return self.resources.each(work, arguments)

@@ -48,7 +48,7 @@ class Race:
             if ceil(size / next_one_in) < ceil(size / one_in):
                 episodes += ceil(size / one_in) * episodes_at_cut(ceil(share * train.steps))
         second_seed = 0.5 if train.max_steps else 0.0
-        return Effort(trainings + second_seed, episodes)
+        return Effort(trainings + second_seed, episodes, fewest=size * RUNGS[0][0] if train.max_steps else None)
 
     def __init__(self, plan: TrainPlan) -> None:
         self.supervised = plan.supervised

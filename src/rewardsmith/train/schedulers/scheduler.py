@@ -28,6 +28,8 @@ class Effort(NamedTuple):
     trainings: float
     episodes: int = 0
     """Played beside them."""
+    fewest: float | None = None
+    """The trainings after which the round may end at the earliest, if that is sooner."""
 
 
 class Workbench(Protocol):
