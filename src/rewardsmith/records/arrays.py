@@ -1,4 +1,4 @@
-"""Records made of arrays. A state is one row holding every field; `TaskInfo.columns` says where."""
+"""Transitions and episodes as arrays. A state is one row that holds every field; `TaskInfo.columns` says where."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ Array = NDArray[Any]
 
 @dataclass(frozen=True)
 class Transitions:
-    """A batch for a reward. All are float64 with two axes, even for discrete actions."""
+    """A batch of steps for a reward. Each array is float64 of shape (steps, values), even for discrete actions."""
 
     state: Array
     action: Array
@@ -40,20 +40,20 @@ class Transitions:
 
 @dataclass(frozen=True)
 class ScoredSteps:
-    """Transitions with what the simulator said of each. Only `transitions` may go near a proposer."""
+    """Transitions with each one's scores, of shape (steps,). A proposer may see only `transitions`."""
 
     transitions: Transitions
     reference: Array
     """The environment's own reward."""
     step_score: Array
-    """Success (0 or 1), or the step's share of the score."""
+    """Success (0 or 1), or what the step adds to the task's score."""
     sparse: Array
-    """What `sparse` pays: the same, but an episode's score only at its end."""
+    """The `sparse` reward: each step's success, or else the episode's score at its last step."""
 
 
 @dataclass(frozen=True)
 class Episode:
-    """What happened, but not how it was scored. Replaying `actions` from `seed` repeats it."""
+    """An episode's states and actions, without its score. Replaying `actions` from `seed` repeats it."""
 
     seed: int
     states: Array

@@ -1,21 +1,16 @@
-"""A task as proposers, the sandbox and the report know it. It holds nothing of the reference reward."""
+"""The description of a task that proposers, the sandbox and the report read. It never holds the reference reward."""
 
 from math import prod
-from typing import Any, Literal
+from typing import Literal
 
 from rewardsmith.records.base import Record, Stored
 
 SuccessAt = Literal["any", "last", "share"]
 
 
-def episode_score(step_scores: Any, measure: str | None, success_at: SuccessAt) -> float:
-    """From an array of each step's success flag, or of its share of the score."""
-    if measure != "success":
-        return float(step_scores.sum())
-    return float({"any": step_scores.max(), "last": step_scores[-1], "share": step_scores.mean()}[success_at])
-
-
 class FieldInfo(Record):
+    """One named quantity of the state, such as a position, with what random actions showed of it."""
+
     name: str
     shape: tuple[int, ...]
     """Without the batch axis: `()` for a number."""
@@ -32,7 +27,7 @@ class FieldInfo(Record):
     start: tuple[float, ...] = ()
     """With a role: its mean at the start of an episode."""
     column: int | None = None
-    """With a role: where the flat observation holds it, if it does, give or take the constant `offset`."""
+    """With a role: the index at which the flat observation holds it, if it does, apart from the constant `offset`."""
     offset: tuple[float, ...] = ()
 
     @property
@@ -41,6 +36,8 @@ class FieldInfo(Record):
 
 
 class ActionInfo(Record):
+    """The action space. Learners and simulators exchange actions as flat float64 arrays of `size` values."""
+
     kind: Literal["box", "discrete", "multi_discrete"]
     shape: tuple[int, ...]
     """As a reward sees it, without the batch axis: `()` for `discrete`."""
@@ -55,16 +52,16 @@ class ActionInfo(Record):
 
 
 class Pace(Record):
-    """How things move under random actions. The learners' time scales and the grammar's lengths follow from it."""
+    """How fast things move under random actions. The learners' time scales and the grammar's distances follow it."""
 
     episode_steps: float = 0.0
     """How long an episode lasts, or the time limit if none ended."""
     change: float = 1.0
     """What one step typically changes, as a share of a field's range. 1 if the fields move in whole numbers."""
     length: float | None = None
-    """With roles: the usual distance to cover."""
+    """With roles: the mean distance at the start from effector to object or goal, and from object to goal."""
     speed: float | None = None
-    """With an effector: how far it gets in a step."""
+    """With an effector: the distance that it covers in a fast step."""
 
 
 class TaskRef(Record):
@@ -89,6 +86,8 @@ class TaskRef(Record):
 
 
 class TaskInfo(Stored):
+    """What `describe` found out about a task."""
+
     ref: TaskRef
     goal: str
     fields: tuple[FieldInfo, ...]

@@ -1,4 +1,4 @@
-"""Says what went wrong in a task, and on which of the user's lines."""
+"""Error messages for a broken task, which point at the line of the user's file that is at fault."""
 
 import ast
 from collections.abc import Iterable, Sequence
@@ -22,6 +22,7 @@ class TaskFault(SetupError):
 
 
 def resets_itself(read_through: str) -> TaskFault:
+    """`read_through` names what the task reads that no longer shows the episode's last state."""
     return TaskFault(
         f"The environment's step() resets it when an episode ends, so {read_through} then shows the next episode's "
         "first state, and the last one cannot be scored. Leave the reset to the caller. Or call self.reset() for it, "
@@ -31,6 +32,7 @@ def resets_itself(read_through: str) -> TaskFault:
 
 
 def brief(error: BaseException) -> str:
+    """An exception as one short line, such as `KeyError: 'x'`."""
     return one_line(type(error).__name__, str(error))
 
 
@@ -51,7 +53,7 @@ def explain(error: BaseException, name: str, files: Sequence[tuple[str, str]]) -
     if isinstance(error, SyntaxError) and error.filename in paths:
         own, message = (
             [(error.filename, error.lineno or 1)],
-            f"SyntaxError: {error.msg}. Mend the code there.",
+            f"SyntaxError: {error.msg}. Fix the code there.",
         )
     elif isinstance(error, TaskFault):
         message = str(error)
@@ -64,7 +66,7 @@ def explain(error: BaseException, name: str, files: Sequence[tuple[str, str]]) -
     elif isinstance(error, SystemExit):
         message = "The code called exit. Put a script's own work under `if __name__ == '__main__':`."
     elif own:
-        message = f"{brief(error)}. Mend the code there."
+        message = f"{brief(error)}. Fix the code there."
     else:
         path, line = _frames(error)[-1]
         message = f"{brief(error)} ({path}, line {line}). Check that the environment runs by itself."

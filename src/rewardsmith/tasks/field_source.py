@@ -1,4 +1,4 @@
-"""Says in code how a field is read."""
+"""Writes how a field is read as Python source, for prompts and drafts."""
 
 import ast
 import inspect

@@ -1,4 +1,4 @@
-"""A named quantity that rewards may read. Needs only NumPy, because exports carry a copy."""
+"""`Field`: a named quantity of the state, such as a position, that rewards and the success test may read."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 
 @dataclass(frozen=True, kw_only=True)
 class Field:
-    """Give exactly one of `obs`, `info` and `get`."""
+    """Says where a quantity is read from. Give exactly one of `obs`, `info` and `get`."""
 
     obs: Any = None
     """An index, a slice or a list of indices; a key of a Dict observation, or (key, index); or `...`."""
@@ -27,7 +27,7 @@ class Field:
     """effector, object or goal for a position, or gripper for how far one is open."""
 
     def read(self, obs: Any, info: Mapping[str, Any], env: Any) -> Any:
-        """The field's value as a float64 array of its own."""
+        """The field's value as a new float64 array."""
         if self.get is not None:
             value = self.get(env.unwrapped)
         elif self.info is not None:

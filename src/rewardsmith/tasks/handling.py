@@ -1,4 +1,4 @@
-"""What a policy did with a task's things, read from its episodes and the fields' roles. It reads no score."""
+"""Measures how far a policy got in a reaching or manipulation task, from the fields' roles and without the score."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from rewardsmith.records.task import FieldInfo, TaskInfo
 
 @dataclass(frozen=True)
 class Roles:
+    """The position fields that say what must move where."""
+
     mover: FieldInfo
     """What must get to the goal: the object or, without one, the effector."""
     goal: FieldInfo | None
@@ -20,7 +22,7 @@ class Roles:
 
     @staticmethod
     def of(task: TaskInfo) -> "Roles | None":
-        """Fingertips are declared after their hand, and a tool before what it is used on."""
+        """Takes the last effector, since fingertips follow their hand, and the first object, which may be a tool."""
         effectors, objects, goals = task.having("effector")[-1:], task.having("object")[:1], task.having("goal")[:1]
         if not (objects or effectors):
             return None
@@ -33,7 +35,7 @@ class Roles:
 
 @dataclass(frozen=True)
 class Handling:
-    """Medians over the episodes, in the fields' units. What a task's roles cannot tell is 0."""
+    """Distances in the fields' units, as medians over the episodes. One that the task has no roles for is 0."""
 
     roles: Roles
     first_gap: float
@@ -63,12 +65,13 @@ class Handling:
     def progress(self) -> float:
         """From 0 to 1: a quarter for reaching the object, and the rest for bringing it to the goal."""
         reached = 1 - self.least_gap / self.first_gap if self.first_gap else 0.0
-        share = 0.0 if not self.roles.effector else 0.25 if self.roles.goal else 1.0
-        return float(share * reached + (1 - share) * self.covered)
+        if not self.roles.effector:
+            return float(self.covered)
+        return float(0.25 * reached + 0.75 * self.covered if self.roles.goal else reached)
 
 
 def progress(episodes: Sequence[Episode], task: TaskInfo) -> float:
-    """0 for a task without roles."""
+    """How far the episodes got, from 0 to 1. 0 for a task without roles."""
     found = Handling.of(episodes, task)
     return found.progress if found else 0.0
 

@@ -1,4 +1,4 @@
-"""Checks a Task against its running environment, and names what does not fit."""
+"""Checks a Task against its running environment: the spaces, the time limit and each field. Raises TaskFault."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -28,7 +28,7 @@ def build_env(task: Task, render: bool) -> tuple[Any, list[str]]:
     try:
         env = task.make_env("rgb_array" if render else None, adapt=False)
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
-        message = unknown_id(task.env) if isinstance(task.env, str) else f"{brief(error)}. Mend the id."
+        message = unknown_id(task.env) if isinstance(task.env, str) else f"{brief(error)}. Fix the id."
         raise TaskFault(message, "env") from error
     except (gymnasium.error.Error, ImportError) as error:
         raise TaskFault(f"Cannot build the environment: {brief(error)}.", "env") from error
@@ -62,6 +62,7 @@ def _flattens(space: Any) -> bool:
 
 
 def own_limit(env: Any) -> int | None:
+    """The time limit that the environment declares, in steps."""
     return env.get_wrapper_attr("_max_episode_steps") if env.has_wrapper_attr("_max_episode_steps") else None
 
 
@@ -124,9 +125,9 @@ def within_limit(shapes: dict[str, tuple[int, ...]]) -> dict[str, tuple[int, ...
 
 
 def read_checked(name: str, field: Field, obs: Any, info: Mapping[str, Any], env: Any) -> Array:
-    """`field.read`, slowly, with a TaskFault for whatever is wrong."""
+    """Like `field.read`, but slower: it raises a TaskFault that says what is wrong."""
     try:
-        problem = _misfit(field, obs, info)
+        problem = _index_problem(field, obs, info)
         value = np.empty(0) if problem else field.read(obs, info, env)
     except Exception as error:
         raise unreadable(name, brief(error)) from error
@@ -210,7 +211,7 @@ def missing_key(key: Any, where: str, present: Iterable[Any]) -> str:
     return f"reads the key {key!r}, which is not in {where}. {has}"
 
 
-def _misfit(field: Field, obs: Any, info: Mapping[str, Any]) -> str | None:
+def _index_problem(field: Field, obs: Any, info: Mapping[str, Any]) -> str | None:
     if field.info is not None:
         return None if field.info in info or field.default is not None else missing_info(field.info, info)
     if field.obs is None:

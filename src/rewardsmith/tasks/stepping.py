@@ -5,7 +5,8 @@ Other interpreters run this file too, with Python 3.8.
 
 from __future__ import annotations
 
-from typing import Any, Callable, Iterable, Mapping  # noqa: UP035
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 

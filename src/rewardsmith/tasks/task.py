@@ -20,12 +20,14 @@ if TYPE_CHECKING:
 
 RETURN = "return"
 Expert = Callable[[Any], Array]
-"""From a `Simulator` to a competent action."""
+"""A scripted policy: takes a `Simulator`, and returns a flat action."""
 _UNSTATED: Any = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
+    """What a search needs to know of a problem. docs/tasks.md explains each argument."""
+
     env: str | Callable[..., Any]
     """A Gymnasium id, or a function that returns an environment. For video, let it take `render_mode`."""
     env_kwargs: Mapping[str, Any] = field(default_factory=dict)
@@ -47,7 +49,7 @@ class Task:
     action_repeat: int | None = None
     """Simulator steps for which the `quick` profile repeats each action."""
     hold: int | None = None
-    """Another name for `action_repeat`."""
+    """The earlier name of `action_repeat`, which the task files of stored searches use."""
     can_terminate: bool = True
     """False promises that episodes end only at the time limit, which lets the learner centre rewards."""
     python: str | PathLike[str] | None = None
@@ -63,7 +65,7 @@ class Task:
     revision: ClassVar[int] = 1
     """Raised whenever a suite's own code changes how its tasks behave, so that nothing stale is reused."""
     slow: ClassVar[bool] = False
-    """Too slow to be trained only for the sake of varied states."""
+    """Whether training on it only to collect varied states would take too long."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "states_success_at", self.success_at is not _UNSTATED)
@@ -79,7 +81,7 @@ class Task:
         return "score" if self.score is not None else None
 
     def defined_in(self, sources: TaskSources | None) -> Task:
-        """Notes the source that another interpreter must run to have this task."""
+        """Remembers the source files that another interpreter must run to define this task."""
         object.__setattr__(self, "_sources", sources)
         return self
 

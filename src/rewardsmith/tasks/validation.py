@@ -89,7 +89,7 @@ def _field_problem(name: Any, field: Any) -> str | None:
     if callable(field.obs):
         return "has a function as its `obs`. Give an index, a slice or a key, or use get=lambda env: ..."
     if not _is_text(field.doc):
-        return f"has a `doc` that is not {_TEXT}. Mend it."
+        return f"has a `doc` that is not {_TEXT}. Fix it."
     for option, valid in _CHOICES.items():
         value = getattr(field, option)
         if value is not None and value not in valid:

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import random
 import re
+from collections.abc import Mapping
 from functools import partial
 from importlib import import_module
-from typing import Any, Mapping  # noqa: UP035
+from typing import Any
 
 import numpy as np
 
@@ -211,6 +212,12 @@ def stacked_frames(env: Any) -> int:
         if class_names(wrapper) & {"FrameStackObservation", "FrameStack"}:
             return int(vars(wrapper).get("stack_size") or wrapper.num_stack)
     return 0
+
+
+def terminates_when_unhealthy(env: Any) -> bool:
+    """Whether it is one of Gymnasium's own walking robots, which terminate only by falling."""
+    is_stock = all(type(layer).__module__.startswith("gymnasium.") for layer in layers(env))
+    return is_stock and hasattr(env.unwrapped, "is_healthy")
 
 
 def observations_by_wrapper(env: Any) -> list[tuple[str, list[float], list[float]]]:

@@ -1,4 +1,7 @@
-"""The environments that a learner acts in, and the rewards that it earns there."""
+"""Steps a learner's environments together, and computes the rewards of the collected steps in batches.
+
+An *agent step* (or decision) is one action of the policy, which is repeated for `action_repeat` simulator steps.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,24 +27,25 @@ EVALUATION_SEEDS = 2**30
 
 @dataclass(frozen=True)
 class Step:
-    """One decision in every environment."""
+    """The result of one agent step. Each array's first axis is the environment."""
 
     next_obs: Array
     """The observations that the actions led to, before any reset."""
     terminated: Array
     ended: Array
-    """Terminated, or out of time."""
+    """Terminated, truncated or cut short."""
 
 
 @dataclass(frozen=True)
 class Steps(ScoredSteps):
-    """Simulator steps in order of time."""
+    """The simulator steps of all environments, in order of time."""
 
     outcomes: Array
+    """The reference reward and the success flag of `info`, of shape (steps, 2)."""
     decisions: Array
-    """The decision that each belongs to, counted across environments."""
+    """The agent step that each belongs to, counted across environments."""
     owners: Array
-    """Its environment."""
+    """The index of its environment."""
     endings: Array
     """The `Ending` of its episode, which is zero at all but the last step."""
 
@@ -83,14 +87,15 @@ class Environments:
         self.observations = self._observe(range(len(sims)))
 
     def step(self, actions: Array) -> Step:
+        """Takes one agent step. `actions` has shape (environments, action size)."""
         self.sims[0].step_ahead(self.sims, actions, self._options.action_repeat, self._cut)
         terminated, ended = np.zeros((2, len(self.sims)), dtype=bool)
         for i, (sim, action) in enumerate(zip(self.sims, actions, strict=True)):
             self._episodes[i][1].append(action)
             for _ in range(self._options.action_repeat):
-                row, dead, timed_out = sim.step(action)
-                over = dead or timed_out or sim.steps == self._cut
-                ending = Ending.of(dead, timed_out, cut=True) if over else Ending.RUNNING
+                row, is_terminal, truncated = sim.step(action)
+                over = is_terminal or truncated or sim.steps == self._cut
+                ending = Ending.of(is_terminal, truncated, cut=True) if over else Ending.RUNNING
                 outcome = self._outcome(sim) if over or sim.steps % self._outcome_every == 0 else (0.0, False)
                 self._pending.append((self._rows[i], action, row, outcome, self._decisions, ending))
                 if self._pending_starts is not None:
@@ -98,7 +103,7 @@ class Environments:
                 self._rows[i] = row
                 self.env_steps += 1
                 if over:
-                    terminated[i], ended[i] = dead, True
+                    terminated[i], ended[i] = is_terminal, True
                     break
             self._decisions += 1
         next_obs = self.observations = self._observe(range(len(self.sims)))
@@ -119,12 +124,13 @@ class Environments:
         """The simulator steps since the last call."""
         states, actions, next_states, outcomes, decisions, endings = map(np.array, zip(*self._pending, strict=True))
         if not np.isfinite(next_states).all():
-            raise SetupError(f"A field became NaN or infinite within {self.env_steps:,} steps. Mend the task.")
+            raise SetupError(f"A field became NaN or infinite within {self.env_steps:,} steps. Fix the task.")
         self._pending, self._decisions = [], 0
         moves = Transitions(
             states, actions, next_states, np.array(self._pending_starts) if self._pending_starts else None
         )
-        self._pending_starts = self._pending_starts and []
+        if self._pending_starts:
+            self._pending_starts = []
         owners = decisions % len(self.sims)
         sparse = scores = self.sims[0].step_score(next_states, outcomes)
         if self.scorer.pays_at_end and not self.program:
@@ -132,7 +138,7 @@ class Environments:
         return Steps(moves, outcomes[:, 0], scores, sparse, outcomes, decisions, owners, endings)
 
     def rewards(self) -> Array:
-        """Collects, and gives the summed reward of each decision, as (decisions, environments)."""
+        """The reward of each agent step since the last call, of shape (agent steps, environments). Logs the steps."""
         steps = self.collect()
         components = self.reward.components(steps)
         if self.combine:
@@ -142,7 +148,7 @@ class Environments:
         return np.bincount(steps.decisions, total).reshape(-1, len(self.sims))
 
     def snapshot(self) -> Snapshot:
-        """Between rollouts. No environment can be copied, but replaying an episode's actions restores any."""
+        """The state between rollouts. Environments cannot be copied, so `restore` replays each episode's actions."""
         return {
             "episodes": [[seed, np.array(actions)] for seed, actions in self._episodes.values()],
             "seeds": self._seeds.bit_generator.state,
@@ -159,7 +165,7 @@ class Environments:
 
     @contextmanager
     def borrowed(self) -> Iterator[Simulator]:
-        """The first simulator, between rollouts. Its episode is replayed afterwards."""
+        """Lends the first simulator between rollouts, and replays its episode afterwards."""
         seed, actions = self._episodes[0]
         yield self.sims[0]
         self._replay(0, seed, np.array(actions))
@@ -169,15 +175,18 @@ class Environments:
         self._rows[i] = self._reset(i, seed)
         self._episodes[i][1].extend(actions)
         for action in actions.repeat(self._options.action_repeat, axis=0):
-            self._rows[i], dead, timed_out = self.sims[i].step(action)
-            if dead or timed_out:  # The environment does not repeat itself.
+            self._rows[i], is_terminal, truncated = self.sims[i].step(action)
+            if is_terminal or truncated:  # The environment does not repeat itself.
                 self._rows[i] = self._reset(i, seed)
                 break
 
     def _outcome(self, sim: Simulator) -> tuple[float, float]:
-        """In a share, the flag stands for all the steps since the last one that was asked for."""
+        """The reference reward and success flag. Under `share`, a sampled flag counts for all steps since the last."""
         reference, flag = sim.outcome()
-        return reference, flag * ((sim.steps - 1) % self._outcome_every + 1 if self.scorer.success_at == "share" else 1)
+        if self.scorer.success_at != "share":
+            return reference, flag
+        steps_since_sample = (sim.steps - 1) % self._outcome_every + 1
+        return reference, flag * steps_since_sample
 
     def _reset(self, i: int, seed: int | None = None) -> Array:
         seed = int(self._seeds.integers(EVALUATION_SEEDS)) if seed is None else seed
@@ -193,5 +202,5 @@ class Environments:
             return self.program.observe(np.array([self._rows[i] for i in which]))
         observations = np.array([self.sims[i].observation() for i in which])
         if not np.isfinite(observations).all():
-            raise SetupError(f"An observation became NaN or infinite at step {self.env_steps:,}. Mend the task.")
+            raise SetupError(f"An observation became NaN or infinite at step {self.env_steps:,}. Fix the task.")
         return observations

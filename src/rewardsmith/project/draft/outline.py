@@ -1,4 +1,4 @@
-"""What a draft says of fields and success. It is data, so no code that a model wrote gets into a task file."""
+"""The fields and the success test of a drafted task. It is data, so no model-written code enters a task file."""
 
 import keyword
 import re
@@ -28,7 +28,7 @@ class Named(BaseModel):
 
 
 class Condition(BaseModel):
-    """The field, less another, lies between two numbers. Of a vector or a difference, its length does."""
+    """A bound on a field, or on its distance from the field `minus`. For a vector, the bound is on its length."""
 
     field: str
     minus: str | None = None
@@ -46,11 +46,11 @@ class Outline(BaseModel):
 
 
 def unaided(found: Survey) -> Outline:
-    """From the keys' names, and the table of observations that Gymnasium's environments have in their docstrings."""
-    verdicts = [r.key for r in found.readings.values() if _is_verdict(r)]
+    """An outline without a model, from the keys' names and the table of observations in Gymnasium's docstrings."""
+    success_keys = [r.key for r in found.readings.values() if _is_success_flag(r)]
     fields: dict[str, Named] = {}
     for source, reading in found.readings.items():
-        if reading.always and reading.key not in verdicts and reading.values[0].size <= MOST_FIELD_SIZE:
+        if reading.always and reading.key not in success_keys and reading.values[0].size <= MOST_FIELD_SIZE:
             for field in _fields(source, reading, found.doc):
                 while field.name in fields or keyword.iskeyword(field.name):
                     field.name += "_"
@@ -58,12 +58,12 @@ def unaided(found: Survey) -> Outline:
     at_goal = [Condition(field="achieved_goal", minus="desired_goal", below=0.05)]
     return Outline(
         fields=list(fields.values()),
-        success_key=verdicts[0] if verdicts else None,
-        success=at_goal if not verdicts and {"achieved_goal", "desired_goal"} <= fields.keys() else [],
+        success_key=success_keys[0] if success_keys else None,
+        success=at_goal if not success_keys and {"achieved_goal", "desired_goal"} <= fields.keys() else [],
     )
 
 
-def _is_verdict(reading: Reading) -> bool:
+def _is_success_flag(reading: Reading) -> bool:
     named = re.fullmatch(r"(is_?)?(success|successful|solved|goal_(reached|achieved|met))", reading.key, re.IGNORECASE)
     return bool(named and reading.field.info and reading.values[0].size == 1 and np.isin(reading.values, (0, 1)).all())
 

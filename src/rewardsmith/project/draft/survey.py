@@ -1,4 +1,4 @@
-"""Finds an environment by name, and watches a few random episodes to learn what it reports."""
+"""Imports an environment by name, and records what its observation and `info` hold in a few random episodes."""
 
 import inspect
 import re
@@ -31,6 +31,8 @@ EPISODES, FEWEST_STEPS, MOST_STEPS, MOST_DOC_CHARS = 4, 50, 2000, 8000
 
 @dataclass(frozen=True)
 class Origin:
+    """An environment's id or factory, and how a task file refers to it."""
+
     env: Any
     imports: tuple[str, ...]
     expression: str
@@ -53,6 +55,8 @@ class Reading:
 
 @dataclass(frozen=True)
 class Survey:
+    """What the random episodes showed of an environment."""
+
     readings: dict[str, Reading]
     """By the expression that reads it, such as `obs['goal']`."""
     actions: str
@@ -92,7 +96,7 @@ def survey(origin: Origin, arguments: Mapping[str, Any]) -> Survey:
     stub = Task(env=origin.env, env_kwargs=arguments, goal="?", fields={"obs": Field(obs=...)})
     with closing(probe.build_env(stub, render=False)[0]) as env:
         space, limit, longest = env.action_space, probe.own_limit(env), None
-        blind: Any = random_actor(probe.describe_actions(space, ""), np.random.default_rng(0))
+        random_policy: Any = random_actor(probe.describe_actions(space, ""), np.random.default_rng(0))
         driver = EnvDriver(env, {}, reads_obs=False, reads_info=False)
         probe.first_step(driver)
         noise = _unseeded(driver.first_step(), driver.first_step())
@@ -103,7 +107,7 @@ def survey(origin: Origin, arguments: Mapping[str, Any]) -> Survey:
         for seed in range(EPISODES):
             driver.reset(seed)
             for step in range(1, max(MOST_STEPS - len(rewards), FEWEST_STEPS) + 1):
-                action = native(blind(None, None), space.shape, space.dtype)
+                action = native(random_policy(None, None), space.shape, space.dtype)
                 obs, reward, ended, cut, info = driver.step(
                     int(action) if isinstance(space, spaces.Discrete) else action
                 )
@@ -119,7 +123,7 @@ def survey(origin: Origin, arguments: Mapping[str, Any]) -> Survey:
         readings = {
             source: Reading(field, np.array(seen[source]), len(seen[source]) == len(rewards))
             for source, field in fields.items()
-            if _steady(seen[source]) and field.info not in noise and not _is_reward(field, seen[source], rewards)
+            if _is_usable(seen[source]) and field.info not in noise and not _is_reward(field, seen[source], rewards)
         }
         doc = _without_reward(type(env.unwrapped).__doc__ or "")
     return Survey(readings, str(space)[:500], doc, limit if limit and limit <= MAX_EPISODE_STEPS else None, longest)
@@ -137,12 +141,12 @@ def _unseeded(first: Any, second: Any) -> set[str]:
     return {key for one, other in infos for key in one if repr(one[key]) != repr(other.get(key))}
 
 
-def _steady(values: list[Array]) -> bool:
+def _is_usable(values: list[Array]) -> bool:
     return len({value.shape for value in values}) == 1 and values[0].size > 0 and bool(np.isfinite(values).all())
 
 
 def _is_reward(field: Field, values: list[Array], rewards: list[Any]) -> bool:
-    """By its key or by its values. A flag that a sparse reward pays is still a flag."""
+    """Whether a key of `info` is the reward, by its name or its values. A flag may equal a sparse reward."""
     same = np.array_equal(values, rewards) and len(np.unique(values)) > 2
     return field.info is not None and bool(same or re.search(r"(?i)(?<![a-z])(rew|rwd)|reward", field.info))
 

@@ -1,4 +1,4 @@
-"""Writes the draft, checks it as a search would, and says what is left to do."""
+"""Writes a draft task file for `rewardsmith new`, checks it as a search would, and lists what is left to do."""
 
 import sys
 from collections.abc import Mapping
@@ -51,7 +51,7 @@ def draft(env: str, goal: str, out: Path, arguments: Mapping[str, Any], model: M
         raise SetupError(explain(error, env, [])) from error
 
     def written(outline: Outline, by_model: bool) -> str | None:
-        """What the check objects to, if anything."""
+        """Writes the file, and returns the error from checking it, if there is one."""
         write_bytes(out, _text(origin, arguments, goal, found, outline, by_model).encode())
         try:
             describe(str(out), store)
@@ -72,7 +72,7 @@ def draft(env: str, goal: str, out: Path, arguments: Mapping[str, Any], model: M
             todo.append(f"The model's answer could not be used, so the draft was made without it. {problem}")
     if problem or not outline:
         problem = written(outline := unaided(found), by_model=False)
-    todo += [f"Mend this first: {problem}"] if problem else _todo(outline, coverage_set(str(out), store).step_score)
+    todo += [f"Fix this first: {problem}"] if problem else _todo(outline, coverage_set(str(out), store).step_score)
     return Draft(out, not problem, out.read_text("utf-8").count(_GUESS), tuple(todo))
 
 
@@ -110,8 +110,10 @@ def _range(values: Any) -> str:
 
 
 def _text(origin: Origin, arguments: Mapping[str, Any], goal: str, found: Survey, o: Outline, by_model: bool) -> str:
-    """Every word of the user, the environment or the model goes in through `repr`."""
-    lines = [f"env={origin.expression},", *[f"env_kwargs={dict(arguments)!r},"] * bool(arguments)]
+    """The task file. Text from the user, the environment or the model enters only through `repr`."""
+    lines = [f"env={origin.expression},"]
+    if arguments:
+        lines.append(f"env_kwargs={dict(arguments)!r},")
     lines += [f"goal={goal.strip()!r},", "fields={"]
     dimensions = {}
     for named in o.fields:
@@ -135,8 +137,10 @@ def _text(origin: Origin, arguments: Mapping[str, Any], goal: str, found: Survey
     if not found.limit:
         lines.append(f"max_steps={found.longest or GUESSED_LIMIT},{_GUESS}: the environment declares no time limit")
     body = "".join(f"    {line}\n" for line in lines)
-    imports = ["import numpy as np"] * ("np." in body) + [*origin.imports, "from rewardsmith import Field, Task"]
-    author = ", with a model's help" * by_model
+    imports = [*origin.imports, "from rewardsmith import Field, Task"]
+    if "np." in body:
+        imports.insert(0, "import numpy as np")
+    author = ", with a model's help" if by_model else ""
     opening = f'"""Drafted by `rewardsmith new`{author}. Check each guess. Ranges were seen under random actions."""'
     return "\n".join([opening, "", *imports, "", "task = Task(", f"{body})\n"])
 

@@ -73,7 +73,7 @@ class Stepper:
             "limit": limit and int(limit),
             "notes": self.notes,
             "frames": wrappers.stacked_frames(self.env),
-            "has_health": hasattr(self.unwrapped, "is_healthy"),
+            "terminates_when_unhealthy": wrappers.terminates_when_unhealthy(self.env),
             **self.spaces,
         }
 

@@ -1,4 +1,4 @@
-"""Finds the other interpreter, and says what it is given and what it holds."""
+"""Locates another Python interpreter, chooses its environment variables, and lists its packages."""
 
 import json
 import os

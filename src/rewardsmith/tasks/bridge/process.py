@@ -1,4 +1,4 @@
-"""Starts, asks and ends the process in the other interpreter."""
+"""Starts the worker process in another interpreter, sends it requests, and stops it."""
 
 import json
 import os
@@ -16,14 +16,14 @@ from rewardsmith.tasks.bridge.reports import fault_from
 from rewardsmith.tasks.faults import TaskFault
 
 STEP_LIMIT_S = 60.0
-"""For a reset, or one decision in every environment."""
+"""For a reset, or one agent step in every environment."""
 _SLOW = (wire.LOAD, wire.OPEN, wire.RENDER, wire.WRAPPERS)
 
 
 class Process:
-    """Any exception from `ask` ends it, with whatever it started. So does the end of this process, however sudden."""
+    """A worker. It and its children are killed when `ask` raises, and when this process ends for any reason."""
 
-    def __init__(self, python: str, order: dict[str, Any]) -> None:
+    def __init__(self, python: str, setup: dict[str, Any]) -> None:
         self.python, self._lock = python, threading.Lock()
         self._link, far_link = socket.socketpair()
         far_end, near_end = os.pipe()
@@ -35,7 +35,7 @@ class Process:
                     stdin=subprocess.DEVNULL,
                     stdout=2,
                     pass_fds=[far_link.fileno(), far_end],
-                    env=interpreter.environment(order["render"]),
+                    env=interpreter.environment(setup["render"]),
                     # Its own group, which Ctrl-C does not reach and which can be ended as a whole.
                     start_new_session=True,
                 )
@@ -44,7 +44,7 @@ class Process:
                 lifeline.close()
                 raise interpreter.not_python(python, error.strerror) from None
         self.close = weakref.finalize(self, _end, self._child, self._link, lifeline)
-        self.ask_json(wire.LOAD, order)
+        self.ask_json(wire.LOAD, setup)
 
     @property
     def alive(self) -> bool:
@@ -66,14 +66,14 @@ class Process:
                     raise fault_from(json.loads(answer), self.python)
             except BaseException as error:
                 # A late answer would pass for the next one.
-                fault = self._silence(error, limit_s) if isinstance(error, EOFError | OSError) else None
+                fault = self._no_answer_fault(error, limit_s) if isinstance(error, EOFError | OSError) else None
                 self.close()
                 if fault:
                     raise fault from None
                 raise
         return answer
 
-    def _silence(self, error: Exception, limit_s: float) -> TaskFault:
+    def _no_answer_fault(self, error: Exception, limit_s: float) -> TaskFault:
         with suppress(subprocess.TimeoutExpired):
             self._child.wait(0 if isinstance(error, TimeoutError) else 5)
         status = self._child.returncode
@@ -95,11 +95,11 @@ def _end(child: "subprocess.Popen[bytes]", link: socket.socket, lifeline: Any) -
 _kept: dict[str, Process] = {}
 
 
-def shared(python: str, order: dict[str, Any]) -> Process:
-    """The process for this order. The latest is kept for later jobs, because some simulators take a minute to start."""
-    key = json.dumps([python, order, str(Path.cwd())])
+def shared(python: str, setup: dict[str, Any]) -> Process:
+    """The worker for this task setup. The latest is kept, because some simulators take a minute to start."""
+    key = json.dumps([python, setup, str(Path.cwd())])
     process = _kept.get(key)
     if process is None or not process.alive:
         _kept.clear()
-        process = _kept[key] = Process(python, order)
+        process = _kept[key] = Process(python, setup)
     return process

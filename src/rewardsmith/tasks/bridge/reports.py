@@ -1,4 +1,4 @@
-"""Puts into words what went wrong in the other interpreter."""
+"""Turns an error report from the worker in another interpreter into a TaskFault."""
 
 from typing import Any
 
@@ -8,12 +8,12 @@ from rewardsmith.tasks.faults import TaskFault, one_line
 
 def fault_from(report: dict[str, Any], python: str) -> TaskFault:
     """From an exception's type, text and frames, or the details of an `EnvInterfaceError`."""
-    fault = _worded(report, python)
+    fault = _fault_for(report, python)
     fault.frames = [(path, line) for path, line in report.get("frames", ())]
     return fault
 
 
-def _worded(report: dict[str, Any], python: str) -> TaskFault:
+def _fault_for(report: dict[str, Any], python: str) -> TaskFault:
     found, wanted, name = report.get("found"), report.get("wanted"), report.get("field", "")
     cause = one_line(report["type"], report["text"]) if "type" in report else ""
     match report.get("what"), found, wanted:

@@ -14,17 +14,18 @@ from rewardsmith.records.arrays import Array
 from rewardsmith.tasks import probe
 from rewardsmith.tasks.bridge import process, wire
 from rewardsmith.tasks.reading import on_newest_frame, what_is_read
-from rewardsmith.tasks.sim.simulator import STARTS_KEPT, Simulator
+from rewardsmith.tasks.sim.hidden_resets import ResetDetector
+from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.tasks.task import Task
 
 
 class Bridged(Simulator):
-    """A task's simulators share one process. `env` holds only the spaces, so there is no model to reach."""
+    """All of a task's simulators share one worker process. `env` holds only the spaces, and no MuJoCo model."""
 
     def __init__(self, task: Task, render: bool = False) -> None:
         python, sources = task.interpreter(), task.guest_sources()
         assert python
-        order = {
+        setup = {
             "modules": sources.modules,
             "main": sources.main,
             "attribute": sources.attribute,
@@ -37,13 +38,13 @@ class Bridged(Simulator):
             "render": render,
         }
         self.task, self.steps, self._over = task, 0, False
-        self._process = process.shared(python, order)
+        self._process = process.shared(python, setup)
         self._ahead: deque[tuple[Array, Array, list[float]]] = deque()
         self._tail = [0.0] * wire.TAIL
         found = json.loads(self._process.ask_json(wire.OPEN, None))
         self._number, self.notes = found["number"], found["notes"]
-        self.terminates_when_unhealthy = found["has_health"]
-        self.starts = deque(maxlen=STARTS_KEPT)
+        self.terminates_when_unhealthy = found["terminates_when_unhealthy"]
+        self.reset_detector = ResetDetector()
         try:
             self.env = gymnasium.Env()
             self.env.observation_space = self._observation_space = _space(found["observation"])
@@ -53,15 +54,15 @@ class Bridged(Simulator):
             self.episode_steps = probe.time_limit(task, found["limit"])
             self.fields = on_newest_frame(task.fields, self._observation_space, found["frames"])
             probed = json.loads(self._process.ask_json(wire.OPEN, [self._number, self.episode_steps]))
-            self._plan_records(probed["shapes"])
+            self._index_fields(probed["shapes"])
             self._info = dict.fromkeys(probed["keys"])
             self.verdict_at_end = isinstance(task.success, str) and task.success not in self._info
         except BaseException:
             self.close()
             raise
 
-    def _plan_records(self, shapes: dict[str, list[int]]) -> None:
-        """Finds each field's place in a record, by reading it from an observation that holds those places."""
+    def _index_fields(self, shapes: dict[str, list[int]]) -> None:
+        """Finds each field's indices in a step's record, by reading it from an observation filled with indices."""
         self._is_box = isinstance(self._observation_space, spaces.Box)
         self._places, self._observed = _numbered(self._observation_space, 0)
         places, end = {}, self._observed
@@ -72,14 +73,14 @@ class Bridged(Simulator):
             else:
                 places[name] = probe.read_checked(name, field, self._places, {}, None)
         self.shapes = probe.within_limit({name: place.shape for name, place in places.items()})
-        self._picks = np.concatenate(list(places.values()), axis=None).astype(np.intp)
+        self._indices = np.concatenate(list(places.values()), axis=None).astype(np.intp)
         self._width = end + wire.TAIL
 
     def reset(self, seed: int) -> Array:
         self._ahead.clear()
         self.steps, self._over = 0, False
         self._record = self._table(self._process.ask_json(wire.RESET, [self._number, int(seed)]))[0]
-        return self._record.take(self._picks)
+        return self._record.take(self._indices)
 
     def step_ahead(self, sims: Sequence[Any], actions: Array, action_repeat: int, limit: int | None) -> None:
         last = min(limit or self.episode_steps, self.episode_steps)
@@ -89,7 +90,7 @@ class Bridged(Simulator):
             queues[sim._number] = sim._ahead
         request = np.array(orders, np.float64).tobytes() + np.asarray(actions, np.float64).tobytes()
         table = self._table(self._process.ask(wire.STEP, request))
-        rows = table.take(self._picks, axis=1)
+        rows = table.take(self._indices, axis=1)
         for at, tail in enumerate(table[:, -wire.TAIL :].tolist()):
             queues[tail[-1]].append((table[at], rows[at], tail))
 
@@ -106,7 +107,7 @@ class Bridged(Simulator):
         return np.array(spaces.flatten(self._observation_space, obs), np.float64)
 
     def outcome(self) -> tuple[float, bool]:
-        return self._tail[0], self._no_verdict() if self._tail[1] < 0 else bool(self._tail[1])
+        return self._tail[0], self._missing_flag() if self._tail[1] < 0 else bool(self._tail[1])
 
     def observations_by_wrapper(self) -> list[tuple[str, list[float], list[float]]]:
         return [tuple(each) for each in json.loads(self._process.ask_json(wire.WRAPPERS, self._number))]
@@ -124,11 +125,11 @@ class Bridged(Simulator):
         table = np.frombuffer(records).reshape(-1, self._width)
         if not math.isfinite(table.sum()):
             for record in table:
-                self._blame(record)
+                self._raise_for_bad_value(record)
         return table
 
-    def _blame(self, record: Array) -> None:
-        for name, value in vars(self.state(record.take(self._picks)[None])).items():
+    def _raise_for_bad_value(self, record: Array) -> None:
+        for name, value in vars(self.state(record.take(self._indices)[None])).items():
             probe.filled(name, self.task.fields[name], value)
         probe.check_finite_observation(record[: self._observed], self.steps)
         if not math.isfinite(reward := record[-wire.TAIL]):
@@ -153,7 +154,7 @@ def _space(found: dict[str, Any]) -> Any:
 
 
 def _numbered(space: Any, start: int) -> tuple[Any, int]:
-    """An observation whose values are their own places in a record, and the place after the last."""
+    """An observation whose values are their own indices in a record, and the index after the last."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = {}
         for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):

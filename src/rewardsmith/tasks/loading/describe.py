@@ -1,4 +1,4 @@
-"""Runs a task briefly to learn what its fields and episodes are like."""
+"""Describes a task from a few episodes of random actions: its fields, its spaces and how its episodes end."""
 
 import logging
 import re
@@ -45,6 +45,8 @@ _NOT_A_KIND = {"cos", "sin", "level", "travel", "force", "torque", "acc", "accel
 
 
 class Description(Stored):
+    """The cached result of trying a task."""
+
     info: TaskInfo
     repeats: bool
     """Whether equal seeds gave equal episodes."""
@@ -53,10 +55,11 @@ class Description(Stored):
     notes: tuple[str, ...] = ()
     """For the user: how the environment was adapted, and what may surprise them."""
     steps_per_s: float
-    """Of processor time. It stays in the cache, out of the files that stages depend on."""
+    """Simulator steps per second of CPU time. It stays in the cache, out of the files that stages depend on."""
 
 
 def description(name: str, store: Store) -> Description:
+    """Tries the task, unless the cache already holds the result."""
     task, ref = load_task(name), task_ref(name)
     wording = [(name, f.doc, f.kind, f.role, field_source(f)) for name, f in task.fields.items()]
     endings = task.can_terminate, task.success_at, task.terminates_on_success
@@ -64,7 +67,7 @@ def description(name: str, store: Store) -> Description:
     found = store.recall("tasks", key, Description)
     if found is None:
         with setup_faults(name), closing(simulator(task)) as sim:
-            found = _run(sim, ref)
+            found = _try_task(sim, ref)
         require(ref)
         store.remember("tasks", key, found)
     return found.model_copy(update={"info": found.info.model_copy(update={"ref": ref})})
@@ -107,12 +110,12 @@ def _warn_once(ref: TaskRef, note: str) -> None:
     logging.getLogger(__name__).warning("%s: %s", ref.name, note)
 
 
-def _run(sim: Simulator, ref: TaskRef) -> Description:
+def _try_task(sim: Simulator, ref: TaskRef) -> Description:
     task = sim.task
-    watched: list[tuple[Array, Array]] = []
+    observed: list[tuple[Array, Array]] = []
     is_own = task.suite == Task.suite
     wrappers_before = sim.observations_by_wrapper() if is_own else []
-    played = [_play(sim, seed, watched) for seed in range(4)]
+    played = [_random_episode(sim, seed, observed) for seed in range(4)]
     notes = sim.notes + _wrapper_notes(task, wrappers_before, sim.observations_by_wrapper() if is_own else [])
     rows = np.concatenate([p.episode.states for p in played])
     values = vars(sim.state(rows))
@@ -131,9 +134,14 @@ def _run(sim: Simulator, ref: TaskRef) -> Description:
         adapted=True,
         truncates_early=_truncates_early(sim, played),
     )
-    info = with_motion(info, played, *map(np.array, zip(*watched, strict=True)))
+    if task.can_terminate and task.terminates_on_success is None and _holds_from_the_start(task, played):
+        notes.append(
+            "`success` holds from the first step, so an episode that terminates early counts as failed. If finishing "
+            "can terminate an episode, set terminates_on_success=True."
+        )
+    info = with_motion(info, played, *map(np.array, zip(*observed, strict=True)))
     began = time.thread_time()
-    again = _play(sim, 0, []).episode
+    again = _random_episode(sim, 0, []).episode
     speed = len(again) / max(time.thread_time() - began, 1e-6)
     steps = len(again) + sum(len(p.episode) for p in played)
     repeats = np.array_equal(again.states, played[0].episode.states)
@@ -150,12 +158,12 @@ def _run(sim: Simulator, ref: TaskRef) -> Description:
     )
 
 
-def _play(sim: Simulator, seed: int, watched: list[tuple[Array, Array]]) -> Played:
-    blind = random_actor(sim.action, np.random.default_rng(seed))
+def _random_episode(sim: Simulator, seed: int, observed: list[tuple[Array, Array]]) -> Played:
+    random_policy = random_actor(sim.action, np.random.default_rng(seed))
 
     def actor(sim: Simulator, row: Array) -> Array:
-        watched.append((row, sim.observation()))  # Which also finds a NaN that no field holds.
-        return blind(sim, row)
+        observed.append((row, sim.observation()))  # Which also finds a NaN that no field holds.
+        return random_policy(sim, row)
 
     # Only a whole episode shows whether a success flag that is missing so far ever comes.
     limit = None if sim.verdict_at_end and seed == 1 else 200
@@ -169,12 +177,15 @@ def _terminates_on_success(sim: Simulator, played: list[Played]) -> bool | None:
         return task.terminates_on_success
     if task.score == RETURN:
         return True  # A return is the environment's own figure, so nothing is added to it.
-    if sim.terminates_when_unhealthy:
-        return False
-    # A test that holds from the start, as for balancing, is to be kept true. No termination is its achievement.
-    if task.measure == "success" and np.mean([p.step_score[0] and len(p.episode) > 1 for p in played]) > 0.5:
+    if sim.terminates_when_unhealthy or _holds_from_the_start(task, played):
         return False
     return None
+
+
+def _holds_from_the_start(task: Task, played: list[Played]) -> bool:
+    """Whether success is a condition to keep, as in balancing, and not one to reach."""
+    at_start = [bool(p.step_score[0]) and len(p.episode) > 1 for p in played]
+    return task.measure == "success" and sum(at_start) > len(played) / 2
 
 
 def _truncates_early(sim: Simulator, played: list[Played]) -> bool:
@@ -205,7 +216,7 @@ def _wrapper_notes(task: Task, before: WrapperViews, after: WrapperViews) -> lis
 
 
 def _measure_doc(task: Task) -> str:
-    """Words only: the test's own code would be a reward handed to the proposer."""
+    """The score in words. Quoting the test's code would hand the proposer a reward."""
     if task.measure == "success":
         return _SUCCESS_DOC[task.success_at]
     if task.score == RETURN:

@@ -1,4 +1,4 @@
-"""Measures, on episodes of random actions, how a task's things move and where the observation shows them."""
+"""Measures, under random actions, how fast a task's fields change and where the observation holds them."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -11,7 +11,7 @@ from rewardsmith.tasks.sim.rollout import Played
 
 
 def with_motion(info: TaskInfo, played: Sequence[Played], rows: Array, obs: Array) -> TaskInfo:
-    """`obs` are the observations that went with the state `rows`."""
+    """`info` with its motion statistics. `obs` are the flat observations that went with the state `rows`."""
     columns, starts = info.columns(), np.array([p.episode.states[0] for p in played])
     fields = [
         _located(field, rows[:, columns[field.name]], obs).model_copy(
@@ -21,21 +21,21 @@ def with_motion(info: TaskInfo, played: Sequence[Played], rows: Array, obs: Arra
         else field
         for field in info.fields
     ]
-    return info.model_copy(update={"fields": tuple(fields), "pace": _pace(info, played)})
+    return info.model_copy(update={"fields": tuple(fields), "pace": _motion_stats(info, played)})
 
 
 def _located(field: FieldInfo, values: Array, obs: Array) -> FieldInfo:
     """A field may lie in the observation as it is or, like fingertips below a wrist, at a constant offset."""
     windows = range(obs.shape[1] - field.size + 1 if obs.shape[1] <= 1000 else 0)
     gaps = [values - obs[:, i : i + field.size] for i in windows]
-    misfits = [gap.std(axis=0).max() + 0.01 * np.abs(gap.mean(axis=0)).max() for gap in gaps]
-    if not misfits or min(misfits) > 0.1 * values.std(axis=0).max() + 1e-6:
+    errors = [gap.std(axis=0).max() + 0.01 * np.abs(gap.mean(axis=0)).max() for gap in gaps]
+    if not errors or min(errors) > 0.1 * values.std(axis=0).max() + 1e-6:
         return field
-    column = int(np.argmin(np.round(misfits, 7)))
+    column = int(np.argmin(np.round(errors, 7)))
     return field.model_copy(update={"column": column, "offset": tuple(gaps[column].mean(axis=0).round(6).tolist())})
 
 
-def _pace(info: TaskInfo, played: Sequence[Played]) -> Pace:
+def _motion_stats(info: TaskInfo, played: Sequence[Played]) -> Pace:
     columns, states = info.columns(), np.concatenate([p.episode.states for p in played])
     moves = np.concatenate([np.diff(p.episode.states, axis=0) for p in played])
     spans = np.ptp(states, axis=0)

@@ -1,4 +1,4 @@
-"""Changes the physics of a running MuJoCo simulator."""
+"""Scales the friction, masses, motors and damping of a running MuJoCo simulator."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ def mujoco_of(sim: Simulator) -> tuple[Any, Any] | None:
 
 
 class Physics:
-    """Needs a simulator for which `mujoco_of` finds a model."""
+    """Sets a simulator's physics relative to its original values. `mujoco_of` must find a model in it."""
 
     def __init__(self, sim: Simulator) -> None:
         found = mujoco_of(sim)

@@ -1,30 +1,32 @@
-"""Plays whole episodes."""
+"""Runs one episode of a policy in a simulator, and scores it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from rewardsmith.records.arrays import Array, Episode, ScoredSteps
-from rewardsmith.records.task import ActionInfo, SuccessAt
-from rewardsmith.tasks.faults import resets_itself
+from rewardsmith.records.task import ActionInfo
 from rewardsmith.tasks.scoring import Ending, Scorer
 from rewardsmith.tasks.sim.simulator import Simulator
+from rewardsmith.tasks.task import Task
 
 _BATCH = 16
-"""Steps between two calls of a success function, where an episode is played only until it holds."""
+"""Steps between two calls of a success function, where an episode runs only until it holds."""
 
 Actor = Callable[[Simulator, Array], Array]
-"""From the simulator and its current state row to a flat action."""
+"""A policy: takes the simulator and its current state row, and returns a flat action."""
 
 
 @dataclass(frozen=True)
 class Played(ScoredSteps):
+    """One episode, with the reference reward and the score of each step."""
+
     episode: Episode
     terminated: bool
     ending: Ending = Ending.TRUNCATED
     score: float = 0.0
-    """The episode's score under the scorer that `play` was given. 0 if the task has no score."""
+    """The episode's score by the task's rule. 0 if the task has no score."""
 
 
 def play(
@@ -37,21 +39,20 @@ def play(
     complete: bool = True,
     until_success: bool = False,
     scorer: Scorer | None = None,
-    success_at: SuccessAt | None = None,
 ) -> Played:
-    """One episode, holding each action for `action_repeat` steps.
+    """Runs one episode from `seed`, repeating each of the actor's actions for `action_repeat` simulator steps.
 
-    Without `complete`, a simulator whose outcomes are costly skips those between the first success and the
-    last step, unless the score is their share. `until_success` stops at, or soon after, a success.
+    `limit` cuts the episode after that many simulator steps, and `until_success` at or soon after its first success.
+    With `complete=False`, a simulator whose `outcome` is costly skips it between the first success and the last step,
+    where that cannot change the score; the reference reward is NaN there. Pass `Scorer.of(info)` as `scorer` to get
+    the score that a search would give. Without it, the rule is just what the task file states.
     """
     task = sim.task
-    scorer = scorer or Scorer(
-        task.measure, success_at or task.success_at, sim.episode_steps, task.terminates_on_success
-    )
-    complete = complete or scorer.success_at == "share"
+    scorer = scorer or Scorer(task.measure, task.success_at, sim.episode_steps, task.terminates_on_success)
+    may_skip = not complete and scorer.success_at != "share" and sim.outcome_every > 1
     states, outcomes = [sim.reset(seed)], []
     actions: list[Array] = []
-    over = terminated = settled = False
+    over = terminated = skipping = False
     while not over:
         if len(actions) % action_repeat == 0:
             action = actor(sim, states[-1])
@@ -60,16 +61,15 @@ def play(
         states.append(row)
         actions.append(action)
         over = terminated or truncated or len(actions) == limit
-        outcomes.append(sim.outcome() if over or not settled else (np.nan, False))
-        over = over or (until_success and outcomes[-1][1])
-        if until_success and callable(sim.task.success) and len(actions) % _BATCH == 0:
-            over = over or bool(sim.step_score(np.array(states[-_BATCH:]), np.zeros((_BATCH, 2))).any())
-        settled = settled or (outcomes[-1][1] and not complete and sim.outcome_every > 1)
+        outcomes.append(sim.outcome() if over or not skipping else (np.nan, False))
+        succeeded = outcomes[-1][1]
+        if until_success and callable(task.success) and len(actions) % _BATCH == 0:
+            succeeded = bool(sim.step_score(np.array(states[-_BATCH:]), np.zeros((_BATCH, 2))).any())
+        over = over or (until_success and succeeded)
+        skipping = skipping or (may_skip and succeeded)
     episode = Episode(seed, np.array(states), np.array(actions, dtype=np.float64))
-    sim.starts.append(states[0])
-    failed = terminated and task.terminates_on_success is False
-    if task.suite == "own" and (terminated or truncated) and not failed and _ends_in_a_reset(episode, sim.starts):
-        raise resets_itself("the state that it returns")
+    if task.suite == Task.suite and (terminated or truncated):
+        sim.reset_detector.check(episode.states, terminated)
     table = np.array(outcomes, dtype=np.float64)
     scores = sim.step_score(episode.states[1:], table)
     ending = Ending.of(terminated, truncated, cut=True)
@@ -78,33 +78,15 @@ def play(
     return Played(episode.transitions(), table[:, 0], scores, sparse, episode, terminated, ending, score)
 
 
-def _ends_in_a_reset(episode: Episode, starts: Sequence[Array]) -> bool:
-    """Whether the last step jumped to what looks like an initial state, given those of some episodes.
-
-    This finds environments that start over without calling `reset` or reporting the true last observation.
-    """
-    if len(starts) < 3 or len(episode) < 4:
-        return False
-    low, high, last = np.min(starts, axis=0), np.max(starts, axis=0), episode.states[-1]
-    margin = (high - low) / 2
-    if ((last < low - margin) | (last > high + margin)).any():
-        return False
-    moves = np.abs(np.diff(episode.states, axis=0))
-    jumped = moves[-1] > 3 * moves[:-1].max(axis=0)
-    varies = (high > low) | moves.any(axis=0)
-    # A collision also makes velocities jump, but leaves the positions, which are at least as many, where they were.
-    return bool(jumped.sum() > varies.sum() / 2 and moves[:-1].any())
-
-
 def reach(action: ActionInfo) -> tuple[Array, Array]:
-    """Finite bounds: an unbounded side reaches 2 past the other, or 1 from zero."""
+    """Finite lower and upper bounds of a flat action. A missing bound is 2 from the other, or both are 1 from zero."""
     pairs = list(zip(action.low, action.high, strict=True))
     low = np.array([lo if lo is not None else -1 if hi is None else hi - 2 for lo, hi in pairs], np.float64)
     return low, np.array([hi if hi is not None else lo + 2 for lo, hi in zip(low, action.high, strict=True)])
 
 
 def random_actor(action: ActionInfo, rng: np.random.Generator) -> Actor:
-    """Uniform within `reach`."""
+    """A policy that draws each action uniformly, within finite bounds."""
     low, high = reach(action)
     if action.kind == "box":
         return lambda sim, row: rng.uniform(low, high)

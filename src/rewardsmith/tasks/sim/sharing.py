@@ -13,7 +13,7 @@ MOST_STEPS = 20
 
 
 def why_alone(sim: Simulator, episode: Episode | None) -> tuple[str, int]:
-    """Why `sim` tolerates no second environment in its process, or nothing; and the steps taken to find out.
+    """Why no second environment can run beside `sim`, or "" if one can; and the simulator steps spent to find out.
 
     `episode` is one that `sim` repeats exactly when it is alone. `sim` is of no use afterwards.
     """
@@ -26,11 +26,11 @@ def why_alone(sim: Simulator, episode: Episode | None) -> tuple[str, int]:
             return "`env` hands out the same object each time", 0
         if episode is None:
             return "", 0
-        blind, steps = random_actor(sim.action, np.random.default_rng(1)), min(MOST_STEPS, len(episode))
+        random_policy, steps = random_actor(sim.action, np.random.default_rng(1)), min(MOST_STEPS, len(episode))
         sim.reset(episode.seed)
         row = other.reset(episode.seed + 1)
         for at in range(steps):
-            row, *ends = other.step(blind(other, row))
+            row, *ends = other.step(random_policy(other, row))
             if any(ends):
                 row = other.reset(episode.seed + 1)
             if not np.array_equal(sim.step(episode.actions[at])[0], episode.states[at + 1]):

@@ -1,8 +1,7 @@
-"""One running environment, seen as rows of fields and flat observations."""
+"""Steps one environment, and returns its fields as a state row and its observation as a flat array."""
 
 import math
 import sys
-from collections import deque
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from types import SimpleNamespace
@@ -14,15 +13,14 @@ from rewardsmith.records.arrays import Array
 from rewardsmith.tasks import probe
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.reading import env_driver, on_newest_frame, score_states, with_defaults
+from rewardsmith.tasks.sim.hidden_resets import ResetDetector
 from rewardsmith.tasks.stepping import EnvInterfaceError, is_flag, native
 from rewardsmith.tasks.task import RETURN, Task
-from rewardsmith.tasks.wrappers import observations_by_wrapper, stacked_frames
-
-STARTS_KEPT = 32
+from rewardsmith.tasks.wrappers import observations_by_wrapper, stacked_frames, terminates_when_unhealthy
 
 
 class Simulator:
-    """It never resets by itself, so no transition can span two episodes.
+    """One environment of a task. The caller resets it, so no transition can span two episodes.
 
     What the environment prints goes to stderr. A value that is missing or not finite raises TaskFault, so
     that it is never blamed on a reward.
@@ -30,9 +28,6 @@ class Simulator:
 
     outcome_every = 1
     """How many steps may pass between calls of `outcome` where an estimate is enough."""
-
-    terminates_when_unhealthy = False
-    """Whether it is like Gymnasium's walking robots, whose every termination is a fall."""
 
     def __init__(self, task: Task, render: bool = False) -> None:
         self.task = task
@@ -48,39 +43,38 @@ class Simulator:
             self.shapes = probe.field_shapes(fields, self.obs, info, self.env)
         self.fields = with_defaults(fields, self.shapes)
         """The task's fields, as they are read from this environment."""
-        self.starts: deque[Array] = deque(maxlen=STARTS_KEPT)
-        """The first state rows of the latest episodes that `play` ran."""
-        self.terminates_when_unhealthy = hasattr(self.env.unwrapped, "is_healthy")
+        self.reset_detector = ResetDetector()
+        self.terminates_when_unhealthy = terminates_when_unhealthy(self.env)
         self.steps, self._over = 0, False
         self.verdict_at_end = isinstance(task.success, str) and task.success not in self._info
         """`info` tells of success only when an episode ends, so one that is cut short has no score."""
         self._action_space, self._observation_space = self.env.action_space, self.env.observation_space
-        self._plan_rows()
+        self._index_fields()
 
-    def _plan_rows(self) -> None:
-        """Fields that index a Box observation are all read by one lookup."""
+    def _index_fields(self) -> None:
+        """Prepares one index array that reads all the fields in a Box observation. The others are read one by one."""
         space = self._observation_space
         self._is_box = isinstance(space, spaces.Box)
-        picks, self._slow_fields, start = [], [], 0
+        indices, self._slow_fields, start = [], [], 0
         for name, field in self.fields.items():
             size = math.prod(self.shapes[name])
             if self._is_box and field.obs is not None:
-                picks.append(field.read(np.arange(math.prod(space.shape)).reshape(space.shape), {}, None))
+                indices.append(field.read(np.arange(math.prod(space.shape)).reshape(space.shape), {}, None))
             else:
-                picks.append(np.zeros(size))
+                indices.append(np.zeros(size))
                 self._slow_fields.append((name, field, slice(start, start + size), self.shapes[name]))
             start += size
-        self._picks = np.concatenate(picks, axis=None).astype(np.intp)
+        self._indices = np.concatenate(indices, axis=None).astype(np.intp)
 
     def reset(self, seed: int) -> Array:
-        """Starts an episode and gives its first state row."""
+        """Starts an episode and returns its first state row, of shape (state size,)."""
         with redirect_stdout(sys.stderr):
             self.obs, self._info = self._driver.reset(seed)
             self.steps, self._over = 0, False
             return self._row()
 
     def step(self, action: Array) -> tuple[Array, bool, bool]:
-        """From a flat action: the next state row, whether it terminated, and whether time ran out."""
+        """Takes a flat action. Returns the next state row, `terminated` and `truncated`."""
         given = native(action, self._action_space.shape, self._action_space.dtype)
         with redirect_stdout(sys.stderr):
             try:
@@ -105,7 +99,7 @@ class Simulator:
         """
 
     def observation(self) -> Array:
-        """What a policy sees now."""
+        """The policy's current input, as float64 of shape (observation size,)."""
         space = self._observation_space
         obs = np.array(self.obs if self._is_box else spaces.flatten(space, self.obs), np.float64).ravel()
         if not math.isfinite(obs.sum()):
@@ -120,12 +114,12 @@ class Simulator:
         if not isinstance(key, str):
             return reward.item(), False
         if key not in self._info:
-            return reward.item(), self._no_verdict()
+            return reward.item(), self._missing_flag()
         if not is_flag(self._info[key]):
             raise probe.bad_flag(key, f"{self._info[key]!r:.80}")
         return reward.item(), bool(self._info[key])
 
-    def _no_verdict(self) -> bool:
+    def _missing_flag(self) -> bool:
         """A step without the success flag has not succeeded. Raises if the flag was due at the episode's end."""
         if self._over and self.verdict_at_end and isinstance(key := self.task.success, str):
             missing = probe.missing_key(key, "the `info` of an episode's last step", self._info)
@@ -137,7 +131,7 @@ class Simulator:
         return False
 
     def step_score(self, next_states: Array, outcomes: Array) -> Array:
-        """Each step's success (0 or 1) or share of the score, from rows and their `outcome`s."""
+        """Each step's success (0 or 1) or score, from state rows and their `outcome`s of shape (steps, 2)."""
         if self.task.measure is None:
             return np.zeros(len(next_states))
         if isinstance(self.task.success, str):
@@ -152,7 +146,7 @@ class Simulator:
             return observations_by_wrapper(self.env)
 
     def state(self, rows: Array) -> SimpleNamespace:
-        """Rows as named fields."""
+        """A batch of state rows as named fields, each of shape (rows, *its shape)."""
         ends = np.cumsum([int(np.prod(shape)) for shape in self.shapes.values()])
         parts = zip(self.shapes.items(), np.split(rows, ends[:-1], axis=1), strict=True)
         return SimpleNamespace(**{name: part.reshape(len(rows), *shape) for (name, shape), part in parts})
@@ -168,19 +162,19 @@ class Simulator:
 
     def _row(self) -> Array:
         try:
-            row = np.asarray(self.obs, np.float64).take(self._picks) if self._is_box else 0.0 * self._picks
+            row = np.asarray(self.obs, np.float64).take(self._indices) if self._is_box else 0.0 * self._indices
             final = self._driver.final_values
             for name, field, columns, shape in self._slow_fields:
                 value = final[name] if name in final else field.read(self.obs, self._info, self.env)
                 row[columns] = value.reshape(shape).ravel()
         except Exception:
-            self._blame_field()
+            self._raise_for_bad_field()
             raise
         if not math.isfinite(row.sum()):
-            self._blame_field()
+            self._raise_for_bad_field()
         return row
 
-    def _blame_field(self) -> None:
+    def _raise_for_bad_field(self) -> None:
         for name, field in self.fields.items():
             shape = probe.read_checked(name, field, self.obs, self._info, self.env).shape
             if math.prod(shape) != math.prod(self.shapes[name]):

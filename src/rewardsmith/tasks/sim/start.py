@@ -1,4 +1,4 @@
-"""Starts the right simulator for a task."""
+"""Creates a task's simulator: a plain one, its suite's faster one, or one in another interpreter."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -21,6 +21,6 @@ def simulator(task: Task, *, original: bool = False, render: bool = False) -> Si
 
 
 def inspected(name: str, look: Callable[[Simulator], T]) -> T:
-    """What `look` finds in a fresh simulator of the named task."""
+    """Calls `look` on a new simulator of the named task, closes the simulator, and returns the result."""
     with setup_faults(name), closing(simulator(load_task(name))) as sim:
         return look(sim)

@@ -1,4 +1,4 @@
-"""A tabular task's whole dynamics, from the table that Gymnasium's toy-text worlds keep."""
+"""Reads a tabular task's transition table, as Gymnasium's toy-text environments keep it, into arrays."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,9 +19,9 @@ class Table(ScoredSteps):
     branches: int
     episode_steps: int
     starts: Array
-    """The cumulative chance of each state at the start."""
+    """The cumulative probability of each state at the start."""
     chances: Array
-    """The cumulative chance of each outcome, as (states * actions, branches)."""
+    """The cumulative probability of each outcome, as (states * actions, branches)."""
     reached: Array
     terminated: Array
 
@@ -48,7 +48,7 @@ def table_problem(sim: Simulator) -> str | None:
 
 
 def tabulate(sim: Simulator) -> Table:
-    """Needs a simulator without a `table_problem`, and leaves it in need of a reset."""
+    """Every transition with its scores. `table_problem` must be None, and the simulator needs a reset afterwards."""
     env = sim.env.unwrapped
     states, actions = int(env.observation_space.n), int(env.action_space.n)
     rows = []

@@ -1,6 +1,6 @@
-"""Pictures of recorded episodes.
+"""Renders recorded episodes as frames or as an mp4, by replaying their actions.
 
-They are drawn in a child process, which stays for later calls: MuJoCo picks its OpenGL backend at import, a
+Frames are drawn in a child process, which stays for later calls: MuJoCo picks its OpenGL backend at import, a
 bad backend can abort the process, and nothing else here needs OpenGL.
 """
 
@@ -33,7 +33,7 @@ SILENCE_LIMIT_S = 600
 def rendering_problem(task_name: str) -> str | None:
     """One line on why the task cannot be drawn here and what to do, or None if it can."""
     try:
-        _studio.shoot(task_name, None)
+        _renderer.render(task_name, None)
     except SetupError as error:
         return str(error)
     return None
@@ -50,8 +50,8 @@ def frames(task_name: str, episode: Episode, steps: Sequence[int], px: int, *, o
     if wanted[0] < 0 or wanted[-1] > len(episode):
         raise ValueError(f"The episode has states 0 to {len(episode)}, not {wanted[0]} to {wanted[-1]}.")
     actions = episode.actions[: wanted[-1]].tolist()
-    order = {"seed": int(episode.seed), "actions": actions, "steps": wanted, "px": px, "original": original}
-    pictures, rows = zip(*_studio.shoot(task_name, order), strict=True)
+    request = {"seed": int(episode.seed), "actions": actions, "steps": wanted, "px": px, "original": original}
+    pictures, rows = zip(*_renderer.render(task_name, request), strict=True)
     recorded = episode.states[wanted]
     # A NaN stands for a state that was not recorded, and compares as no drift.
     if (np.abs(np.array(rows) - recorded) > 1e-3 * (1 + np.abs(recorded))).any():
@@ -100,8 +100,8 @@ class _NoOpenGL(SetupError):
     """Another backend may do better."""
 
 
-class _Camera:
-    """One `film_child` process."""
+class _RenderProcess:
+    """One `render_worker` process."""
 
     def __init__(self, task_name: str, backend: str) -> None:
         environment = {
@@ -117,7 +117,7 @@ class _Camera:
         }
         self._task_name = task_name
         self._process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-m", "rewardsmith.tasks.video.film_child", task_name],
+            [sys.executable, "-P", "-m", "rewardsmith.tasks.video.render_worker", task_name],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -128,15 +128,15 @@ class _Camera:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def shoot(self, order: dict[str, Any]) -> list[tuple[Array, Array]]:
+    def render(self, request: dict[str, Any]) -> list[tuple[Array, Array]]:
         """Each picture with its state row."""
         try:
             with suppress(BrokenPipeError):
-                self._process.stdin.write(json.dumps(order).encode() + b"\n")
+                self._process.stdin.write(json.dumps(request).encode() + b"\n")
                 self._process.stdin.flush()
-            return [self._receive() for _ in order["steps"]]
+            return [self._receive() for _ in request["steps"]]
         except BaseException:
-            # Whatever it still has to say would pass for the answer to the next order.
+            # Whatever it still has to say would pass for the answer to the next request.
             self.close()
             raise
 
@@ -173,41 +173,41 @@ def _backends() -> list[str]:
     return list(dict.fromkeys([chosen, *usual] if chosen else usual))
 
 
-class _Studio:
-    """Keeps one working camera, for the task that was filmed last."""
+class _Renderer:
+    """Keeps one working process, for the task that was rendered last."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._camera: _Camera | None = None
+        self._worker: _RenderProcess | None = None
         self._subject: object = None
 
-    def shoot(self, task_name: str, order: dict[str, Any] | None) -> list[tuple[Array, Array]]:
-        """Without an order, it only makes sure of a camera."""
+    def render(self, task_name: str, request: dict[str, Any] | None) -> list[tuple[Array, Array]]:
+        """Without a request, it only starts the process."""
         subject = (task_ref(task_name), Path.cwd(), _backends())
         with self._lock:
-            if not (self._camera and self._camera.alive and subject == self._subject):
+            if not (self._worker and self._worker.alive and subject == self._subject):
                 self.close()
-                self._camera, self._subject = _working_camera(task_name), subject
-            return self._camera.shoot(order) if order else []
+                self._worker, self._subject = _working_process(task_name), subject
+            return self._worker.render(request) if request else []
 
     def close(self) -> None:
-        if self._camera and self._camera.alive:
-            self._camera.close()
+        if self._worker and self._worker.alive:
+            self._worker.close()
 
 
-def _working_camera(task_name: str) -> _Camera:
+def _working_process(task_name: str) -> _RenderProcess:
     failures = []
     for backend in _backends():
-        camera = _Camera(task_name, backend)
+        process = _RenderProcess(task_name, backend)
         try:
-            camera.shoot({"seed": 0, "actions": [], "steps": [0], "px": VIDEO_PX, "original": False})
+            process.render({"seed": 0, "actions": [], "steps": [0], "px": VIDEO_PX, "original": False})
         except _NoOpenGL as failure:
             log.debug("MUJOCO_GL=%s: %s", backend, failure)
             failures.append(failure)
         else:
-            return camera
+            return process
     raise failures[-1]
 
 
-_studio = _Studio()
-atexit.register(_studio.close)
+_renderer = _Renderer()
+atexit.register(_renderer.close)

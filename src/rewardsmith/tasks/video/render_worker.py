@@ -1,6 +1,6 @@
-"""The process that draws for `film`.
+"""The child process that renders frames.
 
-It reads one JSON order per line until its input ends, and answers each frame with a JSON line and raw RGB.
+It reads one JSON request per line until its input ends, and answers each frame with a JSON line and raw RGB.
 """
 
 import gc
@@ -32,16 +32,16 @@ def serve(task_name: str) -> None:
 
     sim, original = None, None
     try:
-        for order in map(json.loads, sys.stdin):
-            if sim is None or order["original"] != original:
+        for request in map(json.loads, sys.stdin):
+            if sim is None or request["original"] != original:
                 if sim is not None:
                     # Two live OpenGL contexts corrupt each other's frames.
                     sim.close()
                     sim = None
                     gc.collect()
-                sim, original = _simulator(task_name, order["original"]), order["original"]
-            for row in _replay(sim, order):
-                picture = _resized(sim.render(), order["px"])
+                sim, original = _simulator(task_name, request["original"]), request["original"]
+            for row in _replay(sim, request):
+                picture = _resized(sim.render(), request["px"])
                 answer({"shape": picture.shape, "row": row.tolist()}, picture.tobytes())
     except Exception as error:
         trace = "".join(traceback.format_exception(error)) + str(getattr(error, "frames", ""))
@@ -63,11 +63,11 @@ def _simulator(task_name: str, original: bool) -> "Simulator":
     return sim
 
 
-def _replay(sim: "Simulator", order: dict[str, Any]) -> Iterator[Array]:
+def _replay(sim: "Simulator", request: dict[str, Any]) -> Iterator[Array]:
     """Halts the simulator at each wanted state, and gives its row."""
-    row, at = sim.reset(order["seed"]), 0
-    for step in order["steps"]:
-        for action in order["actions"][at:step]:
+    row, at = sim.reset(request["seed"]), 0
+    for step in request["steps"]:
+        for action in request["actions"][at:step]:
             row = sim.step(np.array(action, dtype=np.float64))[0]
         at = step
         yield row
