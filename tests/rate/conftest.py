@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from finished_search import build
@@ -23,6 +25,7 @@ def search(project, monkeypatch):
     for seed, member in enumerate(files.selection(1).members):
         benchmark, judged = SCORES[member.id]
         episodes = store.put_episodes([Episode(seed, np.zeros((4, 1)), np.zeros((3, 4)))])
+        shutil.copy(store.path(episodes), files.measurements_file(1).parent)
         rollouts[member.id] = Rollouts(episodes=episodes, env_steps=3, benchmark=Benchmark(scores=(benchmark,)))
         evaluation = member.evaluation.model_copy(update={"subtasks": (SubtaskScore(subtask="all", score=judged),)})
         members.append(member.model_copy(update={"evaluation": evaluation}))

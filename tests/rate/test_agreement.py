@@ -42,6 +42,17 @@ def test_agreement_matches_hand_worked_cases(rated):
     assert rows["rater ada", "judge", "preference"] == ("kappa", pytest.approx(0.5), 4)
 
 
+@pytest.mark.parametrize("disagree_on", [(), (0,), (1,), (2,), (3,)])
+def test_agreement_on_pairs_does_not_depend_on_the_order_of_their_episodes(search, disagree_on):
+    clips = [played.clip for played in sorted(search.played.values(), key=lambda played: played.episode)]
+    for n, (first, second) in enumerate(((0, 1), (1, 2), (2, 3), (0, 3))):
+        for rater, side in (("ada", "left"), ("bo", "right" if n in disagree_on else "left")):
+            rating = Rating(rater=rater, clips=(clips[first], clips[second]), preference=side, confidence=1)
+            Ledger.of(search.files).save(rating)
+    [row] = [row for row in api.ratings("out").agreement if row.second == "rater bo"]
+    assert (row.value, row.shared) == (pytest.approx(0.5 if disagree_on else 1), 4)
+
+
 def test_a_human_judge_is_not_compared_with_its_own_ratings(rated):
     rows = agreement(replace(rated, settings=Settings(judge={"name": "Human"})), Ledger.of(rated.files).ratings())
     assert {row.second for row in rows} == {"rater bo", "benchmark score"}

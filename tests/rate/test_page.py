@@ -1,8 +1,10 @@
 import re
+import shutil
 import socket
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 from finished_search import MARKUP
 
@@ -14,8 +16,11 @@ from rewardsmith.rate.clips import Videos
 from rewardsmith.rate.ledger import Ledger
 from rewardsmith.rate.page import app_for
 from rewardsmith.rate.queue import queue, sample
+from rewardsmith.rate.search import open_search
+from rewardsmith.records.arrays import Episode
+from rewardsmith.records.evaluation import Measurements
 from rewardsmith.records.plans import ReportPlan
-from rewardsmith.records.ratings import Question
+from rewardsmith.records.ratings import Question, Rating
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_record
 from rewardsmith.tasks.video import film
@@ -58,8 +63,8 @@ def saved(search):
 
 def test_raters_get_the_same_items_each_in_an_order_and_with_sides_of_their_own(search):
     sampled = sample(search, 20)
-    queues = [queue(f"rater {n}", sampled, []) for n in range(40)]
-    assert queues[0] == queue("rater 0", reversed(sampled), [])
+    queues = [queue(f"rater {n}", sampled) for n in range(40)]
+    assert queues[0] == queue("rater 0", reversed(sampled))
     assert len({frozenset(item.subject for item in items) for items in queues}) == 1
     assert len({items[0].clips for items in queues}) == 4
     assert len({item.clips for items in queues for item in items if len(item.clips) == 2}) == 2 * 4
@@ -67,7 +72,7 @@ def test_raters_get_the_same_items_each_in_an_order_and_with_sides_of_their_own(
 
 def test_a_small_sample_holds_the_winner_and_pairs_only_its_own_clips(search):
     first, second, pair = sample(search, 2)
-    assert first == (search.played["r1c4"].clip,) and set(pair) == {*first, *second}
+    assert first.clips == (search.played["r1c4"].clip,) and set(pair.clips) == {*first.clips, *second.clips}
     assert sample(search, 1) == [first]
 
 
@@ -151,7 +156,64 @@ def test_a_clip_that_cannot_be_filmed_is_not_rated_and_its_fault_is_not_told(cli
     monkeypatch.setattr(film, "video", fail)
     shown = client.get(f"/clips/{search.played['r1c3'].clip.key}.mp4")
     assert shown.status_code == 500 and "r1c3" not in shown.text
-    assert send(client, CLIP).status_code == 409 and saved(search) == []
+    refused = send(client, CLIP)
+    assert refused.status_code == 409 and "r1c3" not in refused.text and saved(search) == []
+
+
+@pytest.mark.parametrize("fault", [SetupError("no video"), OSError(28, "No space left on device")])
+def test_a_failed_save_keeps_what_was_typed(client, search, monkeypatch, fault):
+    def fail(*arguments):
+        raise fault
+
+    monkeypatch.setattr(Ledger, "save", fail)
+    page = send(client, CLIP | {"comment": "It <stalls>."}).text
+    assert "Nothing was saved" in page and "It &lt;stalls&gt;.</textarea>" in page
+    assert dict(re.findall(r'name="(\w+)" value="(\d)" required checked', page)) == CLIP
+    assert "It &lt;stalls&gt;." in send(client, CLIP | {"comment": "It <stalls>.", "item": "gone"}).text
+
+
+def replay(search, seeds, later=0):
+    """Rewrites each candidate's episodes, as a rerun would. `later` changes the files but not their first episodes."""
+    store, rollouts = Store.default(), dict(search.files.measurements(1).rollouts)
+    for n, (id, seed) in enumerate(zip(rollouts, seeds, strict=True)):
+        episodes = [Episode(each, np.zeros((4, 1)), np.zeros((3, 4))) for each in (seed, 100 + n + later)]
+        rollouts[id] = rollouts[id].model_copy(update={"episodes": store.put_episodes(episodes)})
+    folder = search.files.measurements_file(1).parent
+    for path in folder.glob("*.safetensors"):
+        path.unlink()
+    for each in rollouts.values():
+        shutil.copy(store.path(each.episodes), folder)
+    write_record(search.files.measurements_file(1), Measurements(rollouts=rollouts))
+    return open_search(search.files.root)
+
+
+def rate_all(client):
+    while item_on(page := client.get("/?rater=ada").text):
+        answers = PAIR if "Which does better" in page else CLIP
+        assert send(client, answers | {"comment": item_on(page)}).status_code == 303
+
+
+def test_an_episode_is_rated_once_and_its_rating_outlasts_reruns(client, search):
+    twins = replay(search, seeds=(0, 0, 1, 1))
+    assert [len(set(item.episodes)) for item in sample(twins, 20)] == [1, 1, 2]
+    rate_all(client)
+    before = api.ratings("out")
+    assert (before.ratings, [rated.raters for rated in before.candidates]) == (3, [1, 1, 1, 1])
+
+    replay(search, seeds=(0, 2, 2, 2), later=10)
+    assert [(len(r.answers), r.ratings, r.unmatched) for r in [api.ratings("out")]] == [(1, 1, 2)]
+    rate_all(client)
+    replay(search, seeds=(0, 0, 1, 1), later=20)
+    after = api.ratings("out")
+    assert (after.candidates, after.answers, len(saved(search))) == (before.candidates, before.answers, 5)
+
+
+def test_older_ratings_of_one_episode_are_all_kept(search):
+    twins = replay(search, seeds=(0, 0, 1, 1))
+    for id, completion in (("r1c1", 2), ("r1c2", 4)):
+        old = Rating(rater="ada", clips=(twins.played[id].clip,), completion=completion, naturalness=1, confidence=1)
+        write_record(Ledger.of(search.files).folder / f"{id}.json", old)
+    assert [(rated.id, rated.completion) for rated in api.ratings("out").candidates] == [("r1c1", 3), ("r1c2", 3)]
 
 
 def test_skipped_items_are_offered_again_at_the_end(client, search):

@@ -78,14 +78,19 @@ def test_ratings_decide_the_search_and_survive_a_restart(lone_project):
 
 
 @contextmanager
-def served(search, port=0):
+def served(search):
+    """The page's address, and a function that restarts its app. The port is kept, or another test might take it."""
     with (
         closing(Videos(search.task.ref, Store.default())) as videos,
-        server_for(app_for(search, videos, 20), port) as server,
+        server_for(app_for(search, videos, 20), 0) as server,
     ):
+
+        def restart():
+            server.app = app_for(search, videos, 20)
+
         threading.Thread(target=server.serve_forever).start()
         try:
-            yield server.port
+            yield f"http://127.0.0.1:{server.port}", restart
         finally:
             server.shutdown()
 
@@ -99,26 +104,31 @@ def test_back_after_a_restart_changes_only_the_clip_shown_and_an_unseen_clip_is_
         return page.locator("video").get_attribute("src")
 
     monkeypatch.setattr(film, "frames", lambda *args, **options: [np.zeros((16, 16, 3), np.uint8)] * 4)
-    with chromium() as browser:
+    with chromium() as browser, served(search) as (address, restart):
         page = browser.new_page()
-        with served(search) as port:
-            start(page, f"http://127.0.0.1:{port}", "ada")
-            first = shown()
-            save(page, "All", "Mostly", "Certain")
-            second = shown()
-            save(page, "Half", "Mostly", "Certain")
-        with served(search, port):
-            page.go_back()
-            assert shown() == second and page.get_by_label("Half").is_checked()
-            save(page, "None")
-            assert ratings() == {first: 5, second: 1}
+        start(page, address, "ada")
+        first = shown()
+        save(page, "All", "Mostly", "Certain")
+        second = shown()
+        save(page, "Half", "Mostly", "Certain")
+        restart()
+        page.go_back()
+        assert shown() == second and page.get_by_label("Half").is_checked()
+        save(page, "None")
+        assert ratings() == {first: 5, second: 1}
 
-            page.route("**/clips/*", lambda route: route.abort())
-            page.get_by_role("link", name="Skip").click()
-            page.get_by_text("This clip did not load").wait_for()
-            assert page.get_by_role("button", name="Save").is_disabled()
-            page.unroute("**/clips/*")
-            page.get_by_role("button", name="Try again").click()
-            fourth = shown()
-            save(page, "Most", "Mostly", "Certain")
-            assert ratings() == {first: 5, second: 1, fourth: 4}
+        page.route("**/clips/*", lambda route: route.abort())
+        page.get_by_role("link", name="Skip").click()
+        page.get_by_text("This clip did not load").wait_for()
+        assert page.get_by_role("button", name="Save").is_disabled()
+        page.unroute("**/clips/*")
+        page.get_by_role("button", name="Try again").click()
+        fourth = shown()
+
+        page.route(f"{address}/", lambda route: route.fulfill(status=502, body="The tunnel is down."), times=1)
+        save(page, "Most", "Mostly", "Certain", comment="Typed once.")
+        page.go_back()
+        assert page.get_by_label("Comment").input_value() == "Typed once."
+        assert page.get_by_label("Most", exact=True).is_checked()
+        save(page)
+        assert ratings() == {first: 5, second: 1, fourth: 4}

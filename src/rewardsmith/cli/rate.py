@@ -42,7 +42,7 @@ def watch(search: Folder = Path(), port: Port = 5002) -> None:
 def _lines(results: "Results") -> list[str]:
     lines = [f"Ratings: {results.ratings}"]
     if results.unmatched:
-        lines.append(f"{results.unmatched} are of episodes that the search has since replaced, and are not shown.")
+        lines.append(f"{results.unmatched} more are of episodes that the search has since replaced, and are not shown.")
     if results.candidates:
         lines += ["", "candidate  raters  completion  naturalness  confidence  judge  benchmark"]
     for c in results.candidates:

@@ -1,4 +1,4 @@
-"""What the ratings come to, and how far raters, judge and benchmark score agree."""
+"""Summarises a search's ratings, and measures the agreement between raters, the judge and the benchmark score."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ from statistics import fmean
 
 from rewardsmith.rate.ledger import Ledger
 from rewardsmith.rate.search import Search, open_search
-from rewardsmith.records.ratings import Clip, Rating
+from rewardsmith.records.ratings import Rating
 
 FEWEST = 3
 """Fewer shared clips or pairs than this give no statistic."""
@@ -17,9 +17,10 @@ _JUDGE, _BENCHMARK = "judge", "benchmark score"
 # Every point of each scale, so that kappa knows the distance between two that were used.
 _POINTS = {"completion": [1, 2, 3, 4, 5], "naturalness": [1, 2, 3, 4, 5], "preference": [0, 1, 2]}
 
-_Clips = tuple[Clip, ...]
-_Opinions = dict[str, dict[_Clips, float]]
-"""One source's values by measure. A pair is in the order of its keys, and is 2, 1 or 0 as its first won, drew, lost."""
+_Episodes = tuple[str, ...]
+"""The id of one episode, or the sorted ids of a pair."""
+_Opinions = dict[str, dict[_Episodes, float]]
+"""One source's values by measure. A pair's value is 2, 1 or 0, as its first episode won, drew or lost."""
 
 
 @dataclass(frozen=True)
@@ -74,24 +75,24 @@ class Results:
     candidates: tuple[Rated, ...]
     agreement: tuple[Agreement, ...]
     unmatched: int = 0
-    """Ratings of episodes that the search no longer holds. They count again if it comes back to them."""
+    """Further ratings, left out above because a rerun replaced their episodes. They count again if those return."""
     answers: tuple[Answer, ...] = ()
 
 
 def results(folder: Path) -> Results:
     search = open_search(folder)
     ledger = Ledger.of(search.files)
-    ratings = ledger.ratings()
-    unmatched = 0 if search.waits else sum(not ledger.holds(rating) for rating in ratings)
+    saved = ledger.ratings()
+    ratings = [rating for rating in saved if search.waits or ledger.holds(rating)]
     answers = sorted(_answers(search, ratings), key=lambda answer: (len(answer.ids), sorted(answer.ids), answer.rater))
     rated, rows = tuple(_candidates(search, ratings)), tuple(agreement(search, ratings))
-    return Results(len(ratings), rated, rows, unmatched, tuple(answers))
+    return Results(len(ratings), rated, rows, len(saved) - len(ratings), tuple(answers))
 
 
 def _answers(search: Search, ratings: Sequence[Rating]) -> Iterator[Answer]:
-    names = {played.clip: id for id, played in reversed(search.played.items())}
+    names = {played.episode: id for id, played in reversed(search.played.items())}
     for r in ratings:
-        ids = tuple(names.get(clip, f"clip {clip.key[:6]}") for clip in r.clips)
+        ids = tuple(names.get(str(episode), f"clip {episode:.6}") for episode in r.shown)
         preferred = {"left": ids[0], "right": ids[-1], "tie": "tie", None: None}[r.preference]
         yield Answer(r.rater, ids, r.completion, r.naturalness, preferred, r.confidence, r.comment)
 
@@ -100,7 +101,7 @@ def agreement(search: Search, ratings: Sequence[Rating]) -> list[Agreement]:
     """A row for each two sources, on each measure for which they share anything."""
     raters: dict[str, _Opinions] = defaultdict(lambda: defaultdict(dict))
     for rating in sorted(ratings, key=lambda rating: rating.rater):
-        own, clips = raters[f"rater {rating.rater}"], _ordered(rating.clips)
+        own, clips = raters[f"rater {rating.rater}"], tuple(sorted(map(str, rating.shown)))
         if rating.completion and rating.naturalness:
             own["completion"][clips], own["naturalness"][clips] = rating.completion, rating.naturalness
         else:
@@ -126,8 +127,12 @@ def _value(statistic: str, measure: str, shared: Sequence[tuple[float, float]]) 
     from scipy.stats import spearmanr
     from sklearn.metrics import cohen_kappa_score
 
+    if len(shared) < FEWEST:
+        return None
+    if measure == "preference":  # Which episode of a pair comes first is arbitrary, so it counts in both orders.
+        shared = [*shared, *((2 - x, 2 - y) for x, y in shared)]
     a, b = zip(*shared, strict=True)
-    if len(shared) < FEWEST or len(set(a)) == 1 or len(set(b)) == 1:
+    if len(set(a)) == 1 or len(set(b)) == 1:
         return None
     if statistic == "spearman":
         return float(spearmanr(a, b).statistic)
@@ -136,37 +141,45 @@ def _value(statistic: str, measure: str, shared: Sequence[tuple[float, float]]) 
 
 def _judge(search: Search) -> _Opinions:
     played = search.played
-    preferences = {}
+    shares: list[tuple[_Episodes, float]] = []
     for each in search.preferences:
         if each.share is not None and each.first in played and each.second in played:
-            pair = (played[each.first].clip, played[each.second].clip)
-            share = each.share if pair == _ordered(pair) else 1 - each.share
-            preferences[_ordered(pair)] = _outcome(share, 0.5)
-    scores: dict[_Clips, float] = {(p.clip,): p.judge_score for p in played.values() if p.judge_score is not None}
-    return {"completion": scores, "preference": preferences}
+            first, second = played[each.first].episode, played[each.second].episode
+            if first != second:
+                shares.append(((first, second), each.share) if first < second else ((second, first), 1 - each.share))
+    return {
+        "completion": _means(((p.episode,), p.judge_score) for p in played.values()),
+        "preference": {pair: _outcome(share, 0.5) for pair, share in _means(shares).items()},
+    }
 
 
-def _benchmark(search: Search, pairs: Iterable[_Clips]) -> _Opinions:
-    score = {p.clip: p.benchmark_score for p in search.played.values() if p.benchmark_score is not None}
-    scores: dict[_Clips, float] = {(clip,): value for clip, value in score.items()}
-    higher = {pair: _outcome(score[pair[0]], score[pair[1]]) for pair in pairs if set(pair) <= score.keys()}
+def _benchmark(search: Search, pairs: Iterable[_Episodes]) -> _Opinions:
+    scores = _means(((p.episode,), p.benchmark_score) for p in search.played.values())
+    higher: dict[_Episodes, float] = {
+        (a, b): _outcome(scores[a,], scores[b,]) for a, b in pairs if (a,) in scores and (b,) in scores
+    }
     return {"completion": scores, "naturalness": scores, "preference": higher}
+
+
+def _means(values: Iterable[tuple[_Episodes, float | None]]) -> dict[_Episodes, float]:
+    """Several candidates may have played the same episode, which then gets the mean of their values."""
+    groups = defaultdict(list)
+    for episodes, value in values:
+        if value is not None:
+            groups[episodes].append(value)
+    return {episodes: fmean(group) for episodes, group in groups.items()}
 
 
 def _outcome(first: float, second: float) -> float:
     return 1 + (first > second) - (first < second)
 
 
-def _ordered(clips: _Clips) -> _Clips:
-    return tuple(sorted(clips, key=lambda clip: clip.key))
-
-
 def _candidates(search: Search, ratings: Sequence[Rating]) -> Iterator[Rated]:
     for id, played in search.played.items():
-        if own := [rating for rating in ratings if rating.clips == (played.clip,)]:
+        if own := [rating for rating in ratings if rating.shown == (played.episode,)]:
             yield Rated(
                 id,
-                raters=len(own),
+                raters=len({rating.rater for rating in own}),
                 completion=fmean(rating.completion for rating in own if rating.completion),
                 naturalness=fmean(rating.naturalness for rating in own if rating.naturalness),
                 confidence=fmean(rating.confidence for rating in own),

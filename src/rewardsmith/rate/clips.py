@@ -1,4 +1,4 @@
-"""Videos of clips, each filmed once and, where possible, before the rater gets to it."""
+"""Renders recorded episodes as videos for the rating and watch pages."""
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,16 +11,18 @@ from rewardsmith.store.cache import Store
 
 
 class Videos:
+    """Renders each clip once, where possible before the rater gets to it."""
+
     def __init__(self, task: TaskRef, store: Store) -> None:
         self._task, self._store = task, store
         self._ahead = ThreadPoolExecutor(1)
 
     def file(self, clip: Clip) -> Path:
-        """Raises SetupError if it cannot be filmed."""
+        """Raises SetupError if it cannot be rendered."""
         return filmed(self._task, clip.episodes, clip.index, self._store)
 
     def prepare(self, clips: Iterable[Clip]) -> None:
-        """Films in the background. A failure shows when the clip is asked for."""
+        """Renders in the background. A failure shows when the clip is asked for."""
         for clip in clips:
             self._ahead.submit(self.file, clip)
 

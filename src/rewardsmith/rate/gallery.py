@@ -1,4 +1,4 @@
-"""A page on which any candidate's policy can be watched, beside what is known of why it fails. It is not blind."""
+"""The watch page: any candidate's video beside its code and diagnosis. Unlike the rating page, it is not blind."""
 
 from flask import Flask, Response, abort, render_template
 

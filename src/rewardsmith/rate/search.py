@@ -1,4 +1,4 @@
-"""A search as far as it has come: the policies that can be watched, and what its judge said of them."""
+"""Reads a finished or running search for the rating and watch pages."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,6 +6,7 @@ from statistics import fmean
 
 from rewardsmith.config.settings import Settings
 from rewardsmith.errors import InputError
+from rewardsmith.rate.ledger import episode_id
 from rewardsmith.records.evaluation import Preference
 from rewardsmith.records.ratings import Clip
 from rewardsmith.records.task import TaskInfo
@@ -16,10 +17,12 @@ from rewardsmith.store.workspace import Workspace
 
 @dataclass(frozen=True)
 class Played:
-    """A candidate's policy."""
+    """A trained candidate's episode and scores."""
 
     clip: Clip
-    """Its first episode on an unseen start."""
+    """Its first evaluation episode."""
+    episode: str
+    """That clip's `episode_id`."""
     benchmark_score: float | None
     judge_score: float | None
     """The mean over its subtasks."""
@@ -27,6 +30,8 @@ class Played:
 
 @dataclass(frozen=True)
 class Search:
+    """A search up to its last finished round."""
+
     files: Workspace
     task: TaskInfo
     settings: Settings
@@ -61,7 +66,8 @@ def open_search(folder: Path) -> Search:
             if member.status == "trained" and (own := rollouts.get(member.id)):
                 scores = [each.score for each in member.evaluation.subtasks if each.score is not None]
                 benchmark = own.benchmark.score if own.benchmark else None
-                played[member.id] = Played(Clip(episodes=own.episodes), benchmark, fmean(scores) if scores else None)
+                clip = Clip(episodes=own.episodes)
+                played[member.id] = Played(clip, episode_id(files, clip), benchmark, fmean(scores) if scores else None)
         preferences += selection.preferences
         best, rounds = selection.best, round
     return Search(files, plan.task, plan.settings, played, tuple(preferences), best, waits, rounds)

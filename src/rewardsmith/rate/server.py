@@ -1,4 +1,4 @@
-"""Serves the rating page, or the gallery, to this machine only."""
+"""Serves the rating page (`rewardsmith rate`) and the watch page (`rewardsmith watch`) on loopback."""
 
 import logging
 from collections.abc import Iterator
@@ -8,11 +8,11 @@ from pathlib import Path
 from werkzeug.serving import BaseWSGIServer
 
 from rewardsmith.errors import InputError, SetupError
-from rewardsmith.rate import questions
 from rewardsmith.rate.clips import Videos
 from rewardsmith.rate.gallery import gallery_for
 from rewardsmith.rate.ledger import Ledger
 from rewardsmith.rate.page import app_for
+from rewardsmith.rate.queue import open_questions, write_replies
 from rewardsmith.rate.search import Search, open_search
 from rewardsmith.report.serving import HOST, server_for
 from rewardsmith.store.cache import Store
@@ -25,14 +25,14 @@ log = logging.getLogger(__name__)
 
 
 def serve(folder: Path, port: int, clips: int) -> None:
-    """Until Ctrl-C. Port 0 takes any free port."""
+    """Serves the rating page until Ctrl-C. Port 0 takes any free port."""
     with rating_server(folder, port, clips) as server:
         log.info("Rate at http://%s:%d (Ctrl-C stops it; each rating is saved at once)", HOST, server.port)
         server.serve_forever()
 
 
 def watch(folder: Path, port: int) -> None:
-    """Until Ctrl-C."""
+    """Serves the watch page until Ctrl-C."""
     search = open_search(folder)
     with _videos(search) as videos, server_for(gallery_for(search, videos), port) as server:
         log.info("Watch at http://%s:%d (Ctrl-C stops it)", HOST, server.port)
@@ -44,13 +44,13 @@ def rating_server(folder: Path, port: int, clips: int) -> Iterator[BaseWSGIServe
     if clips < 1:
         raise InputError("Give --clips a number of at least 1.")
     search = open_search(folder)
-    if not search.played and not questions.asked(search):
+    if not search.played and not open_questions(search):
         raise InputError(
             f"The search in {folder} has no policy to rate yet. If it waits for a human judge, run this command "
             "in the folder from which you ran the search."
         )
     with _videos(search) as videos, server_for(app_for(search, videos, clips), port) as server:
-        questions.answer(search, Ledger.of(search.files).ratings())
+        write_replies(search, Ledger.of(search.files).ratings())
         yield server
 
 

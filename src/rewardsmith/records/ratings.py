@@ -1,5 +1,6 @@
-"""What people are asked about clips, and what they answer."""
+"""Records of human rating: the questions that a search asks about episodes, and the raters' answers."""
 
+from collections.abc import Iterable
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -45,7 +46,7 @@ class Rating(Stored):
     confidence: int = Field(ge=1, le=3)
     comment: str = Field("", max_length=LONGEST_COMMENT)
     shown: tuple[str | None, ...] = ()
-    """A digest of each clip's episode, by which it is found again when its file is replaced."""
+    """Each clip's `episode_id`, which identifies it whatever file holds it."""
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -55,12 +56,16 @@ class Rating(Stored):
             raise ValueError("a clip needs completion and naturalness, and a pair needs a preference")
         return self
 
-    def share_of(self, clip: Clip) -> float:
-        """For a pair: 1 if `clip` was preferred, 0 if the other was, and 0.5 for a tie."""
+    @property
+    def subject(self) -> str:
+        return subject(self.shown)
+
+    def share_of(self, episode: str | None) -> float:
+        """For a pair: 1 if this episode was preferred, 0 if the other was, and 0.5 for a tie."""
         left = {"left": 1.0, "tie": 0.5, "right": 0.0}[str(self.preference)]
-        return left if clip == self.clips[0] else 1 - left
+        return left if episode == self.shown[0] else 1 - left
 
 
-def subject(clips: tuple[Clip, ...]) -> str:
-    """Names a clip, or a pair whichever way round it is shown."""
-    return digest(sorted(clip.key for clip in clips))
+def subject(episodes: Iterable[str | None]) -> str:
+    """An id for one episode, or for a pair whichever way round it is shown."""
+    return digest(sorted(map(str, episodes)))
