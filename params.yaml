@@ -1,145 +1,43 @@
-# The search's settings. null inherits from the method, then from the default shown beside it.
-# `rewardsmith tasks` and `rewardsmith methods` list the names.
-task: metaworld/pick-place  # or a task file, such as tasks/mountain_car.py
-method: racing
+# The search's settings. null leaves one to the method. Beside it stands the value that `racing` then runs with.
+# Any key of docs/settings.md can be added here, or with `dvc exp run -S +key=value`.
+task: metaworld/pick-place  # `rewardsmith tasks` lists the names. Or a file, such as tasks/mountain_car.py
+method: racing  # `rewardsmith methods` lists the names
 seed: 0
-workers: null
-cluster: null
-suite_python: null
+workers: null  # one per core
 
 search:
-  rounds: null  # 3
-  stop_when_solved: null  # false
-  candidates: null  # 6
-  schedule: null  # constant
-  budget: null  # laptop
-  constants: null  # laptop
-  first_round: null
-  restart_every: null
-  start_from: null  # such as [my_reward.py]
-  after: null
-  guidance: null  # such as {"3": Keep the gripper shut.}
+  rounds: null  # up to 3: it stops once a reward solves the task. A number here runs that many
+  candidates: null  # 6 per round
+  start_from: null  # none. Your own rewards, such as [my_reward.py]
+  guidance: null  # none. Advice to the model by round, such as {"3": Keep the gripper shut.}
 
 model:
-  name: null  # unset: no language model, the grammar proposes
-  command: null
-  base_url: null  # any OpenAI-compatible server; the key comes from OPENAI_API_KEY
-  temperature: null
-  max_tokens: null
-  max_tokens_name: null  # auto
-  send_seed: null  # false
-  options:  # add any other
-    reasoning_effort: null
-  ask_again: null  # 0
+  name: null  # none: a grammar writes the rewards
+  base_url: null  # OpenAI. Or any compatible server; the key comes from OPENAI_API_KEY
 
 judge:
-  name: null
-  command: null
-  base_url: null
-  temperature: null
-  max_tokens: null
-  max_tokens_name: null  # auto
-  send_seed: null  # false
-  options:  # add any other
-    reasoning_effort: null
-  ask_again: null  # 0
-  rollouts: null  # 2
-  frames: null  # 8
-  frame_px: null  # 256
-  states: null  # false
-  components: null  # false
-  scale: null  # three_point
-  repeats: null  # 1
-
-requests:
-  parallel: null  # 8
-  timeout_s: null  # 600.0
-  retries: null  # 4
-  folder: null  # exchange
+  name: null  # none
 
 caps:
-  model_calls: null
-  tokens: null
-  usd: null
-  env_steps: null
-  model_prompt_price: null
-  model_reply_price: null
-  judge_prompt_price: null
-  judge_reply_price: null
-
-generate:
-  proposer: null  # auto
-  context: null  # fields
-  history: null  # 1
-  design_thought: null  # false
-  redescribe: null  # false
-  reflection: null  # false
-  safety: null  # false
-  reward_api: null  # false
-  examples: null  # 0
-  observation: null  # false
-  tune_weights: null  # false
-  splice_share: null  # 0.0
-
-verify:
-  repair: null  # none
-  attempts: null  # 2
-  timeout_s: null  # 5.0
-  memory_mb: null  # 1024
-  checks: null
-  screen: null  # none
-  threshold: null  # 0.8
-  keep_share: null  # 0.5
-  refit: null  # false
+  model_calls: null  # no limit
+  env_steps: null  # no limit
 
 train:
-  learner: null  # auto
-  options:  # add any other
-    learning_rate: null
+  learner: null  # auto: SAC for bounded continuous actions, else PPO
+  max_steps: null  # 120000: with a success test, training stops sooner once the policy passes it
+  steps: null  # 50000 without a success test. A number here replaces max_steps
+  options:
+    learning_rate: null  # chosen for the task and learner, like the next two
     gamma: null
     action_repeat: null
-  planner: null  # single
-  steps: null  # 50000
-  max_steps: null
-  profile: null  # quick
-  checkpoint: null  # last
-  seeds: null  # 1
-  warm_start: null  # false
-  combine: null  # sum
-  probe_share: null  # 1.0
-  gate_share: null  # 1.0
 
 evaluate:
-  fitness: null  # task_peak
-  over_seeds: null  # mean
-  ranking: null  # bradley_terry
-  success_at: null  # task
-  episodes: null  # 10
-
-feedback:
-  components: null  # true
-  trajectories: null  # false
-  subtasks: null  # false
-  review: null  # false
-  diagnosis: null  # none
-  audit: null  # false
-  findings: null  # false
-  summarise: null  # false
-
-select:
-  strategy: null  # greedy
-  keep_incumbent: null  # false
-  final: null  # best
-  islands: null  # 2
-  crossover: null  # 0.5
-  horizon: null  # 18
+  success_at: null  # the task's own rule. Or any, last or share
+  episodes: null  # 10 for each candidate
 
 report:
-  confirm_seeds: null  # 6
-  episodes: null  # 20
-  baselines: null  # true
-  profile: null  # same
-  steps: null
-  audit: null  # true
-  video: null  # true
-  randomisations: null  # 0
+  confirm_seeds: null  # 6 retrainings of the winner
+  episodes: null  # 20 for each retraining
+  baselines: null  # true: also train on the environment's own reward, and on a sparse one
+  audit: true
+  video: true

@@ -9,7 +9,7 @@ from rewardsmith import api, config, plugins
 from rewardsmith.config.resolve import combine
 from rewardsmith.config.section import Section
 from rewardsmith.config.settings import FREE, OPTIONS, Settings
-from rewardsmith.config.values import USUAL_FREE, defaults
+from rewardsmith.config.values import defaults
 from rewardsmith.project.scaffold import TEMPLATE
 from rewardsmith.train.learners.options import LearnerOptions
 
@@ -18,17 +18,40 @@ MARK = "<!-- The rest is written by docs/build.py. -->\n"
 PRESETS = Path(config.__file__).parent / "presets"
 SIZE = ("method", "search.candidates", "search.rounds")
 PARAMS_HEAD = """\
-# The search's settings. null inherits from the method, then from the default shown beside it.
-# `rewardsmith tasks` and `rewardsmith methods` list the names.
+# The search's settings. null leaves one to the method. Beside it stands the value that `{method}` then runs with.
+# Any key of docs/settings.md can be added here, or with `dvc exp run -S +key=value`.
 """
-FIRST_TASK = "metaworld/pick-place"
-HINTS = {
-    "task": "or a task file, such as tasks/mountain_car.py",
-    "search.start_from": "such as [my_reward.py]",
-    "search.guidance": 'such as {"3": Keep the gripper shut.}',
-    "model.name": "unset: no language model, the grammar proposes",
-    "model.base_url": "any OpenAI-compatible server; the key comes from OPENAI_API_KEY",
+PARAMS = {
+    "task": "`rewardsmith tasks` lists the names. Or a file, such as tasks/mountain_car.py",
+    "method": "`rewardsmith methods` lists the names",
+    "seed": "",
+    "workers": "one per core",
+    "search.rounds": "up to {value}: it stops once a reward solves the task. A number here runs that many",
+    "search.candidates": "{value} per round",
+    "search.start_from": "none. Your own rewards, such as [my_reward.py]",
+    "search.guidance": 'none. Advice to the model by round, such as {{"3": Keep the gripper shut.}}',
+    "model.name": "none: a grammar writes the rewards",
+    "model.base_url": "OpenAI. Or any compatible server; the key comes from OPENAI_API_KEY",
+    "judge.name": "none",
+    "caps.model_calls": "no limit",
+    "caps.env_steps": "no limit",
+    "train.learner": "{value}: SAC for bounded continuous actions, else PPO",
+    "train.max_steps": "{value}: with a success test, training stops sooner once the policy passes it",
+    "train.steps": "{value} without a success test. A number here replaces max_steps",
+    "train.options.learning_rate": "chosen for the task and learner, like the next two",
+    "train.options.gamma": "",
+    "train.options.action_repeat": "",
+    "evaluate.success_at": "the task's own rule. Or any, last or share",
+    "evaluate.episodes": "{value} for each candidate",
+    "report.confirm_seeds": "{value} retrainings of the winner",
+    "report.episodes": "{value} for each retraining",
+    "report.baselines": "{value}: also train on the environment's own reward, and on a sparse one",
+    "report.audit": "",
+    "report.video": "",
 }
+"""The keys that params.yaml lists, each with its comment."""
+SPELT_OUT = ("task", "method", "seed", "report.audit", "report.video")
+"""No preset sets these, so writing their values hides no method's choice."""
 
 
 def table(header, rows):
@@ -106,21 +129,17 @@ def options():
 
 
 def params():
-    """DVC's `-S` changes only keys that params.yaml lists."""
-    lines, section = [], ""
-    for key, value in (defaults() | {"task": FIRST_TASK}).items():
-        owner, _, name = key.rpartition(".")
-        if owner != section:
-            lines.append(f"\n{owner}:")
-            section = owner
-        hint = HINTS.get(key, "" if value in (None, [], {}) else json.dumps(value).strip('"'))
-        given = key in ("task", "method", "seed")
-        hint = HINTS.get(key, "") if given else hint
-        lines.append(f"{'  ' * bool(owner)}{name}: {value if given else 'null'}{f'  # {hint}' * bool(hint)}")
-        if key in ("train.learner", "model.send_seed", "judge.send_seed"):
-            usual = USUAL_FREE[f"{owner}.options"]
-            lines += ["  options:  # add any other", *(f"    {name}: null" for name in usual)]
-    return PARAMS_HEAD + "\n".join(lines) + "\n"
+    values, lines, previous = combine().flat(), [], []
+    for key, comment in PARAMS.items():
+        *sections, name = key.split(".")
+        for depth, section in enumerate(sections):
+            if sections[: depth + 1] != previous[: depth + 1]:
+                lines.append(f"{'  ' * depth}{section}:" if depth else f"\n{section}:")
+        previous = sections
+        value = json.dumps(values.get(key)).strip('"')
+        line = f"{'  ' * len(sections)}{name}: {value if key in SPELT_OUT else 'null'}"
+        lines.append(f"{line}  # {comment.format(value=value)}" if comment else line)
+    return PARAMS_HEAD.format(method=values["method"]) + "\n".join(lines) + "\n"
 
 
 def pages():

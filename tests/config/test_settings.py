@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from rewardsmith import api
 from rewardsmith.config.files import read_yaml
+from rewardsmith.config.methods import preset_names
 from rewardsmith.config.resolve import combine, resolve
 from rewardsmith.config.rules import idle_choices
 from rewardsmith.config.values import defaults, parse_assignments
@@ -32,15 +33,11 @@ def test_the_published_budget_is_an_option_that_the_user_can_still_change():
     assert (search.candidates, search.rounds) == (16, 2)
 
 
-def test_params_yaml_lists_every_setting_and_changes_none():
+def test_params_yaml_changes_no_methods_choices():
     params = read_yaml(ROOT / "params.yaml")
-    listed = {
-        f"{k}.{sub}" if isinstance(v, dict) else k
-        for k, v in params.items()
-        for sub in (v if isinstance(v, dict) else "x")
-    }
-    assert listed == {*defaults(), "train.options", "model.options", "judge.options"}
-    assert resolve(params) == resolve({"task": "metaworld/pick-place"})
+    assert resolve(params) == resolve()
+    for method in preset_names():
+        assert combine({**params, "method": method}) == combine({"method": method})
 
 
 @pytest.mark.parametrize("number", ["100000", "1e5", "100_000", "1.0e+5", '"100000"', "100000.0"])
