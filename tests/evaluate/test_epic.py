@@ -195,7 +195,10 @@ def test_a_copy_of_a_tasks_own_reward_is_equivalent_to_it(project, reference, co
 @pytest.mark.slow
 def test_the_references_shaping_is_removed_without_a_copy_or_else_its_distance_is_undefined(project):
     assert untrained_distances(disc("before - after"), near="-gap(n)").between("near", "reference") == 0
-    assert untrained_distances(disc("-np.tanh(2 * after)"), near="-gap(n)").between("near", "reference") < 0.35
+    for reference, copy in [("-np.tanh(2 * after)", "-np.tanh(2 * gap(n))"), ("1.0 * (after < 0.5)", "gap(n) < 0.5")]:
+        exact = untrained_distances(disc(reference), near="-gap(n)", copy=copy).between("near", "copy")
+        found = untrained_distances("disc.py", near="-gap(n)").between("near", "reference")
+        assert found == pytest.approx(exact, abs=0.02)
     table = untrained_distances(disc("np.exp(-3 * after) - np.exp(-3 * before)"), near="-gap(n)", far="gap(n)")
     assert table.record.reference == "unknown" and table.between("near", "reference") is None
     assert table.between("near", "far") == 1

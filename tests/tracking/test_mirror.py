@@ -367,7 +367,7 @@ def test_a_candidate_stopped_in_a_race_is_tagged_so_in_the_experiment_that_the_u
     monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "my robots")
     workspace = search(project, cast={"r1c1": CAST["r1c1"]})
     record = workspace.trainings(1)
-    stopped = record.results["r1c1"].model_copy(update={"details": {"note": "Stopped after 900 steps."}})
+    stopped = record.results["r1c1"].dropped("others did better")
     write_record(workspace.record_file("train", 1), record.model_copy(update={"results": {"r1c1": stopped}}))
     mirror(workspace)
     assert by_name()["r1c1"].data.tags["status"] == "stopped"

@@ -4,9 +4,8 @@ The distance of two rewards is sqrt((1 - correlation) / 2) of their canonical fo
 each form as a unit vector, so all correlations are one matrix product. docs/epic.md explains the choices made here.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -122,36 +121,34 @@ def fit_reference(
     whose shaping is known: the `programs`, simple functions of the fields, and the change of those over a step.
     """
     coverage, columns = canonicaliser.coverage, info.columns()
-    terms = [
-        RewardValues(np.ones(len(coverage.reference))),
-        *programs,
-        RewardValues(coverage.terminated.astype(np.float64)),
-        *map(RewardValues, _features(coverage.transitions.action, {"action": slice(None)})),
+    reference, transitions = coverage.reference, coverage.transitions
+    before, after = list(_features(transitions.state, columns)), list(_features(transitions.next_state, columns))
+    unshaped = [
+        coverage.terminated.astype(np.float64),
+        *([coverage.step_score] if info.measure == "success" else []),
+        *_features(transitions.action, {"action": slice(None)}),
+        *after,
+        *(program.raw + program.shaping for program in programs),
     ]
-    if info.measure == "success":
-        terms.append(RewardValues(coverage.step_score))
-    before = list(_features(coverage.transitions.state, columns))
-    after = list(_features(coverage.transitions.next_state, columns))
-    terms += map(RewardValues, after)
-    terms += [RewardValues(program.raw + program.shaping) for program in programs]
-    terms += [RewardValues(b - a, -canonicaliser.shaping(a, b)) for a, b in zip(before, after, strict=True)]
-
-    factors = _sparse_fit([term.raw for term in terms], coverage.reference, coverage.weights)
-    fitted = sum(factor * terms[index].raw for index, factor in factors.items())
-    shaping = sum(factor * terms[index].shaping for index, factor in factors.items()) + np.zeros(len(coverage.weights))
+    plain = list(map(RewardValues, unshaped))
+    changes = [
+        RewardValues(new - old, -canonicaliser.shaping(old, new)) for old, new in zip(before, after, strict=True)
+    ]
 
     def size(values: Array) -> float:
         return float(np.linalg.norm(canonicaliser.centred(values)))
 
-    error = size(coverage.reference - fitted)
-    if error <= _EXACT * size(coverage.reference):
-        return RewardValues(np.asarray(fitted), shaping)
+    fitted = _sparse_fit([*programs, *plain, *changes], reference, coverage.weights)
+    error = size(reference - fitted.raw)
+    if error <= _EXACT * size(reference):
+        return fitted
     # At worst the unexplained part is all shaping. A tenth moves a distance by at most about 0.05.
-    if error <= 0.1 * size(coverage.reference + shaping):
-        return RewardValues(coverage.reference, shaping)
-    # The fit is poor, but found little that depends on the previous state.
-    if size(shaping) <= 0.25 * size(coverage.reference):
-        return RewardValues(coverage.reference)
+    if error <= 0.1 * size(reference + fitted.shaping):
+        return RewardValues(reference, fitted.shaping)
+    # The fit is poor. If it is hardly worse without the previous state, the reference is taken not to depend on that.
+    plain_error = size(reference - _sparse_fit(plain, reference, coverage.weights).raw)
+    if plain_error**2 - error**2 <= 0.05 * size(reference) ** 2:
+        return RewardValues(reference)
     return None
 
 
@@ -167,84 +164,27 @@ def _features(rows: Array, columns: Mapping[str, slice]) -> Iterator[Array]:
         yield from (length, length**2, np.abs(vector).sum(axis=1))
 
 
-def _sparse_fit(terms: Sequence[Array], target: Array, weights: Array) -> dict[int, float]:
-    """Factors by index, for a few terms whose sum is near `target` in weighted least squares (forward selection).
+def _sparse_fit(terms: Sequence[RewardValues], target: Array, weights: Array) -> RewardValues:
+    """A constant plus multiples of a few `terms`, near `target` in weighted least squares (forward selection).
 
-    The first term is always taken. Of terms that fit equally well, the earlier wins.
+    Of terms that fit equally well, the earlier is taken.
     """
-    scale = np.sqrt(weights)
-    sizes = np.array([np.abs(term).max() or 1.0 for term in terms])
-    remaining = np.array(terms)
-    remaining *= scale
-    remaining /= sizes[:, None]
-    residual, chosen = target * scale, [0]
-    tolerance = _EXACT**2 * np.cov(target, aweights=weights, bias=True) / 100
-    while len(chosen) < _MOST_TERMS:
+    terms = [RewardValues(np.ones(len(target))), *terms]
+    scale, sizes = np.sqrt(weights), [np.abs(term.raw).max() or 1.0 for term in terms]
+    remaining = np.array([scale * term.raw / size for term, size in zip(terms, sizes, strict=True)])
+    residual, chosen = scale * target, [0]
+    tolerance = (_EXACT / 10) ** 2 * np.cov(target, aweights=weights, bias=True)
+    while np.ptp(target) and len(chosen) < _MOST_TERMS:
         direction = remaining[chosen[-1]] / np.linalg.norm(remaining[chosen[-1]])
         residual = residual - (residual @ direction) * direction
         remaining -= np.outer(remaining @ direction, direction)
         lengths = np.einsum("ij,ij->i", remaining, remaining)
         gains = np.where(lengths > 1e-12, (remaining @ residual) ** 2 / lengths.clip(1e-12), 0)
-        if not tolerance or gains.max() <= max(tolerance, 0.01 * residual @ residual):
+        if gains.max() <= max(tolerance, 0.01 * residual @ residual):
             break
         chosen.append(int(np.argmax(gains >= gains.max() - tolerance)))
-    matrix = np.array([terms[index] * scale / sizes[index] for index in chosen]).T
-    factors = np.linalg.lstsq(matrix, target * scale)[0] / sizes[chosen]
-    return dict(zip(chosen, factors.tolist(), strict=True))
 
-
-# OLD
-DISCOUNT = 0.99
-
-
-def canonical(
-    reward: Callable[[Transitions], Array],
-    expected: Callable[[Array, Transitions], Array],
-    coverage: Transitions,
-    samples: Transitions,
-    discount: float = DISCOUNT,
-) -> Array:
-    """The reward on `coverage` with all potential shaping removed, up to a constant.
-
-    That is R(s, a, s') + discount * m(s') - m(s), where `expected` gives m(x), the mean of R(x, A, S') over
-    `samples`. The definition's last term is a constant, which no correlation sees.
-    """
-    raw = reward(coverage)
-    before, after = np.split(expected(np.concatenate([coverage.state, coverage.next_state]), samples), 2)
-    shaped = raw + discount * after - before
-    # Pure shaping cancels to rounding noise, which must not pass for a reward.
-    scale = max(np.abs(raw).max(), np.abs(before).max())
-    return shaped if np.ptp(shaped) > 1e-11 * scale else np.zeros_like(shaped)
-
-
-def canonical_from_start(program: Program, coverage: Transitions, samples: Transitions, discount: float) -> Array:
-    """The same for a reward that reads `state.start`: among the episodes that share a start.
-
-    The definition's last term now differs from start to start, so it stays. It removes any pay for the start alone.
-    """
-    assert coverage.start is not None
-    starts, which = np.unique(coverage.start, axis=0, return_inverse=True)
-    again = samples[np.tile(np.arange(len(samples)), len(starts))]
-    apart = replace(again, state=np.roll(again.next_state, 1, axis=0), start=starts.repeat(len(samples), axis=0))
-    last = program.total(apart).reshape(len(starts), -1).mean(axis=1)[which]
-    both = np.tile(coverage.start, (2, 1))
-    expected = partial(program.expected, starts=both)
-    return canonical(lambda batch: program.total(batch) - discount * last, expected, coverage, samples, discount)
-
-
-def independent_samples(coverage: Transitions) -> Transitions:
-    """Actions and next states drawn apart from each other, from the coverage set's own."""
-    actions, states = np.random.default_rng(0).integers(len(coverage), size=(2, SAMPLES))
-    return Transitions(coverage.state[states], coverage.action[actions], coverage.next_state[states])
-
-
-def distance(first: Array | None, second: Array | None) -> float | None:
-    """Pearson distance of two canonical rewards. None if either is missing or constant.
-
-    >>> distance(np.array([0.0, 1.0, 3.0]), np.array([5.0, 3.0, -1.0]))
-    1.0
-    """
-    if first is None or second is None or not np.ptp(first) or not np.ptp(second):
-        return None
-    correlation = np.corrcoef(first / np.abs(first).max(), second / np.abs(second).max())[0, 1]
-    return round(float(np.sqrt((1 - correlation) / 2)), 6)
+    raw = np.array([terms[index].raw / sizes[index] for index in chosen])
+    shaping = np.array([np.broadcast_to(terms[index].shaping, target.shape) / sizes[index] for index in chosen])
+    factors = np.linalg.lstsq((scale * raw).T, scale * target)[0]
+    return RewardValues(factors @ raw, factors @ shaping)
