@@ -14,8 +14,8 @@ from rewardsmith.config.model_settings import JudgeSettings, RequestSettings
 from rewardsmith.config.settings import EvaluateSettings
 from rewardsmith.errors import SetupError, WaitingForReplies
 from rewardsmith.evaluate.evaluator import Round
-from rewardsmith.evaluate.judge import Judge
 from rewardsmith.evaluate.preferences import PreferenceFitness
+from rewardsmith.evaluate.subtasks import SubtaskJudge
 from rewardsmith.models.connect import connect
 from rewardsmith.records.evaluation import Benchmark, Evaluation, SubtaskScore, Supervision, TrainedCandidate
 from rewardsmith.records.state import EvaluatedCandidate, SearchState
@@ -48,20 +48,20 @@ class Bench:
         self.server.respond = respond
         settings = JudgeSettings(**{"name": "scripted", "base_url": self.server.url, "frames": 2} | options)
         model = connect(settings, RequestSettings(folder=str(self.folder / "exchange")), self.store)
-        return Judge(model, settings, describe(self.task.name, self.store), self.store, seed=0)
+        return SubtaskJudge(model, settings, describe(self.task.name, self.store), self.store, seed=0)
 
-    def entrant(self, rise, **more):
+    def candidate(self, rise, **more):
         episodes = self.store.put_episodes([self.task.episode(rise, seed) for seed in (0, 10, 20)])
         return TrainedCandidate(id=f"rise{rise}", code=f"# $code {rise}", curves=Curves(), episodes=episodes, **more)
 
     def compare(self, judge, *rises):
-        first, second = map(self.entrant, rises)
+        first, second = map(self.candidate, rises)
         return judge.compare([(first.id, second.id)], {e.id: e.episodes for e in (first, second)})[0]
 
     def rate(self, rises, respond=brighter, ranking="bradley_terry", **round):
         round = {"state": SearchState(), "judge": self.judge(respond)} | round
         evaluator = PreferenceFitness(EvaluateSettings(ranking=ranking))
-        return evaluator.rate(Round([self.entrant(rise) for rise in rises], **round))
+        return evaluator.rate(Round([self.candidate(rise) for rise in rises], **round))
 
     def state(self, ratings):
         members = {
@@ -69,7 +69,7 @@ class Bench:
                 id=id,
                 round=1,
                 slot=0,
-                evaluation=Evaluation(fitness=f, episodes=self.entrant(int(id[4:])).episodes),
+                evaluation=Evaluation(fitness=f, episodes=self.candidate(int(id[4:])).episodes),
             )
             for id, f in ratings.fitness.items()
         }
@@ -110,7 +110,7 @@ def test_scores_are_means_over_rollouts_and_repeats(bench):
         return f"1: 1 - rises\n2: {levels(body)[-1] / 200} - ends at {levels(body)[-1]}"
 
     judge = bench.judge(respond, scale="continuous", repeats=2)
-    scores = judge.score_subtasks([bench.entrant(1), bench.entrant(8)], SUBTASKS)
+    scores = judge.score_subtasks([bench.candidate(1), bench.candidate(8)], SUBTASKS)
     assert [(s.score, s.reason) for s in scores["rise1"]] == [(1, "rises"), (0.125, "ends at 20")]
     assert scores["rise8"][1].score == pytest.approx(0.825)
     assert len(bench.server.requests) == len(judge.calls) == 8
@@ -118,13 +118,13 @@ def test_scores_are_means_over_rollouts_and_repeats(bench):
 
 
 def test_the_three_point_scale_holds_whatever_is_answered(bench):
-    scores = bench.judge(lambda body: "1: 0.9\n2: 0.4").score_subtasks([bench.entrant(1)], SUBTASKS)
+    scores = bench.judge(lambda body: "1: 0.9\n2: 0.4").score_subtasks([bench.candidate(1)], SUBTASKS)
     assert [score.score for score in scores["rise1"]] == [1, 0.5]
 
 
 def test_an_unreadable_score_is_asked_again_and_then_missing(bench, caplog):
     judge = bench.judge(lambda body: "2: 0.5" if again(body) else "1: 1", rollouts=1)
-    scores = judge.score_subtasks([bench.entrant(1)], (*SUBTASKS, "Stay."))
+    scores = judge.score_subtasks([bench.candidate(1)], (*SUBTASKS, "Stay."))
     assert [score.score for score in scores["rise1"]] == [1, 0.5, None]
     assert len(judge.calls) == 2
     assert "counts as missing" in caplog.text
@@ -133,7 +133,7 @@ def test_an_unreadable_score_is_asked_again_and_then_missing(bench, caplog):
 def test_only_the_frames_sent_are_rendered_and_none_twice(bench):
     judge = bench.judge(lambda body: "It rises.", frames=3)
     bench.task.drawn()
-    assert judge.review(bench.entrant(4)) == "It rises."
+    assert judge.review(bench.candidate(4).episodes) == "It rises."
     assert [level for _, level, _ in bench.task.drawn()] == levels(bench.server.requests[0]) == [0, 40, 80]
     bench.compare(bench.judge(brighter, frames=3), 4, 5)
     assert [level for _, level, _ in bench.task.drawn()] == [50, 100]
@@ -141,7 +141,7 @@ def test_only_the_frames_sent_are_rendered_and_none_twice(bench):
 
 @pytest.mark.parametrize("states", [False, True])
 def test_states_are_shown_if_chosen(bench, states):
-    bench.judge(lambda body: "Fine.", states=states).review(bench.entrant(3))
+    bench.judge(lambda body: "Fine.", states=states).review(bench.candidate(3).episodes)
     assert ("frame 2: level=60" in text_of(bench.server.requests[0])) == states
 
 
@@ -149,9 +149,9 @@ def test_the_task_score_changes_no_question(bench):
     asked = []
     for scores in ((1, 0, 0), (0, 0, 1)):
         judge = bench.judge(lambda body: "1: 1\n2: 1", states=True)
-        entrant = bench.entrant(7, supervision=Supervision(benchmark=Benchmark(scores=scores), curve=scores))
-        judge.score_subtasks([entrant], SUBTASKS)
-        judge.review(entrant)
+        candidate = bench.candidate(7, supervision=Supervision(benchmark=Benchmark(scores=scores), curve=scores))
+        judge.score_subtasks([candidate], SUBTASKS)
+        judge.review(candidate.episodes)
         asked.append(judge.calls)
     assert asked[0] == asked[1]
 
@@ -165,7 +165,7 @@ def test_a_revision_sees_the_reasons_and_changes_one_subtask(bench):
 
 
 def test_an_empty_review_is_missing(bench):
-    assert bench.judge(lambda body: "<think>hm</think>").review(bench.entrant(1)) is None
+    assert bench.judge(lambda body: "<think>hm</think>").review(bench.candidate(1).episodes) is None
 
 
 @pytest.mark.parametrize(
@@ -210,13 +210,13 @@ def test_rounds_are_linked_through_the_best_earlier_member_only_if_asked(bench):
 
 
 @pytest.mark.parametrize(("ranking", "middle"), [("bradley_terry", 0), ("elo", 0.5)])
-def test_a_lone_entrant_has_a_fitness_and_no_entrant_is_no_fault(bench, ranking, middle):
+def test_a_lone_candidate_has_a_fitness_and_no_candidate_is_no_fault(bench, ranking, middle):
     assert bench.rate([1], ranking=ranking).fitness["rise1"].value == middle
     assert bench.rate([], ranking=ranking).fitness == {}
     assert bench.server.requests == []
 
 
-def test_an_entrant_with_no_readable_verdict_has_no_fitness(bench):
+def test_an_candidate_with_no_readable_verdict_has_no_fitness(bench):
     ratings = bench.rate([1, 2, 3], lambda body: "Hm." if 60 in levels(body) else brighter(body))
     assert order(ratings) == ["rise1", "rise2"]
 

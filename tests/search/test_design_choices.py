@@ -1,18 +1,21 @@
 """Restarts, several seeds for each candidate, and the checkpoint chosen on separate episodes."""
 
+from types import SimpleNamespace
+
 import pytest
 from model_server import ModelServer
 from painted import PaintedTask
 from tiny import TINY, files, prompts, scripted, search, served
 
 from rewardsmith.config.resolve import combine, resolve
-from rewardsmith.errors import InputError
+from rewardsmith.config.settings import FeedbackSettings
+from rewardsmith.errors import InputError, RewardFault
 from rewardsmith.evaluate.evaluator import Ratings
+from rewardsmith.evaluate.feedback import Assessment, to_evaluation
 from rewardsmith.evaluate.fitness import PeakTaskFitness
-from rewardsmith.records.evaluation import Evaluation, Evaluations, Fitness, Measurements, Rollouts
-from rewardsmith.records.training import Trainings, TrainJob, TrainResult
+from rewardsmith.records.evaluation import Fitness, TrainedCandidate
+from rewardsmith.records.training import Curves, TrainJob
 from rewardsmith.search.setup.estimate import estimate
-from rewardsmith.search.stages.seeds import on_all_seeds
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.train import examiner
@@ -35,28 +38,25 @@ def test_a_restart_shows_nothing_of_earlier_rounds_and_the_fittest_of_all_wins(p
 
 
 def rated(*values, rule="mean"):
-    """None is a seed on which the reward broke in training."""
-    played = Measurements(rollouts={"a": Rollouts(episodes="", env_steps=10, benchmark=None)})
+    """None is a seed on which the reward broke."""
+    candidate = TrainedCandidate(id="a", code="", curves=Curves(), episodes="")
+    task, settings = SimpleNamespace(can_terminate=False), FeedbackSettings(components=False)
     seeds = [
-        (Evaluations(), Measurements())
-        if value is None
-        else (Evaluations(candidates={"a": Evaluation(fitness=Fitness(value=value))}), played)
+        RewardFault("non_finite", "") if value is None else Assessment(candidate, task, settings, Fitness(value=value))
         for value in values
     ]
-    repeats = [{"a": TrainResult(cause="non_finite" if value is None else None)} for value in values[1:]]
-    evaluations, measurements = on_all_seeds(seeds, Trainings(repeats=repeats), rule)
-    return evaluations.candidates["a"], measurements.rollouts["a"].env_steps
+    return to_evaluation(seeds, rule)
 
 
 @pytest.mark.parametrize(("rule", "value"), [("mean", 6), ("median", 3), ("interquartile_mean", 3.3), ("minimum", 1)])
 def test_seeds_combine_by_hand(rule, value):
-    evaluation, steps = rated(5, 1, 19, 2, 3, rule=rule)
-    assert (evaluation.fitness.value, steps) == (pytest.approx(value), 50)
+    evaluation = rated(5, 1, 19, 2, 3, rule=rule)
+    assert evaluation.fitness.value == pytest.approx(value)
     assert evaluation.feedback.endswith("5, 1, 19, 2, 3.")
 
 
 def test_a_reward_that_breaks_on_a_later_seed_has_no_fitness():
-    evaluation, _ = rated(1, None, 1)
+    evaluation = rated(1, None, 1)
     assert (evaluation.cause, evaluation.fitness) == ("non_finite", None)
 
 
@@ -68,6 +68,8 @@ def test_every_seed_is_trained_and_counted(project, no_distances):
     assert len({results["r1c1"].policy for results in (trainings.results, *trainings.repeats)}) == 3
     assert summary.cost.env_steps == estimate(combine(TINY | chosen)).env_steps == 3 * 512
     assert "on 3 training seeds" in files().evaluations(1).candidates["r1c1"].feedback
+    scored = files().measurements(1).rollouts["r1c1"]
+    assert scored.env_steps > 2 * sum(map(len, Store.default().get_episodes(scored.episodes)))
 
 
 @pytest.mark.parametrize("choice", [{"train.seeds": 2}, {"search.restart_every": 1}])

@@ -7,7 +7,7 @@ from tiny import JUDGE, scripted
 
 from rewardsmith.config.methods import preset_names
 from rewardsmith.config.resolve import combine
-from rewardsmith.evaluate.tells import without_tells
+from rewardsmith.evaluate.judge import fields_without_score
 from rewardsmith.records.arrays import Episode
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Verdict, Verdicts, Verified
@@ -25,7 +25,7 @@ from rewardsmith.tasks.video import film
 CODE = "def reward(state, action, next_state):\n    return {'effort': action.reshape(len(action), -1).sum(axis=1)}\n"
 UNSUPERVISED = [{"method": name} for name in preset_names() if not combine({"method": name}).supervised]
 UNSUPERVISED.append({"method": "text2reward", "feedback.trajectories": True, "feedback.summarise": True})
-TELLS = {
+LEAKING_FIELDS = {
     "minigrid/door-key-5x5": ["at_goal"],
     "gridworld/hungry-thirsty": ["hungry"],
     "mujoco/inverted-pendulum": [],
@@ -49,7 +49,7 @@ def own_task(folder):
     return str(path)
 
 
-def asked(values, task, tells, monkeypatch, score):
+def asked(values, task, leaking, monkeypatch, score):
     """Every request of two rounds. The policies look and earn the same whatever their `score`, 0 or 1."""
     pair = combine(values).traits("evaluate.fitness").compares_pairs
     shape = {"task": task.ref.name, "search.candidates": 1 + pair, "judge.repeats": 1, "model.name": "scripted"}
@@ -57,7 +57,7 @@ def asked(values, task, tells, monkeypatch, score):
     first, second = (_plans(settings, task, round, {}, None) for round in (1, 2))
     length = 3 + 8 * score * task.can_terminate
     states = np.full((length + 1, sum(field.size for field in task.fields)), 0.25)
-    for name in tells:
+    for name in leaking:
         states[-1, task.columns()[name]] = score
     episodes = resources.store.put_episodes([Episode(0, states, np.ones((length, task.action.size)))])
     played = Rollouts(episodes=episodes, env_steps=length, benchmark=Benchmark(scores=(score,), final=(score,)))
@@ -80,15 +80,15 @@ def asked(values, task, tells, monkeypatch, score):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "tells"), TELLS.items())
-def test_prompts_are_the_same_for_a_policy_that_fails_and_one_that_succeeds(project, monkeypatch, name, tells):
+@pytest.mark.parametrize(("name", "leaking"), LEAKING_FIELDS.items())
+def test_prompts_are_the_same_for_a_policy_that_fails_and_one_that_succeeds(project, monkeypatch, name, leaking):
     monkeypatch.setattr(film, "rendering_problem", lambda name: None)
     monkeypatch.setattr(film, "frames", lambda name, episode, steps, px: np.zeros((len(steps), px, px, 3), np.uint8))
     monkeypatch.setattr(Resources, "model", lambda self, settings: Scripted())
     task = describe(own_task(project) if name == "own" else name, Resources().store)
-    assert list(task.columns().keys() - without_tells(task, Resources().store).keys()) == tells
+    assert list(task.columns().keys() - fields_without_score(task, Resources().store).keys()) == leaking
     for values in (*UNSUPERVISED, {"method": "eureka"}):
-        failing, succeeding = (asked(values, task, tells, monkeypatch, score) for score in (0, 1))
+        failing, succeeding = (asked(values, task, leaking, monkeypatch, score) for score in (0, 1))
         # Eureka is the control: it shows that a leak would be noticed.
         assert (failing == succeeding) == (values in UNSUPERVISED), values
         text = "\n".join(message.text for request in succeeding for message in request.messages)

@@ -1,4 +1,4 @@
-"""The plug point that turns a round of trained candidates into fitness."""
+"""The interface of an evaluator, the plug-in that gives each trained candidate of a round its fitness."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,23 +14,29 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Round:
+    """An evaluator's input."""
+
     entrants: Sequence[TrainedCandidate]
+    """The candidates of this round that have a trained policy."""
     state: SearchState
-    """Before this round."""
+    """The search before this round."""
     across_rounds: bool = False
     """Whether this round's fitness will be compared with that of earlier rounds."""
     judge: "Judge | None" = None
     subtask_scores: Mapping[str, Sequence[SubtaskScore]] = field(default_factory=dict)
-    """By entrant, if a judge scored subtasks."""
+    """By candidate id, if a judge scored subtasks."""
 
 
 @dataclass(frozen=True)
 class Ratings:
+    """An evaluator's output."""
+
     fitness: Mapping[str, Fitness]
-    """By id. A missing id has no fitness; an earlier member's id rates that member anew."""
+    """By candidate id. A candidate that is left out has no fitness. An earlier round's id replaces that one's."""
     feedback: Mapping[str, str] = field(default_factory=dict)
-    """Words for the proposer, by entrant."""
+    """Text for the proposer, by candidate id."""
     preferences: Sequence[Preference] = ()
+    """The judge's new comparisons, which are stored for later rounds."""
 
 
 class Evaluator(Protocol):
@@ -40,5 +46,7 @@ class Evaluator(Protocol):
 
 
 class WithSettings:
+    """A base class for evaluators, which keeps their settings."""
+
     def __init__(self, settings: EvaluateSettings) -> None:
         self.settings = settings

@@ -1,23 +1,34 @@
-"""Evaluators that rate each candidate by itself: by the task's score, or by a judge's subtask scores."""
+"""The built-in evaluators that rate each candidate by itself, and the rules that combine several training seeds."""
 
-from statistics import fmean
+from collections.abc import Callable, Sequence
+from statistics import fmean, median
 
 from rewardsmith.evaluate.evaluator import Ratings, Round, WithSettings
 from rewardsmith.records.evaluation import Fitness, Supervision
 
 PROGRESS_WEIGHT = 0.01
 """Small, so that progress towards the goal orders only candidates that had next to no success in training."""
+_LEARNING_SPEED = (
+    f"learning speed (the mean score in training plus {PROGRESS_WEIGHT} times the progress towards the goal, "
+    "or 2 plus the unused share of the steps if training solved the task)"
+)
 
 
 class TaskFitness(WithSettings):
-    """The score of the policy that would be delivered, on fresh episodes and without exploration noise.
+    """The task's score of the trained policy, on new episodes and without exploration noise.
 
-    Of two equals, the one that learned sooner wins.
+    A tie goes to the candidate that learned sooner.
     """
 
     def rate(self, round: Round) -> Ratings:
-        results = _supervised(round)
-        return Ratings({id: Fitness(value=s.benchmark.score, tiebreak=_learning_speed(s)) for id, s in results.items()})
+        fitness = {}
+        for id, result in _task_scores(round).items():
+            if result.spared is None:
+                speed = fmean(result.curve) + PROGRESS_WEIGHT * result.progress
+            else:  # The 2 puts a training that solved the task above any that did not.
+                speed = 2 + result.spared
+            fitness[id] = Fitness(value=result.benchmark.score, tiebreak=speed, tiebreak_name=_LEARNING_SPEED)
+        return Ratings(fitness)
 
 
 class PeakTaskFitness(WithSettings):
@@ -27,10 +38,14 @@ class PeakTaskFitness(WithSettings):
     """
 
     def rate(self, round: Round) -> Ratings:
-        results = _supervised(round)
-        return Ratings(
-            {id: Fitness(value=max(s.curve), tiebreak=fmean(s.curve) + s.benchmark.score) for id, s in results.items()}
-        )
+        fitness = {}
+        for id, result in _task_scores(round).items():
+            fitness[id] = Fitness(
+                value=max(result.curve),
+                tiebreak=fmean(result.curve) + result.benchmark.score,
+                tiebreak_name="the mean score in training plus the trained policy's score",
+            )
+        return Ratings(fitness)
 
 
 class MeanTaskFitness(WithSettings):
@@ -41,34 +56,62 @@ class MeanTaskFitness(WithSettings):
 
     def rate(self, round: Round) -> Ratings:
         fitness = {}
-        for id, s in _supervised(round).items():
-            mean = fmean(s.curve)
-            fitness[id] = Fitness(value=mean + (s.spared or 0) * (1 - mean), tiebreak=s.benchmark.score)
+        for id, result in _task_scores(round).items():
+            mean = fmean(result.curve)
+            fitness[id] = Fitness(
+                value=mean + (result.spared or 0) * (1 - mean),
+                tiebreak=result.benchmark.score,
+                tiebreak_name="the trained policy's score",
+            )
         return Ratings(fitness)
 
 
-def _supervised(round: Round) -> dict[str, Supervision]:
-    return {entrant.id: entrant.supervision for entrant in round.entrants if entrant.supervision}
-
-
-def _learning_speed(result: Supervision) -> float:
-    """Higher is sooner. A training that stopped on solving the task is above any that did not."""
-    if result.spared is not None:
-        return 2 + result.spared
-    return fmean(result.curve) + PROGRESS_WEIGHT * result.progress
-
-
 class SubtaskFitness(WithSettings):
-    """The mean of the judge's readable subtask scores."""
+    """The mean of the judge's subtask scores, leaving out those that could not be read."""
 
     def rate(self, round: Round) -> Ratings:
-        readable = {
-            id: [verdict.score for verdict in verdicts if verdict.score is not None]
-            for id, verdicts in round.subtask_scores.items()
-        }
-        return Ratings({id: Fitness(value=fmean(scores)) for id, scores in readable.items() if scores})
+        fitness = {}
+        for id, subtasks in round.subtask_scores.items():
+            if scores := [subtask.score for subtask in subtasks if subtask.score is not None]:
+                fitness[id] = Fitness(value=fmean(scores))
+        return Ratings(fitness)
 
 
 class NoFitness(WithSettings):
+    """For methods that refine one reward and never compare candidates."""
+
     def rate(self, round: Round) -> Ratings:
         return Ratings({})
+
+
+def _task_scores(round: Round) -> dict[str, Supervision]:
+    return {candidate.id: candidate.supervision for candidate in round.entrants if candidate.supervision}
+
+
+def combine_seeds(seeds: Sequence[Fitness], rule: str) -> Fitness | None:
+    """One fitness for a candidate that was trained on several seeds. `rule` is the setting `evaluate.over_seeds`."""
+    if len(seeds) < 2:
+        return seeds[0] if seeds else None
+    return Fitness(
+        value=_SEED_RULES[rule]([seed.value for seed in seeds]),
+        tiebreak=fmean(seed.tiebreak for seed in seeds),
+        tiebreak_name=seeds[0].tiebreak_name,
+    )
+
+
+def _interquartile_mean(values: Sequence[float]) -> float:
+    """The mean of the middle half.
+
+    >>> _interquartile_mean([9, 0, 2, 1])
+    1.5
+    """
+    repeated = sorted(value for value in values for _ in range(4))  # So that any number of values has quarters.
+    return fmean(repeated[len(values) : -len(values)])
+
+
+_SEED_RULES: dict[str, Callable[[Sequence[float]], float]] = {
+    "mean": fmean,
+    "median": median,
+    "interquartile_mean": _interquartile_mean,
+    "minimum": min,
+}

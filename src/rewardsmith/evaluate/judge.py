@@ -1,212 +1,230 @@
-"""Asks a vision-language model, or a person, what policies do.
+"""The judge: a vision-language model, or a person, that is shown frames of episodes and compares or reviews policies.
 
-No question holds a task score, a success flag or an episode's length, and the episodes shown are always the first ones.
+No question holds a task score, a success flag or an episode's length. The episodes shown are always a policy's first
+ones, so their choice reveals nothing either.
 """
 
+import hashlib
+import io
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from functools import partial
+from functools import cached_property
 from importlib.resources import files
-from statistics import fmean
 from string import Template
 from typing import Literal, TypeVar
 
 import numpy as np
+from PIL import Image
 
 from rewardsmith.config.model_settings import JudgeSettings
-from rewardsmith.errors import RewardFault, SetupError
+from rewardsmith.errors import SetupError
 from rewardsmith.evaluate import judge_answers as answers
-from rewardsmith.evaluate.judge_frames import Viewer
 from rewardsmith.models.exchange import file_question
 from rewardsmith.models.model import Model
 from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.calls import Message, ModelCall, Request
-from rewardsmith.records.evaluation import Preference, SubtaskScore, TrainedCandidate
+from rewardsmith.records.evaluation import Preference
 from rewardsmith.records.ratings import Clip, Question
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.records.training import Limits
-from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
+from rewardsmith.store.keys import result_key
+from rewardsmith.tasks.sim.coverage import coverage_set
 from rewardsmith.tasks.video import film
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_SCALES = {
-    "three_point": "Give 1 if it is done, 0.5 if it is partly done, and 0 if it is not.",
-    "continuous": "Give a number from 0 (no progress) to 1 (fully done), telling close attempts apart.",
-}
+_VALUES_SHOWN = 24
+"""Of each field."""
+_LEAKING_CORRELATION = 0.999
 
 
 class Judge:
-    """Raises SetupError at once if the task cannot be rendered."""
+    """Asks the questions and parses the answers. Raises SetupError at once if the task cannot be rendered."""
 
     def __init__(self, model: Model, settings: JudgeSettings, task: TaskInfo, store: Store, seed: int) -> None:
         if problem := film.rendering_problem(task.ref.name):
             raise SetupError(f"The judge needs frames. {problem}")
-        self._model, self._settings, self._task, self._store, self._seed = model, settings, task, store, seed
-        self._viewer = Viewer(settings, task, store)
-        self._human = settings.is_person
+        self.model, self.settings, self.task, self.store, self.seed = model, settings, task, store, seed
+        self.viewer = EpisodeViewer(settings, task, store)
         self.calls: list[ModelCall] = []
-        """Everything asked so far, second tries included."""
-
-    def split_goal(self) -> tuple[str, ...]:
-        """The goal as subtasks (RDA, arXiv 2606.01672). For a person, or if unreadable, the goal alone."""
-        whole = (" ".join(self._task.goal.split()),)
-        if self._human:
-            return whole
-        # A start with no actions, and no recorded state to hold the replay to.
-        unknown = np.full((1, sum(field.size for field in self._task.fields)), np.nan)
-        start = Episode(derive_seed(self._seed, "scene"), unknown, np.empty((0, self._task.action.size)))
-        prompt = _prompt("split", goal=self._task.goal, fields=self._fields())
-        message = prompt.model_copy(update={"images": self._viewer.frames(start, [0])})
-        return self._ask([self._request("split", message)], answers.read_subtasks)[0] or whole
-
-    def score_subtasks(
-        self, entrants: Sequence[TrainedCandidate], subtasks: Sequence[str], limits: Limits | None = None
-    ) -> dict[str, tuple[SubtaskScore, ...]]:
-        """By entrant, each subtask's mean over the readable answers to all rollouts and repeats."""
-        question = _prompt(
-            "score",
-            subtasks="\n".join(f"{number}. {subtask}" for number, subtask in enumerate(subtasks, 1)),
-            scale=_SCALES[self._settings.scale],
-            form="\n".join(f"{number}: <score> - <reason>" for number in range(1, len(subtasks) + 1)),
-        )
-        owners, requests = [], []
-        for entrant in entrants if subtasks else ():
-            opening = _prompt("trained", goal=self._goal(), code=entrant.code.strip())
-            episodes = self._store.get_episodes(entrant.episodes)[: self._settings.rollouts]
-            paid = self._paid(entrant.code, episodes, limits or Limits())
-            for index, episode in enumerate(episodes):
-                shown = self._viewer.show("The episode", episode, paid.get(index))
-                for repeat in range(1 if self._human else self._settings.repeats):
-                    owners.append(entrant.id)
-                    requests.append(self._request("score", opening, shown, question, sample=repeat))
-                    self._offer(requests[-1], "score", Clip(episodes=entrant.episodes, index=index))
-        read = partial(answers.read_scores, subtasks=subtasks)
-        tries = self._tries(requests, read, lambda sheet: len(sheet) == len(subtasks))
-        sheets: dict[str, list[dict[int, tuple[float, str]]]] = {entrant.id: [] for entrant in entrants}
-        for owner, both in zip(owners, tries, strict=True):
-            sheets[owner].append(both[0] | both[-1])
-        return {
-            id: tuple(
-                self._mean(subtask, [sheet[index] for sheet in own if index in sheet])
-                for index, subtask in enumerate(subtasks)
-            )
-            for id, own in sheets.items()
-        }
-
-    def revise_subtasks(self, subtasks: Sequence[str], scores: Sequence[SubtaskScore]) -> tuple[str, ...]:
-        """The list with at most one entry replaced, given one policy's scores. A person is not asked."""
-        graded = {score.subtask: score for score in scores if score.score is not None}
-        if self._human or not graded:
-            return tuple(subtasks)
-        lines = []
-        for number, subtask in enumerate(subtasks, 1):
-            score = graded.get(subtask)
-            grade = f"grade {score.score:.2f}. {score.reason}" if score else "no grade"
-            lines.append(f"{number}. {subtask}\n   {grade}")
-        request = self._request("revise", _prompt("revise", goal=self._task.goal, grades="\n".join(lines)))
-        return self._ask([request], partial(answers.read_revision, subtasks=subtasks))[0] or tuple(subtasks)
+        """Everything asked so far, retries included."""
 
     def compare(self, pairs: Sequence[tuple[str, str]], episodes: Mapping[str, str]) -> list[Preference]:
-        """One preference per pair, from each policy's first episode. In its reason, A is `first`.
+        """One preference for each pair of ids. `episodes` maps each id to the blob of its policy's episodes.
 
-        A model sees both orders and counts only if both answers can be read, since one alone would carry its
-        liking for a position.
+        Models favour one position, so a model sees each pair in both orders, and the pair counts only if both answers
+        can be read. In a preference's reason, episode A is `first`.
         """
         ids = dict.fromkeys(id for pair in pairs for id in pair)
-        firsts = {id: self._store.get_episodes(episodes[id])[0] for id in ids}
-        as_a, as_b = ({id: self._viewer.show(f"Episode {side}", firsts[id]) for id in ids} for side in "AB")
-        opening = _prompt("watch", what="one episode each of two agents that were", goal=self._goal())
-        question = _prompt("compare")
-        orders = [*pairs, *(() if self._human else ((second, first) for first, second in pairs))]
-        requests = [self._request("compare", opening, as_a[a], as_b[b], question) for a, b in orders]
+        shown = {id: self.store.get_episodes(episodes[id])[0] for id in ids}
+        as_a = {id: self.viewer.show("Episode A", shown[id]) for id in ids}
+        as_b = {id: self.viewer.show("Episode B", shown[id]) for id in ids}
+        opening = judge_prompt("watch", what="one episode each of two agents that were", goal=self.goal_text())
+        question = judge_prompt("compare")
+        orders = list(pairs)
+        if not self.settings.is_person:
+            orders += [(second, first) for first, second in pairs]
+        requests = [self.request("compare", opening, as_a[a], as_b[b], question) for a, b in orders]
         for request, pair in zip(requests, orders, strict=True):
-            self._offer(request, "compare", *(Clip(episodes=episodes[id]) for id in pair))
-        verdicts = self._ask(requests, answers.read_preference)
+            self.offer_to_person(request, "compare", *(Clip(episodes=episodes[id]) for id in pair))
+        verdicts = self.ask(requests, answers.read_preference)
         preferences = []
         for index, (first, second) in enumerate(pairs):
             straight, share, reason = verdicts[index], None, ""
-            if straight and self._human:
+            if straight and self.settings.is_person:
                 share, reason = straight
             elif straight and (swapped := verdicts[index + len(pairs)]):
                 share, reason = (straight[0] + 1 - swapped[0]) / 2, straight[1]
             preferences.append(Preference(first=first, second=second, share=share, reason=reason))
         return preferences
 
-    def review(self, entrant: TrainedCandidate) -> str | None:
-        """What the policy does in its first episode, and what to change."""
-        opening = _prompt("watch", what="one episode of an agent that was", goal=self._goal())
-        shown = self._viewer.show("The episode", self._store.get_episodes(entrant.episodes)[0])
-        request = self._request("review", opening, shown, _prompt("review"))
-        self._offer(request, "review", Clip(episodes=entrant.episodes))
-        return self._ask([request], answers.read_review)[0]
+    def review(self, episodes: str) -> str | None:
+        """What a policy does in the first episode of a blob, and what to change. None if the answer is empty."""
+        opening = judge_prompt("watch", what="one episode of an agent that was", goal=self.goal_text())
+        shown = self.viewer.show("The episode", self.store.get_episodes(episodes)[0])
+        request = self.request("review", opening, shown, judge_prompt("review"))
+        self.offer_to_person(request, "review", Clip(episodes=episodes))
+        return self.ask([request], answers.read_review)[0]
 
-    def _paid(self, code: str, episodes: Sequence[Episode], limits: Limits) -> dict[int, dict[str, Array]]:
-        """Each episode's components, if they are to be shown. A reward that breaks is judged by its frames alone."""
-        if self._settings.components:
-            with suppress(RewardFault), Program(code, self._task, limits) as program:
-                return {index: program.components(episode.transitions()) for index, episode in enumerate(episodes)}
-        return {}
+    def request(self, kind: str, *messages: Message, sample: int = 0) -> Request:
+        """A request whose seed depends on the kind of question, and on `sample` where one is asked repeatedly."""
+        return Request(purpose="judge", messages=messages, seed=derive_seed(self.seed, kind, sample))
 
-    def _offer(self, request: Request, kind: Literal["score", "compare", "review"], *clips: Clip) -> None:
-        """Lets a person answer on the rating page."""
-        if self._human:
-            question = Question(kind=kind, clips=clips, task=self._task.ref.fingerprint, seed=self._seed)
-            file_question(request, question, self._store)
+    def offer_to_person(self, request: Request, kind: Literal["score", "compare", "review"], *clips: Clip) -> None:
+        """If the judge is a person, puts the question on the rating page."""
+        if self.settings.is_person:
+            question = Question(kind=kind, clips=clips, task=self.task.ref.fingerprint, seed=self.seed)
+            file_question(request, question, self.store)
 
-    def _request(self, kind: str, *messages: Message, sample: int = 0) -> Request:
-        return Request(purpose="judge", messages=messages, seed=derive_seed(self._seed, kind, sample))
+    def ask(self, requests: Sequence[Request], parse: Callable[[str], T | None]) -> list[T | None]:
+        """The parsed answer to each request. None if it could not be parsed, even after a retry."""
+        return [attempts[-1] for attempts in self.ask_with_retry(requests, parse, lambda answer: answer is not None)]
 
-    def _ask(self, requests: Sequence[Request], read: Callable[[str], T | None]) -> list[T | None]:
-        return [tries[-1] for tries in self._tries(requests, read, lambda answer: answer is not None)]
-
-    def _tries(
-        self, requests: Sequence[Request], read: Callable[[str], T], whole: Callable[[T], bool]
+    def ask_with_retry(
+        self, requests: Sequence[Request], parse: Callable[[str], T], is_complete: Callable[[T], bool]
     ) -> list[list[T]]:
-        """Each request's reading, and a second one where the first was not whole."""
-        tries = [[read(answer)] for answer in self._answers(requests)]
-        again = {
-            index: Request(purpose="judge", messages=(*r.messages, _prompt("again")), seed=derive_seed(r.seed, "again"))
-            for index, r in enumerate(requests)
-            if not whole(tries[index][0])
+        """For each request its parsed answer, followed by a second one if the first was not complete."""
+        attempts = [[parse(answer)] for answer in self._answers(requests)]
+        retries = {
+            index: Request(
+                purpose="judge",
+                messages=(*request.messages, judge_prompt("again")),
+                seed=derive_seed(request.seed, "again"),
+            )
+            for index, request in enumerate(requests)
+            if not is_complete(attempts[index][0])
         }
-        for index, answer in zip(again, self._answers(list(again.values())), strict=True):
-            tries[index].append(read(answer))
-        if lost := sum(not whole(readings[-1]) for readings in tries):
+        for index, answer in zip(retries, self._answers(list(retries.values())), strict=True):
+            attempts[index].append(parse(answer))
+        if incomplete := sum(not is_complete(each[-1]) for each in attempts):
             log.warning(
-                f"{lost} of the judge's {len(requests)} answers could not be read in full, even at a second "
+                f"{incomplete} of the judge's {len(requests)} answers could not be read in full, even at a second "
                 "try. What is unread counts as missing. If this is common, choose a stronger judge.name."
             )
-        return tries
+        return attempts
 
-    def _answers(self, requests: Sequence[Request]) -> list[str]:
-        calls = self._model.ask(requests) if requests else []
-        self.calls += calls
-        return [call.reply.strip() if self._human else answers.answer_of(call) for call in calls]
+    def goal_text(self) -> str:
+        """The task's goal, followed by the fields' descriptions if the judge is shown their values."""
+        if self.settings.states:
+            return f"{self.task.goal}\n\nWhat the simulator measures:\n{self.fields_text()}"
+        return self.task.goal
 
-    def _mean(self, subtask: str, grades: Sequence[tuple[float, str]]) -> SubtaskScore:
-        if not grades:
-            return SubtaskScore(subtask=subtask, score=None)
-        coarse = self._settings.scale == "three_point"
-        score = fmean(round(2 * value) / 2 if coarse else value for value, _ in grades)
-        # The reason for the lowest grade says most about what to mend.
-        reasons = [reason for _, reason in sorted(grades, key=lambda grade: grade[0]) if reason]
-        return SubtaskScore(subtask=subtask, score=score, reason=reasons[0] if reasons else "")
-
-    def _goal(self) -> str:
-        legend = f"\n\nWhat the simulator measures:\n{self._fields()}" if self._settings.states else ""
-        return self._task.goal + legend
-
-    def _fields(self) -> str:
-        shown = (field for field in self._task.fields if field.name in self._viewer.columns)
+    def fields_text(self) -> str:
+        shown = (field for field in self.task.fields if field.name in self.viewer.columns)
         return "\n".join(f"- {field.name}: {field.doc}".rstrip(": ") for field in shown)
 
+    def _answers(self, requests: Sequence[Request]) -> list[str]:
+        calls = self.model.ask(requests) if requests else []
+        self.calls += calls
+        return [call.reply.strip() if self.settings.is_person else answers.answer_of(call) for call in calls]
 
-def _prompt(name: str, **values: str) -> Message:
+
+def judge_prompt(name: str, **values: str) -> Message:
+    """The message in `prompts/<name>.txt`, with its `$placeholders` filled in."""
     template = files("rewardsmith.evaluate").joinpath("prompts", f"{name}.txt").read_text(encoding="utf-8")
     return Message(role="user", text=Template(template).substitute(values).strip())
+
+
+class EpisodeViewer:
+    """Turns an episode into a message for the judge: frames and, if the settings ask, the fields' values."""
+
+    def __init__(self, settings: JudgeSettings, task: TaskInfo, store: Store) -> None:
+        self._settings, self._task, self._store = settings, task, store
+
+    @cached_property
+    def columns(self) -> dict[str, slice]:
+        """The fields whose values a judge may be shown."""
+        return fields_without_score(self._task, self._store)
+
+    def show(self, title: str, episode: Episode, components: Mapping[str, Array] | None = None) -> Message:
+        """The message for one episode. `components` holds the value of each reward component at every step."""
+        if self._task.can_terminate:  # An episode's length would then reveal its score, so steps are not numbered.
+            steps = np.linspace(0, len(episode), self._settings.frames).round().astype(int).tolist()
+            names, when = [f"frame {n + 1}" for n in range(len(steps))], "evenly spaced from its start to its end"
+        else:
+            steps = film.spaced(episode, self._settings.frames)
+            names, when = [f"step {step}" for step in steps], f"at steps {', '.join(map(str, steps))}"
+        text = f"{title}, as {len(steps)} frames in order, {when}."
+        moments = list(zip(names, steps, strict=True))
+        if self._settings.states:
+            text += " The simulator measured:"
+            text += "".join(f"\n{name}: {self._values(episode.states[step])}" for name, step in moments)
+        if components:
+            text += "\n\nWhat the reward's components paid on arriving there:"
+            for name, step in moments[1:]:
+                values = (f"{key}={each[max(step - 1, 0)]:.3g}" for key, each in components.items())
+                text += f"\n{name}: {'; '.join(values)}"
+        return Message(role="user", text=text, images=self.frames(episode, steps))
+
+    def frames(self, episode: Episode, steps: Sequence[int]) -> tuple[str, ...]:
+        """The blob of a JPEG for each step. Frames are cached, so each is rendered once."""
+        keys = {step: self._key(episode, step) for step in steps}
+        blobs = {step: blob for step, key in keys.items() if (blob := self._store.recall_blob("frames", key))}
+        if missing := [step for step in keys if step not in blobs]:
+            pictures = film.frames(self._task.ref.name, episode, missing, self._settings.frame_px)
+            for step, picture in zip(missing, pictures, strict=True):
+                jpeg = io.BytesIO()
+                Image.fromarray(picture).save(jpeg, "JPEG", quality=90)
+                blobs[step] = self._store.put(jpeg.getvalue(), ".jpg")
+                self._store.remember_blob("frames", keys[step], blobs[step])
+        return tuple(blobs[step] for step in steps)
+
+    def _key(self, episode: Episode, step: int) -> str:
+        # Only the actions so far decide a frame, so all policies share the one at the start.
+        actions = hashlib.sha256(episode.actions[:step].tobytes()).hexdigest()
+        return result_key(self._task.ref, episode.seed, actions, self._settings.frame_px)
+
+    def _values(self, row: Array) -> str:
+        parts = []
+        for name, columns in self.columns.items():
+            values = row[columns]
+            text = ", ".join(f"{value:.3g}" for value in values[:_VALUES_SHOWN])
+            more = ", ..." if len(values) > _VALUES_SHOWN else ""
+            parts.append(f"{name}={text}" if len(values) == 1 else f"{name}=[{text}{more}]")
+        return "; ".join(parts)
+
+
+def fields_without_score(task: TaskInfo, store: Store) -> dict[str, slice]:
+    """`task.columns()` without the scalar fields that would leak the task's score, such as a success flag.
+
+    A field leaks if it is perfectly correlated with the score on the coverage set. If the score never changes there,
+    any field that is always 0 or always 1 could be the success flag, and is left out too.
+    """
+    if task.measure is None:
+        return task.columns()
+    coverage = coverage_set(task.ref.name, store)
+    states, score = coverage.transitions.next_state, coverage.step_score
+
+    def leaks_score(columns: slice) -> bool:
+        if columns.stop - columns.start > 1:
+            return False
+        values = states[:, columns.start]
+        field_varies, score_varies = np.ptp(values) > 0, np.ptp(score) > 0
+        if field_varies and score_varies:
+            return bool(abs(np.corrcoef(values, score)[0, 1]) > _LEAKING_CORRELATION)
+        return not field_varies and not score_varies and values[0] in (0, 1)
+
+    return {name: columns for name, columns in task.columns().items() if not leaks_score(columns)}

@@ -1,4 +1,4 @@
-"""Reads a judge's answers. It forgives decoration, but an ambiguous answer is None and never a guess."""
+"""Parses a judge's free-text answers. Markdown and filler words are ignored. An ambiguous answer gives None."""
 
 import re
 from collections.abc import Sequence
@@ -41,13 +41,13 @@ def answer_of(call: ModelCall) -> str:
 
 
 def read_subtasks(answer: str) -> tuple[str, ...] | None:
-    """The last numbered list or, without one, the bullets."""
+    """The items of the answer's last numbered list or, if it has none, its bullet points."""
     items: list[str] = []
     for number, text in _numbered(answer):
         items = [text] if number == 1 else [*items, text]
     items = items or [_plain(line) for line in answer.splitlines() if re.match(r"[-*\u2022] ", line)]
     items = list(dict.fromkeys(item[:MAX_REASON_CHARS] for item in items if re.search(r"[^\W\d]", item)))
-    # The last one is the goal itself, so it outlasts a cut.
+    # The last one is the goal itself, so it is kept when the list is too long.
     return (*items[:-1][: MAX_SUBTASKS - 1], items[-1]) if items else None
 
 
@@ -64,7 +64,7 @@ def read_scores(answer: str, subtasks: Sequence[str]) -> dict[int, tuple[float, 
 
 
 def read_revision(answer: str, subtasks: Sequence[str]) -> tuple[str, ...] | None:
-    """The list, with at most one entry replaced."""
+    """The subtasks with the one replacement that the answer asks for, or unchanged if it says to keep them."""
     for line in reversed(_lines(answer)):
         if re.fullmatch(r"(?:\w+: )?(?:keep|none|no changes?)(?: all| it| them| the \w+)?\.?", line, re.IGNORECASE):
             return tuple(subtasks)
@@ -75,7 +75,7 @@ def read_revision(answer: str, subtasks: Sequence[str]) -> tuple[str, ...] | Non
 
 
 def read_preference(answer: str) -> tuple[float, str] | None:
-    """A's share of the win (1, 0 or 0.5), and the words around the verdict."""
+    """A's share of the win (1, 0 or 0.5), and the rest of the answer as the reason."""
     lines = _lines(re.sub(r":\**\s*\n", ": ", answer))
     for pattern in (_LABELLED_SIDE, _STATED_SIDE, _BARE_SIDE):
         sides = [match["side"].lower() for line in lines for match in pattern.finditer(line)]
@@ -114,5 +114,5 @@ def _lines(answer: str) -> list[str]:
 
 
 def _plain(line: str) -> str:
-    """Without Markdown's marks."""
+    """The line without Markdown markup."""
     return " ".join(re.sub("[*`]", "", line[:_MAX_LINE_CHARS]).split()).lstrip("#>|-\u2022 ")

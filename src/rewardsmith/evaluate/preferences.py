@@ -1,4 +1,4 @@
-"""Fitness from a judge's pairwise preferences."""
+"""The evaluator that has a judge compare policies in pairs, and turns the preferences into fitness."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -10,29 +10,33 @@ from rewardsmith.records.evaluation import Fitness, Preference
 from rewardsmith.records.state import ranked
 
 ALL_PAIRS_UP_TO = 8
+"""A round with more candidates than this is compared in fewer pairs."""
 _NEIGHBOURS = 3
 
 
 class PreferenceFitness(WithSettings):
+    """Bradley-Terry strengths or Elo ratings, as the setting `evaluate.ranking` says."""
+
     def rate(self, round: Round) -> Ratings:
         if round.judge is None:
             raise InputError("evaluate.fitness=preferences needs a judge. Set judge.name.")
-        episodes = {entrant.id: entrant.episodes for entrant in round.entrants}
+        episodes = {candidate.id: candidate.episodes for candidate in round.entrants}
         ids = list(episodes)
         pairs = _pairs(ids)
         if round.across_rounds:
-            # Ratings of two rounds share a scale only if some game links them.
-            earlier = ranked(round.state.members.values())
-            for rival, blob in [(m.id, m.evaluation.episodes) for m in earlier if m.evaluation.episodes][:1]:
-                episodes[rival] = blob
-                pairs += [(id, rival) for id in ids]
+            # Ratings of two rounds share a scale only if some comparison links them, so the fittest so far takes part.
+            for earlier in ranked(round.state.members.values()):
+                if earlier.evaluation.episodes:
+                    episodes[earlier.id] = earlier.evaluation.episodes
+                    pairs += [(id, earlier.id) for id in ids]
+                    break
         if not pairs:
-            # A lone entrant stands where one that drew every game would.
+            # A single candidate gets the rating of one that drew every comparison.
             draws = [Preference(first=id, second=id, share=0.5) for id in ids]
             return Ratings(self._fitness(draws))
         new = round.judge.compare(pairs, episodes)
         stored = round.state.preferences if round.across_rounds else ()
-        feedback = {id: words for id in ids if (words := _feedback(id, new))}
+        feedback = {id: text for id in ids if (text := _feedback(id, new))}
         return Ratings(self._fitness([*stored, *new]), feedback, new)
 
     def _fitness(self, preferences: Sequence[Preference]) -> dict[str, Fitness]:
@@ -47,7 +51,7 @@ class PreferenceFitness(WithSettings):
 
 
 def _pairs(ids: Sequence[str]) -> list[tuple[str, str]]:
-    """All pairs or, in a big round, each with its nearest six on a ring, which links all at linear cost."""
+    """All pairs. In a large round, each id meets only its six neighbours on a ring, which still links them all."""
     return [
         (ids[i], ids[j])
         for i, j in combinations(range(len(ids)), 2)

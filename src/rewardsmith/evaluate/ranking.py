@@ -1,4 +1,7 @@
-"""Ratings from pairwise preferences. Unreadable ones are skipped, and an id with no other gets no rating."""
+"""Bradley-Terry and Elo ratings from pairwise preferences.
+
+Preferences that could not be read are skipped. An id that has only such preferences gets no rating.
+"""
 
 from collections.abc import Iterable
 
@@ -21,27 +24,29 @@ def bradley_terry(preferences: Iterable[Preference], ridge: float = 0.1) -> dict
     1.0986
     """
     games = _games(preferences)
-    place = {id: index for index, id in enumerate(sorted({id for game in games for id in game[:2]}))}
-    wins = np.zeros((len(place), len(place)))
+    position = {id: index for index, id in enumerate(sorted({id for game in games for id in game[:2]}))}
+    if not games:
+        return {}
+    wins = np.zeros((len(position), len(position)))
     for first, second, share in games:
-        wins[place[first], place[second]] += share
-        wins[place[second], place[first]] += 1 - share
-    played, strength = wins + wins.T, np.zeros(len(place))
-    for _ in range(100 if games else 0):
+        wins[position[first], position[second]] += share
+        wins[position[second], position[first]] += 1 - share
+    played, strength = wins + wins.T, np.zeros(len(position))
+    for _ in range(100):
         chance = (1 + np.tanh((strength[:, None] - strength) / 2)) / 2
-        slope = (wins - played * chance).sum(axis=1) - ridge * strength
-        if np.abs(slope).max() < 1e-11:
+        gradient = (wins - played * chance).sum(axis=1) - ridge * strength
+        if np.abs(gradient).max() < 1e-11:
             break
         weight = played * chance * (1 - chance)
-        # Newton's method. Without a ridge the curvature is singular, and the shortest step keeps the sum.
-        step = np.linalg.lstsq(np.diag(weight.sum(axis=1) + ridge) - weight, slope, rcond=1e-12)[0]
+        # Newton's method. Without a ridge the Hessian is singular, and the shortest step keeps the sum.
+        step = np.linalg.lstsq(np.diag(weight.sum(axis=1) + ridge) - weight, gradient, rcond=1e-12)[0]
         strength += step / max(1.0, np.abs(step).max())
-    # Rounded, so that equal records tie exactly.
-    return {id: round(float(strength[index]), 8) + 0.0 for id, index in place.items()}
+    # Rounded, so that equal results tie exactly. Adding 0.0 turns -0.0 into 0.0.
+    return {id: round(float(strength[index]), 8) + 0.0 for id, index in position.items()}
 
 
 def elo(preferences: Iterable[Preference]) -> dict[str, float]:
-    """Ratings after the games in the order given.
+    """Elo ratings after the comparisons, taken in the order given.
 
     >>> elo([Preference(first="a", second="b", share=1)])
     {'a': 1516.0, 'b': 1484.0}

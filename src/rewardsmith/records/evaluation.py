@@ -1,7 +1,11 @@
-"""How policies did. `Benchmark` is what we report; `Evaluation` is all that the search may see."""
+"""The records of the evaluate stage.
+
+`Benchmark` holds the task's own scores, which we report. `Evaluation` is all that the search may see of a candidate.
+"""
 
 from statistics import fmean
 
+from rewardsmith.records.audit import Finding as Finding
 from rewardsmith.records.base import Record, Stored
 from rewardsmith.records.calls import ModelCall, images_in
 from rewardsmith.records.distances import Distances
@@ -9,14 +13,14 @@ from rewardsmith.records.training import Curves
 
 
 class Benchmark(Record):
-    """The task's own measure, for each evaluation episode."""
+    """The task's own scores of a policy. Each tuple has one value per evaluation episode."""
 
     scores: tuple[float, ...]
     """Success by the task's `success_at`, or its metric."""
     final: tuple[float, ...] = ()
     """1 if the last step succeeded. Empty without a success test."""
     touched: tuple[float, ...] = ()
-    """1 if any step succeeded, where `scores` say something else."""
+    """1 if any step succeeded. Empty if `scores` already say that."""
     first: tuple[float, ...] = ()
     """1 if the first step succeeded."""
 
@@ -26,15 +30,15 @@ class Benchmark(Record):
 
 
 class Rollouts(Stored):
-    """A policy on unseen starts."""
+    """A policy's evaluation episodes, from initial states that it did not train on."""
 
     episodes: str
-    """A blob's name."""
+    """The name of the blob that holds the evaluation episodes."""
     env_steps: int
     benchmark: Benchmark | None
     """None if the task has no measure."""
     initial_states: int | None = None
-    """How many different ones the episodes had, by the fields and the observation. None in formats 1 and 2."""
+    """How many different initial states the episodes had. None in formats 1 and 2."""
 
     def blobs(self) -> list[str | None]:
         return [self.episodes]
@@ -45,8 +49,9 @@ class Supervision(Record):
 
     benchmark: Benchmark
     curve: tuple[float, ...]
+    """The task's score in the training episodes."""
     progress: float = 0.0
-    """How far it got with the task's things, from 0 to 1."""
+    """From 0 to 1: how near the policy got to the object, and how near it brought that to the goal."""
     spared: float | None = None
     """If training stopped because the task was solved: the share of its steps that it did not need."""
 
@@ -58,18 +63,22 @@ class TrainedCandidate(Record):
     code: str
     curves: Curves
     episodes: str
-    """A blob's name."""
+    """The name of the blob that holds the evaluation episodes."""
     supervision: Supervision | None = None
 
 
 class SubtaskScore(Record):
+    """A judge's score of a policy on one part of the goal."""
+
     subtask: str
     score: float | None
-    """None if no verdict could be read."""
+    """From 0 to 1. None if no answer could be read."""
     reason: str = ""
 
 
 class Preference(Record):
+    """A judge's comparison of two candidates' policies."""
+
     first: str
     second: str
     share: float | None
@@ -78,38 +87,36 @@ class Preference(Record):
 
 
 class Fitness(Record):
+    """What selection ranks candidates by. Higher is better."""
+
     value: float
     tiebreak: float = 0.0
-
-
-class Finding(Record):
-    """One reason why a policy fails."""
-
-    kind: str
-    message: str
-    """Complete by itself, figures included. It quotes component names, which a model may have written."""
-    components: tuple[str, ...] = ()
-    """Those to blame."""
+    """Orders candidates of equal value."""
+    tiebreak_name: str = ""
+    """What the tiebreak measures, for the report."""
 
 
 class Evaluation(Record):
+    """What the search knows about one trained candidate."""
+
     cause: str | None = None
     """Set if the code broke on the trained policy's episodes."""
     message: str = ""
     fitness: Fitness | None = None
-    """None is missing, never zero."""
+    """None if the evaluator gave none. That is not the same as 0."""
     feedback: str = ""
+    """The text that the proposer reads."""
     subtasks: tuple[SubtaskScore, ...] = ()
     diagnoses: dict[str, tuple[str, ...]] = {}
-    """Each fault found, with the components that show it."""
+    """The faults that the method's own analysis found, each with the reward components that show it."""
     findings: tuple[Finding, ...] = ()
-    """Only with `feedback.findings`."""
+    """Why the policy fails. Only with `feedback.findings`."""
     holds_up: bool = False
-    """It solved the task with steps to spare, and did as well on unseen starts."""
+    """Whether it solved the task well within its budget, and succeeded in the evaluation episodes too."""
     episodes: str | None = None
-    """A blob's name."""
+    """The name of the blob that holds the evaluation episodes."""
     successes: tuple[bool, ...] | None = None
-    """At the last step of each of those episodes. Only in supervised searches."""
+    """Whether each of those episodes ended in success. Only in supervised searches."""
 
 
 class Evaluations(Stored):
@@ -117,10 +124,10 @@ class Evaluations(Stored):
 
     candidates: dict[str, Evaluation] = {}
     rerated: dict[str, Fitness] = {}
-    """New fitness of earlier members."""
+    """New fitness of candidates from earlier rounds."""
     preferences: tuple[Preference, ...] = ()
     subtasks: tuple[str, ...] = ()
-    """The list for the next round."""
+    """The judge's subtasks for the next round."""
     calls: tuple[ModelCall, ...] = ()
 
     def blobs(self) -> list[str | None]:
@@ -134,8 +141,9 @@ class Measurements(Stored):
     distances: Distances | None = None
     """Only in formats 1 and 2."""
     findings: dict[str, tuple[Finding, ...]] = {}
+    """Why each failing policy fails, whether or not the search was told."""
     idle_steps: int = 0
-    """Taken by a policy that does nothing, for comparison."""
+    """The simulator steps of the idle policy that the findings compare with."""
 
     def blobs(self) -> list[str | None]:
         return [rollouts.episodes for rollouts in self.rollouts.values()]

@@ -1,4 +1,4 @@
-"""What the search knows. Strategies and proposers see only this, and it holds no benchmark score."""
+"""A search's state between rounds. Strategies and proposers see only this, and it holds no benchmark score."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -21,6 +21,7 @@ class EvaluatedCandidate(Record):
     id: str
     round: int
     slot: int
+    """Its position in the round, from 1."""
     brief: Brief = Brief()
     code: str = ""
     learned_code: str = ""
@@ -29,16 +30,22 @@ class EvaluatedCandidate(Record):
     """The model's whole reply without its thinking, if that holds `code` as it was trained."""
     idea: str = ""
     prior: float | None = None
+    """The proposer's own rating, from -1 to 1."""
     status: Status = "trained"
     cause: str | None = None
     message: str = ""
     observation_size: int | None = None
     policy: str | None = None
+    """The name of the trained policy's blob."""
     evaluation: Evaluation = Evaluation()
+
+    def with_evaluation(self, **changes: Any) -> "EvaluatedCandidate":
+        """A copy in which these fields of `evaluation` are replaced."""
+        return self.model_copy(update={"evaluation": self.evaluation.model_copy(update=changes)})
 
     @property
     def reward(self) -> str:
-        """The program that is confirmed and handed over."""
+        """The code that is confirmed and exported if this candidate wins."""
         return self.learned_code or self.code
 
     @property
@@ -47,7 +54,7 @@ class EvaluatedCandidate(Record):
 
 
 def ranked(members: Iterable[EvaluatedCandidate]) -> list[EvaluatedCandidate]:
-    """Those that have a fitness, fittest first. Ties go to the tiebreak, then to the earlier one."""
+    """The trained candidates that have a fitness, fittest first. Ties go by the tiebreak, then to the earlier one."""
     keyed = [
         ((-fitness.value, -fitness.tiebreak, member.round, member.slot), member)
         for member in members
@@ -69,32 +76,35 @@ class Selection(Stored):
     best: str | None = None
     notes: tuple[str, ...] = ()
     restarts: bool = False
-    """Whether the next round starts afresh."""
+    """Whether the next round starts from an empty state."""
     solved: bool = False
-    """The best holds up, and the search ends here."""
+    """Whether the best candidate solves the task, which ends the search."""
 
 
 class SearchState(Record):
+    """The sum of the finished rounds' selections."""
+
     round: int = 0
     """How many rounds are over."""
     members: dict[str, EvaluatedCandidate] = {}
-    """By id, oldest first."""
+    """Every candidate so far, by id, oldest first."""
     preferences: tuple[Preference, ...] = ()
     subtasks: tuple[str, ...] = ()
     memory: dict[str, Any] = {}
-    """The strategy's own, as JSON values."""
+    """What the strategy keeps between rounds, as JSON values."""
     best: str | None = None
     champion: EvaluatedCandidate | None = None
     """The fittest from before the latest restart. Only the final choice looks at it."""
 
     def afresh(self) -> "SearchState":
+        """The state after a restart, which keeps only the best candidate so far, as `champion`."""
         return SearchState(champion=self.members.get(self.best or "", self.champion))
 
     def after(self, selection: Selection) -> "SearchState":
+        """The state with one more round."""
         members = self.members | {member.id: member for member in selection.members}
         for id, fitness in selection.rerated.items():
-            evaluation = members[id].evaluation.model_copy(update={"fitness": fitness})
-            members[id] = members[id].model_copy(update={"evaluation": evaluation})
+            members[id] = members[id].with_evaluation(fitness=fitness)
         return SearchState(
             round=self.round + 1,
             members=members,
@@ -104,6 +114,3 @@ class SearchState(Record):
             best=selection.best,
             champion=self.champion,
         )
-
-
-Member = EvaluatedCandidate

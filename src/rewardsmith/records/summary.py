@@ -1,4 +1,4 @@
-"""The outcome of a search. Equal searches have equal summaries."""
+"""The records of a finished search: `summary.json`, and the retrainings that confirm its winner."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ class Confirmed(Record):
     mean: float
     low: float | None
     high: float | None
-    """None if there are too few seeds for an interval on a score without bounds."""
+    """Both are None if there are too few seeds for an interval on a score without bounds."""
     seeds: tuple[float, ...]
     """Each seed's score."""
     episodes: int
@@ -27,22 +27,26 @@ class Confirmed(Record):
     env_steps: tuple[int, ...] = ()
     """The steps for which each seed trained."""
     initial_states: int | None = None
-    """How many different ones a seed's episodes had."""
+    """How many different initial states a seed's episodes had."""
 
 
 class Winner(Record):
+    """The candidate that the search chose."""
+
     id: str
     reward_file: str
     policy_file: str
-    """Both relative to the summary."""
+    """Both paths are relative to the folder of `summary.json`."""
     fitness: float | None
     selection_score: float | None
-    """The benchmark score of the policy trained during the search. Picking the best flatters it."""
+    """The benchmark score of the policy trained during the search. It is biased upwards, as the best of many."""
     confirmed: Confirmed | None
     """None if the task has no measure, or the reward broke when retrained."""
 
 
 class CandidateSummary(Record):
+    """One row of the summary's table of candidates."""
+
     id: str
     round: int
     parents: tuple[str, ...]
@@ -54,32 +58,35 @@ class CandidateSummary(Record):
     fitness: float | None
     benchmark_score: float | None
     epic: float | None
-    """To the reference reward."""
+    """The EPIC distance from the reference reward."""
     env_steps: int = 0
+    """Its training's steps, with those of early-stopping tests, probes and further seeds."""
 
 
 class Cost(Record):
-    """Cached work counts too."""
+    """What a search or a round used. Work that was read from the cache counts as if it had been done again."""
 
     env_steps: int = 0
     """Spent training candidates: the budget on which methods are compared."""
     model_calls: int = 0
     tokens: int = 0
     evaluation_steps: int = 0
-    """Scoring candidates and, in a whole search's cost, getting to know the task."""
+    """Spent scoring candidates. A whole search's cost adds the steps that describe and sample the task."""
     confirmation_steps: int = 0
-    """Retraining and scoring the winner and the baselines."""
+    """Spent retraining and scoring the winner and the baselines, and auditing the winner."""
 
 
 class RoundSummary(Record):
     round: int
     best: str | None
-    """Who would have won, had the search stopped here."""
+    """The candidate that would have won if the search had stopped here."""
     cost: Cost
     """Of this round alone."""
 
 
 class Summary(Stored):
+    """The outcome of a search. It holds no time or machine detail, so equal searches have equal summaries."""
+
     task: str
     method: str
     seed: int
@@ -121,6 +128,8 @@ class Summary(Stored):
 
 
 class Retraining(Record):
+    """One training on a fresh seed, and its evaluation. `rollouts` is None if the reward broke."""
+
     seed: int
     job: TrainJob
     result: TrainResult

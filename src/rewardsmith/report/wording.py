@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from rewardsmith.records.audit import GAMING, Audit, Kind
+from rewardsmith.records.audit import GAMING, Audit
 from rewardsmith.records.summary import Summary
 from rewardsmith.report.evidence import Evidence, Story
 from rewardsmith.report.page import number
@@ -11,7 +11,7 @@ from rewardsmith.report.verdict import Outcome, Tone, verdict
 
 _EQUAL_STEPS = 0.95
 """A learner overshoots its steps by up to one update."""
-FINDINGS: dict[Kind, tuple[str, str]] = {  # What was found, and what was tried.
+FINDINGS: dict[str, tuple[str, str]] = {  # What was found, and what was tried.
     "idle_pays": ("Doing nothing pays", "Doing nothing earns less than doing the task"),
     "termination_pays": ("Ending the episode pays", "Ending the episode early earns less than going on"),
     "cycle_pays": ("Going back and forth pays", "Going back and forth piles up no reward"),

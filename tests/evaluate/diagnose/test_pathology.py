@@ -27,4 +27,4 @@ def combination(gate=1.0, agreement=0.8):
     ],
 )
 def test_pathologies_by_hand(learned, curve, measure, found):
-    assert pathologies(learned, curve, measure) == found
+    assert {each.kind: each.components for each in pathologies(learned, curve, measure)} == found

@@ -1,22 +1,24 @@
-"""Names what is wrong with a reward, after diagnostic-driven refinement (arXiv 2605.28918).
+"""The diagnostic method's analysis of a reward (diagnostic-driven refinement, arXiv 2605.28918).
 
-The paper's three faults are kept. The thresholds are ours.
+It looks for the paper's three faults: flooding, misunderstood fields and weak shaping. The thresholds are ours.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from rewardsmith.evaluate.feedback import Diagnosis
 from rewardsmith.records.arrays import Array
+from rewardsmith.records.audit import Finding
 from rewardsmith.records.evaluation import TrainedCandidate
 from rewardsmith.records.task import TaskInfo
 
 LOW_SUCCESS = 0.5
+"""Flooding and weak shaping are diagnosed only below this success rate."""
 FLOOD_SHARE = 0.8
-"""Flooding: failing pays at least this share of what succeeding does."""
+"""Flooding: failing earns at least this share of what succeeding does."""
 WEAK_SHARE = 0.1
-"""Weak shaping: all that varies on the way is worth less than this share of the pay for success."""
+"""Weak shaping: the reward's variation before success is less than this share of the reward for success."""
 
 TAXONOMY = {
     "flooding": "Reward flooding: pay that recurs at every step outweighs finishing, so the policy lingers. "
@@ -28,60 +30,72 @@ TAXONOMY = {
 }
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    figures: tuple[str, ...]
-    faults: dict[str, tuple[str, ...]]
+def diagnose_reward(
+    candidate: TrainedCandidate, task: TaskInfo, components: Mapping[str, Array], step_score: Array, detail: str
+) -> Diagnosis:
+    """Figures about a trained reward, and the faults that they show.
 
-    def words(self, detail: str) -> str:
-        """`metrics` gives the figures alone, `taxonomy` adds every known fault, `labels` those found."""
-        lines = ["Diagnostics:", *(f"- {figure}" for figure in self.figures)]
-        if detail == "taxonomy":
-            lines += ["Rewards commonly fail in these ways:", *(f"- {text}" for text in TAXONOMY.values())]
-        elif detail == "labels" and self.faults:
-            lines.append("This reward shows these faults:")
-            for fault, names in self.faults.items():
-                lines.append(f"- {TAXONOMY[fault]}" + (f" See: {', '.join(names)}." if names else ""))
-        return "\n".join(lines)
+    `components` holds each reward component on the coverage set, and `step_score` that set's success flags or scores,
+    all with shape (transitions,). `detail` is the setting `feedback.diagnosis`: `metrics` gives only the figures,
+    `taxonomy` adds the list of all three faults, and `labels` adds those that were found.
+    """
+    figures, faults = _measure(candidate, task, components, step_score > 0)
+    lines = ["Diagnostics:", *(f"- {figure}" for figure in figures)]
+    if detail == "taxonomy":
+        lines += ["Rewards commonly fail in these ways:", *(f"- {text}" for text in TAXONOMY.values())]
+    if detail == "labels" and faults:
+        lines += ["This reward shows these faults:", *(f"- {fault.message}" for fault in faults)]
+    return Diagnosis("\n".join(lines), faults if detail == "labels" else ())
 
 
-def diagnose(entrant: TrainedCandidate, task: TaskInfo, covered: Mapping[str, Array], step_score: Array) -> Diagnosis:
-    """`covered` holds each component on the coverage set, and `step_score` that set's success flags or scores."""
-    assert entrant.supervision
-    earned = {name: values[-1] for name, values in entrant.curves.components.items()}
-    length, success = entrant.curves.episode_length[-1], entrant.supervision.curve[-1]
+def _measure(
+    candidate: TrainedCandidate, task: TaskInfo, components: Mapping[str, Array], succeeded: Array
+) -> tuple[list[str], list[Finding]]:
+    assert candidate.supervision
+    curves = candidate.curves
+    per_step = {name: values[-1] for name, values in curves.components.items()}
+    length, success_rate = curves.episode_length[-1], candidate.supervision.curve[-1]
     figures = [
         f"{name}: non-zero on {np.mean(values != 0):.1%} of varied transitions; "
-        f"{earned.get(name, 0) * length:.3g} per episode at the end of training"
-        for name, values in covered.items()
+        f"{per_step.get(name, 0) * length:.3g} per episode at the end of training"
+        for name, values in components.items()
     ]
-    won = step_score > 0
-    faults: dict[str, tuple[str, ...]] = {}
-    # Until some behaviour has succeeded, a silent component may simply be the pay for success.
-    if task.measure != "success" or won.any():
-        silent = [n for n, values in covered.items() if not values.any() and not any(entrant.curves.components[n])]
-        faults |= {"misunderstanding": tuple(silent)} if silent else {}
-    if task.measure != "success" or won.all() or not won.any():
-        return Diagnosis(tuple(figures), faults)
+    faults = []
+    # If no transition succeeds, a component that is always zero may simply be the bonus for success.
+    if task.measure != "success" or succeeded.any():
+        silent = [name for name, values in components.items() if not values.any() and not any(curves.components[name])]
+        if silent:
+            faults.append(_fault("misunderstanding", silent))
+    if task.measure != "success" or succeeded.all() or not succeeded.any():
+        return figures, faults
 
-    total = np.sum(list(covered.values()), axis=0)
-    # Success pays once where it ends the episode, and else at every step that remains.
-    steps = length if task.can_terminate else 1.0
-    floor = 0.0 if task.can_terminate else total.min()
-    prize, income = total[won].mean() - floor, (sum(earned.values()) - floor) * steps
-    guidance = np.abs(total[~won] - np.median(total[~won])).mean() * steps
+    total = np.sum(list(components.values()), axis=0)
+    on_success, policy_mean = total[succeeded].mean(), sum(per_step.values())
     figures += [
-        f"success rate at the end of training: {success:.0%}",
-        f"a successful step pays {total[won].mean():.3g}; the policy's steps pay {sum(earned.values()):.3g} on average",
+        f"success rate at the end of training: {success_rate:.0%}",
+        f"a successful step pays {on_success:.3g}; the policy's steps pay {policy_mean:.3g} on average",
     ]
-    if success < LOW_SUCCESS:
-        recurring = [n for n, values in covered.items() if earned[n] > 0 and np.mean(values[~won] > 0) > 0.25]
-        if recurring and income > FLOOD_SHARE * max(prize, 0) and _mostly(recurring, earned):
-            faults["flooding"] = tuple(recurring)
-        elif guidance < WEAK_SHARE * abs(prize) and not faults:
-            faults["weak_shaping"] = ()
-    return Diagnosis(tuple(figures), faults)
+    if success_rate >= LOW_SUCCESS:
+        return figures, faults
+
+    # Where success ends the episode, it is rewarded once, and is compared with a whole episode of failing.
+    # Otherwise it is rewarded at every step, and single steps are compared, counting from the lowest reward.
+    steps = length if task.can_terminate else 1.0
+    lowest = 0.0 if task.can_terminate else total.min()
+    for_success, for_failing = on_success - lowest, (policy_mean - lowest) * steps
+    shaping = np.abs(total[~succeeded] - np.median(total[~succeeded])).mean() * steps
+    recurring = [
+        name for name, values in components.items() if per_step[name] > 0 and np.mean(values[~succeeded] > 0) > 0.25
+    ]
+    positive_reward = sum(max(value, 0) for value in per_step.values())
+    mostly_recurring = sum(per_step[name] for name in recurring) > 0.5 * positive_reward
+    if mostly_recurring and for_failing > FLOOD_SHARE * max(for_success, 0):
+        faults.append(_fault("flooding", recurring))
+    elif shaping < WEAK_SHARE * abs(for_success) and not faults:
+        faults.append(_fault("weak_shaping", ()))
+    return figures, faults
 
 
-def _mostly(names: list[str], earned: Mapping[str, float]) -> bool:
-    return sum(earned[name] for name in names) > 0.5 * sum(max(value, 0) for value in earned.values())
+def _fault(kind: str, components: Sequence[str]) -> Finding:
+    message = f"{TAXONOMY[kind]} See: {', '.join(components)}." if components else TAXONOMY[kind]
+    return Finding(kind=kind, message=message, components=tuple(components))

@@ -1,61 +1,28 @@
-"""Finds what learning the weights of a reward's factors cannot mend, so that only an edit of the factors can."""
+"""MIRA's pathologies: faults of a reward that learning its components' weights cannot fix, so that it needs an edit.
 
-from collections.abc import Mapping, Sequence
+MIRA calls a reward's components factors, and a factor's learned multiplier its gate.
+"""
+
+from collections.abc import Sequence
 from statistics import fmean
 
+from rewardsmith.evaluate.feedback import Diagnosis
+from rewardsmith.records.audit import Finding
 from rewardsmith.records.combination import Combination
-from rewardsmith.records.evaluation import Evaluations
-from rewardsmith.records.task import TaskInfo
-from rewardsmith.records.training import TrainResult
 
 SOLVED = 0.9
-"""A success rate at which nothing counts as a pathology."""
+"""From this success rate on, nothing counts as a pathology."""
 LEAST_GAIN = 0.05
-"""From a training's first third to its last: in success rate, or as a share of the score."""
+"""A smaller rise from a training's first third to its last is a plateau. In success rate, or as a share of a score."""
 DEAD_GATE = 0.1
+"""A factor whose mean multiplier is below this has been switched off."""
 LEAST_AGREEMENT = 0.3
-
-_ADVICE = {
-    "dead_factor": "These factors were switched off, since they do not help to predict the outcome: {}. "
-    "Drop or rewrite the first of them.",
-    "poor_fit": "No weighing of the factors tells good episodes from bad ones. Add the one factor that would.",
-    "plateau": "The task's score has stopped rising. Add one factor for the step at which the policy is stuck.",
-}
+"""The lowest correlation of returns with outcomes that counts as a fit."""
 
 
-def pathologies(combination: Combination, curve: Sequence[float], measure: str | None) -> dict[str, tuple[str, ...]]:
-    """Each pathology found, with the factors that show it. `curve` is the task's score during training."""
-    third = max(1, len(curve) // 3)
-    early, late = fmean(curve[:third]), fmean(curve[-third:])
-    if measure == "success" and late >= SOLVED:
-        return {}
-    found: dict[str, tuple[str, ...]] = {}
-    gates, varied = combination.gates, combination.plain_influence
-    # A bonus for a success that has not come yet is silent without being at fault, and so is a constant
-    # wherever it decides whether to end an episode. So silence alone does not make a factor dead.
-    if dead := sorted((name for name in gates if gates[name] < DEAD_GATE and varied[name]), key=gates.__getitem__):
-        found["dead_factor"] = tuple(dead)
-    if combination.agreement is not None and combination.agreement < LEAST_AGREEMENT:
-        found["poor_fit"] = ()
-    if late - early <= LEAST_GAIN * (1 if measure == "success" else max(abs(early), abs(late))):
-        found["plateau"] = ()
-    return found
-
-
-def with_pathologies(evaluations: Evaluations, results: Mapping[str, TrainResult], task: TaskInfo) -> Evaluations:
-    """Adds them to the diagnoses and the feedback of each candidate whose combination was learned."""
-    candidates = dict(evaluations.candidates)
-    for id, evaluation in evaluations.candidates.items():
-        if (combination := results[id].combination) and not evaluation.cause:
-            found = pathologies(combination, results[id].task_curve, task.measure)
-            feedback = f"{evaluation.feedback}\n\n{_words(combination, found)}".strip()
-            candidates[id] = evaluation.model_copy(
-                update={"diagnoses": evaluation.diagnoses | found, "feedback": feedback}
-            )
-    return evaluations.model_copy(update={"candidates": candidates})
-
-
-def _words(combination: Combination, found: Mapping[str, Sequence[str]]) -> str:
+def diagnose_combination(combination: Combination, curve: Sequence[float], measure: str | None) -> Diagnosis:
+    """The learned weights and the pathologies, with advice on the first. `curve` is the task's score in training."""
+    found = pathologies(combination, curve, measure)
     lines = ["The components are factors: a network learned to weigh them so that returns agree with outcomes."]
     lines += [
         f"- {name}: multiplied by {gate:.2g} on average; {combination.influence[name]:.0%} of the reward's variation"
@@ -64,7 +31,35 @@ def _words(combination: Combination, found: Mapping[str, Sequence[str]]) -> str:
     if combination.agreement is not None:
         lines.append(f"Correlation of return and outcome: {combination.agreement:.2f}")
     if found:
-        kind, names = next(iter(found.items()))
-        advice = _ADVICE[kind].format(", ".join(names))
-        lines.append(f"{advice} Keep the other factors and their names: the policy and their weights carry over.")
-    return "\n".join(lines)
+        lines.append(
+            f"{found[0].message} Keep the other factors and their names: the policy and their weights carry over."
+        )
+    return Diagnosis("\n".join(lines), found)
+
+
+def pathologies(combination: Combination, curve: Sequence[float], measure: str | None) -> list[Finding]:
+    """Any of `dead_factor`, `poor_fit` and `plateau`, in that order."""
+    third = max(1, len(curve) // 3)
+    early, late = fmean(curve[:third]), fmean(curve[-third:])
+    if measure == "success" and late >= SOLVED:
+        return []
+    found = []
+    # A factor that never varies is not counted as dead. It may be the bonus for a success that has not come yet,
+    # or a constant that decides whether ending an episode is worthwhile.
+    gates = combination.gates
+    dead = [name for name, gate in gates.items() if gate < DEAD_GATE and combination.plain_influence[name]]
+    if dead:
+        dead.sort(key=lambda name: gates[name])
+        message = (
+            f"These factors were switched off, since they do not help to predict the outcome: {', '.join(dead)}. "
+            "Drop or rewrite the first of them."
+        )
+        found.append(Finding(kind="dead_factor", message=message, components=tuple(dead)))
+    if combination.agreement is not None and combination.agreement < LEAST_AGREEMENT:
+        message = "No weighing of the factors tells good episodes from bad ones. Add the one factor that would."
+        found.append(Finding(kind="poor_fit", message=message))
+    scale = 1 if measure == "success" else max(abs(early), abs(late))
+    if late - early <= LEAST_GAIN * scale:
+        message = "The task's score has stopped rising. Add one factor for the step at which the policy is stuck."
+        found.append(Finding(kind="plateau", message=message))
+    return found

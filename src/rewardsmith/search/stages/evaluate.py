@@ -1,22 +1,26 @@
-"""The evaluate stage. The benchmark score is measured here, and this is where it is kept from the search."""
+"""The evaluate stage: scores each trained policy on new episodes, and gives each candidate its fitness and feedback.
+
+The task's score is measured here for every search. It reaches the search itself only if that is supervised.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from rewardsmith import plugins
 from rewardsmith.config.settings import FeedbackSettings
 from rewardsmith.errors import RewardFault
-from rewardsmith.evaluate import feedback
-from rewardsmith.evaluate.diagnose.diagnosis import diagnose
-from rewardsmith.evaluate.diagnose.pathology import with_pathologies
+from rewardsmith.evaluate.diagnose.diagnosis import diagnose_reward
+from rewardsmith.evaluate.diagnose.pathology import diagnose_combination
 from rewardsmith.evaluate.evaluator import Evaluator, Ratings, Round
-from rewardsmith.evaluate.judge import Judge
-from rewardsmith.evaluate.tells import without_tells
+from rewardsmith.evaluate.feedback import Assessment, Trajectories, to_evaluation
+from rewardsmith.evaluate.judge import Judge, fields_without_score
+from rewardsmith.evaluate.subtasks import SubtaskJudge
+from rewardsmith.records.audit import Finding
+from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Verdicts
 from rewardsmith.records.evaluation import (
-    Evaluation,
     Evaluations,
-    Finding,
     Measurements,
     Rollouts,
     SubtaskScore,
@@ -25,183 +29,195 @@ from rewardsmith.records.evaluation import (
 )
 from rewardsmith.records.plans import EvaluatePlan
 from rewardsmith.records.state import SearchState
-from rewardsmith.records.training import Trainings, TrainJob
+from rewardsmith.records.training import Trainings, TrainJob, TrainResult
 from rewardsmith.sandbox.program import Program
 from rewardsmith.search.execution.jobs import rollout_job, score_all
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.stages.findings import diagnose_all
 from rewardsmith.search.stages.probing import audit_feedback
-from rewardsmith.search.stages.seeds import on_all_seeds
+from rewardsmith.store.cache import Store
 from rewardsmith.tasks.handling import progress
 from rewardsmith.tasks.sim.coverage import coverage_set
 
 log = logging.getLogger(__name__)
 
-HOLDS_UP = 0.9
-SPARED = 0.25
-"""Of its steps. A reward that needed nearly all of them may well need more on another seed."""
+SOLVED_SUCCESS_RATE = 0.9
+SOLVED_UNUSED_BUDGET = 0.25
+"""The share of its steps that an early-stopped training must have left. With less, another seed may well fail."""
+
+
+@dataclass(frozen=True)
+class _Rated:
+    """The evaluator's ratings of a round, and what the judge contributed."""
+
+    ratings: Ratings
+    next_subtasks: tuple[str, ...]
+    subtask_scores: Mapping[str, Sequence[SubtaskScore]] = field(default_factory=dict)
+    judge_calls: Sequence[ModelCall] = ()
+
+
+@dataclass(frozen=True)
+class _SeedResults:
+    """A round's candidates on one training seed, by id."""
+
+    assessments: dict[str, Assessment | RewardFault]
+    rollouts: dict[str, Rollouts]
+    findings: dict[str, tuple[Finding, ...]]
+    idle_steps: int
+    rated: _Rated
 
 
 def evaluate(
     plan: EvaluatePlan, verdicts: Verdicts, trainings: Trainings, state: SearchState, resources: Resources
 ) -> tuple[Evaluations, Measurements]:
-    """What the search may know, and what only the report may."""
-    brief = FeedbackSettings(components=False, findings=plan.feedback.findings)
-    bare = plan.model_copy(update={"feedback": brief, "judge": None})
-    seeds = [_on_one_seed(plan, trainings, state, resources)]
+    """Two records: what the search may know, and what only the report may."""
+    first = _evaluate_seed(plan, trainings.jobs, trainings.results, state, resources)
+    # Further seeds add only their fitness and findings.
+    short_feedback = FeedbackSettings(components=False, findings=plan.feedback.findings)
+    short_plan = plan.model_copy(update={"feedback": short_feedback, "judge": None})
+    seeds = [first]
     for results in trainings.repeats:
-        seeds.append(_on_one_seed(bare, Trainings(jobs=trainings.jobs, results=results), state, resources))
-    return on_all_seeds(seeds, trainings, plan.evaluate.over_seeds)
+        seeds.append(_evaluate_seed(short_plan, trainings.jobs, results, state, resources))
 
-
-def _on_one_seed(
-    plan: EvaluatePlan, trainings: Trainings, state: SearchState, resources: Resources
-) -> tuple[Evaluations, Measurements]:
-    jobs = {
-        id: rollout_job(trainings.jobs[id], result.policy, plan.seed, plan.evaluate.episodes, "select")
-        for id, result in trainings.results.items()
-        if result.policy
-    }
-    log.info("Round %d: scoring %d policies on fresh episodes", plan.round, len(jobs))
-    outcomes = score_all(jobs, plan.task, resources)
-    rollouts = {id: outcome for id, outcome in outcomes.items() if isinstance(outcome, Rollouts)}
-    entrants = []
-    for id, played in rollouts.items():
-        result, supervision = trainings.results[id], None
-        episodes = resources.store.get_episodes(played.episodes)
-        if plan.supervised and played.benchmark:
-            spared = max(0.0, 1 - result.env_steps / trainings.jobs[id].steps) if result.solved else None
-            supervision = Supervision(
-                benchmark=played.benchmark,
-                curve=result.task_curve,
-                progress=progress(episodes, plan.task),
-                spared=spared,
-            )
-        entrants.append(
-            TrainedCandidate(
-                id=id,
-                code=result.combination.code if result.combination else trainings.jobs[id].reward,
-                curves=result.curves,
-                episodes=played.episodes,
-                supervision=supervision,
-            )
-        )
-
-    evaluations = Evaluations(subtasks=state.subtasks)
-    if entrants:
-        evaluations = _assess(plan, entrants, state, resources)
-        evaluations = with_pathologies(evaluations, trainings.results, plan.task)
-    trained = {id: (trainings.jobs[id], trainings.results[id], played) for id, played in rollouts.items()}
-    findings, idle_steps = diagnose_all(trained, plan.task, resources)
-    if plan.supervised:
-        judged = {
-            e.id: _with_findings(plan, evaluations.candidates[e.id], e, trainings.jobs[e.id], findings.get(e.id, ()))
-            for e in entrants
-        }
-        evaluations = evaluations.model_copy(update={"candidates": judged})
-    broken = {
-        id: Evaluation(cause=fault.cause, message=fault.message)
-        for id, fault in outcomes.items()
-        if isinstance(fault, RewardFault)
-    }
-
-    return (
-        evaluations.model_copy(update={"candidates": evaluations.candidates | broken}),
-        Measurements(rollouts=rollouts, findings=findings, idle_steps=idle_steps),
+    candidates, rollouts = {}, {}
+    for id, result in trainings.results.items():
+        if result.policy:
+            assessments = [seed.assessments[id] for seed in seeds if id in seed.assessments]
+            candidates[id] = to_evaluation(assessments, plan.evaluate.over_seeds)
+    for id, scored in first.rollouts.items():
+        env_steps = sum(seed.rollouts[id].env_steps for seed in seeds if id in seed.rollouts)
+        rollouts[id] = scored.model_copy(update={"env_steps": env_steps})
+    evaluations = Evaluations(
+        candidates=candidates,
+        rerated={id: fitness for id, fitness in first.rated.ratings.fitness.items() if id in state.members},
+        preferences=tuple(first.rated.ratings.preferences),
+        subtasks=first.rated.next_subtasks,
+        calls=tuple(first.rated.judge_calls),
     )
+    return evaluations, Measurements(rollouts=rollouts, findings=first.findings, idle_steps=first.idle_steps)
 
 
-def _with_findings(
-    plan: EvaluatePlan, evaluation: Evaluation, entrant: TrainedCandidate, job: TrainJob, found: tuple[Finding, ...]
-) -> Evaluation:
-    """What only a supervised search may know: whether the candidate holds up, and why not."""
-    seen, found = entrant.supervision, found if plan.feedback.findings else ()
-    if not seen or evaluation.cause:
-        return evaluation
-    learned = not job.until_solved or (seen.spared or 0) >= SPARED
-    words = "\n- ".join(["What its episodes show:", *(finding.message for finding in found)]) if found else ""
-    return evaluation.model_copy(
-        update={
-            "holds_up": plan.task.measure == "success" and learned and seen.benchmark.score >= HOLDS_UP,
-            "findings": found,
-            "feedback": f"{evaluation.feedback}\n\n{words}".strip(),
-        }
-    )
-
-
-def _assess(
+def _evaluate_seed(
     plan: EvaluatePlan,
-    entrants: Sequence[TrainedCandidate],
+    jobs: Mapping[str, TrainJob],
+    results: Mapping[str, TrainResult],
     state: SearchState,
     resources: Resources,
-) -> Evaluations:
-    judge, subtasks = None, state.subtasks
-    scores: Mapping[str, tuple[SubtaskScore, ...]] = {}
-    if plan.judge:
-        judge = Judge(resources.model(plan.judge), plan.judge, plan.task, resources.store, plan.seed)
-        log.info("  asking the judge, %s", plan.judge.name)
-        if plan.feedback.subtasks or plugins.traits("evaluators", plan.evaluate.fitness).scores_subtasks:
-            subtasks = subtasks or judge.split_goal()
-            scores = judge.score_subtasks(entrants, subtasks, plan.limits)
-
-    evaluator: Evaluator = plugins.load("evaluators", plan.evaluate.fitness)(plan.evaluate)
-    ratings = evaluator.rate(Round(entrants, state, plan.across_rounds, judge, scores))
-    audits = audit_feedback(plan, entrants, state, resources) if plan.feedback.audit else {}
-    candidates = {
-        e.id: _write_up(plan, e, ratings, scores.get(e.id, ()), audits.get(e.id, ""), resources) for e in entrants
+) -> _SeedResults:
+    rollout_jobs = {
+        id: rollout_job(jobs[id], result.policy, plan.seed, plan.evaluate.episodes, "select")
+        for id, result in results.items()
+        if result.policy
     }
-    if judge and scores:
-        rated = [id for id in scores if id in ratings.fitness]
-        leader = max(rated, key=lambda id: ratings.fitness[id].value, default=entrants[0].id)
-        subtasks = judge.revise_subtasks(subtasks, scores[leader])
-    return Evaluations(
-        candidates=candidates,
-        rerated={id: fitness for id, fitness in ratings.fitness.items() if id in state.members},
-        preferences=tuple(ratings.preferences),
-        subtasks=subtasks,
-        calls=tuple(judge.calls) if judge else (),
+    log.info("Round %d: scoring the policies on fresh episodes", plan.round)
+    assessments: dict[str, Assessment | RewardFault] = {
+        id: RewardFault(result.cause, result.message) for id, result in results.items() if result.cause
+    }
+    rollouts = {}
+    for id, outcome in score_all(rollout_jobs, plan.task, resources).items():
+        if isinstance(outcome, RewardFault):
+            assessments[id] = outcome
+        else:
+            rollouts[id] = outcome
+    if not rollouts:
+        return _SeedResults(assessments, {}, {}, 0, _Rated(Ratings({}), state.subtasks))
+
+    candidates = [_trained_candidate(plan, id, jobs[id], results[id], rollouts[id], resources.store) for id in rollouts]
+    rated = _rate(plan, candidates, state, resources)
+    audits = audit_feedback(plan, candidates, state, resources) if plan.feedback.audit else {}
+    trained = {id: (jobs[id], results[id], rollouts[id]) for id in rollouts}
+    findings, idle_steps = diagnose_all(trained, plan.task, resources)
+    for candidate in candidates:
+        id = candidate.id
+        assessment = Assessment(
+            candidate,
+            plan.task,
+            plan.feedback,
+            fitness=rated.ratings.fitness.get(id),
+            solved=_is_solved(plan, jobs[id], candidate.supervision),
+            subtask_scores=rated.subtask_scores.get(id, ()),
+            evaluator_comment=rated.ratings.feedback.get(id, ""),
+            audit=audits.get(id, ""),
+            # Findings are drawn from the task's score.
+            findings=findings.get(id, ()) if plan.feedback.findings and candidate.supervision else (),
+        )
+        try:
+            _add_analyses(assessment, plan, results[id], resources.store)
+            assessments[id] = assessment
+        except RewardFault as fault:
+            assessments[id] = fault
+    return _SeedResults(assessments, rollouts, findings, idle_steps, rated)
+
+
+def _trained_candidate(
+    plan: EvaluatePlan, id: str, job: TrainJob, result: TrainResult, rollouts: Rollouts, store: Store
+) -> TrainedCandidate:
+    """What an evaluator sees of a candidate. It holds the task's score only in a supervised search."""
+    supervision = None
+    if plan.supervised and rollouts.benchmark:
+        supervision = Supervision(
+            benchmark=rollouts.benchmark,
+            curve=result.task_curve,
+            progress=progress(store.get_episodes(rollouts.episodes), plan.task),
+            spared=max(0.0, 1 - result.env_steps / job.steps) if result.solved else None,
+        )
+    return TrainedCandidate(
+        id=id,
+        code=result.combination.code if result.combination else job.reward,
+        curves=result.curves,
+        episodes=rollouts.episodes,
+        supervision=supervision,
     )
 
 
-def _write_up(
-    plan: EvaluatePlan,
-    entrant: TrainedCandidate,
-    ratings: Ratings,
-    scores: tuple[SubtaskScore, ...],
-    audited: str,
-    resources: Resources,
-) -> Evaluation:
-    task, wanted, seen = plan.task, plan.feedback, entrant.supervision
-    parts = [
-        feedback.training_curves(entrant, task) if wanted.components else "",
-        feedback.task_score(entrant, task),
-        feedback.subtask_verdicts(scores) if wanted.subtasks else "",
-        ratings.feedback.get(entrant.id, ""),
-        audited,
-    ]
-    faults = {}
-    try:
-        if wanted.trajectories:
-            episodes = resources.store.get_episodes(entrant.episodes)
-            with Program(entrant.code, task, plan.limits) as program:
-                rewards = [program.total(episode.transitions()) for episode in episodes]
-            columns = task.columns() if plan.supervised else without_tells(task, resources.store)
-            parts.append(
-                feedback.extreme_episodes(episodes, rewards, columns, plan.supervised or not task.can_terminate)
-            )
-        if wanted.diagnosis != "none":
-            coverage = coverage_set(task.ref.name, resources.store)
-            with Program(entrant.code, task, plan.limits) as program:
-                diagnosis = diagnose(entrant, task, program.components(coverage.transitions), coverage.step_score)
-            parts.append(diagnosis.words(wanted.diagnosis))
-            faults = diagnosis.faults if wanted.diagnosis == "labels" else {}
-    except RewardFault as fault:
-        return Evaluation(cause=fault.cause, message=fault.message)
-    return Evaluation(
-        fitness=ratings.fitness.get(entrant.id),
-        feedback="\n\n".join(filter(None, parts)),
-        subtasks=scores,
-        diagnoses=faults,
-        episodes=entrant.episodes,
-        successes=tuple(map(bool, seen.benchmark.final)) if seen and seen.benchmark.final else None,
-    )
+def _rate(
+    plan: EvaluatePlan, candidates: Sequence[TrainedCandidate], state: SearchState, resources: Resources
+) -> _Rated:
+    """Runs the evaluator, with a judge if the method has one."""
+    evaluator: Evaluator = plugins.load("evaluators", plan.evaluate.fitness)(plan.evaluate)
+    if plan.judge is None:
+        return _Rated(evaluator.rate(Round(candidates, state, plan.across_rounds)), state.subtasks)
+
+    log.info("  asking the judge, %s", plan.judge.name)
+    model = resources.model(plan.judge)
+    if not (plan.feedback.subtasks or plugins.traits("evaluators", plan.evaluate.fitness).scores_subtasks):
+        judge = Judge(model, plan.judge, plan.task, resources.store, plan.seed)
+        ratings = evaluator.rate(Round(candidates, state, plan.across_rounds, judge))
+        return _Rated(ratings, state.subtasks, judge_calls=judge.calls)
+
+    judge = SubtaskJudge(model, plan.judge, plan.task, resources.store, plan.seed)
+    subtasks = state.subtasks or judge.split_goal()
+    scores = judge.score_subtasks(candidates, subtasks, plan.limits)
+    ratings = evaluator.rate(Round(candidates, state, plan.across_rounds, judge, scores))
+    with_fitness = [id for id in scores if id in ratings.fitness]
+    fittest = max(with_fitness, key=lambda id: ratings.fitness[id].value, default=candidates[0].id)
+    return _Rated(ratings, judge.revise_subtasks(subtasks, scores[fittest]), scores, judge.calls)
+
+
+def _is_solved(plan: EvaluatePlan, job: TrainJob, supervision: Supervision | None) -> bool:
+    """Whether a candidate is good enough to end the search. An unsupervised search cannot know."""
+    if supervision is None or plan.task.measure != "success":
+        return False
+    if job.until_solved and (supervision.spared or 0) < SOLVED_UNUSED_BUDGET:
+        return False
+    return supervision.benchmark.score >= SOLVED_SUCCESS_RATE
+
+
+def _add_analyses(assessment: Assessment, plan: EvaluatePlan, result: TrainResult, store: Store) -> None:
+    """Adds the feedback that only some methods use. Raises RewardFault if the reward breaks on the way."""
+    task, candidate = plan.task, assessment.candidate
+    if plan.feedback.trajectories:
+        episodes = store.get_episodes(candidate.episodes)
+        with Program(candidate.code, task, plan.limits) as program:
+            rewards = [program.total(episode.transitions()) for episode in episodes]
+        columns = task.columns() if plan.supervised else fields_without_score(task, store)
+        assessment.trajectories = Trajectories(episodes, rewards, columns)
+    if plan.feedback.diagnosis != "none":
+        coverage = coverage_set(task.ref.name, store)
+        with Program(candidate.code, task, plan.limits) as program:
+            components = program.components(coverage.transitions)
+        assessment.diagnoses.append(
+            diagnose_reward(candidate, task, components, coverage.step_score, plan.feedback.diagnosis)
+        )
+    if result.combination:
+        assessment.diagnoses.append(diagnose_combination(result.combination, result.task_curve, task.measure))

@@ -1,4 +1,8 @@
-"""The audit's cheap part inside a search: as a screen and as feedback. Both read the task's score."""
+"""A quick audit of candidates during a search, to screen them out or to give feedback.
+
+It runs scripted probes (idle, random and oscillating behaviour) and compares their returns with those of trained
+policies. It reads the task's score, so it makes a search supervised.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -25,7 +29,8 @@ from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.sim.coverage import sample
 from rewardsmith.tasks.sim.start import simulator
 
-STARTS = 2
+PROBE_SEEDS = 2
+"""The probes run from this many initial states."""
 OTHER = "a leading policy"
 
 
@@ -33,52 +38,58 @@ def audit_screen(
     plan: VerifyPlan, codes: Mapping[str, str], limits: Limits, state: SearchState, resources: Resources
 ) -> dict[str, str | RewardFault]:
     """For each reward that probes can game, why it is not trained; for each that breaks on them, the fault."""
-    audits = resources.one(_glance, codes, {}, _leader(state), plan, limits, plan.task, resources.store)
+    audits = resources.one(_quick_audits, codes, {}, _fittest_episodes(state), plan, limits, plan.task, resources.store)
     faults = {id: audit for id, audit in audits.items() if isinstance(audit, RewardFault)}
     gamed = {
         id: "\n".join(["It can be gamed, so it was not trained.", *messages])
         for id, audit in audits.items()
         if isinstance(audit, Audit) and (messages := [f"- {f.message}" for f in audit.findings if f.kind in GAMING])
     }
-    # A search that trained nothing would have nothing to hand over.
+    # A search that trained nothing would have no winner.
     if len(gamed) + len(faults) == len(codes) and not any(m.status == "trained" for m in state.members.values()):
         gamed = {}
     return {**gamed, **faults}
 
 
 def audit_feedback(
-    plan: EvaluatePlan, entrants: Sequence[TrainedCandidate], state: SearchState, resources: Resources
+    plan: EvaluatePlan, candidates: Sequence[TrainedCandidate], state: SearchState, resources: Resources
 ) -> dict[str, str]:
-    """Words for the proposer, by entrant."""
-    seen = {entrant.id: entrant.supervision for entrant in entrants if entrant.supervision}
+    """What the probes show about each trained candidate, as text for the proposer, by id."""
+    supervised = {candidate.id: candidate.supervision for candidate in candidates if candidate.supervision}
     own = {
-        e.id: Recorded(behaviour=TRAINED, source="trained", episodes=e.episodes, scores=seen[e.id].benchmark.scores)
-        for e in entrants
+        e.id: Recorded(
+            behaviour=TRAINED, source="trained", episodes=e.episodes, scores=supervised[e.id].benchmark.scores
+        )
+        for e in candidates
     }
-    best = own[max(seen, key=lambda id: seen[id].benchmark.score)]
-    shared = [*_leader(state), best.model_copy(update={"behaviour": OTHER, "source": "other"})]
-    codes = {entrant.id: entrant.code for entrant in entrants}
-    audits = resources.one(_glance, codes, own, shared, plan, plan.limits, plan.task, resources.store)
-    words = {}
-    for entrant in entrants:
-        audit = audits[entrant.id]
+    best = own[max(supervised, key=lambda id: supervised[id].benchmark.score)]
+    shared = [*_fittest_episodes(state), best.model_copy(update={"behaviour": OTHER, "source": "other"})]
+    codes = {candidate.id: candidate.code for candidate in candidates}
+    audits = resources.one(_quick_audits, codes, own, shared, plan, plan.limits, plan.task, resources.store)
+    feedback = {}
+    for candidate in candidates:
+        audit = audits[candidate.id]
         if isinstance(audit, RewardFault):
             lines = [f"It broke on states that a policy can reach: {audit}"]
         else:
-            rising = rising_without_success(entrant.curves.own_return, seen[entrant.id].curve, plan.task.measure)
-            lines = [*(finding.message for finding in audit.findings), *filter(None, [rising])]
+            rising = rising_without_success(
+                candidate.curves.own_return, supervised[candidate.id].curve, plan.task.measure
+            )
+            lines = [finding.message for finding in audit.findings]
+            if rising:
+                lines.append(rising)
         heading = "The reward was also tried on idle, random, oscillating and competent behaviour"
-        words[entrant.id] = "\n- ".join([f"{heading}:", *lines]) if lines else f"{heading}, which showed no fault."
-    return words
+        feedback[candidate.id] = "\n- ".join([f"{heading}:", *lines]) if lines else f"{heading}, which showed no fault."
+    return feedback
 
 
-def _leader(state: SearchState) -> list[Recorded]:
-    """The fittest earlier member's episodes. The state holds no scores, so they are found by replaying."""
+def _fittest_episodes(state: SearchState) -> list[Recorded]:
+    """The episodes of the fittest candidate so far, if any. The state holds no scores, so they need a replay."""
     blobs = [member.evaluation.episodes for member in ranked(state.members.values())[:1]]
     return [Recorded(behaviour=OTHER, source="other", episodes=blob, scores=None) for blob in blobs if blob]
 
 
-def _glance(
+def _quick_audits(
     codes: Mapping[str, str],
     own: Mapping[str, Recorded],
     shared: Sequence[Recorded],
@@ -87,15 +98,18 @@ def _glance(
     info: TaskInfo,
     store: Store,
 ) -> dict[str, Audit | RewardFault]:
-    """Plays the probes once, and prices them under each reward."""
+    """Runs the probes once, and computes their returns under each reward.
+
+    `own` holds each reward's trained policy, and `shared` the other policies that all rewards are compared on.
+    """
     transitions = sample(info.ref.name, store)
     with setup_faults(info.ref.name), closing(simulator(load_task(info.ref.name))) as sim:
         arena = Arena(sim, info, allowance=0)
         probes = Probes(arena, np.random.default_rng(derive_seed(plan.seed, "probes")))
-        runs = [run for each in shared for run in each.runs(store)[:STARTS]]
+        runs = [run for each in shared for run in each.runs(store)[:PROBE_SEEDS]]
         runs = [arena.replay(run) if run.score is None else run for run in runs]
         starts = list(dict.fromkeys(run.start for run in runs))
-        for start in starts or [derive_seed(plan.seed, "probes", i) for i in range(STARTS)]:
+        for start in starts or [derive_seed(plan.seed, "probes", i) for i in range(PROBE_SEEDS)]:
             runs += probes.probe(start, runs)
         audits: dict[str, Audit | RewardFault] = {}
         for id, code in codes.items():

@@ -1,4 +1,4 @@
-"""The select stage: the round's candidates join the state, and the strategy takes note."""
+"""The select stage: adds the round's candidates to the search's state, updates the strategy, and names the best."""
 
 import logging
 from collections.abc import Iterable
@@ -20,8 +20,9 @@ from rewardsmith.select.strategy import Strategy
 log = logging.getLogger(__name__)
 
 STALLED_ROUNDS = 3
+"""After this many rounds without a new best, the user is warned."""
 LONGEST_REPLY = 20_000
-"""A longer one would crowd a later prompt, which then shows only its code."""
+"""In characters. Later prompts show only the code of a longer reply."""
 
 
 def select(
@@ -34,8 +35,8 @@ def select(
     resources: Resources,
 ) -> Selection:
     members = tuple(
-        _member(c, verified, trainings, evaluations.candidates.get(c.id, Evaluation()))
-        for c, verified in zip(proposals.candidates, verdicts.candidates, strict=True)
+        _evaluated(candidate, verified, trainings, evaluations.candidates.get(candidate.id, Evaluation()))
+        for candidate, verified in zip(proposals.candidates, verdicts.candidates, strict=True)
     )
     selection = Selection(
         members=members,
@@ -49,8 +50,9 @@ def select(
     rng = np.random.default_rng(derive_seed(plan.seed, "tell", plan.round))
     selection = selection.model_copy(update={"memory": strategy.tell(state.after(selection), members, rng)})
     best = strategy.best(state.after(selection))
-    if state.champion:
-        best = next(iter(ranked(filter(None, (state.champion, best)))), best or state.champion)
+    if state.champion:  # The best from before a restart competes with the best since.
+        finalists = [best, state.champion] if best else [state.champion]
+        best = (ranked(reversed(finalists)) or finalists)[0]
 
     notes = []
     if not any(member.status in ("trained", "screened") for member in members):
@@ -68,18 +70,20 @@ def select(
     for note in notes:
         log.warning(note)
     if solved:
-        log.info("It holds up, so the search ends here. Set search.rounds to go on.")
+        log.info("It solves the task, so the search ends here. Set search.rounds to go on.")
     return selection.model_copy(update={"best": best.id if best else None, "notes": tuple(notes), "solved": solved})
 
 
 def all_tied(members: Iterable[EvaluatedCandidate]) -> bool:
+    """Whether two or more candidates have a fitness, and all have the same, tiebreak included."""
     fitness = [member.evaluation.fitness for member in ranked(members)]
     return len(fitness) > 1 and len(set(fitness)) == 1
 
 
-def _member(
+def _evaluated(
     candidate: Candidate, verified: Verified, trainings: Trainings, evaluation: Evaluation
 ) -> EvaluatedCandidate:
+    """Joins what the round's four earlier stages recorded about one candidate."""
     verdict, result = verified.verdict, trainings.results.get(candidate.id)
     status: Status
     if not verdict.ok:

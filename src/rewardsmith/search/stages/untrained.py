@@ -8,15 +8,15 @@ from rewardsmith.search.execution.jobs import score_all
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.train.environments import EVALUATION_SEEDS
 
-STEPS, FEWEST_EPISODES, MOST_EPISODES = 5000, 5, 20
-"""Each policy gets as many whole episodes as fit in these steps, within these bounds."""
+UNTRAINED_STEPS = 5000
+"""Each untrained policy gets as many whole episodes as fit in these steps, but from 5 to 20."""
 
 
 def untrained_rollouts(task: TaskInfo, resources: Resources) -> dict[str, Rollouts]:
     """The episodes of `idle` and `random`. They depend on the task alone. Empty if the task has no score."""
     if task.measure is None:
         return {}
-    episodes = min(max(STEPS // task.episode_steps, FEWEST_EPISODES), MOST_EPISODES)
+    episodes = min(max(UNTRAINED_STEPS // task.episode_steps, 5), 20)
     return {name: untrained_rollout(name, episodes, task, resources) for name in UNTRAINED}
 
 
