@@ -18,10 +18,10 @@ import psutil
 
 PER_ROUND = 20
 SETTINGS = {
-    "task": "minigrid/door-key-5x5",
-    "method": "eureka",
+    "task": "gridworld/hungry-thirsty",
+    "method": "optimal-reward-search",
     "workers": 1,
-    "train.steps": 64,
+    "train.steps": 500,
     "evaluate.episodes": 1,
     "report.audit": False,
     "report.confirm_seeds": 1,
@@ -49,7 +49,7 @@ def search(candidates):
     folders = [Path("mlartifacts", run.info.run_id, "artifacts") for run in runs]
     [matrix] = [json.loads(path.read_text())["data"] for path in Path("mlartifacts").glob("*/artifacts/epic.json")]
     figures["rewards"] = sum((folder / "reward.py").exists() for folder in folders)
-    figures["policies"] = sum((folder / "policy").exists() for folder in folders)
+    figures["policies"] = sum(any(folder.glob("policy*")) for folder in folders)
     figures["pairs"] = sum(value is not None for number, row in enumerate(matrix) for value in row[1 : number + 1])
     print(json.dumps(figures))
 

@@ -1,4 +1,4 @@
-"""Keeps the page and MLflow up with a search that is under way. Whatever goes wrong here, the search goes on."""
+"""Updates the live page and MLflow while a search runs. An error here is logged, and the search goes on."""
 
 import logging
 import threading
@@ -29,24 +29,24 @@ PAGE_EVERY_S = 2.0
 MIRROR_EVERY_S = 4.0
 """Also how long a stage runs before MLflow is first imported for it."""
 PATIENCE_S = 5.0
-"""For MLflow's last word, before a process ends."""
-_GOING = ("waiting", "training")
+"""How long a process waits for MLflow's last update before it ends."""
+_UNFINISHED = ("waiting", "training")
 
 
-class _Pace(Stored):
-    """Kept in the cache, because each DVC stage is a process of its own."""
+class _Timing(Stored):
+    """What the estimate of the time left rests on. It is cached, because each DVC stage is a process of its own."""
 
     seconds: float = 0.0
     env_steps: int = 0
-    """Trained in that time. Cached ones took none."""
+    """Trained in that time, without cached trainings."""
     start: tuple[float, int] | None = None
-    """Both when the first step was seen. Starting up says nothing of the pace."""
+    """`seconds` and `env_steps` when the first step was seen, so that start-up does not count towards the speed."""
     planned: tuple[int, int] | None = None
     """The steps of the candidates' trainings, and of the retrainings, at most."""
 
 
 class Live(Listener):
-    """`alone` says that the process ends with its stage."""
+    """Hears a search's stages and trainings. With `alone`, the process ends after one stage, as under DVC."""
 
     def __init__(self, files: Workspace, page: bool = True, track: bool = True, alone: bool = False) -> None:
         self._files, self._store, self._page, self._track, self._alone = files, Store.default(), page, track, alone
@@ -60,20 +60,21 @@ class Live(Listener):
     @contextmanager
     def stage(self, name: str, round: int) -> Iterator[None]:
         if not self._mirror:  # A process that would not import MLflow anyway waits twice as long.
-            self._mirrored_at = time.monotonic() + MIRROR_EVERY_S * (self._alone and name != "report")
-        with self._harmless():
+            delay = MIRROR_EVERY_S if self._alone and name != "report" else 0
+            self._mirrored_at = time.monotonic() + delay
+        with self._errors_as_warnings():
             self._enter(name, round)
         try:
             yield
         except BaseException as error:
             why = str(error) if isinstance(error, RewardsmithError) else "It was interrupted. The same command resumes."
-            with self._harmless():
+            with self._errors_as_warnings():
                 self._now = self._now and replace(self._now, halted=why)
                 self._show(last=True)
             raise
-        with self._harmless():
+        with self._errors_as_warnings():
             if name == "report":
-                self._store.remember("pace", self._key, _Pace())
+                self._store.remember("pace", self._key, _Timing())
                 self._wait_for_mirror()
             elif self._alone:
                 if name == "train" and not self._files.stop_in(self._files.record_file(name, round)):
@@ -85,7 +86,7 @@ class Live(Listener):
     def trainings(self, underway: Mapping[str, Underway]) -> None:
         if self._now is None:
             return
-        with self._harmless():
+        with self._errors_as_warnings():
             known, fresh = dict(self._now.trainings), 0
             for label, each in underway.items():
                 before = known.get(label, replace(each, result=TrainResult()))
@@ -105,7 +106,7 @@ class Live(Listener):
             self._show()
 
     def _show(self, last: bool = False) -> None:
-        """The `last` of a process brings MLflow up to date if it has been told anything, and waits for that."""
+        """Writes the page, and updates MLflow if that is due. A process's `last` call waits for the update."""
         if self._now is None:
             return
         now = self._timed(self._now)
@@ -120,7 +121,7 @@ class Live(Listener):
 
     def _start_mirror(self, now: Now) -> None:
         if self._track and not (self._mirror and self._mirror.is_alive()):
-            self._mirror = threading.Thread(target=self._mirror_now, args=[now], daemon=True)
+            self._mirror = threading.Thread(target=self._update_mlflow, args=[now], daemon=True)
             self._mirror.start()
             self._mirrored_at = time.monotonic()
 
@@ -133,10 +134,12 @@ class Live(Listener):
         start, planned, left = pace.start or ((seconds, pace.env_steps) if pace.env_steps else None), pace.planned, None
         if start and pace.env_steps > start[1]:
             planned = planned or self._planned(now)
-            used = sum(each.result.env_steps if each.state in _GOING else each.steps for each in now.trainings.values())
+            used = sum(
+                each.result.env_steps if each.state in _UNFINISHED else each.steps for each in now.trainings.values()
+            )
             steps = max(planned[0] - spent, 0) + planned[1] if now.round else max(planned[1] - used, 0)
             left = max(steps * (seconds - start[0]) / (pace.env_steps - start[1]), PAGE_EVERY_S)
-        self._pace = _Pace(seconds=seconds, env_steps=pace.env_steps, start=start, planned=planned)
+        self._pace = _Timing(seconds=seconds, env_steps=pace.env_steps, start=start, planned=planned)
         self._store.remember("pace", self._key, self._pace)
         return replace(now, env_steps=spent, seconds=seconds, seconds_left=left)
 
@@ -147,7 +150,7 @@ class Live(Listener):
         retrainings = report.confirm_seeds * (3 if report.baselines else 1) + report.audit
         return estimate(settings, now.plan.task).env_steps, retrainings * (report.steps or settings.train.steps)
 
-    def _mirror_now(self, now: Now) -> None:
+    def _update_mlflow(self, now: Now) -> None:
         try:
             try:
                 from rewardsmith.tracking.connection import load_mlflow
@@ -172,11 +175,11 @@ class Live(Listener):
         return digest(str(self._files.root.resolve()), self._files.report_plan().settings.decisive())
 
     @cached_property
-    def _pace(self) -> _Pace:
-        return self._store.recall("pace", self._key, _Pace) or _Pace()
+    def _pace(self) -> _Timing:
+        return self._store.recall("pace", self._key, _Timing) or _Timing()
 
     @contextmanager
-    def _harmless(self) -> Iterator[None]:
+    def _errors_as_warnings(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:

@@ -29,6 +29,8 @@ _LEAST_WEIGHT = 0.001
 
 @dataclass(frozen=True)
 class Coverage(ScoredSteps):
+    """A task's coverage set: at most `SAMPLE_SIZE` transitions, in random order."""
+
     blob: str
     env_steps: int
     """Taken to collect them."""
@@ -65,14 +67,14 @@ def wander(sim: Simulator, actor: Actor, steps: int, action_repeat: int, rng: np
     return played
 
 
-def unsteady(actor: Actor, chance: float, sim: Simulator, rng: np.random.Generator) -> Actor:
+def epsilon_random(actor: Actor, chance: float, sim: Simulator, rng: np.random.Generator) -> Actor:
     """`actor`, acting at random with the given chance."""
-    blunder = random_actor(sim.action, rng)
-    return lambda sim, row: (blunder if rng.random() < chance else actor)(sim, row)
+    uniform = random_actor(sim.action, rng)
+    return lambda sim, row: (uniform if rng.random() < chance else actor)(sim, row)
 
 
 def coverage_set(name: str, store: Store) -> Coverage:
-    """It depends on the task alone: random behaviour and, if the suite has one, its scripted expert's."""
+    """Transitions of random actions and, if the suite has one, of its scripted expert. They are cached by task."""
     ref = task_ref(name)
     key = result_key("coverage", ref.fingerprint)
     if known := Coverage.recall(key, store):
@@ -80,13 +82,13 @@ def coverage_set(name: str, store: Store) -> Coverage:
     task, rng = load_task(name), np.random.default_rng(0)
     with setup_faults(name), closing(simulator(task)) as sim:
         expert = task.expert()
-        blind = random_actor(sim.action, rng)
+        uniform = random_actor(sim.action, rng)
         played = [
-            p for action_repeat in (1, 8) for p in wander(sim, blind, 600 if expert else 1200, action_repeat, rng)
+            p for action_repeat in (1, 8) for p in wander(sim, uniform, 600 if expert else 1200, action_repeat, rng)
         ]
         if expert:
             for chance in (0.05, 0.25, 0.5):
-                played += wander(sim, unsteady(lambda sim, _: expert(sim), chance, sim, rng), 800, 1, rng)
+                played += wander(sim, epsilon_random(lambda sim, _: expert(sim), chance, sim, rng), 800, 1, rng)
     require(ref)
     return Coverage.file(key, played, store)
 
@@ -157,7 +159,7 @@ def _untrained_actors(sim: Simulator) -> list[tuple[Actor, int, int]]:
         actors.append((lambda sim, row: 0.85 * idle + 0.15 * uniform(sim, row), 8, _UNTRAINED_STEPS))
     actors.append((uniform, 4 if sim.action.kind == "box" else 1, _UNTRAINED_STEPS))
     if expert := sim.task.expert():
-        actors.append((unsteady(lambda sim, row: expert(sim), 0.2, sim, rng), 1, EPISODE_STEPS))
+        actors.append((epsilon_random(lambda sim, row: expert(sim), 0.2, sim, rng), 1, EPISODE_STEPS))
     return actors
 
 
