@@ -1,4 +1,4 @@
-"""A learned combination of a reward's factors, as training left it."""
+"""The record of MIRA's learned combination: a network that weighs a reward's components, which MIRA calls factors."""
 
 from rewardsmith.records.base import Record
 

@@ -1,4 +1,4 @@
-"""What the physics phase found. It lies in the winner's folder, if the search asked for it."""
+"""The record of DrEureka's domain randomisation, `winner/randomisation.json`."""
 
 from rewardsmith.records.base import Record, Stored
 from rewardsmith.records.calls import ModelCall
@@ -22,7 +22,7 @@ class Sweep(Record):
 
 
 class Transfer(Record):
-    """Scores on unseen starts, under the task's own physics and under physics that nothing was chosen on."""
+    """A policy's scores under the task's own physics, and under held-out physics that no choice was based on."""
 
     nominal: Confirmed
     held_out: Confirmed
@@ -48,8 +48,8 @@ class Randomisation(Stored):
     plain: Transfer
     """The winner's confirmation policies, trained without randomisation."""
     randomised: Transfer | None
-    """All the `proposals` that were trained, pooled. None is picked."""
+    """The scores of all the `proposals` that were trained, pooled, so that picking the best cannot bias them."""
     proposals: tuple[Randomised, ...]
     calls: tuple[ModelCall, ...] = ()
     env_steps: int
-    """Sweeping, training and scoring."""
+    """Spent on the sweep, the trainings and their scoring."""

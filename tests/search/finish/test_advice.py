@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from rewardsmith.config.resolve import resolve
-from rewardsmith.search.finish.advice import advice
+from rewardsmith.search.finish.notes import advice
 
 
 def advised(kinds, mean, final_step=0.0):

@@ -1,16 +1,23 @@
-"""Retrains the winner from scratch on fresh seeds, beside the reference and sparse rewards."""
+"""Confirms a search's winner: retrains it and the baseline rewards on fresh seeds, and gives each score an interval."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+import numpy as np
 
 from rewardsmith.config.settings import Settings
+from rewardsmith.evaluate.interval import confirmed
 from rewardsmith.records.base import derive_seed
-from rewardsmith.records.evaluation import Rollouts
-from rewardsmith.records.summary import Confirmation, Retraining
+from rewardsmith.records.evaluation import Benchmark, Rollouts
+from rewardsmith.records.summary import Confirmation, Confirmed, Retraining
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
 from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
 from rewardsmith.search.execution.resources import Resources
+from rewardsmith.statistics import RATE, difference, interval
 from rewardsmith.store.earned import WINNER as WINNER
 from rewardsmith.store.workspace import Workspace
 
@@ -18,12 +25,13 @@ log = logging.getLogger(__name__)
 
 
 def confirm(files: Workspace, resources: Resources) -> Confirmation:
+    """The retrainings of the winner and, with `report.baselines`, of the reference and sparse rewards."""
     plan, state = files.report_plan(), files.state(len(files.finished_rounds()))
     if state.best is None:
         return Confirmation()
     winner = state.members[state.best]
     settings = plan.settings
-    # With no measure there is nothing to confirm, and one retraining gives the policy to hand over.
+    # With no measure there is nothing to confirm, and one retraining gives the winner's policy.
     count = settings.report.confirm_seeds if plan.task.measure else 1
     rewards = {WINNER: winner.reward}
     if settings.report.baselines and plan.task.measure:
@@ -43,14 +51,15 @@ def confirm(files: Workspace, resources: Resources) -> Confirmation:
         )
         for name, reward in rewards.items()
     }
-    log.info("Confirming %s: training %s on %d fresh seed(s)", winner.id, ", ".join(rewards), count)
+    seeds = "1 fresh seed" if count == 1 else f"{count} fresh seeds"
+    log.info("Confirming %s: training %s on %s", winner.id, ", ".join(rewards), seeds)
     return Confirmation(rewards=retrain(jobs, count, settings, plan.task, resources))
 
 
 def retrain(
     rewards: Mapping[str, TrainJob], count: int, settings: Settings, task: TaskInfo, resources: Resources
 ) -> dict[str, tuple[Retraining, ...]]:
-    """Each job on the same `count` fresh seeds, under its own stop rule, and then scored on the same episodes."""
+    """Trains each job on the same `count` fresh seeds, and scores the policies of one seed on the same episodes."""
     labels = {name: [f"{name} {i + 1}" for i in range(count)] for name in rewards}
     jobs = {
         label: job.model_copy(update={"seed": derive_seed(settings.seed, "confirm", i)})
@@ -72,3 +81,61 @@ def retrain(
         return Retraining(seed=jobs[label].seed, job=jobs[label], result=results[label], rollouts=rollouts)
 
     return {name: tuple(map(retraining, labels[name])) for name in rewards}
+
+
+@dataclass(frozen=True)
+class FinalScores:
+    """The scores that a search reports, and whether its winner beats an idle and a random policy."""
+
+    confirmation: Confirmation
+    untrained: Mapping[str, Rollouts]
+    """The idle and random policies' episodes."""
+    selection_score: float | None
+    """The winner's score during the search."""
+
+    @cached_property
+    def all_scores(self) -> list[float]:
+        """Every policy's mean score. Where a score has no bounds, the intervals take its possible range from these."""
+        retrained = [run.rollouts for runs in self.confirmation.rewards.values() for run in runs if run.rollouts]
+        scores = [each.score for each in _benchmarks([*retrained, *self.untrained.values()])]
+        return scores if self.selection_score is None else [*scores, self.selection_score]
+
+    def of_reward(self, name: str) -> Confirmed | None:
+        """None if the task has no score, or if any retraining broke: leaving that seed out would bias the mean."""
+        runs = self.confirmation.rewards.get(name, ())
+        rollouts = [run.rollouts for run in runs if run.rollouts and run.rollouts.benchmark]
+        if not runs or len(rollouts) < len(runs):
+            return None
+        return self._pooled(rollouts).model_copy(update={"env_steps": tuple(run.result.env_steps for run in runs)})
+
+    def of_untrained(self) -> dict[str, Confirmed]:
+        """The idle and random policies' scores. They have no training seeds, so their intervals are over episodes."""
+        scores = {}
+        for name, rollouts in self.untrained.items():
+            [episodes] = _benchmarks([rollouts])
+            _, low, high = interval(episodes.scores, RATE if episodes.final else None, others=self.all_scores)
+            ends = {"low": None, "high": None} if np.isnan(low) else {"low": low, "high": high}
+            scores[name] = self._pooled([rollouts]).model_copy(update=ends)
+        return scores
+
+    @cached_property
+    def unbeaten(self) -> dict[str, Benchmark]:
+        """The untrained policies that the winner does not clearly beat: the difference's interval is not above 0."""
+        winner, unbeaten = self.of_reward(WINNER), {}
+        for name, rollouts in self.untrained.items():
+            [rival] = _benchmarks([rollouts])
+            bounds = RATE if rival.final else None
+            if winner and not difference(winner.seeds, rival.scores, bounds, others=self.all_scores).low > 0:
+                unbeaten[name] = rival
+        return unbeaten
+
+    def _pooled(self, rollouts: Sequence[Rollouts]) -> Confirmed:
+        scores = _benchmarks(rollouts)
+        any_step = [flag for each in scores if each.final for flag in each.touched or each.scores]
+        return confirmed(scores, self.all_scores).model_copy(
+            update={"any_step": fmean(any_step) if any_step else None, "initial_states": rollouts[0].initial_states}
+        )
+
+
+def _benchmarks(rollouts: Sequence[Rollouts]) -> list[Benchmark]:
+    return [each.benchmark for each in rollouts if each.benchmark]

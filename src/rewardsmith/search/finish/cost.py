@@ -1,4 +1,4 @@
-"""What a search cost, cached work included."""
+"""Adds up a search's simulator steps, model calls and tokens. Cached work counts as if it had been done again."""
 
 from collections.abc import Sequence
 
@@ -6,15 +6,24 @@ from rewardsmith.records.audit import Audit
 from rewardsmith.records.base import digest
 from rewardsmith.records.caps import Stopped
 from rewardsmith.records.summary import Confirmation, Cost, RoundSummary
-from rewardsmith.search.finish.randomise import Outcome
+from rewardsmith.search.finish.randomise import RandomisationResult
 from rewardsmith.store.cache import Store
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.describe import description
 from rewardsmith.tasks.sim.coverage import coverage_set
 
 
-def round_cost(files: Workspace, round: int, counted: set[str]) -> Cost:
-    """A request that recurs in later rounds, such as a parent's review, is counted where it was first made."""
+def round_summaries(files: Workspace) -> list[RoundSummary]:
+    """Each finished round's best candidate and cost."""
+    counted: set[str] = set()
+    return [
+        RoundSummary(round=round, best=files.selection(round).best, cost=_round_cost(files, round, counted))
+        for round in files.finished_rounds()
+    ]
+
+
+def _round_cost(files: Workspace, round: int, counted: set[str]) -> Cost:
+    """Adds the digests of the round's model requests to `counted`. One that is already there is not counted again."""
     proposals, verdicts = files.proposals(round), files.verdicts(round)
     groups = [proposals.calls, verdicts.calls, files.evaluations(round).calls]
     groups += [each.calls for each in proposals.candidates] + [each.calls for each in verdicts.candidates]
@@ -34,20 +43,21 @@ def round_cost(files: Workspace, round: int, counted: set[str]) -> Cost:
 
 
 def setup_steps(task: str, store: Store) -> int:
-    """Taken once for a task: to describe it, and to collect the states on which rewards are verified and compared."""
+    """The simulator steps that describe a task, and that collect the states on which rewards are verified."""
     return description(task, store).env_steps + coverage_set(task, store).env_steps
 
 
-def whole_cost(
+def total_cost(
     rounds: Sequence[RoundSummary],
     setup: int,
     stop: Stopped | None,
     confirmation: Confirmation,
-    physics: Outcome,
+    physics: RandomisationResult,
     audit: Audit | None,
 ) -> Cost:
+    """The cost of the rounds, and of all that came before and after them. `setup` is in simulator steps."""
     totals = {name: sum(getattr(row.cost, name) for row in rounds) for name in Cost.model_fields}
-    if stop:  # The unfinished round is known only to the caps' meter.
+    if stop:  # The unfinished round has no records, so its cost comes from what the caps counted.
         totals |= stop.spent.model_dump(include={"model_calls", "tokens", "env_steps"})
     totals["evaluation_steps"] += setup
     totals["confirmation_steps"] = sum(

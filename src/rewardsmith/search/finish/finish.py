@@ -1,4 +1,4 @@
-"""The end of a search: its confirmation, summary, report and mirror."""
+"""The report stage: confirms the winner, writes the summary and the report, and logs the search to MLflow."""
 
 import logging
 from collections.abc import Callable
@@ -28,12 +28,15 @@ def finish(
     track: bool = True,
     complete: Callable[[], None] | None = None,
 ) -> Summary:
-    """The report stage, which `run` and DVC share. `complete` is called if it leaves nothing to try again."""
+    """Ends a search whose rounds are over. Raises NoWinner if no candidate won.
+
+    `complete` is called if nothing is left for another run to retry, such as logging to MLflow.
+    """
     listener = listener or Listener()
     resources = replace(Resources.of(files), meter=closing_meter(files), listener=listener)
     with listener.stage("report", 0):
         confirmation, plan = confirm(files, resources), files.report_plan()
-        # The audit keeps one core busy. What is slow in the report and the mirror can use another meanwhile.
+        # The audit keeps one core busy. Meanwhile another can start MLflow and render the video.
         if track:
             resources.chores.append(open_early)
         if report and plan.settings.report.video:

@@ -1,4 +1,9 @@
-"""The physics phase: sweep the physics around the winner, train it on ranges within the bounds, and compare."""
+"""DrEureka's domain randomisation, which runs after the winner is confirmed.
+
+It sweeps each physical parameter to find the bounds within which the winner's policy still works. A model then proposes
+ranges within those bounds, and the winner is retrained on them. Last, the policies trained with and without
+randomisation are compared under held-out physics.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -27,14 +32,14 @@ from rewardsmith.store.workspace import Workspace
 log = logging.getLogger(__name__)
 
 HELD_OUT: Ranges = dict.fromkeys(GRIDS, (0.5, 2.0))
-"""The same for every task and search, whatever the sweep found."""
-Scores = tuple[Benchmark, Benchmark]
+"""The held-out multipliers. They are the same for every task and search, whatever the sweep found."""
+_TransferScores = tuple[Benchmark, Benchmark]
 """Under the task's own physics, and under held-out physics."""
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What the summary takes from the phase."""
+class RandomisationResult:
+    """What the randomisation adds to the search's summary."""
 
     notes: tuple[str, ...] = ()
     calls: tuple[ModelCall, ...] = ()
@@ -44,31 +49,33 @@ class Outcome:
 def randomise(
     winner: EvaluatedCandidate | None,
     plain: Sequence[Retraining],
-    seen: Sequence[float],
+    other_scores: Sequence[float],
     files: Workspace,
     resources: Resources,
-) -> Outcome:
+) -> RandomisationResult:
     """Writes `randomisation.json` and the randomised policies beside the winner, whose retrainings are `plain`.
 
-    `seen` are other policies' scores on the task, which the intervals need.
+    `other_scores` are other policies' scores on the task, which the intervals need.
     """
     plan = files.report_plan()
     (files.winner_folder / RANDOMISATION_FILE).unlink(missing_ok=True)
     if not (winner and plan.settings.report.randomisations):
-        return Outcome()
-    phase = _Phase(plan, seen, resources)
+        return RandomisationResult()
+    randomiser = _Randomiser(plan, other_scores, resources)
     try:
-        phase.run(winner, plain, files)
+        randomiser.run(winner, plain, files)
     except RewardFault as fault:
-        phase.notes.append(f"The physics was not randomised: the winner broke under changed physics ({fault}).")
+        randomiser.notes.append(f"The physics was not randomised: the winner broke under changed physics ({fault}).")
     except CapReached as reached:
-        phase.notes.append(f"The physics was not randomised: it would have passed caps.{reached.cap}.")
-    return Outcome(tuple(phase.notes), phase.calls, phase.env_steps)
+        randomiser.notes.append(f"The physics was not randomised: it would have passed caps.{reached.cap}.")
+    return RandomisationResult(tuple(randomiser.notes), randomiser.calls, randomiser.env_steps)
 
 
-class _Phase:
-    def __init__(self, plan: ReportPlan, seen: Sequence[float], resources: Resources) -> None:
-        self.seen = seen
+class _Randomiser:
+    """Runs the steps, and counts their cost as it goes, so that it is known even if a step fails."""
+
+    def __init__(self, plan: ReportPlan, other_scores: Sequence[float], resources: Resources) -> None:
+        self.other_scores = other_scores
         self.task, self.settings, self.resources = plan.task, plan.settings, resources
         self.notes: list[str] = []
         self.calls: tuple[ModelCall, ...] = ()
@@ -104,7 +111,7 @@ class _Phase:
             if label in trained:
                 write_own(files.reports / name, self.resources.store.get(str(results[label].policy)))
                 proposals[i] = proposal.model_copy(
-                    update={"policy_file": name, "scores": _pooled([trained[label]], self.seen)}
+                    update={"policy_file": name, "scores": _pooled([trained[label]], self.other_scores)}
                 )
             elif label in results:
                 proposals[i] = proposal.model_copy(update={"message": f"The reward broke: {results[label].message}"})
@@ -112,18 +119,18 @@ class _Phase:
             sweep=sweep,
             model=self.settings.model.name if self.calls else None,
             held_out=HELD_OUT,
-            plain=_pooled(list(before.values()), self.seen),
-            randomised=_pooled(list(trained.values()), self.seen) if trained else None,
+            plain=_pooled(list(before.values()), self.other_scores),
+            randomised=_pooled(list(trained.values()), self.other_scores) if trained else None,
             proposals=tuple(proposals),
             calls=self.calls,
             env_steps=self.env_steps,
         )
         write_record(files.winner_folder / RANDOMISATION_FILE, record)
-        self.notes.append(_verdict(record))
+        self.notes.append(_comparison_note(record))
         log.info(self.notes[-1])
 
     def _sweep(self, job: TrainJob, policy: str) -> Sweep | None:
-        """On selection's starts, so that the confirmation's stay unseen."""
+        """None if the policy never succeeds. It uses selection's initial states, so the confirmation's stay unseen."""
         log.info("Randomising: sweeping %s around the winning policy", ", ".join(GRIDS))
         unchanged = rollout_job(job, policy, self.settings.seed, self.settings.evaluate.episodes, "select")
         nominal = self._score({"nominal": unchanged})["nominal"].score
@@ -152,8 +159,8 @@ class _Phase:
 
     def _transfer(
         self, policies: Mapping[str, tuple[TrainJob, str]], known: Sequence[Retraining] = ()
-    ) -> dict[str, Scores]:
-        """Policies of one seed meet the same starts and physics. `known` holds their nominal scores, if any."""
+    ) -> dict[str, _TransferScores]:
+        """Each policy's scores under the task's own and held-out physics. `known` may already hold the first."""
         episodes = self.settings.report.episodes
         jobs = {k: rollout_job(job, policy, job.seed, episodes, "confirm") for k, (job, policy) in policies.items()}
         nominal = [run.rollouts.benchmark for run in known if run.rollouts and run.rollouts.benchmark]
@@ -172,12 +179,12 @@ class _Phase:
         return scores
 
 
-def _pooled(scores: Sequence[Scores], others: Sequence[float]) -> Transfer:
+def _pooled(scores: Sequence[_TransferScores], others: Sequence[float]) -> Transfer:
     nominal, held_out = zip(*scores, strict=True)
     return Transfer(nominal=confirmed(nominal, others), held_out=confirmed(held_out, others))
 
 
-def _verdict(record: Randomisation) -> str:
+def _comparison_note(record: Randomisation) -> str:
     def figure(score: Confirmed) -> str:
         digits = 0 if abs(score.mean) >= 100 else 2
         spec = f",.{digits}f"
