@@ -11,11 +11,10 @@ stages:
     deps: [stages/configure.py]
     params:
       - params.yaml:
+    always_changed: true  # It checks what DVC cannot: variables, packages and the files that the task opens.
     outs:
-      - outputs/settings
-      - outputs/rounds/0/select
-      - outputs/inputs: {cache: false}
-      - outputs/code: {cache: false, persist: true}
+      - outputs/settings: {persist: true}
+      - outputs/rounds/0/select: {persist: true}
 
   generate:
     foreach: ${previous}
@@ -93,11 +92,14 @@ stages:
       - outputs/settings/report.json
       - outputs/rounds
     outs:
-      - reports/index.html: {persist: true}  # Until this stage ends, it shows the search live.
-      - reports/summary.json
-      - reports/winner: {persist: true}  # DVC would delete it unseen, with any edit to the reward.
-      - reports/curves.csv
-    metrics: [reports/metrics.json]
+      # They persist, so that a run that fails keeps the last results, and an edited reward is not deleted.
+      - reports/index.html: {persist: true}
+      - reports/summary.json: {persist: true}
+      - reports/winner: {persist: true}
+      - reports/curves.csv: {persist: true}
+      - outputs/inputs.json: {persist: true}
+    metrics:
+      - reports/metrics.json: {persist: true}
 
 plots:
   - learning:

@@ -56,7 +56,7 @@ class Project:
         params = YAML().load(self.folder / "params.yaml")
         for key, value in settings.items():
             section, _, name = key.rpartition(".")
-            (params[section] if section else params)[name] = value
+            (params.setdefault(section, {}) if section else params)[name] = value
         YAML().dump(params, self.folder / "params.yaml")
 
     def repro(self):
@@ -78,7 +78,7 @@ def test_a_projects_life(project, installed):
     settings = TINY | {"task": "tasks/mountain_car.py", "search.rounds": 1, "report.baselines": True}
     dvc.set(settings)
     assert dvc.repro() == ["configure", *round_of(1), *round_of(2), "report"]
-    assert dvc.repro() == []
+    assert dvc.repro() == ["configure"]
     assert (dvc.folder / "mlflow.db").exists()
     assert "confirmed_mean" in dvc("dvc", "metrics", "show")
     dvc("dvc", "plots", "show")
@@ -114,7 +114,7 @@ def test_a_projects_life(project, installed):
     )
 
     task.write_text(task.read_text().replace("max_steps=100", "max_steps=90"))
-    assert "configure" in dvc("dvc", "status")
+    assert "train@1" in dvc.repro()
 
 
 @pytest.mark.slow
@@ -180,7 +180,7 @@ def test_init_keeps_what_is_there(project):
 
 
 @pytest.mark.parametrize(
-    "name", ["outputs/inputs/data.csv", "reports/winner/a", "reports/index.html", "stages/train.py"]
+    "name", ["outputs/settings/data.csv", "reports/winner/a", "reports/index.html", "stages/train.py"]
 )
 def test_init_refuses_where_the_pipeline_would_take_the_users_file(project, name):
     Path(name).parent.mkdir(parents=True)

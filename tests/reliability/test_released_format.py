@@ -18,7 +18,7 @@ from rewardsmith.report.write import write_report
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.execution.stamps import Stamps
 from rewardsmith.search.setup.configure import configure
-from rewardsmith.search.setup.released import with_first_defaults
+from rewardsmith.search.setup.released import earlier_beginning, with_earlier_defaults
 from rewardsmith.store.cache import Store, read_arrays
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
@@ -38,7 +38,7 @@ def test_the_search_is_read_reported_and_exported(project, format):
     assert files.state(2).best == summary.winner.id
     assert files.stop().stopped_by == "caps.model_calls"
     assert len(files.spending("generate", 2).calls) == 2
-    assert [len(run.calls) for run in contents.of_candidates(files, gather(files)).values()] == [1] * 4
+    assert [len(run.calls) for run in (contents.candidate(files, story) for story in gather(files).stories.values())] == [1] * 4
 
     policy = Policy(*read_arrays(files.reports / summary.winner.policy_file))
     assert np.isfinite(policy.act(np.zeros((1, files.report_plan().task.observation_size)))).all()
@@ -48,29 +48,35 @@ def test_the_search_is_read_reported_and_exported(project, format):
 
 
 @pytest.mark.slow
-def test_run_again_it_keeps_its_rounds_and_its_replies(lone_project, monkeypatch):
+@pytest.mark.parametrize("format", [1, 2])
+def test_run_again_it_keeps_its_rounds_and_its_replies(lone_project, monkeypatch, format):
+    fixture = FIXTURE.with_name(f"format_{format}")
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("A reply was bought again."))
-    files = Workspace.finished(shutil.copytree(FIXTURE, lone_project / "old"))
+    files = Workspace.finished(shutil.copytree(fixture, lone_project / "old"))
     model, first = files.report_plan().settings.model, files.summary()
     asked = TINY | {"search.rounds": 3, "caps.model_calls": 4, "evaluate.episodes": 1}
     asked |= {"model.name": model.name, "model.base_url": model.base_url, "model.send_seed": True}
     for episodes in (2, 3):
         again = api.run("old", asked | {"report.episodes": episodes}, report=False, track=False)
         assert [(c.id, c.fitness) for c in again.candidates] == [(c.id, c.fitness) for c in first.candidates]
-        for path in FIXTURE.glob("rounds/[012]/*/*"):
-            assert (files.root / path.relative_to(FIXTURE)).read_bytes() == path.read_bytes()
+        for path in fixture.glob("rounds/[012]/*/*"):
+            assert (files.root / path.relative_to(fixture)).read_bytes() == path.read_bytes()
     [call] = files.proposals(2).candidates[0].calls
     assert Resources.of(files).model(files.report_plan().settings.model).ask([call.request])[0].reply == call.reply
 
     configure(resolve(asked | {"evaluate.episodes": 2}), files, finished=Stamps(files, files.caps()).up_to_date)
-    assert [files.plan(stage, 1).format for stage in STAGES] == [1, 1, 1, FORMAT, FORMAT]
+    assert [files.plan(stage, 1).format for stage in STAGES] == [format, format, format, FORMAT, FORMAT]
+
+
+def resumed(files, values):
+    return with_earlier_defaults(resolve(values), earlier_beginning(resolve(values), files))
 
 
 def test_a_search_of_the_first_release_keeps_its_learner_and_budget(project):
     files = Workspace.finished(shutil.copytree(FIXTURE, project / "old"))
     for _ in range(2):  # The second time, only the mark is left to say how it began.
-        kept = with_first_defaults(resolve({"task": TINY["task"]}), files)
+        kept = resumed(files, {"task": TINY["task"]})
         assert (kept.train.learner, kept.train.max_steps, kept.search.stop_when_solved) == ("ppo", None, False)
         shutil.rmtree(files.root / "settings", ignore_errors=True)
         shutil.rmtree(files.root / "rounds", ignore_errors=True)
-    assert with_first_defaults(resolve({"task": "metaworld/push"}), files).train.learner == "auto"
+    assert resumed(files, {"task": "metaworld/push"}).train.learner == "auto"

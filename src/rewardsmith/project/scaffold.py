@@ -1,5 +1,6 @@
 """Lays out a DVC project."""
 
+import logging
 import re
 import shutil
 import subprocess
@@ -12,9 +13,15 @@ from rewardsmith.store.files import write_text
 from rewardsmith.store.layout import Layout
 from rewardsmith.store.own import in_the_way
 
+log = logging.getLogger(__name__)
+
 TEMPLATE = Path(__file__).parent / "template"
 MOST_ROUNDS = 1000
 _LADDER = re.compile(r"(?m)^  - rounds_held: \d+\n  - previous:.*\n")
+_EARLIER_OUTPUTS = {
+    *("outputs/settings", "outputs/rounds/0/select", "outputs/inputs", "outputs/code", "reports/index.html"),
+    *("reports/summary.json", "reports/winner", "reports/curves.csv", "reports/metrics.json"),
+}
 
 
 def scaffold(folder: Path, rounds: int | None = None) -> list[Path]:
@@ -28,7 +35,7 @@ def scaffold(folder: Path, rounds: int | None = None) -> list[Path]:
     if existing and not _LADDER.search(read_text(pipeline)):
         raise InputError(f"{pipeline} is not a rewardsmith pipeline, and is left as it is. Choose another folder.")
     files = Layout.of_project(folder)
-    if not existing and (path := in_the_way([*files.places(), files.root / "inputs", files.root / "code"])):
+    if not existing and (path := in_the_way(files.places())):
         raise InputError(f"{path} exists, and `dvc repro` would replace it. Move it, or choose another folder.")
     written = []
     for source in sorted(path for path in TEMPLATE.rglob("*") if path.is_file() and path.suffix != ".pyc"):
@@ -50,10 +57,30 @@ def scaffold(folder: Path, rounds: int | None = None) -> list[Path]:
         steps = ", ".join(f'"{n}": {n - 1}' for n in range(1, rounds + 1))
         ladder = f"  - rounds_held: {rounds}\n  - previous: {{{steps}}}\n"
         write_text(pipeline, _LADDER.sub(ladder, read_text(pipeline)))
+    upgraded = upgrade_pipeline(folder)
     if not (folder / ".dvc").exists():
         _start_dvc(folder)
-    _add_lines(folder / ".dvcignore", "__pycache__/")  # Or running our code would count as changing it.
-    return sorted({target for _, target in written} | ({pipeline} if rounds else set()))
+    return sorted({target for _, target in written} | ({pipeline} if rounds or upgraded else set()))
+
+
+def upgrade_pipeline(folder: Path) -> bool:
+    """Gives the dvc.yaml of an earlier release today's outputs for `configure` and `report`. False if it has them."""
+    pipeline = folder / "dvc.yaml"
+    if not pipeline.exists() or "always_changed: true" in (text := read_text(pipeline)):
+        return False
+    for stage in ("configure", "report"):
+        outputs = re.compile(rf"(?m)(^  {stage}:\n(?:    .*\n)*?)(    (?:always_changed|outs):.*\n(?:    .*\n)*)")
+        old, new = outputs.search(text), outputs.search(read_text(TEMPLATE / "dvc.yaml"))
+        assert new
+        if not old or set(re.findall(r"(?m)^ +(?:- |metrics: \[)([\w./]+)", old[2])) - _EARLIER_OUTPUTS:
+            raise InputError(
+                f"{pipeline} is from an earlier release, and its stage `{stage}` has been edited. Copy "
+                f"`always_changed` and the outputs of `configure` and `report` from {TEMPLATE / 'dvc.yaml'}."
+            )
+        text = text[: old.start(2)] + new[2] + text[old.end(2) :]
+    write_text(pipeline, text)
+    log.warning("%s was from an earlier release, and has been brought up to date. Commit it.", pipeline)
+    return True
 
 
 def _differs(source: Path, target: Path) -> bool:

@@ -27,14 +27,5 @@ def _dvc_runs_in(project: Path) -> bool:
     return False
 
 
-def drop_dead_links(project: Path) -> None:
-    """DVC fails on a link to a watched file that has since been deleted."""
-    for link in project.glob("outputs/inputs/*"):
-        if link.is_symlink() and not link.exists():
-            link.unlink()
-
-
-if __name__ == "__main__":
-    drop_dead_links(folder := Path(*sys.argv[1:2]))
-    if unlock(folder):
-        print("Removed the lock that a killed DVC left behind.", file=sys.stderr)
+if __name__ == "__main__" and unlock(Path(*sys.argv[1:2])):
+    print("Removed the lock that a killed DVC left behind.", file=sys.stderr)

@@ -1,17 +1,24 @@
 """One search, from its settings to its report.
 
-`run` is the whole loop. DVC calls the same `configure`, `run_stage` and `finish`, with `dvc.lock` in place of the
+`run` is the whole loop. DVC calls the same `configure`, `run_stage` and `run_report`, with `dvc.lock` in place of the
 stamps. Imports lie inside the functions, so that each DVC stage loads only what it uses.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from rewardsmith.config.settings import Settings
 from rewardsmith.records.summary import Summary
+from rewardsmith.search.execution.following import Listener
 from rewardsmith.search.execution.history import History
+from rewardsmith.store.previous import drop_previous, keep_previous, restoring_on_failure
+from rewardsmith.store.workspace import Workspace
+from rewardsmith.tasks.loading.catalog import require
+from rewardsmith.tasks.loading.fingerprint import track_plugins
 from rewardsmith.tasks.loading.steady import steady
+from rewardsmith.tasks.loading.stored import save_inputs
 
 STAGES = {  # Each is the function of that name in `search/stages/`, with the round's earlier records that it reads.
     "generate": [],
@@ -27,26 +34,35 @@ def run(
 ) -> Summary:
     from rewardsmith.config.resolve import resolve
     from rewardsmith.search.execution.folder import claimed
-    from rewardsmith.search.execution.stamps import Stamps
     from rewardsmith.search.setup.finished import Finished
 
-    with steady(), claimed(Path(out), resolve(values)) as (files, settings):
-        if finished := Finished(files, settings, report, track):
-            return files.summary()
-        from rewardsmith.search.finish.finish import finish
-        from rewardsmith.search.live import Live
-        from rewardsmith.search.setup.configure import configure
+    with steady():
+        track_plugins()
+        with claimed(Path(out), resolve(values)) as (files, settings):
+            if finished := Finished(files, settings, report, track):
+                return files.summary()
+            keep_previous(files)
+            with restoring_on_failure(files):
+                summary = _search(files, settings, report, track, finished.note)
+            drop_previous(files)
+            return summary
 
-        stamps, history = Stamps(files, settings.caps), History(files, Live(files, report, track))
-        configure(settings, files, finished=stamps.up_to_date)
-        for round in range(1, settings.search.rounds + 1):
-            for name in STAGES:
-                if not stamps.up_to_date(name, round):
-                    with stamps.renewing(name, round):
-                        run_stage(name, round, history)
-            if files.ends_with(round):
-                break
-        return finish(files, history.listener, report=report, track=track, complete=finished.note)
+
+def _search(files: Workspace, settings: Settings, report: bool, track: bool, complete: Callable[[], None]) -> Summary:
+    from rewardsmith.search.execution.stamps import Stamps
+    from rewardsmith.search.live import Live
+    from rewardsmith.search.setup.configure import configure
+
+    stamps, history = Stamps(files, settings.caps), History(files, Live(files, report, track))
+    configure(settings, files, finished=stamps.up_to_date)
+    for round in range(1, settings.search.rounds + 1):
+        for name in STAGES:
+            if not stamps.up_to_date(name, round):
+                with stamps.renewing(name, round):
+                    run_stage(name, round, history)
+        if files.ends_with(round):
+            break
+    return run_report(files, history.listener, report=report, track=track, complete=complete)
 
 
 def run_stage(name: str, round: int, history: History) -> None:
@@ -58,4 +74,16 @@ def run_stage(name: str, round: int, history: History) -> None:
     earlier = [files.record(each, round) for each in STAGES[name]]
     with history.listener.stage(name, round), history.capped(name, round) as resources:
         outputs = stage(files.plan(name, round), *earlier, history.state_before(round), resources)
+        require(files.report_plan().task.ref)
+        save_inputs(files)
         files.write(name, round, outputs, resources.store)
+
+
+def run_report(files: Workspace, listener: Listener, **options: Any) -> Summary:
+    """The last stage. `options` are those of `finish`."""
+    from rewardsmith.search.finish.finish import finish
+
+    try:
+        return finish(files, listener, **options)
+    finally:
+        save_inputs(files)

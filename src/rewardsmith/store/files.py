@@ -54,7 +54,16 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_record(path: Path, record: Stored) -> None:
-    write_text(path, json.dumps(record.model_dump(mode="json"), indent=1, ensure_ascii=False) + "\n")
+    write_bytes(path, _encoded(record))
+
+
+def holds(path: Path, record: Stored) -> bool:
+    """Whether writing the record there would change nothing."""
+    return path.is_file() and path.read_bytes() == _encoded(record)
+
+
+def _encoded(record: Stored) -> bytes:
+    return (json.dumps(record.model_dump(mode="json"), indent=1, ensure_ascii=False) + "\n").encode(errors="replace")
 
 
 def digest_files(paths: Iterable[Path]) -> str:

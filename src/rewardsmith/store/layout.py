@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 STAGES = ("generate", "verify", "train", "evaluate", "select")
+PREVIOUS = ".previous"
 BLOB = re.compile(r"[0-9a-f]{32}\.\w+")
 
 
@@ -21,7 +22,7 @@ class Layout:
     root: Path
     reports: Path
 
-    RECORDS: ClassVar = ("settings", "rounds", "replies", "stamps.json", "began.json")
+    RECORDS: ClassVar = ("settings", "rounds", "replies", "stamps.json", "began.json", "inputs.json")
     """All that a search writes in `root`."""
     REPORTS: ClassVar = ("winner", "summary.json", "index.html", "metrics.json", "curves.csv")
     """And in `reports`."""
@@ -79,6 +80,24 @@ class Layout:
                     self.record_file(stage, round).write_bytes(data)
                     return True
         return False
+
+    @property
+    def previous(self) -> Self:
+        """The copy of a finished search that is kept while it is run again."""
+        return self.of_run(self.root / PREVIOUS)
+
+    @property
+    def home(self) -> Path:
+        """The search's folder, also when this is the `previous` copy inside it."""
+        return self.root.parent if self.root.name == PREVIOUS else self.root
+
+    @property
+    def inputs_file(self) -> Path:
+        return self.root / "inputs.json"
+
+    @property
+    def task_file(self) -> Path:
+        return self.root / "settings" / "task.json"
 
     @property
     def began_file(self) -> Path:

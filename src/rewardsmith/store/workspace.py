@@ -17,6 +17,7 @@ from rewardsmith.records.training import Trainings
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import DamagedFile, read_json, read_record, write_bytes, write_record
 from rewardsmith.store.layout import BLOB, Layout
+from rewardsmith.store.previous import has_previous
 
 _KINDS: dict[str, tuple[type[Stored], type[Stored]]] = {  # Each stage's plan and record.
     "generate": (plans.GeneratePlan, Proposals),
@@ -30,9 +31,14 @@ _KINDS: dict[str, tuple[type[Stored], type[Stored]]] = {  # Each stage's plan an
 class Workspace(Layout):
     @staticmethod
     def finished(folder: Path) -> "Workspace":
-        """The finished search in a `run` folder, a DVC project, or that project's `reports/`."""
+        """The finished search in a `run` folder, a DVC project, or that project's `reports/`.
+
+        While the search is being run again, this is the copy of its last finished run.
+        """
         options = (Workspace.of_run(folder), Workspace.of_project(folder), Workspace.of_project(folder / ".."))
         for workspace in options[: 3 if folder.name == "reports" else 2]:
+            if has_previous(workspace):
+                return workspace.previous
             if workspace.summary_file.exists() and workspace.report_plan_file.exists():
                 return workspace
         raise InputError(f"{folder} holds no finished search. Give the folder of `run --out`, or a DVC project.")

@@ -1,10 +1,6 @@
 """Everything that decides a training's result, and the cache key made of it."""
 
-import sys
 from dataclasses import asdict
-from functools import cache
-from importlib.metadata import EntryPoint
-from pathlib import Path
 
 from rewardsmith import plugins
 from rewardsmith.errors import InputError
@@ -12,8 +8,9 @@ from rewardsmith.policies.function import folder_mark
 from rewardsmith.records.base import digest
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
+from rewardsmith.store.keys import result_key
 from rewardsmith.tasks.loading.catalog import load_task
-from rewardsmith.tasks.loading.sources import of_entry_point
+from rewardsmith.tasks.loading.fingerprint import part_inputs
 from rewardsmith.train.learners.options import LearnerOptions
 
 
@@ -33,24 +30,13 @@ def training_key(job: TrainJob, info: TaskInfo) -> str:
     A task file may move, and a limit only matters to a job that broke it, which is never cached.
     """
     asked = job.model_dump(exclude={"task", "limits", "until"})
-    return digest(
+    return result_key(
         learner_digest(job.learner), job.task.fingerprint, job.task.success_at, asked, asdict(options_of(job, info))
     )
 
 
 def learner_digest(learner: str) -> str:
-    """A learner with an `identity` stands for code that is not its own, which may change while we run."""
+    """Covers the code of a learner that is not ours, and what it reads. Its `identity`, if it has one, adds to that."""
+    inputs = part_inputs("learners", learner)
     identity = getattr(plugins.load("learners", learner), "identity", lambda _: "")(learner)
-    return digest(_code_digest(learner), identity, plugins.traits("learners", learner).opaque and folder_mark())
-
-
-@cache
-def _code_digest(learner: str) -> str:
-    """Of our training code and, for an installed learner, of its module and what that imports from its package."""
-    part, ours = plugins.load("learners", learner), Path(__file__).parent
-    texts = [path.read_text(encoding="utf-8") for path in sorted(ours.rglob("*.py"))]
-    for module in dict.fromkeys(each.__module__ for each in getattr(part, "__mro__", [part])):
-        if module.partition(".")[0] not in ("rewardsmith", *sys.stdlib_module_names):
-            found = of_entry_point(EntryPoint(learner, module, "learners"))
-            texts += [text for _, text in found.files()] if found else []
-    return digest(texts)
+    return digest(inputs and inputs.fingerprint, identity, plugins.traits("learners", learner).opaque and folder_mark())

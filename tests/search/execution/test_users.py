@@ -13,13 +13,17 @@ from sliding import FROM_FILE, SMALL, never_the_same, pull, slider
 from tiny import TINY, files, prompts, search, served
 
 from rewardsmith import api
-from rewardsmith.errors import InputError, SetupError
+from rewardsmith.errors import InputError, NoWinner, SetupError, WaitingForReplies
 from rewardsmith.rate.ledger import Ledger
 from rewardsmith.rate.search import open_search
 from rewardsmith.records.ratings import Rating
-from rewardsmith.search.setup import inputs
 from rewardsmith.search.stages import evaluate
+from rewardsmith.store import keys
 from rewardsmith.store.cache import Store
+from rewardsmith.store.earned import earned_summary
+from rewardsmith.store.keys import PACKAGE
+from rewardsmith.store.workspace import Workspace
+from rewardsmith.tasks.loading.stored import stored_task
 
 
 @pytest.fixture(autouse=True)
@@ -93,18 +97,120 @@ def test_a_comment_in_a_parent_is_shown_to_the_model():
 
 
 @pytest.mark.slow
-def test_a_changed_prompt_or_code_runs_its_stage_again(project, monkeypatch, caplog):
-    copy = shutil.copytree(inputs.PACKAGE, project / "copy", ignore=shutil.ignore_patterns("__pycache__"))
-    monkeypatch.setattr(inputs, "PACKAGE", copy)
-    assert all(any(copy.glob(name)) for names in inputs.CODE.values() for name in names)
+def test_our_own_code_counts_and_no_reply_is_bought_for_it(project, monkeypatch):
+    copy = shutil.copytree(PACKAGE, project / "site/rewardsmith")
+    monkeypatch.setenv("PYTHONPATH", str(copy.parent))
+    with ModelServer(never_the_same()) as server:
+        start = "import logging; logging.basicConfig(level='INFO'); from rewardsmith import api"
+        code = f"{start}; api.run('out', {TINY | SMALL | served(server)}, report=False, track=False)"
+
+        def log_after_editing(name):
+            with (copy / name).open("a") as file:
+                file.write("\n# Edited.\n")
+            return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr
+
+        assert "steps in" in log_after_editing("py.typed")
+        assert "steps in" in log_after_editing("tasks/sim/rollout.py")
+        assert len(server.requests) == 1
+        log = log_after_editing("generate/writer.py")
+        assert "Round 1: asking" in log and "steps in" not in log
+
+
+def test_every_file_of_ours_is_in_a_digest(project, monkeypatch):
+    copy = shutil.copytree(PACKAGE, project / "copy", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(keys, "PACKAGE", copy)
+    for folder in (copy, *(path for path in copy.iterdir() if path.is_dir())):
+        before = {scope: keys.code_digest(scope) for scope in ("simulation", "report")}
+        (folder / "added.py").write_text("")
+        assert keys.code_digest("report") != before["report"]
+        if folder.name in ("copy", "tasks", "rewards", "sandbox", "policies", "train", "records", "config", "search"):
+            assert keys.code_digest("simulation") != before["simulation"], folder
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lost", [None, "cache"])
+def test_a_file_that_only_training_reads_counts(caplog, lost):
+    # Only a worker reads it, so nothing that is tried before the training can find it.
+    gain = "(float(open(f'{chr(103)}ain.txt').read()) if __import__('multiprocessing').parent_process() else GAIN)"
+    path = Path(slider())
+    path.write_text(path.read_text().replace("+= GAIN", f"+= {gain}"))
+    Path("gain.txt").write_text("0.05")
     search("out", SMALL)
-    caplog.set_level(logging.INFO, "rewardsmith")
-    for edited, rerun in (("generate/prompts/rules.md", "asking"), ("train/job.py", "training 1"), ("py.typed", "")):
-        caplog.clear()
-        with (copy / edited).open("a") as file:
-            file.write("\n")
-        search("out", SMALL)
-        assert [news for news in ("asking", "training 1") if f"Round 1: {news}" in caplog.text] == [rerun] * bool(rerun)
+    assert moved()
+    with caplog.at_level(logging.INFO, "rewardsmith"):
+        search("again", SMALL)
+    assert "trained before" in caplog.text and "steps in" not in caplog.text
+    Path("gain.txt").write_text("0")
+    if lost:
+        shutil.rmtree(lost)
+    search("out", SMALL)
+    assert not moved()
+
+
+@pytest.mark.slow
+def test_what_a_trainer_file_reads_counts(project, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(project / "functions"))
+    Path("trainer.py").write_text(
+        "def train(env, steps, seed):\n"
+        "    push = float(open('push.txt').read())\n"
+        "    env.reset(seed=seed)\n"
+        "    for _ in range(steps):\n"
+        "        if any(env.step([push])[2:4]):\n"
+        "            env.reset()\n"
+        "    return lambda obs: [push]\n"
+    )
+    for push in (1, 0):
+        Path("push.txt").write_text(str(push))
+        search("out", SMALL, train__learner="trainer.py")
+        assert moved() == bool(push)
+
+
+@pytest.mark.slow
+def test_a_search_keeps_its_tasks_source_and_names_what_has_changed(project, monkeypatch):
+    text = Path(slider(FROM_FILE, 'float(os.environ.get("NEAR", 0.1))')).read_text()
+    Path("gain.txt").write_text("0.05")
+    search("out", SMALL)
+    slider("0.0")
+    monkeypatch.chdir("out")
+    stored = stored_task(files("."))
+    assert stored.sources.files() == [(str(project / SMALL["task"]), text)]
+    assert (stored.data_files, stored.variables, stored.changed) == ([project / "gain.txt"], ["NEAR"], [])
+    (project / "gain.txt").write_text("1")
+    monkeypatch.setenv("NEAR", "1")
+    assert stored_task(files(".")).changed == ["gain.txt", "the variable NEAR"]
+
+
+def results(out="out"):
+    paths = (path for path in Path(out).rglob("*") if path.is_file() and "replies" not in path.parts)
+    return {path: path.read_bytes() for path in paths}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", [KeyboardInterrupt(), SetupError("The server answered 401.")])
+def test_a_rerun_that_fails_leaves_the_finished_search_as_it_was(monkeypatch, fault):
+    def fail(*_):
+        raise fault
+
+    search("out", SMALL)
+    before = results()
+    for place in ("stages.evaluate.score_all", "finish.summary.randomise"):
+        with monkeypatch.context() as patch, pytest.raises(type(fault)):
+            patch.setattr(f"rewardsmith.search.{place}", fail)
+            search("out", SMALL, train__steps=64, search__rounds=2)
+        assert results() == before
+    assert search("out", SMALL, train__steps=64).settings["train.steps"] == 64
+    assert not files().previous.root.exists()
+
+
+@pytest.mark.slow
+def test_a_rerun_that_waits_or_finds_no_winner_leaves_the_last_winner():
+    first = search("out", SMALL)
+    with pytest.raises(WaitingForReplies):
+        search("out", SMALL, model__name="exchange")
+    assert earned_summary(Workspace.finished(Path("out")))[0] == first == files().summary()
+    with ModelServer(lambda _: "No code.") as server, pytest.raises(NoWinner):
+        search("out", SMALL, served(server))
+    assert earned_summary(files())[0] == first and api.export("out")
 
 
 def test_the_users_files_in_a_searchs_folder_survive():

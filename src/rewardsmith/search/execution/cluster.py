@@ -6,7 +6,7 @@ import re
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,10 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_bytes
+from rewardsmith.store.keys import simulation_code
 from rewardsmith.tasks.loading import catalog
-from rewardsmith.tasks.loading.sources import TaskSources
-from rewardsmith.tasks.loading.steady import steady
+from rewardsmith.tasks.loading.inputs import HISTORY
+from rewardsmith.tasks.loading.steady import Command, command, steady
 from rewardsmith.train.job import snapshots_of
 from rewardsmith.verify.consent import require_consent_on_node
 
@@ -30,9 +31,10 @@ _CONNECTING = threading.Lock()
 @dataclass(frozen=True)
 class _Parcel:
     release: str
+    code: str
     variables: dict[str, str]
     model_code: bool
-    task_files: dict[str, TaskSources]
+    command: Command
     files: dict[str, bytes]
     """By their path in the cache."""
 
@@ -58,8 +60,7 @@ def each(
                 raise KeyboardInterrupt
             for ready in ray.wait(list(pending), timeout=0.2)[0]:
                 index, (result, written, deleted) = pending.pop(ready), ray.get(ready)
-                for name in sorted(written, key=lambda name: not name.startswith("blobs/")):  # Records name blobs.
-                    write_bytes(store.root / name, written[name])
+                _take_over(written, arguments[index], store)
                 for name in deleted:
                     (store.root / name).unlink(missing_ok=True)
                 yield index, result
@@ -74,6 +75,18 @@ def each(
     finally:
         for ref in pending:
             ray.cancel(ref, force=True)
+
+
+def _take_over(written: dict[str, bytes], arguments: tuple[Any, ...], store: Store) -> None:
+    """Stores a node's files: first what its task read, which must match here, then blobs, then records naming them."""
+    late = [name for name in written if name.startswith(f"{HISTORY}/")]
+    for name in late:
+        write_bytes(store.root / name, written[name])
+    for info in arguments:
+        if isinstance(info, TaskInfo):
+            catalog.require(info.ref)
+    for name in sorted(written.keys() - late, key=lambda name: not name.startswith("blobs/")):
+        write_bytes(store.root / name, written[name])
 
 
 def _connect(address: str) -> Any:
@@ -96,12 +109,17 @@ def _pack(arguments: tuple[Any, ...], store: Store, variables: dict[str, str], m
     infos = [info for info in arguments if isinstance(info, TaskInfo)]
     jobs = [job for job in arguments if isinstance(job, TrainJob)]
     paths += [path for job, info in zip(jobs, infos, strict=False) for path in snapshots_of(job, info, store).files()]
-    names = [info.ref.name for info in infos if catalog.task_files(info.ref.name)]
+    with steady():
+        for info in infos:
+            catalog.require(info.ref)
+        # Variables may hold keys, so a node uses its own, and compares digests of those that the task reads.
+        pinned = replace(command(), variables={})
     return _Parcel(
         release=version("rewardsmith"),
+        code=simulation_code(),
         variables=variables,
         model_code=model_code,
-        task_files={name: found for name in names if (found := catalog.task_sources(name))},
+        command=pinned,
         files={path.relative_to(store.root).as_posix(): path.read_bytes() for path in paths if path.exists()},
     )
 
@@ -110,21 +128,30 @@ def _work_there(
     parcel: _Parcel, work: Callable[..., Any], arguments: tuple[Any, ...]
 ) -> tuple[Any, dict[str, bytes], list[str]]:
     """The result, the files written and the files deleted."""
-    if parcel.release != version("rewardsmith"):
-        raise SetupError(f"A node has rewardsmith {version('rewardsmith')}. Install {parcel.release} on every node.")
+    if parcel.code != simulation_code():
+        raise SetupError(
+            f"A node has other code of rewardsmith ({version('rewardsmith')}) than this machine ({parcel.release}). "
+            "Install the same on every node."
+        )
     os.environ.update(parcel.variables)
     if parcel.model_code:
         require_consent_on_node()
-    with steady(parcel.task_files), tempfile.TemporaryDirectory() as folder:
-        for ref in (info.ref for info in arguments if isinstance(info, TaskInfo)):
-            if catalog.has_changed(ref):
-                raise SetupError(
-                    f"On a node, {ref.name} runs on other versions of its packages or data. Install the same there."
-                )
+    refs = [info.ref for info in arguments if isinstance(info, TaskInfo)]
+    with steady(replace(parcel.command, variables=dict(os.environ))), tempfile.TemporaryDirectory() as folder:
+        os.environ["REWARDSMITH_CACHE"] = folder  # The late inputs that are found here travel back with the result.
+        try:
+            for ref in refs:
+                catalog.require(ref)
+        except catalog.TaskChanged as error:
+            raise SetupError(
+                f"A node has other packages, files or variables than this machine. Make them the same. There, {error}"
+            ) from None
         store = Store(Path(folder))
         for name, data in parcel.files.items():
             write_bytes(store.root / name, data)
         result = work(*(store if isinstance(argument, Store) else argument for argument in arguments))
+        for ref in refs:
+            catalog.require(ref)
         paths = (path for path in store.root.rglob("*") if path.is_file())
         after = {path.relative_to(store.root).as_posix(): path.read_bytes() for path in paths}
     written = {name: data for name, data in after.items() if parcel.files.get(name) != data}

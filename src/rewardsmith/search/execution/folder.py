@@ -6,10 +6,12 @@ from pathlib import Path
 
 from rewardsmith.config.settings import Settings
 from rewardsmith.errors import InputError
+from rewardsmith.records.base import FORMAT
 from rewardsmith.store.files import DamagedFile, lock
-from rewardsmith.store.own import adopt, in_the_way, refuse_edited
+from rewardsmith.store.own import LIST, adopt, in_the_way, refuse_edited
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import task_files, task_ref
+from rewardsmith.tasks.loading.stored import restore_inputs
 from rewardsmith.tasks.suite_python import name_interpreter
 
 
@@ -21,6 +23,7 @@ def claimed(folder: Path, settings: Settings) -> Iterator[tuple[Workspace, Setti
     """
     files = Workspace.of_run(folder)
     name_interpreter(settings.suite_python)
+    restore_inputs(files)
     task = task_ref(settings.task).name
     if not files.runtime_file.exists() and (path := in_the_way(files.places())):
         raise InputError(f"{path} exists, and a search would overwrite it. Choose another --out.")
@@ -36,14 +39,14 @@ def claimed(folder: Path, settings: Settings) -> Iterator[tuple[Workspace, Setti
     with lock(
         folder / ".rewardsmith.lock", f"Another search is running in {folder}. Wait for it, or choose another --out."
     ):
-        if plan and plan.format == 1:
+        if plan and plan.format < FORMAT and not (files.winner_folder / LIST).exists():
             _adopt_report(files)
         refuse_edited(folder)
         yield files, settings.model_copy(update={"task": task})
 
 
 def _adopt_report(files: Workspace) -> None:
-    """Format 1 kept no list of what it wrote. The reward, which people edit, can be checked against its records."""
+    """Lists the files of an older search that has no list. The reward, which people edit, is checked first."""
     with suppress(DamagedFile):
         rewards = [run.job.reward.encode() for run in files.confirmation().rewards.get("winner", ())]
         winner = [files.winner_folder / name for name in ("policy.safetensors", "video.mp4")]

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from rewardsmith.records.caps import Spending
 from rewardsmith.records.state import SearchState
-from rewardsmith.search.execution.caps import CapReached, Meter, binds
+from rewardsmith.search.execution.caps import CapReached, Meter, binds, fewest_round_steps
 from rewardsmith.search.execution.following import Listener
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.files import write_record
@@ -42,7 +42,8 @@ class History:
             for place in range(len(self._spending), (round - 1) * len(STAGES) + STAGES.index(stage)):
                 rounds_over, step = divmod(place, len(STAGES))
                 self._spending.append(files.spending(STAGES[step], rounds_over + 1))
-        meter = Meter(caps, self._spending)
+        round_steps = fewest_round_steps(files, round) if stage == "generate" and caps.env_steps else 0
+        meter = Meter(caps, self._spending, round_steps)
         try:
             yield replace(self._resources, meter=meter)
         except CapReached as reached:

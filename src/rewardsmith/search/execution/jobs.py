@@ -9,17 +9,19 @@ from typing import Any, Literal, TypeVar
 from pydantic_core import to_jsonable_python
 
 from rewardsmith.errors import RewardFault
-from rewardsmith.evaluate.benchmark import REVISION, RolloutJob, roll_out
+from rewardsmith.evaluate.benchmark import RolloutJob, roll_out
 from rewardsmith.records.base import Stored, derive_seed, digest
 from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Trainings, TrainJob, TrainResult
+from rewardsmith.search.execution.caps import CapReached
 from rewardsmith.search.execution.following import following
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.cache import Store
+from rewardsmith.store.keys import result_key
 from rewardsmith.tasks.loading.catalog import require
 from rewardsmith.train.environments import EVALUATION_SEEDS
-from rewardsmith.train.job import train
+from rewardsmith.train.job import STEP_CAP, steps_needed, train
 from rewardsmith.train.keys import options_of, training_key
 from rewardsmith.train.schedulers.scheduler import Group
 
@@ -52,12 +54,16 @@ def _cached(
     resources: Resources,
 ) -> Iterator[tuple[str, S | RewardFault, bool]]:
     """Yields each label's record, and whether it is fresh. `wanted` holds its key, and the job that `work` takes."""
-    store, missing = resources.store, []
+    store, cached, missing = resources.store, {}, []
     for label, (key, _) in wanted.items():
         if (known := store.recall(shelf, key, kind)) and all(map(store.has, filter(None, known.blobs()))):
-            yield label, known, False
+            cached[label] = known
         else:
             missing.append(label)
+    if cached:
+        require(info.ref)  # Another search may just have stored these, with a late input that differs here.
+    for label, known in cached.items():
+        yield label, known, False
     for i, record in resources.each(_make, [(shelf, work, *wanted[label], info, store) for label in missing]):
         yield missing[i], record, True
 
@@ -68,14 +74,14 @@ def _make(shelf: str, work: Callable[..., Any], key: str, job: Any, info: TaskIn
     except RewardFault as fault:
         return fault
     # A busier machine, or a higher limit, may decide these otherwise.
-    if not any(result.cause in ("timeout", "memory") for result in getattr(record, "results", {}).values()):
+    if not any(result.cause in ("timeout", "memory", STEP_CAP) for result in getattr(record, "results", {}).values()):
         require(info.ref)  # The environment may read its files at any time.
         store.remember(shelf, key, record)
     return record
 
 
-def _train(job: TrainJob, info: TaskInfo, store: Store) -> Trained:
-    result, seconds = train(job, info, store)
+def _train(step_caps: Mapping[str, float], job: TrainJob, info: TaskInfo, store: Store) -> Trained:
+    result, seconds = train(job, info, store, step_caps[digest(job)])
     if seconds > 1:  # Closed simulators lie in reference cycles, and hold far more memory than the collector sees.
         gc.collect()
     return Trained(results={"": result}, train_seconds=seconds)
@@ -84,21 +90,30 @@ def _train(job: TrainJob, info: TaskInfo, store: Store) -> Trained:
 def train_all(jobs: Mapping[str, TrainJob], info: TaskInfo, resources: Resources) -> dict[str, Trained]:
     """Each job's result, under the job's label."""
     whole = {label: training_key(job, info) for label, job in jobs.items()}
-    resources.meter.before_training({whole[label]: job.until or job.steps for label, job in jobs.items()})
+    step_caps = resources.meter.before_training({whole[label]: steps_needed(job, info) for label, job in jobs.items()})
+    work = partial(_train, {digest(job): step_caps[whole[label]] for label, job in jobs.items()})
     wanted, done = {label: (digest(whole[label], job.until), job) for label, job in jobs.items()}, {}
     with following(jobs, whole, resources.store, resources.listener) as ended:
-        for label, trained, fresh in _cached("trainings", Trained, _train, wanted, info, resources):
+        for label, trained, fresh in _cached("trainings", Trained, work, wanted, info, resources):
             assert isinstance(trained, Trained)
             done[label], result = trained, trained.result
             ended(label, result)
             news = f"{result.env_steps:,} steps in {trained.train_seconds:.0f} s"
-            if result.cause:
+            if result.cause == STEP_CAP:
+                news += ", and stopped at caps.env_steps"
+            elif result.cause:
                 news = f"broke in training ({result.cause}): {result.message}"
             elif result.task_curve:
                 news += f", training {info.measure} {result.task_curve[-1]:.2f}"
             log.info("  %s: %s", label, f"{news} [{len(done)}/{len(jobs)}]" if fresh else "trained before")
-    for label, job in jobs.items():
-        resources.meter.trained(whole[label], min(done[label].result.env_steps, job.steps))
+    capped = False
+    for label in jobs:
+        result, step_cap = done[label].result, step_caps[whole[label]]
+        steps = result.env_steps + result.extra_steps
+        resources.meter.trained(whole[label], int(min(steps, step_cap)))
+        capped |= result.cause == STEP_CAP or steps > step_cap  # A cached training may have had a looser cap.
+    if capped:
+        raise CapReached("env_steps")
     return {label: done[label] for label in jobs}
 
 
@@ -106,6 +121,11 @@ def _train_group(work: Callable[..., dict[str, TrainResult]], group: Group, info
     options = to_jsonable_python(options_of(next(iter(group.jobs.values())), info))
     results = work(group.jobs, *group.shared, info, store)
     return Trained(results={id: result.model_copy(update={"options": options}) for id, result in results.items()})
+
+
+def _group_steps_needed(group: Group, info: TaskInfo) -> int:
+    first = next(iter(group.jobs.values()))
+    return steps_needed(first.model_copy(update={"steps": group.env_steps, "until": None}), info)
 
 
 def train_groups(
@@ -116,14 +136,14 @@ def train_groups(
         asked = {id: job.model_dump(exclude={"task", "limits"}) for id, job in group.jobs.items()}
         first = next(iter(group.jobs.values()))
         keyed[digest(work.__qualname__, training_key(first, info), list(asked.items()), group.shared)] = group
-    resources.meter.before_training({key: group.env_steps for key, group in keyed.items()})
+    resources.meter.before_training({key: _group_steps_needed(group, info) for key, group in keyed.items()})
     wanted, results = {key: (key, group) for key, group in keyed.items()}, dict[str, TrainResult]()
     for _, trained, _ in _cached("groups", Trained, partial(_train_group, work), wanted, info, resources):
         assert isinstance(trained, Trained)
         results |= trained.results
         log.info("  trained %d of %d", len(results), sum(len(group.jobs) for group in groups))
     for key, group in keyed.items():
-        resources.meter.trained(key, group.env_steps)
+        resources.meter.trained(key, max(group.env_steps, sum(results[id].env_steps for id in group.jobs)))
     return results
 
 
@@ -148,7 +168,7 @@ def score_all(
 ) -> dict[str, Rollouts | RewardFault]:
     wanted = {
         label: (
-            digest(REVISION, info.ref.fingerprint, job.task.success_at, job.model_dump(exclude={"task", "limits"})),
+            result_key(info.ref.fingerprint, job.task.success_at, job.model_dump(exclude={"task", "limits"})),
             job,
         )
         for label, job in jobs.items()

@@ -23,6 +23,7 @@ from rewardsmith.search.execution.caps import Meter
 from rewardsmith.search.execution.following import Listener
 from rewardsmith.search.execution.replies import Keeping
 from rewardsmith.store.cache import Store
+from rewardsmith.store.keys import simulation_code
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading import steady
 from rewardsmith.tasks.suite_python import SUITE_PYTHON, name_interpreter
@@ -90,7 +91,7 @@ class Resources:
         pool = loky.get_reusable_executor(
             workers, timeout=300, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
         )
-        setting = (Path.cwd(), dict(os.environ) | _ONE_THREAD, dict(steady.SOURCES))
+        setting = (Path.cwd(), dict(os.environ) | _ONE_THREAD, steady.command(), simulation_code())
         futures = {pool.submit(_work_in, *setting, work, *each): i for i, each in enumerate(arguments)}
         try:
             pending = set(futures)
@@ -118,10 +119,18 @@ class Resources:
 
 
 def _work_in(
-    folder: Path, variables: dict[str, str], tasks: dict[str, Any], work: Callable[..., R], *arguments: Any
+    folder: Path,
+    variables: dict[str, str],
+    command: steady.Command,
+    code: str,
+    work: Callable[..., R],
+    *arguments: Any,
 ) -> R:
+    """Runs in a worker. The task's inputs are checked before the work, and again before its result is handed over."""
     from rewardsmith.tasks.loading.catalog import require
 
+    if code != simulation_code():
+        raise SetupError("rewardsmith's own code changed while it was running. Finished work is kept. Start it again.")
     # A warm worker may have started elsewhere, and for another command.
     os.chdir(folder)
     for name in _inherited - variables.keys():
@@ -130,10 +139,14 @@ def _work_in(
     _inherited.update(variables)
     # A closed simulator lies in a reference cycle, and the collector cannot see the megabytes that it holds.
     gc.collect(1)
-    with steady.steady(tasks):
-        for info in (info for info in arguments if isinstance(info, TaskInfo)):
-            require(info.ref)
-        return work(*arguments)
+    refs = [info.ref for info in arguments if isinstance(info, TaskInfo)]
+    with steady.steady(command):
+        for ref in refs:
+            require(ref)
+        result = work(*arguments)
+        for ref in refs:
+            require(ref)
+    return result
 
 
 def _start_worker(parent: int) -> None:

@@ -7,6 +7,7 @@ from rewardsmith.config.model_settings import CapSettings
 from rewardsmith.records.base import Stored
 from rewardsmith.search.execution.caps import no_tighter
 from rewardsmith.store.files import DamagedFile, digest_files, read_record, write_record
+from rewardsmith.store.previous import has_previous
 from rewardsmith.store.workspace import Workspace
 
 
@@ -33,7 +34,8 @@ class Stamps:
     def renewing(self, stage: str, round: int) -> Iterator[None]:
         """Clears the stage's old output, and stamps the new."""
         files = self._files
-        files.summary_file.unlink(missing_ok=True)  # It would describe rounds that are no longer there.
+        if not has_previous(files):
+            files.summary_file.unlink(missing_ok=True)  # It would describe rounds that are no longer there.
         for path in files.outputs(stage, round):
             path.unlink()
         yield

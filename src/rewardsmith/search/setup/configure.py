@@ -21,14 +21,18 @@ from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.setup.curriculum import earlier_winner
 from rewardsmith.search.setup.estimate import estimate
 from rewardsmith.search.setup.fit import fitted
-from rewardsmith.search.setup.inputs import code_digests, earlier_files, own_files
-from rewardsmith.search.setup.preflight import preflight, refuse_unfit
-from rewardsmith.search.setup.released import kept_stages, with_first_defaults
-from rewardsmith.store.files import write_record
+from rewardsmith.search.setup.inputs import code_digests, earlier_files, own_files, parts_inputs
+from rewardsmith.search.setup.preflight import preflight, refuse_unfit, try_untrained
+from rewardsmith.search.setup.released import earlier_beginning, kept_stages, with_earlier_defaults
+from rewardsmith.store.files import holds, write_record
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.own import refuse_edited
+from rewardsmith.store.previous import keep_previous
 from rewardsmith.store.workspace import Workspace
+from rewardsmith.tasks.loading.catalog import inputs_of, task_sources
 from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.loading.stored import save_inputs, save_sources
+from rewardsmith.tasks.sim.coverage import with_coverage_ranges
 from rewardsmith.train.keys import options_of
 
 log = logging.getLogger(__name__)
@@ -50,12 +54,48 @@ def configure(
     settings = settings.model_copy(update={key: with_address(getattr(settings, key)) for key in used if used[key]})
     resources = Resources.for_settings(settings)
     given = {path: _reward_text(path) for path in settings.search.start_from}
-    task = describe(settings.task, resources.store, settings.success_at)
-    settings, picked = fitted(with_first_defaults(settings, files), task, resources.store)
+    began = earlier_beginning(settings, files)
+    # Until format 3, touching the goal once was success, unless the task said otherwise.
+    task = describe(settings.task, resources.store, settings.success_at, unless_stated="any" if began else None)
+    settings, picked = fitted(with_earlier_defaults(settings, began), task, resources.store)
     refuse_unfit(settings, task)
+    try_untrained(settings, task, resources)
+    if settings.reads_prompts and not began:  # An older search's prompts must match its saved replies.
+        task = with_coverage_ranges(task, resources.store)
     start_policy = None
     if earlier := earlier_winner(settings, task, resources.store):
         given, start_policy = {str(settings.search.after): earlier.code} | given, earlier.policy
+
+    shares = {round: _plans(settings, task, round, given, start_policy) for round in range(1, rounds + 1)}
+    kept, code = set(kept_stages(files, settings, shares, task, _plans, finished)), code_digests(settings)
+    records: dict[Path, Stored] = {files.caps_file: plans.CapsPlan(caps=settings.caps)}
+    if not kept:
+        records[files.record_file("select", 0)] = Selection()
+    for round in range(1, max(rounds, rounds_held) + 1):
+        for stage in (stage for stage in STAGES if (stage, round) not in kept):
+            plan = shares[round][stage].model_copy(update={"code": code[stage]}) if round in shares else plans.Skipped()
+            records[files.plan_file(stage, round)] = plan
+    neutral = dict.fromkeys(RUNTIME) | {"task": task.ref.name, "requests": RequestSettings()}
+    records[files.report_plan_file] = plans.ReportPlan(
+        task=task, settings=settings.model_copy(update=neutral), start_policy=start_policy, code=code["report"]
+    )
+    changed = {path: record for path, record in records.items() if not holds(path, record)}
+
+    if changed or not files.summary_file.exists():
+        _announce(settings, task, picked)
+        if settings.reads_prompts or settings.judged:
+            preflight(settings, task, resources, before_search=True)
+    if changed:
+        keep_previous(files)
+    write_record(files.runtime_file, plans.Runtime.of(settings))
+    gather_replies(files, settings)
+    save_inputs(files, {task.ref.name: inputs_of(task.ref.name), **parts_inputs(settings)})
+    save_sources(files, task.ref.name, task_sources(task.ref.name))
+    for path, record in changed.items():
+        write_record(path, record)
+
+
+def _announce(settings: Settings, task: TaskInfo, picked: str | None) -> None:
     log.info("%s on %s. %s", settings.method, task.ref.name, estimate(settings, task))
     if task.alone:
         log.info(
@@ -63,31 +103,11 @@ def configure(
         )
     for note in filter(None, (picked, *shortcomings(settings), *idle_choices(settings))):
         log.info(note)
-    if settings.reads_prompts or settings.judged:
-        preflight(settings, task, resources, before_search=True)
-
-    write_record(files.runtime_file, plans.Runtime.of(settings))
-    write_record(files.caps_file, plans.CapsPlan(caps=settings.caps))
-    gather_replies(files, settings)
-    shares = {round: _plans(settings, task, round, given, start_policy) for round in range(1, rounds + 1)}
-    kept, code = set(kept_stages(files, settings, shares, task, _plans, finished)), code_digests(settings)
-    if not kept:
-        write_record(files.record_file("select", 0), Selection())
-    for round in range(1, max(rounds, rounds_held) + 1):
-        for stage in (stage for stage in STAGES if (stage, round) not in kept):
-            plan = shares[round][stage].model_copy(update={"code": code[stage]}) if round in shares else plans.Skipped()
-            write_record(files.plan_file(stage, round), plan)
-    neutral = dict.fromkeys(RUNTIME) | {"task": task.ref.name, "requests": RequestSettings()}
-    decisive = settings.model_copy(update=neutral)
-    write_record(
-        files.report_plan_file,
-        plans.ReportPlan(task=task, settings=decisive, start_policy=start_policy, code=code["report"]),
-    )
 
 
 def _refuse_own_output(settings: Settings, files: Workspace) -> None:
     def is_output(path: Path) -> bool:
-        return path.resolve().is_relative_to(files.winner_folder.resolve())
+        return any(path.resolve().is_relative_to(each.winner_folder.resolve()) for each in (files, files.previous))
 
     if any(map(is_output, earlier_files(settings))):
         raise InputError(

@@ -41,5 +41,6 @@ class Finished:
 
     def _key(self) -> str:
         paths = sorted(path for place in self._files.places() for path in (place, *place.glob("**/[!.]*")))
+        paths.remove(self._files.inputs_file)  # It is brought up to date after the note is made.
         database = project_root() / "mlflow.db"
         return digest(self._asked, digest_files(paths), database.exists() and database.stat().st_ino)

@@ -1,48 +1,58 @@
-"""The files that decide a search besides its settings: the user's, and our own code and prompts."""
+"""What decides a search besides its settings and its task: our code, plug-ins, and the files that the settings name."""
 
 from pathlib import Path
 
-import rewardsmith
 from rewardsmith import plugins
 from rewardsmith.config.methods import load_preset
 from rewardsmith.config.settings import PARTS, Settings
 from rewardsmith.errors import InputError
-from rewardsmith.store.files import digest_files
+from rewardsmith.models.command import command_files, file_digest
+from rewardsmith.records.base import digest
+from rewardsmith.store.cache import Store
+from rewardsmith.store.keys import code_digest, simulation_code
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import task_files
-from rewardsmith.tasks.loading.edits import edited_files
+from rewardsmith.tasks.loading.fingerprint import part_inputs
+from rewardsmith.tasks.loading.inputs import Inputs
 
-PACKAGE = Path(rewardsmith.__file__).parent
-_PLAYING = ("rewards", "sandbox", "policies", "tasks/sim")
-CODE = {
-    "generate": ("generate", "select", "evaluate/judge*", "evaluate/prompts"),
-    "verify": ("verify", "generate", "audit", *_PLAYING, "search/stages/forms.py", "search/stages/probing.py"),
-    "train": ("train", *_PLAYING),
-    "evaluate": ("evaluate", "audit", *_PLAYING, "search/stages/distances.py", "search/stages/probing.py"),
-    "select": ("select",),
-    "report": ("report", "search/finish", "generate/prompts/ranges.md", "train", "evaluate", "audit", *_PLAYING),
-}
-"""What each stage runs, besides its own file."""
-
-
-def code_files(stage: str, settings: Settings) -> list[Path]:
-    """Ours, and what can be edited of the parts that others wrote."""
-    places = [place for name in (f"search/stages/{stage}.py", *CODE[stage]) for place in PACKAGE.glob(name)]
-    paths = sorted(path for place in places for path in (place, *place.glob("**/[!.]*")))
-    ours = [path for path in paths if path.suffix != ".pyc" and path.is_file()]
-    keys = [key for key in PARTS if key.partition(".")[0] in CODE[stage]]
-    return [*ours, *(path for key in keys for path in part_files(key, settings))]
-
-
-def part_files(key: str, settings: Settings) -> list[Path]:
-    if (name := settings.part(key)).lower().endswith(".py"):
-        return list(plugins.load(PARTS[key], name).files(name))
-    package = plugins.package(PARTS[key], name)
-    return edited_files(package) if package else []
+_ALWAYS_IN_USE: tuple[plugins.Group, ...] = ("checks", "policies")
 
 
 def code_digests(settings: Settings) -> dict[str, str]:
-    return {stage: digest_files(code_files(stage, settings)) for stage in CODE}
+    """For each stage, a digest of the code that it runs: ours, the chosen parts' and that of `model.command`."""
+    programs = {
+        section: [file_digest(path) for path in command_files(getattr(settings, section), Store.default())]
+        for section in ("model", "judge")
+    }
+    asks_a_model = ("generate", "verify", "evaluate", "report")
+    return {
+        stage: f"{code}-{digest(programs)}" if stage in asks_a_model and any(programs.values()) else code
+        for stage, code in stage_code(settings).items()
+    }
+
+
+def stage_code(settings: Settings) -> dict[str, str]:
+    """The same without the model's program, whose list of files shrinks when its log is recognised."""
+    search, parts = code_digest("search"), parts_inputs(settings)
+
+    def with_parts(code: str, *groups: str) -> str:
+        return digest(code, [part.fingerprint for key, part in parts.items() if key.partition(":")[0] in groups])
+
+    return {
+        "generate": with_parts(search, "proposers", "strategies"),
+        "verify": with_parts(search, "proposers", "checks"),
+        "train": with_parts(simulation_code(), "learners", "planners", "policies"),
+        "evaluate": with_parts(search, "evaluators", "policies"),
+        "select": with_parts(search, "strategies"),
+        "report": with_parts(code_digest("report"), "learners", "policies"),
+    }
+
+
+def parts_inputs(settings: Settings) -> dict[str, Inputs]:
+    """Of each part that is not ours, by `group:name`. Every installed check and kind of policy may be used."""
+    chosen = [(group, settings.part(key)) for key, group in PARTS.items()]
+    chosen += [(group, name) for group in _ALWAYS_IN_USE for name in plugins.names(group)]
+    return {f"{group}:{name}": inputs for group, name in chosen if (inputs := part_inputs(group, name))}
 
 
 def own_files(settings: Settings) -> list[Path]:

@@ -10,10 +10,9 @@ from rewardsmith import plugins
 from rewardsmith.errors import InputError, RewardsmithError, SetupError, nearest
 from rewardsmith.records.task import TaskRef
 from rewardsmith.tasks.faults import TaskFault, explain
-from rewardsmith.tasks.loading import sources, steady
-from rewardsmith.tasks.loading.behaviour import UNKNOWN, behaviour
-from rewardsmith.tasks.loading.edits import named_files
-from rewardsmith.tasks.loading.fingerprint import edited_packages, edits, fingerprint
+from rewardsmith.tasks.loading import reads, sources, steady
+from rewardsmith.tasks.loading.fingerprint import source_digest, task_inputs, track_part
+from rewardsmith.tasks.loading.inputs import Inputs, Tracked, changed_inputs, in_words, track_file, track_package
 from rewardsmith.tasks.loading.task_file import run_task_file
 from rewardsmith.tasks.suites import assistax, gridworld, humanoid_bench, metaworld, minigrid, mujoco
 from rewardsmith.tasks.suites.external import ExternalTask
@@ -22,6 +21,9 @@ from rewardsmith.tasks.video.opengl import drop_broken_backend
 
 # A suite imports its simulator only when an environment is built.
 BUILT_IN = metaworld.TASKS | mujoco.TASKS | minigrid.TASKS | gridworld.TASKS | humanoid_bench.TASKS | assistax.TASKS
+
+READS = "-reads:"
+"""In a fingerprint, it parts the digest of the source from that of all the inputs."""
 
 
 class TaskChanged(SetupError):
@@ -38,58 +40,93 @@ def load_task(name: str) -> Task:
     name = _clean(name)
     drop_broken_backend()
     if name in BUILT_IN:
+        reads.running_task = None
         return BUILT_IN[name]
     with setup_faults(name), redirect_stdout(sys.stderr):
         if _is_file(name):
             found = _of_file(name)
             return run_task_file(found).defined_in(found)
-        task = plugins.load("tasks", name)
-        if not isinstance(task, Task):
-            raise TaskFault(f"Its entry point names a {type(task).__name__}. It must name a rewardsmith.Task.")
-        return task.defined_in(task_sources(name)) if task.python else task
+        return _load_installed(name)
 
 
+def _load_installed(name: str) -> Task:
+    tracked = track_package(str(plugins.package("tasks", name)))
+    reads.running_task = tracked.recorder
+    task = plugins.load("tasks", name)
+    if not isinstance(task, Task):
+        raise TaskFault(f"Its entry point names a {type(task).__name__}. It must name a rewardsmith.Task.")
+    tracked.sources = found = task_sources(name)
+    for path, _ in found.files() if found else []:
+        tracked.recorder.note_module(path, reads.Caller(is_user=True, importing=False))
+    return task.defined_in(found) if task.python else task
+
+
+@steady.steady()
 def task_ref(name: str) -> TaskRef:
-    """The task's clean name and the fingerprint of its behaviour."""
+    """The task's clean name, and a fingerprint of its code and of everything that it reads."""
     name = _clean(name)
 
     def find() -> TaskRef:
         task = load_task(name)
         with setup_faults(name):
-            identity = task_sources(name) or name
-            # A suite is ours and slow to start, so its packages' files vouch for it.
-            played = "" if name in BUILT_IN else behaviour(task)
-            parts = (fingerprint(task, identity), edits(task, identity), played)
-            return TaskRef(name=name, fingerprint="-".join(parts).rstrip("-"), success_at=task.success_at)
+            fingerprint = source_digest(task, task_sources(name) or name) + READS + inputs_of(name).fingerprint
+            return TaskRef(name=name, fingerprint=fingerprint, success_at=task.success_at)
 
     return steady.once(steady.REFS, name, find)
 
 
-def has_changed(ref: TaskRef) -> bool:
-    """Whether the task is seen to differ now from the one that `ref` stands for."""
+def inputs_of(name: str) -> Inputs:
+    """What the task depends on, as this command first found it."""
+
+    def find() -> Inputs:
+        task = load_task(name)
+        return task_inputs(name, task, task_sources(name) or name, _tracked(name, task))
+
+    return steady.once(steady.INPUTS, name, find)
+
+
+def _tracked(name: str, task: Task) -> Tracked | None:
+    """None for a built-in task that runs here, since it reads nothing but its packages."""
+    if task.interpreter():
+        return track_file(task.guest_sources())
+    if name in BUILT_IN:
+        return None
+    return track_file(_of_file(name)) if _is_file(name) else track_package(str(plugins.package("tasks", name)))
+
+
+@steady.steady()
+def changes(ref: TaskRef) -> list[str]:
+    """In words, how the task differs now from the one that `ref` stands for. Late inputs are noted in the cache."""
     task = load_task(ref.name)
     with setup_faults(ref.name):
-        if fingerprint(task, task_sources(ref.name) or ref.name) != ref.source:
-            return True
-    return ref.behaviour not in ("", UNKNOWN) and behaviour(task, ref.behaviour) not in (ref.behaviour, UNKNOWN)
+        if source_digest(task, task_sources(ref.name) or ref.name) != ref.source:
+            return ["its code, or a package's version"]
+        inputs = inputs_of(ref.name)
+        # An earlier format has no digest of the inputs, and with an outside program no two commands share one.
+        comparable = READS in ref.fingerprint and not any(name.startswith("outside:") for name in inputs.values)
+        if comparable and not ref.fingerprint.endswith(inputs.fingerprint):
+            return ["something that it reads"]
+        return [in_words(name) for name in changed_inputs(inputs, _tracked(ref.name, task))]
 
 
+def has_changed(ref: TaskRef) -> bool:
+    return bool(changes(ref))
+
+
+@steady.steady()
 def require(ref: TaskRef) -> None:
-    """Raises TaskChanged unless what is done now may be filed under `ref`."""
-    if has_changed(ref):
-        steady.IMPORTERS.clear()  # This process may have run the task file under other data or variables.
-        if has_changed(ref):
+    """Raises TaskChanged unless a result may be stored under `ref`. Call it after the work, and before storing."""
+    changed = {ref.name: changes(ref)}
+    for inputs in list(steady.INPUTS.values()):
+        if inputs.part:
+            changed[inputs.part[1]] = [in_words(name) for name in changed_inputs(inputs, track_part(*inputs.part))]
+    for name, found in changed.items():
+        if found:
             raise TaskChanged(
-                f"{ref.name}, or something that it reads, changed while it was in use. Nothing wrong was stored. Run "
-                "the command again: on the old task it carries on, and on the new one it starts afresh."
+                f"{name} changed while it was in use: {', '.join(found[:5])}. Nothing wrong was stored. Run the "
+                "command again: with the old inputs it carries on, and with the new ones it starts afresh."
             )
     steady.once(steady.REFS, ref.name, lambda: ref)
-
-
-def watched_files(name: str) -> list[Path]:
-    """Those, besides `task_files`, whose change may change the task."""
-    found = task_sources(name)
-    return [*edited_packages(load_task(name), found or name), *(named_files(found) if found else [])]
 
 
 def task_files(name: str) -> list[Path]:

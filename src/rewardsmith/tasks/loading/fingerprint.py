@@ -1,19 +1,23 @@
-"""Hashes what decides a task's behaviour, and leaves out what only describes it."""
+"""The fingerprints of a task, a trainer file and a plug-in: digests of their code and of all that they read."""
 
 import ast
 import sys
+import warnings
 from collections import Counter
-from functools import cache
+from contextlib import redirect_stdout, suppress
+from functools import lru_cache
 from importlib import metadata
 from pathlib import Path
 
 import gymnasium
 
+from rewardsmith import plugins
 from rewardsmith.records.base import digest
-from rewardsmith.store.files import digest_files
 from rewardsmith.tasks.bridge.interpreter import inventory
-from rewardsmith.tasks.loading.edits import edited_files
-from rewardsmith.tasks.loading.sources import TaskSources
+from rewardsmith.tasks.loading import steady
+from rewardsmith.tasks.loading.inputs import Inputs, Tracked, fingerprinted, package_inputs, track_file, track_package
+from rewardsmith.tasks.loading.packages import package_version as package_version
+from rewardsmith.tasks.loading.sources import TaskSources, of_file
 from rewardsmith.tasks.task import Task
 
 _WORDING = {"Task": ("goal", "action_doc"), "Field": ("doc", "kind", "role")}
@@ -22,31 +26,80 @@ _NOT_SIMULATORS = {"numpy", "rewardsmith", *sys.stdlib_module_names}
 _ENGINES = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "Box2D"}
 
 
-def fingerprint(task: Task, identity: str | TaskSources) -> str:
-    """`identity` is the task's source or, for a built-in task, its name."""
+def source_digest(task: Task, identity: str | TaskSources) -> str:
+    """Covers the task's code without its wording, and its packages' versions. A built-in's `identity` is its name.
+
+    Searches of every stored format hold this digest, and are compared by it, so its recipe must not change.
+    """
     python = task.interpreter()
     versions = (
         {"there": digest(inventory(python))} if python else {name: package_version(name) for name in task.packages}
     )
     if isinstance(identity, str):
-        return digest(identity, task.revision, versions)
+        return digest(identity, 1, versions)
     versions |= {name: found for name in _imported(task, identity) if (found := package_version(name))}
     code = {
-        "" if name == identity.main else name: _behaviour(source.text, name == identity.main)
+        "" if name == identity.main else name: _without_wording(source.text, name == identity.main)
         for name, source in identity.modules.items()
     }
-    return digest(code, identity.attribute, task.revision, versions)
+    return digest(code, identity.attribute, 1, versions)
 
 
-def edits(task: Task, identity: str | TaskSources) -> str:
-    """Empty while the packages' versions tell all."""
-    files = edited_packages(task, identity)
-    return digest_files(files)[:16] if files else ""
+def task_inputs(name: str, task: Task, identity: str | TaskSources, tracked: Tracked | None) -> Inputs:
+    """What the loaded task depends on now. It builds one environment of a user's task, and takes no step."""
+    packages, early = {"numpy", "gymnasium"}, {}
+    if not task.interpreter():
+        packages |= {*task.packages, *_imported(task, identity)}
+    if tracked and not isinstance(identity, str):
+        if name not in tracked.early:
+            if not task.interpreter():
+                _build_once(task)
+            # A module whose import was recorded counts file by file, so its whole package need not.
+            unseen = packages - tracked.imported_packages()
+            tracked.early[name] = sorted(tracked.recorder.direct | {f"package:{package}" for package in unseen})
+            tracked.search_path = list(sys.path)
+        reads = tracked.reads()
+        early = {each: reads[each] for each in tracked.early[name] if each in reads}
+        packages = {each.removeprefix("package:") for each in tracked.early[name] if each.startswith("package:")}
+    return fingerprinted(source_digest(task, identity), early | package_inputs(packages), tracked)
 
 
-def edited_packages(task: Task, identity: str | TaskSources) -> list[Path]:
-    here = () if task.interpreter() else task.packages
-    return [path for module in sorted({*here, *_imported(task, identity)}) for path in edited_files(module)]
+def _build_once(task: Task) -> None:
+    # Whatever goes on to use a broken environment names the fault.
+    with suppress(Exception, SystemExit), warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
+        task.make_env().close()
+
+
+def part_inputs(group: plugins.Group, name: str) -> Inputs | None:
+    """What a trainer file or an installed part depends on. None for a built-in part, which is our own code."""
+    if (tracked := track_part(group, name)) is None:
+        return None
+
+    def find() -> Inputs:
+        if found := tracked.sources:
+            code, packages = digest([text for _, text in found.files()]), set()
+        else:
+            code, packages = name, {tracked.recorder.package}
+        return fingerprinted(code, package_inputs(packages), tracked).model_copy(update={"part": (group, name)})
+
+    return steady.once(steady.INPUTS, f"{group}:{name}", find)
+
+
+def track_part(group: plugins.Group, name: str) -> Tracked | None:
+    """Records the part's reads from now on."""
+    if group == "learners" and name.lower().endswith(".py"):
+        path = Path(name).expanduser()
+        return track_file(steady.once(steady.SOURCES, f"trainer {name}", lambda: of_file(path, "_trainer")))
+    package = plugins.package(group, name)
+    return track_package(package) if package else None
+
+
+def track_plugins() -> None:
+    """Call it before the settings are read: that imports the chosen plug-ins, which may read files as they load."""
+    for distribution in metadata.distributions():
+        for entry in distribution.entry_points:
+            if entry.group.startswith("rewardsmith."):
+                track_package(entry.module.partition(".")[0])
 
 
 def _imported(task: Task, identity: str | TaskSources) -> set[str]:
@@ -65,19 +118,8 @@ def _engines(task: Task) -> set[str]:
     return engines | {home.partition(":")[0].partition(".")[0]}
 
 
-@cache
-def package_version(module: str) -> str:
-    try:
-        return metadata.version(module)
-    except metadata.PackageNotFoundError:
-        # Slow, and needed only where a distribution is named unlike its module.
-        return ",".join(sorted(metadata.version(name) for name in _distributions().get(module, ())))
-
-
-_distributions = cache(metadata.packages_distributions)
-
-
-def _behaviour(text: str, is_main: bool) -> str:
+@lru_cache(256)
+def _without_wording(text: str, is_main: bool) -> str:
     """The module as code, without comments, docstrings, layout or wording."""
     tree = ast.parse(text)
     before = _mentions(tree)
