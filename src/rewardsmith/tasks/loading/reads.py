@@ -304,6 +304,13 @@ _unwrapped_loaders = {
 }
 
 
+def record_task(paths: list[str], journal: str) -> None:
+    """For another interpreter: reports a task's reads to the file `journal`. The task's own file comes first."""
+    global running_task
+    running_task = Recorder(str(Path(paths[0]).parent), paths, journal=journal)
+    running_task.start()
+
+
 @lru_cache(maxsize=4096)
 def _origin(file: str) -> str:
     """Whose code a file is: `python`, `user`, `installed`, `ours`, or `stepper` for our code that runs a task."""
