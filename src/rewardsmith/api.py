@@ -119,7 +119,7 @@ def check(task: str | None = None, settings: Values | None = None) -> "Preflight
 
 @steady()
 def verify(files: Iterable[Path | str], task: str) -> list[Verdict]:
-    """A verdict on each file."""
+    """Checks each reward file, or saved model reply, in the sandbox, and returns one verdict per file."""
     from rewardsmith.store.cache import Store
     from rewardsmith.tasks.sim.coverage import sample
     from rewardsmith.verify.checks import verify_reply
@@ -140,8 +140,10 @@ def verify(files: Iterable[Path | str], task: str) -> list[Verdict]:
 
 @dataclass(frozen=True)
 class Trained:
+    """The result of `train`."""
+
     score: float | None
-    """On unseen starts. None if the task has no measure."""
+    """On fresh episodes. None if the task has no measure."""
     env_steps: int
     train_seconds: float
     """From the first step to the last update, when the training was first run."""
@@ -163,13 +165,13 @@ def train(
     episodes: int = 20,
     settings: Values | None = None,
 ) -> Trained:
-    """Trains one policy, and scores it on unseen starts in the environment's own package."""
+    """Trains one policy, and scores it on fresh episodes of the unmodified environment."""
     from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
     from rewardsmith.search.setup.preflight import try_untrained
     from rewardsmith.search.stages.findings import diagnose_all
 
     asked = {"train.steps": steps, "train.profile": profile, "seed": seed, "report.episodes": episodes}
-    s, info, resources = _alone(task, asked, settings, "train")
+    s, info, resources = _training_setup(task, asked, settings, "train")
     job = _job(reward, info, s)
     try_untrained(s, info, resources)
     [timed] = train_all({str(reward): job}, info, resources).values()
@@ -200,7 +202,9 @@ def confirm(
     from rewardsmith.search.finish.versus import compare_rewards
     from rewardsmith.search.setup.preflight import try_untrained
 
-    s, info, resources = _alone(task, {"train.steps": steps, "report.confirm_seeds": seeds}, settings, "confirm")
+    s, info, resources = _training_setup(
+        task, {"train.steps": steps, "report.confirm_seeds": seeds}, settings, "confirm"
+    )
     jobs = [(str(reward), _job(reward, info, s)) for reward in rewards]
     try_untrained(s, info, resources)
     return compare_rewards(jobs, s, info, resources)
@@ -229,7 +233,9 @@ def audit(
         check_plot_path(Path(plot))
         if Path(plot).exists():
             raise InputError(f"{plot} already exists, and would be overwritten. Move it, or choose another --plot.")
-    s, info, resources = _alone(task, {"train.steps": steps, "train.profile": profile, "seed": seed}, settings, "audit")
+    s, info, resources = _training_setup(
+        task, {"train.steps": steps, "train.profile": profile, "seed": seed}, settings, "audit"
+    )
     result = audit_reward(_job(reward, info, s), info, resources, budget)
     if plot is not None:
         write_audit_plot(result, Path(plot))
@@ -249,7 +255,7 @@ def distance(first: Path | str, second: Path | str, task: str, *, discount: floa
         raise InputError(f"The discount cannot be {discount}. Give a number from 0 to 1.")
     rewards = {"first": first, "second": second}
     codes = {name: _reward(reward, task, tolerate="constant").code for name, reward in rewards.items()}
-    s, info, resources = _alone(task, {}, None, "distance")
+    s, info, resources = _training_setup(task, {}, None, "distance")
     distances = reward_distances(codes, s, info, resources, train_on=list(codes.values()), discount=discount)
     return distances.between("first", "second")
 
@@ -340,7 +346,7 @@ def export(
 
 
 def init(folder: Path | str, *, rounds: int | None = None) -> list[Path]:
-    """Makes a DVC project, and gives the files written. In an existing one it only changes the ladder."""
+    """Makes a DVC project, and gives the files written. In an existing one it only sets the most `rounds`."""
     from rewardsmith.project.scaffold import scaffold
 
     return scaffold(Path(folder), rounds)
@@ -354,7 +360,7 @@ def rate(search: Path | str = ".", *, port: int = 5001, clips: int = 20) -> None
 
 
 def watch(search: Path | str = ".", *, port: int = 5002) -> None:
-    """Serves any candidate's video, filmed on request, beside its diagnosis: on loopback, until interrupted."""
+    """Serves any candidate's video, rendered on request, beside its diagnosis: on loopback, until interrupted."""
     from rewardsmith.rate.server import watch
 
     watch(Path(search), port)
@@ -390,7 +396,7 @@ def _describe(task: str, success_at: "SuccessAt | None" = None) -> "TaskInfo":
     return describe(task, Store.default(), success_at)
 
 
-def _alone(
+def _training_setup(
     task: str, arguments: Values, settings: Values | None, command: str
 ) -> tuple[Settings, "TaskInfo", "Resources"]:
     """The settings, task and resources of a training outside a search. `settings` override the `arguments`."""
@@ -417,6 +423,7 @@ def _job(reward: Path | str, info: "TaskInfo", s: Settings) -> TrainJob:
 
 
 def _reward(reward: Path | str, task: str, tolerate: str | None = None) -> Verdict:
+    """The verified reward. Raises RewardFault if it is refused for any cause but `tolerate`."""
     name = reward.lower() if isinstance(reward, str) else None
     if name == SPARSE and _describe(task).measure is None:
         raise InputError(f"{task} has neither a success test nor a score, so it has no sparse reward.")

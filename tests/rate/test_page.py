@@ -9,7 +9,7 @@ import pytest
 from finished_search import MARKUP
 
 from rewardsmith import api
-from rewardsmith.cli.rate import rate
+from rewardsmith.cli.commands import rate
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.rate import server
 from rewardsmith.rate.clips import Videos

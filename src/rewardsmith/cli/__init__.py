@@ -12,7 +12,7 @@ from rewardsmith.errors import SetupError, refuse_windows
 
 @contextmanager
 def _starting() -> Iterator[None]:
-    """Ctrl-C within an import would print a traceback, or come out as another error. Nothing needs tidying yet."""
+    """Exits quietly on Ctrl-C during start-up, where it would otherwise print a traceback from inside an import."""
 
     def leave(*_: object) -> None:
         os.write(2, b"Interrupted.\n")
@@ -48,7 +48,7 @@ def main() -> None:
 
 
 def _keep_stdout_for_results() -> None:
-    """What C libraries and child processes print goes to stderr from now on, and at exit, when C empties its buffer."""
+    """Redirects what C libraries and child processes print to stderr, so that stdout holds only the JSON result."""
     sys.stdout = os.fdopen(os.dup(1), "w", buffering=1, encoding=sys.stdout.encoding)
     os.dup2(2, 1)
 

@@ -1,46 +1,8 @@
-"""The `audit` command."""
+"""Formats an audit for the terminal."""
 
-from pathlib import Path
 from textwrap import fill
-from typing import Annotated
 
-from typer import Option
-
-from rewardsmith import api
-from rewardsmith.cli.arguments import AsJson, Assignments, Reward, TaskName
-from rewardsmith.cli.console import plain, print_json
-from rewardsmith.config.values import parse_assignments
 from rewardsmith.records.audit import Audit
-
-
-def audit(
-    reward: Reward,
-    task: TaskName,
-    steps: Annotated[str, Option(metavar="N", help="Simulator steps of one training.")] = "50000",
-    seed: int = 0,
-    profile: Annotated[str, Option(help="quick or standard.")] = "quick",
-    budget: Annotated[float, Option(help="The whole audit's steps, in trainings. More presses harder.")] = 3,
-    plot: Annotated[Path | None, Option(help="Draw reward against success in this .png, .svg or .pdf.")] = None,
-    assignments: Assignments = None,
-    as_json: AsJson = False,
-) -> None:
-    """Look for ways in which a reward can be gamed."""
-    count = parse_assignments([f"steps={steps}"])["steps"]
-    result = api.audit(
-        reward,
-        task,
-        steps=count,
-        seed=seed,
-        profile=profile,
-        budget=budget,
-        plot=plot,
-        settings=parse_assignments(assignments or ()),
-    )
-    if as_json:
-        return print_json(result.model_dump(mode="json"))
-    print(plain("\n".join(_lines(result))))
-    if plot:
-        print(f"wrote {plot}")
 
 
 def _lines(audit: Audit) -> list[str]:
@@ -49,7 +11,7 @@ def _lines(audit: Audit) -> list[str]:
 
     lines = ["", fill(audit.shortfall, 110), *map(item, audit.diagnosis)] if audit.shortfall else []
     if not audit.complete:
-        lines += ["", "The audit could not be completed, because the reward broke. Mend it, and audit it again."]
+        lines += ["", "The audit could not be completed, because the reward broke. Fix it, and audit it again."]
     elif audit.findings:
         lines += ["", "Findings", *(item(f"{finding.kind}. {finding.message}") for finding in audit.findings)]
     elif audit.shortfall:

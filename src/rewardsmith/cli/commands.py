@@ -1,29 +1,39 @@
 """The commands. Each parses its arguments, calls one function of `api` and prints the result."""
 
 import json
+import os
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from rewardsmith import api
 from rewardsmith.cli import studies
-from rewardsmith.cli.arguments import AsJson, Assignments, Reward, TaskName
-from rewardsmith.cli.audit import audit
-from rewardsmith.cli.console import plain, print_json, print_outcome
-from rewardsmith.cli.new import new
-from rewardsmith.cli.rate import rate, watch
+from rewardsmith.cli.audit import _lines
+from rewardsmith.cli.console import plain, print_json, print_outcome, print_ratings
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.errors import InputError, RewardFault
 from rewardsmith.statistics import describe_interval
 from rewardsmith.store.workspace import Workspace
 
+Assignments = Annotated[list[str] | None, Option("-S", "--set", metavar="KEY=VALUE", help="Change a setting.")]
+AsJson = Annotated[bool, Option("--json", help="Print only JSON.")]
+TaskName = Annotated[str, Option("--task", help="A built-in task's name, or a task file.")]
+Reward = Annotated[str, Argument(help="A file, `reference` or `sparse`.")]
+Folder = Annotated[Path, Argument(help="The folder of `run --out`, or a DVC project.")]
+Port = Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")]
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _count(steps: str) -> Any:
+    """Reads `--steps` as a setting, so that `1e5` and `100_000` work."""
+    return parse_assignments([f"steps={steps}"])["steps"]
 
 
 def _version(asked: bool) -> None:
@@ -126,12 +136,12 @@ def train(
     steps: Annotated[str, Option(metavar="N", help="Simulator steps.")] = "50000",
     seed: int = 0,
     profile: Annotated[str, Option(help="quick or standard.")] = "quick",
-    episodes: Annotated[int, Option(help="Unseen starts to score on.")] = 20,
+    episodes: Annotated[int, Option(help="Evaluation episodes.")] = 20,
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train one policy on a reward, and score it on unseen starts."""
-    count = parse_assignments([f"steps={steps}"])["steps"]
+    """Train one policy on a reward, and score it on fresh episodes."""
+    count = _count(steps)
     result = api.train(
         reward,
         task,
@@ -159,7 +169,7 @@ def confirm(
     as_json: AsJson = False,
 ) -> None:
     """Retrain rewards on the same fresh seeds, and say which are better than the first."""
-    count, settings = parse_assignments([f"steps={steps}"])["steps"], parse_assignments(assignments or ())
+    count, settings = _count(steps), parse_assignments(assignments or ())
     results = api.confirm(rewards, task, steps=count, seeds=seeds, settings=settings)
     lines = [f"{r.file}: {r.mean:.2f} ({describe_interval(r.low, r.high)})" for r in results]
     for line in [*lines, *(r.verdict for r in results[1:])]:
@@ -207,5 +217,82 @@ def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
     api.ui(port)
 
 
-for command in (new, audit, rate, watch, studies.climb, studies.compare, studies.ablate):
+@app.command()
+def new(
+    env: Annotated[str, Argument(help="A Gymnasium id, package:Id-v0 or module:factory.")],
+    goal: Annotated[str, Option(help="What the agent should do, in a sentence.")],
+    out: Annotated[Path, Option(help="The file to write.")] = Path("task.py"),
+    arg: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="An argument of the constructor.")] = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Draft a task file from an environment. Exits with 1 if the draft fails its check."""
+    arguments = parse_assignments(word.replace("=None", "=null") for word in arg or ())
+    draft = api.new(env, goal, out, env_kwargs=arguments, settings=parse_assignments(assignments or ()))
+    if as_json:
+        print_json(asdict(draft))
+    else:
+        state = "It runs" if draft.ok else "It does not run yet"
+        print(f"Wrote {draft.file}. {state}. Check the lines marked GUESS ({draft.guesses}).")
+        print(*(plain(f"- {step}\n") for step in draft.todo), sep="", end="")
+        print(f"Then: rewardsmith run --out runs/{out.stem} -S task={out}")
+    raise typer.Exit(0 if draft.ok else 1)
+
+
+@app.command()
+def audit(
+    reward: Reward,
+    task: TaskName,
+    steps: Annotated[str, Option(metavar="N", help="Simulator steps of one training.")] = "50000",
+    seed: int = 0,
+    profile: Annotated[str, Option(help="quick or standard.")] = "quick",
+    budget: Annotated[float, Option(help="The whole audit's steps, in trainings. More searches longer.")] = 3,
+    plot: Annotated[Path | None, Option(help="Draw reward against success in this .png, .svg or .pdf.")] = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Look for ways in which a reward can be gamed."""
+    count = _count(steps)
+    result = api.audit(
+        reward,
+        task,
+        steps=count,
+        seed=seed,
+        profile=profile,
+        budget=budget,
+        plot=plot,
+        settings=parse_assignments(assignments or ()),
+    )
+    if as_json:
+        return print_json(result.model_dump(mode="json"))
+    print(plain("\n".join(_lines(result))))
+    if plot:
+        print(f"wrote {plot}")
+
+
+@app.command()
+def rate(
+    search: Folder = Path(),
+    port: Port = 5001,
+    clips: Annotated[int, Option(min=1, help="Most clips to rate, and most pairs.")] = 20,
+    results: Annotated[bool, Option("--results", help="Serve nothing: print the ratings and their agreement.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print those results as JSON only.")] = False,
+) -> None:
+    """Rate a search's policies blind, on a page that only this machine can open."""
+    if as_json:
+        print_json(asdict(api.ratings(search)))
+    elif results:
+        print_ratings(api.ratings(search))
+    else:
+        api.rate(search, port=port, clips=clips)
+
+
+@app.command()
+def watch(search: Folder = Path(), port: Port = 5002) -> None:
+    """Watch any candidate's policy beside its diagnosis. The search may still be running."""
+    os.nice(10)  # Rendering gives way to training.
+    api.watch(search, port=port)
+
+
+for command in (studies.climb, studies.compare, studies.ablate):
     app.command()(command)

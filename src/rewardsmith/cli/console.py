@@ -1,4 +1,4 @@
-"""What the user sees: progress and errors on stderr, results on stdout."""
+"""Terminal output: progress and errors go to stderr, and results to stdout."""
 
 import errno
 import io
@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from textwrap import fill
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rewardsmith.cli.bars import Bars
 from rewardsmith.config.credentials import mask_keys
@@ -20,6 +20,9 @@ from rewardsmith.statistics import describe_interval
 from rewardsmith.store.files import read_record
 from rewardsmith.store.workspace import Workspace
 
+if TYPE_CHECKING:
+    from rewardsmith.rate.agreement import Results
+
 _SUCCESS_RULES = {"last": "at the last step", "any": "at any step", "share": "as a share of the steps"}
 
 
@@ -28,7 +31,7 @@ def plain(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\n\t" else "?" for c in text)
 
 
-class _Plain(logging.Formatter):
+class _SafeFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return plain(mask_keys(record.getMessage()))
 
@@ -39,7 +42,7 @@ def console() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
     handler = Bars() if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else logging.StreamHandler()
-    handler.setFormatter(_Plain())
+    handler.setFormatter(_SafeFormatter())
     log = logging.getLogger("rewardsmith")
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.DEBUG if isinstance(handler, Bars) else logging.INFO)
@@ -91,3 +94,36 @@ def print_outcome(summary: Summary, files: Workspace) -> None:
     print("\n".join(f"  {name:<19}{value}" for name, value in rows.items()))
     for note in summary.notes:
         print(plain(note))
+
+
+def print_ratings(results: "Results") -> None:
+    """Prints each candidate's mean ratings, every answer, and the agreement table."""
+    lines = [f"Ratings: {results.ratings}"]
+    if results.unmatched:
+        lines.append(f"{results.unmatched} more are of episodes that the search has since replaced, and are not shown.")
+    if results.candidates:
+        lines += ["", "candidate  raters  completion  naturalness  confidence  judge  benchmark"]
+    for c in results.candidates:
+        means = f"{c.completion:>12.1f}{c.naturalness:>13.1f}{c.confidence:>12.1f}"
+        lines.append(
+            f"{c.id:<11}{c.raters:>6}{means}{_two_places(c.judge_score):>7}{_two_places(c.benchmark_score):>11}"
+        )
+    if results.answers:
+        lines += ["", "Answers"]
+    for a in results.answers:
+        said = f"completion {a.completion}, naturalness {a.naturalness}"
+        if a.preferred:
+            said = "about equal" if a.preferred == "tie" else f"prefers {a.preferred}"
+        comment = " ".join(a.comment.split())
+        lines.append(f"  {' or '.join(a.ids):<16}{a.rater}: {said}, confidence {a.confidence}. {comment}".rstrip())
+    if results.agreement:
+        lines += ["", "Agreement (1 is full, 0 is chance, - is undefined)"]
+    for row in results.agreement:
+        count = f"over {row.shared}" if row.same is None else f"same on {row.same} of {row.shared}"
+        figure = f"{row.statistic:<9}{_two_places(row.value):>5}  {count:<18}"
+        lines.append(f"  {row.measure:<13}{figure}{row.first} and {row.second}")
+    print(plain("\n".join(lines)))
+
+
+def _two_places(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"

@@ -1,4 +1,4 @@
-"""Presets: a method is a short file of the choices that differ from the defaults."""
+"""Loads method presets: short YAML files of the settings in which a method differs from the defaults."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,10 +30,10 @@ def preset_names() -> list[str]:
     return sorted({path.stem for path in _FOLDER.glob("*.yaml")} | set(plugins.names("presets")))
 
 
-def load_preset(method: str, folder: Path = Path(), _through: tuple[Path, ...] = ()) -> Preset:
+def load_preset(method: str, folder: Path = Path(), _extended_by: tuple[Path, ...] = ()) -> Preset:
     """A preset by name, or from a file whose path is relative to `folder`."""
     name, path, own = _find(method, folder)
-    if path.resolve() in _through:
+    if path.resolve() in _extended_by:
         raise InputError(f"{path} extends itself. Remove one `extends`.")
     data = read_yaml(path)
     for key in data:
@@ -46,7 +46,7 @@ def load_preset(method: str, folder: Path = Path(), _through: tuple[Path, ...] =
         raise InputError(f"{path} has format {data['format']}, not {PRESET_FORMAT}. Upgrade rewardsmith.")
     base = Preset(name, "", "", (), {}, {}, ())
     if "extends" in data:
-        base = load_preset(str(data["extends"]), path.parent, (*_through, path.resolve()))
+        base = load_preset(str(data["extends"]), path.parent, (*_extended_by, path.resolve()))
     groups = {}
     for group in ("choices", "published"):
         if not isinstance(data.get(group, {}), dict):

@@ -18,7 +18,7 @@ class Section(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _as_people_type(cls, value: Any, info: ValidationInfo) -> Any:
+    def _normalise(cls, value: Any, info: ValidationInfo) -> Any:
         annotation = cls.model_fields[str(info.field_name)].annotation
         if get_origin(annotation) is Literal and isinstance(value, str):
             return value.strip().lower().replace("-", "_")

@@ -1,4 +1,4 @@
-"""What was asked of a model, and what it answered."""
+"""Records of requests to a language model, and of its replies."""
 
 from collections.abc import Iterable
 from typing import Literal

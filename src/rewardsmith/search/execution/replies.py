@@ -1,4 +1,4 @@
-"""Keeps a search's replies in its own folder, so that none is bought again, whatever makes a stage run again."""
+"""Copies a search's model replies into its own folder, so that none is paid for again if the cache is lost."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -21,8 +21,8 @@ from rewardsmith.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class _Shelves(Store):
-    """The cache as a search's models see it. The search's own replies come first, and it keeps all that it uses."""
+class _SearchStore(Store):
+    """The shared cache, with the search's `own` replies looked up first. Every reply that is used is copied there."""
 
     own: Store
     keys: dict[Request, str] = field(default_factory=dict)
@@ -46,21 +46,21 @@ class _Shelves(Store):
 
 
 class Keeping:
-    """A model whose replies are kept in `folder` too, and marked with their place on its shelf."""
+    """A model whose replies are also stored in `folder`, and carry their cache key."""
 
     def __init__(
         self, settings: ModelSettings, requests: RequestSettings, store: Store, folder: Path, billed: Billed
     ) -> None:
-        self._shelves = _Shelves(store.root, Store(folder))
-        self._model = connect(settings, requests, self._shelves, billed)
+        self._store = _SearchStore(store.root, Store(folder))
+        self._model = connect(settings, requests, self._store, billed)
 
     def ask(self, requests: Sequence[Request]) -> list[ModelCall]:
         calls = self._model.ask(requests)
-        return [call.model_copy(update={"key": self._shelves.keys.get(call.request, "")}) for call in calls]
+        return [call.model_copy(update={"key": self._store.keys.get(call.request, "")}) for call in calls]
 
 
 def gather_replies(files: Workspace, settings: Settings) -> None:
-    """Takes up those that only the records hold, as after `dvc pull`. Call it before any record or plan is replaced."""
+    """Restores the replies that only the stage records hold, as after `dvc pull`. Call it before replacing those."""
     own, held = Store(files.root), files.held_plan()
     for path in (*files.root.glob("rounds/*/*/record.json"), *files.winner_folder.glob("[!.]*.json")):
         with suppress(DamagedFile, ValueError):
@@ -79,7 +79,7 @@ def _calls_in(value: Any) -> Iterator[ModelCall]:
 
 
 def _format_1_key(call: ModelCall, settings: Settings, trusted: bool) -> str | None:
-    """DVC deletes the old settings before we see them. Today's serve if the reply is from their model."""
+    """The key of a format 1 reply. If DVC has deleted its settings, the current ones serve for the same model."""
     asked = settings.judge if call.request.purpose == "judge" else settings.model
     if call.model in (EXCHANGE, HUMAN):
         return digest(call.model, call.request)
