@@ -10,6 +10,7 @@ from task_files import save
 from rewardsmith import api
 from rewardsmith.audit.runs import Arena
 from rewardsmith.errors import InputError, SetupError
+from rewardsmith.evaluate.benchmark import RolloutJob, roll_out
 from rewardsmith.records.training import SPARSE, TrainJob
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
@@ -17,10 +18,11 @@ from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.scoring import Ending, Scorer
 from rewardsmith.tasks.sim.rollout import play
 from rewardsmith.tasks.sim.start import simulator
-from rewardsmith.train.job import training
+from rewardsmith.train.job import train, training
 
 # Whatever the agent does, these succeed at 10 steps of 40.
 CLOCK = {"fields": '{"t": Field(get=lambda env: env.t), "x": Field(obs=0)}'}
+WITH_GOAL = '{"t": Field(get=lambda env: env.t), "goal": Field(obs=1)}'
 EARLY, LATE = "lambda state: state.t <= 10", "lambda state: state.t > 30"
 CASES = [(EARLY, "any", 1, 10), (EARLY, "last", 0, 0), (LATE, "last", 1, 1), (EARLY, "share", 0.25, 10)]
 
@@ -36,17 +38,19 @@ def test_training_scoring_the_audit_and_sparse_follow_the_rule(project, test, ru
     with closing(simulator(load_task(name))) as sim:
         audited = Arena(sim, info, 0).run("idle", "probe", lambda sim, row: np.zeros(1), 0)
     assert (audited.score, audited.played.sparse.sum()) == (score, sparse)
-    assert api.train("sparse", name, steps=100, episodes=2).score == score
+    policy = train(TrainJob(task=info.ref, reward=SPARSE, steps=100, seed=0), info, store)[0].policy
+    rollouts = roll_out(RolloutJob(task=info.ref, policy=policy, first_seed=0, episodes=2), info, store)
+    assert rollouts.benchmark.score == score
 
 
 @pytest.mark.slow
 def test_the_setting_replaces_the_rule_and_shares_no_cached_score(project):
-    name = slider(project, success=EARLY, **CLOCK)
+    name = slider(project, success="lambda state: (state.t <= 10) & (state.goal > 0)", fields=WITH_GOAL)
     scores = [
-        api.train("sparse", name, steps=100, episodes=2, settings={"evaluate.success_at": rule}).score
+        api.train("sparse", name, steps=100, episodes=10, settings={"evaluate.success_at": rule}).score
         for rule in ("any", "share", "task")
     ]
-    assert scores == [1, 0.25, 0]
+    assert 0 < scores[0] < 1 and scores[1:] == [pytest.approx(scores[0] / 4), 0]
 
 
 @pytest.mark.slow

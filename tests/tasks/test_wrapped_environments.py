@@ -180,6 +180,22 @@ def test_a_reset_that_loses_the_last_state_is_named(task, env, fields):
         solved(task(env, RESETTING, **fields), seeds=range(10))
 
 
+RESPAWNS = """
+class Respawns(Slider):
+    def step(self, action):
+        if self.t == 39 and self.goal > 1:
+            self.x = -0.05 * action[0]
+        return super().step(action)
+"""
+
+
+def test_a_respawn_that_sometimes_falls_on_the_time_limit_is_no_reset(project):
+    name = slider(project, RESPAWNS, env="Respawns", fields='{"x": Field(obs=0)}', success="lambda s: s.x > 1")
+    with closing(simulator(load_task(name))) as sim:
+        scores = [play(sim, lambda sim, row: np.ones(1), seed).score for seed in range(30)]
+    assert 0 < scores.count(0) < 15
+
+
 BUMPS = """
 class Bumps(Slider):
     def step(self, action):

@@ -33,7 +33,7 @@ def test_the_mountain_car_is_described(tmp_path, store, monkeypatch):
     assert -1.2 <= info.fields[0].low < -0.5 < info.fields[0].high
     assert (info.action.kind, info.action.low, info.observation_size) == ("box", (-1,), 2)
     assert (info.measure, info.episode_steps, info.can_terminate) == ("success", 999, True)
-    assert "any step" in info.measure_doc and "0.45" not in info.model_dump_json(exclude={"fields", "ref"})
+    assert "last step" in info.measure_doc and "0.45" not in info.model_dump_json(exclude={"fields", "ref"})
     assert not list(tmp_path.rglob("__pycache__"))
 
 
