@@ -62,8 +62,6 @@ class Task:
     """Picks the `quick` profile's settings."""
     packages: ClassVar[tuple[str, ...]] = ("gymnasium",)
     """Distributions whose versions decide how it behaves."""
-    revision: ClassVar[int] = 1
-    """Raised whenever a suite's own code changes how its tasks behave, so that nothing stale is reused."""
     slow: ClassVar[bool] = False
     """Whether training on it only to collect varied states would take too long."""
 

@@ -31,7 +31,7 @@ class Process:
         with far_link, os.fdopen(far_end, "rb"):
             try:
                 self._child = subprocess.Popen(
-                    [python, str(Path(__file__).with_name("guest.py")), str(far_link.fileno()), str(far_end)],
+                    [python, str(Path(__file__).with_name("worker.py")), str(far_link.fileno()), str(far_end)],
                     stdin=subprocess.DEVNULL,
                     stdout=2,
                     pass_fds=[far_link.fileno(), far_end],

@@ -13,6 +13,7 @@ from gymnasium import spaces
 from rewardsmith.records.arrays import Array
 from rewardsmith.tasks import probe
 from rewardsmith.tasks.bridge import process, wire
+from rewardsmith.tasks.loading.inputs import journal_for
 from rewardsmith.tasks.reading import on_newest_frame, what_is_read
 from rewardsmith.tasks.sim.hidden_resets import ResetDetector
 from rewardsmith.tasks.sim.simulator import Simulator
@@ -29,6 +30,7 @@ class Bridged(Simulator):
             "modules": sources.modules,
             "main": sources.main,
             "attribute": sources.attribute,
+            "journal": journal_for(sources),
             "readers": [(name, field.info) for name, field in task.fields.items() if field.obs is None],
             "defaults": {
                 name: np.asarray(f.default, float).tolist() for name, f in task.fields.items() if f.default is not None

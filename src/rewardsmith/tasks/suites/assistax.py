@@ -12,7 +12,6 @@ from rewardsmith.tasks.task import Task
 @dataclass(frozen=True, kw_only=True)
 class AssistaxTask(ExternalTask):
     suite = "assistax"
-    revision = 1
     slow = True
     guide = "https://github.com/assistive-autonomy/assistax#-installation"
 

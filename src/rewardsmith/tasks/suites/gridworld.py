@@ -13,7 +13,6 @@ from rewardsmith.tasks.task import Expert, Task
 @dataclass(frozen=True, kw_only=True)
 class GridworldTask(Task):
     suite = "gridworld"
-    revision = 1
 
     def expert(self) -> Expert:
         return lambda sim: np.array([_next_action(sim.env.unwrapped)], dtype=np.float64)

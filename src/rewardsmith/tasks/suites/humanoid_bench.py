@@ -12,7 +12,6 @@ from rewardsmith.tasks.task import Task
 @dataclass(frozen=True, kw_only=True)
 class HumanoidBenchTask(ExternalTask):
     suite = "humanoid-bench"
-    revision = 1
     guide = "https://github.com/carlosferrazza/humanoid-bench#installation"
 
 

@@ -27,7 +27,6 @@ class MetaWorldTask(Task):
 
     suite = "metaworld"
     packages = ("gymnasium", "metaworld", "mujoco")
-    revision = 1
 
     def lean_simulator(self, render: bool = False) -> Any:
         from rewardsmith.tasks.suites.metaworld_lean import LeanMetaWorld

@@ -15,7 +15,6 @@ from rewardsmith.tasks.task import Expert, Task
 class MiniGridTask(Task):
     suite = "minigrid"
     packages = ("gymnasium", "minigrid")
-    revision = 1
 
     def expert(self) -> Expert:
         return lambda sim: np.array([next_action(sim.env)], dtype=np.float64)

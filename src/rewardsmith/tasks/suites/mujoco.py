@@ -11,7 +11,6 @@ from rewardsmith.tasks.task import Task
 class MuJoCoTask(Task):
     suite = "mujoco"
     packages = ("gymnasium", "mujoco")
-    revision = 1
 
 
 def _velocity(doc: str, **source: Any) -> Field:

@@ -1,6 +1,6 @@
 """The program that the other interpreter runs. It builds a task's environments, and steps them on request.
 
-It needs only Python 3.8 and NumPy there. It judges nothing that our side can: it reports what it sees.
+It needs only Python 3.8 and NumPy there. It reports raw values, and the parent process checks and scores them.
 """
 
 from __future__ import annotations
@@ -13,16 +13,17 @@ import signal
 import socket
 import sys
 import traceback
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from types import MappingProxyType, ModuleType, SimpleNamespace
-from typing import Any, Mapping
+from typing import Any
 
 _HERE = Path(__file__).parent
 
 
-def _ours(path: Path) -> Any:
+def _run_file(path: Path) -> Any:
     """Runs one of rewardsmith's files without its package. The files that are run after it can import it."""
     name = ".".join(path.with_suffix("").relative_to(_HERE.parents[2]).parts)
     module = sys.modules[name] = ModuleType(name)
@@ -30,8 +31,8 @@ def _ours(path: Path) -> Any:
     return module
 
 
-wire = _ours(_HERE / "wire.py")
-# `Guest.load` imports these, so that a missing NumPy is reported like any other fault.
+wire = _run_file(_HERE / "wire.py")
+# `Worker.load` imports these, so that a missing NumPy is reported like any other fault.
 np: Any = None
 wrappers: Any = None
 stepping: Any = None
@@ -45,18 +46,18 @@ class _Arguments(SimpleNamespace):
     env_kwargs = fields = MappingProxyType({})
 
 
-class Stepper:
+class WorkerEnv:
     """One environment. Each reset or step is written into a record, as `wire.TAIL` describes."""
 
-    def __init__(self, env: Any, number: int, task: Any, order: dict[str, Any]) -> None:
-        self.number, self.success, self.defaults = number, order["success"], dict(order["defaults"])
+    def __init__(self, env: Any, number: int, task: Any, setup: dict[str, Any]) -> None:
+        self.number, self.success, self.defaults = number, setup["success"], dict(setup["defaults"])
         for name in ("observation_space", "action_space"):
             if not hasattr(getattr(env, name, None), "sample"):
                 raise stepping.EnvInterfaceError("env", found=type(env).__name__, lacks=name)
         env, self.notes = building.adapt_to_task(env, task)
         self.env, self.unwrapped = env, env.unwrapped
-        self.readers = [(name, key, None if key else task.fields[name].get) for name, key in order["readers"]]
-        self.driver = stepping.EnvDriver(env, {name: get for name, _, get in self.readers if get}, **order["reads"])
+        self.readers = [(name, key, None if key else task.fields[name].get) for name, key in setup["readers"]]
+        self.driver = stepping.EnvDriver(env, {name: get for name, _, get in self.readers if get}, **setup["reads"])
         self.spaces = {"observation": _space(env.observation_space), "action": _space(env.action_space)}
         self.is_box = self.spaces["observation"]["kind"] == "Box"
         self.is_discrete = self.spaces["action"]["kind"] == "Discrete"
@@ -175,24 +176,28 @@ def _leaves(obs: Any, space: dict[str, Any]) -> list[tuple[Any, dict[str, Any]]]
     return [leaf for key, part in space["parts"] for leaf in _leaves(obs[key], part)]
 
 
-class Guest:
+class Worker:
+    """Answers the requests of `wire`. Each method takes a request's body and returns the reply's."""
+
     def __init__(self) -> None:
-        self.steppers: dict[int, Stepper] = {}
+        self.envs: dict[int, WorkerEnv] = {}
         self.opened = 0
 
     def load(self, body: bytes) -> bytes:
         global np, wrappers, stepping, building
         np = import_module("numpy")
         wrappers, stepping, building = (
-            _ours(_HERE.parent / f"{name}.py") for name in ("wrappers", "stepping", "building")
+            _run_file(_HERE.parent / f"{name}.py") for name in ("wrappers", "stepping", "building")
         )
-        self.order = order = json.loads(body)
+        self.setup = setup = json.loads(body)
         stand_in = sys.modules["rewardsmith"] = ModuleType("rewardsmith")
         vars(stand_in).update(Task=_Arguments, Field=_Arguments)
-        importer = _ours(_HERE.parent / "importer.py")
-        importer.SourceImporter({name: importer.Source(*source) for name, source in order["modules"].items()}).install()
-        self.task = import_module(order["main"])
-        for name in order["attribute"].split("."):
+        paths = [setup["modules"][setup["main"]][0], *(path for path, _, _ in setup["modules"].values())]
+        _run_file(_HERE.parent / "loading" / "reads.py").record_task(paths, setup["journal"])
+        importer = _run_file(_HERE.parent / "importer.py")
+        importer.SourceImporter({name: importer.Source(*source) for name, source in setup["modules"].items()}).install()
+        self.task = import_module(setup["main"])
+        for name in setup["attribute"].split("."):
             self.task = getattr(self.task, name)
         return b""
 
@@ -201,40 +206,40 @@ class Guest:
         request = json.loads(body)
         if request is not None:
             number, episode_steps = request
-            found = self.steppers[number].probe(episode_steps)
-            if self.order["render"]:
-                building.set_up_camera(self.steppers[number].env)
+            found = self.envs[number].probe(episode_steps)
+            if self.setup["render"]:
+                building.set_up_camera(self.envs[number].env)
             return json.dumps(found).encode()
         self.opened += 1
-        env = building.make_env(self.task, "rgb_array" if self.order["render"] else None, adapt=False)
-        stepper = self.steppers[self.opened] = Stepper(env, self.opened, self.task, self.order)
-        return json.dumps(stepper.describe()).encode()
+        env = building.make_env(self.task, "rgb_array" if self.setup["render"] else None, adapt=False)
+        opened = self.envs[self.opened] = WorkerEnv(env, self.opened, self.task, self.setup)
+        return json.dumps(opened.describe()).encode()
 
     def reset(self, body: bytes) -> bytes:
         number, seed = json.loads(body)
-        return self.steppers[number].reset(seed)
+        return self.envs[number].reset(seed)
 
     def step(self, body: bytes) -> bytes:
         """The values are a count, that many pairs of an environment and its most steps, and their actions."""
         values = np.frombuffer(body)
         count = int(values[0])
-        orders, actions = values[1 : 1 + 2 * count].tolist(), values[1 + 2 * count :].reshape(count, -1)
+        counts, actions = values[1 : 1 + 2 * count].tolist(), values[1 + 2 * count :].reshape(count, -1)
         records: list[bytes] = []
         for at in range(count):
-            self.steppers[int(orders[2 * at])].step(actions[at], int(orders[2 * at + 1]), records)
+            self.envs[int(counts[2 * at])].step(actions[at], int(counts[2 * at + 1]), records)
         return b"".join(records)
 
     def render(self, body: bytes) -> bytes:
-        frame = np.asarray(self.steppers[json.loads(body)].env.render())
+        frame = np.asarray(self.envs[json.loads(body)].env.render())
         if frame.dtype != np.uint8:
             raise ValueError(f"render() gave {frame.dtype} of shape {frame.shape}, not an RGB picture of uint8")
         return json.dumps(frame.shape).encode() + b"\n" + frame.tobytes()
 
     def observations_by_wrapper(self, body: bytes) -> bytes:
-        return json.dumps(wrappers.observations_by_wrapper(self.steppers[json.loads(body)].env)).encode()
+        return json.dumps(wrappers.observations_by_wrapper(self.envs[json.loads(body)].env)).encode()
 
     def close(self, body: bytes) -> bytes:
-        self.steppers.pop(json.loads(body)).env.close()
+        self.envs.pop(json.loads(body)).env.close()
         return b""
 
 
@@ -265,9 +270,17 @@ def serve(channel: int, lifeline: int) -> None:
     _die_with_parent(lifeline)
     os.set_inheritable(channel, False)
     faulthandler.enable()
-    link, guest = socket.socket(fileno=channel), Guest()
+    link, worker = socket.socket(fileno=channel), Worker()
     link.setblocking(True)
-    verbs = (guest.load, guest.open, guest.reset, guest.step, guest.render, guest.close, guest.observations_by_wrapper)
+    verbs = (
+        worker.load,
+        worker.open,
+        worker.reset,
+        worker.step,
+        worker.render,
+        worker.close,
+        worker.observations_by_wrapper,
+    )
     with suppress(EOFError, ConnectionError):
         while True:
             verb, body = wire.receive(link)
