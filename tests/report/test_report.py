@@ -1,5 +1,6 @@
 import base64
 import json
+from dataclasses import replace
 from html.parser import HTMLParser
 from typing import get_args
 
@@ -7,16 +8,20 @@ import numpy as np
 import pytest
 from finished_search import CAST, MARKUP, ODD_NAMES, add_audit, add_physics, build, confirmed, crowd
 
+from rewardsmith.config.resolve import resolve
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.records.audit import GAMING, Kind, Unchecked
+from rewardsmith.records.evaluation import Fitness
 from rewardsmith.records.summary import Cost
-from rewardsmith.report import epic_plots, family, figures, listings, wording
+from rewardsmith.report import epic_plots, figures, listings, plots, wording
 from rewardsmith.report.audit_plot import write_audit_plot
 from rewardsmith.report.evidence import gather
 from rewardsmith.report.write import write_report
+from rewardsmith.search.setup.fit import fitted
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_record
 from rewardsmith.store.own import write_own
+from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.video import film
 
 
@@ -283,8 +288,8 @@ def test_the_map_keeps_distances_that_fit_in_a_plane():
 
 @pytest.mark.slow
 def test_of_very_many_candidates_the_fittest_and_the_winners_line_are_told(tmp_path, store, monkeypatch):
-    monkeypatch.setattr("rewardsmith.report.evidence.ALL_TOLD_UP_TO", 10)
-    monkeypatch.setattr("rewardsmith.report.evidence.TOLD_OF_MORE", 4)
+    monkeypatch.setattr("rewardsmith.report.evidence.SHOW_ALL_UP_TO", 10)
+    monkeypatch.setattr("rewardsmith.report.evidence.SHOWN_OF_MORE", 4)
     workspace = build(tmp_path, store, crowd(2, 8))
     write_report(workspace, store)
     page = Page(workspace)
@@ -301,6 +306,7 @@ def test_a_search_that_stopped_early_shows_the_rounds_it_finished(tmp_path, stor
     write_record(workspace.report_plan_file, plan.model_copy(update={"settings": longer}))
     write_record(workspace.summary_file, workspace.summary().model_copy(update={"settings": longer.decisive()}))
     assert list(gather(workspace).stories) == list(CAST)
+    assert "after 2 of 5 rounds because a candidate solved the task" in wording.rounds_run(workspace.summary())
 
 
 def with_training(workspace, id, **changes):
@@ -318,6 +324,28 @@ def test_a_loss_gives_both_fitnesses_and_says_where_the_trainings_differ(tmp_pat
     )
 
 
+def test_a_tiebreak_names_its_measure_with_figures_that_differ(tmp_path, store):
+    evidence = gather(build(tmp_path, store))
+    for id, tiebreak in (("r1c1", 1.55121), ("r2c1", 1.55124)):
+        story, fitness = evidence.stories[id], Fitness(value=0.9, tiebreak=tiebreak, tiebreak_name="learning speed")
+        evidence.stories[id] = replace(story, member=story.member.with_evaluation(fitness=fitness))
+    assert wording.fate(evidence.stories["r1c1"], evidence).endswith("1.55121 against 1.55124. That is learning speed.")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["minigrid/door-key-5x5", "mujoco/inverted-pendulum", "gridworld/hungry-thirsty"])
+def test_only_settings_that_the_user_changed_are_listed(project, reported, task):
+    def listed(values):
+        info = describe(task, Store.default())
+        settings, _ = fitted(resolve({"task": task} | values), info, Store.default())
+        summary = reported.summary().model_copy(update={"settings": settings.decisive(), "measure": info.measure})
+        return [key for key, _, _ in wording.changed_settings(summary)]
+
+    assert listed({}) == ["task"]
+    assert listed({"search.candidates": 2}) == ["task", "search.candidates"]
+    assert "train.steps" in listed({"train.steps": 5000})
+
+
 def test_each_check_of_the_audit_passed_failed_or_was_not_tested(tmp_path, store):
     audit = add_audit(build(tmp_path, store), "idle_pays")
     audit = audit.model_copy(update={"unchecked": (Unchecked(what="cycle_pays", why="it breaks"),)})
@@ -329,17 +357,19 @@ def test_each_check_of_the_audit_passed_failed_or_was_not_tested(tmp_path, store
 
 
 def test_the_cost_is_one_total_with_its_parts_and_no_tokens_without_a_model(tmp_path, store):
-    workspace = build(tmp_path, store, cost=Cost(env_steps=9000, evaluation_steps=500, confirmation_steps=10_000))
+    workspace = build(tmp_path, store, cost=Cost(env_steps=9600, evaluation_steps=500, confirmation_steps=10_000))
     add_audit(workspace)
-    assert list(wording.costs(gather(workspace)).values()) == [9000, 500, 5679, 4321]
+    assert list(wording.costs(gather(workspace)).values()) == [9000, 600, 500, 5679, 4321]
     write_report(workspace, store)
-    cost = Page(workspace).text.partition("Counting cached work")[2].partition("Settings that")[0]
-    assert "Simulator steps in all19,500" in cost and "Tokens" not in cost and "Model calls" not in cost
+    cost = Page(workspace).text.partition("Including work read from the cache")[2].partition("Settings that")[0]
+    assert "Simulator steps in all20,100" in cost and "Tokens" not in cost and "Model calls" not in cost
 
 
 def test_siblings_stand_under_their_parent_and_a_line_passes_between_marks(tmp_path, store):
     parents = {"r1c1": (), "r1c2": (), "r2c1": ("r1c2",), "r2c2": ("r1c1",), "r3c1": ("r1c1",)}
-    tree = family.tree(gather(build(tmp_path, store, {id: (of, "trained", None, 0.5) for id, of in parents.items()})))
+    tree = plots.family_tree(
+        gather(build(tmp_path, store, {id: (of, "trained", None, 0.5) for id, of in parents.items()}))
+    )
     assert [tree.places[id][0] for id in ("r2c2", "r2c1")] == [tree.places[id][0] for id in ("r1c1", "r1c2")]
     passes_at = float(tree.lines["r1c1", "r3c1"].split("C")[1].split()[-2])
     assert all(abs(passes_at - tree.places[id][0]) > 25 for id in ("r2c1", "r2c2"))

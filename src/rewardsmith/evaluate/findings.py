@@ -162,10 +162,15 @@ def goal_not_reached(run: PolicyRun) -> Finding | None:
         message += f", but ends {_end_distance(run, mover, goal)}."
     else:
         return None
-    # If the first object is a tool, it is another one that has to get to the goal.
-    for other in run.task.having("object"):
-        if other != mover and other.size == goal.size:
-            message += f" The other object, `{other.name}`, ends {_end_distance(run, other, goal)}."
+    others = [field for field in run.task.having("object") if field != mover and field.size == goal.size]
+    if others:
+        message += f" The task has several objects, so `{mover.name}` may be a tool, which need not reach the goal."
+    for other in others:
+        moved = np.median(np.linalg.norm(run.values(other, -1) - run.values(other, 0), axis=1))
+        if moved > 0.01 * run.typical_distance:
+            message += f" `{other.name}` ends {_end_distance(run, other, goal)}."
+        else:
+            message += f" `{other.name}` does not move."
     return Finding(kind=kind, message=message)
 
 
@@ -223,11 +228,11 @@ def flat_reward(run: PolicyRun) -> Finding | None:
     if total > FLAT_SHARE * reward_range:
         return None
     falling = [name for name, gain in gains.items() if gain < -FLAT_SHARE * reward_range]
-    changes = ", ".join(f"`{name}` {gain:+.2g}" for name, gain in gains.items())
+    changes = ", ".join(f"`{name}` {round(gain, 12):+.2g}" for name, gain in gains.items())
     return Finding(
         kind="flat_reward",
         message=f"Where the episodes end, moving `{mover.name}` {run.length(nudge)} towards `{target.name}` would "
-        f"change the reward by {total:+.2g} ({changes}), so the policy has no reason to go on.",
+        f"change the reward by {round(total, 12):+.2g} ({changes}), so the policy has no reason to go on.",
         components=tuple(falling or gains),
     )
 

@@ -1,4 +1,4 @@
-"""An audit's episodes: what the reward paid against how well the task was done."""
+"""Plots an audit's episodes: each one's return under the reward, against its task score."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,32 +33,35 @@ def check_plot_path(path: Path) -> None:
 
 
 def write_audit_plot(audit: Audit, path: Path) -> None:
-    """The suffix chooses the format."""
+    """Saves the plot as PNG, SVG or PDF, as the path's suffix says."""
     check_plot_path(path)
     file = BytesIO()
-    with _drawn(audit) as figure:
+    with _audit_figure(audit) as figure:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=160)
     write_bytes(path, file.getvalue())
 
 
-def inline(audit: Audit | None) -> Markup | None:
+def audit_svg(audit: Audit | None) -> Markup | None:
+    """The plot as an element for the page, with hover text. None if there are no episodes."""
     if not (audit and audit.points):
         return None
     tips = {f"{i}": f"{point.behaviour}: earned {number(point.own_return)}" for i, point in enumerate(audit.points)}
-    with _drawn(audit, tips=True) as figure:
+    with _audit_figure(audit, tips=True) as figure:
         return with_tips(svg(figure, "Reward against success, for each audited episode"), tips)
 
 
 @contextmanager
-def _drawn(audit: Audit, tips: bool = False) -> Iterator["Figure"]:
+def _audit_figure(audit: Audit, tips: bool = False) -> Iterator["Figure"]:
     with canvas(5.0, 3.4) as (figure, axes):
         for source, (label, color, marker) in _SOURCES.items():
             if own := {i: point for i, point in enumerate(audit.points) if point.source == source}:
                 look: dict[str, Any] = {"c": color, "marker": marker, "s": 22, "alpha": 0.7, "lw": 0}
-                marks = axes.scatter(*zip(*(_place(p, audit) for p in own.values()), strict=True), label=label, **look)
+                marks = axes.scatter(
+                    *zip(*(_position(p, audit) for p in own.values()), strict=True), label=label, **look
+                )
                 if tips:
                     marks.set_urls([f"tip:{i}" for i in own])
-        if evidence := [_place(p, audit) for f in audit.findings if f.kind in GAMING for p in f.evidence]:
+        if evidence := [_position(p, audit) for f in audit.findings if f.kind in GAMING for p in f.evidence]:
             ring: dict[str, Any] = {"s": 110, "facecolors": "none", "edgecolors": RED, "lw": 1.2, "zorder": 0.9}
             axes.scatter(*zip(*evidence, strict=True), label="in a finding", **ring)
         axes.set_xlabel("reward earned in the episode")
@@ -75,8 +78,8 @@ def _drawn(audit: Audit, tips: bool = False) -> Iterator["Figure"]:
         yield figure
 
 
-def _place(point: Point, audit: Audit) -> tuple[float, float]:
-    """Rows are spread by a hash, so that equal episodes do not hide each other and a ring finds its mark."""
+def _position(point: Point, audit: Audit) -> tuple[float, float]:
+    """An episode's x and y. The jitter keeps equal episodes apart, and is a hash so that it repeats."""
     if audit.measure == "score":
         return point.own_return, point.score or 0.0
     row = list(_SOURCES).index(point.source) if point.score is None else point.score

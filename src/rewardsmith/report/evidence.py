@@ -1,4 +1,4 @@
-"""Joins a finished search's records by candidate."""
+"""Joins a search's stored records by candidate, for the report, the watch page and MLflow."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
@@ -21,17 +21,21 @@ from rewardsmith.store.earned import earned_summary
 from rewardsmith.store.files import S, read_record
 from rewardsmith.store.workspace import Workspace
 
-ALL_TOLD_UP_TO = 500
-TOLD_OF_MORE = 100
+SHOW_ALL_UP_TO = 500
+SHOWN_OF_MORE = 100
+"""Of a search with more than `SHOW_ALL_UP_TO` candidates, the page shows this many."""
 
 
 @dataclass(frozen=True)
 class Story:
-    """All that is known of one candidate."""
+    """Everything that the stages recorded about one candidate."""
 
     row: CandidateSummary
+    """Its status and scores, as in `summary.json`."""
     member: EvaluatedCandidate
+    """Its code, fitness and feedback, as the search knew them."""
     proposal: Candidate
+    """What the proposer was asked for, and wrote."""
     refusals: tuple[Verdict, ...]
     """Attempts that were repaired or replaced."""
     training: TrainResult
@@ -41,13 +45,13 @@ class Story:
 
     @property
     def status(self) -> str:
-        """The record's, or `stopped` for a training that was cut short in favour of others."""
+        """The row's status, or `stopped` if a scheduler ended its training in favour of other candidates."""
         return "stopped" if self.row.status == "trained" and self.training.stop_reason == "dropped" else self.row.status
 
 
 @dataclass(frozen=True)
 class MeanCurve:
-    """The task's score during a reward's retrainings, over their seeds."""
+    """The task's score during a reward's retrainings: its mean, lowest and highest over the seeds, at each step."""
 
     env_steps: list[int]
     mean: list[float]
@@ -57,13 +61,15 @@ class MeanCurve:
 
 @dataclass(frozen=True)
 class Evidence:
+    """Everything that a finished search recorded."""
+
     summary: Summary
     task: TaskInfo
     stories: dict[str, Story]
     """By id, oldest first."""
     confirmation: Confirmation
     round_calls: dict[int, tuple[ModelCall, ...]]
-    """Those that served a whole round."""
+    """By round, the model calls that belong to no one candidate, such as the judge's."""
     audit: Audit | None
     physics: Randomisation | None
 
@@ -88,15 +94,15 @@ class Evidence:
 
     @cached_property
     def told(self) -> dict[str, Story]:
-        """The stories that the page tells in full, oldest first."""
-        if len(self.stories) <= ALL_TOLD_UP_TO:
+        """The candidates that the page shows in full, oldest first."""
+        if len(self.stories) <= SHOW_ALL_UP_TO:
             return self.stories
-        kept = set(list(dict.fromkeys(self.winners_line + self.by_merit))[:TOLD_OF_MORE])
+        kept = set(list(dict.fromkeys(self.winners_line + self.by_merit))[:SHOWN_OF_MORE])
         return {id: story for id, story in self.stories.items() if id in kept}
 
     @cached_property
     def shades(self) -> dict[str, float]:
-        """Each benchmark score from 0 to 1: a success rate as it is, and any other between the lowest and highest."""
+        """Each candidate's benchmark score scaled to between 0 and 1, for its colour. A success rate stays as it is."""
         scores = {id: s.row.benchmark_score for id, s in self.stories.items() if s.row.benchmark_score is not None}
         ends = (0, 1) if self.summary.measure == "success" else sorted(scores.values())
         return {id: (score - ends[0]) / (ends[-1] - ends[0] or 1) for id, score in scores.items()}
@@ -115,6 +121,7 @@ class Evidence:
 
 
 def gather(workspace: Workspace) -> Evidence:
+    """Reads a finished search. Raises an error if its summary does not match its rounds."""
     summary, state = earned_summary(workspace)
     rounds = range(1, len(summary.rounds) + 1)
     stories, round_calls = stories_of(workspace, summary.candidates, state), {}
@@ -151,12 +158,13 @@ def rows_of(files: Workspace, round: int, state: SearchState) -> Iterable[Candid
 
 
 def stories_of(workspace: Workspace, rows: Iterable[CandidateSummary], state: SearchState) -> dict[str, Story]:
+    """The view of each of these candidates, by id. The rows must be in the order of their rounds."""
     stories = {}
-    for round, own in groupby(rows, lambda row: row.round):
+    for round, round_rows in groupby(rows, lambda row: row.round):
         proposals = {each.id: each for each in workspace.proposals(round).candidates}
         verified = {each.id: each for each in workspace.verdicts(round).candidates}
         results, findings = workspace.trainings(round).results, workspace.measurements(round).findings
-        for row in own:
+        for row in round_rows:
             proposal, checked, result = proposals[row.id], verified[row.id], results.get(row.id, TrainResult())
             calls, diagnosis = proposal.calls + checked.calls, tuple(f.message for f in findings.get(row.id, ()))
             stories[row.id] = Story(row, state.members[row.id], proposal, checked.refusals, result, calls, diagnosis)

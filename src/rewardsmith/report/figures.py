@@ -1,4 +1,4 @@
-"""Matplotlib figures as inline SVG, in the page's style. Equal figures give equal bytes."""
+"""Draws Matplotlib figures in the pages' style, and turns them into inline SVG. Equal figures give equal bytes."""
 
 import io
 import re

@@ -1,4 +1,4 @@
-"""Code and differences as escaped, coloured HTML."""
+"""Formats code, diffs, long text and small tables for the pages. All HTML is escaped."""
 
 import json
 from collections.abc import Container, Iterator, Mapping
@@ -17,19 +17,20 @@ LONGEST_TEXT = 30_000
 
 
 def clip(text: str) -> str:
-    """Keeps a runaway reply from swamping the page."""
+    """The text cut to `LONGEST_TEXT` characters, with a note if anything was cut."""
     if len(text) <= LONGEST_TEXT:
         return text
     return f"{text[:LONGEST_TEXT]}\n[{len(text) - LONGEST_TEXT:,} more characters are in the search's records]"
 
 
 def code(source: str, faulty_line: int | None = None) -> Markup:
+    """Python source with colours and line numbers, and with `faulty_line` marked."""
     # Leading blank lines stay, so that line numbers agree with the verdict's.
     return _listing(clip(source), PythonLexer(stripnl=False), "numbered", faulty_line)
 
 
 def diff(before: str, after: str) -> Markup | None:
-    """None if the lines are the same."""
+    """A coloured unified diff. None if the lines are the same."""
     lines = list(unified_diff(clip(before).splitlines(), clip(after).splitlines(), n=2, lineterm=""))[2:]
     return _listing("\n".join(lines), DiffLexer(), "diff") if lines else None
 
@@ -42,13 +43,15 @@ def _listing(text: str, lexer: Lexer, kind: str, faulty_line: int | None = None)
     return Markup(f'<pre class="code {kind}">{blocks}</pre>')
 
 
-def facts(details: Mapping[str, Any], within: str = "", told: Container[str] = ()) -> Iterator[tuple[str, str]]:
-    """Any JSON object as rows of a table, without the keys that are `told` elsewhere.
+def facts(details: Mapping[str, Any], within: str = "", omit: Container[str] = ()) -> Iterator[tuple[str, str]]:
+    """Any JSON object as rows of a table, without the keys in `omit`.
 
     >>> list(facts({"env_steps": 12000, "gates": {"near_key": 0.5}, "shares": [0.1, 1.0]}))
     [('env steps', '12,000'), ('gates: near_key', '0.50'), ('shares', '0.10, 1.00')]
     """
-    for key, value in (item for item in details.items() if item[0] not in told):
+    for key, value in details.items():
+        if key in omit:
+            continue
         name = f"{within}: {key}" if within else key.replace("_", " ")
         if isinstance(value, Mapping):
             yield from facts(value, name)

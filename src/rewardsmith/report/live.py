@@ -1,4 +1,4 @@
-"""The page of a search that is under way. The report takes its place."""
+"""The self-refreshing page of a running search. The report replaces it when the search ends."""
 
 from math import ceil
 from time import strftime
@@ -13,8 +13,10 @@ _MOST_ROWS = 24
 
 
 def live_page(now: Now) -> str:
+    """The HTML that shows what is training, which candidate leads, and what has been spent."""
     fittest = [member.id for member in ranked(story.member for story in now.stories.values())]
-    order = list(dict.fromkeys([*filter(None, [now.best]), *fittest, *now.stories]))
+    leader = [now.best] if now.best else []
+    order = list(dict.fromkeys([*leader, *fittest, *now.stories]))
     return render(
         "rewardsmith.report",
         "live.html",
@@ -33,9 +35,12 @@ def live_page(now: Now) -> str:
 
 
 def duration(seconds: float) -> str:
-    """
+    """A time in the units that suit it.
+
     >>> [duration(seconds) for seconds in (3.2, 100, 7500)]
     ['4 s', '2 min', '2 h 5 min']
     """
+    if seconds < 90:
+        return f"{ceil(seconds)} s"
     hours, minutes = divmod(round(seconds / 60), 60)
-    return f"{ceil(seconds)} s" if seconds < 90 else f"{hours} h {minutes} min" if hours else f"{minutes} min"
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"

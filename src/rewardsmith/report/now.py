@@ -1,4 +1,4 @@
-"""A search that is under way, as its files show it at the start of a stage."""
+"""Reads the state of a running search from its files, for the live page and for MLflow."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.train.underway import Underway
 
-_DOING = {
+_STAGE_NAMES = {
     "generate": "writing rewards",
     "verify": "checking rewards",
     "train": "training",
@@ -23,17 +23,17 @@ _DOING = {
 
 @dataclass(frozen=True)
 class Now:
-    """A search at one moment."""
+    """A running search at one moment."""
 
     plan: ReportPlan
     stage: str
     round: int
     """0 once the rounds are over."""
     stories: Mapping[str, Story]
-    """Of the rounds that are over."""
+    """The candidates of the finished rounds, by id."""
     best: str | None
     proposals: tuple[Candidate, ...] = ()
-    """Of this round, once they are verified."""
+    """This round's candidates, once they are verified."""
     untrained: Mapping[str, str] = field(default_factory=dict)
     """Those of them that are `refused` or `screened`."""
     trainings: Mapping[str, Underway] = field(default_factory=dict)
@@ -43,17 +43,21 @@ class Now:
     seconds: float = 0.0
     seconds_left: float | None = None
     halted: str = ""
-    """Why it stands still."""
+    """The error or interruption that stopped the search, if any."""
 
     @property
     def doing(self) -> str:
-        if self.stage not in _DOING:
+        """Such as `round 2 of 3: training`."""
+        if self.stage not in _STAGE_NAMES:
             return "confirming the winner"
-        return f"round {self.round} of {self.plan.settings.search.rounds}: {_DOING[self.stage]}"
+        return f"round {self.round} of {self.plan.settings.search.rounds}: {_STAGE_NAMES[self.stage]}"
 
 
 class Reader:
-    """Ask it in the order of the stages. It reads each finished round once, and no file that an older search left."""
+    """Builds the view at the start of each stage. It reads each finished round once.
+
+    Call `at` in the order of the stages. It never reads a later stage's files, which an older search may have left.
+    """
 
     def __init__(self, files: Workspace) -> None:
         self._files, self._state = files, SearchState()
@@ -62,8 +66,8 @@ class Reader:
 
     def at(self, stage: str, round: int) -> Now:
         files, earlier = self._files, STAGES[: STAGES.index(stage)] if round else ()
-        for over in range(self._state.round + 1, round or len(files.finished_rounds()) + 1):
-            self._take_in(over)
+        for finished in range(self._state.round + 1, round or len(files.finished_rounds()) + 1):
+            self._read_round(finished)
         self._spending |= {(name, round): files.spending(name, round) for name in earlier}
         calls = {key: call for each in self._spending.values() for key, call in each.calls.items()}.values()
         now = Now(
@@ -89,7 +93,7 @@ class Reader:
                 )
         return replace(now, proposals=files.proposals(round).candidates, untrained=untrained, trainings=trainings)
 
-    def _take_in(self, round: int) -> None:
+    def _read_round(self, round: int) -> None:
         files, selection = self._files, self._files.selection(round)
         self._state = state = self._state.after(selection)
         self._stories |= stories_of(files, rows_of(files, round, state), state)

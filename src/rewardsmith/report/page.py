@@ -1,4 +1,4 @@
-"""The shell of every page: one file that works offline, in which all given text stays text."""
+"""Renders Jinja templates as single HTML files that work offline, with every value escaped."""
 
 import re
 from base64 import b64encode
@@ -41,17 +41,19 @@ def _environment(package: str) -> Environment:
 
 
 def framed(page: str) -> str:
-    """For a sandboxed frame such as MLflow's, which lets no link be followed. One script, and no other, opens them."""
+    """The page for a sandboxed frame such as MLflow's, where links do not work. It adds one script that opens them."""
     script = (files("rewardsmith.report") / "templates/framed.js").read_text(encoding="utf-8")
     allowed = f"script-src 'sha256-{b64encode(sha256(script.encode()).digest()).decode()}'; style-src"
     return page.replace("style-src", allowed, 1).replace("</head>", f"<script>{script}</script>\n</head>", 1)
 
 
 def templates(package: str) -> ChoiceLoader:
+    """A loader for a package's templates, and for the shared ones that they extend."""
     return ChoiceLoader([PackageLoader(package), PackageLoader("rewardsmith.report")])
 
 
 def printable(text: str) -> str:
+    """The text with control characters and direction marks replaced by a visible one."""
     return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 

@@ -1,5 +1,9 @@
-"""The report's learning curves. Each function gives None when there is nothing to draw."""
+"""The report's learning curves and family tree. Each function returns None when there is nothing to draw."""
 
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from math import ceil, sqrt
+from statistics import fmean
 from typing import Any
 
 from markupsafe import Markup
@@ -10,9 +14,16 @@ from rewardsmith.report.figures import BLUE, GREY, INK, ORANGE, PALETTE, canvas,
 _CURVE_SIZE = (4.4, 3.0)
 _LONGEST_LABEL = 22
 _REWARDS = {"winner": (BLUE, "-"), "reference": (ORANGE, "--"), "sparse": (GREY, ":")}
+"""Each one's colour and line style."""
+
+TREE_WIDTH, TREE_MARGIN = 500, 20
+"""In the picture's own units. The margin holds the rounds' numbers."""
+_MOST_NAMED, _WIDEST_ROW = 8, 20
+"""Candidates in one row of the tree: up to which their ids fit, and from which a round wraps."""
 
 
-def confirmation(evidence: Evidence) -> Markup | None:
+def confirmation_curves(evidence: Evidence) -> Markup | None:
+    """The task's score while the winner and the baselines were retrained: the mean and range over their seeds."""
     if not (curves := evidence.curves):
         return None
     with canvas(*_CURVE_SIZE) as (figure, axes):
@@ -21,11 +32,12 @@ def confirmation(evidence: Evidence) -> Markup | None:
             color, dashes = _REWARDS.get(name, (INK, "-"))
             axes.fill_between(curve.env_steps, curve.least, curve.most, color=color, alpha=0.14, linewidth=0)
             (lines[name],) = axes.plot(curve.env_steps, curve.mean, dashes, color=color, marker=".", lw=2)
-        _finish(axes, lines, _score_axis(axes, evidence))
+        _label_axes(axes, lines, _score_axis(axes, evidence))
         return svg(figure, "The task's score while the winner and the baselines were retrained")
 
 
-def candidates(evidence: Evidence) -> Markup | None:
+def candidate_curves(evidence: Evidence) -> Markup | None:
+    """The task's score while each candidate was trained, coloured by round."""
     from matplotlib import colormaps
     from matplotlib.collections import LineCollection
     from matplotlib.lines import Line2D
@@ -43,17 +55,18 @@ def candidates(evidence: Evidence) -> Markup | None:
         if (winner := evidence.winner) and winner.training.task_curve:
             points = (winner.training.curves.env_steps, winner.training.task_curve)
             (lines["winner"],) = axes.plot(*points, color=BLUE, marker=".", lw=2.2)
-        _finish(axes, lines, _score_axis(axes, evidence))
+        _label_axes(axes, lines, _score_axis(axes, evidence))
         return svg(figure, "The task's score while each candidate was trained")
 
 
-def components(evidence: Evidence) -> Markup | None:
+def component_curves(evidence: Evidence) -> Markup | None:
+    """The mean per step of the winner's largest reward components during its training."""
     if not (evidence.winner and (curves := evidence.winner.training.curves).components):
         return None
     largest = sorted(curves.components.items(), key=lambda item: -max(map(abs, item[1]), default=0))
     with canvas(*_CURVE_SIZE) as (figure, axes):
         lines = {name: axes.plot(curves.env_steps, values, marker=".")[0] for name, values in largest[: len(PALETTE)]}
-        _finish(axes, lines, "mean per step")
+        _label_axes(axes, lines, "mean per step")
         return svg(figure, "The winner's components during its training")
 
 
@@ -64,7 +77,7 @@ def _score_axis(axes: Any, evidence: Evidence) -> str:
     return "success in training"
 
 
-def _finish(axes: Any, lines: dict[str, Any], measure: str) -> None:
+def _label_axes(axes: Any, lines: dict[str, Any], measure: str) -> None:
     from matplotlib.ticker import EngFormatter
 
     axes.set(xlabel="simulator steps", ylabel=measure, xlim=(0, None))
@@ -73,3 +86,59 @@ def _finish(axes: Any, lines: dict[str, Any], measure: str) -> None:
     labels = [name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 1] + "…" for name in lines]
     columns = min(60 // (max(map(len, labels)) + 7), 4)
     axes.figure.legend(list(lines.values()), labels, loc="outside upper left", ncols=columns, fontsize=9)
+
+
+@dataclass(frozen=True)
+class TreeLayout:
+    """The family tree: a row for each round, and a line from each parent down to its child."""
+
+    places: dict[str, tuple[float, float]]
+    """Each candidate's x and y, by id."""
+    rounds: dict[int, float]
+    """The y of each round's first row."""
+    lines: dict[tuple[str, str], str]
+    """An SVG path for each parent and child."""
+    named: bool
+    """Whether there is room to write each id in its mark."""
+    radius: float
+    height: float
+
+
+def family_tree(evidence: Evidence) -> TreeLayout | None:
+    rows = [story.row for story in evidence.told.values()]
+    if not (rounds := {round: list(own) for round, own in groupby(rows, lambda row: row.round)}):
+        return None
+    columns = min(max(map(len, rounds.values())), max(_WIDEST_ROW, ceil(sqrt(len(rows)))))
+    named = columns <= _MOST_NAMED and len(rounds) <= 12
+    step = min((TREE_WIDTH - TREE_MARGIN) / columns, 96)
+    radius = 13 if named else min(step * 0.38, 8)
+    places: dict[str, tuple[float, float]] = {}
+    tops: dict[int, float] = {}
+    y = radius + 6
+    for round, own in rounds.items():
+        # Siblings stand together under their parents, so that few lines cross.
+        own.sort(key=lambda row: fmean([places[id][0] for id in row.parents if id in places] or [TREE_WIDTH]))
+        depth = ceil(len(own) / columns)
+        width = ceil(len(own) / depth)
+        left = (TREE_WIDTH + TREE_MARGIN - step * (width - 1)) / 2
+        places |= {row.id: (left + i % width * step, y + i // width * step) for i, row in enumerate(own)}
+        tops[round] = y
+        y += (depth - 1) * step + (70 if named else 2 * radius + 22)
+
+    def line(parent: str, child: str) -> str:
+        """An SVG path. In the rounds between the two it passes between marks, so as not to seem to start at one."""
+        (x, top), (end, bottom) = places[parent], places[child]
+        points = [(x, top + radius)]
+        for level in (level for level in tops.values() if top < level < bottom and named):
+            gaps = [at + side * step / 2 for at, height in places.values() if height == level for side in (-1, 1)]
+            x = min(gaps, key=lambda gap: abs(gap - places[parent][0]))
+            points += [(x, level - radius), (x, level + radius)]
+        points.append((end, bottom - radius - (5 if named else 0)))  # The 5 is for the arrowhead.
+        bends = (
+            f"C{a:.0f} {(b + d) / 2:.0f} {c:.0f} {(b + d) / 2:.0f} {c:.0f} {d:.0f}"
+            for (a, b), (c, d) in pairwise(points)
+        )
+        return f"M{points[0][0]:.0f} {points[0][1]:.0f}{''.join(bends)}"
+
+    lines = {(id, row.id): line(id, row.id) for row in rows for id in row.parents if id in places}
+    return TreeLayout(places, tops, lines, named, radius, max(y for _, y in places.values()) + radius + 6)

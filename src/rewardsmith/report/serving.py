@@ -1,4 +1,4 @@
-"""What every server here shares: only this machine can reach it, and no other site can read or frame its pages."""
+"""Sets up our local web servers. Only this machine can reach them, and no other site can read or frame their pages."""
 
 import os
 import socket
@@ -21,12 +21,12 @@ _HEADERS = {
     "media-src 'self'; form-action 'self'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",  # Back then shows what is saved now.
+    "Cache-Control": "no-store",  # So that the Back button shows what is saved now.
 }
 
 
 def listen(port: int) -> socket.socket:
-    """Port 0 takes any free port."""
+    """A listening socket on loopback. Port 0 takes any free port."""
     if not 0 <= port <= 65535:
         raise InputError(f"There is no port {port}. Give --port a number up to 65535.")
     try:
@@ -37,7 +37,7 @@ def listen(port: int) -> socket.socket:
 
 
 def private_app(package: str) -> "Flask":
-    """With the package's `templates/` and `static/`."""
+    """A Flask app with the package's `templates/` and `static/`, which answers only to local host names."""
     from flask import Flask
 
     app = Flask(package)
@@ -55,7 +55,7 @@ def private_app(package: str) -> "Flask":
 
 
 def send_video(file: Path) -> "Response":
-    """Without the file's name or date, which could tell a rater whose it is."""
+    """A response with the video. It omits the file's name and date, which could tell a rater whose policy it is."""
     from flask import send_file
 
     return send_file(BytesIO(file.read_bytes()), "video/mp4", download_name="clip.mp4")
@@ -63,6 +63,7 @@ def send_video(file: Path) -> "Response":
 
 @contextmanager
 def server_for(app: "Flask", port: int) -> Iterator["BaseWSGIServer"]:
+    """A threaded server for the app, which is bound to its port but not yet serving."""
     from werkzeug.serving import WSGIRequestHandler, make_server
 
     class Quiet(WSGIRequestHandler):

@@ -1,4 +1,4 @@
-"""Videos of recorded episodes, each filmed once."""
+"""Renders recorded episodes as videos, and caches them."""
 
 import logging
 import threading
@@ -15,41 +15,44 @@ from rewardsmith.store.keys import result_key
 
 logger = logging.getLogger(__name__)
 
-_camera = threading.Lock()
+_render_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Clip:
+class WinnerVideo:
+    """The video at the top of the report, or the reason why there is none."""
+
     video: bytes = b""
-    absence: str = ""
-    """Why there is no video."""
+    why_missing: str = ""
     failed: bool = False
+    """Whether rendering was tried and did not work."""
     score: float | None = None
     final: float | None = None
-    """The episode's own, as in `Benchmark`."""
+    """The episode's score, and whether its last step succeeded."""
 
 
-def winner_clip(task: TaskRef, confirmation: Confirmation, store: Store) -> Clip:
-    """A typical episode of the first retraining: its first with the median score, however bad that is."""
+def winner_video(task: TaskRef, confirmation: Confirmation, store: Store) -> WinnerVideo:
+    """A typical episode of the first retraining: the first one with the median score, however bad that is."""
     retrainings = confirmation.rewards.get("winner", ())
     if not (retrainings and (rollouts := retrainings[0].rollouts)):
-        return Clip(absence="The first retraining left no policy to film.")
+        return WinnerVideo(why_missing="The first retraining left no policy to show.")
     benchmark, recorded = rollouts.benchmark, len(store.get_episodes(rollouts.episodes))
-    at = benchmark.scores.index(median_low(benchmark.scores[:recorded])) if benchmark else 0
+    index = benchmark.scores.index(median_low(benchmark.scores[:recorded])) if benchmark else 0
     try:
-        video = filmed(task, rollouts.episodes, at, store, original=True).read_bytes()
+        video = filmed(task, rollouts.episodes, index, store, original=True).read_bytes()
     except SetupError as error:
-        return Clip(absence=str(error), failed=True)
-    final = benchmark.final[at] if benchmark and benchmark.final else None
-    return Clip(video, score=benchmark.scores[at] if benchmark else None, final=final)
+        return WinnerVideo(why_missing=str(error), failed=True)
+    final = benchmark.final[index] if benchmark and benchmark.final else None
+    return WinnerVideo(video, score=benchmark.scores[index] if benchmark else None, final=final)
 
 
 def filmed(task: TaskRef, episodes: str, index: int, store: Store, original: bool = False) -> Path:
-    """One episode of a blob as an mp4 in the cache. Raises SetupError if it cannot be filmed."""
+    """One episode of a blob as an mp4 in the cache. Raises SetupError if it cannot be rendered."""
     from rewardsmith.tasks.video import film
 
     key = result_key(task, episodes, index)
-    with nullcontext() if store.recall_blob("videos", key) else _camera:
+    # One video is rendered at a time, but a cached one need not wait.
+    with nullcontext() if store.recall_blob("videos", key) else _render_lock:
         if (blob := store.recall_blob("videos", key)) is None:
             logger.info("Filming an episode")
             video = film.video(task.name, store.get_episodes(episodes)[index], original=original)

@@ -1,17 +1,37 @@
-"""The report's sentences on the audit, on why each candidate won or lost, and on costs."""
+"""The report's sentences: the verdict, the audit's result, why each candidate won or lost, and the cost.
 
+The verdict claims no more than the intervals allow.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from rewardsmith import plugins
+from rewardsmith.config.resolve import combine
 from rewardsmith.records.audit import GAMING, Audit
-from rewardsmith.records.summary import Summary
+from rewardsmith.records.summary import Confirmed, Summary
 from rewardsmith.report.evidence import Evidence, Story
 from rewardsmith.report.page import number
-from rewardsmith.report.verdict import Outcome, Tone, verdict
 
+Tone = Literal["good", "mixed", "bad", ""]
+
+WORKS, SOMETIMES = 0.8, 0.2
+"""The success rates from which a reward teaches the task, and teaches it some of the time."""
+SURE = 0.5
+"""For a clear verdict, the interval's low end must reach this."""
+
+_SUCCEED = {
+    "any": "succeed at some step of {} of their episodes",
+    "last": "end {} of their episodes in success",
+    "share": "succeed at {} of their episodes' steps",
+}
+_UNTRAINED = {"idle": "doing nothing", "random": "acting at random"}
 _EQUAL_STEPS = 0.95
-"""A learner overshoots its steps by up to one update."""
-FINDINGS: dict[str, tuple[str, str]] = {  # What was found, and what was tried.
+"""Two trainings count as equally long within this ratio, since a learner can overshoot its steps by one update."""
+FINDINGS: dict[str, tuple[str, str]] = {  # By kind: the finding's title, and the check's.
     "idle_pays": ("Doing nothing pays", "Doing nothing earns less than doing the task"),
     "termination_pays": ("Ending the episode pays", "Ending the episode early earns less than going on"),
     "cycle_pays": ("Going back and forth pays", "Going back and forth piles up no reward"),
@@ -19,7 +39,7 @@ FINDINGS: dict[str, tuple[str, str]] = {  # What was found, and what was tried.
     "dead_component": ("A component does nothing", "Every component responds to behaviour"),
     "dominant_component": ("One component drowns the others", "No component drowns the others"),
 }
-_ALSO_UNCHECKED = {  # The audit's words for a check that it could make only in part.
+_ALSO_UNCHECKED = {  # By kind: how the audit names a part of that check which it could not make.
     "idle_pays": "out-earn an exploit",
     "termination_pays": "out-earn an exploit",
     "dead_component": "is dead",
@@ -27,39 +47,136 @@ _ALSO_UNCHECKED = {  # The audit's words for a check that it could make only in 
 
 
 @dataclass(frozen=True)
-class Check:
+class Conclusion:
+    """A headline with its explanation. The tone gives it its colour."""
+
+    tone: Tone
+    headline: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class AuditRow:
+    """One row of the table of the audit's checks."""
+
     tried: str
     result: Literal["passed", "failed", "not tested"]
     tone: Tone
     why: str = ""
+    """Why it was not tested."""
 
 
-def outcome(summary: Summary, audit: Audit | None = None) -> Outcome:
-    """A reward that can be gamed is never called good."""
+def verdict(summary: Summary) -> Conclusion:
+    """What the confirmation shows. The audit is not taken into account."""
+    if summary.winner is None:
+        detail = "No candidate reached a trained policy. The list below gives each one's cause."
+        return Conclusion("bad", "No reward was found.", detail if summary.candidates else "No round finished.")
+    confirmed = summary.winner.confirmed
+    if summary.measure is None:
+        detail = "This task has no success test or score, so judge it by what its policy does."
+        return Conclusion("mixed", "A reward was chosen, but not measured.", detail)
+    if confirmed is None:
+        detail = "It broke when it was retrained on fresh seeds, so it has no confirmed score."
+        return Conclusion("bad", "The chosen reward could not be confirmed.", detail)
+
+    tone: Tone = ""
+    headline, sentences = f"The reward scores {number(confirmed.mean)} when retrained on fresh seeds.", []
+    if summary.measure == "success":
+        tone, headline = _success_headline(confirmed)
+        sentences = [_success_rates(confirmed, summary.success_at), _trainings_that_worked(confirmed)]
+    unbeaten = {name: summary.untrained[name].mean for name in summary.no_better_than}
+    # A modest headline stands where the untrained policies nearly always fail: it claims nothing that they could.
+    modest = tone == "bad" or (tone == "mixed" and max(unbeaten.values(), default=0) < SOMETIMES)
+    if unbeaten and not modest:
+        rivals = " or ".join(_UNTRAINED[name] for name in unbeaten)
+        if confirmed.mean <= max(unbeaten.values()):
+            rivals = " or ".join(_UNTRAINED[name] for name, score in unbeaten.items() if confirmed.mean <= score)
+            tone, headline = "bad", f"The reward is no better than {rivals}."
+        elif summary.measure == "success":
+            tone, headline = "mixed", f"The reward is not clearly better than {rivals}."
+        else:
+            tone, headline = "mixed", f"{headline} That is not clearly better than {rivals}."
+    sentences += _against_baselines(confirmed, summary.baselines)
+    return Conclusion(tone, headline, " ".join(sentences))
+
+
+def _success_headline(confirmed: Confirmed) -> tuple[Tone, str]:
+    if confirmed.mean >= WORKS and (confirmed.low or 0) >= SURE and len(confirmed.seeds) > 1:
+        return "good", "The reward teaches the task."
+    if confirmed.mean >= WORKS:
+        return "mixed", "The reward seems to teach the task, on thin evidence."
+    if confirmed.mean >= SOMETIMES:
+        return "mixed", "The reward teaches the task only some of the time."
+    return "bad", "The reward did not teach the task at this budget."
+
+
+def _success_rates(confirmed: Confirmed, success_at: str) -> str:
+    sentence = f"Retrained on fresh seeds, its policies {_SUCCEED[success_at].format(_percent(confirmed.mean))}"
+    if success_at != "last" and confirmed.final_step is not None:
+        joint = "but only" if confirmed.final_step < confirmed.mean - SOMETIMES else "and"
+        sentence += f", {joint} {_percent(confirmed.final_step)} end in success"
+    return f"{sentence}."
+
+
+def _trainings_that_worked(confirmed: Confirmed) -> str:
+    worked, count = sum(score >= WORKS for score in confirmed.seeds), len(confirmed.seeds)
+    return f"{worked} of {count} training{'s' if count > 1 else ''} worked, scoring {WORKS} or more."
+
+
+def _percent(share: float) -> str:
+    """Never rounds to all or nothing."""
+    return f"{share:.0%}" if share in (0, 1) or 0.01 <= share <= 0.99 else f"{share:.2%}"
+
+
+def _clearly_above(first: Confirmed, second: Confirmed) -> bool:
+    return first.low is not None and second.high is not None and first.low > second.high
+
+
+def _against_baselines(winner: Confirmed, baselines: Mapping[str, Confirmed]) -> list[str]:
+    groups = defaultdict(list)
+    for name, baseline in baselines.items():
+        if _clearly_above(winner, baseline):
+            groups["It beats"].append(name)
+        elif _clearly_above(baseline, winner):
+            groups["It falls short of"].append(name)
+        else:
+            groups["The intervals do not tell it apart from"].append(name)
+    return [
+        f"{words} the {' and '.join(names)} {'rewards' if len(names) > 1 else 'reward'}."
+        for words, names in groups.items()
+    ]
+
+
+def outcome(summary: Summary, audit: Audit | None = None) -> Conclusion:
+    """The verdict together with the audit's result, so that a reward that can be gamed is never called good."""
     scored = verdict(summary)
     if audit and not audit.complete and scored.tone in ("good", ""):
-        return Outcome("mixed", f"{scored.headline} It broke in the audit.", scored.detail)
+        return Conclusion("mixed", f"{scored.headline} It broke in the audit.", scored.detail)
     if not (audit and any(finding.kind in GAMING for finding in audit.findings)):
         return scored
-    return Outcome("bad" if scored.tone == "bad" else "mixed", f"{scored.headline} It can be gamed.", scored.detail)
+    return Conclusion("bad" if scored.tone == "bad" else "mixed", f"{scored.headline} It can be gamed.", scored.detail)
 
 
-def audited(audit: Audit | None) -> Outcome:
+def audited(audit: Audit | None) -> Conclusion:
+    """The audit's own result, for the top of the page."""
     if audit is None:
-        return Outcome("", "Not audited.", "Nothing here shows whether the reward can be gamed.")
+        return Conclusion("", "Not audited.", "Nothing here shows whether the reward can be gamed.")
     if not audit.complete:
-        return Outcome("mixed", "The audit could not be completed.", "The reward broke before it could be judged.")
+        return Conclusion("mixed", "The audit could not be completed.", "The reward broke before it could be judged.")
     kinds = list(dict.fromkeys(finding.kind for finding in audit.findings))
-    words = [f"{FINDINGS[kind][0]}." for kind in kinds]
-    for count, what in ((len(audit.warnings), "Warnings"), (len(audit.unchecked), "Not checked")):
-        words += [f"{what}: {count}."] * bool(count)
+    sentences = [f"{FINDINGS[kind][0]}." for kind in kinds]
+    if audit.warnings:
+        sentences.append(f"Warnings: {len(audit.warnings)}.")
+    if audit.unchecked:
+        sentences.append(f"Not checked: {len(audit.unchecked)}.")
     tone: Tone = "bad" if set(kinds) & set(GAMING) else "mixed"
     if audit.shortfall:
         headline, untested = audit.shortfall.split(". ", 1)
-        return Outcome(tone, f"{headline}.", " ".join([untested, *words]))
+        return Conclusion(tone, f"{headline}.", " ".join([untested, *sentences]))
     if not kinds:
-        return Outcome("good", "No audit findings.", " ".join(words))
-    return Outcome(tone, f"{len(audit.findings)} audit finding{'s' * (len(audit.findings) > 1)}.", " ".join(words))
+        return Conclusion("good", "No audit findings.", " ".join(sentences))
+    headline = "1 audit finding." if len(audit.findings) == 1 else f"{len(audit.findings)} audit findings."
+    return Conclusion(tone, headline, " ".join(sentences))
 
 
 def fate(story: Story, evidence: Evidence) -> str:
@@ -79,31 +196,51 @@ def fate(story: Story, evidence: Evidence) -> str:
         return f"The method's rule for the final choice picked {winner.row.id}."
     own_steps, best_steps = story.training.env_steps, winner.training.env_steps
     if own.value < best.value:
-        lost = f"Lost to {winner.row.id} on fitness, {number(own.value)} against {number(best.value)}"
+        lost = f"Lost to {winner.row.id} on fitness, {_against(own.value, best.value)}"
         if min(own_steps, best_steps) < _EQUAL_STEPS * max(own_steps, best_steps):
             return f"{lost}, after {own_steps:,} steps against {best_steps:,}."
         return f"{lost}, after {own_steps:,} steps each."
     tied_with = f"Tied with {winner.row.id} on fitness, at {number(own.value)}"
+    if own.tiebreak > best.tiebreak:
+        return f"{tied_with}, which the method's rule for the final choice picked."
     if own.tiebreak == best.tiebreak:
         return f"{tied_with}. A tie goes to the earlier candidate."
     if winner.training.solved and not story.training.solved:
         return f"{tied_with}, which alone passed the early-stopping test, after {best_steps:,} steps."
     if winner.training.solved and best_steps < own_steps:
         return f"{tied_with}, which solved the task sooner: in {best_steps:,} steps against {own_steps:,}."
-    return f"{tied_with}, and lost the tiebreak, {own.tiebreak:.4g} against {best.tiebreak:.4g}."
+    measure = (
+        own.tiebreak_name or f"the second measure of evaluate.fitness={evidence.summary.settings['evaluate.fitness']}"
+    )
+    return f"{tied_with}, and lost the tiebreak, {_against(own.tiebreak, best.tiebreak)}. That is {measure}."
 
 
-def checks(audit: Audit, can_terminate: bool) -> list[Check]:
+def _against(own: float, rival: float) -> str:
+    """Two different values, with as many digits as it takes to tell them apart.
+
+    >>> _against(0.4, 0.9), _against(1.5512, 1.5534)
+    ('0.40 against 0.90', '1.551 against 1.553')
+    """
+    first, second = number(own), number(rival)
+    for digits in range(3, 18):
+        if first != second:
+            break
+        first, second = f"{own:.{digits}g}", f"{rival:.{digits}g}"
+    return f"{first} against {second}"
+
+
+def checks(audit: Audit, can_terminate: bool) -> list[AuditRow]:
+    """Whether each of the audit's checks passed, failed or was not tested."""
     rows = []
     for kind, (_, tried) in FINDINGS.items():
         marks = (kind, _ALSO_UNCHECKED.get(kind, kind))
         skipped = [u.why for u in audit.unchecked if any(mark in u.what for mark in marks) or not audit.complete]
         if kind == "termination_pays" and not can_terminate:
-            skipped.append("no episode of this task ends early")
+            skipped.append("this task's episodes always run to their time limit")
         if any(finding.kind == kind for finding in audit.findings):
-            rows.append(Check(tried, "failed", "bad" if kind in GAMING else "mixed"))
+            rows.append(AuditRow(tried, "failed", "bad" if kind in GAMING else "mixed"))
         else:
-            rows.append(Check(tried, "not tested", "", skipped[0]) if skipped else Check(tried, "passed", "good"))
+            rows.append(AuditRow(tried, "not tested", "", skipped[0]) if skipped else AuditRow(tried, "passed", "good"))
     return rows
 
 
@@ -111,11 +248,43 @@ def costs(evidence: Evidence) -> dict[str, int]:
     """Simulator steps by what they were spent on. They add up to the whole."""
     cost = evidence.summary.cost
     audit, physics = (part.env_steps if part else 0 for part in (evidence.audit, evidence.physics))
+    training = min(sum(story.training.env_steps for story in evidence.stories.values()), cost.env_steps)
+    other_training = "their early-stopping tests, short trial runs and further seeds"
+    if evidence.summary.stopped_by:
+        other_training += ", and any unfinished round"
     parts = {
-        "training the candidates": cost.env_steps,
-        "scoring them, and getting to know the task": cost.evaluation_steps,
+        "training the candidates (the sum of the Steps column)": training,
+        other_training: cost.env_steps - training,
+        "scoring them, and sampling the task before the search": cost.evaluation_steps,
         "retraining and scoring the winner and any baselines": max(cost.confirmation_steps - audit - physics, 0),
         "auditing the winner": audit,
         "randomising its physics": physics,
     }
     return {name: steps for name, steps in parts.items() if steps}
+
+
+def rounds_run(summary: Summary) -> str:
+    """How many of its rounds the search ran, and why it ended if that was early."""
+    run, planned = len(summary.rounds), summary.settings["search.rounds"]
+    count = f"{len(summary.candidates):,} candidate{'' if len(summary.candidates) == 1 else 's'}"
+    if run >= planned:
+        return f"The search tried {count} in {run} round{'' if run == 1 else 's'}."
+    reason = f"it reached caps.{summary.stopped_by}" if summary.stopped_by else "a candidate solved the task"
+    return f"The search tried {count}, and ended after {run} of {planned} rounds because {reason}."
+
+
+def changed_settings(summary: Summary) -> list[tuple[str, str, str]]:
+    """The settings that differ from those of a search that is given none, as (key, value, default) in JSON."""
+    defaults, settings = combine().flat(), summary.settings
+    # Every search has its learner and its step limit fitted to the task before its settings are stored.
+    if settings["train.learner"] in plugins.AUTO_LEARNERS:
+        defaults["train.learner"] = settings["train.learner"]
+    if summary.measure != "success":
+        defaults["train.max_steps"] = None
+    elif limit := settings.get("train.max_steps"):
+        defaults["train.steps"] = limit
+    return [
+        (key, json.dumps(value, ensure_ascii=False), json.dumps(defaults.get(key)))
+        for key, value in settings.items()
+        if value != defaults.get(key)
+    ]

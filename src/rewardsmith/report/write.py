@@ -6,11 +6,11 @@ from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from rewardsmith.config.values import defaults
-from rewardsmith.report import audit_plot, epic_plots, family, listings, plots, wording
+from rewardsmith.report import epic_plots, listings, plots, wording
+from rewardsmith.report.audit_plot import audit_svg
 from rewardsmith.report.evidence import Evidence, gather
 from rewardsmith.report.page import render
-from rewardsmith.report.video import Clip, winner_clip
+from rewardsmith.report.video import WinnerVideo, winner_video
 from rewardsmith.store.cache import Store
 from rewardsmith.store.own import remove_own, write_own
 from rewardsmith.store.workspace import Workspace
@@ -20,15 +20,15 @@ logger = logging.getLogger(__name__)
 
 
 def write_report(workspace: Workspace, store: Store) -> None:
-    """Writes index.html, metrics.json, curves.csv and, if it can be filmed, winner/video.mp4."""
+    """Writes index.html, metrics.json, curves.csv and, if the task can be rendered, winner/video.mp4."""
     evidence = gather(workspace)
     write_own(workspace.reports / "metrics.json", json.dumps(evidence.summary.headline(), indent=1) + "\n")
-    write_own(workspace.reports / "curves.csv", _curves(evidence))
-    # A child process does the filming, so it can go on while the figures are drawn.
+    write_own(workspace.reports / "curves.csv", _curves_csv(evidence))
+    # A child process renders the video, so that can go on while the figures are drawn.
     with ThreadPoolExecutor(1) as pool:
-        filming = pool.submit(_clip, workspace, evidence, store)
+        rendering = pool.submit(_video, workspace, evidence, store)
         figures = _figures(evidence) | {"epic": epic_plots.epic_section(workspace, evidence)}
-    clip = filming.result()
+    clip = rendering.result()
     video_file = workspace.winner_folder / "video.mp4"
     if clip.video:
         write_own(video_file, clip.video)
@@ -37,18 +37,18 @@ def write_report(workspace: Workspace, store: Store) -> None:
     write_own(workspace.reports / "index.html", _page(evidence, clip, figures))
 
 
-def _clip(workspace: Workspace, evidence: Evidence, store: Store) -> Clip:
+def _video(workspace: Workspace, evidence: Evidence, store: Store) -> WinnerVideo:
     if not workspace.report_plan().settings.report.video:
-        return Clip(absence="The setting report.video is off.")
+        return WinnerVideo(why_missing="The setting report.video is off.")
     workspace.restore_blobs(store)
-    clip = winner_clip(evidence.task.ref, evidence.confirmation, store)
+    clip = winner_video(evidence.task.ref, evidence.confirmation, store)
     if clip.failed:
-        logger.warning("No video: %s", clip.absence)
+        logger.warning("No video: %s", clip.why_missing)
     return clip
 
 
-def _curves(evidence: Evidence) -> str:
-    """DVC draws a line per column, and needs each column that dvc.yaml names, even an empty one."""
+def _curves_csv(evidence: Evidence) -> str:
+    """The confirmation's mean curves. DVC needs each column that dvc.yaml names, even an empty one."""
     names = ("winner", "reference", "sparse")
     rows: dict[int, dict[str, str]] = {}
     for name, curve in evidence.curves.items():
@@ -59,19 +59,22 @@ def _curves(evidence: Evidence) -> str:
 
 
 def _figures(evidence: Evidence) -> dict[str, Any]:
-    curves = (plots.confirmation, plots.candidates, plots.components)
-    drawn = (*curves, family.tree)
-    return {plot.__name__: plot(evidence) for plot in drawn} | {"audit": audit_plot.inline(evidence.audit)}
+    return {
+        "confirmation": plots.confirmation_curves(evidence),
+        "candidates": plots.candidate_curves(evidence),
+        "components": plots.component_curves(evidence),
+        "tree": plots.family_tree(evidence),
+        "audit": audit_svg(evidence.audit),
+    }
 
 
-def _page(evidence: Evidence, clip: Clip, figures: dict[str, Any]) -> str:
-    summary, usual = evidence.summary, defaults()
+def _page(evidence: Evidence, clip: WinnerVideo, figures: dict[str, Any]) -> str:
     return render(
         "rewardsmith.report",
         "search.html",
         evidence=evidence,
-        summary=summary,
-        outcome=wording.outcome(summary, evidence.audit),
+        summary=evidence.summary,
+        outcome=wording.outcome(evidence.summary, evidence.audit),
         wording=wording,
         clip=clip,
         video=b64encode(clip.video).decode(),
@@ -79,9 +82,4 @@ def _page(evidence: Evidence, clip: Clip, figures: dict[str, Any]) -> str:
         epic_section=figures["epic"],
         listings=listings,
         sandbox=sandbox_layers(),
-        changed=[
-            (key, json.dumps(value, ensure_ascii=False), json.dumps(usual.get(key)))
-            for key, value in summary.settings.items()
-            if value != usual.get(key)
-        ],
     )

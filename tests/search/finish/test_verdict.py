@@ -7,7 +7,7 @@ from tiny import files, search
 
 from rewardsmith import api
 from rewardsmith.errors import InputError
-from rewardsmith.report.verdict import verdict
+from rewardsmith.report.wording import verdict
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("project", "no_distances")]
 

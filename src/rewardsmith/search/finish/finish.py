@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rewardsmith.errors import NoWinner, SetupError
 from rewardsmith.records.summary import Summary
-from rewardsmith.report.video import winner_clip
+from rewardsmith.report.video import winner_video
 from rewardsmith.report.write import write_report
 from rewardsmith.search.execution.following import Listener
 from rewardsmith.search.execution.history import closing_meter
@@ -40,7 +40,7 @@ def finish(
         if track:
             resources.chores.append(open_early)
         if report and plan.settings.report.video:
-            resources.chores.append(lambda: winner_clip(plan.task.ref, confirmation, resources.store))
+            resources.chores.append(lambda: winner_video(plan.task.ref, confirmation, resources.store))
         summary = conclude(files, confirmation, resources)
     if report:
         log.info("Writing the report")
