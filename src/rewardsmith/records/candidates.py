@@ -1,4 +1,4 @@
-"""A candidate from its brief to its verdict."""
+"""Records of the generate and verify stages: what was asked for, what was proposed, and whether it passed."""
 
 from typing import Literal
 
@@ -26,12 +26,12 @@ Form = Literal[
 
 
 class Brief(Record):
-    """What a strategy asks for in one place of a round."""
+    """What a selection strategy asks the proposer to write, for one candidate."""
 
     operator: Operator = "fresh"
     parents: tuple[str, ...] = ()
     shown: tuple[str, ...] = ()
-    """Other members for the proposer to look at."""
+    """Other candidates to show in the prompt."""
     group: int = 0
     """The island that the child joins."""
     rate: bool = False

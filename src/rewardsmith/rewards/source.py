@@ -1,4 +1,4 @@
-"""The one place where a reward's text, code or `reference` or `sparse`, becomes its values."""
+"""Computes a reward's values, whether it is code, the task's own (`reference`) or its success signal (`sparse`)."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,7 +27,7 @@ class RewardSource:
         return bool(self.program and self.program.reads_start)
 
     def components(self, steps: ScoredSteps) -> dict[str, Array]:
-        """One value a step under each name. Code may raise RewardFault."""
+        """Arrays of shape (steps,) by name, which sum to the reward. Code may raise RewardFault."""
         if self.program:
             return self.program.components(steps.transitions)
         return {self.text: steps.reference if self.text == REFERENCE else steps.sparse}
@@ -38,6 +38,7 @@ class RewardSource:
 
 @contextmanager
 def open_reward(text: str, task: TaskInfo, limits: Limits) -> Iterator[RewardSource]:
+    """The reward, ready to be computed. Code gets a sandbox child, which ends on exit."""
     if not is_code(text):
         yield RewardSource(text)
         return

@@ -1,4 +1,7 @@
-"""The child process: confines itself, then answers requests. It imports nothing heavier than NumPy."""
+"""The sandbox's child process: confines itself, then loads and calls reward code as the parent asks.
+
+It imports nothing heavier than NumPy, unless the reward uses torch or SciPy.
+"""
 
 import __future__
 
@@ -31,7 +34,10 @@ _BUILTINS = {name: value for name, value in vars(builtins).items() if name not i
 
 
 class State:
-    """Rows as named fields. A field is copied when first read, so writing to it harms nothing."""
+    """A batch of states, whose attributes are the task's fields, each of shape (B, ...).
+
+    A field is copied when first read, so a reward that writes to it changes nothing else.
+    """
 
     def __init__(self, rows: Any, layout: dict[str, Any], starts: Any = None) -> None:
         self.__rows, self.__layout, self.__starts = rows, layout, starts
@@ -54,7 +60,7 @@ class State:
 
 
 class Runner:
-    """Each public method answers the request of its name."""
+    """Holds the loaded program. Each public method answers the request of its name with a header and arrays."""
 
     def __init__(self, setup: dict[str, Any]) -> None:
         self._layout, self._timeout_s = setup["fields"], setup["timeout_s"]
@@ -64,9 +70,9 @@ class Runner:
         self._action_width = math.prod(self._action_shape)
         self._pristine = [(vars(module), dict(vars(module))) for module in (np, np.linalg, math)]
         self._names: dict[str, Any] = {}
-        self._given = {"np": np, "math": math} | {
-            name: sys.modules[name] for name in setup["libraries"].keys() & {"torch"}
-        }
+        self._predefined: dict[str, ModuleType] = {"np": np, "math": math}
+        if "torch" in setup["libraries"]:
+            self._predefined["torch"] = sys.modules["torch"]
 
     def load(self, request: dict[str, Any], values: Any) -> Reply:
         self._names.clear()
@@ -75,7 +81,7 @@ class Runner:
         # Registered, because dataclasses look their module up.
         module = sys.modules[wire.MODULE_NAME] = ModuleType(wire.MODULE_NAME)
         self._names = vars(module)
-        self._names.update(self._given, __builtins__=dict(_BUILTINS))
+        self._names.update(self._predefined, __builtins__=dict(_BUILTINS))
         code, flags, self._reads_start = request["code"], __future__.annotations.compiler_flag, request["start"]
         self._watch = Watch(request["watch"])
         if request["watch"]:
@@ -94,10 +100,13 @@ class Runner:
             "total": total is not None,
             "seen": self._watch.seen,
         }
-        columns = [*parts.values(), *([] if total is None else [total])]
+        columns = list(parts.values())
+        if total is not None:
+            columns.append(total)
         return header, [column if column.ndim else np.full(rows, column) for column in columns]
 
     def expected(self, request: dict[str, Any], values: Any) -> Reply:
+        """For each state, the mean reward over the sampled actions and next states. EPIC needs this."""
         rows, samples = request["rows"], request["samples"]
         states, actions, next_states, *starts = self._tables(values, rows, samples)
         step = min(rows, wire.MAX_ROWS // samples)
@@ -129,10 +138,12 @@ class Runner:
         return {}, [self._timed(lambda: observation_table(function(state), rows))]  # type: ignore[misc]
 
     def _tables(self, values: Any, rows: int, outcomes: int) -> list[Any]:
-        """States, actions, next states and, if the program reads them, the states' starts."""
+        """States, actions, next states and, if the program reads them, the episodes' initial states."""
         shapes = [(rows, self._width), (outcomes, self._action_width), (outcomes, self._width)]
+        if self._reads_start:
+            shapes.append((rows, self._width))
         tables, start = [], 0
-        for length, width in shapes + shapes[: self._reads_start]:
+        for length, width in shapes:
             tables.append(values[start : start + length * width].reshape(length, width))
             start += length * width
         return tables
@@ -184,6 +195,7 @@ def _import_libraries(homes: dict[str, list[str]]) -> None:
 
 
 def _fault(error: BaseException) -> dict[str, Any]:
+    """The reply that reports `error`: a cause, a message and the line of the program."""
     if isinstance(error, BadOutput):
         return {"cause": error.cause, "message": error.message, "component": error.component}
     lines, trace, one_transition = [], error.__traceback__, False
@@ -215,6 +227,7 @@ def import_modules() -> None:
 
 
 def serve() -> NoReturn:
+    """Answers requests from standard input on standard output, until the parent closes them."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
 
     def read(size: int) -> bytes:

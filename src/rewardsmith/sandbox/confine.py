@@ -1,4 +1,4 @@
-"""What the child asks the operating system to deny it. None of it can be undone."""
+"""Restricts the calling process for good, with resource limits, Landlock and seccomp. The child calls `confine`."""
 
 import contextlib
 import ctypes
@@ -34,7 +34,7 @@ _ARCHITECTURES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 
 
 def confine(memory_mb: int) -> list[str]:
-    """Applies every protection that this system has, and names those that took hold."""
+    """Applies every protection that this system has, and gives the names of those that are now in force."""
     linux = sys.platform == "linux"
     if linux:
         in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()

@@ -1,6 +1,7 @@
-"""The process from which the children are forked. Importing NumPy takes longer than most programs run.
+"""A fork server: a process that has imported NumPy, and forks a sandbox child on each request.
 
-It is a new interpreter with no credentials, and never sees a program. So every child starts out alike.
+Importing NumPy takes longer than most rewards run. The server is a new interpreter with no credentials, and never
+sees reward code, so every child starts out alike.
 """
 
 import os
@@ -14,14 +15,14 @@ from rewardsmith.sandbox import child
 
 
 def main() -> None:
-    """Each order carries a child's three standard streams, and a line to whoever wants it."""
+    """Serves requests on standard input. Each carries a control socket and the child's three standard streams."""
     child.import_modules()
-    orders = socket.socket(fileno=0)
-    while descriptors := socket.recv_fds(orders, 1, 4)[1]:
+    requests = socket.socket(fileno=0)
+    while descriptors := socket.recv_fds(requests, 1, 4)[1]:
         if not os.fork():
-            orders.detach()
+            requests.detach()
             try:
-                _mind(*descriptors)
+                _supervise(*descriptors)
             except BaseException:
                 traceback.print_exc()
             os._exit(1)
@@ -32,24 +33,24 @@ def main() -> None:
                 pass
 
 
-def _mind(line: int, *streams: int) -> None:
-    """Starts a child, tells its id and later its exit status, and kills it if the line closes, even in a call."""
+def _supervise(control: int, *streams: int) -> None:
+    """Starts a child, and writes its pid and later its exit status to `control`. Kills it if `control` closes."""
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
         os.close(stream)
     if not (pid := os.fork()):
-        os.close(line)
+        os.close(control)
         child.serve()
     os.closerange(0, 3)
 
-    def follow() -> None:
+    def kill_when_closed() -> None:
         with suppress(OSError):
-            os.read(line, 1)
+            os.read(control, 1)
         os.kill(pid, signal.SIGKILL)
 
-    os.write(line, b"%d\n" % pid)
-    threading.Thread(target=follow, daemon=True).start()
-    os.write(line, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+    os.write(control, b"%d\n" % pid)
+    threading.Thread(target=kill_when_closed, daemon=True).start()
+    os.write(control, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""In the child: turns whatever a program returned into arrays of the promised shapes."""
+"""Converts what a reward or observation returned into finite float64 arrays, or says why not. Runs in the child."""
 
 from collections.abc import Mapping
 from typing import Any

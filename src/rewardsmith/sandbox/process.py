@@ -1,4 +1,4 @@
-"""Exchanges messages with a child, and says why it ended."""
+"""The parent's connection to one sandbox child: sends requests, enforces the limits, and explains a child's death."""
 
 import os
 import select
@@ -11,7 +11,7 @@ from rewardsmith.errors import RewardFault, RewardsmithError, SetupError
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.training import Limits
 from rewardsmith.sandbox import wire
-from rewardsmith.sandbox.launch import START_S, Child, did_not_start
+from rewardsmith.sandbox.launch import START_TIMEOUT_S, Child, did_not_start
 
 STALL_S = 60.0
 STALL_FACTOR = 20.0
@@ -31,6 +31,7 @@ def over_limit(cause: str, limits: Limits, line: int | None = None) -> RewardFau
 
 
 def garbled() -> RewardFault:
+    """For a reply that our own child code cannot have sent."""
     return RewardFault("error", "The program interfered with the sandbox's replies. Only return values.")
 
 
@@ -43,7 +44,7 @@ def protections() -> tuple[str, ...]:
 
 
 class Process:
-    """Any exception from `ask` leaves it closed."""
+    """A running child. Any exception from `ask` closes it."""
 
     def __init__(self, setup: dict[str, Any], limits: Limits) -> None:
         self._limits, self._started = limits, False
@@ -53,11 +54,11 @@ class Process:
         self._writable, self._readable = select.poll(), select.poll()
         self._writable.register(self._requests, select.POLLOUT)
         self._readable.register(self._replies, select.POLLIN)
-        self._patience_s = START_S
+        self._wait_left_s = START_TIMEOUT_S
         hello = wire.pack(setup | limits.model_dump())
         self.protections: tuple[str, ...] = tuple(self._exchange(hello, 0)[0]["protections"])
         self.libraries = set(setup["libraries"])
-        self._libraries_mb = self._look()[1] if self.libraries else 0.0
+        self._libraries_mb = self._idle_and_memory()[1] if self.libraries else 0.0
         self._started = True
 
     @property
@@ -70,7 +71,7 @@ class Process:
 
     def ask(self, message: bytes, max_values: int, calls: int = 1) -> tuple[dict[str, Any], Array]:
         """The reply to a request that calls the program `calls` times."""
-        self._patience_s = STALL_S + STALL_FACTOR * self._limits.timeout_s * calls
+        self._wait_left_s = STALL_S + STALL_FACTOR * self._limits.timeout_s * calls
         return self._exchange(message, max_values)
 
     def _exchange(self, message: bytes, max_values: int) -> tuple[dict[str, Any], Array]:
@@ -79,9 +80,9 @@ class Process:
                 self._write(memoryview(message))
                 return wire.unpack(self._read, max_values)
             except (BrokenPipeError, EOFError):
-                raise self._why_ended() from None
+                raise self._exit_error() from None
             except (ValueError, RecursionError):
-                raise (garbled() if self._started else self._why_ended()) from None
+                raise (garbled() if self._started else self._exit_error()) from None
         except BaseException:
             self.close()
             raise
@@ -108,9 +109,9 @@ class Process:
             start = time.monotonic()
             ready = pipe.poll(_TICK_MS)
             # Capped, so that time spent suspended does not count.
-            self._patience_s -= min(time.monotonic() - start, 1.0)
-            if self._patience_s < 0:
-                if self._started and self._look()[0]:
+            self._wait_left_s -= min(time.monotonic() - start, 1.0)
+            if self._wait_left_s < 0:
+                if self._started and self._idle_and_memory()[0]:
                     raise over_limit("timeout", self._limits)
                 raise SetupError(
                     "The process that runs rewards gets no processor time. Free the machine, and run the command again."
@@ -118,11 +119,11 @@ class Process:
             if ready:
                 return
             # Only Linux enforces a limit on address space, so the parent watches too.
-            if self._started and self._look()[1] > self._limits.memory_mb + _OWN_MB + self._libraries_mb:
+            if self._started and self._idle_and_memory()[1] > self._limits.memory_mb + _OWN_MB + self._libraries_mb:
                 raise over_limit("memory", self._limits)
 
-    def _look(self) -> tuple[bool, float]:
-        """Whether it waits of its own accord, unlike a child that is starved or paused, and its resident MB."""
+    def _idle_and_memory(self) -> tuple[bool, float]:
+        """Whether the child is blocked by its own doing, and not starved or paused; and its resident memory in MB."""
         import psutil
 
         try:
@@ -131,10 +132,10 @@ class Process:
         except psutil.Error:
             return False, 0.0
 
-    def _why_ended(self) -> RewardsmithError:
+    def _exit_error(self) -> RewardsmithError:
         status = self._child.status()
         if not self._started:
-            return did_not_start(self._child.last_words() or f"status {status}")
+            return did_not_start(self._child.last_error() or f"status {status}")
         if status == -signal.SIGVTALRM:
             return over_limit("timeout", self._limits)
         if status >= 0 or -status in _CRASHES:

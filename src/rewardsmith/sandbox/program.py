@@ -1,4 +1,4 @@
-"""A reward program as the rest of the package uses it."""
+"""`Program` runs a reward's code in the sandbox, and gives its values as checked arrays."""
 
 import ast
 import re
@@ -11,7 +11,7 @@ from rewardsmith.records.arrays import Array, Transitions
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Limits
 from rewardsmith.sandbox import source, wire
-from rewardsmith.sandbox.launch import homes_of
+from rewardsmith.sandbox.launch import library_paths
 from rewardsmith.sandbox.outputs import valid_name
 from rewardsmith.sandbox.process import Process, garbled, over_limit
 
@@ -33,7 +33,7 @@ class Write(NamedTuple):
 class Program:
     """A program running in a confined child process. Use it from one thread at a time.
 
-    Misbehaviour raises RewardFault, and a fault of the machine SetupError. It stays usable after either.
+    A fault of the code raises RewardFault, and a fault of the machine SetupError. It stays usable after either.
     """
 
     def __init__(self, code: str, task: TaskInfo, limits: Limits) -> None:
@@ -81,7 +81,7 @@ class Program:
         """Finite arrays of shape (B,) that sum to the reward. The first call fixes names and order."""
         starts = range(0, len(batch), wire.MAX_ROWS)
         chunks = [self._components(batch[start : start + wire.MAX_ROWS]) for start in starts]
-        names = [*self._names, *([self._remainder] if self._remainder else [])]
+        names = [*self._names, self._remainder] if self._remainder else self._names
         return {name: np.concatenate([np.empty(0), *(chunk[name] for chunk in chunks)]) for name in names}
 
     def watch(self, batch: Transitions) -> dict[str, int]:
@@ -128,7 +128,10 @@ class Program:
         return values.reshape(len(rows), size).copy()
 
     def expected(self, states: Array, samples: Transitions, starts: Array | None = None) -> Array:
-        """For each row x of `states`, the mean reward of (x, action, next state) over `samples`, from x's start."""
+        """For each row x of `states`, the mean reward of (x, action, next state) over `samples`.
+
+        `starts` holds the initial state of each x's episode. The result has shape (len(states),).
+        """
         _expect(states, self._width)
         means = np.zeros(len(states))
         for first in range(0, len(samples), wire.MAX_ROWS):
@@ -194,18 +197,19 @@ class Program:
         _expect(batch.next_state, self._width)
 
     def _ready(self) -> Process:
+        """The child, with the code loaded. It is started anew if it has ended or lacks a library."""
         if self._loaded and self._process and self._process.open:
             return self._process
         self._loaded = False
         self._tree: ast.Module = source.parse(self._code)
         source.enforce_rules(self._tree, self._fields)
         self.reads_start: bool = "start" not in self._fields and source.reads_start(self._tree)
-        """Whether its batches need their `start`. Those of other programs are sent without."""
+        """Whether the code reads `state.start`. Only then are initial states sent to the child."""
         libraries = source.libraries(self._tree)
         if not (self._process and self._process.open and libraries <= self._process.libraries):
             self.close()
-            homes = {library: homes_of(library) for library in sorted(libraries)}
-            self._process = Process(self._setup | {"libraries": homes}, self._limits)
+            paths = {library: library_paths(library) for library in sorted(libraries)}
+            self._process = Process(self._setup | {"libraries": paths}, self._limits)
         self._ask(self._process, {"do": "load", "code": self._code, "start": self.reads_start, "watch": 0}, [], 0)
         self._loaded = True
         return self._process

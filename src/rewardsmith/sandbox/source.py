@@ -38,9 +38,9 @@ def parse(code: str) -> ast.Module:
 
 
 def enforce_rules(tree: ast.Module, fields: Sequence[str]) -> None:
-    """Raises the first breach. It gives early, clear refusals; the operating system is the barrier."""
-    if breaches := list(_breaches(list(ast.walk(tree)), fields)):
-        raise min(breaches, key=lambda fault: (fault.cause != "forbidden", fault.line))
+    """Raises RewardFault for the first forbidden import or name. This is for clear messages: the kernel confines."""
+    if violations := list(_violations(list(ast.walk(tree)), fields)):
+        raise min(violations, key=lambda fault: (fault.cause != "forbidden", fault.line))
 
 
 def replaced(text: str, edits: Iterable[tuple[ast.stmt | ast.expr, str]]) -> str:
@@ -85,7 +85,7 @@ def bound_names(node: ast.AST) -> set[str]:
 
 
 def line_of(tree: ast.Module, function: str, component: str | None = None, cause: str = "") -> int | None:
-    """Where a component is named, else where `function` returns, else where it begins."""
+    """The line to blame: where the component is named, else where `function` returns, else where it begins."""
     functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
     found = [node for node in functions if node.name == function]
     if function == "reward" and not found:
@@ -101,7 +101,7 @@ def line_of(tree: ast.Module, function: str, component: str | None = None, cause
 
 
 def loop_line(tree: ast.Module, stack: Sequence[int]) -> int | None:
-    """The outermost loop around a call stack's lines. Unlike those, it is the same on every run."""
+    """The line of the outermost loop around a timed-out call stack. Unlike the stack, it is the same on every run."""
     loops = [(n.lineno, n.end_lineno or n.lineno) for n in ast.walk(tree) if isinstance(n, _LOOPS)]
     for line in stack:
         if around := [first for first, last in loops if first <= line <= last]:
@@ -128,7 +128,7 @@ def _binds(node: ast.AST) -> str | None:
     return node.arg if isinstance(node, ast.arg) else None
 
 
-def _breaches(nodes: list[ast.AST], fields: Sequence[str]) -> Iterator[RewardFault]:
+def _violations(nodes: list[ast.AST], fields: Sequence[str]) -> Iterator[RewardFault]:
     modules = {"np": "numpy", "math": "math"}
     by_name = any(isinstance(node, ast.FunctionDef) and node.name.startswith(allowed.BY_NAME) for node in nodes)
     on_request = {module for library in allowed.ON_REQUEST.values() for module in library}

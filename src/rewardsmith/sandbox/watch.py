@@ -1,6 +1,7 @@
-"""In the child: runs a program with its calls watched, to see what it takes the first axis for.
+"""Instruments a reward's calls and indexing, to find lines that treat the batch axis as data. Runs in the child.
 
-Results alone cannot tell. A test of the whole batch's norm may never come true on any sample.
+For example, `if np.linalg.norm(x) < 0.05` takes one norm of the whole batch. The results alone cannot show that,
+because the test may be false on every sample.
 """
 
 import ast
@@ -20,7 +21,10 @@ _STATISTICS |= {"cumsum", "cumprod", "sort", "argsort", "argmax", "argmin", "rol
 
 
 class Watch(ast.NodeTransformer):
-    """`visit` rewrites a program, which must then run among `names`. `seen` holds the first line of each kind."""
+    """`visit` instruments a program, which then needs `names` among its globals.
+
+    After a call on `rows` rows, `seen` maps COLLAPSE, OF_NUMBER and OF_SINGLE to the first line where each occurred.
+    """
 
     def __init__(self, rows: int) -> None:
         self.rows, self.seen = rows, dict[str, int]()

@@ -1,4 +1,4 @@
-"""Finds the stretches of a reply that may be code."""
+"""Splits a model's reply into code blocks, with or without Markdown fences, and drops its reasoning."""
 
 import keyword
 import re
@@ -24,7 +24,7 @@ class Block:
 
 
 def without_reasoning(reply: str) -> str:
-    """What follows the last closing tag of reasoning, up to any that never closes."""
+    """The answer: the text after the last `</think>` or similar tag, up to any opening tag that is never closed."""
     start, end = 0, None
     for tag in _TAG.finditer(reply):
         before = reply[max(tag.start() - 200, 0) : tag.start()].rpartition("\n")[2]

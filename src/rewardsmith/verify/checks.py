@@ -1,6 +1,7 @@
-"""The verdict on one reply."""
+"""Verifies one reply: extracts the code, runs it in the sandbox, and checks its form, purity and variation."""
 
 from collections.abc import Sequence
+from math import ceil
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from rewardsmith.sandbox.wire import MAX_ROWS
 from rewardsmith.verify import purity
 from rewardsmith.verify.check import Check
 from rewardsmith.verify.extract import Unparsable, find_code, standalone
-from rewardsmith.verify.forms import as_written, declared_form, settle
+from rewardsmith.verify.forms import as_written, declared_form, detect_form
 from rewardsmith.verify.variation import varied_totals
 
 USUAL_SCALE = (1e-5, 1e6)
@@ -36,15 +37,15 @@ def verify_reply(
     A refusal is a verdict. Only a fault of the machine or of an installed check raises.
     """
     installed: list[Check] = [plugins.load("checks", name)() for name in checks]
-    # One call's worth, spread over the whole sample.
-    sample = sample[:: -(-len(sample) // MAX_ROWS)]
+    # At most one sandbox call's rows, spread over the whole sample.
+    sample = sample[:: ceil(len(sample) / MAX_ROWS)]
     code = ""
     try:
         # Imports are added only on acceptance, so that a refusal's line is also the file's.
         code = as_written(find_code(reply))
         tree, form = parse(code), declared_form(code, task)
         with Program(form.applied(code), task, limits) as program:
-            form, parts = settle(code, form, program, task, sample)
+            form, parts = detect_form(code, form, program, task, sample)
             size = purity.check_observation(program, tree, sample.next_state) if own_observation else None
             if (totals := varied_totals(program, task, sample, parts)) is None:
                 message = "The reward is the same for every transition. Make it depend on the task's fields."
@@ -61,7 +62,7 @@ def verify_reply(
 
 
 def _scale_warning(totals: Array) -> str:
-    """Most trainers keep rewards in float32, square them, and add 1e-8 to a deviation."""
+    """Empty if the scale suits most trainers, which square rewards in float32 and add 1e-8 to a deviation."""
     largest, spread = np.abs(totals).max(), np.ptp(totals)
     if largest > USUAL_SCALE[1]:
         found, unit = f"its values reach {largest:.0e}", largest

@@ -1,4 +1,4 @@
-"""From a model's whole reply, or a plain file, to one program."""
+"""Extracts one reward program from a model's whole reply or a plain file, without its demos and unused imports."""
 
 import ast
 import builtins

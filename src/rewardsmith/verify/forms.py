@@ -1,6 +1,7 @@
-"""Finds out which form a reward is written in, and gives the lines that turn it into the batched one.
+"""Detects a reward's form (batched, per transition, Eureka's or IsaacLabEureka's), and adapts it to the batched one.
 
-The lines go at the end, so the program's own keep their numbers. All else then sees only batched rewards.
+The adapter is called on lines appended to the code, so that the author's lines keep their numbers. The rest of the
+package sees only batched rewards.
 """
 
 import ast
@@ -35,7 +36,9 @@ class Form:
     dtype: str = ""
     """Of its tensors. Empty for NumPy."""
     row_by_row: bool = False
+    """Call it once for each transition."""
     keep_axis: bool = False
+    """Give that transition as a batch of one."""
     warning: str = ""
 
     def applied(self, code: str) -> str:
@@ -59,12 +62,12 @@ class Form:
 
 
 def as_written(code: str) -> str:
-    """Without the lines that an earlier verification added. They may not fit what has been made of the code since."""
+    """`code` without the adapter lines of an earlier verification, which may not fit it after an edit."""
     return _ENDING.sub("", code).rstrip() + "\n"
 
 
 def declared_form(code: str, task: TaskInfo) -> Form:
-    """What the function's name says. Raises RewardFault if it asks for something that is no field."""
+    """The form that the function's name implies. Raises RewardFault if it reads something that is no field."""
     tree = parse(code)
     functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
     assigned = {name for node in tree.body if isinstance(node, ast.Assign) for name in bound_names(node)}
@@ -99,43 +102,46 @@ def _inputs_read(function: ast.FunctionDef) -> list[tuple[str, int]]:
     return [(parameter.arg, parameter.lineno) for parameter in parameters] + sorted(read, key=lambda each: each[1])
 
 
-def settle(
+def detect_form(
     code: str, form: Form, program: Program, task: TaskInfo, sample: Transitions
 ) -> tuple[Form, dict[str, Array]]:
-    """The form in which each row earns what it would alone, and the components. `program` is left running it."""
+    """The form in which each row gets the reward that it would get alone, and the components on `sample`.
+
+    `program` is left running that form. Raises RewardFault if no form works.
+    """
     # A length that no field has, so that the batch's axis can be told from the others.
     sizes = {*task.action.shape, task.action.size}.union(*((*field.shape, field.size) for field in task.fields))
-    few = sample[np.arange(next(n for n in range(37, 10_000) if n not in sizes)) % len(sample)]
+    probe = sample[np.arange(next(n for n in range(37, 10_000) if n not in sizes)) % len(sample)]
     batched = _looks_batched(parse(code))
 
-    def tried(form: Form) -> tuple[Form, dict[str, Array]]:
+    def check_as(form: Form) -> tuple[Form, dict[str, Array]]:
         program.load(text := form.applied(code))
         return form, check_reward(program, parse(text), sample, form.row_by_row)
 
     try:
-        settled = tried(form)
+        found = check_as(form)
     except KeepsState:
         raise
     except RewardFault as fault:
         if form.dtype == "float64" and fault.cause == "error" and _WRONG_PRECISION.search(fault.message):
-            return settle(code, replace(form, dtype="float32"), program, task, sample)
+            return detect_form(code, replace(form, dtype="float32"), program, task, sample)
         if form.by_name or fault.cause not in _RETRIED_ROW_BY_ROW or (batched and fault.cause == "impure"):
             raise
         try:
-            settled = tried(Form(row_by_row=True))
+            found = check_as(Form(row_by_row=True))
         except RewardFault as other:
             raise _real_fault(fault, other, parse(code)) from None
-        _refuse_statistics(program.watch(few), fault)
-        return settled
-    if not (line := program.watch(few).get(watch.COLLAPSE)):
-        return settled
+        _refuse_statistics(program.watch(probe), fault)
+        return found
+    if not (line := program.watch(probe).get(watch.COLLAPSE)):
+        return found
     warning = f"Line {line} makes one value of the whole batch, so the reward is run one transition at a time."
-    half_batched = batched or form.by_name or program.scalars != set(settled[1])
+    half_batched = batched or form.by_name or program.scalars != set(found[1])
     form = replace(form, row_by_row=True, keep_axis=True, warning=warning if half_batched else "")
     if not (batched or form.by_name):
         with suppress(RewardFault):
-            return tried(replace(form, keep_axis=False))
-    return tried(form)
+            return check_as(replace(form, keep_axis=False))
+    return check_as(form)
 
 
 def _real_fault(on_batch: RewardFault, on_rows: RewardFault, tree: ast.Module) -> RewardFault:
@@ -152,7 +158,7 @@ def _real_fault(on_batch: RewardFault, on_rows: RewardFault, tree: ast.Module) -
 
 
 def _refuse_statistics(seen: dict[str, int], on_a_batch: RewardFault) -> None:
-    """`v - v.mean()` runs on one transition too, and pays 0 there."""
+    """Refuses code such as `v - v.mean()`, which runs on one transition too, but is always 0 there."""
     ran = on_a_batch.cause != "error"
     if line := seen.get(watch.OF_NUMBER) or (ran and seen.get(watch.OF_SINGLE)):
         message = (

@@ -1,4 +1,4 @@
-"""The numbers in a program's text that may be tuned, and how to write new ones in."""
+"""Finds the weights and thresholds in a reward's source that `refit` may tune, and writes new values in."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ class Literal:
 
 
 def tunable(code: str) -> list[Literal]:
-    """In order of appearance. Never an axis, index, shape or exponent, nor anything `observation` reads."""
+    """The tunable numbers in order of appearance: never an axis, index, shape or exponent, nor one of `observation`."""
     tree = parse(code)
     # A named constant is only as free as its least free use, and so are the names in its definition.
     names = {"observation": _Freedom.FIXED}

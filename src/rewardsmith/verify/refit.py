@@ -150,7 +150,7 @@ def _draw(episodes: list[Episode], rng: np.random.Generator) -> list[Pair]:
 
 
 def _margins(pairs: Sequence[Pair]) -> Callable[[Program], Array]:
-    """A function giving, for each pair, how much more a program pays for the better segment."""
+    """A function giving, for each pair, the better segment's return under a program minus the worse one's."""
     segments = [segment for pair in pairs for segment in (pair.better, pair.worse)]
     batch, starts = Transitions.join(segments), np.cumsum([0, *map(len, segments[:-1])])
 

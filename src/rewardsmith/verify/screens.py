@@ -1,4 +1,4 @@
-"""Judges a reward on stored episodes, before any training is spent on it."""
+"""Screens that judge a reward by how it orders stored episodes, before any training: CARD's and Gran Turismo's."""
 
 import math
 from collections import Counter

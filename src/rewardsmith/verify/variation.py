@@ -1,4 +1,4 @@
-"""Tells a constant reward from a sparse one that the sample never triggers."""
+"""Tells a constant reward from a sparse one that the sample never triggers, by trying it on synthetic states."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -17,18 +17,25 @@ _WIDENINGS = (1, 3, 10, 100, 1000)
 
 
 def varied_totals(program: Program, task: TaskInfo, sample: Transitions, parts: dict[str, Array]) -> Array | None:
-    """Totals that differ: on `sample`, where it has these `parts`, or else on made-up states. None if none do."""
+    """Rewards that are not all equal, from `sample` (whose components are `parts`) or else from synthetic states.
+
+    None if the reward is constant on all of them.
+    """
     if program.reads_start and sample.start is not None:
-        # Pay for the start alone is beyond the policy's reach, so it must vary within one episode.
+        # A policy cannot change its initial state, so the reward must vary within one episode.
         for start in sample.start[:_STARTS]:
             within = replace(sample, start=np.broadcast_to(start, sample.start.shape))
-            if (totals := _varied(_elsewhere(program, chain([within], _made_up(task, within))))) is not None:
+            if (
+                totals := _first_varied(
+                    _components_where_defined(program, chain([within], _synthetic_batches(task, within)))
+                )
+            ) is not None:
                 return totals
         return None
-    return _varied(chain([parts], _elsewhere(program, _made_up(task, sample))))
+    return _first_varied(chain([parts], _components_where_defined(program, _synthetic_batches(task, sample))))
 
 
-def _varied(batches: Iterable[dict[str, Array]]) -> Array | None:
+def _first_varied(batches: Iterable[dict[str, Array]]) -> Array | None:
     level = None
     for found in batches:
         table = np.array(list(found.values()))
@@ -38,18 +45,21 @@ def _varied(batches: Iterable[dict[str, Array]]) -> Array | None:
     return None
 
 
-def _elsewhere(program: Program, batches: Iterable[Transitions]) -> Iterator[dict[str, Array]]:
+def _components_where_defined(program: Program, batches: Iterable[Transitions]) -> Iterator[dict[str, Array]]:
     for batch in batches:
         try:
             yield program.components(batch)
         except RewardFault as fault:
-            # A reward owes nothing on states that may be impossible.
+            # A reward may fail on synthetic states, which may be impossible.
             if fault.cause in ("timeout", "memory"):
                 return
 
 
-def _made_up(task: TaskInfo, sample: Transitions) -> Iterator[Transitions]:
-    """Ever wider states: all fields at once, then each alone, in case another must stay in its domain."""
+def _synthetic_batches(task: TaskInfo, sample: Transitions) -> Iterator[Transitions]:
+    """Batches of random states over ever wider ranges: all fields at once, then each alone.
+
+    One at a time helps where the reward is undefined outside another field's range.
+    """
     rng = np.random.default_rng(0)
     real = sample[rng.integers(len(sample), size=_ROWS)]
     for factor in _WIDENINGS:
