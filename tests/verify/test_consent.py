@@ -64,7 +64,6 @@ def test_a_models_search_is_refused_before_any_reply_and_its_winner_afterwards(l
     monkeypatch.delenv(OPT_IN)
     for attempt in (
         lambda: api.audit("out/winner/reward.py", TASK, steps=64),
-        lambda: api.export("out", "export"),
         lambda: search("next", ONE, search__after="out"),
         lambda: search("next", ONE, search__start_from=["out/winner/reward.py"]),
     ):

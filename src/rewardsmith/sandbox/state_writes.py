@@ -57,6 +57,9 @@ class _Reader:
         self.writes: dict[tuple[int, str], list[Any] | None] = {}
         self._fields = {*fields, "actions", "action"}
         self._functions = [node for node in ast.walk(tree) if isinstance(node, Function)]
+        declarations = [node for node in ast.walk(tree) if isinstance(node, ast.Global | ast.Nonlocal)]
+        self._rebound = {name for node in declarations for name in node.names}
+        self._varying_expressions = 0
         self._results: dict[Any, Value] = {}
         self._active: set[Function] = set()
         self._argument_attributes = {"start": values.of(ARGUMENT)}
@@ -105,7 +108,10 @@ class _Reader:
                 case ast.Match(subject, cases):
                     self._branch(node, self._evaluate(subject, scope), [[], *(case.body for case in cases)], scope)
                 case ast.Try(body, handlers, orelse, finalbody):
-                    self._branch(node, Value(), [[*body, *orelse], *(handler.body for handler in handlers)], scope)
+                    before = self._varying_expressions
+                    self._run([*body, *orelse], scope)
+                    raises = Value(varies=self._varying_expressions > before)
+                    self._branch(node, raises, [[], *(handler.body for handler in handlers)], scope)
                     self._run(finalbody, scope)
                 case ast.expr():
                     self._evaluate(node, scope)
@@ -129,8 +135,8 @@ class _Reader:
         value |= Value(varies=scope.conditional)
         match target:
             case ast.Tuple(parts) | ast.List(parts):
-                for part in parts:
-                    self._assign(part, values.elements(value), scope)
+                for position, part in enumerate(parts):
+                    self._assign(part, values.unpacked(value, position), scope)
             case ast.Name(name) if name not in scope.outer_names:
                 scope.variables[name] = value
             case ast.Name(name) if owner := _scope_with(name, scope.parent):
@@ -171,8 +177,9 @@ class _Reader:
 
     def _evaluate(self, node: ast.AST, scope: Scope) -> Value:
         value = self._value_of(node, scope)
+        self._varying_expressions += value.varies
         # Any use of a persistent iterator advances it.
-        if isinstance(node, ast.expr) and any(isinstance(each, Iterator) for each in value.objects.values()):
+        if isinstance(node, ast.expr) and any(map(values.holds_iterator, value.objects.values())):
             self._record(node, UNSET, True)
             return Value(varies=value.varies)
         return value
@@ -180,8 +187,12 @@ class _Reader:
     def _value_of(self, node: ast.AST, scope: Scope) -> Value:
         match node:
             case ast.Name(name):
-                owner = _scope_with(name, scope)
-                return owner.variables[name] if owner else values.of(_look_up(name, scope.function))
+                if owner := _scope_with(name, scope):
+                    return owner.variables[name]
+                found = _look_up(name, scope.function)
+                return Value() if found is None and name not in self._rebound else values.of(found)
+            case ast.Attribute(ast.Call(ast.Name("super")), name):
+                return _inherited(next(iter(scope.variables.values()), Value()), name)
             case ast.Attribute(base, name):
                 return self._attribute(self._evaluate(base, scope), name, scope)
             case ast.Subscript(base, index):
@@ -199,10 +210,18 @@ class _Reader:
                 return self._first_of([ast.UnaryOp(ast.Not(), test), body, orelse], scope)
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
                 return self._comprehension(node, scope)
-        parts = values.union(self._evaluate(child, scope) for child in ast.iter_child_nodes(node))
-        if isinstance(node, ast.Tuple | ast.List | ast.Set | ast.Dict):
-            return values.container_of(parts)
-        return Value(varies=parts.varies)
+            case ast.Starred(source):
+                return values.elements(self._evaluate(source, scope))
+            case ast.Tuple(items) | ast.List(items) | ast.Set(items):
+                return values.literal_of([self._evaluate(item, scope) for item in items])
+            case ast.Dict(keys, items):
+                spread = [
+                    item if key else ast.Starred(item, lineno=item.lineno)
+                    for key, item in zip(keys, items, strict=True)
+                ]
+                return values.literal_of([self._evaluate(item, scope) for item in spread])
+        parts = [self._evaluate(child, scope) for child in ast.iter_child_nodes(node)]
+        return Value(varies=values.union(parts).varies)
 
     def _first_of(self, options: Sequence[ast.expr], scope: Scope) -> Value:
         """Any of `options`, where the earlier ones decide whether the later ones are evaluated."""
@@ -381,6 +400,16 @@ def _look_up(name: str, function: FunctionType) -> Any:
     with suppress(ValueError):
         return cells[name].cell_contents
     return None
+
+
+def _inherited(instance: Value, name: str) -> Value:
+    """`super().name`: that method of any base class of `instance`."""
+    result = Value()
+    for each in instance.objects.values():
+        cls = each.cls if isinstance(each, LocalInstance) else type(each)
+        methods = [vars(base).get(name) for base in cls.__mro__[1:]]
+        result |= values.of(*(MethodType(method, each) for method in methods if isinstance(method, FunctionType)))
+    return result
 
 
 def _note_contents(base: ast.expr, new: Value, scope: Scope) -> None:

@@ -8,8 +8,9 @@ described by one of the small classes here, or not tracked at all.
 import ast
 import hashlib
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -114,6 +115,23 @@ def container_of(value: Value) -> Value:
     return Value(contents={key: each for key, each in held.items() if not is_array(each)}, varies=value.varies)
 
 
+def literal_of(items: list[Value]) -> Value:
+    """A new tuple, list or dict with these items. If some are local, a persistent list among them is left out too."""
+    container = container_of(union(items))
+    if all(item.objects or item.contents for item in items):
+        return container
+    kept = {key: each for key, each in container.contents.items() if not isinstance(each, list | dict | set | deque)}
+    return Value(contents=kept, varies=container.varies)
+
+
+def unpacked(value: Value, position: int) -> Value:
+    """What the name at `position` gets in `a, b = value`."""
+    sequences = {key: each for key, each in value.objects.items() if isinstance(each, tuple | list) and each}
+    others = Value({key: each for key, each in value.objects.items() if key not in sequences}, value.contents)
+    items = (each[min(position, len(each) - 1)] for each in sequences.values())
+    return of(*items) | elements(others) | Value(varies=value.varies)
+
+
 def elements(value: Value) -> Value:
     """Any item that indexing or iterating over `value` may give."""
     result = Value(value.contents, value.contents, value.varies)
@@ -124,6 +142,10 @@ def elements(value: Value) -> Value:
             items = list(each.values() if isinstance(each, dict) else each)[:_MAX_ELEMENTS]
             result |= of(*items) if items and not isinstance(each, defaultdict) else of(*items, UNSET)
     return result
+
+
+def holds_iterator(value: Any) -> bool:
+    return isinstance(value, Iterator) or (isinstance(value, partial) and any(map(holds_iterator, value.args)))
 
 
 def is_array(value: Any) -> bool:
