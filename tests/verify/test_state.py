@@ -53,6 +53,7 @@ def assert_keeps_state(verdict):
         ("paid = {}", ["if 'b' not in paid:", "    paid['b'] = bonus = 10.0"]),
         ("left = {'b': 10.0}", ["bonus = left.pop('b', 0.0)"]),
         ("left = {'b': 10.0}", ["del left['b']"]),
+        ("seen = []", ["list.append(seen, 1)"]),
         ("seen = set()", ["seen.add('goal')"]),
         ("seen = []", ["mine = seen", "mine += [1]"]),
         ("seen = []\nremember = seen.append", ["remember(1)"]),

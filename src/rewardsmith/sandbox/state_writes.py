@@ -296,7 +296,8 @@ class _Reader:
         outputs = [keyword.value for keyword in node.keywords if keyword.arg == "out"]
         if isinstance(ufunc := vars(np).get(name), np.ufunc) and ast.unparse(node.func) == f"np.{name}":
             outputs += node.args[ufunc.nin :]
-        if name in _WRITES_FIRST_ARGUMENT:
+        through_type = ast.unparse(node.func) in (f"list.{name}", f"dict.{name}", f"set.{name}")
+        if name in _WRITES_FIRST_ARGUMENT or (through_type and name in _CONTAINER_MUTATORS):
             outputs += node.args[:1]
         for output in outputs:
             self._change(output, Value(varies=result.varies), scope)
