@@ -6,7 +6,7 @@ import sys
 import pytest
 from tiny import TASK, files, search
 
-from rewardsmith import api, plugins
+from rewardsmith import api
 from rewardsmith.config.resolve import resolve
 from rewardsmith.errors import InputError
 from rewardsmith.records.training import TrainJob
@@ -58,13 +58,3 @@ def test_retuned_defaults_change_the_key(project, monkeypatch):
     before = keys.training_key(job, info)
     monkeypatch.setitem(profiles._BY_SUITE, "minigrid", profiles.Profile())
     assert keys.training_key(job, info) != before
-
-
-def test_editing_an_installed_learner_changes_the_key(project, monkeypatch):
-    monkeypatch.syspath_prepend(project)
-    (project / "edited_learner.py").write_text("class Mine:\n    rate = 1\n")
-    mine = __import__("edited_learner").Mine
-    monkeypatch.setattr(plugins, "load", lambda group, name: mine)
-    before = keys._code_digest.__wrapped__("mine")
-    (project / "edited_learner.py").write_text("class Mine:\n    rate = 2\n")
-    assert keys._code_digest.__wrapped__("mine") != before

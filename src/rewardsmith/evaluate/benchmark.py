@@ -20,8 +20,6 @@ from rewardsmith.tasks.sim.rollout import play
 from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.tasks.sim.start import simulator
 
-REVISION = 2
-"""Part of every scoring's cache key. Raise it when a change makes the same policy score differently."""
 KEPT_EPISODES = 20
 
 
