@@ -1,7 +1,8 @@
 """Exports, run in a process that cannot import rewardsmith, against our own simulator, sandbox and policy."""
 
-import dataclasses
+import ast
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -10,9 +11,9 @@ import numpy as np
 import pytest
 from task_files import LAKE, MOUNTAIN_CAR, WALKER, WALKER_ENV, install, save
 
+from rewardsmith import api
 from rewardsmith.config.settings import Settings
 from rewardsmith.errors import InputError, NoWinner
-from rewardsmith.export import runtime
 from rewardsmith.export.write import export
 from rewardsmith.records.candidates import Brief, Verdict, Verdicts, Verified
 from rewardsmith.records.evaluation import Benchmark, Evaluation, Fitness, Measurements, Rollouts
@@ -27,9 +28,9 @@ from rewardsmith.store.files import write_record
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.scoring import Scorer
 from rewardsmith.tasks.sim.rollout import play
 from rewardsmith.tasks.sim.start import simulator
-from rewardsmith.tasks.task import Task
 from rewardsmith.train.job import train
 from rewardsmith.verify.forms import Form
 
@@ -109,6 +110,7 @@ class Search:
         done = subprocess.run([sys.executable, "-c", PLAYER, results, *files], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         sim = simulator(load_task(self.name), original=True)
+        scorer = Scorer.of(self.info)
         codes = [self.codes[0], *reversed(self.codes[1:])]
         with Program(codes[0], self.info, Limits()) as program:
 
@@ -116,7 +118,7 @@ class Search:
                 own = self.policy.about["own_observation"]
                 return self.policy.act(program.observe(row[None]) if own else sim.observation()[None])[0]
 
-            ours = play(sim, actor, 5, action_repeat=self.policy.action_repeat, limit=STEPS)
+            ours = play(sim, actor, 5, action_repeat=self.policy.action_repeat, limit=STEPS, scorer=scorer)
             for code, steps in zip(codes, json.loads(results.read_text()), strict=True):
                 actions, rewards, components, originals, scores = zip(*steps, strict=True)
                 program.load(code)
@@ -127,8 +129,7 @@ class Search:
                     if name != "remainder":
                         np.testing.assert_allclose([step[name] for step in components], values, **close)
                 np.testing.assert_allclose(originals, ours.reference, **close)
-                score = ours.step_score.sum() if self.info.measure == "score" else ours.step_score.max()
-                assert scores[-1] == pytest.approx(score)
+                assert scores[-1] == pytest.approx(ours.score)
 
 
 def summary(task, members, winner):
@@ -188,11 +189,11 @@ def test_every_form_of_reward_means_what_it_did_in_the_sandbox(tmp_path):
         ),
         # These take names that the wrapper uses.
         "_Row = 1\n" + per_step,
-        "def _pay(x):\n    return x / 2\ntask = '''a\\n\n'''\n" + head + "return _pay(state.position) * len(task)",
+        "def native(x):\n    return x / 2\ntask = '''a\\n\n'''\n" + head + "return native(state.position) * len(task)",
         "max = float = 3\n" + head + "return max * state.position",
         "from numpy import exp as Path\n" + head + "return Path(state.position)",
-        "from dataclasses import dataclass\n@dataclass\nclass Field:\n    gain: float = 2\n"
-        + (head + "return Field().gain * state.position"),
+        "from dataclasses import dataclass\n@dataclass\nclass Actor:\n    gain: float = 2\n"
+        + (head + "return Actor().gain * state.position"),
     ]
     search = Search(tmp_path, save(tmp_path / "task", MOUNTAIN_CAR), codes)
     paths = export(search.workspace, tmp_path / "out", top=len(codes))
@@ -264,9 +265,9 @@ def test_what_cannot_be_exported_is_refused(tmp_path, caplog):
     with pytest.raises(InputError, match="have changed since the search"):
         export(workspace, out)
     Path(name).write_text(MOUNTAIN_CAR.replace("Field, Task", "Field, RewardsmithError, Task"))
-    with pytest.raises(InputError, match="line 1: the task uses rewardsmith's RewardsmithError"):
-        export(workspace, out)
+    assert "scores may no longer hold" in export(workspace, tmp_path / "edited")[0].read_text()
     assert "scores may no longer hold" in caplog.text
+    assert "line 1: an export does not carry rewardsmith's RewardsmithError" in caplog.text
     Path(name).write_text(MOUNTAIN_CAR)
     next(workspace.folder("train", 1).glob("*.safetensors")).write_bytes(b"cut")
     with pytest.raises(InputError, match="is damaged"):
@@ -277,6 +278,121 @@ def test_what_cannot_be_exported_is_refused(tmp_path, caplog):
     assert not out.exists()
 
 
-def test_an_exports_task_takes_the_same_arguments_as_ours():
-    ours, theirs = ([(f.name, f.default) for f in dataclasses.fields(kind) if f.init] for kind in (Task, runtime.Task))
-    assert ours == theirs
+DISC = """
+import gymnasium as gym
+import numpy as np
+from rewardsmith import Field, Task
+
+class Disc(gym.Env):
+    observation_space = gym.spaces.Box(-9, 9, (2,), np.float64)
+    action_space = gym.spaces.Box(-1.0, 1.0, (1,), np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.goal = 0.0, self.np_random.uniform(1, 2)
+        return self.see(), {}
+
+    def see(self):
+        return np.array([self.x, self.goal])
+
+    def step(self, action):
+        self.x += 0.3 + 0.01 * float(np.sum(action))
+        return self.see(), -abs(self.x - self.goal), False, False, {}
+
+env, more = Disc, {}
+fields = {"x": Field(obs=0), "goal": Field(obs=1)}
+%s
+task = Task(env=env, goal="Pass.", fields=fields, **{"success": lambda s: s.x > s.goal, "max_steps": 12} | more)
+"""
+KINDS_OF_ENVIRONMENT = {
+    "normalised": "env = lambda: gym.wrappers.NormalizeReward(gym.wrappers.NormalizeObservation(Disc()))",
+    "clipped": "Disc.action_space = gym.spaces.Box(-50.0, 50.0, (1,))\nenv = lambda: gym.wrappers.ClipAction(Disc())",
+    "stacked": "env = lambda: gym.wrappers.FrameStackObservation(Disc(), 3)",
+    "resets itself": """
+class env(Disc):
+    def step(self, action):
+        obs, reward, *_ = super().step(action)
+        if self.x < self.goal:
+            return obs, reward, False, False, {}
+        return self.reset()[0], reward, True, False, {"final_obs": obs}
+more = {"success_at": "share"}
+""",
+    "info at times": """
+class env(Disc):
+    def step(self, action):
+        return *super().step(action)[:4], {"past": self.x} if self.x > 1 else {}
+fields["x"] = Field(info="past", default=0.5)
+""",
+    "masked": """
+class env(Disc):
+    action_space = gym.spaces.Discrete(3)
+
+    def action_masks(self):
+        return np.arange(3) == int(10 * self.x) % 3
+
+    def step(self, action):
+        assert self.action_masks()[action]
+        return super().step(action)
+""",
+    "text and image": """
+class env(Disc):
+    camera = gym.spaces.Box(0, 255, (32, 32, 3), np.uint8)
+    observation_space = gym.spaces.Dict(at=Disc.observation_space, camera=camera, mission=gym.spaces.Text(9))
+
+    def see(self):
+        return {"at": super().see(), "camera": np.zeros((32, 32, 3), np.uint8), "mission": "go"}
+fields = {"x": Field(obs=("at", 0)), "goal": Field(get=lambda env: env.goal)}
+""",
+    "falls while succeeding": """
+class env(Disc):
+    def step(self, action):
+        return *super().step(action)[:2], self.x > 2.5, False, {}
+more = {"terminates_on_success": False}
+""",
+}
+GAP_REWARD = "def reward(state, action, next_state):\n    return {'gap': next_state.x - state.goal}\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS_OF_ENVIRONMENT)
+def test_an_export_reads_acts_and_scores_as_the_search_did(tmp_path, kind):
+    search = Search(tmp_path, save(tmp_path / "task", DISC % KINDS_OF_ENVIRONMENT[kind]), [GAP_REWARD])
+    search.check(export(search.workspace, tmp_path / "out"))
+
+
+@pytest.mark.slow
+def test_isaac_lab_eurekas_form_exports(tmp_path, project):
+    Path("mine.py").write_text(
+        "import torch\n\ndef _get_rewards_eureka(self):\n    gap = -torch.abs(self.x - self.goal)\n"
+        "    effort = -torch.sum(self.actions**2, dim=-1) + torch.zeros(self.num_envs, device=self.device)\n"
+        "    return gap + effort, {'gap': gap, 'effort': effort}\n"
+    )
+    [path] = api.export("mine.py", "out.py", task=save(tmp_path / "task", DISC % ""))
+    env = runpy.run_path(str(path))["make_env"]()
+    env.reset(seed=0)
+    obs, reward, *_, info = env.step(np.array([0.5]))
+    assert info["reward_components"] == pytest.approx({"gap": obs[0] - obs[1], "effort": -0.25})
+    assert reward == pytest.approx(obs[0] - obs[1] - 0.25)
+
+
+def test_without_a_stored_source_the_task_beside_the_search_wins_over_one_in_the_working_folder(tmp_path, monkeypatch):
+    save(tmp_path / "theirs", DISC % "# The searched task.")
+    monkeypatch.chdir(tmp_path / "theirs")
+    search = Search(tmp_path / "theirs", "my_task.py", [GAP_REWARD])
+    save(tmp_path / "mine", DISC % "more = {'max_steps': 3}")
+    monkeypatch.chdir(tmp_path / "mine")
+    text = export(search.workspace, Path("out"))[0].read_text()
+    assert "# The searched task." in text and "may no longer hold" not in text
+
+
+def test_what_an_export_carries_runs_on_python_3_10(tmp_path):
+    search = Search(tmp_path, save(tmp_path, DISC % ""), [GAP_REWARD])
+    path = export(search.workspace, tmp_path / "out")[0]
+    carried = runpy.run_path(str(path))["_LIBRARY_FILES"]
+    assert "_rewardsmith.tasks.scoring" in carried
+    allowed = {*sys.stdlib_module_names, "numpy", "gymnasium", "_rewardsmith"} - {"tomllib"}
+    for text in (path.read_text(), *(text for _, text in carried.values())):
+        for node in ast.parse(text, feature_version=(3, 10)).body:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert getattr(node, "module", node.names[0].name).partition(".")[0] in allowed
+                assert not {"Self", "StrEnum"} & {alias.name for alias in node.names}

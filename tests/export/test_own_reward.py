@@ -130,7 +130,7 @@ def test_what_is_in_the_way_or_makes_no_sense_is_refused():
 def test_a_winners_usage_runs_and_hindsight_replay_pays_its_reward_for_the_new_goals():
     Path("task.py").write_text(FETCH)
     Path("mine.py").write_text(HEAD + f"return {{'gap': {GAP}, 'effort': -(action**2).sum(axis=1)}}")
-    search("run", SMALL, task="task.py", search__start_from=["mine.py"])
+    search("run", SMALL, task="task.py", search__start_from=["mine.py"], train__options={"action_repeat": 1})
     path, _ = api.export("run")
     check = """
 import numpy as np
@@ -158,6 +158,18 @@ def test_hindsight_without_the_steps_info_works_on_goals_alone_or_says_what_it_n
     with pytest.raises(ValueError, match="reads `gap`"):
         relabel("return -next_state.gap", "d.py")
     assert "cannot be used with hindsight" in Path("d.py").read_text().partition("\n\n")[0]
+
+
+def test_hindsight_replay_sums_over_the_steps_of_a_repeated_action():
+    task = FETCH.replace("max_steps=8", "max_steps=8, action_repeat=3")
+    env = runpy.run_path(str(exported(HEAD + f"return {GAP}", task)))["make_training_env"]()
+    env.reset(seed=0)
+    observations, rewards, _, _, infos = zip(*(env.step(np.array([1.0, 0])) for _ in range(3)), strict=True)
+    achieved, desired = (np.array([obs[key] for obs in observations]) for key in ("achieved_goal", "desired_goal"))
+    assert env.compute_reward(achieved, desired, infos) == pytest.approx(rewards)
+    assert env.compute_reward(achieved, achieved, infos) == pytest.approx([-0.3, -0.3, -0.1])
+    with pytest.raises(ValueError, match="copy_info_dict"):
+        env.compute_reward(achieved, desired, [{}] * 3)
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""Writes rewards and policies as files that work without this package."""
+"""Writes a reward, its task and its policy as one Python file that works without rewardsmith. Start at `write`."""

@@ -1,6 +1,7 @@
 """The comment that opens an export: what it is, how it scored, where it came from and how to use it."""
 
 import ast
+import re
 import textwrap
 from keyword import iskeyword
 from pathlib import Path
@@ -8,13 +9,17 @@ from pathlib import Path
 from rewardsmith.export.source_text import comment
 from rewardsmith.records.state import EvaluatedCandidate
 from rewardsmith.records.summary import Summary
-from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.task import FieldInfo, TaskInfo
 from rewardsmith.sandbox.source import libraries
+from rewardsmith.statistics import describe_interval
 
 PLANNED = "This reward was solved by planning or by a trainer file, so there is no policy to export. Train one on it."
 _SUCCESS = {"any": "success rate", "last": "success rate at the last step", "share": "share of successful steps"}
+_MAKE = """\
+training_env = make_training_env()   # train on this: {repeat}
+env = make_env()                     # one simulator step for each call, and whole episodes"""
 _PLAY = """\
-policy = load_policy(env)   # the .npz file beside this one
+policy = load_policy(env)            # the .npz file beside this one
 obs, info = env.reset(seed=0)
 policy.reset()
 obs, reward, terminated, truncated, info = env.step(policy(obs))"""
@@ -23,26 +28,65 @@ obs, info = env.reset(seed=0)
 obs, reward, terminated, truncated, info = env.step(env.action_space.sample())"""
 _HINDSIGHT = """\
 from stable_baselines3 import {algorithm}, HerReplayBuffer
-model = {algorithm}("MultiInputPolicy", make_env(), learning_starts={steps},
+model = {algorithm}("MultiInputPolicy", make_training_env(), learning_starts={steps},
             replay_buffer_class=HerReplayBuffer, replay_buffer_kwargs={{"copy_info_dict": True}})"""
+_OBSERVATION_KEY = re.compile(r"obs(?:$|\[(?:'(\w+)'\])?)")
 
 
 def header(about: list[str], code: str, usage: list[str]) -> str:
+    """The comment, from its paragraphs. `code` is the reward's, whose libraries are named."""
     needs = ", ".join(["NumPy", *sorted(libraries(ast.parse(code))), "Gymnasium"])
     # No outside text may reach the first two lines, where Python reads an encoding.
     opening = f"A reward function exported by rewardsmith. It needs {needs} and the task's environment."
     return comment("\n\n".join([opening, *about, *usage]))
 
 
-def usage(path: Path, has_policy: bool) -> str:
-    """Lines that run as they stand, in the file's folder."""
-    names = ["load_policy", "make_env"] if has_policy else ["make_env"]
+def usage(path: Path, has_policy: bool, action_repeat: int) -> str:
+    """Example code that runs as it stands, in the file's folder."""
+    names = ["make_env", "make_training_env"]
+    if has_policy:
+        names.insert(0, "load_policy")
     loading = f"from {path.stem} import {', '.join(names)}"
     if not path.stem.isidentifier() or iskeyword(path.stem):
         loading = f"import runpy\nexported = runpy.run_path({path.name!r})\n"
         loading += "\n".join(f"{name} = exported[{name!r}]" for name in names)
-    making = "env = make_env()            # or RewardWrapper(an environment like make_base_env())"
+    making = _MAKE.format(repeat=f"each action lasts {action_repeat} simulator step{'s' if action_repeat > 1 else ''}")
     return textwrap.indent("\n".join([loading, making, _PLAY if has_policy else _STEP]), "    ")
+
+
+def is_goal_conditioned(info: TaskInfo) -> bool:
+    return any(_observation_key(field) in ("achieved_goal", "desired_goal") for field in info.fields)
+
+
+def why_no_hindsight(code: str, info: TaskInfo, own_observation: bool) -> str | None:
+    """Why hindsight replay (HER) could not recompute the reward for other goals, or None if it can.
+
+    It swaps the observation's `desired_goal` and nothing else, so the goal must reach the reward that way.
+    """
+    nodes = list(ast.walk(ast.parse(code)))
+    named = {getattr(node, part, None) for node in nodes for part in ("attr", "arg")}
+    named |= {node.value for node in nodes if isinstance(node, ast.Constant) and "getattr" in code}
+    used = [field for field in info.fields if field.name in named]
+    if own_observation:
+        return "the reward designs its own observation, which has no desired_goal to swap"
+    if info.action.kind == "multi_discrete":
+        return "no algorithm of Stable-Baselines3 that replays takes several discrete actions"
+    for field in used:
+        key = _observation_key(field)
+        if key is None or (field.role == "goal" and key != "desired_goal"):
+            return (
+                f"the reward reads `{field.name}`, which would keep its value when the goal is swapped. "
+                "Read the goal from the observation's desired_goal, and the other fields from the observation"
+            )
+    if not any(_observation_key(field) == "desired_goal" for field in used):
+        return "the reward reads no field of the observation's desired_goal, so every goal would earn the same"
+    return None
+
+
+def _observation_key(field: FieldInfo) -> str | None:
+    """The Dict observation's key that the field reads: empty if it has none, and None for `info` and `get` fields."""
+    found = _OBSERVATION_KEY.match(field.source)
+    return (found[1] or "") if found else None
 
 
 def hindsight_usage(info: TaskInfo, why_not: str | None) -> str:
@@ -53,13 +97,19 @@ def hindsight_usage(info: TaskInfo, why_not: str | None) -> str:
     return f"To train with hindsight replay (HER), call `learn` on this model:\n\n{textwrap.indent(lines, '    ')}"
 
 
-def about_file(name: str, info: TaskInfo) -> list[str]:
+def about_file(name: str, info: TaskInfo, notes: dict[str, str]) -> list[str]:
+    """The header's paragraphs for a reward that no search made. `notes` are further labelled lines."""
     facts = {"Task": info.ref.name, "Goal": info.goal, "Source": name}
     facts["Confirmed"] = "no: no search made this reward, so it comes without scores or a policy"
-    return _about("the source file's", "Verification", facts)
+    return _about("the source file's", "Verification", facts | notes)
 
 
-def about_member(summary: Summary, member: EvaluatedCandidate, goal: str, planned: bool, steps: int) -> list[str]:
+def about_member(
+    summary: Summary, member: EvaluatedCandidate, goal: str, planned: bool, steps: int, notes: dict[str, str]
+) -> list[str]:
+    """The header's paragraphs for a candidate. `planned` means that it has no policy, and `steps` is its policy's
+    age.
+    """
     author = f"model-written code ({summary.model})" if summary.model else "generated code"
     if member.brief.operator == "given":
         author = "the file that seeded the search"
@@ -77,7 +127,8 @@ def about_member(summary: Summary, member: EvaluatedCandidate, goal: str, planne
         facts["Learned"] = "the last `reward` below weighs the factors with a network fitted to the task's outcomes"
     if after := summary.settings.get("search.after"):
         facts["Start"] = f"every training behind these scores began with the policy of {after}"
-    return [*_about(author, "The search", facts), *[PLANNED] * planned]
+    paragraphs = _about(author, "The search", facts | notes)
+    return [*paragraphs, PLANNED] if planned else paragraphs
 
 
 def _about(author: str, runner: str, facts: dict[str, str]) -> list[str]:
@@ -97,18 +148,19 @@ def _scores(summary: Summary, member: EvaluatedCandidate, actor: str) -> dict[st
     score = next((c.benchmark_score for c in summary.candidates if c.id == member.id), None)
     unit = _SUCCESS[summary.success_at] if summary.measure == "success" else "score"
     if score is not None:
-        scores["Benchmark"] = f"{unit} {score:.4g} for the {actor}; being selected flatters it"
+        scores["Benchmark"] = f"{unit} {score:.4g} for the {actor}; biased upwards by selection"
     winner = summary.winner
-    if winner and winner.id == member.id and (sure := winner.confirmed):
-        interval = f"95% interval {sure.low:.4g} to {sure.high:.4g}"
-        seeds = "1 fresh seed" if len(sure.seeds) == 1 else f"{len(sure.seeds)} fresh seeds"
-        scores["Confirmed"] = f"{unit} {sure.mean:.4g} ({interval}), retrained on {seeds}"
+    if winner and winner.id == member.id and (confirmed := winner.confirmed):
+        interval = describe_interval(confirmed.low, confirmed.high, ".4g")
+        seeds = "1 fresh seed" if len(confirmed.seeds) == 1 else f"{len(confirmed.seeds)} fresh seeds"
+        scores["Confirmed"] = f"{unit} {confirmed.mean:.4g} ({interval}), retrained on {seeds}"
     else:
         scores["Confirmed"] = "no: this reward has no score from fresh seeds"
     return scores
 
 
 def _ancestry(summary: Summary, id: str) -> str:
+    """The candidate and its ancestors, each with the operator that made it."""
     candidates = {candidate.id: candidate for candidate in summary.candidates}
     line, steps = [id], []
     for ancestor in line:

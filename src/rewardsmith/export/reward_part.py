@@ -32,13 +32,13 @@ def reward_part(code: str, rest: Part) -> Part:
     code = replaced(code, [(node, "pass" if node.col_offset else "") for node in imports]).strip("\n")
     if not _clashes(code, joined([*adapters, rest])):
         return joined([*adapters, Part(code, _GIVEN)])
-    given = ", per_transition=per_transition, by_field_name=by_field_name" if adapters else ""
+    given = "".join(f", {alias.asname or alias.name}={alias.name}" for node in imports for alias in node.names)
     apart = _APART.format(source=quoted(code), adapters=given)
     return joined([*adapters, Part(apart, (*_GIVEN, "import sys", "from types import ModuleType"))])
 
 
 def _without_postponed_annotations(code: str) -> str:
-    """The sandbox never evaluates annotations, so they may name things that do not exist."""
+    """The code with its annotations quoted. The sandbox never evaluates them, so they may name anything."""
     edits: list[tuple[ast.stmt | ast.expr, str]] = []
     for node in ast.walk(ast.parse(code)):
         if isinstance(node, ast.ImportFrom) and node.module == "__future__":
@@ -50,6 +50,7 @@ def _without_postponed_annotations(code: str) -> str:
 
 
 def _clashes(code: str, rest: Part) -> bool:
+    """Whether the code binds a global name that the rest of the export needs."""
     tree, imports = ast.parse(code), "\n".join((*_GIVEN, *rest.imports))
     theirs, ours = list(_imported(tree)), dict(_imported(ast.parse(imports)))
     if any(name == "*" or ours.get(name, origin) != origin for name, origin in theirs):

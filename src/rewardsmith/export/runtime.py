@@ -1,10 +1,12 @@
 # ruff: noqa: F821
-"""The wrapper and the policy loader that every export carries. It is copied as text, and not run here."""
+"""The environment wrappers and the policy loader that every export offers. It is copied as text, and not run here.
 
-import inspect
+Building the environment, reading fields and scoring episodes are left to the modules that a search uses, which the
+export carries. They may be used inside functions only, because the exported file imports them at its end.
+"""
+
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,60 +14,47 @@ import gymnasium
 import numpy as np
 
 from rewardsmith.records.policy import Policy
-from rewardsmith.tasks.fields import Field
+from rewardsmith.tasks.reading import Reader
+from rewardsmith.tasks.scoring import Ending, Scorer, ScoreTotals
+from rewardsmith.tasks.stepping import native
 
-# The exported file defines these. Like the imports from this package, the declarations are not copied.
+# The exported file defines these. The declarations are not copied.
 reward: Callable[..., Any]
 observation: Callable[..., Any]
-task: "Task"
+task: Any
+_modules: Any
+ACTION_REPEAT: int
+TRAINING_EPISODE_STEPS: int | None
 FIELD_SHAPES: dict[str, tuple[int, ...]]
 OBSERVATION_SIZE: int | None
+SCORING: dict[str, Any]
+ADAPTED: bool
 POLICY_FORMAT: int
-SUCCESS_AT: str
 NO_HINDSIGHT: str | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Task:
-    env: Any
-    env_kwargs: Mapping[str, Any] = field(default_factory=dict)
-    goal: str
-    fields: Mapping[str, Field]
-    success: Any = None
-    success_at: str = "any"
-    score: Any = None
-    action_doc: str = ""
-    max_steps: int | None = None
-    action_repeat: int | None = None
-    hold: int | None = None
-    can_terminate: bool = True
-    python: Any = None
+def make_training_env(render_mode: str | None = None, *, whole_episodes: bool = False) -> "TrainingWrapper":
+    """The environment as the reward was trained on: `make_env`, with each action held for `ACTION_REPEAT` steps.
+
+    Episodes are truncated after `TRAINING_EPISODE_STEPS` simulator steps. To score a policy, pass `whole_episodes`.
+    """
+    return TrainingWrapper(make_env(render_mode), ACTION_REPEAT, None if whole_episodes else TRAINING_EPISODE_STEPS)
 
 
 def make_env(render_mode: str | None = None) -> "RewardWrapper":
-    """The task's environment, paying the exported reward."""
+    """The task's environment with the exported reward. Each call of `step` is one simulator step."""
     return RewardWrapper(make_base_env(render_mode))
 
 
 def make_base_env(render_mode: str | None = None) -> Any:
     """The task's environment, with its own reward."""
-    options = dict(task.env_kwargs)
-    if isinstance(task.env, str):
-        options = {"max_episode_steps": task.max_steps, "disable_env_checker": True, **options}
-        options.pop("render_mode", None)
-        options |= {"render_mode": render_mode} if render_mode else {}
-        return gymnasium.make(task.env, **options)
-    if render_mode and "render_mode" in inspect.signature(task.env).parameters:
-        env = task.env(**options | {"render_mode": render_mode})
-    else:
-        env = task.env(**options)
-        if render_mode:
-            env.unwrapped.render_mode = render_mode
-    return gymnasium.wrappers.TimeLimit(env, task.max_steps) if task.max_steps else env
+    with _modules.building():
+        env = task.make_env(render_mode, adapt=ADAPTED)
+    return gymnasium.wrappers.TimeLimit(env, SCORING["episode_steps"])
 
 
 class RewardWrapper(gymnasium.Wrapper):
-    """Replaces the reward of an environment like `make_base_env()`, and its observation if that was designed.
+    """Replaces the reward of an environment like `make_base_env()`, and its observation if the reward designs one.
 
     Each step's `info` gains `reward_components` and `original_reward`. If the task is scored, it gains the
     episode's `benchmark_score` so far and, with a success test, `is_success`.
@@ -73,61 +62,129 @@ class RewardWrapper(gymnasium.Wrapper):
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
+        self._reader = Reader(task, env, FIELD_SHAPES, adapt=ADAPTED)
+        self._scorer = Scorer(**SCORING)
         self._has_goal = "desired_goal" in getattr(env.observation_space, "spaces", ())
-        if self._has_goal:  # Or replay would mix the environment's own reward with this one.
-            self.compute_reward = _hindsight_reward
+        if self._has_goal:  # Otherwise hindsight replay would mix the environment's own reward with this one.
+            self.compute_reward = self._hindsight_reward
         if OBSERVATION_SIZE:
             self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (OBSERVATION_SIZE,), np.float64)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        obs, info = self.env.reset(seed=seed, options=options)
-        absent = {f.info: np.zeros(FIELD_SHAPES[name]) for name, f in task.fields.items() if f.info}
-        self._start = self._values = self._read(obs, absent | info)
-        self._steps, self._sum = 0, 0.0
+        with _modules.visible():
+            obs, info = self._reader.reset(seed, options)
+        self._start = self._fields = self._reader.fields(obs, info)
+        self._totals = ScoreTotals()
         return self._observe(obs), info
 
     def step(self, action: Any) -> Any:
-        before, space = self._values, self.action_space
+        before, space = self._fields, self.action_space
         if np.issubdtype(space.dtype, np.integer):
-            action = _native(action, space)
+            action = _in_space(action, space)
         dtype = np.float64 if isinstance(space, gymnasium.spaces.Box) else np.int64
         actions = np.array(action, dtype).reshape(1, *(space.shape or ()))
-        obs, original, terminated, truncated, info = self.env.step(action)
-        self._values = self._read(obs, info)
-        totals, parts = _pay(before, actions.copy(), self._values, self._start)
+        obs, original, terminated, truncated, info = self._reader.step(action)
+        self._fields = self._reader.fields(obs, info)
+        totals, parts = _call_reward(before, actions.copy(), self._fields, self._start)
+        scores = self._scores(original, info, Ending.of(terminated, truncated))
         components = {name: part.item() for name, part in parts.items()}
-        info = {**info, "reward_components": components, "original_reward": original}
+        info = {**info, "reward_components": components, "original_reward": original, **scores}
         if self._has_goal:
-            info["transition"] = before, actions, self._values, self._start
-        return self._observe(obs), totals.item(), terminated, truncated, info | self._measure(original, info)
-
-    def _read(self, obs: Any, info: Any) -> dict[str, Any]:
-        return {name: f.read(obs, info, self.env).reshape(1, *FIELD_SHAPES[name]) for name, f in task.fields.items()}
+            info["transitions"] = [(before, actions, self._fields, self._start)]
+        return self._observe(obs), totals.item(), terminated, truncated, info
 
     def _observe(self, obs: Any) -> Any:
         if not OBSERVATION_SIZE:
             return obs
         with np.errstate(all="ignore"):
-            parts = observation(_State(self._values))
+            parts = observation(_State(self._fields))
         parts = list(parts.values()) if isinstance(parts, Mapping) else parts
         return np.concatenate(parts if isinstance(parts, list | tuple) else [parts], axis=None, dtype=float)
 
-    def _measure(self, original: Any, info: dict[str, Any]) -> dict[str, Any]:
-        self._steps += 1
-        if task.success:
-            told = isinstance(task.success, str)
-            now = bool(np.any(info.get(task.success, False) if told else task.success(_State(self._values))))
-            self._sum += now
-            score = {"any": min(self._sum, 1.0), "last": float(now), "share": self._sum / self._steps}[SUCCESS_AT]
-            return {"benchmark_score": score, "is_success": bool(score) if SUCCESS_AT == "any" else now}
-        if task.score:
-            self._sum += np.asarray(task.score(_State(self._values)) if callable(task.score) else original).item()
-            return {"benchmark_score": self._sum}
-        return {}
+    def _scores(self, original: Any, info: dict[str, Any], ending: "Ending") -> dict[str, Any]:
+        if self._scorer.measure is None:
+            return {}
+        step_score = self._reader.step_score(self._fields, original, info)
+        self._totals.add(np.array([step_score]))
+        score = self._scorer.score_totals(self._totals, ending)
+        if self._scorer.measure == "score":
+            return {"benchmark_score": score}
+        succeeds = step_score if self._scorer.success_at == "share" else score
+        return {"benchmark_score": score, "is_success": bool(succeeds)}
+
+    def _hindsight_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+        """What steps would have earned with other goals: a number for one `info`, or an array for several."""
+        if NO_HINDSIGHT:
+            raise ValueError(f"This reward cannot be used with hindsight replay (HER): {NO_HINDSIGHT}.")
+        if isinstance(info, Mapping):
+            return self._hindsight_reward([achieved_goal], [desired_goal], [info]).item()
+        achieved = self._goal_fields("achieved_goal", achieved_goal)
+        desired = self._goal_fields("desired_goal", desired_goal)
+        if all("transitions" in each for each in info):
+            return _relabelled_reward([each["transitions"] for each in info], achieved, desired)
+        try:
+            return _call_reward(desired, np.full((len(info), 1), _UnknownAction()), desired | achieved, desired)[0]
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
+            raise ValueError(f"The reward needs more of each step than its goals. {_KEEP_INFO}") from error
+
+    def _goal_fields(self, key: str, goals: Any) -> dict[str, Any]:
+        """The fields that read this key of the observation, from a batch of its values."""
+        return {
+            name: np.array([field.read({key: goal}, {}, None) for goal in goals]).reshape(-1, *FIELD_SHAPES[name])
+            for name, field in self._reader.sources.items()
+            if field.obs is not None and field.path and isinstance(field.path[0], str) and field.path[0] == key
+        }
+
+
+class TrainingWrapper(gymnasium.Wrapper):
+    """Holds each action for `action_repeat` steps of `make_env()`, and sums their rewards and `reward_components`."""
+
+    def __init__(self, env: Any, action_repeat: int, episode_steps: int | None) -> None:
+        super().__init__(env)
+        self.steps_per_action, self._episode_steps, self._steps = action_repeat, episode_steps, 0
+        if hasattr(env, "compute_reward"):
+            self.compute_reward = self._hindsight_reward
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        self._steps = 0
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> Any:
+        total, infos = 0.0, []
+        for _ in range(self.steps_per_action):
+            obs, step_reward, terminated, truncated, info = self.env.step(action)
+            total += float(step_reward)
+            infos.append(info)
+            self._steps += 1
+            # An environment that reports success only when its episode ends is never cut short.
+            if self._steps == 1:
+                self._may_cut = not isinstance(task.success, str) or task.success in info
+            if self._may_cut and self._steps == self._episode_steps:
+                truncated = True
+            if terminated or truncated:
+                break
+        components: dict[str, float] = {}
+        for each in infos:
+            for name, value in each["reward_components"].items():
+                components[name] = components.get(name, 0.0) + value
+        original = sum(each["original_reward"] for each in infos)
+        info = {**info, "reward_components": components, "original_reward": original}
+        if "transitions" in info:
+            info["transitions"] = [transition for each in infos for transition in each["transitions"]]
+        return obs, total, terminated, truncated, info
+
+    def _hindsight_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+        infos = [info] if isinstance(info, Mapping) else info
+        if self.steps_per_action > 1 and not all("transitions" in each for each in infos):
+            raise ValueError(f"An action lasts several steps, whose rewards the goals alone do not give. {_KEEP_INFO}")
+        return self.env.get_wrapper_attr("compute_reward")(achieved_goal, desired_goal, info)
+
+
+_KEEP_INFO = 'Give the algorithm replay_buffer_kwargs={"copy_info_dict": True}.'
 
 
 class _State:
-    """A batch of fields. Each is copied when first read, because a reward may write to it."""
+    """A batch of fields as attributes. Each is copied when first read, because a reward may write to it."""
 
     def __init__(self, values: dict[str, Any], start: dict[str, Any] | None = None) -> None:
         self.__values, self.__start = values, start
@@ -141,8 +198,8 @@ class _State:
         raise AttributeError(f"There is no field {name!r}.")
 
 
-def _pay(before: Any, actions: Any, after: Any, start: Any) -> tuple[Any, dict[str, Any]]:
-    """Each row's total and components, from a dict of components, one array, or (total, dict)."""
+def _call_reward(before: Any, actions: Any, after: Any, start: Any) -> tuple[Any, dict[str, Any]]:
+    """The total and each component, all of shape (batch,). `reward` may return a dict, an array, or (total, dict)."""
     with np.errstate(all="ignore"):
         result = reward(_State(before, start), actions, _State(after, start))
     total, parts = result if isinstance(result, tuple) else (None, result)
@@ -155,37 +212,24 @@ def _pay(before: Any, actions: Any, after: Any, start: Any) -> tuple[Any, dict[s
     return totals, components
 
 
-def _hindsight_reward(achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
-    """What steps would have earned with other goals. A reward that reads more than goals needs their `info`."""
-    if NO_HINDSIGHT:
-        raise ValueError(f"This reward cannot be used with hindsight replay (HER): {NO_HINDSIGHT}.")
-    infos = [info] if isinstance(info, Mapping) else list(info)
-
-    def fields(key: str, goals: Any) -> dict[str, Any]:
-        rows = [goals] if isinstance(info, Mapping) else goals
-        return {
-            name: np.array([f.read({key: row}, {}, None) for row in rows]).reshape(len(rows), *FIELD_SHAPES[name])
-            for name, f in task.fields.items()
-            if key in (f.obs[:1] if isinstance(f.obs, tuple) else [f.obs] * isinstance(f.obs, str))
-        }
-
-    goal = fields("desired_goal", desired_goal)
-    if all("transition" in each for each in infos):
-        *states, actions = ([each["transition"][i] for each in infos] for i in (0, 2, 3, 1))
-        before, after, start = ({k: np.concatenate([row[k] for row in s]) for k in s[0]} | goal for s in states)
-        totals, _ = _pay(before, np.concatenate(actions), after | fields("achieved_goal", achieved_goal), start)
-    else:
-        try:
-            unknown = np.full((len(infos), 1), _Unknown())
-            totals, _ = _pay(goal, unknown, goal | fields("achieved_goal", achieved_goal), goal)
-        except (AttributeError, IndexError, TypeError, ValueError) as error:
-            advice = 'Give the algorithm replay_buffer_kwargs={"copy_info_dict": True}.'
-            raise ValueError(f"The reward needs more of each step than its goals. {advice}") from error
-    return totals.item() if isinstance(info, Mapping) else totals
+def _relabelled_reward(steps: list[Any], achieved: dict[str, Any], desired: dict[str, Any]) -> Any:
+    """Each agent step's reward with new goals. `steps` holds the transitions of its simulator steps."""
+    counts = [len(transitions) for transitions in steps]
+    befores, actions, afters, starts = zip(*(each for transitions in steps for each in transitions), strict=True)
+    goals = {name: np.repeat(values, counts, axis=0) for name, values in desired.items()}
+    before, after, start = (
+        {name: np.concatenate([state[name] for state in states]) for name in FIELD_SHAPES} | goals
+        for states in (befores, afters, starts)
+    )
+    ends = np.cumsum(counts)
+    for name, values in achieved.items():
+        after[name][ends - 1] = values
+    totals, _ = _call_reward(before, np.concatenate(actions), after, start)
+    return np.add.reduceat(totals, ends - counts)
 
 
-class _Unknown:
-    """Stands for an action that replay did not keep. Any use of it raises."""
+class _UnknownAction:
+    """Stands for an action that the replay buffer did not keep. Any use of it raises."""
 
     def __bool__(self) -> bool:
         raise TypeError("The action is unknown.")
@@ -194,15 +238,14 @@ class _Unknown:
         return bool(self)
 
 
-def _native(action: Any, space: Any) -> Any:
-    """An action as the space holds it. Casting alone would truncate 0.9 to 0."""
-    values = np.reshape(action, space.shape)
-    values = (values.round() if values.dtype.kind == "f" and space.dtype.kind != "f" else values).astype(space.dtype)
+def _in_space(action: Any, space: Any) -> Any:
+    """The action with the shape and type that the space has."""
+    values = native(np.asarray(action, np.float64), space.shape, space.dtype)
     return int(values) if isinstance(space, gymnasium.spaces.Discrete) else values
 
 
 def load_policy(env: Any, path: str | Path | None = None) -> "Actor":
-    """The trained policy, acting in an environment from `make_env`. It lies beside this file by default."""
+    """The trained policy, for an environment from `make_env` or `make_training_env`. It lies beside this file."""
     path = Path(path or Path(__file__).with_suffix(".npz"))
     if not path.is_file():
         raise FileNotFoundError(f"There is no policy at {path}. The comment atop this file says if one was exported.")
@@ -214,21 +257,27 @@ def load_policy(env: Any, path: str | Path | None = None) -> "Actor":
 
 
 class Actor:
-    """Call it with each step's observation, and `reset` it with the environment.
+    """Call it with each step's observation to get an action, and `reset` it with the environment.
 
-    It repeats each action for `policy.action_repeat` steps, as in training.
+    Each of its actions lasts `policy.action_repeat` simulator steps, as in its training.
     """
 
-    def __init__(self, policy: Policy, env: Any) -> None:
+    def __init__(self, policy: "Policy", env: Any) -> None:
         self.policy, self._observations, self._actions = policy, env.observation_space, env.action_space
+        held = env.get_wrapper_attr("steps_per_action") if env.has_wrapper_attr("steps_per_action") else 1
+        if policy.action_repeat % held:
+            raise ValueError(
+                f"The policy acts every {policy.action_repeat} steps, and this wrapper every {held}. Use make_env()."
+            )
+        self._calls_per_action = policy.action_repeat // held
         self.reset()
 
     def reset(self) -> None:
-        self._steps = 0
+        self._calls = 0
 
     def __call__(self, obs: Any) -> Any:
-        if self._steps % self.policy.action_repeat == 0:
+        if self._calls % self._calls_per_action == 0:
             flat = np.asarray(gymnasium.spaces.flatten(self._observations, obs), np.float64)
             self._action = self.policy.act(flat[None])
-        self._steps += 1
-        return _native(self._action, self._actions)
+        self._calls += 1
+        return _in_space(self._action, self._actions)

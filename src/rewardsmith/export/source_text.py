@@ -1,4 +1,4 @@
-"""Cuts and quotes Python source without running it."""
+"""Cuts, quotes and joins Python source for an export, without running it."""
 
 import ast
 from collections.abc import Iterable
@@ -13,18 +13,30 @@ class Part:
 
     code: str
     imports: tuple[str, ...] = ()
+    our_imports: tuple[str, ...] = ()
+    """Its imports from rewardsmith, which the export serves from its own copies."""
 
 
 def joined(parts: list[Part]) -> Part:
     imports = tuple(line for part in parts for line in part.imports)
-    return Part("\n\n\n".join(part.code for part in parts), imports)
+    ours = tuple(line for part in parts for line in part.our_imports)
+    return Part("\n\n\n".join(part.code for part in parts), imports, ours)
+
+
+def title(text: str) -> Part:
+    """A comment that opens a section."""
+    return Part(f"# {f' {text} ':-^100}")
+
+
+def module_source(module: str) -> str:
+    spec = find_spec(module)
+    assert spec and spec.origin
+    return Path(spec.origin).read_text("utf-8")
 
 
 def carried(module: str) -> Part:
-    """A module, without its docstring, its bare declarations and its imports of this package."""
-    spec = find_spec(module)
-    assert spec and spec.origin
-    text = Path(spec.origin).read_text("utf-8")
+    """A module's code for the top level of an export, without its docstring and its bare declarations."""
+    text = module_source(module)
     imports, start = [], 0
     for node in ast.parse(text).body:
         if isinstance(node, ast.Import | ast.ImportFrom):
@@ -33,7 +45,8 @@ def carried(module: str) -> Part:
             break
         start = node.end_lineno or 0
     code = "\n".join(text.split("\n")[start:]).strip()
-    return Part(code, tuple(line for line in imports if "rewardsmith" not in line))
+    ours = tuple(line for line in imports if "rewardsmith" in line)
+    return Part(code, tuple(line for line in imports if line not in ours), ours)
 
 
 def import_block(statements: Iterable[str]) -> str:

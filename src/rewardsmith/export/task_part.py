@@ -1,57 +1,168 @@
-"""Writes the code that defines `task` in an export."""
+"""Writes the end of an export: the task's source, the rewardsmith modules that run it, and their imports."""
 
 import ast
 import dataclasses
+import logging
+import re
+from collections.abc import Iterable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
-from rewardsmith.errors import InputError
-from rewardsmith.export.source_text import Part, carried, quoted
+from rewardsmith.export.source_text import Part, carried, joined, module_source, quoted, title
 from rewardsmith.sandbox.source import replaced
 from rewardsmith.tasks.field_source import field_source
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.importer import Source
-from rewardsmith.tasks.loading.catalog import BUILT_IN, load_task, task_files, task_sources
+from rewardsmith.tasks.loading.sources import TaskSources
 from rewardsmith.tasks.task import Task
 
-_API = "_task_api"
+COPY = "_rewardsmith"
+"""The name of the export's private copy of our package."""
+TASK_API = (Field, Task)
+"""What a task file can import from that copy."""
+Files = dict[str, tuple[str, str]]
+"""By module name, a relative path and the source."""
+
+_POLICY_MODULE = "_policy_kind"
+_BUILT_IN_MODULE = "_built_in_task"
+_OUR_IMPORT = re.compile(r"^( *from )rewardsmith\b", re.MULTILINE)
+_NOT_CARRIED = '''
+
+class _NotCarried:
+    """Stands for any other name, so that a task file may import one for use under `if __name__ == "__main__"`."""
+
+    def __init__(self, name):
+        self._name = name
+
+    def __getattr__(self, attribute):
+        raise ImportError(f"The task uses rewardsmith's {self._name}, which an export does not carry.")
+
+    def __call__(self, *arguments, **keywords):
+        return self.call
 
 
-def task_parts(name: str) -> list[Part]:
-    task = load_task(name)
-    if name in BUILT_IN:
-        return _built_in(task)
-    sources = task_sources(name)
-    if sources is None:
-        raise InputError(f"{name} was installed without its source, which an export needs. Reinstall it.")
-    package = None if task_files(name) else sources.main.partition(".")[0]
-    entries = []
-    for module, source in sources.modules.items():
-        text = _without_rewardsmith(source)
-        # An installed package supplies the modules that need no change.
-        if not package or module == sources.main or text != source.text:
-            path = "/".join(Path(source.path).parts[-1 - module.count(".") - source.is_package :])
-            entries.append(f"    {module!r}: ({path!r}, {quoted(text)}),\n")
-    code = f"_TASK_FILES = {{\n{''.join(entries)}}}\n"
-    code += f"task = _run_task(_TASK_FILES, {sources.attribute!r}, {package!r})"
-    return [carried("rewardsmith.tasks.importer"), carried("rewardsmith.export.embedded"), Part(code)]
+def __getattr__(name):
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return _NotCarried(name)
+'''
+
+log = logging.getLogger(__name__)
 
 
-def _built_in(task: Task) -> list[Part]:
-    parts, env = [], repr(task.env)
-    if isinstance(task.env, partial):
-        builder = task.env.func
-        parts.append(carried(builder.__module__))
-        env = f"partial({', '.join([builder.__name__, *map(repr, task.env.args)])})"
-    fields = "".join(f"        {name!r}: {_field(field)},\n" for name, field in task.fields.items())
-    apart = ("env", "goal", "fields", "python")
-    options = {f.name: getattr(task, f.name) for f in dataclasses.fields(Task) if f.init and f.name not in apart}
-    rest = "".join(f"    {name}={value!r},\n" for name, value in options.items() if value)
-    code = f"task = Task(\n    env={env},\n    goal={task.goal!r},\n    fields={{\n{fields}    }},\n{rest})"
-    return [*parts, Part(code, ("from functools import partial",) if parts else ())]
+@dataclasses.dataclass(frozen=True)
+class TaskCode:
+    """A task as an export holds it."""
+
+    files: Files
+    """The module that defines the task comes first."""
+    attribute: str = "task"
+    """The task's name in that module."""
+    package: str | None = None
+    """The installed package that supplies its other modules."""
+    our_imports: tuple[str, ...] = ()
+    """The statements by which `files` import our modules, other than for `TASK_API`."""
+
+    @staticmethod
+    def of_sources(sources: TaskSources, *, installed: bool) -> "TaskCode":
+        """A task file with its local modules or, if `installed`, an entry point's module. Nothing is run."""
+        files = {}
+        for module, source in sources.modules.items():
+            text = _importing_the_copy(source)
+            if not installed or module == sources.main or text != source.text:
+                files[module] = "/".join(Path(source.path).parts[-1 - module.count(".") - source.is_package :]), text
+        return TaskCode(files, sources.attribute, sources.main.partition(".")[0] if installed else None)
+
+    @staticmethod
+    def of_built_in(task: Task) -> "TaskCode":
+        """The task, written out as a task file."""
+        imports, ours, env = [f"from {COPY} import Field, Task"], [], repr(task.env)
+        if isinstance(task.env, partial):
+            builder = task.env.func
+            ours.append(f"from {builder.__module__} import {builder.__name__}")
+            imports = ["from functools import partial", "", *imports, _renamed(ours[0])]
+            env = f"partial({', '.join([builder.__name__, *map(repr, task.env.args)])})"
+        lines = [*imports, "", "task = Task(", f"    env={env},", "    fields={"]
+        lines += [f"        {name!r}: {_field_code(field)}," for name, field in task.fields.items()]
+        lines.append("    },")
+        for option in dataclasses.fields(Task):
+            value = getattr(task, option.name)
+            if option.init and option.name not in ("env", "fields", "python") and value not in (option.default, {}):
+                lines.append(f"    {option.name}={value!r},")
+        return TaskCode({_BUILT_IN_MODULE: ("task.py", "\n".join([*lines, ")"]))}, our_imports=tuple(ours))
 
 
-def _field(field: Field) -> str:
+def task_part(task: TaskCode, our_imports: Iterable[str], policy_module: str) -> Part:
+    """Code that defines `task`, `Policy`, and the names that the statements `our_imports` take from rewardsmith."""
+    statements = [each for each in our_imports if not each.endswith(" import Policy")]
+    api = [f"from {each.__module__} import {each.__name__}" for each in TASK_API]
+    policy = module_source(policy_module)
+    library = {COPY: (f"{COPY}/__init__.py", _renamed("\n".join(api) + "\n" + _NOT_CARRIED))}
+    library |= _with_dependencies("\n".join([*api, *statements, *task.our_imports]), policy)
+    library[_POLICY_MODULE] = (f"{_POLICY_MODULE}.py", _renamed(policy))
+
+    loading = [
+        f"_modules = _PrivateModules(_TASK_FILES | _LIBRARY_FILES, {task.package!r})",
+        "with _modules.building():",
+        f"    from {_POLICY_MODULE} import Policy",
+        *(f"    {_renamed(statement)}" for statement in statements),
+        "",
+        f"    task = importlib.import_module({next(iter(task.files))!r}).{task.attribute}",
+    ]
+    return joined(
+        [
+            title("The task, as the search ran it"),
+            Part(_files_code("_TASK_FILES", task.files)),
+            title("Copies of the rewardsmith modules that build, read and score it"),
+            Part(_files_code("_LIBRARY_FILES", library)),
+            title("Importing both"),
+            carried("rewardsmith.export.private_modules"),
+            Part("\n".join(loading), ("import importlib",)),
+        ]
+    )
+
+
+def _with_dependencies(*sources: str) -> Files:
+    """Our modules that these sources import at their top level, directly or not, and empty parent packages."""
+    files: Files = {}
+    pending = list(sources)
+    for text in pending:
+        for module in _our_modules(text):
+            name = f"_{module}"
+            if name in files:
+                continue
+            parts = name.split(".")
+            for depth in range(2, len(parts)):
+                files[".".join(parts[:depth])] = "/".join([*parts[:depth], "__init__.py"]), ""
+            pending.append(module_source(module))
+            files[name] = "/".join(parts) + ".py", _renamed(pending[-1])
+    return dict(sorted(files.items()))
+
+
+def _our_modules(text: str) -> list[str]:
+    modules = []
+    for node in ast.parse(text).body:
+        if isinstance(node, ast.ImportFrom) and node.module and node.module.startswith("rewardsmith."):
+            spec = find_spec(node.module)
+            is_package = bool(spec and spec.submodule_search_locations)
+            modules += [f"{node.module}.{alias.name}" for alias in node.names] if is_package else [node.module]
+    return modules
+
+
+def _renamed(text: str) -> str:
+    """Our own source, importing from the export's copy of the package."""
+    return _OUR_IMPORT.sub(rf"\1{COPY}", text)
+
+
+def _files_code(variable: str, files: Files) -> str:
+    entries = (
+        f"    {name!r}: ({path!r}, {quoted(text) if text else repr('')}),\n" for name, (path, text) in files.items()
+    )
+    return f"{variable} = {{\n{''.join(entries)}}}"
+
+
+def _field_code(field: Field) -> str:
     if field.get:
         source = f"get={field_source(field)}"
     else:
@@ -59,34 +170,23 @@ def _field(field: Field) -> str:
     return f"Field({source}, doc={field.doc!r})"
 
 
-def _without_rewardsmith(source: Source) -> str:
-    """The source, importing `Task` and `Field` from the export instead."""
-    tree = ast.parse(source.text)
+def _importing_the_copy(source: Source) -> str:
+    """A user's source, importing `Task` and `Field` from the export's copy of the package."""
     edits: list[tuple[ast.stmt | ast.expr, str]] = []
-    bound = set()
-    for node in ast.walk(tree):
+    carried_names = {"*", *(each.__name__ for each in TASK_API)}
+    for node in ast.walk(ast.parse(source.text)):
         if isinstance(node, ast.ImportFrom) and _is_ours(node.module) and not node.level:
-            if node in tree.body:
-                _refuse_others(source, node.lineno, [alias.name for alias in node.names])
-            edits.append((node, ast.unparse(ast.ImportFrom(_API, node.names, 0))))
+            for name in sorted({alias.name for alias in node.names} - carried_names):
+                log.warning(
+                    "%s, line %d: an export does not carry rewardsmith's %s. It fails if it reaches a use of that.",
+                    *(source.path, node.lineno, name),
+                )
+            edits.append((node, ast.unparse(ast.ImportFrom(COPY, node.names, 0))))
         elif isinstance(node, ast.Import) and any(_is_ours(alias.name) for alias in node.names):
-            names = [ast.alias(_API, a.asname or "rewardsmith") if _is_ours(a.name) else a for a in node.names]
-            bound |= {alias.asname for alias in names if alias.name == _API}
+            names = [ast.alias(COPY, a.asname or "rewardsmith") if _is_ours(a.name) else a for a in node.names]
             edits.append((node, ast.unparse(ast.Import(names))))
-    for statement in tree.body:
-        for node in ast.walk(statement) if isinstance(statement, ast.Assign) else ():
-            if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") in bound:
-                _refuse_others(source, node.lineno, [node.attr])
     return replaced(source.text, edits)
 
 
 def _is_ours(module: str | None) -> bool:
     return (module or "").partition(".")[0] == "rewardsmith"
-
-
-def _refuse_others(source: Source, line: int, names: list[str]) -> None:
-    if others := [name for name in names if name not in ("Task", "Field", "*")]:
-        raise InputError(
-            f"{source.path}, line {line}: the task uses rewardsmith's {others[0]}, and an export carries only "
-            "Task and Field. Define the task with those two alone."
-        )

@@ -1,29 +1,32 @@
-"""Exports a finished search's best rewards, or one that no search made."""
+"""Exports a finished search's best rewards, or a reward that no search made. No reward code is run."""
 
 import io
 import json
 import logging
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rewardsmith.errors import InputError, NoWinner
-from rewardsmith.export.header import PLANNED, about_file, about_member, header, hindsight_usage, usage
-from rewardsmith.export.hindsight import is_goal_conditioned, why_no_hindsight
+from rewardsmith.export import header
+from rewardsmith.export.find_task import FoundTask, task_by_name, task_of_search
 from rewardsmith.export.reward_part import reward_part
-from rewardsmith.export.source_text import Part, carried, import_block, joined
-from rewardsmith.export.task_part import task_parts
+from rewardsmith.export.source_text import Part, carried, import_block, joined, title
+from rewardsmith.export.task_part import task_part
 from rewardsmith.policies.actor import standalone
 from rewardsmith.records.candidates import Verdict
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
+from rewardsmith.records.summary import Winner
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import read_arrays
-from rewardsmith.store.earned import earned_summary, trained_policy
+from rewardsmith.store.earned import WINNER, earned_summary, trained_policy, winner_policy
 from rewardsmith.store.files import write_bytes
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.tasks.loading.catalog import has_changed, load_task
+from rewardsmith.tasks.loading.catalog import load_task
+from rewardsmith.tasks.scoring import Scorer
 from rewardsmith.tasks.suite_python import recall_interpreter
 
 POLICY_FORMAT = 1
@@ -33,8 +36,33 @@ _LEARNING_ARRAYS = ("critic", "log_", "obs_var")
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class _Training:
+    """The conditions under which a reward was trained on."""
+
+    action_repeat: int
+    episode_steps: int | None = None
+    """Where training episodes were truncated, in simulator steps."""
+    discount: float = 0.99
+    """Per agent step."""
+
+
+@dataclass(frozen=True)
+class _Reward:
+    """All that differs between the files of one export."""
+
+    code: str
+    about: list[str]
+    """The header's paragraphs."""
+    training: _Training
+    observation_size: int | None
+    """Set if the policy sees what the code's `observation` returns."""
+    policy_module: str | None = None
+    """The module that acts on its policy. None if no policy is exported."""
+
+
 def refuse_misfit(source: Path, task: str | None, top: int) -> None:
-    """A search knows its task, and a reward's file does not."""
+    """Raises InputError unless the arguments are a search without a task, or one reward's file with its task."""
     if task is None and source.is_file():
         raise InputError(f"{source} is a file. To export a reward that no search made, name its task with --task.")
     if task is not None and not source.is_file():
@@ -44,10 +72,10 @@ def refuse_misfit(source: Path, task: str | None, top: int) -> None:
 
 
 def export(workspace: Workspace, out: Path, top: int = 1) -> list[Path]:
-    """Writes the winner and the next `top - 1`, and gives each one's .py and any .npz file, best first.
+    """Writes the winner and the next `top - 1`. Returns each one's .py and any .npz, best first, then the data files.
 
-    They go into the folder `out` as `reward_1.py`, `reward_2.py`..., unless `out` is itself the winner's
-    .py file. Nothing is written if a different file is in the way. No reward code is run.
+    They go into the folder `out` as `reward_1.py`, `reward_2.py`..., unless `out` is itself the winner's .py file.
+    Nothing is written if a different file is in the way.
     """
     if top < 1:
         raise InputError(f"Cannot export the top {top}. Ask for 1 or more.")
@@ -58,44 +86,64 @@ def export(workspace: Workspace, out: Path, top: int = 1) -> list[Path]:
     if len(members) < top:
         log.warning("Only %d candidates were trained, so only those are exported.", len(members))
     recall_interpreter(workspace.suite_python())
-    name = _find_task(workspace, info)
+    task = task_of_search(workspace, info)
     files: dict[Path, bytes | None] = {}
     for rank, member in enumerate(members, 1):
-        policy, path = (
-            Policy(*read_arrays(trained_policy(workspace, member.round, str(member.policy)))),
-            _path(out, rank),
+        path = _path(out, rank)
+        policy = Policy(*read_arrays(trained_policy(workspace, member.round, str(member.policy))))
+        policy_module = standalone(policy)
+        steps = workspace.trainings(member.round).results[member.id].policy_env_steps
+        reward = _Reward(
+            code=member.reward,
+            about=header.about_member(summary, member, info.goal, policy_module is None, steps, task.notes),
+            training=_training(workspace, summary.winner, member, policy),
+            observation_size=member.observation_size if policy.about["own_observation"] else None,
+            policy_module=policy_module,
         )
-        acting = standalone(policy)
-        trained = workspace.trainings(member.round).results[member.id]
-        about = about_member(summary, member, info.goal, acting is None, trained.policy_env_steps)
-        observed = member.observation_size if policy.about["own_observation"] else None
-        files[path] = _text(path, about, member.reward, observed, acting, name, info).encode()
-        files[path.with_suffix(".npz")] = _npz(policy) if acting else None
-        if acting is None:
-            log.warning("%s: %s", member.id, PLANNED)
-    return _write(files)
+        files[path] = _text(path, reward, task, info).encode()
+        files[path.with_suffix(".npz")] = _npz(policy) if policy_module else None
+        if policy_module is None:
+            log.warning("%s: %s", member.id, header.PLANNED)
+    return _write(files, _path(out, 1).parent, task)
 
 
 def export_reward(source: Path, verdict: Verdict, info: TaskInfo, out: Path) -> list[Path]:
     """Writes the accepted code of the file `source` as `out`, or under its own name in the folder `out`."""
     path = out if out.suffix == ".py" else out / source.with_suffix(".py").name
-    about = about_file(source.name, info)
-    text = _text(path, about, verdict.code, verdict.observation_size, None, info.ref.name, info)
-    return _write({path: text.encode(), path.with_suffix(".npz"): None})
+    task = task_by_name(info.ref.name)
+    training = _Training(load_task(info.ref.name).action_repeat or 1)
+    reward = _Reward(verdict.code, header.about_file(source.name, info, task.notes), training, verdict.observation_size)
+    return _write({path: _text(path, reward, task, info).encode(), path.with_suffix(".npz"): None}, path.parent, task)
 
 
-def _write(files: dict[Path, bytes | None]) -> list[Path]:
-    """None must be absent: `load_policy` would take another reward's policy for this one's."""
+def _training(workspace: Workspace, winner: Winner, member: EvaluatedCandidate, policy: Policy) -> _Training:
+    """The winner's conditions are those of its confirmation, which may use another profile than the search."""
+    options = workspace.trainings(member.round).results[member.id].options
+    confirmations = workspace.confirmation().rewards.get(WINNER, ())
+    if member.id == winner.id and confirmations and confirmations[0].result.policy:
+        options = confirmations[0].result.options
+        policy = Policy(*read_arrays(winner_policy(workspace, winner, member)))
+    return _Training(policy.action_repeat, options.get("episode_steps"), options.get("gamma", _Training.discount))
+
+
+def _write(files: dict[Path, bytes | None], folder: Path, task: FoundTask) -> list[Path]:
+    """Writes the files, and copies the task's data into `folder`.
+
+    A path that maps to None must not exist: `load_policy` would take another reward's policy for this one's.
+    """
+    files = files | {folder / name: path.read_bytes() for name, path in task.data.items()}
     for path, data in files.items():
         if path.exists() and not (path.is_file() and path.read_bytes() == data):
             raise InputError(f"{path} already exists and is different. Move it, or export to another place.")
-    written = {path: data for path, data in files.items() if data}
+    written = {path: data for path, data in files.items() if data is not None}
     for path, data in written.items():
-        write_bytes(path, data)
+        if not path.exists():
+            write_bytes(path, data)
     return list(written)
 
 
 def _best_first(state: SearchState, winner: str) -> list[EvaluatedCandidate]:
+    """The winner, then the other trained candidates by fitness, then those without one, latest first."""
     trained = [m for m in state.members.values() if m.status == "trained" and m.policy]
     order = [state.members[winner], *ranked(trained), *reversed(trained)]
     return list({member.id: member for member in order}.values())
@@ -107,20 +155,8 @@ def _path(out: Path, rank: int) -> Path:
     return out if rank == 1 else out.with_stem(f"{out.stem}_{rank}")
 
 
-def _find_task(workspace: Workspace, info: TaskInfo) -> str:
-    """The task's name. A file's path is relative to where the search ran, which is usually above it."""
-    name = info.ref.name
-    if name.lower().endswith(".py"):
-        places = [folder / name for folder in (Path(), *workspace.root.resolve().parents[:2])]
-        name = str(next((place for place in places if place.is_file()), name))
-    if has_changed(info.ref.model_copy(update={"name": name})):
-        if {*load_task(name).fields} != {field.name for field in info.fields}:
-            raise InputError(f"The fields of {name} have changed since the search. Restore them, or search again.")
-        log.warning("%s or its simulator has changed since the search, so the scores may no longer hold.", name)
-    return name
-
-
 def _npz(policy: Policy) -> bytes:
+    """The policy's file, without the arrays that only training needs."""
     arrays: dict[str, Any] = {k: v for k, v in sorted(policy.arrays.items()) if not k.startswith(_LEARNING_ARRAYS)}
     about = json.dumps(dict(policy.about))
     buffer = io.BytesIO()
@@ -128,33 +164,43 @@ def _npz(policy: Policy) -> bytes:
     return buffer.getvalue()
 
 
-def _text(
-    path: Path, about: list[str], code: str, observed: int | None, acting: str | None, name: str, info: TaskInfo
-) -> str:
-    """A whole file. `observed` is the size of a designed observation, and `acting` the module of its policy."""
-    task = load_task(name)
-    why_not = why_no_hindsight(code, task, info, bool(observed))
-    uses = [usage(path, bool(acting))]
-    if is_goal_conditioned(task):
-        uses.append(hindsight_usage(info, why_not))
+def _text(path: Path, reward: _Reward, task: FoundTask, info: TaskInfo) -> str:
+    """The whole exported file."""
+    why_not = header.why_no_hindsight(reward.code, info, bool(reward.observation_size))
+    examples = [header.usage(path, bool(reward.policy_module), reward.training.action_repeat)]
+    if header.is_goal_conditioned(info):
+        examples.append(header.hindsight_usage(info, why_not))
         if why_not:
             log.warning("%s cannot be used with hindsight replay (HER): %s.", path, why_not)
-    shapes = "".join(f"    {field.name!r}: {field.shape},\n" for field in info.fields)
-    constants = (
-        f"FIELD_SHAPES = {{\n{shapes}}}\n"
-        "# Set if the policy sees what the reward's own `observation` returns.\n"
-        f"OBSERVATION_SIZE = {observed}\n"
-        f"POLICY_FORMAT = {POLICY_FORMAT}\n"
-        f"SUCCESS_AT = {info.ref.success_at!r}\n"
-        f"NO_HINDSIGHT = {why_not!r}"
-    )
-    library = map(carried, ("rewardsmith.tasks.fields", acting or Policy.__module__, "rewardsmith.export.runtime"))
+    runtime = carried("rewardsmith.export.runtime")
     rest = joined(
-        [_title("The wrapper and the policy"), Part(constants), *library, _title("The task"), *task_parts(name)]
+        [
+            title("The settings that it was trained and scored with"),
+            Part(_constants(reward, info, why_not)),
+            title("The environment and the policy"),
+            runtime,
+            task_part(task.code, runtime.our_imports, reward.policy_module or Policy.__module__),
+        ]
     )
-    whole = joined([_title("The reward"), reward_part(code, rest), rest])
-    return f"{header(about, code, uses)}\n\n{import_block(whole.imports)}\n\n{whole.code}\n"
+    whole = joined([title("The reward"), reward_part(reward.code, rest), rest])
+    return f"{header.header(reward.about, reward.code, examples)}\n\n{import_block(whole.imports)}\n\n{whole.code}\n"
 
 
-def _title(text: str) -> Part:
-    return Part(f"# {f' {text} ':-^100}")
+def _constants(reward: _Reward, info: TaskInfo, why_no_hindsight: str | None) -> str:
+    training = reward.training
+    lines = [
+        f"ACTION_REPEAT = {training.action_repeat}  # Simulator steps for each step of `make_training_env`.",
+        f"TRAINING_EPISODE_STEPS = {training.episode_steps}  # Simulator steps. None means whole episodes.",
+        f"DISCOUNT = {training.discount}  # For each step of `make_training_env`.",
+        "SCORING = {",
+        *(f"    {name!r}: {value!r}," for name, value in asdict(Scorer.of(info)).items()),
+        "}",
+        "FIELD_SHAPES = {",
+        *(f"    {field.name!r}: {field.shape}," for field in info.fields),
+        "}",
+        f"OBSERVATION_SIZE = {reward.observation_size}  # Set if the policy sees what `observation` above returns.",
+        f"ADAPTED = {info.adapted}  # Whether normalising wrappers, text and images are taken off the environment.",
+        f"POLICY_FORMAT = {POLICY_FORMAT}",
+        f"NO_HINDSIGHT = {why_no_hindsight!r}",
+    ]
+    return "\n".join(lines)
