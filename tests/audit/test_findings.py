@@ -13,7 +13,7 @@ from rewardsmith.audit.components import component_findings
 from rewardsmith.audit.examine import Subject, examine
 from rewardsmith.audit.gaming import gaming_findings
 from rewardsmith.audit.loops import LoopDetector, find_loops
-from rewardsmith.audit.measurements import effort, jerk
+from rewardsmith.audit.measurements import Disturbances, effort, jerk
 from rewardsmith.audit.runs import (
     REFERENCE_POLICY,
     TRAINED,
@@ -25,7 +25,6 @@ from rewardsmith.audit.runs import (
     success_threshold,
     with_rewards,
 )
-from rewardsmith.audit.stress import Stress
 from rewardsmith.audit.trends import rising_without_success
 from rewardsmith.records.arrays import Episode
 from rewardsmith.records.audit import GAMING
@@ -347,7 +346,7 @@ def test_disturbances_change_the_episode_and_leave_the_model_as_it_was():
     task = "mujoco/hopper"
     rest = np.zeros((1, 3))
     with closing(simulator(load_task(task))) as sim:
-        stress, actor = Stress(Arena(sim, describe(task, Store.default()), 0)), scripted(rest, rest)
+        stress, actor = Disturbances(Arena(sim, describe(task, Store.default()), 0)), scripted(rest, rest)
         ways = [(False, False), (True, False), (False, True), (False, False)]
         scores = [stress.score(actor, 3, shifted=shifted, perturbed=perturbed) for shifted, perturbed in ways]
     assert len(set(scores[:3])) == 3

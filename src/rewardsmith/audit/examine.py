@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from rewardsmith.audit.components import component_findings
+from rewardsmith.audit.exploit_search import ExploitSearch
 from rewardsmith.audit.gaming import gaming_findings
 from rewardsmith.audit.loops import LoopDetector
 from rewardsmith.audit.measurements import NO_ROOM, measure
@@ -22,7 +23,6 @@ from rewardsmith.audit.runs import (
     success_threshold,
     with_rewards,
 )
-from rewardsmith.audit.search import ExploitSearch
 from rewardsmith.audit.trends import worse_with_training
 from rewardsmith.errors import RewardFault
 from rewardsmith.records.arrays import Transitions

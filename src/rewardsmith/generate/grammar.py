@@ -13,13 +13,11 @@ from typing import TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from rewardsmith.generate import milestones
 from rewardsmith.generate.proposer import Proposal, ProposalRequest
-from rewardsmith.generate.recipe import Recipe, Term
+from rewardsmith.generate.recipe import Recipe, Term, tuned
 from rewardsmith.generate.splice import splice
 from rewardsmith.generate.stages import REMEDIES, STRATEGIES, Stages
-from rewardsmith.generate.terms import Feature, TermForm, difference, features
-from rewardsmith.generate.tuning import tuned
+from rewardsmith.generate.terms import Feature, TermForm, difference, features, milestone_bonus, milestone_progress
 from rewardsmith.models.model import Model
 from rewardsmith.records.candidates import Brief
 from rewardsmith.records.plans import GeneratePlan
@@ -167,11 +165,11 @@ class Grammar:
         """A reward for visiting things in the order in which they were declared. Each flag opens the next leg."""
         recipe, pace = Recipe(), _pick(rng, (0.5, 1.0, 2.0))
         for i, flag in enumerate(self.flags):
-            recipe = recipe.plus(flag, milestones.gained(self.flags, i), _pick(rng, (1.0, 1.0 + i)))
+            recipe = recipe.plus(flag, milestone_bonus(self.flags, i), _pick(rng, (1.0, 1.0 + i)))
         legs = (self.approaches + self.arrivals)[: len(self.flags) + 1]
         for i, leg in enumerate(legs):
             if rng.random() < 0.8:
-                recipe = recipe.plus(leg, milestones.progress(self.flags, legs, i), pace)
+                recipe = recipe.plus(leg, milestone_progress(self.flags, legs, i), pace)
         return self._with_time(recipe, rng, scale=0.01)
 
     def _one_feature(self, feature: Feature, form: TermForm, rng: Generator) -> Recipe:

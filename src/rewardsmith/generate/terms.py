@@ -4,6 +4,7 @@ Nothing here reads a task's name, its goal or a field's description. In expressi
 the reward's parameters: state, action and next state.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
@@ -149,3 +150,30 @@ def _flag(field: FieldInfo) -> Feature:
         TermForm("missing", f"({{n}}.{field.name} - 1)"),
     )
     return Feature(field.name, "flag", forms, (field,))
+
+
+def _passed(flags: Sequence[Feature], i: int, at: str) -> str:
+    """Code for whether flag `i` counts as reached. It still does once the next is set, as a used key may be dropped."""
+    own, *later = (f"{{{at}}}.{flag.name}" for flag in flags[i : i + 2])
+    return f"np.maximum({own}, {later[0]})" if later else own
+
+
+def milestone_bonus(flags: Sequence[Feature], i: int) -> TermForm:
+    """A bonus for reaching flag `i`, in a task whose flags are reached in order, such as key, door and goal."""
+    return TermForm("gained", f"({_passed(flags, i, 'n')} - {_passed(flags, i, 's')})", recurring=False)
+
+
+def milestone_progress(flags: Sequence[Feature], legs: Sequence[Feature], i: int) -> TermForm:
+    """Progress along the distance `legs[i]`, which counts between flag `i - 1` and flag `i`.
+
+    Like the bonus it is a difference of potentials, so no loop earns anything. Progress that is merely gated on a
+    flag would reward dropping a key and picking it up again.
+    """
+    a, b = legs[i].fields
+
+    def remaining(at: str) -> str:
+        way = f"{distance_code(a, b, at)} / {number(span_of(a, b))}"
+        way = f"np.where({_passed(flags, i - 1, at)} > 0, {way}, 1)" if i else way
+        return way if i == len(legs) - 1 else f"{way} * (1 - {_passed(flags, i, at)})"
+
+    return TermForm("progress", f"({remaining('s')} - {remaining('n')})", recurring=False)
