@@ -64,7 +64,20 @@ def _with_data(task: StoredTask, *, installed: bool) -> FoundTask:
         notes["Data"] = f"{', '.join(map(str, data))}, copied beside this file"
     if others:
         notes["Needs"] = f"{', '.join(others)}, which the task reads and the export does not hold"
-    return FoundTask(TaskCode.of_sources(task.sources, installed=installed), data, notes)
+    # A module that was imported by a computed name, or through `sys.path`, must be private to the export too.
+    late = {_module_name(path): (name, path) for name, path in data.items() if path.suffix == ".py"}
+    code = TaskCode.of_sources(task.sources, installed=installed)
+    return FoundTask(code.with_modules(late), data, notes)
+
+
+def _module_name(path: Path) -> str:
+    """The name that imports a file, going by the `__init__.py` files above it."""
+    parts = [] if path.stem == "__init__" else [path.stem]
+    for folder in path.parents:
+        if not (folder / "__init__.py").is_file():
+            break
+        parts.insert(0, folder.name)
+    return ".".join(parts)
 
 
 def _warned(task: FoundTask, changed: str) -> FoundTask:

@@ -9,6 +9,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+from rewardsmith.config.files import read_text
 from rewardsmith.export.source_text import Part, carried, joined, module_source, quoted, title
 from rewardsmith.sandbox.source import replaced
 from rewardsmith.tasks.field_source import field_source
@@ -73,6 +74,13 @@ class TaskCode:
             if not installed or module == sources.main or text != source.text:
                 files[module] = "/".join(Path(source.path).parts[-1 - module.count(".") - source.is_package :]), text
         return TaskCode(files, sources.attribute, sources.main.partition(".")[0] if installed else None)
+
+    def with_modules(self, modules: dict[str, tuple[Path, Path]]) -> "TaskCode":
+        """A copy that also holds these modules, each given as its path relative to the task and its file."""
+        files = dict(self.files)
+        for module, (name, path) in modules.items():
+            files.setdefault(module, (name.as_posix(), _importing_the_copy(Source(str(path), read_text(path)))))
+        return dataclasses.replace(self, files=files)
 
     @staticmethod
     def of_built_in(task: Task) -> "TaskCode":
