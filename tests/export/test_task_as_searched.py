@@ -50,7 +50,7 @@ if __name__ == "__main__":
 FACTORIES = {
     "late import": "def env():\n    import sim\n    return sim.Belt()",
     "import_module": "def env():\n    return importlib.import_module('sim').Belt()",
-    "computed name": "import sys\nsys.path.append(__file__[:-8])\nenv = importlib.import_module('SIM'.lower()).Belt",
+    "computed name": "import sys\nsys.path.insert(0, __file__[:-8])\nenv = importlib.import_module('SIM'.lower()).Belt",
     "id of a path": "env = 'Belt-v0'\ngym.register(env, entry_point='sim:Belt')",
     "id of a class": "import sim\nenv = 'Belt-v0'\ngym.register(env, entry_point=sim.Belt)",
 }
@@ -77,8 +77,10 @@ def first_reward(path):
 
 
 @pytest.mark.parametrize("factory", FACTORIES)
-def test_two_exports_and_the_users_program_each_keep_their_own_module_of_one_name(factory):
+def test_two_exports_and_the_users_program_each_keep_their_own_module_of_one_name(factory, monkeypatch):
+    search_path = sys.path
     for name, speed in (("slow", 1), ("fast", 10)):
+        monkeypatch.setattr(sys, "path", list(search_path))
         write_task(name, speed, factory)
         api.export(f"{name}/mine.py", f"out/{name}/belt.py", task=f"{name}/belt.py")
     Path("out/sim.py").write_text("SPEED = 'mine'")
