@@ -39,16 +39,15 @@ class Belt(gym.Env):
 TASK = """
 import importlib
 import gymnasium as gym
-from rewardsmith import Field, Task, api
+from rewardsmith import Field, Task
 
 %s
 
 task = Task(env=env, goal="Move.", fields={"x": Field(obs=0)}, success=lambda s: s.x > 5, max_steps=20)
-if __name__ == "__main__":
-    api.tasks()
 """
 FACTORIES = {
     "late import": "def env():\n    import sim\n    return sim.Belt()",
+    "also a script": "from rewardsmith import api\nfrom sim import Belt as env\nif __name__ == '__main__': api.tasks()",
     "import_module": "def env():\n    return importlib.import_module('sim').Belt()",
     "computed name": "import sys\nsys.path.insert(0, __file__[:-8])\nenv = importlib.import_module('SIM'.lower()).Belt",
     "id of a path": "env = 'Belt-v0'\ngym.register(env, entry_point='sim:Belt')",
