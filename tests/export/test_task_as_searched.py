@@ -49,7 +49,7 @@ FACTORIES = {
     "late import": "def env():\n    import sim\n    return sim.Belt()",
     "also a script": "from rewardsmith import api\nfrom sim import Belt as env\nif __name__ == '__main__': api.tasks()",
     "import_module": "def env():\n    return importlib.import_module('sim').Belt()",
-    "computed name": "import sys\nsys.path.insert(0, __file__[:-8])\nenv = importlib.import_module('SIM'.lower()).Belt",
+    "computed name": "import sys\nsys.path.append(__file__[:-8])\nenv = importlib.import_module('SIM'.lower()).Belt",
     "id of a path": "env = 'Belt-v0'\ngym.register(env, entry_point='sim:Belt')",
     "id of a class": "import sim\nenv = 'Belt-v0'\ngym.register(env, entry_point=sim.Belt)",
 }
