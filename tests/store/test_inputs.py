@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import subprocess
 import sys
 from base64 import urlsafe_b64encode
 from contextlib import closing
@@ -216,3 +217,34 @@ def test_an_installed_package_counts_by_its_version_and_its_edits(project, monke
     edited = package_digest("arm")
     Path("site-packages/robot_arm-1.0.dist-info").rename("site-packages/robot_arm-1.1.dist-info")
     assert len({installed, edited, package_digest("arm")}) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", ["constructor", "tenth step"])
+def test_what_another_interpreter_reads_counts(monkeypatch, place):
+    write("gain.txt", "1")
+    name = reading(f"{FROM_FILE}, os.getenv('DRAG')", place)
+    write(name, Path(name).read_text().replace("max_steps=16", f"max_steps=16, python={sys.executable!r}"))
+    assert follows(name, lambda: write("gain.txt", "2"))
+    assert follows(name, lambda: monkeypatch.setenv("DRAG", "1"))
+
+
+@pytest.mark.slow
+def test_a_plug_in_counts_with_what_it_reads(project, monkeypatch):
+    write("site/tuned/__init__.py", "from .rates import RATE\n\nclass Learner:\n    pass\n")
+    write("site/tuned/rates.py", "from pathlib import Path\n\nRATE = Path('rate.txt').read_text()\n")
+    write("site/tuned-1.0.dist-info/METADATA", "Name: tuned\nVersion: 1.0\n")
+    write("site/tuned-1.0.dist-info/entry_points.txt", "[rewardsmith.learners]\ntuned = tuned:Learner\n")
+    write("rate.txt", "1")
+    code = "from rewardsmith.train.keys import learner_digest; from rewardsmith.tasks.loading import catalog, steady\n"
+    code += "with steady.steady(): print(learner_digest('tuned')); catalog.require(catalog.task_ref('mujoco/ant'))"
+    monkeypatch.setenv("PYTHONPATH", "site")
+
+    def key():
+        return subprocess.check_output([sys.executable, "-c", code])
+
+    keys = [key(), key()]
+    for file in ("rate.txt", "site/tuned/rates.py"):
+        write(file, Path(file).read_text() + "0\n")
+        keys.append(key())
+    assert keys[0] == keys[1] and len(set(keys)) == 3

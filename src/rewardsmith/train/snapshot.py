@@ -9,6 +9,8 @@ import numpy as np
 from rewardsmith.records.arrays import Array
 from rewardsmith.store.cache import Filed, Store
 from rewardsmith.store.files import DamagedFile
+from rewardsmith.tasks.loading import steady
+from rewardsmith.tasks.loading.catalog import require
 
 Snapshot = dict[str, Any]
 """JSON values and arrays, nested at will. Tuples come back as lists, and keys must be text."""
@@ -31,6 +33,8 @@ class SnapshotStore:
                 return {"pairs": [[key, pack(item)] for key, item in value.items()]}
             return [pack(item) for item in value] if isinstance(value, list | tuple) else value
 
+        for ref in list(steady.REFS.values()):
+            require(ref)  # A snapshot is a result too, so what the task has read must be on record before it.
         tree, old = pack(state), self._saved()
         blob = self.store.put_arrays(arrays, {"tree": tree})
         self.store.remember_blob("snapshots", self.key, blob)

@@ -136,6 +136,8 @@ class Recorder:
 
     def note_path(self, kind: str, path: str, caller: Caller) -> None:
         absolute = os.path.normpath(Path(path).absolute())
+        if absolute.startswith(_our_folder()):
+            return None
         if installed := _INSTALLED.match(absolute):
             return self._note_package(installed)
         if absolute.startswith((_STANDARD_LIBRARY, *_SYSTEM)) or f"{absolute}/".startswith(self._scratch):
@@ -173,7 +175,7 @@ class Recorder:
         self._scratch += (f"{folder}/",)
 
     def note_module(self, path: str, caller: Caller) -> None:
-        if not (_INSTALLED.match(path) or path.startswith(_STANDARD_LIBRARY)):
+        if not (_INSTALLED.match(path) or path.startswith((_STANDARD_LIBRARY, _our_folder()))):
             self.code.add(path)
             self.imported.add(path)
             caller = Caller(is_user=True, importing=False)
@@ -183,7 +185,7 @@ class Recorder:
         """The files that a user's module mentions, and the packages that it uses but need not import again."""
         for name in code.co_names:
             file = getattr(sys.modules.get(name), "__file__", None)
-            if isinstance(file, str) and (installed := _INSTALLED.match(file)):
+            if name != "rewardsmith" and isinstance(file, str) and (installed := _INSTALLED.match(file)):
                 self._note_package(installed)
         for constant in code.co_consts:
             if isinstance(constant, CodeType):
@@ -267,6 +269,11 @@ def _digest(value: Any) -> str:
 _is_file = os.path.isfile  # Unlike Path's, it takes any text.
 
 
+def _our_folder() -> str:
+    """rewardsmith's own files are in every key already. In another interpreter, this module has no `__file__`."""
+    return _digest.__code__.co_filename.rpartition("tasks/loading/")[0]
+
+
 def _is_search_output(path: Path) -> bool:
     return path.name in _SEARCH_OUTPUTS or _is_file(f"{path}/.rewardsmith.lock")
 
@@ -314,9 +321,8 @@ def record_task(paths: list[str], journal: str) -> None:
 @lru_cache(maxsize=4096)
 def _origin(file: str) -> str:
     """Whose code a file is: `python`, `user`, `installed`, `ours`, or `stepper` for our code that runs a task."""
-    package = Path(_digest.__code__.co_filename).parents[2]
-    if file.startswith(f"{package}/"):
-        return "stepper" if file.startswith(f"{package}/tasks/") and "/tasks/video/" not in file else "ours"
+    if file.startswith(ours := _our_folder()):
+        return "stepper" if file.startswith(f"{ours}tasks/") and "/tasks/video/" not in file else "ours"
     if _INSTALLED.match(file):
         return "installed"
     return "python" if file.startswith(("<", _STANDARD_LIBRARY)) else "user"
