@@ -75,12 +75,10 @@ def test_a_misspelling_is_refused_before_any_work(project, setting, nearest):
 
 @pytest.mark.slow
 def test_the_tutorial(project):
-    """Runs the page's own commands, edit and script."""
+    """Runs the page's own commands and script."""
     page = (ROOT / "docs/tutorial.md").read_text()
     new, run, export = (shlex.split(line)[1:] for line in re.findall(r"```sh\n(.*?)\n```", page))
     rewardsmith(*new)
-    task_file = project / "ball.py"
-    task_file.write_text(task_file.read_text().replace(*re.search("Change `(.*)` to `(.*)`", page).groups()))
     rewardsmith(*run)
     rewardsmith(*export)
     summary = json.loads((project / "runs/ball/summary.json").read_text())

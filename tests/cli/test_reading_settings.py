@@ -40,6 +40,9 @@ def test_a_mistake_in_the_file_is_named_with_its_line(project, resolved_by_run):
     (project / "params.yaml").write_text(PARAMS.replace("5", "five"))
     with pytest.raises(InputError, match=r"params\.yaml, line 4: search\.rounds cannot be"):
         resolved_by_run()
+    (project / "params.yaml").write_text("")
+    with pytest.raises(InputError, match=r"params\.yaml is empty"):
+        resolved_by_run()
 
 
 def test_the_parameters_of_another_pipeline_are_not_read(project, resolved_by_run):

@@ -147,3 +147,13 @@ def test_a_search_runs_on_a_command_within_its_cap(project):
     assert (summary.stopped_by, summary.winner.id, (project / "calls").read_text()) == ("caps.model_calls", "r1c1", ".")
     assert files().proposals(1).candidates[0].calls[0].model == summary.model
     assert "my model.py" in summary.model
+
+
+@pytest.mark.slow
+def test_a_finished_search_asks_an_edited_program_again(lone_project):
+    (lone_project / "calls").touch()
+    for mark, calls in ((5, "."), (5, "."), (6, "..")):
+        command = program(lone_project, f"open(sys.argv[1], 'a').write('.')\nprint({reward(mark)!r})", "calls")
+        search(model__command=command, search__candidates=1, search__rounds=1)
+        assert f"near_{mark}" in (lone_project / "out/winner/reward.py").read_text()
+        assert (lone_project / "calls").read_text() == calls

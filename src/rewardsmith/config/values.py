@@ -86,7 +86,11 @@ def project_values(overrides: Mapping[Any, Any] | None = None) -> dict[str, Give
     """
     pipeline = PARAMS_FILE.with_name("dvc.yaml")
     is_foreign = pipeline.is_file() and "stages/configure.py" not in read_text(pipeline)
-    saved = flatten(read_yaml(PARAMS_FILE), str(PARAMS_FILE)) if PARAMS_FILE.is_file() and not is_foreign else {}
+    saved = {}
+    if PARAMS_FILE.is_file() and not is_foreign:
+        if not (written := read_yaml(PARAMS_FILE)):
+            raise InputError(f"{PARAMS_FILE} is empty. Name at least a `task` in it, or delete it.")
+        saved = flatten(written, str(PARAMS_FILE))
     removed = tuple(f"{key}." for key in _null_keys(overrides or {}))
     kept = {key: given for key, given in saved.items() if not f"{key}.".startswith(removed)}
     return kept | flatten(overrides or {}, "settings")

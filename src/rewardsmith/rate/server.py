@@ -17,6 +17,7 @@ from rewardsmith.rate.search import Search, open_search
 from rewardsmith.report.serving import HOST, server_for
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import has_changed
+from rewardsmith.tasks.loading.stored import restore_inputs
 from rewardsmith.tasks.suite_python import recall_interpreter
 from rewardsmith.tasks.video import film
 from rewardsmith.verify.consent import require_consent
@@ -59,6 +60,7 @@ def _videos(search: Search) -> Iterator[Videos]:
     require_consent(search.settings)  # Filming can run a reward's `observation`.
     recall_interpreter(search.files.suite_python())
     task, store = search.task.ref, Store.default()
+    restore_inputs(search.files)
     if has_changed(task):
         raise InputError(f"{task.name} has changed since this search, so its clips would mislead. Search again.")
     if problem := film.rendering_problem(task.name):

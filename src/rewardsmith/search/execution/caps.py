@@ -16,6 +16,7 @@ from rewardsmith.models.model import Model
 from rewardsmith.records.base import digest
 from rewardsmith.records.calls import ModelCall, Request
 from rewardsmith.records.caps import Charge, Spending, Spent, Stopped, Usage
+from rewardsmith.records.plans import GeneratePlan, TrainPlan
 from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.store.workspace import Workspace
 
@@ -55,6 +56,7 @@ def fewest_round_steps(files: Workspace, round: int) -> int:
     from rewardsmith.train.schedulers.scheduler import Effort
 
     generate, train = files.plan("generate", round), files.plan("train", round)
+    assert isinstance(generate, GeneratePlan) and isinstance(train, TrainPlan)
     choices, count = train.train, generate.count
     estimate = getattr(plugins.load("planners", choices.planner), "estimate", None)
     effort = estimate(choices, count, round > 1 or bool(train.start_policy)) if estimate else Effort(count)
