@@ -44,7 +44,8 @@ def check_score_function(task: Task, seen: Fields) -> None:
     some = _rows(seen, np.linspace(0, len(values) - 1, min(ROWS, len(values))).astype(int))
     problem = _inconsistency(function, some)
 
-    trials = [(function, _made_up_states(seen, np.random.default_rng(0)), 0)]
+    made_up = _made_up_states(seen, np.random.default_rng(0))
+    trials: list[tuple[Callable[[Fields], Array], Fields, int]] = [(function, made_up, 0)]
     trials += [(_scrambled(task, chance), some, _ROUNDING_FLIPS) for chance in (0.5, 0.9, 0.1)]
     for variant, fields, tolerated in trials:
         # The function need not accept a state that cannot occur.

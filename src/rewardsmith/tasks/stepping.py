@@ -163,15 +163,13 @@ class _ActionMasks:
         else:
             self._sizes = np.ravel(space.n if self._is_discrete else space.nvec)
         self._starts = np.broadcast_to(np.ravel(getattr(space, "start", 0)), self._sizes.shape)
-        self._owner, self._name = next(
-            (
-                (layer, name)
-                for layer in layers(env)
-                for name in _MASK_METHODS
-                if (name in vars(layer) or hasattr(type(layer), name)) and layer.action_space == space
-            ),
-            (None, ""),
-        )
+        providers = [
+            (layer, name)
+            for layer in layers(env)
+            for name in _MASK_METHODS
+            if (name in vars(layer) or hasattr(type(layer), name)) and layer.action_space == space
+        ]
+        self._owner, self._name = providers[0] if providers else (None, "")
         # A table of transitions, as Taxi has, defines every action in every state. Its mask is only a hint.
         self._is_tabular = hasattr(env.unwrapped, "P")
         self._reported: Any = None

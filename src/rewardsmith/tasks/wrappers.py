@@ -167,7 +167,7 @@ def _leaving_out(env: Any, paths: list[tuple[Any, ...]]) -> Any:
             return tuple(selected(obs[key], part) for key, part in enumerate(space.spaces))
         return space.start if isinstance(space, spaces.Discrete) and space.n == 1 else obs
 
-    class NumericObservation(gymnasium.ObservationWrapper):  # type: ignore[name-defined,misc]
+    class NumericObservation(gymnasium.ObservationWrapper):  # type: ignore[name-defined]
         def observation(self, observation: Any) -> Any:
             return selected(observation, self.observation_space)
 

@@ -56,14 +56,14 @@ class Bridged(Simulator):
             self.episode_steps = probe.time_limit(task, found["limit"])
             self.fields = on_newest_frame(task.fields, self._observation_space, found["frames"])
             probed = json.loads(self._process.ask_json(wire.OPEN, [self._number, self.episode_steps]))
-            self._index_fields(probed["shapes"])
+            self._index_records(probed["shapes"])
             self._info = dict.fromkeys(probed["keys"])
             self.verdict_at_end = isinstance(task.success, str) and task.success not in self._info
         except BaseException:
             self.close()
             raise
 
-    def _index_fields(self, shapes: dict[str, list[int]]) -> None:
+    def _index_records(self, shapes: dict[str, list[int]]) -> None:
         """Finds each field's indices in a step's record, by reading it from an observation filled with indices."""
         self._is_box = isinstance(self._observation_space, spaces.Box)
         self._places, self._observed = _numbered(self._observation_space, 0)

@@ -43,7 +43,8 @@ class _Arguments(SimpleNamespace):
     """Stands in for `Task` and `Field`, and only keeps their arguments."""
 
     max_steps = obs = None
-    env_kwargs = fields = MappingProxyType({})
+    env_kwargs: Mapping[str, Any] = MappingProxyType({})
+    fields: Mapping[str, Any] = MappingProxyType({})
 
 
 class WorkerEnv:

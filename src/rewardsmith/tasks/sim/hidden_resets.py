@@ -39,7 +39,7 @@ class ResetDetector:
         if len(moves) < 4 or not moves[:-1].any():
             return
         jumped = moves[-1] > 3 * moves[:-1].max(axis=0)
-        self._episodes.append(_Summary(terminated, states[0].copy(), states[-1].copy(), jumped, moves.any(axis=0)))
+        self._episodes.append(_Summary(terminated, states[0].copy(), states[-1].copy(), jumped, moves.max(axis=0) > 0))
         starts = np.array([episode.first for episode in self._episodes])
         low, high = starts.min(axis=0), starts.max(axis=0)
         alike = [episode for episode in self._episodes if episode.terminated == terminated]
