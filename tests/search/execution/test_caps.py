@@ -125,7 +125,9 @@ def test_a_cap_gives_a_report_holds_across_restarts_and_can_be_raised(project, m
             patch.setenv("REWARDSMITH_CACHE", "empty")
             raised = search("out", capped, caps__model_calls=4)
         assert (raised.stopped_by, len(raised.rounds), len(server.requests)) == (None, 2, 4)
-        assert raised.candidates[:2] == first.candidates
+        # EPIC is measured at the end, on the episodes of all the search's policies.
+        kept = [[c.model_dump(exclude={"epic"}) for c in each.candidates[:2]] for each in (raised, first)]
+        assert kept[0] == kept[1]
         assert search("out", capped) == first
         assert len(server.requests) == 4
 
