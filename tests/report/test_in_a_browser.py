@@ -57,7 +57,7 @@ def test_the_first_screen_has_the_verdict_the_playing_video_and_the_reward_offli
 
 
 @pytest.mark.parametrize("viewport", [LAPTOP, PHONE], ids=["laptop", "phone"])
-def test_a_click_in_the_tree_tells_that_candidates_story(browser, address, viewport):
+def test_a_click_in_the_tree_shows_that_candidate(browser, address, viewport):
     with tab(browser, viewport) as page:
         page.goto(address)
         assert "Won with the highest fitness." in shown(page).inner_text()

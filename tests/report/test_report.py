@@ -287,7 +287,7 @@ def test_the_map_keeps_distances_that_fit_in_a_plane():
 
 
 @pytest.mark.slow
-def test_of_very_many_candidates_the_fittest_and_the_winners_line_are_told(tmp_path, store, monkeypatch):
+def test_of_very_many_candidates_the_fittest_and_the_winners_ancestors_are_shown(tmp_path, store, monkeypatch):
     monkeypatch.setattr("rewardsmith.report.evidence.SHOW_ALL_UP_TO", 10)
     monkeypatch.setattr("rewardsmith.report.evidence.SHOWN_OF_MORE", 4)
     workspace = build(tmp_path, store, crowd(2, 8))

@@ -80,7 +80,7 @@ def to_evaluation(seeds: Sequence[Assessment | RewardFault], over_seeds: str) ->
         subtasks=tuple(first.subtask_scores),
         diagnoses={fault.kind: fault.components for each in first.diagnoses for fault in each.faults},
         findings=tuple(_first_with_findings(assessments).findings),
-        holds_up=all(each.solved for each in assessments),
+        solved=all(each.solved for each in assessments),
         episodes=first.candidate.episodes,
         successes=tuple(map(bool, benchmark.final)) if benchmark and benchmark.final else None,
     )

@@ -111,7 +111,7 @@ class Evaluation(Record):
     """The faults that the method's own analysis found, each with the reward components that show it."""
     findings: tuple[Finding, ...] = ()
     """Why the policy fails. Only with `feedback.findings`."""
-    holds_up: bool = False
+    solved: bool = False
     """Whether it solved the task well within its budget, and succeeded in the evaluation episodes too."""
     episodes: str | None = None
     """The name of the blob that holds the evaluation episodes."""

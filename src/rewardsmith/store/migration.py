@@ -20,7 +20,17 @@ def upgraded(record: dict[str, Any]) -> dict[str, Any]:
     for retrainings in record.get("rewards", {}).values():
         for retraining in retrainings:
             _name_stop_reason(retraining["result"])
+    for evaluation in _evaluations_in(record):
+        if "holds_up" in evaluation:
+            evaluation["solved"] = evaluation.pop("holds_up")
     return record
+
+
+def _evaluations_in(record: dict[str, Any]) -> list[dict[str, Any]]:
+    """The candidates' evaluations, if this is the record of an evaluate or a select stage."""
+    if isinstance(record.get("candidates"), dict):
+        return list(record["candidates"].values())
+    return [member.get("evaluation", {}) for member in record.get("members", ())]
 
 
 def _name_stop_reason(result: dict[str, Any]) -> None:

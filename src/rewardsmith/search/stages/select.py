@@ -64,7 +64,7 @@ def select(
             f"The search stalled: rounds {best.round + 1} to {plan.round} did not beat {best.id}. "
             "If its score is low, try more train.steps or search.guidance."
         )
-    solved = bool(plan.stop_when_solved and best and best.evaluation.holds_up)
+    solved = bool(plan.stop_when_solved and best and best.evaluation.solved)
     figures = ", ".join(f"{m.id} {m.fitness:.3g}" for m in ranked(members)[:8])
     log.info("Round %d: fitness %s; best so far: %s", plan.round, figures or "none", best.id if best else "none")
     for note in notes:
