@@ -103,6 +103,7 @@ def test_a_search_has_a_child_per_candidate(project):
     assert "fitness" not in refused.data.metrics
     assert [run.info.run_name for run in runs.values() if "(winner)" in run.info.run_name] == ["r2c1 (winner)"]
     assert (parent.data.params["round"], parent.data.metrics["epic"]) == ("2", 0.3)
+    assert parent.data.metrics["train/task_score"] == 0.8
 
 
 def test_model_calls_are_traces_with_their_tokens(project):

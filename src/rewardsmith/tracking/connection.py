@@ -23,7 +23,7 @@ from rewardsmith.store.files import write_bytes
 EXPERIMENT = "rewardsmith"
 """Unless MLFLOW_EXPERIMENT_NAME names another."""
 VIEW = "scores"
-"""A saved view of the runs. MLflow's default one shows no metric."""
+"""A saved view of the runs, with the scores among its columns and first among its charts."""
 
 _WIDTHS = {
     "attributes.`Run Name`": 390,
@@ -35,7 +35,20 @@ _WIDTHS = {
     "metrics.`fitness`": 80,
     "metrics.`reference_score`": 120,
 }
-VIEW_STATE = {"selectedColumns": list(_WIDTHS)[1:], "columnOrder": list(_WIDTHS), "columnWidths": _WIDTHS}
+_IN_SCORES = {"metricSectionId": "scores", "runsCountToCompare": 10, "deleted": False, "isGenerated": False}
+_CURVE = {"type": "LINE", "xAxisKey": "step", "scaleType": "linear", "xAxisScaleType": "linear", "lineSmoothness": 0}
+VIEW_STATE = {
+    "selectedColumns": list(_WIDTHS)[1:],
+    "columnOrder": list(_WIDTHS),
+    "columnWidths": _WIDTHS,
+    # MLflow adds its own sections after this one. Left alone, it sorts them by name, with the components first.
+    "isAccordionReordered": True,
+    "compareRunSections": [{"uuid": "scores", "name": "Scores", "display": True, "isReordered": True}],
+    "compareRunCharts": [
+        {"uuid": "curve", "metricKey": "train/task_score", **_CURVE, **_IN_SCORES},
+        {"uuid": "score", "metricKey": "benchmark_score", "type": "BAR", **_IN_SCORES},
+    ],
+}
 
 _NO_CALLS_HOME = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 # MLflow's own defaults try a dead server for minutes.

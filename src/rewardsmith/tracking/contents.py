@@ -23,7 +23,7 @@ from rewardsmith.report.evidence import Evidence, Story
 from rewardsmith.report.now import Now
 from rewardsmith.rewards.source import is_code
 from rewardsmith.store.cache import Store
-from rewardsmith.store.earned import trained_policy, winner_policy
+from rewardsmith.store.earned import WINNER, trained_policy, winner_policy
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tracking.runs import Point, as_params, safe_names
@@ -152,8 +152,8 @@ def _search(workspace: Workspace, evidence: Evidence, table: DistanceTable) -> R
         metrics |= _measured(story.row.model_dump(include={"fitness", "benchmark_score", "epic"}))
         texts["reward.py"] = story.member.reward  # The file in winner/ may have been edited.
         links |= {"Winning reward": "{run}/artifacts/reward.py", "Policy": "{run}/artifacts"}
-    for retrainings in list(evidence.confirmation.rewards.values())[:1]:
-        params |= _options(retrainings[0].result)
+    delivered = next((run.result for run in evidence.confirmation.rewards.get(WINNER, ())), TrainResult())
+    params |= _options(delivered)
 
     calls = [call for calls in evidence.round_calls.values() for call in calls]
     if physics := evidence.physics:
@@ -172,6 +172,10 @@ def _search(workspace: Workspace, evidence: Evidence, table: DistanceTable) -> R
         links["EPIC distances"] = "{run}/artifacts/epic.json"
 
     leaders = {each.round: evidence.stories[each.best].row for each in summary.rounds if each.best in evidence.stories}
+    curves = [point for point in _curves(delivered) if point[0] == "train/task_score"]
+    for round, row in leaders.items():
+        if row.benchmark_score is not None:
+            curves.append(("best_benchmark_score", row.benchmark_score, round))
     outcome = wording.outcome(summary, evidence.audit)
     return RunContents(
         name=_title(summary.method, summary.task, summary.seed) + (f": {winner.id} won" if winner else ""),
@@ -183,11 +187,7 @@ def _search(workspace: Workspace, evidence: Evidence, table: DistanceTable) -> R
             "winner": winner.id if winner else "none",
         },
         metrics=metrics,
-        curves=[
-            ("best_benchmark_score", row.benchmark_score, round)
-            for round, row in leaders.items()
-            if row.benchmark_score is not None
-        ],
+        curves=curves,
         description=_paragraphs(
             _escaped(f"{outcome.headline} {outcome.detail}"), _links(links), *map(_escaped, summary.notes)
         ),
