@@ -38,8 +38,8 @@ def mark(page, id):
 
 
 def shown(page):
-    [story] = page.locator(".story:visible").all()
-    return story
+    [view] = page.locator(".candidate:visible").all()
+    return view
 
 
 def test_the_first_screen_has_the_verdict_the_playing_video_and_the_reward_offline(browser, address):
@@ -63,15 +63,15 @@ def test_a_click_in_the_tree_shows_that_candidate(browser, address, viewport):
         assert "Won with the highest fitness." in shown(page).inner_text()
 
         mark(page, "r2c2").click()
-        story = shown(page)
-        assert on_screen(story) and f"non_finite at line 3: r2c2 is at fault {MARKUP}" in story.inner_text()
-        assert '{"r2c2"' in story.locator("mark").inner_text()
-        assert story.locator(".diff").count() == 2
-        story.locator("summary", has_text="propose").click()
-        assert f"propose reply for r2c2 {MARKUP}" in story.inner_text()
+        view = shown(page)
+        assert on_screen(view) and f"non_finite at line 3: r2c2 is at fault {MARKUP}" in view.inner_text()
+        assert '{"r2c2"' in view.locator("mark").inner_text()
+        assert view.locator(".diff").count() == 2
+        view.locator("summary", has_text="propose").click()
+        assert f"propose reply for r2c2 {MARKUP}" in view.inner_text()
         assert not scrolls_sideways(page)
 
-        story.get_by_role("link", name="r1c1").first.click()
+        view.get_by_role("link", name="r1c1").first.click()
         assert "on fitness, 0.40 against 0.90" in shown(page).inner_text()
         assert shown(page).locator("polyline").count() == 7
         page.go_back()

@@ -193,9 +193,9 @@ def test_the_verdict_follows_the_intervals(reported, score, tone, words):
     [(0.9, "tied with 1 more", "goes to the earlier candidate"), (1.0, "not by the highest fitness", "picked r2c1")],
 )
 def test_a_winner_that_is_not_the_fittest_alone_is_not_called_so(tmp_path, store, rival, winners, rivals):
-    evidence = gather(build(tmp_path, store, CAST | {"r1c1": ((), "trained", None, rival)}))
-    assert winners in wording.fate(evidence.winner, evidence)
-    assert rivals in wording.fate(evidence.stories["r1c1"], evidence)
+    search = gather(build(tmp_path, store, CAST | {"r1c1": ((), "trained", None, rival)}))
+    assert winners in wording.selection_reason(search.winner, search)
+    assert rivals in wording.selection_reason(search.candidates["r1c1"], search)
 
 
 def test_the_faulty_line_is_marked_after_leading_blank_lines():
@@ -305,7 +305,7 @@ def test_a_search_that_stopped_early_shows_the_rounds_it_finished(tmp_path, stor
     longer = plan.settings.model_copy(update={"search": plan.settings.search.model_copy(update={"rounds": 5})})
     write_record(workspace.report_plan_file, plan.model_copy(update={"settings": longer}))
     write_record(workspace.summary_file, workspace.summary().model_copy(update={"settings": longer.decisive()}))
-    assert list(gather(workspace).stories) == list(CAST)
+    assert list(gather(workspace).candidates) == list(CAST)
     assert "after 2 of 5 rounds because a candidate solved the task" in wording.rounds_run(workspace.summary())
 
 
@@ -317,19 +317,21 @@ def with_training(workspace, id, **changes):
 
 
 def test_a_loss_gives_both_fitnesses_and_says_where_the_trainings_differ(tmp_path, store):
-    evidence = with_training(build(tmp_path, store), "r1c1", env_steps=2000, stop_reason="dropped")
-    assert evidence.stories["r1c1"].status == "stopped"
-    assert wording.fate(evidence.stories["r1c1"], evidence) == (
+    search = with_training(build(tmp_path, store), "r1c1", env_steps=2000, stop_reason="dropped")
+    assert search.candidates["r1c1"].status == "stopped"
+    assert wording.selection_reason(search.candidates["r1c1"], search) == (
         "Lost to r2c1 on fitness, 0.40 against 0.90, after 2,000 steps against 3,000."
     )
 
 
 def test_a_tiebreak_names_its_measure_with_figures_that_differ(tmp_path, store):
-    evidence = gather(build(tmp_path, store))
+    search = gather(build(tmp_path, store))
     for id, tiebreak in (("r1c1", 1.55121), ("r2c1", 1.55124)):
-        story, fitness = evidence.stories[id], Fitness(value=0.9, tiebreak=tiebreak, tiebreak_name="learning speed")
-        evidence.stories[id] = replace(story, member=story.member.with_evaluation(fitness=fitness))
-    assert wording.fate(evidence.stories["r1c1"], evidence).endswith("1.55121 against 1.55124. That is learning speed.")
+        view, fitness = search.candidates[id], Fitness(value=0.9, tiebreak=tiebreak, tiebreak_name="learning speed")
+        search.candidates[id] = replace(view, member=view.member.with_evaluation(fitness=fitness))
+    assert wording.selection_reason(search.candidates["r1c1"], search).endswith(
+        "1.55121 against 1.55124. That is learning speed."
+    )
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from rewardsmith.errors import RewardsmithError
 from rewardsmith.rate.clips import Videos
 from rewardsmith.rate.search import Search, open_search
 from rewardsmith.report import listings
-from rewardsmith.report.evidence import rows_of, stories_of
+from rewardsmith.report.evidence import candidate_rows, candidate_views
 from rewardsmith.report.serving import private_app, send_video
 
 
@@ -19,12 +19,12 @@ def gallery_for(opened: Search, videos: Videos) -> Flask:
     def show(id: str | None = None) -> str:
         search = open_search(files.reports)
         state = files.state(search.rounds)
-        rows = [row for round in range(1, search.rounds + 1) for row in rows_of(files, round, state)]
-        stories = {name: story for name, story in stories_of(files, rows, state).items() if name in search.played}
-        if id and id not in stories:
+        rows = [row for round in range(1, search.rounds + 1) for row in candidate_rows(files, round, state)]
+        candidates = {name: view for name, view in candidate_views(files, rows, state).items() if name in search.played}
+        if id and id not in candidates:
             abort(404, f"This search has no trained policy named {id}.")
-        chosen = stories.get(id or search.best or next(iter(stories), ""))
-        return render_template("gallery.html", search=search, stories=stories, story=chosen, listings=listings)
+        chosen = candidates.get(id or search.best or next(iter(candidates), ""))
+        return render_template("gallery.html", search=search, candidates=candidates, view=chosen, listings=listings)
 
     @app.get("/clips/<id>.mp4")
     def video(id: str) -> Response:

@@ -61,9 +61,9 @@ def _audit_figure(audit: Audit, tips: bool = False) -> Iterator["Figure"]:
                 )
                 if tips:
                     marks.set_urls([f"tip:{i}" for i in own])
-        if evidence := [_position(p, audit) for f in audit.findings if f.kind in GAMING for p in f.evidence]:
+        if in_findings := [_position(p, audit) for f in audit.findings if f.kind in GAMING for p in f.evidence]:
             ring: dict[str, Any] = {"s": 110, "facecolors": "none", "edgecolors": RED, "lw": 1.2, "zorder": 0.9}
-            axes.scatter(*zip(*evidence, strict=True), label="in a finding", **ring)
+            axes.scatter(*zip(*in_findings, strict=True), label="in a finding", **ring)
         axes.set_xlabel("reward earned in the episode")
         if audit.measure == "score":
             axes.set_ylabel("the task's score")

@@ -9,7 +9,7 @@ import numpy as np
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.distances import DISTANCES_FILE, DistanceTable, SearchDistances
 from rewardsmith.records.training import REFERENCE
-from rewardsmith.report.evidence import Evidence
+from rewardsmith.report.evidence import SearchView
 from rewardsmith.store.cache import read_arrays
 from rewardsmith.store.files import read_record
 from rewardsmith.store.workspace import Workspace
@@ -65,15 +65,15 @@ def read_distances(workspace: Workspace) -> DistanceTable:
     return DistanceTable(tuple(sorted({name for pair in pairs for name in pair})), pairs=pairs)
 
 
-def epic_section(workspace: Workspace, evidence: Evidence) -> EpicSection:
+def epic_section(workspace: Workspace, search: SearchView) -> EpicSection:
     table = read_distances(workspace)
-    fittest = [name for name in (REFERENCE, *evidence.by_merit) if name in table]
+    fittest = [name for name in (REFERENCE, *search.ranking) if name in table]
     shown = set(fittest[: MOST_IN_MATRIX + 1])
-    distance = table.between(evidence.summary.winner.id, REFERENCE) if evidence.summary.winner else None
+    distance = table.between(search.summary.winner.id, REFERENCE) if search.summary.winner else None
     return EpicSection(
         table=table,
         map=_map(table, fittest[: MOST_ON_MAP + 1]),
-        listed=[name for name in (REFERENCE, *evidence.stories) if name in shown],
+        listed=[name for name in (REFERENCE, *search.candidates) if name in shown],
         nearness=nearness(distance) if distance is not None and table.record else "",
     )
 

@@ -27,7 +27,7 @@ SHOWN_OF_MORE = 100
 
 
 @dataclass(frozen=True)
-class Story:
+class CandidateView:
     """Everything that the stages recorded about one candidate."""
 
     row: CandidateSummary
@@ -40,7 +40,7 @@ class Story:
     """Attempts that were repaired or replaced."""
     training: TrainResult
     calls: tuple[ModelCall, ...]
-    diagnosis: tuple[str, ...]
+    findings: tuple[str, ...]
     """Why its policy fails, in sentences."""
 
     @property
@@ -60,12 +60,12 @@ class MeanCurve:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SearchView:
     """Everything that a finished search recorded."""
 
     summary: Summary
     task: TaskInfo
-    stories: dict[str, Story]
+    candidates: dict[str, CandidateView]
     """By id, oldest first."""
     confirmation: Confirmation
     round_calls: dict[int, tuple[ModelCall, ...]]
@@ -74,36 +74,36 @@ class Evidence:
     physics: Randomisation | None
 
     @property
-    def winner(self) -> Story | None:
-        return self.stories[self.summary.winner.id] if self.summary.winner else None
+    def winner(self) -> CandidateView | None:
+        return self.candidates[self.summary.winner.id] if self.summary.winner else None
 
     @cached_property
-    def winners_line(self) -> list[str]:
+    def winner_lineage(self) -> list[str]:
         """The winner and its ancestors, newest first."""
         line = {self.winner.row.id} if self.winner else set()
-        for id, story in reversed(self.stories.items()):
+        for id, view in reversed(self.candidates.items()):
             if id in line:
-                line.update(story.row.parents)
-        return [id for id in reversed(self.stories) if id in line]
+                line.update(view.row.parents)
+        return [id for id in reversed(self.candidates) if id in line]
 
     @cached_property
-    def by_merit(self) -> list[str]:
+    def ranking(self) -> list[str]:
         """Every id: the winner, then by fitness, then those without one."""
-        fittest = [member.id for member in ranked(story.member for story in self.stories.values())]
-        return list(dict.fromkeys([*self.winners_line[:1], *fittest, *self.stories]))
+        fittest = [member.id for member in ranked(view.member for view in self.candidates.values())]
+        return list(dict.fromkeys([*self.winner_lineage[:1], *fittest, *self.candidates]))
 
     @cached_property
-    def told(self) -> dict[str, Story]:
+    def shown(self) -> dict[str, CandidateView]:
         """The candidates that the page shows in full, oldest first."""
-        if len(self.stories) <= SHOW_ALL_UP_TO:
-            return self.stories
-        kept = set(list(dict.fromkeys(self.winners_line + self.by_merit))[:SHOWN_OF_MORE])
-        return {id: story for id, story in self.stories.items() if id in kept}
+        if len(self.candidates) <= SHOW_ALL_UP_TO:
+            return self.candidates
+        kept = set(list(dict.fromkeys(self.winner_lineage + self.ranking))[:SHOWN_OF_MORE])
+        return {id: view for id, view in self.candidates.items() if id in kept}
 
     @cached_property
     def shades(self) -> dict[str, float]:
         """Each candidate's benchmark score scaled to between 0 and 1, for its colour. A success rate stays as it is."""
-        scores = {id: s.row.benchmark_score for id, s in self.stories.items() if s.row.benchmark_score is not None}
+        scores = {id: s.row.benchmark_score for id, s in self.candidates.items() if s.row.benchmark_score is not None}
         ends = (0, 1) if self.summary.measure == "success" else sorted(scores.values())
         return {id: (score - ends[0]) / (ends[-1] - ends[0] or 1) for id, score in scores.items()}
 
@@ -120,11 +120,11 @@ class Evidence:
         return {name: _mean_curve(each, grid) for name, each in results.items()}
 
 
-def gather(workspace: Workspace) -> Evidence:
+def gather(workspace: Workspace) -> SearchView:
     """Reads a finished search. Raises an error if its summary does not match its rounds."""
     summary, state = earned_summary(workspace)
     rounds = range(1, len(summary.rounds) + 1)
-    stories, round_calls = stories_of(workspace, summary.candidates, state), {}
+    candidates, round_calls = candidate_views(workspace, summary.candidates, state), {}
     for round in rounds:
         records = (workspace.proposals(round), workspace.verdicts(round), workspace.evaluations(round))
         if calls := tuple(call for record in records for call in record.calls):
@@ -132,10 +132,10 @@ def gather(workspace: Workspace) -> Evidence:
     confirmation = workspace.confirmation() if summary.winner else Confirmation()
     audit = _if_written(workspace.winner_folder / "audit.json", Audit) if summary.winner else None
     physics = _if_written(workspace.winner_folder / RANDOMISATION_FILE, Randomisation) if summary.winner else None
-    return Evidence(summary, workspace.report_plan().task, stories, confirmation, round_calls, audit, physics)
+    return SearchView(summary, workspace.report_plan().task, candidates, confirmation, round_calls, audit, physics)
 
 
-def rows_of(files: Workspace, round: int, state: SearchState) -> Iterable[CandidateSummary]:
+def candidate_rows(files: Workspace, round: int, state: SearchState) -> Iterable[CandidateSummary]:
     """A finished round's candidates, as the summary lists them."""
     measured, results = files.measurements(round), files.trainings(round).results
     for verified in files.verdicts(round).candidates:
@@ -157,9 +157,11 @@ def rows_of(files: Workspace, round: int, state: SearchState) -> Iterable[Candid
         )
 
 
-def stories_of(workspace: Workspace, rows: Iterable[CandidateSummary], state: SearchState) -> dict[str, Story]:
+def candidate_views(
+    workspace: Workspace, rows: Iterable[CandidateSummary], state: SearchState
+) -> dict[str, CandidateView]:
     """The view of each of these candidates, by id. The rows must be in the order of their rounds."""
-    stories = {}
+    candidates = {}
     for round, round_rows in groupby(rows, lambda row: row.round):
         proposals = {each.id: each for each in workspace.proposals(round).candidates}
         verified = {each.id: each for each in workspace.verdicts(round).candidates}
@@ -167,8 +169,10 @@ def stories_of(workspace: Workspace, rows: Iterable[CandidateSummary], state: Se
         for row in round_rows:
             proposal, checked, result = proposals[row.id], verified[row.id], results.get(row.id, TrainResult())
             calls, diagnosis = proposal.calls + checked.calls, tuple(f.message for f in findings.get(row.id, ()))
-            stories[row.id] = Story(row, state.members[row.id], proposal, checked.refusals, result, calls, diagnosis)
-    return stories
+            candidates[row.id] = CandidateView(
+                row, state.members[row.id], proposal, checked.refusals, result, calls, diagnosis
+            )
+    return candidates
 
 
 def _if_written(path: Path, kind: type[S]) -> S | None:

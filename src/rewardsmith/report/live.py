@@ -5,25 +5,25 @@ from time import strftime
 
 from rewardsmith.records.state import ranked
 from rewardsmith.report import listings
-from rewardsmith.report.now import Now
+from rewardsmith.report.now import LiveView
 from rewardsmith.report.page import render
 
 REFRESH_S = 3
 _MOST_ROWS = 24
 
 
-def live_page(now: Now) -> str:
+def live_page(now: LiveView) -> str:
     """The HTML that shows what is training, which candidate leads, and what has been spent."""
-    fittest = [member.id for member in ranked(story.member for story in now.stories.values())]
+    fittest = [member.id for member in ranked(view.member for view in now.candidates.values())]
     leader = [now.best] if now.best else []
-    order = list(dict.fromkeys([*leader, *fittest, *now.stories]))
+    order = list(dict.fromkeys([*leader, *fittest, *now.candidates]))
     return render(
         "rewardsmith.report",
         "live.html",
         now=now,
         settings=now.plan.settings,
-        leader=now.stories.get(now.best or ""),
-        stories=[now.stories[id] for id in order[:_MOST_ROWS]],
+        leader=now.candidates.get(now.best or ""),
+        candidates=[now.candidates[id] for id in order[:_MOST_ROWS]],
         trainings=sorted(now.trainings.items(), key=lambda item: item[1].state != "training")[:_MOST_ROWS],
         # A person who judges the search should learn nothing of the benchmark score.
         measure=None if now.plan.settings.judge.is_person else now.plan.task.measure,

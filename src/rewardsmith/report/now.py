@@ -7,7 +7,7 @@ from rewardsmith.records.candidates import Candidate
 from rewardsmith.records.caps import Spending
 from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.state import SearchState
-from rewardsmith.report.evidence import Story, rows_of, stories_of
+from rewardsmith.report.evidence import CandidateView, candidate_rows, candidate_views
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.train.underway import Underway
@@ -22,14 +22,14 @@ _STAGE_NAMES = {
 
 
 @dataclass(frozen=True)
-class Now:
+class LiveView:
     """A running search at one moment."""
 
     plan: ReportPlan
     stage: str
     round: int
     """0 once the rounds are over."""
-    stories: Mapping[str, Story]
+    candidates: Mapping[str, CandidateView]
     """The candidates of the finished rounds, by id."""
     best: str | None
     proposals: tuple[Candidate, ...] = ()
@@ -53,7 +53,7 @@ class Now:
         return f"round {self.round} of {self.plan.settings.search.rounds}: {_STAGE_NAMES[self.stage]}"
 
 
-class Reader:
+class LiveViewReader:
     """Builds the view at the start of each stage. It reads each finished round once.
 
     Call `at` in the order of the stages. It never reads a later stage's files, which an older search may have left.
@@ -61,20 +61,20 @@ class Reader:
 
     def __init__(self, files: Workspace) -> None:
         self._files, self._state = files, SearchState()
-        self._stories: dict[str, Story] = {}
+        self._candidates: dict[str, CandidateView] = {}
         self._spending: dict[tuple[str, int], Spending] = {}
 
-    def at(self, stage: str, round: int) -> Now:
+    def at(self, stage: str, round: int) -> LiveView:
         files, earlier = self._files, STAGES[: STAGES.index(stage)] if round else ()
         for finished in range(self._state.round + 1, round or len(files.finished_rounds()) + 1):
             self._read_round(finished)
         self._spending |= {(name, round): files.spending(name, round) for name in earlier}
         calls = {key: call for each in self._spending.values() for key, call in each.calls.items()}.values()
-        now = Now(
+        now = LiveView(
             files.report_plan(),
             stage,
             round,
-            dict(self._stories),
+            dict(self._candidates),
             self._state.best,
             model_calls=sum(not call.lost for call in calls),
             tokens=sum(call.prompt_tokens + call.reply_tokens for call in calls),
@@ -96,8 +96,8 @@ class Reader:
     def _read_round(self, round: int) -> None:
         files, selection = self._files, self._files.selection(round)
         self._state = state = self._state.after(selection)
-        self._stories |= stories_of(files, rows_of(files, round, state), state)
+        self._candidates |= candidate_views(files, candidate_rows(files, round, state), state)
         self._spending |= {(name, round): files.spending(name, round) for name in STAGES}
         for id, fitness in selection.rerated.items():
-            row = self._stories[id].row.model_copy(update={"fitness": fitness.value})
-            self._stories[id] = replace(self._stories[id], member=state.members[id], row=row)
+            row = self._candidates[id].row.model_copy(update={"fitness": fitness.value})
+            self._candidates[id] = replace(self._candidates[id], member=state.members[id], row=row)

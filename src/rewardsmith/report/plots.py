@@ -8,7 +8,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from rewardsmith.report.evidence import Evidence
+from rewardsmith.report.evidence import SearchView
 from rewardsmith.report.figures import BLUE, GREY, INK, ORANGE, PALETTE, canvas, svg
 
 _CURVE_SIZE = (4.4, 3.0)
@@ -22,9 +22,9 @@ _MOST_NAMED, _WIDEST_ROW = 8, 20
 """Candidates in one row of the tree: up to which their ids fit, and from which a round wraps."""
 
 
-def confirmation_curves(evidence: Evidence) -> Markup | None:
+def confirmation_curves(search: SearchView) -> Markup | None:
     """The task's score while the winner and the baselines were retrained: the mean and range over their seeds."""
-    if not (curves := evidence.curves):
+    if not (curves := search.curves):
         return None
     with canvas(*_CURVE_SIZE) as (figure, axes):
         lines = {}
@@ -32,36 +32,36 @@ def confirmation_curves(evidence: Evidence) -> Markup | None:
             color, dashes = _REWARDS.get(name, (INK, "-"))
             axes.fill_between(curve.env_steps, curve.least, curve.most, color=color, alpha=0.14, linewidth=0)
             (lines[name],) = axes.plot(curve.env_steps, curve.mean, dashes, color=color, marker=".", lw=2)
-        _label_axes(axes, lines, _score_axis(axes, evidence))
+        _label_axes(axes, lines, _score_axis(axes, search))
         return svg(figure, "The task's score while the winner and the baselines were retrained")
 
 
-def candidate_curves(evidence: Evidence) -> Markup | None:
+def candidate_curves(search: SearchView) -> Markup | None:
     """The task's score while each candidate was trained, coloured by round."""
     from matplotlib import colormaps
     from matplotlib.collections import LineCollection
     from matplotlib.lines import Line2D
 
-    stories = [story for story in evidence.told.values() if story.training.task_curve]
-    if not stories:
+    candidates = [view for view in search.shown.values() if view.training.task_curve]
+    if not candidates:
         return None
-    rounds = len(evidence.summary.rounds)
+    rounds = len(search.summary.rounds)
     with canvas(*_CURVE_SIZE) as (figure, axes):
         colors = {n + 1: colormaps["YlOrBr"](0.35 + 0.6 * n / max(rounds - 1, 1)) for n in range(rounds)}
-        curves = [list(zip(s.training.curves.env_steps, s.training.task_curve, strict=False)) for s in stories]
-        axes.add_collection(LineCollection(curves, colors=[colors[s.row.round] for s in stories], linewidths=1.1))
+        curves = [list(zip(s.training.curves.env_steps, s.training.task_curve, strict=False)) for s in candidates]
+        axes.add_collection(LineCollection(curves, colors=[colors[s.row.round] for s in candidates], linewidths=1.1))
         axes.autoscale_view()
         lines = {f"round {n}": Line2D([], [], color=colors[n]) for n in colors if rounds <= 5 or n in (1, rounds)}
-        if (winner := evidence.winner) and winner.training.task_curve:
+        if (winner := search.winner) and winner.training.task_curve:
             points = (winner.training.curves.env_steps, winner.training.task_curve)
             (lines["winner"],) = axes.plot(*points, color=BLUE, marker=".", lw=2.2)
-        _label_axes(axes, lines, _score_axis(axes, evidence))
+        _label_axes(axes, lines, _score_axis(axes, search))
         return svg(figure, "The task's score while each candidate was trained")
 
 
-def component_curves(evidence: Evidence) -> Markup | None:
+def component_curves(search: SearchView) -> Markup | None:
     """The mean per step of the winner's largest reward components during its training."""
-    if not (evidence.winner and (curves := evidence.winner.training.curves).components):
+    if not (search.winner and (curves := search.winner.training.curves).components):
         return None
     largest = sorted(curves.components.items(), key=lambda item: -max(map(abs, item[1]), default=0))
     with canvas(*_CURVE_SIZE) as (figure, axes):
@@ -70,8 +70,8 @@ def component_curves(evidence: Evidence) -> Markup | None:
         return svg(figure, "The winner's components during its training")
 
 
-def _score_axis(axes: Any, evidence: Evidence) -> str:
-    if evidence.summary.measure != "success":
+def _score_axis(axes: Any, search: SearchView) -> str:
+    if search.summary.measure != "success":
         return "score in training"
     axes.set_ylim(-0.04, 1.04)
     return "success in training"
@@ -104,8 +104,8 @@ class TreeLayout:
     height: float
 
 
-def family_tree(evidence: Evidence) -> TreeLayout | None:
-    rows = [story.row for story in evidence.told.values()]
+def family_tree(search: SearchView) -> TreeLayout | None:
+    rows = [view.row for view in search.shown.values()]
     if not (rounds := {round: list(own) for round, own in groupby(rows, lambda row: row.round)}):
         return None
     columns = min(max(map(len, rounds.values())), max(_WIDEST_ROW, ceil(sqrt(len(rows)))))

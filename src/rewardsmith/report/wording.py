@@ -13,7 +13,7 @@ from rewardsmith import plugins
 from rewardsmith.config.resolve import combine
 from rewardsmith.records.audit import GAMING, Audit
 from rewardsmith.records.summary import Confirmed, Summary
-from rewardsmith.report.evidence import Evidence, Story
+from rewardsmith.report.evidence import CandidateView, SearchView
 from rewardsmith.report.page import number
 
 Tone = Literal["good", "mixed", "bad", ""]
@@ -179,14 +179,14 @@ def audited(audit: Audit | None) -> Conclusion:
     return Conclusion(tone, headline, " ".join(sentences))
 
 
-def fate(story: Story, evidence: Evidence) -> str:
+def selection_reason(view: CandidateView, search: SearchView) -> str:
     """Why a trained candidate won or lost: the rule that decided, with its figures."""
-    winner = evidence.winner
-    if winner is None or story.row.status != "trained":
+    winner = search.winner
+    if winner is None or view.row.status != "trained":
         return ""
-    own, best = story.member.evaluation.fitness, winner.member.evaluation.fitness
-    if story is winner:
-        others = (other.member for other in evidence.stories.values() if other is not winner)
+    own, best = view.member.evaluation.fitness, winner.member.evaluation.fitness
+    if view is winner:
+        others = (other.member for other in search.candidates.values() if other is not winner)
         rivals = [other.fitness for other in others if other.fitness is not None]
         if best is None or any(rival > best.value for rival in rivals):
             return "Won by the method's rule for the final choice, not by the highest fitness."
@@ -194,7 +194,7 @@ def fate(story: Story, evidence: Evidence) -> str:
         return f"Won with the highest fitness{f', tied with {tied} more' if tied else ''}."
     if own is None or best is None or own.value > best.value:
         return f"The method's rule for the final choice picked {winner.row.id}."
-    own_steps, best_steps = story.training.env_steps, winner.training.env_steps
+    own_steps, best_steps = view.training.env_steps, winner.training.env_steps
     if own.value < best.value:
         lost = f"Lost to {winner.row.id} on fitness, {_against(own.value, best.value)}"
         if min(own_steps, best_steps) < _EQUAL_STEPS * max(own_steps, best_steps):
@@ -205,12 +205,12 @@ def fate(story: Story, evidence: Evidence) -> str:
         return f"{tied_with}, which the method's rule for the final choice picked."
     if own.tiebreak == best.tiebreak:
         return f"{tied_with}. A tie goes to the earlier candidate."
-    if winner.training.solved and not story.training.solved:
+    if winner.training.solved and not view.training.solved:
         return f"{tied_with}, which alone passed the early-stopping test, after {best_steps:,} steps."
     if winner.training.solved and best_steps < own_steps:
         return f"{tied_with}, which solved the task sooner: in {best_steps:,} steps against {own_steps:,}."
     measure = (
-        own.tiebreak_name or f"the second measure of evaluate.fitness={evidence.summary.settings['evaluate.fitness']}"
+        own.tiebreak_name or f"the second measure of evaluate.fitness={search.summary.settings['evaluate.fitness']}"
     )
     return f"{tied_with}, and lost the tiebreak, {_against(own.tiebreak, best.tiebreak)}. That is {measure}."
 
@@ -244,13 +244,13 @@ def checks(audit: Audit, can_terminate: bool) -> list[AuditRow]:
     return rows
 
 
-def costs(evidence: Evidence) -> dict[str, int]:
+def costs(search: SearchView) -> dict[str, int]:
     """Simulator steps by what they were spent on. They add up to the whole."""
-    cost = evidence.summary.cost
-    audit, physics = (part.env_steps if part else 0 for part in (evidence.audit, evidence.physics))
-    training = min(sum(story.training.env_steps for story in evidence.stories.values()), cost.env_steps)
+    cost = search.summary.cost
+    audit, physics = (part.env_steps if part else 0 for part in (search.audit, search.physics))
+    training = min(sum(view.training.env_steps for view in search.candidates.values()), cost.env_steps)
     other_training = "their early-stopping tests, short trial runs and further seeds"
-    if evidence.summary.stopped_by:
+    if search.summary.stopped_by:
         other_training += ", and any unfinished round"
     parts = {
         "training the candidates (the sum of the Steps column)": training,

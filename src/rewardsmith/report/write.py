@@ -8,7 +8,7 @@ from typing import Any
 
 from rewardsmith.report import epic_plots, listings, plots, wording
 from rewardsmith.report.audit_plot import audit_svg
-from rewardsmith.report.evidence import Evidence, gather
+from rewardsmith.report.evidence import SearchView, gather
 from rewardsmith.report.page import render
 from rewardsmith.report.video import WinnerVideo, winner_video
 from rewardsmith.store.cache import Store
@@ -21,60 +21,60 @@ logger = logging.getLogger(__name__)
 
 def write_report(workspace: Workspace, store: Store) -> None:
     """Writes index.html, metrics.json, curves.csv and, if the task can be rendered, winner/video.mp4."""
-    evidence = gather(workspace)
-    write_own(workspace.reports / "metrics.json", json.dumps(evidence.summary.headline(), indent=1) + "\n")
-    write_own(workspace.reports / "curves.csv", _curves_csv(evidence))
+    search = gather(workspace)
+    write_own(workspace.reports / "metrics.json", json.dumps(search.summary.headline(), indent=1) + "\n")
+    write_own(workspace.reports / "curves.csv", _curves_csv(search))
     # A child process renders the video, so that can go on while the figures are drawn.
     with ThreadPoolExecutor(1) as pool:
-        rendering = pool.submit(_video, workspace, evidence, store)
-        figures = _figures(evidence) | {"epic": epic_plots.epic_section(workspace, evidence)}
+        rendering = pool.submit(_video, workspace, search, store)
+        figures = _figures(search) | {"epic": epic_plots.epic_section(workspace, search)}
     clip = rendering.result()
     video_file = workspace.winner_folder / "video.mp4"
     if clip.video:
         write_own(video_file, clip.video)
     else:
         remove_own(video_file)  # it would show an earlier search's winner
-    write_own(workspace.reports / "index.html", _page(evidence, clip, figures))
+    write_own(workspace.reports / "index.html", _page(search, clip, figures))
 
 
-def _video(workspace: Workspace, evidence: Evidence, store: Store) -> WinnerVideo:
+def _video(workspace: Workspace, search: SearchView, store: Store) -> WinnerVideo:
     if not workspace.report_plan().settings.report.video:
         return WinnerVideo(why_missing="The setting report.video is off.")
     workspace.restore_blobs(store)
-    clip = winner_video(evidence.task.ref, evidence.confirmation, store)
+    clip = winner_video(search.task.ref, search.confirmation, store)
     if clip.failed:
         logger.warning("No video: %s", clip.why_missing)
     return clip
 
 
-def _curves_csv(evidence: Evidence) -> str:
+def _curves_csv(search: SearchView) -> str:
     """The confirmation's mean curves. DVC needs each column that dvc.yaml names, even an empty one."""
     names = ("winner", "reference", "sparse")
     rows: dict[int, dict[str, str]] = {}
-    for name, curve in evidence.curves.items():
+    for name, curve in search.curves.items():
         for steps, score in zip(curve.env_steps, curve.mean, strict=False):
             rows.setdefault(steps, {})[name] = f"{score:.6g}"
     lines = [[str(steps), *(rows[steps].get(name, "") for name in names)] for steps in sorted(rows)]
     return "".join(",".join(line) + "\n" for line in [["env_steps", *names], *lines])
 
 
-def _figures(evidence: Evidence) -> dict[str, Any]:
+def _figures(search: SearchView) -> dict[str, Any]:
     return {
-        "confirmation": plots.confirmation_curves(evidence),
-        "candidates": plots.candidate_curves(evidence),
-        "components": plots.component_curves(evidence),
-        "tree": plots.family_tree(evidence),
-        "audit": audit_svg(evidence.audit),
+        "confirmation": plots.confirmation_curves(search),
+        "candidates": plots.candidate_curves(search),
+        "components": plots.component_curves(search),
+        "tree": plots.family_tree(search),
+        "audit": audit_svg(search.audit),
     }
 
 
-def _page(evidence: Evidence, clip: WinnerVideo, figures: dict[str, Any]) -> str:
+def _page(search: SearchView, clip: WinnerVideo, figures: dict[str, Any]) -> str:
     return render(
         "rewardsmith.report",
         "search.html",
-        evidence=evidence,
-        summary=evidence.summary,
-        outcome=wording.outcome(evidence.summary, evidence.audit),
+        search=search,
+        summary=search.summary,
+        outcome=wording.outcome(search.summary, search.audit),
         wording=wording,
         clip=clip,
         video=b64encode(clip.video).decode(),

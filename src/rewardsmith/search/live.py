@@ -13,7 +13,7 @@ from rewardsmith.errors import RewardsmithError
 from rewardsmith.records.base import Stored, digest
 from rewardsmith.records.training import TrainResult
 from rewardsmith.report.live import live_page
-from rewardsmith.report.now import Now, Reader
+from rewardsmith.report.now import LiveView, LiveViewReader
 from rewardsmith.search.execution.following import Listener
 from rewardsmith.store.cache import Store
 from rewardsmith.store.own import write_own
@@ -50,8 +50,8 @@ class Live(Listener):
 
     def __init__(self, files: Workspace, page: bool = True, track: bool = True, alone: bool = False) -> None:
         self._files, self._store, self._page, self._track, self._alone = files, Store.default(), page, track, alone
-        self._reader = Reader(files)
-        self._now: Now | None = None
+        self._reader = LiveViewReader(files)
+        self._now: LiveView | None = None
         self._mirror: threading.Thread | None = None
         self._runs: LiveMirror | None = None
         self._imported = threading.Event()
@@ -119,18 +119,18 @@ class Live(Listener):
         elif not last and now.trainings and time.monotonic() - self._mirrored_at > MIRROR_EVERY_S:
             self._start_mirror(now)
 
-    def _start_mirror(self, now: Now) -> None:
+    def _start_mirror(self, now: LiveView) -> None:
         if self._track and not (self._mirror and self._mirror.is_alive()):
             self._mirror = threading.Thread(target=self._update_mlflow, args=[now], daemon=True)
             self._mirror.start()
             self._mirrored_at = time.monotonic()
 
-    def _timed(self, now: Now) -> Now:
+    def _timed(self, now: LiveView) -> LiveView:
         """With what has been spent, and how long the rest takes at the pace so far."""
         self._paged_at, pace = time.monotonic(), self._pace
         seconds, self._counted_at = pace.seconds + self._paged_at - self._counted_at, self._paged_at
         current = sum(each.result.env_steps for each in now.trainings.values())
-        spent = sum(story.row.env_steps for story in now.stories.values()) + current
+        spent = sum(view.row.env_steps for view in now.candidates.values()) + current
         start, planned, left = pace.start or ((seconds, pace.env_steps) if pace.env_steps else None), pace.planned, None
         if start and pace.env_steps > start[1]:
             planned = planned or self._planned(now)
@@ -143,14 +143,14 @@ class Live(Listener):
         self._store.remember("pace", self._key, self._pace)
         return replace(now, env_steps=spent, seconds=seconds, seconds_left=left)
 
-    def _planned(self, now: Now) -> tuple[int, int]:
+    def _planned(self, now: LiveView) -> tuple[int, int]:
         from rewardsmith.search.setup.estimate import estimate
 
         settings, report = now.plan.settings, now.plan.settings.report
         retrainings = report.confirm_seeds * (3 if report.baselines else 1) + report.audit
         return estimate(settings, now.plan.task).env_steps, retrainings * (report.steps or settings.train.steps)
 
-    def _update_mlflow(self, now: Now) -> None:
+    def _update_mlflow(self, now: LiveView) -> None:
         try:
             try:
                 from rewardsmith.tracking.connection import load_mlflow

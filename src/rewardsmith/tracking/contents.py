@@ -19,8 +19,8 @@ from rewardsmith.records.summary import Retraining, Summary
 from rewardsmith.records.training import REFERENCE, TrainResult
 from rewardsmith.report import wording
 from rewardsmith.report.epic_plots import read_distances
-from rewardsmith.report.evidence import Evidence, Story
-from rewardsmith.report.now import Now
+from rewardsmith.report.evidence import CandidateView, SearchView
+from rewardsmith.report.now import LiveView
 from rewardsmith.rewards.source import is_code
 from rewardsmith.store.cache import Store
 from rewardsmith.store.earned import WINNER, trained_policy, winner_policy
@@ -82,7 +82,7 @@ def candidate_key(proposal: Candidate) -> str:
     return digest("candidate", proposal)
 
 
-def live_search(now: Now) -> RunContents:
+def live_search(now: LiveView) -> RunContents:
     settings = now.plan.settings
     return RunContents(
         name=_title(settings.method, now.plan.task.ref.name, settings.seed),
@@ -93,7 +93,7 @@ def live_search(now: Now) -> RunContents:
     )
 
 
-def live_candidate(proposal: Candidate, now: Now) -> RunContents:
+def live_candidate(proposal: Candidate, now: LiveView) -> RunContents:
     """A candidate of the round that is under way."""
     training = now.trainings.get(proposal.id)
     state = training.state if training else now.untrained.get(proposal.id, "waiting")
@@ -103,10 +103,10 @@ def live_candidate(proposal: Candidate, now: Now) -> RunContents:
     return replace(begun, status=_LIVE_STATUS.get(state, "FINISHED"), is_final=False)
 
 
-def candidate(workspace: Workspace, story: Story) -> RunContents:
+def candidate(workspace: Workspace, view: CandidateView) -> RunContents:
     """A candidate whose round is over. `finished_search` adds its distances, and why it won or lost."""
-    row, member, result, reply = story.row, story.member, story.training, story.proposal.reply
-    begun = _begun_candidate(story.proposal, result, story.status)
+    row, member, result, reply = view.row, view.member, view.training, view.proposal.reply
+    begun = _begun_candidate(view.proposal, result, view.status)
     tags = {"won": "false", "cause": row.cause, "line": row.line, "message": row.message}
     links = {"Reward": "{run}/artifacts/reward.py" if member.code else ""}
     links |= {"Policy": "{run}/artifacts" if result.policy else "", "Report": "{search}/artifacts/index.html"}
@@ -118,7 +118,7 @@ def candidate(workspace: Workspace, story: Story) -> RunContents:
         begun,
         tags=begun.tags | {name: str(value) for name, value in tags.items() if value},
         metrics=_measured(row.model_dump(include={"fitness", "benchmark_score", "epic", "env_steps"})),
-        description=_paragraphs(_links(links), *map(_escaped, (problem, steps, *story.diagnosis))),
+        description=_paragraphs(_links(links), *map(_escaped, (problem, steps, *view.findings))),
         texts={
             "reward.py": member.code,
             "combined_reward.py": member.learned_code,
@@ -126,57 +126,59 @@ def candidate(workspace: Workspace, story: Story) -> RunContents:
             "reply.txt": reply if reply.strip() != member.code.strip() else "",
         },
         policy=trained_policy(workspace, row.round, result.policy) if result.policy else None,
-        calls=story.calls,
+        calls=view.calls,
         status="FAILED" if row.status in ("refused", "failed") else "FINISHED",
     )
 
 
-def finished_search(workspace: Workspace, evidence: Evidence) -> tuple[RunContents, Iterator[tuple[str, RunContents]]]:
+def finished_search(workspace: Workspace, search: SearchView) -> tuple[RunContents, Iterator[tuple[str, RunContents]]]:
     """The search's own run, and the runs beneath it with their keys, made one at a time."""
     table = read_distances(workspace)
 
     def children() -> Iterator[tuple[str, RunContents]]:
-        yield from _judged_candidates(workspace, evidence, table)
-        yield from _further_seeds(workspace, evidence)
-        yield from _retrainings(workspace, evidence)
+        yield from _judged_candidates(workspace, search, table)
+        yield from _further_seeds(workspace, search)
+        yield from _retrainings(workspace, search)
 
-    return _search(workspace, evidence, table), children()
+    return _search(workspace, search, table), children()
 
 
-def _search(workspace: Workspace, evidence: Evidence, table: DistanceTable) -> RunContents:
-    summary, winner, story = evidence.summary, evidence.summary.winner, evidence.winner
+def _search(workspace: Workspace, search: SearchView, table: DistanceTable) -> RunContents:
+    summary, winner, view = search.summary, search.summary.winner, search.winner
     params, metrics, texts = dict(summary.settings), summary.headline(), {}
     links = {"Report": "{run}/artifacts/index.html", "Candidates": "{run}/artifacts/candidates.json"}
-    if story:
-        params["round"] = story.row.round
-        metrics |= _measured(story.row.model_dump(include={"fitness", "benchmark_score", "epic"}))
-        texts["reward.py"] = story.member.reward  # The file in winner/ may have been edited.
+    if view:
+        params["round"] = view.row.round
+        metrics |= _measured(view.row.model_dump(include={"fitness", "benchmark_score", "epic"}))
+        texts["reward.py"] = view.member.reward  # The file in winner/ may have been edited.
         links |= {"Winning reward": "{run}/artifacts/reward.py", "Policy": "{run}/artifacts"}
-    delivered = next((run.result for run in evidence.confirmation.rewards.get(WINNER, ())), TrainResult())
+    delivered = next((run.result for run in search.confirmation.rewards.get(WINNER, ())), TrainResult())
     params |= _options(delivered)
 
-    calls = [call for calls in evidence.round_calls.values() for call in calls]
-    if physics := evidence.physics:
+    calls = [call for calls in search.round_calls.values() for call in calls]
+    if physics := search.physics:
         texts[RANDOMISATION_FILE] = (workspace.winner_folder / RANDOMISATION_FILE).read_text(encoding="utf-8")
         calls += physics.calls
         transfers = {"plain": physics.plain, "randomised": physics.randomised}
         metrics |= {f"held_out_{name}": each.held_out.mean for name, each in transfers.items() if each}
 
-    rows = (dict(each.row) | {"status": each.status, "code": each.member.code} for each in evidence.stories.values())
+    rows = (dict(each.row) | {"status": each.status, "code": each.member.code} for each in search.candidates.values())
     tables: dict[str, tuple[list[str], Iterable[list[Any]]]] = {
         "candidates.json": (list(_CANDIDATE_COLUMNS), ([row[name] for name in _CANDIDATE_COLUMNS] for row in rows))
     }
-    if names := _compared(evidence, table):
+    if names := _compared(search, table):
         listed = ([name, *np.where(np.isnan(row), None, row).tolist()] for name, row in _distance_rows(table, names))
         tables["epic.json"] = (["reward", *names], listed)
         links["EPIC distances"] = "{run}/artifacts/epic.json"
 
-    leaders = {each.round: evidence.stories[each.best].row for each in summary.rounds if each.best in evidence.stories}
+    leaders = {
+        each.round: search.candidates[each.best].row for each in summary.rounds if each.best in search.candidates
+    }
     curves = [point for point in _curves(delivered) if point[0] == "train/task_score"]
     for round, row in leaders.items():
         if row.benchmark_score is not None:
             curves.append(("best_benchmark_score", row.benchmark_score, round))
-    outcome = wording.outcome(summary, evidence.audit)
+    outcome = wording.outcome(summary, search.audit)
     return RunContents(
         name=_title(summary.method, summary.task, summary.seed) + (f": {winner.id} won" if winner else ""),
         params=as_params(params),
@@ -193,7 +195,7 @@ def _search(workspace: Workspace, evidence: Evidence, table: DistanceTable) -> R
         ),
         texts=texts,
         tables=tables,
-        policy=winner_policy(workspace, winner, story.member) if winner and story else None,
+        policy=winner_policy(workspace, winner, view.member) if winner and view else None,
         # A request that recurs in later rounds was made once.
         calls=tuple({digest(call.request): call for call in calls}.values()),
         status="FINISHED" if winner else "FAILED",
@@ -201,21 +203,23 @@ def _search(workspace: Workspace, evidence: Evidence, table: DistanceTable) -> R
 
 
 def _judged_candidates(
-    workspace: Workspace, evidence: Evidence, table: DistanceTable
+    workspace: Workspace, search: SearchView, table: DistanceTable
 ) -> Iterator[tuple[str, RunContents]]:
-    names = _compared(evidence, table)
+    names = _compared(search, table)
     nearest = {name: _nearest(name, names, row) for name, row in _distance_rows(table, names)}
-    for id, story in evidence.stories.items():
-        run = candidate(workspace, story)
-        description = _paragraphs(_escaped(wording.fate(story, evidence)), nearest.get(id, ""), run.description)
-        if story is evidence.winner:
+    for id, view in search.candidates.items():
+        run = candidate(workspace, view)
+        description = _paragraphs(
+            _escaped(wording.selection_reason(view, search)), nearest.get(id, ""), run.description
+        )
+        if view is search.winner:
             run = replace(run, name=f"{id} (winner)", tags=run.tags | {"won": "true"})
-        yield candidate_key(story.proposal), replace(run, description=description)
+        yield candidate_key(view.proposal), replace(run, description=description)
 
 
-def _further_seeds(workspace: Workspace, evidence: Evidence) -> Iterator[tuple[str, RunContents]]:
+def _further_seeds(workspace: Workspace, search: SearchView) -> Iterator[tuple[str, RunContents]]:
     """A candidate's trainings after its first."""
-    for round in range(1, len(evidence.summary.rounds) + 1):
+    for round in range(1, len(search.summary.rounds) + 1):
         for number, results in enumerate(workspace.trainings(round).repeats, start=2):
             for id, result in results.items():
                 policy = trained_policy(workspace, round, result.policy) if result.policy else None
@@ -223,13 +227,13 @@ def _further_seeds(workspace: Workspace, evidence: Evidence) -> Iterator[tuple[s
                 run = _training(f"{id}, seed {number}", "seed", id, about, result, policy)
                 yield (
                     digest("seed", id, number, result),
-                    replace(run, texts={"reward.py": evidence.stories[id].member.code}),
+                    replace(run, texts={"reward.py": search.candidates[id].member.code}),
                 )
 
 
-def _retrainings(workspace: Workspace, evidence: Evidence) -> Iterator[tuple[str, RunContents]]:
+def _retrainings(workspace: Workspace, search: SearchView) -> Iterator[tuple[str, RunContents]]:
     """Of the winner and the baselines on fresh seeds, and of the winner under randomised physics."""
-    for reward, retrainings in evidence.confirmation.rewards.items():
+    for reward, retrainings in search.confirmation.rewards.items():
         for number, each in enumerate(retrainings, start=1):
             about = f"Retraining {number} of the {reward} reward, from scratch on a fresh seed."
             policy = _retrained_policy(workspace, each)
@@ -244,7 +248,7 @@ def _retrainings(workspace: Workspace, evidence: Evidence) -> Iterator[tuple[str
                     texts={"reward.py": each.job.reward if is_code(each.job.reward) else ""},
                 ),
             )
-    for number, proposal in enumerate(evidence.physics.proposals if evidence.physics else (), start=1):
+    for number, proposal in enumerate(search.physics.proposals if search.physics else (), start=1):
         if proposal.policy_file and (scores := proposal.scores):
             yield (
                 digest("randomised", number, proposal),
@@ -293,8 +297,8 @@ def _begun_candidate(proposal: Candidate, result: TrainResult, status: str) -> R
     )
 
 
-def _compared(evidence: Evidence, table: DistanceTable) -> list[str]:
-    return [name for name in (REFERENCE, *evidence.stories) if name in table]
+def _compared(search: SearchView, table: DistanceTable) -> list[str]:
+    return [name for name in (REFERENCE, *search.candidates) if name in table]
 
 
 def _distance_rows(table: DistanceTable, names: list[str]) -> Iterator[tuple[str, Array]]:

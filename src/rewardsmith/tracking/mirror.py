@@ -12,7 +12,7 @@ from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
 from rewardsmith.records.summary import Summary
 from rewardsmith.report.evidence import gather
-from rewardsmith.report.now import Now
+from rewardsmith.report.now import LiveView
 from rewardsmith.report.page import framed
 from rewardsmith.store.cache import project_root
 from rewardsmith.store.earned import earned_summary
@@ -90,7 +90,7 @@ class LiveMirror:
         self._finished: set[str] = set()
         self._sent: dict[str, RunContents] = {}
 
-    def update(self, now: Now) -> None:
+    def update(self, now: LiveView) -> None:
         """Raises SetupError."""
         search = contents.live_search(now)
         with connect() as connection:
@@ -100,10 +100,10 @@ class LiveMirror:
                 self._search = _SearchRun(connection, run, DvcContext().tags())
             if not self._search.log(connection, search):
                 return
-            for id, story in now.stories.items():
+            for id, view in now.candidates.items():
                 if id not in self._finished:
-                    key = contents.candidate_key(story.proposal)
-                    self._search.log_child(connection, key, contents.candidate(self._workspace, story))
+                    key = contents.candidate_key(view.proposal)
+                    self._search.log_child(connection, key, contents.candidate(self._workspace, view))
                     self._finished.add(id)
                     self._sent.pop(id, None)
             for proposal in now.proposals:

@@ -3,7 +3,7 @@ document.addEventListener("click", (event) => {
   const target = document.getElementById(event.target.closest("a[href^='#']")?.getAttribute("href").slice(1));
   if (!target) return;
   event.preventDefault();
-  if (target.matches(".story")) {
+  if (target.matches(".candidate")) {
     document.querySelector(".opening").classList.remove("opening");
     target.classList.add("opening");
   }

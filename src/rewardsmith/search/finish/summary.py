@@ -7,7 +7,7 @@ from rewardsmith.records.summary import (
     Winner,
 )
 from rewardsmith.records.training import REFERENCE
-from rewardsmith.report.evidence import rows_of
+from rewardsmith.report.evidence import candidate_rows
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.audit import audit_winner
 from rewardsmith.search.finish.confirm import WINNER, FinalScores
@@ -41,7 +41,7 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
     candidates = {
         row.id: row.model_copy(update={"epic": distances.between(row.id, REFERENCE)})
         for round in rounds
-        for row in rows_of(files, round, state)
+        for row in candidate_rows(files, round, state)
     }
     scores = FinalScores(confirmation, untrained, candidates[best.id].benchmark_score if best else None)
     winner = _write_winner(best, scores, files, store) if best else None
