@@ -269,7 +269,7 @@ def rounds_run(summary: Summary) -> str:
     count = f"{len(summary.candidates):,} candidate{'' if len(summary.candidates) == 1 else 's'}"
     if run >= planned:
         return f"The search tried {count} in {run} round{'' if run == 1 else 's'}."
-    reason = f"it reached caps.{summary.stopped_by}" if summary.stopped_by else "a candidate solved the task"
+    reason = f"it reached {summary.stopped_by}" if summary.stopped_by else "a candidate solved the task"
     return f"The search tried {count}, and ended after {run} of {planned} rounds because {reason}."
 
 
