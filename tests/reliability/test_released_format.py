@@ -16,8 +16,8 @@ from rewardsmith.records.policy import Policy
 from rewardsmith.report.evidence import gather
 from rewardsmith.report.write import write_report
 from rewardsmith.search.execution.resources import Resources
-from rewardsmith.search.execution.stamps import Stamps
 from rewardsmith.search.setup.configure import configure
+from rewardsmith.search.setup.finished import Stamps
 from rewardsmith.search.setup.released import earlier_beginning, with_earlier_defaults
 from rewardsmith.store.cache import Store, read_arrays
 from rewardsmith.store.layout import STAGES
@@ -38,7 +38,9 @@ def test_the_search_is_read_reported_and_exported(project, format):
     assert files.state(2).best == summary.winner.id
     assert files.stop().stopped_by == "caps.model_calls"
     assert len(files.spending("generate", 2).calls) == 2
-    assert [len(run.calls) for run in (contents.candidate(files, story) for story in gather(files).stories.values())] == [1] * 4
+    assert [
+        len(run.calls) for run in (contents.candidate(files, story) for story in gather(files).stories.values())
+    ] == [1] * 4
 
     policy = Policy(*read_arrays(files.reports / summary.winner.policy_file))
     assert np.isfinite(policy.act(np.zeros((1, files.report_plan().task.observation_size)))).all()

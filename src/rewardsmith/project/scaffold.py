@@ -25,7 +25,7 @@ _EARLIER_OUTPUTS = {
 
 
 def scaffold(folder: Path, rounds: int | None = None) -> list[Path]:
-    """Adds whichever of the project's files are missing, and sets the ladder's length. Gives those written."""
+    """Adds whichever of the project's files are missing, and sets dvc.yaml's number of rounds. Returns those written."""
     if rounds is not None and not 1 <= rounds <= MOST_ROUNDS:
         raise InputError(f"--rounds cannot be {rounds}. Give a number from 1 to {MOST_ROUNDS}.")
     if not shutil.which("git"):
@@ -94,7 +94,9 @@ def _add_lines(path: Path, text: str) -> bool:
     end = b"\r\n" if b"\r\n" in held else b"\n"
     if missing:
         with path.open("ab") as file:
-            file.write(end * (held[-1:] not in b"\n") + end.join(missing) + end)
+            if held and not held.endswith(b"\n"):
+                file.write(end)
+            file.write(end.join(missing) + end)
     return bool(missing)
 
 

@@ -1,4 +1,4 @@
-"""Each stage's own share of the settings, so that a change reruns only the stages it touches."""
+"""A plan holds the settings that one stage depends on, so that a change reruns only the stages it touches."""
 
 from rewardsmith.config.model_settings import CapSettings, JudgeSettings, ModelSettings, RequestSettings
 from rewardsmith.config.settings import (

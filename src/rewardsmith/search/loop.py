@@ -32,6 +32,7 @@ STAGES = {  # Each is the function of that name in `search/stages/`, with the ro
 def run(
     out: Path | str, values: Mapping[str, Any] | None = None, *, report: bool = True, track: bool = True
 ) -> Summary:
+    """Runs or resumes the search in the folder `out`. If it fails, the last finished results stay there."""
     from rewardsmith.config.resolve import resolve
     from rewardsmith.search.execution.folder import claimed
     from rewardsmith.search.setup.finished import Finished
@@ -49,9 +50,9 @@ def run(
 
 
 def _search(files: Workspace, settings: Settings, report: bool, track: bool, complete: Callable[[], None]) -> Summary:
-    from rewardsmith.search.execution.stamps import Stamps
     from rewardsmith.search.live import Live
     from rewardsmith.search.setup.configure import configure
+    from rewardsmith.search.setup.finished import Stamps
 
     stamps, history = Stamps(files, settings.caps), History(files, Live(files, report, track))
     configure(settings, files, finished=stamps.up_to_date)

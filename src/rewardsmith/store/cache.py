@@ -1,4 +1,7 @@
-"""The content-addressed cache, which lies outside DVC's outputs so that nothing is paid for twice."""
+"""The cache of model replies, trainings and scorings that all of a project's searches share.
+
+It lies outside DVC's outputs, so that a stage that runs again finds its earlier work.
+"""
 
 import hashlib
 import json
@@ -23,16 +26,22 @@ def project_root() -> Path:
 
 
 def content_name(data: bytes, suffix: str) -> str:
+    """The file name of a blob: a hash of its bytes, and the suffix."""
     return hashlib.sha256(data).hexdigest()[:32] + suffix
 
 
 class Filed(Stored):
+    """A record that only points to a blob."""
+
     blob: str
 
 
 @dataclass(frozen=True)
 class Store:
-    """Blobs named by their content, and records filed under the digest of what made them."""
+    """Holds blobs (files named by a hash of their content) and JSON records, each under a folder's name and a key.
+
+    Make the key of a computed result with `store.keys.result_key`.
+    """
 
     root: Path
 
@@ -42,7 +51,7 @@ class Store:
         return Store(project_root() / Path(moved or ".rewardsmith").expanduser())
 
     def recall(self, shelf: str, key: str, kind: type[S]) -> S | None:
-        """None if it was never made, or is damaged and must be made again."""
+        """The record stored under `key`. None if there is none, or it is damaged and must be computed again."""
         try:
             return read_record(self.root / shelf / f"{key}.json", kind)
         except DamagedFile:
@@ -52,6 +61,7 @@ class Store:
         write_record(self.root / shelf / f"{key}.json", record)
 
     def recall_blob(self, shelf: str, key: str) -> str | None:
+        """The name of the blob stored under `key`, or None."""
         filed = self.recall(shelf, key, Filed)
         return filed.blob if filed and self.has(filed.blob) else None
 
@@ -60,19 +70,21 @@ class Store:
         return blob
 
     def alone_with(self, shelf: str, key: str) -> AbstractContextManager[Any]:
-        """Waits while another search that shares the cache is making this record."""
+        """A lock on one key, so that two searches that share the cache do not both compute its record."""
         return lock(self.root / "locks" / shelf / key)
 
     def path(self, blob: str) -> Path:
         return self.root / "blobs" / Path(blob).name
 
     def put(self, data: bytes, suffix: str) -> str:
+        """Stores the bytes, and returns the blob's name."""
         blob = content_name(data, suffix)
         if not self.has(blob):
             write_bytes(self.path(blob), data)
         return blob
 
     def get(self, blob: str) -> bytes:
+        """Raises DamagedFile if the blob is missing, or its content does not match its name."""
         path = self.path(blob)
         with suppress(OSError):
             if content_name(data := path.read_bytes(), path.suffix) == blob:
@@ -88,6 +100,7 @@ class Store:
         return True
 
     def put_arrays(self, arrays: Mapping[str, Array], about: Mapping[str, Any] | None = None) -> str:
+        """Stores named arrays as safetensors, with the JSON values `about`. Returns the blob's name."""
         # One metadata key, because safetensors writes several in an order that changes from run to run.
         metadata = {"rewardsmith": json.dumps({"format": FORMAT, **(about or {})}, sort_keys=True)}
         contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}

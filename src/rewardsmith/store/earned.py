@@ -1,4 +1,4 @@
-"""A score is shown or exported only with the reward and the policy that earned it.
+"""Checks that a search's files come from one run, so that a score is shown only with its own reward and policy.
 
 DVC replaces a search's files stage by stage, so an interrupted run leaves new rounds beside an old summary, under
 the same candidate ids. Whatever shows or hands over a result reads it through here, where contents are compared.

@@ -1,4 +1,4 @@
-"""Reads and writes records. A file is whole or absent, never half written."""
+"""Reads and writes records as JSON files. Writes are atomic: a file is whole or absent, never half written."""
 
 import hashlib
 import json
@@ -35,7 +35,7 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 
 def lock(path: Path, refusal: str | None = None) -> AbstractContextManager[Any]:
-    """Waits for whoever holds it or, given a `refusal`, raises that. A killed process lets go by itself."""
+    """A lock between processes. If it is held, this waits or, given a `refusal`, raises InputError with that text."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         return FileLock(path).acquire(timeout=0 if refusal else -1)
@@ -46,7 +46,7 @@ def lock(path: Path, refusal: str | None = None) -> AbstractContextManager[Any]:
 
 
 def cannot_write(path: Path, error: OSError) -> SetupError:
-    return SetupError(f"Cannot write {path}: {error.strerror}. Mend that and run the command again.")
+    return SetupError(f"Cannot write {path}: {error.strerror}. Fix that and run the command again.")
 
 
 def write_text(path: Path, text: str) -> None:
@@ -67,7 +67,7 @@ def _encoded(record: Stored) -> bytes:
 
 
 def digest_files(paths: Iterable[Path]) -> str:
-    """Of the contents of those that exist."""
+    """One digest of the files' contents, in order. Missing files are skipped."""
     return digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in paths if path.is_file()])
 
 
@@ -81,7 +81,7 @@ def damaged(path: Path) -> DamagedFile:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """A record's values, once its format is known to be one that this release reads."""
+    """A record's JSON, translated to today's format. Raises DamagedFile, or InputError for a newer format."""
     try:
         data = json.loads(path.read_bytes())
         refuse_newer(path, data["format"])
@@ -89,7 +89,7 @@ def read_json(path: Path) -> dict[str, Any]:
     except FileNotFoundError:
         raise DamagedFile(f"{path} is missing. Run the search again to rebuild it.") from None
     except OSError as error:
-        raise SetupError(f"Cannot read {path}: {error.strerror}. Mend that and run the command again.") from None
+        raise SetupError(f"Cannot read {path}: {error.strerror}. Fix that and run the command again.") from None
     except (ValueError, KeyError, TypeError, RecursionError):
         raise damaged(path) from None
 

@@ -67,7 +67,7 @@ class Layout:
         )
 
     def pass_through(self, stage: str, round: int) -> bool:
-        """Hands `skipped`, or a cap's stop, on as the stage's output. False if there is work to do."""
+        """If the search has already ended, writes that as the stage's record and returns True."""
         inputs = self.inputs(stage, round)
         for source in (inputs[0], inputs[-1]):
             with suppress(OSError, ValueError, AttributeError):  # Any fault is left for the stage itself to name.

@@ -1,6 +1,7 @@
-"""Files that people open and may edit. We replace or delete one only while it is as we wrote it.
+"""Writes the files that users may edit, such as a reward or a report, without ever overwriting an edit.
 
-Each folder lists what we wrote there. Records are not listed: a folder is claimed for them as a whole.
+Each folder has a manifest, `.written.json`, with the size and hash of each such file as we wrote it. A file is
+replaced or deleted only while it matches. Records are not listed, because their folders are ours as a whole.
 """
 
 import hashlib
@@ -22,7 +23,7 @@ class _Written(Stored):
 
 
 def write_own(path: Path, content: bytes | str) -> None:
-    """Raises InputError if something else lies there. A cut-off copy of `content` is no loss."""
+    """Raises InputError if the file exists and is not as we wrote it. A truncated copy of `content` is replaced."""
     data = content.encode(errors="replace") if isinstance(content, str) else content
     if path.exists() and not is_own(path) and not (path.is_file() and data.startswith(path.read_bytes())):
         raise _not_ours(path)
@@ -32,7 +33,7 @@ def write_own(path: Path, content: bytes | str) -> None:
 
 
 def remove_own(path: Path) -> None:
-    """Leaves anything else where it is."""
+    """Deletes the file if it is as we wrote it, and otherwise leaves it."""
     if is_own(path):
         path.unlink()
         _list(path)
@@ -44,14 +45,14 @@ def is_own(path: Path) -> bool:
 
 
 def refuse_edited(folder: Path) -> None:
-    """Raises now, before any work, what `write_own` would raise after it."""
+    """Raises InputError if a listed file has been edited. Call it before work whose result `write_own` would refuse."""
     for name, marks in _listed(folder).items():
         if (path := folder / name).exists() and path.stat().st_size >= marks[-1][0] and not is_own(path):
             raise _not_ours(path)
 
 
 def in_the_way(places: Iterable[Path]) -> Path | None:
-    """The first of these that holds a file, for a folder in which we have not written yet."""
+    """The first of `places` that is or contains a file, and that a new search or study would therefore overwrite."""
     for place in places:
         if any(path.suffix != ".tmp" and path.is_file() for path in chain([place], place.rglob("*"))):
             return place
@@ -64,7 +65,7 @@ def remove_all_own(folder: Path) -> None:
 
 
 def adopt(paths: Iterable[Path], *, anew: bool = False) -> None:
-    """Lists files of ours that came without a list, from format 1 or through DVC. `anew` takes listed ones too."""
+    """Adds files to the manifest as they are, such as those that DVC pulled. With `anew`, listed ones are updated."""
     for path in paths:
         if path.is_file() and (anew or path.name not in _listed(path.parent)):
             _list(path, _mark(path.read_bytes()))

@@ -1,4 +1,4 @@
-"""Reads and writes the files of one search."""
+"""Reads and writes the files of one search: each stage's plan and record, and the summary."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -29,6 +29,8 @@ _KINDS: dict[str, tuple[type[Stored], type[Stored]]] = {  # Each stage's plan an
 
 
 class Workspace(Layout):
+    """A search's folder, with a typed reader for each file. Rounds count from 1."""
+
     @staticmethod
     def finished(folder: Path) -> "Workspace":
         """The finished search in a `run` folder, a DVC project, or that project's `reports/`.
@@ -102,7 +104,7 @@ class Workspace(Layout):
         return "stopped_by" in values or values.get("solved") is True
 
     def last_round(self) -> int:
-        """The last that was begun."""
+        """The number of the last round that was started."""
         planned = self.report_plan().settings.search.rounds
         return next((round for round in range(1, planned + 1) if self.ends_with(round)), planned)
 
@@ -111,14 +113,15 @@ class Workspace(Layout):
         return self.stop_in(self.record_file("select", self.last_round()))
 
     def finished_rounds(self) -> range:
-        """All that were planned, or those up to a winner that held up, or before a cap's stop."""
-        return range(1, self.last_round() + (self.stop() is None))
+        """The rounds that ran to their end. They are fewer than planned if the task was solved, or a cap was hit."""
+        last = self.last_round()
+        return range(1, last if self.stop() else last + 1)
 
     def report_plan(self) -> ReportPlan:
         return read_record(self.report_plan_file, ReportPlan)
 
     def held_plan(self) -> ReportPlan | None:
-        """That of the search that lies here, if one does."""
+        """The report plan of the search in this folder, or None if there is none."""
         try:
             return self.report_plan()
         except DamagedFile:

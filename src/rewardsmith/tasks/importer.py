@@ -1,4 +1,4 @@
-"""Imports modules from source text. Needs only the standard library, because exports carry a copy."""
+"""Imports modules from source text. Needs only the standard library, because another interpreter runs it too."""
 
 import linecache
 import sys

@@ -1,4 +1,4 @@
-"""Everything that decides a training's result, and the cache key made of it."""
+"""A training's resolved learner options, and its cache key."""
 
 from dataclasses import asdict
 

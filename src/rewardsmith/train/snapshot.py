@@ -1,4 +1,4 @@
-"""Keeps the latest state of an unfinished training in the cache."""
+"""Saves the state of a paused or unfinished training in the cache, so that it can be resumed."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -30,6 +30,8 @@ _CONNECTING = threading.Lock()
 
 @dataclass(frozen=True)
 class _Parcel:
+    """Everything that a node needs for one job, besides the job's arguments."""
+
     release: str
     code: str
     variables: dict[str, str]
@@ -100,7 +102,7 @@ def _connect(address: str) -> Any:
             if not ray.is_initialized():
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except (OSError, ValueError, RuntimeError) as error:
-            raise SetupError(f"Cannot join a Ray cluster at {address}: {error} Mend `cluster`, or unset it.") from None
+            raise SetupError(f"Cannot join a Ray cluster at {address}: {error} Fix `cluster`, or unset it.") from None
     return ray
 
 

@@ -1,4 +1,4 @@
-"""Claims the folder of `run --out` for one search."""
+"""Locks the folder of `run --out` for one search, and refuses one that holds other files or another search."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

@@ -1,4 +1,4 @@
-"""Tells the log, and a listener, how the trainings in the workers are getting on. None of it changes a result."""
+"""Polls the progress of the trainings in the workers, and passes it to the log and to a listener."""
 
 import logging
 import time
@@ -15,23 +15,23 @@ LINE_EVERY_S = 15.0
 
 
 class Listener:
-    """This one does nothing with what it hears."""
+    """Receives a search's progress. This base class ignores it."""
 
     def stage(self, name: str, round: int) -> AbstractContextManager[None]:
         """Surrounds a stage's work. The last is `report`, in round 0."""
         return nullcontext()
 
     def trainings(self, underway: Mapping[str, Underway]) -> None:
-        """May be called from another thread."""
+        """Receives each training's status by label, possibly from another thread."""
 
 
 @contextmanager
 def following(
     jobs: Mapping[str, TrainJob], keys: Mapping[str, str], store: Store, listener: Listener
 ) -> Iterator[Callable[[str, TrainResult], None]]:
-    """Gives a function that takes each finished training's label and result.
+    """Polls within the block, and yields a function to call with each finished training's label and result.
 
-    Each glimpse is logged with the attribute `underway`: at DEBUG level, and now and then at INFO.
+    Each status is logged with the attribute `underway`: at DEBUG level, and now and then at INFO.
     """
     seen = {label: Underway(job.until or job.steps, TrainResult(), "waiting") for label, job in jobs.items()}
     ended: dict[str, Underway] = {}
@@ -55,7 +55,7 @@ def following(
         ended[label] = Underway.ended(seen[label].steps, result, "paused" if paused else "trained")
 
     for key in keys.values():
-        forget(store, key)  # A killed worker's last word.
+        forget(store, key)  # A killed worker may have left its status behind.
     try:
         with meanwhile(look):
             yield end

@@ -1,4 +1,4 @@
-"""What a search's earlier stages left: its state, and what it has spent."""
+"""Gives each stage the search's state so far, and a budget meter that counts what earlier stages spent."""
 
 import logging
 from collections.abc import Iterator
@@ -19,14 +19,14 @@ log = logging.getLogger(__name__)
 
 
 class History:
-    """Ask it in the order of the stages. Each file is read once, so a late stage costs what an early one does."""
+    """Call it in the order of the stages. It reads each file once, so late stages are as quick as early ones."""
 
     def __init__(self, files: Workspace, listener: Listener | None = None) -> None:
         self.files, self.listener, self._state = files, listener or Listener(), SearchState()
         self._rounds, self._spending = 0, list[Spending]()
 
     def state_before(self, round: int) -> SearchState:
-        """Since the latest restart."""
+        """The state after the earlier rounds, counted from the latest restart."""
         while self._rounds < round - 1:
             self._rounds += 1
             self._state = self._state.after(selection := self.files.selection(self._rounds))
@@ -58,7 +58,7 @@ class History:
 
 
 def closing_meter(files: Workspace) -> Meter:
-    """For model calls after the last round. Steps are not capped there."""
+    """The meter for the report stage, which caps model calls but not environment steps."""
     stop = files.stop()
     rounds = range(1, stop.round + 1) if stop else files.finished_rounds()
     spending = (files.spending(stage, round) for round in rounds for stage in STAGES)

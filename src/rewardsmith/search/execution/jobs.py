@@ -1,4 +1,4 @@
-"""Trainings and scorings, each done once: in parallel, and through the cache."""
+"""Runs trainings and scorings in worker processes, and takes from the cache any that were run before."""
 
 import gc
 import logging
@@ -32,7 +32,7 @@ S = TypeVar("S", bound=Stored)
 
 
 class Trained(Stored):
-    """One job, or a group. Times stay in the cache, out of the files that later stages depend on."""
+    """The cached result of one training, or of a group. Its time stays out of the files that stages depend on."""
 
     results: dict[str, TrainResult]
     train_seconds: float = 0.0
@@ -53,7 +53,7 @@ def _cached(
     info: TaskInfo,
     resources: Resources,
 ) -> Iterator[tuple[str, S | RewardFault, bool]]:
-    """Yields each label's record, and whether it is fresh. `wanted` holds its key, and the job that `work` takes."""
+    """Yields (label, record, whether it was computed now). `wanted` maps each label to its cache key and its job."""
     store, cached, missing = resources.store, {}, []
     for label, (key, _) in wanted.items():
         if (known := store.recall(shelf, key, kind)) and all(map(store.has, filter(None, known.blobs()))):
@@ -131,6 +131,7 @@ def _group_steps_needed(group: Group, info: TaskInfo) -> int:
 def train_groups(
     work: Callable[..., dict[str, TrainResult]], groups: Sequence[Group], info: TaskInfo, resources: Resources
 ) -> dict[str, TrainResult]:
+    """Calls `work` on each group of candidates that train together. Returns the results by candidate id."""
     keyed = {}
     for group in groups:
         asked = {id: job.model_dump(exclude={"task", "limits"}) for id, job in group.jobs.items()}
@@ -150,7 +151,7 @@ def train_groups(
 def rollout_job(
     job: TrainJob, policy: str, seed: int, episodes: int, use: Literal["probe", "select", "confirm"]
 ) -> RolloutJob:
-    """Each use draws its starts from a range apart from the others and from training."""
+    """The job that scores a policy. Each `use` has its own range of seeds, which training never sees."""
     first = EVALUATION_SEEDS + ("select", "probe", "confirm").index(use) * 2**28 + derive_seed(seed, use) % 2**27
     return RolloutJob(
         task=job.task,
@@ -166,6 +167,7 @@ def rollout_job(
 def score_all(
     jobs: Mapping[str, RolloutJob], info: TaskInfo, resources: Resources
 ) -> dict[str, Rollouts | RewardFault]:
+    """Each job's scored episodes, or the fault that its reward's code raised, under the job's label."""
     wanted = {
         label: (
             result_key(info.ref.fingerprint, job.task.success_at, job.model_dump(exclude={"task", "limits"})),

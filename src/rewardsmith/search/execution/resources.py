@@ -1,4 +1,4 @@
-"""What stages work with: the cache, worker processes and model servers. None of it changes a result."""
+"""Gives stages the cache, the worker processes and the model clients. None of these changes a result."""
 
 import gc
 import os
@@ -44,10 +44,10 @@ class Resources:
     meter: Meter = field(default_factory=Meter)
     cluster: str | None = None
     chores: list[Callable[[], object]] = field(default_factory=list)
-    """Head starts on later work, taken while a worker's core stands idle. Some may never be run."""
+    """Functions that prepare later work. They are called while a worker is idle, and some may never be."""
     listener: Listener = field(default_factory=Listener)
     folder: Path | None = None
-    """The search's, in which its replies are kept."""
+    """The search's folder, in which its model replies are kept."""
     model_code: bool = False
     """Whether the rewards were written by a model, so that a cluster's nodes must be able to confine them."""
 

@@ -1,4 +1,4 @@
-"""Writes each stage's share of the settings, once they are known to fit the task."""
+"""Checks the settings against the task, and writes each stage's plan: the settings and digests that it depends on."""
 
 import logging
 from collections.abc import Callable
@@ -41,7 +41,10 @@ log = logging.getLogger(__name__)
 def configure(
     settings: Settings, files: Workspace, rounds_held: int = 0, finished: Callable[[str, int], bool] = lambda *_: False
 ) -> None:
-    """`rounds_held` is the length of DVC's ladder. Its rounds past `search.rounds` are marked as skipped."""
+    """Writes the plans that have changed. `finished(stage, round)` says whether a stage's output is up to date.
+
+    `rounds_held` is the number of rounds in dvc.yaml. Those past `search.rounds` are marked as skipped.
+    """
     rounds = settings.search.rounds
     if rounds > rounds_held > 0:
         raise InputError(
@@ -131,7 +134,7 @@ def _plans(
     s: Settings, task: TaskInfo, round: int, given: dict[str, str], start_policy: str | None
 ) -> dict[str, Stored]:
     limits = Limits.of(s.verify)
-    # The grammar reads no words, so nothing is paid to write them.
+    # The grammar reads no words, so no model call is spent on writing them.
     reads_prompts = s.reads_prompts
     feedback = s.feedback.model_copy(
         update={"review": False, "summarise": False, "audit": s.feedback.audit and reads_prompts}
@@ -202,6 +205,6 @@ def _plans(
             seed=s.seed,
             select=s.select,
             stop_when_solved=s.search.stop_when_solved,
-            restarts=not round % (s.search.restart_every or round + 1),
+            restarts=bool(s.search.restart_every and round % s.search.restart_every == 0),
         ),
     }

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Earlier:
+    """The winner of the search that `search.after` names."""
+
     code: str
     policy: str
     """A blob's name."""

@@ -1,8 +1,9 @@
-"""Finds a task by name or path."""
+"""Loads a task by name or path, gives its fingerprint, and checks that it has not changed while in use."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
@@ -10,10 +11,18 @@ from rewardsmith import plugins
 from rewardsmith.errors import InputError, RewardsmithError, SetupError, nearest
 from rewardsmith.records.task import TaskRef
 from rewardsmith.tasks.faults import TaskFault, explain
+from rewardsmith.tasks.importer import SourceImporter
 from rewardsmith.tasks.loading import reads, sources, steady
 from rewardsmith.tasks.loading.fingerprint import source_digest, task_inputs, track_part
-from rewardsmith.tasks.loading.inputs import Inputs, Tracked, changed_inputs, in_words, track_file, track_package
-from rewardsmith.tasks.loading.task_file import run_task_file
+from rewardsmith.tasks.loading.inputs import (
+    TRACKED,
+    Inputs,
+    Tracked,
+    changed_inputs,
+    in_words,
+    track_file,
+    track_package,
+)
 from rewardsmith.tasks.suites import assistax, gridworld, humanoid_bench, metaworld, minigrid, mujoco
 from rewardsmith.tasks.suites.external import ExternalTask
 from rewardsmith.tasks.task import Task
@@ -24,6 +33,8 @@ BUILT_IN = metaworld.TASKS | mujoco.TASKS | minigrid.TASKS | gridworld.TASKS | h
 
 READS = "-reads:"
 """In a fingerprint, it parts the digest of the source from that of all the inputs."""
+_importers: dict[str, tuple[Tracked, SourceImporter]] = {}
+"""The task files that this process has run, by path."""
 
 
 class TaskChanged(SetupError):
@@ -45,8 +56,37 @@ def load_task(name: str) -> Task:
     with setup_faults(name), redirect_stdout(sys.stderr):
         if _is_file(name):
             found = _of_file(name)
-            return run_task_file(found).defined_in(found)
+            return _run_task_file(found).defined_in(found)
         return _load_installed(name)
+
+
+def _run_task_file(found: sources.TaskSources) -> Task:
+    """The file's `task`. It is run again only if it, or something that it read, has changed.
+
+    Its local modules stay importable until another task file is loaded.
+    """
+    path, tracked = found.modules[found.main].path, track_file(found)
+    for other, (owner, importer) in list(_importers.items()):
+        if owner is not tracked and importer in sys.meta_path:
+            importer.uninstall()
+            owner.recorder.stop()
+            # Python keeps one module of each name. The next task must import its own, and repeat their reads.
+            if TRACKED.get(other) is owner and owner.recorder.imported:
+                TRACKED.pop(other).unload()
+    if path not in _importers or _importers[path][0] is not tracked:
+        _importers[path] = tracked, SourceImporter(found.modules)
+    if (importer := _importers[path][1]) not in sys.meta_path:
+        importer.install()
+    reads.running_task = tracked.recorder
+    names = vars(import_module(found.main))
+    tracked.search_path = list(sys.path)
+    if "task" not in names:
+        others = [name for name, value in names.items() if isinstance(value, Task)]
+        fix = f"Rename `{others[0]}` to `task`." if others else "Add task = Task(env=..., goal=..., fields=...)."
+        raise TaskFault(f"The file defines no `task`. {fix}")
+    if not isinstance(names["task"], Task):
+        raise TaskFault(f"`task` is a {type(names['task']).__name__}. It must be a rewardsmith.Task.")
+    return names["task"]
 
 
 def _load_installed(name: str) -> Task:

@@ -20,6 +20,8 @@ _ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):[\w./-]+")
 
 @dataclass(frozen=True)
 class TaskSources:
+    """The text of a task or trainer file and of its local modules, read once so that later edits cannot reach it."""
+
     modules: dict[str, Source]
     """By import name, the task's own first."""
     attribute: str
