@@ -25,7 +25,7 @@ _EARLIER_OUTPUTS = {
 
 
 def scaffold(folder: Path, rounds: int | None = None) -> list[Path]:
-    """Adds whichever of the project's files are missing, and sets dvc.yaml's number of rounds. Returns those written."""
+    """Adds the project's missing files, and sets dvc.yaml's number of rounds. Returns those written."""
     if rounds is not None and not 1 <= rounds <= MOST_ROUNDS:
         raise InputError(f"--rounds cannot be {rounds}. Give a number from 1 to {MOST_ROUNDS}.")
     if not shutil.which("git"):

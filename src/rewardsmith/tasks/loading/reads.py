@@ -281,7 +281,8 @@ def _is_search_output(path: Path) -> bool:
 def _referenced_files(text: str, folder: Path) -> list[str]:
     """The files that a model or configuration names, such as includes and meshes, and those that these name."""
     names: set[str] = set()
-    folders, found, texts = {folder}, set(), [text]
+    found: set[str] = set()
+    folders, texts = {folder}, [text]
     while texts:
         text = texts.pop()
         names |= {*re.findall(r"""["']([^"'<>\n]{1,255})["']""", text), *re.findall(r"[\w./-]+\.[A-Za-z]\w*", text)}
