@@ -39,7 +39,7 @@ def test_the_search_is_read_reported_and_exported(project, format):
     assert files.stop().stopped_by == "caps.model_calls"
     assert len(files.spending("generate", 2).calls) == 2
     assert [
-        len(run.calls) for run in (contents.candidate(files, story) for story in gather(files).stories.values())
+        len(run.calls) for run in (contents.candidate(files, view) for view in gather(files).candidates.values())
     ] == [1] * 4
 
     policy = Policy(*read_arrays(files.reports / summary.winner.policy_file))

@@ -27,7 +27,7 @@ from contextlib import suppress
 from functools import lru_cache, wraps
 from pathlib import Path, PurePath
 from types import CodeType, FrameType
-from typing import Any, Callable, Iterable, Iterator, NamedTuple  # noqa: UP035
+from typing import Any, Callable, Iterable, Iterator, NamedTuple
 
 ABSENT = "absent"
 VARIED = "varied"
@@ -474,7 +474,7 @@ def _wrap_variables() -> None:
 
         _report(sys._getframe().f_back, note)
         keys = list(names(self))
-        _listed_variables.update(zip(keys, keys))  # noqa: B905
+        _listed_variables.update(zip(keys, keys))
         return iter(keys)
 
     kind.__getitem__, kind.__iter__ = get_variable, list_variables
