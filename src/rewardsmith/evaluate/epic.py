@@ -103,8 +103,10 @@ def with_equal_rewards_merged(rewards: Sequence[RewardValues]) -> list[RewardVal
 
     EPIC alone would tell `velocity * dt` from `next_x - x`, because they differ on transitions that never happen.
     """
+    if not rewards:
+        return []
     first: dict[tuple[float, ...], RewardValues] = {}
-    directions = np.random.default_rng(0).normal(size=(4, len(rewards[0].raw))) if rewards else None
+    directions = np.random.default_rng(0).normal(size=(4, len(rewards[0].raw)))
     merged = []
     for reward in rewards:
         fingerprint = directions @ (reward.raw / (np.abs(reward.raw).max() or 1.0))

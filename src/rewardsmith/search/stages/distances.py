@@ -119,7 +119,7 @@ def _measure(
     store: Store,
 ) -> DistanceTable:
     """Each distinct program runs once, so time and memory grow with the number of rewards, not of pairs."""
-    coverage = epic_coverage(info, policies)
+    coverage = epic_coverage(info, policies, store)
     canonicaliser = Canonicaliser(coverage, discount)
     values: dict[str, RewardValues] = {}
     for code in sorted(filter(is_code, set(rewards.values()))):

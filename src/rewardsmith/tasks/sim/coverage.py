@@ -12,7 +12,7 @@ import numpy as np
 
 from rewardsmith.records.arrays import Array, Episode, ScoredSteps, Transitions
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.store.cache import Store
+from rewardsmith.store.cache import Store, content_name
 from rewardsmith.store.keys import result_key
 from rewardsmith.tasks.loading.catalog import load_task, require, setup_faults, task_ref
 from rewardsmith.tasks.sim.rollout import Actor, Played, play, random_actor, reach
@@ -130,13 +130,27 @@ class EpicCoverage(ScoredSteps):
     """Taken to collect them."""
 
 
-def epic_coverage(info: TaskInfo, policies: Sequence[Sequence[Episode]]) -> EpicCoverage:
-    """The first few episodes of each policy, and idle, random and scripted behaviour from the same seeds.
+def epic_coverage(info: TaskInfo, policies: Sequence[Sequence[Episode]], store: Store) -> EpicCoverage:
+    """The first few episodes of each policy, and idle, random and scripted behaviour from the same seeds. Cached.
 
     The policies' actions are replayed, because a stored episode holds neither the reference reward nor how it ended.
     """
     count = int(np.clip(1000 // info.episode_steps, 3, 8))
     policies = [episodes[:count] for episodes in policies]
+    played = [[(each.seed, content_name(each.actions.tobytes(), "")) for each in episodes] for episodes in policies]
+    key = result_key("epic coverage", info.ref.fingerprint, played)
+    if (blob := store.recall_blob("coverage", key)) is None:
+        collected = vars(_collect(info, policies)).copy()
+        about = {"env_steps": collected.pop("env_steps")}
+        transitions = vars(collected.pop("transitions"))
+        require(info.ref)
+        blob = store.remember_blob("coverage", key, store.put_arrays(collected | transitions, about))
+    arrays, about = store.get_arrays(blob)
+    batch = Transitions(*(arrays.pop(name) for name in ("state", "action", "next_state", "start")))
+    return EpicCoverage(batch, env_steps=about["env_steps"], **arrays)
+
+
+def _collect(info: TaskInfo, policies: Sequence[Sequence[Episode]]) -> EpicCoverage:
     seeds = sorted({episode.seed for episodes in policies for episode in episodes}) or list(range(8))
     with setup_faults(info.ref.name), closing(simulator(load_task(info.ref.name))) as sim:
         behaviours = [
