@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +23,13 @@ from rewardsmith.search.setup.inputs import code_digests
 from rewardsmith.search.setup.preflight import refuse_unfit
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import DamagedFile, lock, read_json
+from rewardsmith.store.layout import Layout
 from rewardsmith.store.own import adopt, in_the_way, is_own, refuse_edited
 from rewardsmith.studies.results import StudyCost
 from rewardsmith.studies.spec import Study, TasksAndSeeds
 from rewardsmith.tasks.loading.catalog import load_task, task_files, task_ref, task_sources
 from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.loading.stored import restore_inputs
 from rewardsmith.train.keys import learner_digest
 
 ROUNDS, CANDIDATES = "search.rounds", "search.candidates"
@@ -155,7 +156,6 @@ class SearchSpec:
             task_ref(self.task),
             [text for _, text in sources.files()] if sources else [],
             rewards,
-            version("rewardsmith"),
             self.arm.code,
         )
         return Path("searches", re.sub(r"\W+", "-", Path(self.task).stem), f"{key[:12]}-seed{self.seed}")
@@ -187,6 +187,15 @@ def estimate_cost(searches: Sequence[SearchSpec], times: int = 1) -> StudyCost:
         for name in ("env_steps", "total_steps", "model_calls", "tokens", "minutes")
     }
     return StudyCost(searches=times * len(distinct), **totals)
+
+
+def restore_search_inputs(out: Path) -> None:
+    """Tells the cache which files the study's earlier searches read. Call it before any `SearchSpec.folder`.
+
+    Otherwise a study whose cache was deleted would not notice that one of those files has changed.
+    """
+    for folder in sorted(out.glob("searches/*/*")):
+        restore_inputs(Layout.of_run(folder))
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from rewardsmith.errors import InputError, SetupError
 from rewardsmith.records.base import derive_seed, digest
 from rewardsmith.store.own import write_own
 from rewardsmith.studies.analysis import random_distances
-from rewardsmith.studies.arms import SearchSpec, estimate_cost, lock_study_folder, search_grid
+from rewardsmith.studies.arms import SearchSpec, estimate_cost, lock_study_folder, restore_search_inputs, search_grid
 from rewardsmith.studies.climb_report import (
     PRESET_FILE,
     ClimbHistory,
@@ -69,6 +69,7 @@ def climb(
     every search.
     """
     spec, out = load_study(ClimbStudy, study, settings), Path(out)
+    restore_search_inputs(out)
     space = SearchSpace(spec)
     log.info("This study costs about %s, less what is pruned or cached.", _cost(spec, space))
     # Whatever changes a trial's value or successor starts a new Optuna study. More trials continue this one.

@@ -20,7 +20,14 @@ from rewardsmith.search.loop import run
 from rewardsmith.store.files import DamagedFile
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.studies.analysis import random_distances
-from rewardsmith.studies.arms import Arm, SearchSpec, estimate_cost, lock_study_folder, search_grid
+from rewardsmith.studies.arms import (
+    Arm,
+    SearchSpec,
+    estimate_cost,
+    lock_study_folder,
+    restore_search_inputs,
+    search_grid,
+)
 from rewardsmith.studies.report import R, StudyReport, publish
 from rewardsmith.studies.results import StudyResult, StudyRows, count_failures
 from rewardsmith.studies.spec import Study
@@ -47,6 +54,7 @@ def run_study(
 
     `describe` turns the finished searches into the report of this kind of study.
     """
+    restore_search_inputs(out)
     searches, seen = search_grid(arms, study), StudyRows()
     log.info("This study costs up to about %s.", estimate_cost(searches))
     with lock_study_folder(out, kind.model_fields["study"].default):
