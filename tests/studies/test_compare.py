@@ -75,9 +75,9 @@ def test_a_short_plan_does_not_hide_what_was_spent(planned, spent, flagged):
 @pytest.mark.slow
 def test_a_race_buys_more_candidates_and_a_shared_training_more_rounds(searches):
     Path("shared.yaml").write_text("choices: {train: {planner: shared_replay, learner: sac, warm_start: true}}\n")
-    _, racing, shared = run(task=HOPPER, tasks=None, methods=["racing", "shared.yaml"], seed=0).budgets
-    # Each round: 13/6 trainings of 10,000 steps, and 18 episodes at the cuts. A seventh candidate would not fit.
-    assert (racing["candidates"], racing["planned_steps"]) == (6, 79_333)
+    _, racing, shared = run(task="mujoco/reacher", tasks=None, methods=["racing", "shared.yaml"], seed=0).budgets
+    # Each round: 3.25 trainings of 10,000 steps, and 20 episodes of 50 at the cuts. A seventh candidate would not fit.
+    assert (racing["candidates"], racing["planned_steps"]) == (6, 67_000)
     assert (shared["rounds"], shared["candidates"]) == (8, 4)
     assert not any(s.report.audit for s in searches.ran)
 
