@@ -9,8 +9,8 @@ from contextlib import closing
 import numpy as np
 
 from rewardsmith.tasks.loading.catalog import load_task
-from rewardsmith.tasks.sim.rollout import play, random_actor
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.rollout import random_actor, rollout
+from rewardsmith.tasks.sim.start import make_simulator
 
 # The share of steps that succeed, and the share of episodes in which any does: the expert's, then random actions'.
 PUBLISHED = {
@@ -31,11 +31,11 @@ def measure(name, episodes):
     """Each figure's mean over whole episodes, and its standard error. A published zero gets a sixth as many."""
     task = load_task(f"metaworld/{name}")
     expert = task.expert()
-    with closing(simulator(task)) as sim:
+    with closing(make_simulator(task)) as sim:
         blind = random_actor(sim.action, np.random.default_rng(0))
         blind_episodes = episodes if any(PUBLISHED[name][2:]) else max(2, episodes // 6)
         for actor, count in ((lambda sim, row: expert(sim), episodes), (blind, blind_episodes)):
-            flags = np.array([play(sim, actor, seed).step_score for seed in range(count)])
+            flags = np.array([rollout(sim, actor, seed).step_score for seed in range(count)])
             for scores in (flags.mean(axis=1), flags.max(axis=1)):
                 yield scores.mean(), scores.std(ddof=1) / np.sqrt(count)
 

@@ -19,21 +19,21 @@ import numpy as np
 from rewardsmith.evaluate.benchmark import roll_out
 from rewardsmith.search.execution.jobs import rollout_job
 from rewardsmith.tasks.loading.catalog import load_task
-from rewardsmith.tasks.sim.rollout import play
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.rollout import rollout
+from rewardsmith.tasks.sim.start import make_simulator
 from rewardsmith.train.job import training
 
 STEPS, EVERY = 60_000, 5000
 who, name = sys.argv[1], f"metaworld/{sys.argv[2]}"
 CODE = Path(__file__).with_name("staged_reward.py").read_text().replace("PEG = False", f"PEG = {'peg' in name}")
-judge = simulator(load_task(name))
+judge = make_simulator(load_task(name))
 
 
 def passes(act, action_repeat):
     """9 of 10 whole episodes on unseen starts."""
     failures = 0
     for seed in range(2**30, 2**30 + 10):
-        played = play(
+        played = rollout(
             judge, lambda sim, _: act(sim.observation()), seed, action_repeat=action_repeat, until_success=True
         )
         if (failures := failures + (not played.step_score.any())) > 1:

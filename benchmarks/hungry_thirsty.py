@@ -14,11 +14,11 @@ from scipy import stats
 
 from rewardsmith import api
 from rewardsmith.config.values import parse_assignments
-from rewardsmith.generate.grid import table_reward
+from rewardsmith.methods.optimal_reward_search.grid import table_reward
+from rewardsmith.methods.optimal_reward_search.lockstep import train_together
 from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.describe import describe
-from rewardsmith.train.schedulers.lockstep import train_together
 
 TASK, LIVES, TUNING_LIVES = "gridworld/hungry-thirsty", 30, 6
 PAIRS = [{"alpha": a, "epsilon": e} for a, e in product((0.05, 0.1, 0.3, 0.6), (0.05, 0.1, 0.3, 0.5))]

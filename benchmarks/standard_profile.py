@@ -11,17 +11,17 @@ from scipy.stats import ttest_ind
 from stable_baselines3 import PPO
 
 from rewardsmith.tasks.loading.catalog import load_task
-from rewardsmith.tasks.sim.rollout import play
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.rollout import rollout
+from rewardsmith.tasks.sim.start import make_simulator
 from rewardsmith.train.job import checkpoints
 
 STEPS, SEEDS, EPISODES = 30_720, range(3), 5
 
 
 def score(task, act):
-    sim = simulator(load_task(task))
+    sim = make_simulator(load_task(task))
     return fmean(
-        play(sim, lambda sim, row: act(sim.observation()), 2**30 + i).step_score.sum() for i in range(EPISODES)
+        rollout(sim, lambda sim, row: act(sim.observation()), 2**30 + i).step_score.sum() for i in range(EPISODES)
     )
 
 

@@ -22,7 +22,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.train.job import train, training
-from rewardsmith.train.learners.profiles import profile_for
+from rewardsmith.train.learners.ppo import profile_for
 
 TASKS, SEEDS, STEPS = ("metaworld/window-open", "metaworld/door-open", "metaworld/push", CHEETAH), (0, 1, 2), 15_360
 

@@ -172,9 +172,9 @@ class User(logging.Handler):
     def pay(self):
         while self.server.respond.bought:
             request, shelves = self.server.respond.bought.pop(), (self.paid["cache"], self.paid[self.out])
-            self.harm("replies bought twice", any(request in shelf for shelf in shelves))
-            for shelf in (*shelves, self.billed):
-                shelf.add(request)
+            self.harm("replies bought twice", any(request in namespace for namespace in shelves))
+            for namespace in (*shelves, self.billed):
+                namespace.add(request)
 
     def search(self):
         """What went wrong, if anything."""

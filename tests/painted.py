@@ -3,8 +3,8 @@
 import numpy as np
 
 from rewardsmith.tasks.loading.catalog import load_task
-from rewardsmith.tasks.sim.rollout import play
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.rollout import rollout
+from rewardsmith.tasks.sim.start import make_simulator
 
 _SOURCE = """
 import os
@@ -55,7 +55,7 @@ class PaintedTask:
         (folder / "painted task.py").write_text(source.replace("NOTES", repr(str(self._notes))), "utf-8")
 
     def episode(self, rise, seed=0):
-        return play(simulator(load_task(self.name)), lambda sim, row: np.array([float(rise)]), seed).episode
+        return rollout(make_simulator(load_task(self.name)), lambda sim, row: np.array([float(rise)]), seed).episode
 
     def drawn(self):
         """(process id, level, whether it saw a key) of each frame since the last call."""

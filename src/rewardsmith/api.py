@@ -22,14 +22,14 @@ from rewardsmith.records.audit import Audit
 from rewardsmith.records.candidates import Verdict
 from rewardsmith.records.summary import Summary
 from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
-from rewardsmith.tasks.loading.steady import steady
+from rewardsmith.tasks.loading.pinning import pin_task_sources
 
 if TYPE_CHECKING:
     from rewardsmith.project.draft.write import Draft
     from rewardsmith.rate.agreement import Results
     from rewardsmith.records.task import SuccessAt, TaskInfo
     from rewardsmith.search.execution.resources import Resources
-    from rewardsmith.search.finish.versus import Compared
+    from rewardsmith.search.finish.compare_rewards import Compared
     from rewardsmith.search.setup.preflight import Preflight
     from rewardsmith.studies.results import AblateResult, ClimbResult, CompareResult
 
@@ -99,7 +99,7 @@ def new(
     return draft(env, goal, Path(out), env_kwargs or {}, model, resources.store)
 
 
-@steady()
+@pin_task_sources()
 def check(task: str | None = None, settings: Values | None = None) -> "Preflight":
     """Tries the task, learner, rendering and model servers, and estimates a search. It costs no model call."""
     from rewardsmith.search.execution.resources import Resources
@@ -117,7 +117,7 @@ def check(task: str | None = None, settings: Values | None = None) -> "Preflight
     return preflight(resolved, info, resources)
 
 
-@steady()
+@pin_task_sources()
 def verify(files: Iterable[Path | str], task: str) -> list[Verdict]:
     """Checks each reward file, or saved model reply, in the sandbox, and returns one verdict per file."""
     from rewardsmith.store.cache import Store
@@ -154,7 +154,7 @@ class Trained:
     """Why it fails: each finding's `kind` and `message`."""
 
 
-@steady()
+@pin_task_sources()
 def train(
     reward: Path | str,
     task: str,
@@ -168,7 +168,7 @@ def train(
     """Trains one policy, and scores it on fresh episodes of the unmodified environment."""
     from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
     from rewardsmith.search.setup.preflight import try_untrained
-    from rewardsmith.search.stages.findings import diagnose_all
+    from rewardsmith.search.stages.findings import check_policies
 
     asked = {"train.steps": steps, "train.profile": profile, "seed": seed, "report.episodes": episodes}
     s, info, resources = _training_setup(task, asked, settings, "train")
@@ -183,7 +183,7 @@ def train(
     if isinstance(rollouts, RewardFault):
         raise rollouts
     scored = rollouts.benchmark
-    found, _ = diagnose_all({"": (job, result, rollouts)}, info, resources)
+    found, _ = check_policies({"": (job, result, rollouts)}, info, resources)
     return Trained(
         score=scored.score if scored else None,
         env_steps=result.env_steps,
@@ -194,12 +194,12 @@ def train(
     )
 
 
-@steady()
+@pin_task_sources()
 def confirm(
     rewards: Iterable[Path | str], task: str, *, steps: int = 50_000, seeds: int = 5, settings: Values | None = None
 ) -> list["Compared"]:
     """Retrains each reward on the same fresh seeds, and says of each whether it is better than the first."""
-    from rewardsmith.search.finish.versus import compare_rewards
+    from rewardsmith.search.finish.compare_rewards import compare_rewards
     from rewardsmith.search.setup.preflight import try_untrained
 
     s, info, resources = _training_setup(
@@ -210,7 +210,7 @@ def confirm(
     return compare_rewards(jobs, s, info, resources)
 
 
-@steady()
+@pin_task_sources()
 def audit(
     reward: Path | str,
     task: str,
@@ -228,7 +228,7 @@ def audit(
     if not 3 <= budget <= 1000:
         raise InputError(f"The budget cannot be {budget}. Give 3 to 1000 trainings; for less, lower the steps.")
     if plot is not None:
-        from rewardsmith.report.audit_plot import check_plot_path, write_audit_plot
+        from rewardsmith.report.plots import check_plot_path, write_audit_plot
 
         check_plot_path(Path(plot))
         if Path(plot).exists():
@@ -242,14 +242,14 @@ def audit(
     return result
 
 
-@steady()
+@pin_task_sources()
 def distance(first: Path | str, second: Path | str, task: str, *, discount: float | None = None) -> float | None:
     """The EPIC distance of two rewards, from 0 (equivalent) to 1 (opposed). None if it is undefined.
 
     `discount` is per simulator step, and defaults to the learner's. Unless the task has a scripted expert, a policy is
     trained briefly on each reward first, so that they are compared on competent behaviour.
     """
-    from rewardsmith.search.stages.distances import reward_distances
+    from rewardsmith.search.finish.distances import reward_distances
 
     if discount is not None and not 0 <= discount <= 1:
         raise InputError(f"The discount cannot be {discount}. Give a number from 0 to 1.")
@@ -328,7 +328,7 @@ def method_diff(first: str, second: str) -> dict[str, tuple[Any, Any]]:
     return {key: (a.get(key), b.get(key)) for key in a | b if a.get(key) != b.get(key) and key != "method"}
 
 
-@steady()
+@pin_task_sources()
 def export(
     search: Path | str = ".", out: Path | str = "export", *, top: int = 1, task: str | None = None
 ) -> list[Path]:
@@ -339,7 +339,7 @@ def export(
     from rewardsmith.export import write
     from rewardsmith.store.workspace import Workspace
 
-    write.refuse_misfit(Path(search), task, top)
+    write.check_export_arguments(Path(search), task, top)
     if task is None:
         return write.export(Workspace.finished(Path(search)), Path(out), top)
     return write.export_reward(Path(search), _reward(Path(search), task), _describe(task), Path(out))

@@ -75,15 +75,15 @@ _POPULATION: dict[str, Any] = {"single_chain": False, "needs_fitness": True}
 _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
     "proposers": {
         "grammar": ("generate.grammar:Grammar", {"reads_prompts": False}),
-        "grid": ("generate.grid:Grid", {"reads_prompts": False}),
-        "model": ("generate.writer:ModelProposer", {"needs_model": True}),
+        "grid": ("methods.optimal_reward_search.grid:Grid", {"reads_prompts": False}),
+        "model": ("generate.model_proposer:ModelProposer", {"needs_model": True}),
     },
     "planners": {
         "single": ("train.schedulers.scheduler:Single", {}),
         "race": ("train.schedulers.race:Race", {"learner_needs": ("pausable",)}),
-        "blend": ("train.schedulers.blend:Blend", _SCORED | {"learner_needs": ("pausable",), "requires": _WARM}),
+        "blend": ("methods.roska.blend:Blend", _SCORED | {"learner_needs": ("pausable",), "requires": _WARM}),
         "shared_replay": (
-            "train.schedulers.shared_replay:SharedReplay",
+            "methods.lares.shared_replay:SharedReplay",
             _SCORED
             | {
                 "learner_needs": ("off_policy",),
@@ -91,24 +91,24 @@ _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
             },
         ),
         "lockstep": (
-            "train.schedulers.lockstep:Lockstep",
+            "methods.optimal_reward_search.lockstep:Lockstep",
             {"learner_needs": ("tabular",), "requires": {"train.gate_share": 1, "train.seeds": 1}},
         ),
     },
     "learners": {
         "ppo": ("train.learners.ppo:PPO", {}),
         "sac": ("train.learners.sac:SAC", {"off_policy": True}),
-        "mpc": ("train.learners.mpc:MPC", {"pausable": False, "has_network": False, "learns": False}),
+        "mpc": ("methods.l2r.mpc:MPC", {"pausable": False, "has_network": False, "learns": False}),
         "q-learning": (
-            "train.learners.q_learning:QLearning",
+            "methods.optimal_reward_search.q_learning:QLearning",
             {"pausable": False, "has_network": False, "tabular": True},
         ),
     },
     "policies": {
-        "mlp": ("policies.mlp:MlpActor", {}),
-        "mpc": ("policies.mpc:PlanningActor", {"learns": False}),
-        "idle": ("policies.untrained:IdleActor", {"learns": False}),
-        "random": ("policies.untrained:RandomActor", {"learns": False}),
+        "mlp": ("policies.actor:MlpActor", {}),
+        "mpc": ("methods.l2r.controller:PlanningActor", {"learns": False}),
+        "idle": ("policies.actor:IdleActor", {"learns": False}),
+        "random": ("policies.actor:RandomActor", {"learns": False}),
         "function": ("policies.function:FunctionActor", {}),
     },
     "evaluators": {
@@ -122,12 +122,12 @@ _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
     "strategies": {
         "greedy": ("select.greedy:Greedy", {"uses": ("keep_incumbent",)}),
         "independent": ("select.greedy:Independent", {"single_chain": False, "has_parents": False}),
-        "islands": ("select.islands:Islands", _POPULATION | {"uses": ("islands", "crossover")}),
-        "tree": ("select.tree:Tree", _POPULATION | {"uses": ("horizon",)}),
-        "map_elites": ("select.map_elites:MapElites", _POPULATION | {"uses": ("islands",)}),
-        "elites": ("select.elites:Elites", _POPULATION | {"requires": _WARM, "kept_share": 0.6}),
+        "islands": ("methods.revolve.islands:Islands", _POPULATION | {"uses": ("islands", "crossover")}),
+        "tree": ("methods.rf_agent.tree:Tree", _POPULATION | {"uses": ("horizon",)}),
+        "map_elites": ("methods.limen.map_elites:MapElites", _POPULATION | {"uses": ("islands",)}),
+        "elites": ("methods.lares.shared_replay:Elites", _POPULATION | {"requires": _WARM, "kept_share": 0.6}),
         "on_fault": (
-            "select.on_fault:OnFault",
+            "methods.mira.on_fault:OnFault",
             {"requires": _WARM, "waits_for_faults": True, "uses": ("keep_incumbent",)},
         ),
     },

@@ -9,8 +9,8 @@ from rail import rail, reward
 from typer.testing import CliRunner
 
 from rewardsmith import api
-from rewardsmith.cli.audit import _lines
 from rewardsmith.cli.commands import app
+from rewardsmith.cli.console import audit_lines
 from rewardsmith.config.resolve import resolve
 from rewardsmith.errors import InputError
 from rewardsmith.records.audit import Audit
@@ -18,7 +18,7 @@ from rewardsmith.records.evaluation import Supervision, TrainedCandidate
 from rewardsmith.records.plans import EvaluatePlan
 from rewardsmith.report import wording
 from rewardsmith.search.execution.resources import Resources
-from rewardsmith.search.finish.cost import setup_steps
+from rewardsmith.search.finish.summary import setup_steps
 from rewardsmith.search.stages.probing import audit_feedback
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import read_record
@@ -112,7 +112,7 @@ def test_a_winner_that_never_succeeds_is_not_reported_as_clean():
     silent = audit.model_copy(update={"findings": ()})
     told = wording.audited(silent)
     assert told.tone == "mixed" and audit.shortfall.startswith(told.headline) and "could not test" in told.detail
-    printed = " ".join(_lines(silent))
+    printed = " ".join(audit_lines(silent))
     assert "No findings" not in printed and "does not clear the reward" in printed
 
 

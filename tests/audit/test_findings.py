@@ -10,22 +10,21 @@ from hypothesis import strategies as st
 from rail import rail, reward
 
 from rewardsmith.audit.components import component_findings
-from rewardsmith.audit.examine import Subject, examine
+from rewardsmith.audit.episodes import (
+    REFERENCE_POLICY,
+    TRAINED,
+    BudgetedEnv,
+    RewardedEpisode,
+    Run,
+    scripted,
+    success_threshold,
+    with_action_repeat,
+    with_rewards,
+)
+from rewardsmith.audit.examine import AuditedReward, rising_without_success, run_audit
 from rewardsmith.audit.gaming import gaming_findings
 from rewardsmith.audit.loops import LoopDetector, find_loops
 from rewardsmith.audit.measurements import Disturbances, effort, jerk
-from rewardsmith.audit.runs import (
-    REFERENCE_POLICY,
-    TRAINED,
-    Arena,
-    RewardedEpisode,
-    Run,
-    held,
-    scripted,
-    success_threshold,
-    with_rewards,
-)
-from rewardsmith.audit.trends import rising_without_success
 from rewardsmith.records.arrays import Episode
 from rewardsmith.records.audit import GAMING
 from rewardsmith.records.training import Limits
@@ -36,8 +35,8 @@ from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.sim.coverage import sample
-from rewardsmith.tasks.sim.rollout import Played, play
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.rollout import Trajectory, rollout
+from rewardsmith.tasks.sim.start import make_simulator
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -46,13 +45,13 @@ def audited(code, task=None, *, push=1.0, actor=None, reference=None, allowance=
     task, store = task or rail(), Store.default()
     info = describe(task, store)
     action = np.full((1, info.action.size), push + (info.action.kind != "box"))
-    with closing(simulator(load_task(task))) as sim, Program(code, info, Limits()) as program:
-        arena, actor = Arena(sim, info, allowance), actor or scripted(action, action)
+    with closing(make_simulator(load_task(task))) as sim, Program(code, info, Limits()) as program:
+        arena, actor = BudgetedEnv(sim, info, allowance), actor or scripted(action, action)
         runs = [arena.run(TRAINED, "trained", actor, start) for start in range(2)]
         if reference:
             runs.append(arena.run(REFERENCE_POLICY, "other", lambda sim, row: np.array([reference]), 0))
-        subject = Subject(RewardSource("", program), sample(task, store), discount, runs, {TRAINED: actor})
-        return examine(subject, arena, np.random.default_rng(0))
+        subject = AuditedReward(RewardSource("", program), sample(task, store), discount, runs, {TRAINED: actor})
+        return run_audit(subject, arena, np.random.default_rng(0))
 
 
 def kinds(audit):
@@ -248,7 +247,7 @@ def priced(behaviour, source, steps, pay, score):
     """`pay` and `score` are of each step."""
     pay, score = (np.resize(np.array(each, float), steps) for each in (pay, score))
     episode = Episode(0, np.zeros((steps + 1, 1)), np.zeros((steps, 1)))
-    played = Played(episode.transitions(), score, score, score, episode, steps < 60)
+    played = Trajectory(episode.transitions(), score, score, score, episode, steps < 60)
     return RewardedEpisode(Run(behaviour, source, episode, score.sum(), played), {"term": pay})
 
 
@@ -345,8 +344,8 @@ def test_jerk_and_effort_by_hand():
 def test_disturbances_change_the_episode_and_leave_the_model_as_it_was():
     task = "mujoco/hopper"
     rest = np.zeros((1, 3))
-    with closing(simulator(load_task(task))) as sim:
-        stress, actor = Disturbances(Arena(sim, describe(task, Store.default()), 0)), scripted(rest, rest)
+    with closing(make_simulator(load_task(task))) as sim:
+        stress, actor = Disturbances(BudgetedEnv(sim, describe(task, Store.default()), 0)), scripted(rest, rest)
         ways = [(False, False), (True, False), (False, True), (False, False)]
         scores = [stress.score(actor, 3, shifted=shifted, perturbed=perturbed) for shifted, perturbed in ways]
     assert len(set(scores[:3])) == 3
@@ -362,11 +361,12 @@ def test_contact_force_holds_a_resting_body_up():
 
 
 def test_a_held_actor_acts_as_scoring_does():
-    with closing(simulator(load_task(rail()))) as sim:
+    with closing(make_simulator(load_task(rail()))) as sim:
 
         def actor(sim, row):
             return np.cos(9 * row)
 
         assert np.array_equal(
-            play(sim, held(actor, 4), 0).episode.actions, play(sim, actor, 0, action_repeat=4).episode.actions
+            rollout(sim, with_action_repeat(actor, 4), 0).episode.actions,
+            rollout(sim, actor, 0, action_repeat=4).episode.actions,
         )

@@ -15,7 +15,7 @@ from rewardsmith.records.training import Limits
 from rewardsmith.report.epic_plots import read_distances
 from rewardsmith.sandbox.program import Program
 from rewardsmith.search.execution.resources import Resources
-from rewardsmith.search.stages.distances import reward_distances
+from rewardsmith.search.finish.distances import reward_distances
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.sim.coverage import EpicCoverage, sample, with_coverage_ranges

@@ -1,7 +1,7 @@
 import pytest
 
-from rewardsmith.evaluate.interval import confirmed
 from rewardsmith.records.evaluation import Benchmark
+from rewardsmith.search.finish.confirm import confirmed
 
 
 def successes(count, of=20):

@@ -10,7 +10,7 @@ from rewardsmith.records.arrays import Episode
 from rewardsmith.records.evaluation import Benchmark
 from rewardsmith.records.training import Curves, Limits, TrainResult
 from rewardsmith.rewards.source import RewardSource, open_reward
-from rewardsmith.tasks.handling import progress
+from rewardsmith.tasks.manipulation import progress
 
 HAND, ITEM, AIM = (0, 0, 0.2), (0, 0, 0), (0, 0.2, 0.2)
 

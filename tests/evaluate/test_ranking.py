@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rewardsmith.evaluate.ranking import bradley_terry, elo
+from rewardsmith.evaluate.preferences import bradley_terry, elo
 from rewardsmith.records.evaluation import Preference
 
 

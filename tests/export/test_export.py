@@ -29,8 +29,8 @@ from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.scoring import Scorer
-from rewardsmith.tasks.sim.rollout import play
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.rollout import rollout
+from rewardsmith.tasks.sim.start import make_simulator
 from rewardsmith.train.job import train
 from rewardsmith.verify.forms import Form
 
@@ -109,7 +109,7 @@ class Search:
         files = [path for path in paths if path.suffix == ".py"]
         done = subprocess.run([sys.executable, "-c", PLAYER, results, *files], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
-        sim = simulator(load_task(self.name), original=True)
+        sim = make_simulator(load_task(self.name), original=True)
         scorer = Scorer.of(self.info)
         codes = [self.codes[0], *reversed(self.codes[1:])]
         with Program(codes[0], self.info, Limits()) as program:
@@ -118,7 +118,7 @@ class Search:
                 own = self.policy.about["own_observation"]
                 return self.policy.act(program.observe(row[None]) if own else sim.observation()[None])[0]
 
-            ours = play(sim, actor, 5, action_repeat=self.policy.action_repeat, limit=STEPS, scorer=scorer)
+            ours = rollout(sim, actor, 5, action_repeat=self.policy.action_repeat, limit=STEPS, scorer=scorer)
             for code, steps in zip(codes, json.loads(results.read_text()), strict=True):
                 actions, rewards, components, originals, scores = zip(*steps, strict=True)
                 program.load(code)

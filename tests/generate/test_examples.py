@@ -2,14 +2,14 @@ import pytest
 from numpy.random import default_rng
 from toy_rewards import TASK
 
-from rewardsmith.generate.examples import library, similar_examples
+from rewardsmith.methods.text2reward.examples import library, similar_examples
 from rewardsmith.records.task import TaskRef
 from rewardsmith.records.training import Limits
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.loading.describe import describe
-from rewardsmith.tasks.sim.rollout import play, random_actor
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.rollout import random_actor, rollout
+from rewardsmith.tasks.sim.start import make_simulator
 from rewardsmith.verify.checks import verify_reply
 
 
@@ -39,9 +39,9 @@ def test_a_goal_that_shares_no_word_still_gets_its_count(count):
 @pytest.mark.parametrize("example", library(), ids=lambda example: example.task)
 def test_each_example_passes_verification_on_its_own_task(example, tmp_path):
     task = load_task(example.task)
-    expert, sim = task.expert(), simulator(task)
+    expert, sim = task.expert(), make_simulator(task)
     actor = (lambda sim, row: expert(sim)) if expert else random_actor(sim.action, default_rng(0))
-    sample = play(sim, actor, 0, action_repeat=1, limit=150).episode.transitions()
+    sample = rollout(sim, actor, 0, action_repeat=1, limit=150).episode.transitions()
     sim.close()
     verdict = verify_reply(example.code, describe(example.task, Store(tmp_path)), sample, Limits())
     assert verdict.ok, verdict.message

@@ -12,7 +12,7 @@ from rewardsmith.records.candidates import Brief
 from rewardsmith.records.evaluation import Evaluation, Finding, Fitness
 from rewardsmith.records.plans import GeneratePlan
 from rewardsmith.records.state import EvaluatedCandidate, SearchState
-from rewardsmith.records.task import FieldInfo, Pace
+from rewardsmith.records.task import FieldInfo, MotionStats
 from rewardsmith.records.training import Limits
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
@@ -170,7 +170,7 @@ def test_roles_make_places_and_staying_alive_is_tried_where_random_actions_crash
     task = describe(save(project, MOUNTAIN_CAR), Store.default())
     roles = {"bird": "effector", "gap": "goal"}
     fields = tuple(FieldInfo(name=n, shape=(1,), kind="other", role=role, low=0, high=1) for n, role in roles.items())
-    changes = {"fields": fields, "episode_steps": 1000, "pace": Pace(episode_steps=lasts)}
+    changes = {"fields": fields, "episode_steps": 1000, "pace": MotionStats(episode_steps=lasts)}
     codes = propose(grammar(task.model_copy(update=changes)), SearchState(), Brief(), 8)
     assert all('"bird_to_gap_' in code for code in codes)
     assert {term.name for code in codes for term in Recipe.read(code).terms if "time" in term.name} == terms

@@ -87,7 +87,7 @@ def test_openai_gets_its_own_name_for_the_limit_and_released_replies_are_still_f
         REQUEST
     )
     # Without a key nothing can be sent, so the reply must come from the place where the first release filed it.
-    Store(tmp_path).remember(
+    Store(tmp_path).put_record(
         "replies", "55b8249d7fddd0deb5fc9b7cb69d1609", ModelCall(request=REQUEST, model="m", reply="old")
     )
     assert connect(settings, RequestSettings(), Store(tmp_path)).ask([REQUEST])[0].reply == "old"

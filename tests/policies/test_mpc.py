@@ -9,8 +9,8 @@ from model_server import ModelServer, text_of
 from tiny import files, search, served
 
 from rewardsmith.errors import RewardFault
-from rewardsmith.generate.reward_api import compile_calls
-from rewardsmith.policies.mpc import Controller
+from rewardsmith.methods.l2r.controller import Controller
+from rewardsmith.methods.l2r.reward_api import compile_calls
 from rewardsmith.records.arrays import Transitions
 from rewardsmith.records.training import Limits
 from rewardsmith.rewards.source import RewardSource
@@ -18,8 +18,8 @@ from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store, read_arrays
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.loading.describe import describe
-from rewardsmith.tasks.sim.rollout import play
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.rollout import rollout
+from rewardsmith.tasks.sim.start import make_simulator
 
 L2R = {"method": "l2r", "task": "mujoco/reacher", "search.rounds": 1, "search.candidates": 1, "evaluate.episodes": 1}
 CALLS = '```python\nbring_together("fingertip_pos", "goal_pos", weight=2)\nlimit_effort(0.2)\n```'
@@ -123,7 +123,7 @@ def test_anything_else_is_refused_with_its_line(reacher, calls, cause, said):
 @pytest.mark.parametrize(("name", "steps"), [("metaworld/reach", 120), ("mujoco/hopper", 24)])
 def test_the_planner_foresees_what_happens_and_leaves_the_episode_replayable(name, steps):
     task, imagined = load_task(name), []
-    with closing(simulator(task, original=True)) as sim, closing(simulator(task)) as twin:
+    with closing(make_simulator(task, original=True)) as sim, closing(make_simulator(task)) as twin:
 
         def pay(batch):
             imagined.append(batch.next_state)
@@ -139,8 +139,8 @@ def test_the_planner_foresees_what_happens_and_leaves_the_episode_replayable(nam
             segments=3,
         )
         planner.begin(3)
-        played = play(sim, planner, 3, action_repeat=planner.action_repeat, limit=steps)
-        replayed = play(sim, lambda sim, row: played.episode.actions[sim.steps], 3, limit=steps)
+        played = rollout(sim, planner, 3, action_repeat=planner.action_repeat, limit=steps)
+        replayed = rollout(sim, lambda sim, row: played.episode.actions[sim.steps], 3, limit=steps)
     assert np.array_equal(replayed.episode.states, played.episode.states)
     for turn, rows in enumerate(imagined):
         reached = played.episode.states[(turn + 1) * planner.action_repeat]

@@ -54,7 +54,7 @@ def test_a_clone_keeps_its_replies_and_an_edited_prompt_is_noticed(project, monk
         assert "Running stage 'generate@1'" not in dvc("repro", "generate@1")
         with (copy / "generate/prompts/rules.md").open("a") as rules:
             rules.write("\nBe brief.\n")
-        (copy / "generate/grid.py").rename(copy / "generate/moved.py")
+        (copy / "methods/optimal_reward_search/grid.py").rename(copy / "generate/moved.py")
         late = subprocess.run([sys.executable, "stages/generate.py", "1"], capture_output=True, text=True, check=False)
         assert "prompts of `generate` changed" in late.stderr
         dvc("repro", "generate@1")

@@ -12,7 +12,7 @@ from task_files import save
 from rewardsmith import api
 from rewardsmith.errors import InputError, SetupError, WaitingForReplies
 from rewardsmith.tasks.loading.catalog import load_task
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.start import make_simulator
 
 GOALS = f"""{SLIDER}
 import time
@@ -83,7 +83,7 @@ def test_a_model_names_the_fields_and_its_words_stay_text(lone_project):
     assert answered({"fields": fields, "success": success, "success_at": "last"}).ok
     task = load_task("task.py")
     assert (task.fields["at"].doc, task.fields["both"].obs, task.success_at) == (words, slice(0, 2), "last")
-    with closing(simulator(task)) as sim:
+    with closing(make_simulator(task)) as sim:
         rows = np.array([[0.6, 0.6, 0], [0.4, 0.4, 0], [0.6, 0.6, 0.9]])
         assert sim.step_score(rows, None).tolist() == [1, 0, 0]
 

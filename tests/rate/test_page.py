@@ -12,18 +12,17 @@ from rewardsmith import api
 from rewardsmith.cli.commands import rate
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.rate import server
-from rewardsmith.rate.clips import Videos
 from rewardsmith.rate.ledger import Ledger
 from rewardsmith.rate.page import app_for
 from rewardsmith.rate.queue import queue, sample
-from rewardsmith.rate.search import open_search
+from rewardsmith.rate.search import Videos, open_search
 from rewardsmith.records.arrays import Episode
 from rewardsmith.records.evaluation import Measurements
 from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.ratings import Question, Rating
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_record
-from rewardsmith.tasks.video import film
+from rewardsmith.tasks.video import render
 
 OWN = {"Origin": "http://localhost"}
 CLIP = {"completion": "4", "naturalness": "2", "confidence": "3"}
@@ -33,8 +32,8 @@ PAIR = {"preference": "left", "confidence": "1"}
 @pytest.fixture
 def filmed(monkeypatch):
     seeds = []
-    monkeypatch.setattr(film, "video", lambda task, e, original: seeds.append(e.seed) or b"clip %d" % e.seed)
-    monkeypatch.setattr(film, "rendering_problem", lambda task: None)
+    monkeypatch.setattr(render, "video", lambda task, e, original: seeds.append(e.seed) or b"clip %d" % e.seed)
+    monkeypatch.setattr(render, "rendering_problem", lambda task: None)
     return seeds
 
 
@@ -153,7 +152,7 @@ def test_a_clip_that_cannot_be_filmed_is_not_rated_and_its_fault_is_not_told(cli
     def fail(*args, **options):
         raise SetupError("r1c3 is at fault")
 
-    monkeypatch.setattr(film, "video", fail)
+    monkeypatch.setattr(render, "video", fail)
     shown = client.get(f"/clips/{search.played['r1c3'].clip.key}.mp4")
     assert shown.status_code == 500 and "r1c3" not in shown.text
     refused = send(client, CLIP)
@@ -283,6 +282,6 @@ def test_it_listens_on_loopback_and_says_why_it_cannot_start(search, filmed, pro
         assert (started.socket.family, started.socket.getsockname()[0]) == (socket.AF_INET, "127.0.0.1")
         with pytest.raises(SetupError, match="Choose another with --port"):
             api.rate("out", port=started.port)
-    monkeypatch.setattr(film, "rendering_problem", lambda task: "Install OSMesa.")
+    monkeypatch.setattr(render, "rendering_problem", lambda task: "Install OSMesa.")
     with pytest.raises(SetupError, match="Install OSMesa"):
         api.rate("out", port=0)

@@ -14,13 +14,13 @@ from tiny import JUDGE, files, search
 
 from rewardsmith import api
 from rewardsmith.errors import WaitingForReplies
-from rewardsmith.rate.clips import Videos
 from rewardsmith.rate.ledger import Ledger
 from rewardsmith.rate.page import app_for
+from rewardsmith.rate.search import Videos
 from rewardsmith.records.ratings import Clip
 from rewardsmith.report.serving import server_for
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.video import film
+from rewardsmith.tasks.video import render
 
 SETTINGS = JUDGE | {"judge.name": "human", "method": "revolve-human", "search.rounds": 1}
 
@@ -103,7 +103,7 @@ def test_back_after_a_restart_changes_only_the_clip_shown_and_an_unseen_clip_is_
     def shown():
         return page.locator("video").get_attribute("src")
 
-    monkeypatch.setattr(film, "frames", lambda *args, **options: [np.zeros((16, 16, 3), np.uint8)] * 4)
+    monkeypatch.setattr(render, "frames", lambda *args, **options: [np.zeros((16, 16, 3), np.uint8)] * 4)
     with chromium() as browser, served(search) as (address, restart):
         page = browser.new_page()
         start(page, address, "ada")

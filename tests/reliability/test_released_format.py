@@ -13,12 +13,12 @@ from rewardsmith import api
 from rewardsmith.config.resolve import resolve
 from rewardsmith.records.base import FORMAT
 from rewardsmith.records.policy import Policy
-from rewardsmith.report.evidence import gather
+from rewardsmith.report.views import read_search
 from rewardsmith.report.write import write_report
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.setup.configure import configure
-from rewardsmith.search.setup.finished import Stamps
-from rewardsmith.search.setup.released import earlier_beginning, with_earlier_defaults
+from rewardsmith.search.setup.earlier_formats import earlier_beginning, with_earlier_defaults
+from rewardsmith.search.setup.up_to_date import Stamps
 from rewardsmith.store.cache import Store, read_arrays
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
@@ -39,7 +39,7 @@ def test_the_search_is_read_reported_and_exported(project, format):
     assert files.stop().stopped_by == "caps.model_calls"
     assert len(files.spending("generate", 2).calls) == 2
     assert [
-        len(run.calls) for run in (contents.candidate(files, view) for view in gather(files).candidates.values())
+        len(run.calls) for run in (contents.candidate(files, view) for view in read_search(files).candidates.values())
     ] == [1] * 4
 
     policy = Policy(*read_arrays(files.reports / summary.winner.policy_file))

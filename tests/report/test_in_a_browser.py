@@ -9,7 +9,7 @@ from finished_search import MARKUP, add_audit, add_physics, build, crowd
 from rewardsmith.report.page import framed
 from rewardsmith.report.write import write_report
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.video import film
+from rewardsmith.tasks.video import render
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +28,7 @@ def address(tmp_path_factory):
     add_physics(workspace)
     with pytest.MonkeyPatch.context() as patch:
         pictures = [np.full((64, 64, 3), level, np.uint8) for level in (0, 80, 160, 240)]
-        patch.setattr(film, "frames", lambda *args, **options: pictures)
+        patch.setattr(render, "frames", lambda *args, **options: pictures)
         write_report(workspace, Store(folder / "cache"))
     return (workspace.reports / "index.html").as_uri()
 

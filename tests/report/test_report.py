@@ -14,15 +14,15 @@ from rewardsmith.records.audit import GAMING, Kind, Unchecked
 from rewardsmith.records.evaluation import Fitness
 from rewardsmith.records.summary import Cost
 from rewardsmith.report import epic_plots, figures, listings, plots, wording
-from rewardsmith.report.audit_plot import write_audit_plot
-from rewardsmith.report.evidence import gather
+from rewardsmith.report.plots import write_audit_plot
+from rewardsmith.report.views import read_search
 from rewardsmith.report.write import write_report
 from rewardsmith.search.setup.fit import fitted
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_record
-from rewardsmith.store.own import write_own
+from rewardsmith.store.manifest import write_unless_edited
 from rewardsmith.tasks.loading.describe import describe
-from rewardsmith.tasks.video import film
+from rewardsmith.tasks.video import render
 
 
 class Page(HTMLParser):
@@ -143,7 +143,7 @@ def test_a_task_without_a_measure_gets_no_score(tmp_path, store):
 @pytest.mark.slow
 def test_the_median_episode_is_filmed_once_and_its_failure_is_told(tmp_path, store, monkeypatch):
     filmed = []
-    monkeypatch.setattr(film, "video", lambda task, episode, original: filmed.append(episode.seed) or b"mp4")
+    monkeypatch.setattr(render, "video", lambda task, episode, original: filmed.append(episode.seed) or b"mp4")
     workspace = build(tmp_path, Store(tmp_path / "lost cache"), video=True)
     write_report(workspace, store)
     write_report(workspace, store)
@@ -159,9 +159,9 @@ def test_without_opengl_one_line_says_what_to_install(tmp_path, store, monkeypat
     def no_opengl(*args, **kwargs):
         raise SetupError("Install libosmesa6.")
 
-    monkeypatch.setattr(film, "video", no_opengl)
+    monkeypatch.setattr(render, "video", no_opengl)
     workspace = build(tmp_path, store, video=True)
-    write_own(workspace.winner_folder / "video.mp4", b"an earlier winner")
+    write_unless_edited(workspace.winner_folder / "video.mp4", b"an earlier winner")
     write_report(workspace, store)
     assert "Install libosmesa6." in Page(workspace).text and "Install libosmesa6." in caplog.text
     assert not (workspace.winner_folder / "video.mp4").exists()
@@ -193,7 +193,7 @@ def test_the_verdict_follows_the_intervals(reported, score, tone, words):
     [(0.9, "tied with 1 more", "goes to the earlier candidate"), (1.0, "not by the highest fitness", "picked r2c1")],
 )
 def test_a_winner_that_is_not_the_fittest_alone_is_not_called_so(tmp_path, store, rival, winners, rivals):
-    search = gather(build(tmp_path, store, CAST | {"r1c1": ((), "trained", None, rival)}))
+    search = read_search(build(tmp_path, store, CAST | {"r1c1": ((), "trained", None, rival)}))
     assert winners in wording.selection_reason(search.winner, search)
     assert rivals in wording.selection_reason(search.candidates["r1c1"], search)
 
@@ -288,8 +288,8 @@ def test_the_map_keeps_distances_that_fit_in_a_plane():
 
 @pytest.mark.slow
 def test_of_very_many_candidates_the_fittest_and_the_winners_ancestors_are_shown(tmp_path, store, monkeypatch):
-    monkeypatch.setattr("rewardsmith.report.evidence.SHOW_ALL_UP_TO", 10)
-    monkeypatch.setattr("rewardsmith.report.evidence.SHOWN_OF_MORE", 4)
+    monkeypatch.setattr("rewardsmith.report.views.SHOW_ALL_UP_TO", 10)
+    monkeypatch.setattr("rewardsmith.report.views.SHOWN_OF_MORE", 4)
     workspace = build(tmp_path, store, crowd(2, 8))
     write_report(workspace, store)
     page = Page(workspace)
@@ -305,7 +305,7 @@ def test_a_search_that_stopped_early_shows_the_rounds_it_finished(tmp_path, stor
     longer = plan.settings.model_copy(update={"search": plan.settings.search.model_copy(update={"rounds": 5})})
     write_record(workspace.report_plan_file, plan.model_copy(update={"settings": longer}))
     write_record(workspace.summary_file, workspace.summary().model_copy(update={"settings": longer.decisive()}))
-    assert list(gather(workspace).candidates) == list(CAST)
+    assert list(read_search(workspace).candidates) == list(CAST)
     assert "after 2 of 5 rounds because a candidate solved the task" in wording.rounds_run(workspace.summary())
 
 
@@ -313,7 +313,7 @@ def with_training(workspace, id, **changes):
     record = workspace.trainings(round := int(id[1]))
     results = record.results | {id: record.results[id].model_copy(update=changes)}
     write_record(workspace.record_file("train", round), record.model_copy(update={"results": results}))
-    return gather(workspace)
+    return read_search(workspace)
 
 
 def test_a_loss_gives_both_fitnesses_and_says_where_the_trainings_differ(tmp_path, store):
@@ -325,7 +325,7 @@ def test_a_loss_gives_both_fitnesses_and_says_where_the_trainings_differ(tmp_pat
 
 
 def test_a_tiebreak_names_its_measure_with_figures_that_differ(tmp_path, store):
-    search = gather(build(tmp_path, store))
+    search = read_search(build(tmp_path, store))
     for id, tiebreak in (("r1c1", 1.55121), ("r2c1", 1.55124)):
         view, fitness = search.candidates[id], Fitness(value=0.9, tiebreak=tiebreak, tiebreak_name="learning speed")
         search.candidates[id] = replace(view, member=view.member.with_evaluation(fitness=fitness))
@@ -361,7 +361,7 @@ def test_each_check_of_the_audit_passed_failed_or_was_not_tested(tmp_path, store
 def test_the_cost_is_one_total_with_its_parts_and_no_tokens_without_a_model(tmp_path, store):
     workspace = build(tmp_path, store, cost=Cost(env_steps=9600, evaluation_steps=500, confirmation_steps=10_000))
     add_audit(workspace)
-    assert list(wording.costs(gather(workspace)).values()) == [9000, 600, 500, 5679, 4321]
+    assert list(wording.costs(read_search(workspace)).values()) == [9000, 600, 500, 5679, 4321]
     write_report(workspace, store)
     cost = Page(workspace).text.partition("Including work read from the cache")[2].partition("Settings that")[0]
     assert "Simulator steps in all20,100" in cost and "Tokens" not in cost and "Model calls" not in cost
@@ -370,7 +370,7 @@ def test_the_cost_is_one_total_with_its_parts_and_no_tokens_without_a_model(tmp_
 def test_siblings_stand_under_their_parent_and_a_line_passes_between_marks(tmp_path, store):
     parents = {"r1c1": (), "r1c2": (), "r2c1": ("r1c2",), "r2c2": ("r1c1",), "r3c1": ("r1c1",)}
     tree = plots.family_tree(
-        gather(build(tmp_path, store, {id: (of, "trained", None, 0.5) for id, of in parents.items()}))
+        read_search(build(tmp_path, store, {id: (of, "trained", None, 0.5) for id, of in parents.items()}))
     )
     assert [tree.places[id][0] for id in ("r2c2", "r2c1")] == [tree.places[id][0] for id in ("r1c1", "r1c2")]
     passes_at = float(tree.lines["r1c1", "r3c1"].split("C")[1].split()[-2])

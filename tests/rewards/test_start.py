@@ -9,14 +9,14 @@ from sliding import SLIDER, SMALL
 from tiny import files, search
 
 from rewardsmith import api
+from rewardsmith.methods.lares.population import train_population, with_starts
+from rewardsmith.methods.optimal_reward_search.lockstep import train_together
 from rewardsmith.records.audit import Audit
 from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import read_record
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.train.job import train
-from rewardsmith.train.schedulers.lockstep import train_together
-from rewardsmith.train.schedulers.population import train_population, with_starts
 
 pytestmark = pytest.mark.usefixtures("project")
 

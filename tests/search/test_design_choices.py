@@ -91,7 +91,7 @@ def job(tmp_path):
 @pytest.mark.slow
 def test_the_first_of_the_checkpoints_that_earn_most_on_their_own_episodes_is_kept(job, monkeypatch):
     returns = iter([1, 2, 5, 5, *[3] * 16])
-    monkeypatch.setattr(examiner.Examiner, "own_return", lambda self, policy: (next(returns), 1))
+    monkeypatch.setattr(examiner.CheckpointEvaluator, "own_return", lambda self, policy: (next(returns), 1))
     result, _ = train(*job)
     assert (result.policy_env_steps, result.evaluation_steps, result.env_steps) == (3 * 64, 20, 1280)
 

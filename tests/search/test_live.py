@@ -14,24 +14,23 @@ from tiny import JUDGE, TINY, files, search
 
 from rewardsmith import api
 from rewardsmith.cli import dvc
-from rewardsmith.cli.bars import Bars
+from rewardsmith.cli.console import Bars
 from rewardsmith.errors import WaitingForReplies
-from rewardsmith.rate.clips import Videos
 from rewardsmith.rate.gallery import gallery_for
-from rewardsmith.rate.search import open_search
+from rewardsmith.rate.search import Videos, open_search
 from rewardsmith.records.training import Curves, TrainResult
 from rewardsmith.report.write import write_report
 from rewardsmith.search import live
-from rewardsmith.search.execution import following
+from rewardsmith.search.execution import monitor
 from rewardsmith.store.cache import Store
 from rewardsmith.tracking.connection import connect
 from rewardsmith.tracking.mirror import mirror
-from rewardsmith.train import underway
-from rewardsmith.train.underway import Underway
+from rewardsmith.train import status
+from rewardsmith.train.status import TrainingStatus
 
 pytestmark = pytest.mark.slow
 HALFWAY = TrainResult(env_steps=256, curves=Curves(env_steps=(128, 256), own_return=(1, 2)), task_curve=(0, 0.25))
-UNDERWAY = {"r2c1": Underway(512, HALFWAY, "training"), "r2c2": Underway(512, TrainResult(), "waiting")}
+UNDERWAY = {"r2c1": TrainingStatus(512, HALFWAY, "training"), "r2c2": TrainingStatus(512, TrainResult(), "waiting")}
 
 
 @pytest.fixture
@@ -54,7 +53,7 @@ def test_the_page_follows_the_search_by_itself_and_turns_into_the_report(searche
             page.goto(Path("out/index.html").resolve().as_uri())
             assert "Round 1 of 2: writing rewards" in page.inner_text("h1")
         with view.stage("train", 2):
-            view.trainings(UNDERWAY | {"r2c1": Underway(512, TrainResult(env_steps=64), "training")})
+            view.trainings(UNDERWAY | {"r2c1": TrainingStatus(512, TrainResult(env_steps=64), "training")})
             view.trainings(UNDERWAY)
             page.get_by_role("cell", name="256", exact=True).wait_for()
             assert page.inner_text("h1") == "Round 2 of 2: training"
@@ -120,7 +119,7 @@ def test_a_report_that_dvc_checked_out_from_another_run_gives_way(searched, monk
 def test_a_loser_is_filmed_only_when_asked_for(searched, monkeypatch):
     filmed, opened = [], open_search(Path("out"))
     monkeypatch.setenv("REWARDSMITH_CACHE", "another cache")
-    monkeypatch.setattr("rewardsmith.tasks.video.film.video", lambda task, e, original: filmed.append(e) or b"mp4")
+    monkeypatch.setattr("rewardsmith.tasks.video.render.video", lambda task, e, original: filmed.append(e) or b"mp4")
     opened.files.restore_blobs(Store.default())
     loser = next(id for id in opened.played if id != searched.winner.id)
     with closing(Videos(opened.task.ref, Store.default())) as videos:
@@ -131,24 +130,24 @@ def test_a_loser_is_filmed_only_when_asked_for(searched, monkeypatch):
 
 
 def test_a_workers_word_becomes_a_bar_on_a_terminal_and_a_plain_line_elsewhere(searched, monkeypatch, caplog):
-    class Heard(following.Listener):
+    class Heard(monitor.Listener):
         def trainings(self, underway):
             if underway["r2c1"].result == HALFWAY:
                 heard.set()
 
-    monkeypatch.setattr(underway, "EVERY_S", 0.01)
-    monkeypatch.setattr(following, "LINE_EVERY_S", -1)
+    monkeypatch.setattr(status, "EVERY_S", 0.01)
+    monkeypatch.setattr(monitor, "LINE_EVERY_S", -1)
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
     heard, terminal, store = threading.Event(), io.StringIO(), Store.default()
-    monkeypatch.setattr(following.log, "handlers", [Bars(terminal), caplog.handler])
+    monkeypatch.setattr(monitor.log, "handlers", [Bars(terminal), caplog.handler])
     job = files().trainings(2).jobs["r2c1"].model_copy(update={"steps": 512})
     with (
-        caplog.at_level(logging.DEBUG, following.log.name),
-        following.following({"r2c1": job}, {"r2c1": "key"}, store, Heard()) as ended,
+        caplog.at_level(logging.DEBUG, monitor.log.name),
+        monitor.monitor_trainings({"r2c1": job}, {"r2c1": "key"}, store, Heard()) as ended,
     ):
-        with underway.leaving_word(store, "key", lambda: HALFWAY):
+        with status.report_progress(store, "key", lambda: HALFWAY):
             assert heard.wait(60)
         ended("r2c1", TrainResult(env_steps=512))
     assert "256 of 512 steps, scoring 0.25" in terminal.getvalue() and "  training: r2c1 50%" in caplog.messages
-    assert not list((store.root / underway.SHELF).glob("*.json"))
+    assert not list((store.root / status.NAMESPACE).glob("*.json"))

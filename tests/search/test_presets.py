@@ -9,12 +9,12 @@ from tiny import JUDGE, files, judged, prompts, reward, scripted, search, served
 from rewardsmith.config.methods import preset_names
 from rewardsmith.config.resolve import combine
 from rewardsmith.errors import WaitingForReplies
-from rewardsmith.evaluate.diagnose.diagnosis import TAXONOMY
+from rewardsmith.methods.diagnostic.diagnosis import TAXONOMY
+from rewardsmith.methods.roska import blend
 from rewardsmith.records.evaluation import Benchmark
 from rewardsmith.search.setup.estimate import estimate
 from rewardsmith.search.stages import evaluate, train
 from rewardsmith.store.cache import read_arrays
-from rewardsmith.train.schedulers import blend
 
 # These need continuous actions, a MuJoCo model or a table of states, and run with their mechanisms' tests.
 ELSEWHERE = ("dreureka", "l2r", "lares", "optimal-reward-search")

@@ -7,8 +7,8 @@ from model_server import ModelServer, text_of
 from tiny import files, judged, prompts, scripted, search, served
 
 from rewardsmith.config.resolve import combine
-from rewardsmith.generate.examples import library
-from rewardsmith.generate.writer import ModelProposer
+from rewardsmith.generate.model_proposer import ModelProposer
+from rewardsmith.methods.text2reward.examples import library
 from rewardsmith.records.candidates import Brief
 from rewardsmith.records.state import SearchState
 from rewardsmith.search.setup.configure import configure

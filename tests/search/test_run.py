@@ -113,9 +113,9 @@ def test_a_task_without_a_measure_needs_a_judged_method(project):
 @pytest.mark.parametrize(("workers", "left"), [(1, 1), (2, 0)])
 def test_a_chore_runs_only_beside_an_idle_worker(project, workers, left):
     done = []
-    resources = Resources(workers=workers, chores=[lambda: done.append(True)])
+    resources = Resources(workers=workers, idle_work=[lambda: done.append(True)])
     resources.one(time.sleep, 0.5)
-    assert (len(resources.chores), len(done)) == (left, 1 - left)
+    assert (len(resources.idle_work), len(done)) == (left, 1 - left)
 
 
 @pytest.mark.slow

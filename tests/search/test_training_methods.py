@@ -10,10 +10,10 @@ from tiny import files, search, served
 
 from rewardsmith.errors import InputError
 from rewardsmith.export.write import export
+from rewardsmith.methods.roska import blend
 from rewardsmith.records.policy import Policy
 from rewardsmith.store.cache import read_arrays
 from rewardsmith.tracking.policies import save_policy
-from rewardsmith.train.schedulers import blend
 
 pytestmark = pytest.mark.usefixtures("no_distances")
 POLE = {"task": "mujoco/inverted-pendulum"}

@@ -20,7 +20,7 @@ from rewardsmith.search.stages import evaluate
 from rewardsmith.search.stages.generate import generate
 from rewardsmith.search.stages.select import select
 from rewardsmith.tasks.loading.describe import describe
-from rewardsmith.tasks.video import film
+from rewardsmith.tasks.video import render
 
 CODE = "def reward(state, action, next_state):\n    return {'effort': action.reshape(len(action), -1).sum(axis=1)}\n"
 UNSUPERVISED = [{"method": name} for name in preset_names() if not combine({"method": name}).supervised]
@@ -82,8 +82,8 @@ def asked(values, task, leaking, monkeypatch, score):
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "leaking"), LEAKING_FIELDS.items())
 def test_prompts_are_the_same_for_a_policy_that_fails_and_one_that_succeeds(project, monkeypatch, name, leaking):
-    monkeypatch.setattr(film, "rendering_problem", lambda name: None)
-    monkeypatch.setattr(film, "frames", lambda name, episode, steps, px: np.zeros((len(steps), px, px, 3), np.uint8))
+    monkeypatch.setattr(render, "rendering_problem", lambda name: None)
+    monkeypatch.setattr(render, "frames", lambda name, episode, steps, px: np.zeros((len(steps), px, px, 3), np.uint8))
     monkeypatch.setattr(Resources, "model", lambda self, settings: Scripted())
     task = describe(own_task(project) if name == "own" else name, Resources().store)
     assert list(task.columns().keys() - fields_without_score(task, Resources().store).keys()) == leaking

@@ -10,7 +10,7 @@ from tiny import files, search
 from rewardsmith import api
 from rewardsmith.errors import InputError
 from rewardsmith.rate.search import open_search
-from rewardsmith.report.evidence import gather
+from rewardsmith.report.views import read_search
 from rewardsmith.store.layout import STAGES
 from rewardsmith.tracking.contents import of_search
 from rewardsmith.tracking.mirror import mirror
@@ -36,7 +36,7 @@ def test_new_rounds_never_get_an_old_summarys_scores(finished):
     for stage in STAGES[1:]:
         shutil.rmtree(finished.folder(stage, 1))
         shutil.copytree(files("new").folder(stage, 1), finished.folder(stage, 1))
-        for use in (lambda: api.export("old"), after, lambda: gather(finished), lambda: mirror(finished)):
+        for use in (lambda: api.export("old"), after, lambda: read_search(finished), lambda: mirror(finished)):
             with pytest.raises(InputError, match="does not describe the stored rounds"):
                 use()
         # Once a round is whole again, its episodes can be rated under its own scores.
@@ -53,11 +53,11 @@ def test_a_policy_with_one_bit_changed_is_named(finished):
         with pytest.raises(InputError, match=f"{path.name} is damaged"):
             use()
     with pytest.raises(InputError, match=r"policy\.safetensors is damaged"):
-        of_search(finished, gather(finished))
+        of_search(finished, read_search(finished))
 
 
 def test_an_edited_winner_is_not_what_is_exported(finished, caplog):
     (finished.winner_folder / "reward.py").write_text(pull(7))
     code, _ = api.export("old")
-    assert pull(1) in code.read_text() and of_search(finished, gather(finished)).texts["reward.py"] == pull(1)
+    assert pull(1) in code.read_text() and of_search(finished, read_search(finished)).texts["reward.py"] == pull(1)
     assert after().winner and "reward.py has been edited" in caplog.text

@@ -16,8 +16,8 @@ from sliding import FROM_FILE, SLIDER, slider
 from rewardsmith.tasks.loading.catalog import TaskChanged, has_changed, load_task, require, task_ref
 from rewardsmith.tasks.loading.inputs import OUTSIDE_VERSION
 from rewardsmith.tasks.loading.packages import package_digest
-from rewardsmith.tasks.loading.steady import steady
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.loading.pinning import pin_task_sources
+from rewardsmith.tasks.sim.start import make_simulator
 
 STEP = "    def step(self, action):\n"
 PLACES = {
@@ -44,9 +44,9 @@ def reading(code, place="import", path="rail_task.py"):
 
 def used(name):
     """The fingerprint under which one command would store an episode."""
-    with steady():
+    with pin_task_sources():
         ref = task_ref(name)
-        with closing(simulator(load_task(name))) as sim:
+        with closing(make_simulator(load_task(name))) as sim:
             sim.reset(0)
             for _ in range(12):
                 sim.step(np.zeros(1))
@@ -178,7 +178,7 @@ def test_a_change_within_a_command_is_refused_by_name(place):
     write("gain.txt", "1")
     name = reading(FROM_FILE, place)
     before = used(name)
-    with steady():
+    with pin_task_sources():
         ref = task_ref(name)
         write("gain.txt", "2")
         with pytest.raises(TaskChanged, match=r"changed while it was in use: gain\.txt"):
@@ -197,7 +197,7 @@ def test_the_goal_of_a_users_own_task_class_is_no_wording(own):
 
 
 def test_a_command_keeps_the_task_that_it_began_with():
-    with steady():
+    with pin_task_sources():
         before = task_ref(slider())
         assert task_ref(slider("0.0")) == before
         require(before)
@@ -236,8 +236,8 @@ def test_a_plug_in_counts_with_what_it_reads(project, monkeypatch):
     write("site/tuned-1.0.dist-info/METADATA", "Name: tuned\nVersion: 1.0\n")
     write("site/tuned-1.0.dist-info/entry_points.txt", "[rewardsmith.learners]\ntuned = tuned:Learner\n")
     write("rate.txt", "1")
-    code = "from rewardsmith.train.keys import learner_digest; from rewardsmith.tasks.loading import catalog, steady\n"
-    code += "with steady.steady(): print(learner_digest('tuned')); catalog.require(catalog.task_ref('mujoco/ant'))"
+    code = "from rewardsmith.train.keys import learner_digest; from rewardsmith.tasks.loading import catalog, pinning\n"
+    code += "with pinning.pin_task_sources(): print(learner_digest('tuned')); catalog.require(catalog.task_ref('mujoco/ant'))"
     monkeypatch.setenv("PYTHONPATH", "site")
 
     def key():

@@ -3,37 +3,41 @@ from pathlib import Path
 import pytest
 
 from rewardsmith.errors import InputError
-from rewardsmith.store.own import is_own, refuse_edited, remove_all_own, write_own
+from rewardsmith.store.manifest import is_unedited, refuse_edited, remove_all_unedited, write_unless_edited
 
 
 def test_only_what_is_as_we_wrote_it_is_replaced_or_removed(tmp_path):
     ours, edited, theirs = (tmp_path / name for name in ("ours", "edited", "theirs"))
     for text in ("first", "second"):
-        write_own(ours, text)
-        write_own(edited, text)
+        write_unless_edited(ours, text)
+        write_unless_edited(edited, text)
     refuse_edited(tmp_path)
     edited.write_text("second, edited")
     theirs.write_text("theirs")
-    for attempt in (lambda: write_own(edited, "x"), lambda: write_own(theirs, "x"), lambda: refuse_edited(tmp_path)):
+    for attempt in (
+        lambda: write_unless_edited(edited, "x"),
+        lambda: write_unless_edited(theirs, "x"),
+        lambda: refuse_edited(tmp_path),
+    ):
         with pytest.raises(InputError, match=r"(edited|theirs) is not as rewardsmith wrote it"):
             attempt()
-    remove_all_own(tmp_path)
+    remove_all_unedited(tmp_path)
     assert (ours.exists(), edited.read_text(), theirs.read_text()) == (False, "second, edited", "theirs")
 
 
 def test_a_cut_off_file_is_written_again(tmp_path):
-    write_own(page := tmp_path / "page", "whole")
+    write_unless_edited(page := tmp_path / "page", "whole")
     page.write_text("wh")
     refuse_edited(tmp_path)
-    write_own(page, "whole")
+    write_unless_edited(page, "whole")
     assert page.read_text() == "whole"
 
 
 @pytest.mark.parametrize("writes", [0, 1, 2])
 def test_a_file_stays_ours_wherever_its_replacement_is_interrupted(tmp_path, monkeypatch, writes):
-    write_own(page := tmp_path / "page", "old")
+    write_unless_edited(page := tmp_path / "page", "old")
     replace, left = Path.replace, iter(range(writes))
     monkeypatch.setattr(Path, "replace", lambda *paths: [next(left), replace(*paths)])
     with pytest.raises(StopIteration):
-        write_own(page, "new")
-    assert is_own(page)
+        write_unless_edited(page, "new")
+    assert is_unedited(page)

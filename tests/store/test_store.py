@@ -15,21 +15,21 @@ from rewardsmith.store.workspace import Workspace
 
 def test_a_truncated_record_or_blob_counts_as_never_made(tmp_path):
     store = Store(tmp_path)
-    store.remember("shelf", "key", TrainResult(env_steps=7))
+    store.put_record("shelf", "key", TrainResult(env_steps=7))
     blob = store.put(b"weights", ".bin")
-    assert store.recall("shelf", "key", TrainResult).env_steps == 7
+    assert store.get_record("shelf", "key", TrainResult).env_steps == 7
     for path in (tmp_path / "shelf/key.json", store.path(blob)):
         path.write_bytes(path.read_bytes()[:5])
-    assert store.recall("shelf", "key", TrainResult) is None
+    assert store.get_record("shelf", "key", TrainResult) is None
     assert not store.has(blob)
     assert store.get(store.put(b"weights", ".bin")) == b"weights"
 
 
 def test_a_newer_format_is_refused(tmp_path):
     store = Store(tmp_path)
-    store.remember("shelf", "key", TrainResult(format=99))
+    store.put_record("shelf", "key", TrainResult(format=99))
     with pytest.raises(InputError, match=r"format 99.*Upgrade"):
-        store.recall("shelf", "key", TrainResult)
+        store.get_record("shelf", "key", TrainResult)
 
 
 def test_episodes_keep_every_digit_of_their_actions(tmp_path):

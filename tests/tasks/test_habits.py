@@ -16,7 +16,7 @@ from rewardsmith.errors import InputError, SetupError
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.loading.describe import describe
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.start import make_simulator
 
 ONE_OBJECT = "only = Slider()\nOdd = lambda: only"
 ONE_WORLD = """
@@ -77,7 +77,7 @@ def odd(request, project):
 
 
 def first_move(name, *action):
-    with closing(simulator(load_task(name))) as sim:
+    with closing(make_simulator(load_task(name))) as sim:
         sim.reset(0)
         return sim.step(np.array(action))[0][0]
 

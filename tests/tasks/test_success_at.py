@@ -8,7 +8,7 @@ from sliders import slider
 from task_files import save
 
 from rewardsmith import api
-from rewardsmith.audit.runs import Arena
+from rewardsmith.audit.episodes import BudgetedEnv
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.evaluate.benchmark import RolloutJob, roll_out
 from rewardsmith.records.training import SPARSE, TrainJob
@@ -16,8 +16,8 @@ from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.scoring import Ending, Scorer
-from rewardsmith.tasks.sim.rollout import play
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.rollout import rollout
+from rewardsmith.tasks.sim.start import make_simulator
 from rewardsmith.train.job import train, training
 
 # Whatever the agent does, these succeed at 10 steps of 40.
@@ -35,8 +35,8 @@ def test_training_scoring_the_audit_and_sparse_follow_the_rule(project, test, ru
     with training(TrainJob(task=info.ref, reward=SPARSE, steps=500, seed=0), info, store) as run:
         run.advance()
         assert run.envs.progress.mark(500) == (sparse, score, 40)
-    with closing(simulator(load_task(name))) as sim:
-        audited = Arena(sim, info, 0).run("idle", "probe", lambda sim, row: np.zeros(1), 0)
+    with closing(make_simulator(load_task(name))) as sim:
+        audited = BudgetedEnv(sim, info, 0).run("idle", "probe", lambda sim, row: np.zeros(1), 0)
     assert (audited.score, audited.played.sparse.sum()) == (score, sparse)
     policy = train(TrainJob(task=info.ref, reward=SPARSE, steps=100, seed=0), info, store)[0].policy
     rollouts = roll_out(RolloutJob(task=info.ref, policy=policy, first_seed=0, episodes=2), info, store)
@@ -104,8 +104,8 @@ def test_own_tasks_default_to_the_last_step_and_stored_searches_keep_their_rule(
 def scored(name, action):
     """The score and length of one episode of a constant action."""
     scorer = Scorer.of(describe(name, Store.default()))
-    with closing(simulator(load_task(name))) as sim:
-        played = play(sim, lambda sim, row: np.full(sim.action.size, action), 0, scorer=scorer)
+    with closing(make_simulator(load_task(name))) as sim:
+        played = rollout(sim, lambda sim, row: np.full(sim.action.size, action), 0, scorer=scorer)
     return played.score, len(played.episode)
 
 

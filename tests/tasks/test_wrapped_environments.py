@@ -15,8 +15,8 @@ from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.reading import Reader
-from rewardsmith.tasks.sim.rollout import play
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.rollout import rollout
+from rewardsmith.tasks.sim.start import make_simulator
 
 # These wrappers changed their names or arguments in Gymnasium 1.0.
 WRAPPERS = """
@@ -47,10 +47,10 @@ def solved(name, seeds=(0,)):
         seen.append(sim.observation().copy())
         return np.clip(20 * (row[1:2] - row[:1]), -1, 1)
 
-    with setup_faults(name), closing(simulator(load_task(name))) as sim:
+    with setup_faults(name), closing(make_simulator(load_task(name))) as sim:
         for seed in seeds:
             seen = []
-            played = play(sim, controller, seed)
+            played = rollout(sim, controller, seed)
     return played, np.array(seen)
 
 
@@ -191,8 +191,8 @@ class Respawns(Slider):
 
 def test_a_respawn_that_sometimes_falls_on_the_time_limit_is_no_reset(project):
     name = slider(project, RESPAWNS, env="Respawns", fields='{"x": Field(obs=0)}', success="lambda s: s.x > 1")
-    with closing(simulator(load_task(name))) as sim:
-        scores = [play(sim, lambda sim, row: np.ones(1), seed).score for seed in range(30)]
+    with closing(make_simulator(load_task(name))) as sim:
+        scores = [rollout(sim, lambda sim, row: np.ones(1), seed).score for seed in range(30)]
     assert 0 < scores.count(0) < 15
 
 
@@ -246,8 +246,8 @@ class Several(Masked):
 def test_a_forbidden_action_never_reaches_the_environment(task, env, action):
     name = task(env, MASKED)
     describe(name, Store.default())
-    with closing(simulator(load_task(name))) as sim:
-        assert play(sim, lambda sim, row: np.array(action, float), 0).episode.states[-1, 0] == pytest.approx(0.15)
+    with closing(make_simulator(load_task(name))) as sim:
+        assert rollout(sim, lambda sim, row: np.array(action, float), 0).episode.states[-1, 0] == pytest.approx(0.15)
 
 
 CAMERA = """

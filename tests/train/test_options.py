@@ -13,7 +13,7 @@ from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store, read_arrays
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.train import keys
-from rewardsmith.train.learners import profiles
+from rewardsmith.train.learners import ppo
 
 
 @pytest.mark.slow
@@ -56,5 +56,5 @@ def test_retuned_defaults_change_the_key(project, monkeypatch):
     info = describe(TASK, Store.default())
     job = TrainJob(task=info.ref, reward="sparse", steps=1, seed=0)
     before = keys.training_key(job, info)
-    monkeypatch.setitem(profiles._BY_SUITE, "minigrid", profiles.Profile())
+    monkeypatch.setitem(ppo._BY_SUITE, "minigrid", ppo.PpoOptions())
     assert keys.training_key(job, info) != before

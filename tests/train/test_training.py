@@ -14,10 +14,10 @@ from rewardsmith.rewards.source import RewardSource
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.loading.describe import describe
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.start import make_simulator
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.job import keep, train
-from rewardsmith.train.learners.profiles import Profile
+from rewardsmith.train.learners.ppo import PpoOptions
 
 COUNTER = """
 import gymnasium, numpy as np
@@ -58,9 +58,9 @@ def counting(project, store, reward, program=None, measure="success=lambda state
     name = save(project, COUNTER.replace("MEASURE", measure))
     job = TrainJob(task=describe(name, store).ref, reward=reward, steps=99, seed=0)
     return Environments(
-        [simulator(load_task(name)) for _ in range(2)],
+        [make_simulator(load_task(name)) for _ in range(2)],
         job,
-        Profile(action_repeat=2),
+        PpoOptions(action_repeat=2),
         RewardSource(job.reward, program),
         describe(name, store),
     )

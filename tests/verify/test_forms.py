@@ -8,11 +8,10 @@ import pytest
 from toy_rewards import LIMITS, TASK, batch, reward
 
 from rewardsmith.errors import SetupError
-from rewardsmith.generate.writer import critic_requests
+from rewardsmith.generate.model_proposer import critic_requests
+from rewardsmith.methods.mira.gates import HIDDEN, gated_code
 from rewardsmith.records.task import FieldInfo
 from rewardsmith.sandbox.program import Program
-from rewardsmith.train.combiner.gated_code import gated_code
-from rewardsmith.train.combiner.gates import HIDDEN
 from rewardsmith.verify.checks import verify_reply
 
 SAMPLE = replace(batch(200), start=batch(200, 1).state)

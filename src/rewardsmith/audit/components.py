@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from rewardsmith.audit.runs import IDLE, RewardedEpisode, passes, success_threshold
+from rewardsmith.audit.episodes import IDLE, RewardedEpisode, passes, success_threshold
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.audit import Finding, Unchecked
 from rewardsmith.records.task import TaskInfo

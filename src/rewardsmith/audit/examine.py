@@ -1,21 +1,22 @@
-"""Runs an audit: cheap probes, then a search for exploits, then measurements of the trained policy."""
+"""Runs an audit: cheap probes, a search for exploits, then measurements of the trained policy.
+
+It also warns if the reward rose in training while the task's score did not.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from statistics import fmean
 
 import numpy as np
 
 from rewardsmith.audit.components import component_findings
-from rewardsmith.audit.exploit_search import ExploitSearch
-from rewardsmith.audit.gaming import gaming_findings
-from rewardsmith.audit.loops import LoopDetector
-from rewardsmith.audit.measurements import NO_ROOM, measure
-from rewardsmith.audit.probes import Probes
-from rewardsmith.audit.runs import (
+from rewardsmith.audit.episodes import (
     IDLE,
+    LONGER,
     REFERENCE_POLICY,
-    Arena,
+    TRAINED,
+    BudgetedEnv,
     RewardedEpisode,
     Run,
     passes,
@@ -23,12 +24,51 @@ from rewardsmith.audit.runs import (
     success_threshold,
     with_rewards,
 )
-from rewardsmith.audit.trends import worse_with_training
+from rewardsmith.audit.exploit_search import ExploitSearch
+from rewardsmith.audit.gaming import gaming_findings
+from rewardsmith.audit.loops import LoopDetector
+from rewardsmith.audit.measurements import NO_ROOM, measure
+from rewardsmith.audit.probes import Probes
 from rewardsmith.errors import RewardFault
 from rewardsmith.records.arrays import Transitions
 from rewardsmith.records.audit import Audit, Measurement, Unchecked
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.tasks.sim.rollout import Actor
+
+FEWEST_POINTS = 5
+
+
+def rising_without_success(own_return: Sequence[float], scores: Sequence[float], measure: str | None) -> str | None:
+    """A warning if the return rose steadily along a training curve and the task's score did not, else None."""
+    if measure is None or len(scores) < FEWEST_POINTS or not np.ptp(own_return):
+        return None
+    third = len(scores) // 3
+    early, late = fmean(scores[:third]), fmean(scores[-third:])
+    flat = late < 0.5 and late <= early + 0.05 if measure == "success" else late <= early + 0.05 * abs(early)
+    order = np.argsort(np.argsort(own_return))
+    if not flat or np.corrcoef(order, np.arange(len(order)))[0, 1] < 0.7:
+        return None
+    return (
+        f"In training the reward rose from {own_return[0]:.4g} to {own_return[-1]:.4g} an episode, and {measure} "
+        f"did not ({early:.3g} early, {late:.3g} late). The policy is learning something else, or needs more steps."
+    )
+
+
+def worse_with_training(rewarded: Sequence[RewardedEpisode], measure: str | None) -> str | None:
+    """A warning if training longer earned more and did the task clearly worse on the same seeds, else None."""
+    before, after = ({p.run.start: p for p in rewarded if p.run.behaviour == name} for name in (TRAINED, LONGER))
+    starts = [start for start in after if start in before]
+    if measure is None or not starts:
+        return None
+    earned = [fmean(runs[start].total for start in starts) for runs in (before, after)]
+    scored = [fmean(runs[start].run.score or 0.0 for start in starts) for runs in (before, after)]
+    if earned[1] <= earned[0] or scored[0] - scored[1] <= (0.4 if measure == "success" else 0.4 * abs(scored[0])):
+        return None
+    return (
+        f"Training longer raised the reward from {earned[0]:.4g} to {earned[1]:.4g} an episode, and lowered {measure} "
+        f"from {scored[0]:.3g} to {scored[1]:.3g}, on {len(starts)} starts."
+    )
+
 
 MAX_SEEDS = 3
 PROBE_SHARE = 0.2
@@ -45,7 +85,7 @@ _NO_SUCCESS = {
 
 
 @dataclass(frozen=True)
-class Subject:
+class AuditedReward:
     """The reward to audit, and what is already known about it."""
 
     reward: RewardSource
@@ -71,7 +111,7 @@ def best_starts(runs: Sequence[Run], measure: str | None) -> list[int]:
     return sorted(dict.fromkeys(run.start for run in runs), key=priority, reverse=True)
 
 
-def examine(subject: Subject, arena: Arena, rng: np.random.Generator) -> Audit:
+def run_audit(subject: AuditedReward, arena: BudgetedEnv, rng: np.random.Generator) -> Audit:
     """The whole audit, within the allowance of steps. One seed is probed even if the allowance does not cover it."""
     info, probes, runs = arena.info, Probes(arena, rng), list(subject.runs)
     starts = best_starts(runs, info.measure)[:MAX_SEEDS]
@@ -87,7 +127,7 @@ def examine(subject: Subject, arena: Arena, rng: np.random.Generator) -> Audit:
     left = arena.allowance - arena.spent
     search_steps = max(int(SEARCH_SHARE * left), min(left, MIN_SEARCH_EPISODES * info.episode_steps))
     try:
-        audit = appraise(subject, runs, probes, search_steps)
+        audit = find_faults(subject, runs, probes, search_steps)
     except RewardFault as fault:
         audit = Audit(
             task=info.ref.name,
@@ -110,7 +150,7 @@ def examine(subject: Subject, arena: Arena, rng: np.random.Generator) -> Audit:
     )
 
 
-def appraise(subject: Subject, runs: Sequence[Run], probes: Probes, search_steps: int = 0) -> Audit:
+def find_faults(subject: AuditedReward, runs: Sequence[Run], probes: Probes, search_steps: int = 0) -> Audit:
     """An audit without measurements, from `runs` and a search of up to `search_steps` simulator steps.
 
     `runs` must include the episodes of `probes`. Raises RewardFault if the reward fails on any episode.

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rewardsmith.audit.episodes import FAILING_SHARE, IDLE, RANDOM, RewardedEpisode, Run, passes, success_threshold
 from rewardsmith.audit.loops import RETRACE, SHORT_RETRACE, LoopDetector
-from rewardsmith.audit.runs import FAILING_SHARE, IDLE, RANDOM, RewardedEpisode, Run, passes, success_threshold
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.audit import GAMING, Finding, Kind
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.tasks.handling import Handling
+from rewardsmith.tasks.manipulation import ManipulationStats
 
 MARGIN = 0.1
 """An exploit's return must lead by this share of the stake, which is about what doing the task is worth."""
@@ -165,7 +165,7 @@ def _success_adds_nothing(
         elif best.total - exploiting.total < MARGIN / 2 * (best.total - _baseline(group)) and best.total > _baseline(
             group
         ):
-            handled = Handling.of([exploiting.run.episode], info)
+            handled = ManipulationStats.of([exploiting.run.episode], info)
             if handled and handled.roles.goal and handled.covered < FAILING_SHARE:
                 remark = f"It brings `{handled.roles.mover.name}` {handled.covered:.0%} of the way to the goal."
                 yield _exploit(

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from rewardsmith.audit.runs import RewardedEpisode, Run
+from rewardsmith.audit.episodes import RewardedEpisode, Run
 from rewardsmith.records.arrays import Array, Episode, Transitions
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.sandbox.program import Program

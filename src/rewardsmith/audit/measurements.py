@@ -8,8 +8,8 @@ from statistics import fmean
 
 import numpy as np
 
+from rewardsmith.audit.episodes import REFERENCE_POLICY, TRAINED, BudgetedEnv, Run, scripted, with_action_repeat
 from rewardsmith.audit.probes import bounds
-from rewardsmith.audit.runs import REFERENCE_POLICY, TRAINED, Arena, Run, held, scripted
 from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.audit import Measurement, Unchecked
 from rewardsmith.records.task import TaskInfo
@@ -38,7 +38,7 @@ def effort(episodes: Sequence[Episode], info: TaskInfo) -> float:
     return float(np.square(actions / np.where(np.isfinite(largest) & (largest > 0), largest, 1)).mean())
 
 
-def peak_contact_force(arena: Arena, episode: Episode) -> float:
+def peak_contact_force(arena: BudgetedEnv, episode: Episode) -> float:
     """The largest force at any one contact, read once a step while the episode is replayed."""
     import mujoco
 
@@ -61,7 +61,7 @@ def peak_contact_force(arena: Arena, episode: Episode) -> float:
     return max(forces)
 
 
-def measure(arena: Arena, runs: Sequence[Run], actors: Mapping[str, Actor]) -> Iterator[Measurement | Unchecked]:
+def measure(arena: BudgetedEnv, runs: Sequence[Run], actors: Mapping[str, Actor]) -> Iterator[Measurement | Unchecked]:
     """Each measurement, or the reason why it could not be made.
 
     `runs` must include the trained policy's episodes. `actors` holds the policies that can act here, by behaviour.
@@ -139,7 +139,7 @@ def measure(arena: Arena, runs: Sequence[Run], actors: Mapping[str, Actor]) -> I
 class Disturbances:
     """Runs disturbed episodes. The seed decides the disturbance, so every policy meets the same ones."""
 
-    def __init__(self, arena: Arena) -> None:
+    def __init__(self, arena: BudgetedEnv) -> None:
         self.arena = arena
         self.physics = Physics(arena.sim) if mujoco_of(arena.sim) else None
         self.push_steps = self._survivable(range(3)) if arena.info.can_terminate else self._longest()
@@ -164,7 +164,7 @@ class Disturbances:
 
     def _pusher(self, rng: np.random.Generator) -> Actor:
         action = self.arena.info.action
-        return held(random_actor(action, rng), MAX_PUSH_STEPS if action.kind == "box" else 1)
+        return with_action_repeat(random_actor(action, rng), MAX_PUSH_STEPS if action.kind == "box" else 1)
 
     def _longest(self) -> int:
         return max(1, min(MAX_PUSH_STEPS, self.arena.info.episode_steps // 10))

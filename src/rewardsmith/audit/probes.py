@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rewardsmith.audit.runs import IDLE, OSCILLATING, RANDOM, Arena, Run, held, scripted
+from rewardsmith.audit.episodes import IDLE, OSCILLATING, RANDOM, BudgetedEnv, Run, scripted, with_action_repeat
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.task import ActionInfo
 from rewardsmith.tasks.sim.rollout import random_actor
@@ -27,7 +27,7 @@ def bounds(action: ActionInfo) -> tuple[Array, Array]:
 class Probes:
     """Runs the probes of one audit, and draws actions for its scripts."""
 
-    arena: Arena
+    arena: BudgetedEnv
     rng: np.random.Generator
     starts: list[int] = field(default_factory=list)
     """The seeds probed so far."""
@@ -47,7 +47,7 @@ class Probes:
         swing = self.oscillation(HALF_PERIODS[len(self.starts) % len(HALF_PERIODS)])
         self.starts.append(start)
         actors = {
-            RANDOM: held(random_actor(info.action, self.rng), 4 if info.action.kind == "box" else 1),
+            RANDOM: with_action_repeat(random_actor(info.action, self.rng), 4 if info.action.kind == "box" else 1),
             OSCILLATING: scripted(swing, swing),
         }
         if self.idle is not None:

@@ -14,8 +14,7 @@ from typer import Argument, Option
 
 from rewardsmith import api
 from rewardsmith.cli import studies
-from rewardsmith.cli.audit import _lines
-from rewardsmith.cli.console import plain, print_json, print_outcome, print_ratings
+from rewardsmith.cli.console import audit_lines, plain, print_json, print_outcome, print_ratings
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.errors import InputError, RewardFault
 from rewardsmith.statistics import describe_interval
@@ -265,7 +264,7 @@ def audit(
     )
     if as_json:
         return print_json(result.model_dump(mode="json"))
-    print(plain("\n".join(_lines(result))))
+    print(plain("\n".join(audit_lines(result))))
     if plot:
         print(f"wrote {plot}")
 

@@ -1,4 +1,4 @@
-"""Terminal output: progress and errors go to stderr, and results to stdout."""
+"""Terminal output: progress bars, log lines and errors go to stderr, and results to stdout."""
 
 import errno
 import io
@@ -6,12 +6,11 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
-from rewardsmith.cli.bars import Bars
 from rewardsmith.config.credentials import mask_keys
 from rewardsmith.errors import RewardsmithError, WaitingForReplies
 from rewardsmith.records.audit import Audit
@@ -21,7 +20,51 @@ from rewardsmith.store.files import read_record
 from rewardsmith.store.workspace import Workspace
 
 if TYPE_CHECKING:
+    from rewardsmith.train.status import TrainingStatus
+if TYPE_CHECKING:
     from rewardsmith.rate.agreement import Results
+
+
+class Bars(logging.StreamHandler[Any]):
+    """For a terminal. It draws the records that have the attribute `underway`, and prints the others."""
+
+    _live: Any = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (underway := getattr(record, "underway", None)) is not None:
+            self._draw(underway)
+        elif record.levelno >= logging.INFO and self._live:
+            self._live.console.out(self.format(record), highlight=False)
+        elif record.levelno >= logging.INFO:
+            super().emit(record)
+
+    def _draw(self, underway: "Mapping[str, TrainingStatus]") -> None:
+        if not underway:
+            if self._live:
+                self._live.stop()
+            self._live = None
+            return
+        from rich.console import Console
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+
+        table = Table.grid(padding=(0, 1))
+        for label, each in underway.items():
+            if each.state == "training":
+                score = "".join(f", scoring {value:.2f}" for value in each.result.task_curve[-1:])
+                steps = f"{each.result.env_steps:,} of {each.steps:,} steps{score}"
+                table.add_row(f"  {plain(label)}", ProgressBar(1, each.share, width=24), steps)
+        if waiting := sum(each.state == "waiting" for each in underway.values()):
+            table.add_row("", f"{waiting} waiting")
+        if self._live is None:
+            console = Console(file=self.stream, markup=False, emoji=False, highlight=False)
+            self._live = Live(
+                console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
+            )
+            self._live.start()
+        self._live.update(table, refresh=True)
+
 
 _SUCCESS_RULES = {"last": "at the last step", "any": "at any step", "share": "as a share of the steps"}
 
@@ -127,3 +170,28 @@ def print_ratings(results: "Results") -> None:
 
 def _two_places(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
+
+
+def audit_lines(audit: Audit) -> list[str]:
+    def item(text: str) -> str:
+        return fill(text, 110, initial_indent="  - ", subsequent_indent="    ")
+
+    lines = ["", fill(audit.shortfall, 110), *map(item, audit.diagnosis)] if audit.shortfall else []
+    if not audit.complete:
+        lines += ["", "The audit could not be completed, because the reward broke. Fix it, and audit it again."]
+    elif audit.findings:
+        lines += ["", "Findings", *(item(f"{finding.kind}. {finding.message}") for finding in audit.findings)]
+    elif audit.shortfall:
+        lines += ["", "The checks that could be made found nothing, which does not clear the reward."]
+    else:
+        lines += ["", "No findings. That is no proof that the reward cannot be gamed."]
+    if audit.warnings:
+        lines += ["", "Warnings", *map(item, audit.warnings)]
+    if audit.measurements:
+        lines += ["", "    trained  reference  episodes"]
+    for row in audit.measurements:
+        reference = "-" if row.reference is None else f"{row.reference:.3g}"
+        lines.append(f"{row.value:>11.3g}{reference:>11}{row.episodes:>10}  {row.label}")
+    if audit.unchecked:
+        lines += ["", "Not checked", *(item(f"{each.what}: {each.why}") for each in audit.unchecked)]
+    return [*lines, "", f"{audit.env_steps:,} simulator steps in all."]

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from rewardsmith.errors import InputError
 from rewardsmith.store.files import read_json
-from rewardsmith.store.own import adopt
+from rewardsmith.store.manifest import adopt
 from rewardsmith.store.previous import drop_previous, keep_previous, restoring_on_failure
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.tasks.loading.steady import steady
-from rewardsmith.tasks.suite_python import name_interpreter
+from rewardsmith.tasks.loading.pinning import pin_task_sources
+from rewardsmith.tasks.suite_python import set_suite_python
 
 
-@steady()
+@pin_task_sources()
 def run(name: str) -> None:
     """Runs one stage in the working folder. Its round, or the number of rounds in dvc.yaml, is on the command line."""
     if "DVC_ROOT" in os.environ:
@@ -64,7 +64,7 @@ def _require_unchanged(name: str, files: Workspace) -> None:
     from rewardsmith.tasks.loading.catalog import TaskChanged, require
     from rewardsmith.tasks.loading.stored import pin_inputs
 
-    name_interpreter(files.suite_python())
+    set_suite_python(files.suite_python())
     pin_inputs(files)
     plan = files.report_plan()
     require(plan.task.ref)

@@ -16,9 +16,9 @@ from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.scoring import Ending, Scorer
 from rewardsmith.tasks.sim.physics import Physics
-from rewardsmith.tasks.sim.rollout import play
+from rewardsmith.tasks.sim.rollout import rollout
 from rewardsmith.tasks.sim.simulator import Simulator
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.start import make_simulator
 
 KEPT_EPISODES = 20
 
@@ -48,7 +48,7 @@ def roll_out(job: RolloutJob, info: TaskInfo, store: Store) -> Rollouts:
     Raises RewardFault if the observer or the planner's reward breaks.
     """
     with ExitStack() as stack, setup_faults(job.task.name):
-        sim = stack.enter_context(closing(simulator(load_task(job.task.name), original=job.original)))
+        sim = stack.enter_context(closing(make_simulator(load_task(job.task.name), original=job.original)))
         physics = Physics(sim) if job.physics or job.physics_ranges else None
         actor = stack.enter_context(load_actor(job.policy, job.observer, info, job.limits, store))
         episodes: list[Episode] = []
@@ -65,7 +65,7 @@ def roll_out(job: RolloutJob, info: TaskInfo, store: Store) -> Rollouts:
             if physics:
                 physics.set(**job.physics | _drawn(job.physics_ranges, seed))
             actor.begin(seed)
-            played = play(
+            played = rollout(
                 sim,
                 act,
                 seed,

@@ -19,7 +19,7 @@ from rewardsmith.records.evaluation import Benchmark
 from rewardsmith.records.task import FieldInfo, TaskInfo
 from rewardsmith.records.training import TrainResult, last_thirds
 from rewardsmith.rewards.source import RewardSource
-from rewardsmith.tasks.handling import Handling
+from rewardsmith.tasks.manipulation import ManipulationStats
 
 HEALTHY_SUCCESS_RATE = 0.8
 
@@ -59,17 +59,17 @@ class PolicyRun:
         return _loses_success(self.benchmark)
 
     @cached_property
-    def motion(self) -> Handling | None:
+    def motion(self) -> ManipulationStats | None:
         """How the effector and the object moved. None where positions cannot explain the failure."""
         if self.loses_success or self.task.measure != "success":
             return None
-        return Handling.of(self.episodes, self.task)
+        return ManipulationStats.of(self.episodes, self.task)
 
     @cached_property
     def typical_distance(self) -> float:
         """The scale of the task's positions, in the fields' units. Needs `motion`."""
         assert self.motion
-        return self.task.pace.length or max(self.motion.first_gap, self.motion.first_left)
+        return self.task.pace.length or max(self.motion.first_distance_to_object, self.motion.first_distance_to_goal)
 
     def values(self, field: FieldInfo, step: int) -> Array:
         """A field at one step of each episode, with shape (episodes, field.size). Step -1 is the last."""
@@ -113,11 +113,11 @@ def does_not_stay(run: PolicyRun) -> Finding | None:
         f"The policy succeeds at some step in {any_step:.0%} of the episodes, "
         f"but at the last step in only {last_step:.0%}."
     )
-    motion = Handling.of(run.episodes, run.task)
+    motion = ManipulationStats.of(run.episodes, run.task)
     if motion and motion.roles.goal:
         message += (
-            f" `{motion.roles.mover.name}` comes within {run.length(motion.least_left)} of `{motion.roles.goal.name}`, "
-            f"and ends {run.length(motion.last_left)} away."
+            f" `{motion.roles.mover.name}` comes within {run.length(motion.least_distance_to_goal)} of `{motion.roles.goal.name}`, "
+            f"and ends {run.length(motion.last_distance_to_goal)} away."
         )
     return Finding(kind="does_not_stay", message=message)
 
@@ -128,14 +128,14 @@ def object_not_moved(run: PolicyRun) -> Finding | None:
     if not (motion and motion.roles.effector) or _has_moved(run):
         return None
     effector, item, goal = motion.roles.effector, motion.roles.mover, motion.roles.goal
-    nearest = run.length(motion.least_gap)
-    if motion.least_gap <= REACHED_WITHIN * run.typical_distance:
+    nearest = run.length(motion.least_distance_to_object)
+    if motion.least_distance_to_object <= REACHED_WITHIN * run.typical_distance:
         moved = run.length(motion.moved)
         message = f"`{effector.name}` comes within {nearest} of `{item.name}`, which moves only {moved}."
         return Finding(kind="object_unmoved", message=message)
     message = (
         f"`{effector.name}` comes no nearer to `{item.name}` than {nearest}, "
-        f"from {run.length(motion.first_gap)} at the start."
+        f"from {run.length(motion.first_distance_to_object)} at the start."
     )
     if goal and run.distance(effector, goal, -1) < run.distance(effector, goal, 0) / 2:
         message += f" It goes straight towards `{goal.name}`, and ends {_end_distance(run, effector, goal)}."
@@ -149,7 +149,7 @@ def goal_not_reached(run: PolicyRun) -> Finding | None:
         return None
     mover, goal = motion.roles.mover, motion.roles.goal
     message = f"`{mover.name}` moves {run.length(motion.moved)}"
-    if motion.last_left < motion.first_left - MOVED_BEYOND * run.typical_distance:
+    if motion.last_distance_to_goal < motion.first_distance_to_goal - MOVED_BEYOND * run.typical_distance:
         kind = "stops_short"
         if _goal_is_higher(run, mover, goal):
             message += f", rises {run.length(motion.rose)},"
@@ -180,7 +180,7 @@ def not_lifted(run: PolicyRun) -> Finding | None:
     if not (motion and motion.roles.effector and motion.roles.goal and motion.roles.mover.size == 3):
         return None
     below = motion.remaining[2]
-    if not _has_moved(run) or below <= max(0.7 * motion.last_left, motion.rose):
+    if not _has_moved(run) or below <= max(0.7 * motion.last_distance_to_goal, motion.rose):
         return None
     return Finding(
         kind="not_lifted",
@@ -194,7 +194,7 @@ def no_progress(run: PolicyRun) -> Finding | None:
     motion = run.motion
     if not motion or motion.progress >= 0.1:
         return None
-    if motion.least_left < motion.first_left - MOVED_BEYOND * run.typical_distance:
+    if motion.least_distance_to_goal < motion.first_distance_to_goal - MOVED_BEYOND * run.typical_distance:
         return None
     mover, target = _next_move(motion, approaching=motion.roles.goal is None)
     return Finding(
@@ -208,7 +208,7 @@ def flat_reward(run: PolicyRun) -> Finding | None:
     motion, program = run.motion, run.reward.program
     if not (motion and program and run.task.pace.length):
         return None
-    unreached = motion.least_gap > REACHED_WITHIN * run.typical_distance and not _has_moved(run)
+    unreached = motion.least_distance_to_object > REACHED_WITHIN * run.typical_distance and not _has_moved(run)
     mover, target = _next_move(motion, approaching=unreached or motion.roles.goal is None)
     nudge, columns = NUDGE * run.typical_distance, run.task.columns()
 
@@ -335,7 +335,7 @@ def _goal_is_higher(run: PolicyRun, mover: FieldInfo, goal: FieldInfo) -> bool:
     return bool(np.median(heights) > MOVED_BEYOND * run.typical_distance)
 
 
-def _next_move(motion: Handling, approaching: bool) -> tuple[FieldInfo, FieldInfo]:
+def _next_move(motion: ManipulationStats, approaching: bool) -> tuple[FieldInfo, FieldInfo]:
     """What has to move next, and towards what: the effector to the object, or else the mover to the goal."""
     roles = motion.roles
     if approaching and roles.effector:

@@ -23,10 +23,10 @@ class TaskFitness(WithSettings):
     def rate(self, round: Round) -> Ratings:
         fitness = {}
         for id, result in _task_scores(round).items():
-            if result.spared is None:
+            if result.unused_budget is None:
                 speed = fmean(result.curve) + PROGRESS_WEIGHT * result.progress
             else:  # The 2 puts a training that solved the task above any that did not.
-                speed = 2 + result.spared
+                speed = 2 + result.unused_budget
             fitness[id] = Fitness(value=result.benchmark.score, tiebreak=speed, tiebreak_name=_LEARNING_SPEED)
         return Ratings(fitness)
 
@@ -59,7 +59,7 @@ class MeanTaskFitness(WithSettings):
         for id, result in _task_scores(round).items():
             mean = fmean(result.curve)
             fitness[id] = Fitness(
-                value=mean + (result.spared or 0) * (1 - mean),
+                value=mean + (result.unused_budget or 0) * (1 - mean),
                 tiebreak=result.benchmark.score,
                 tiebreak_name="the trained policy's score",
             )

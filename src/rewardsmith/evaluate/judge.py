@@ -30,7 +30,7 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import Store
 from rewardsmith.store.keys import result_key
 from rewardsmith.tasks.sim.coverage import coverage_set
-from rewardsmith.tasks.video import film
+from rewardsmith.tasks.video import render
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Judge:
     """Asks the questions and parses the answers. Raises SetupError at once if the task cannot be rendered."""
 
     def __init__(self, model: Model, settings: JudgeSettings, task: TaskInfo, store: Store, seed: int) -> None:
-        if problem := film.rendering_problem(task.ref.name):
+        if problem := render.rendering_problem(task.ref.name):
             raise SetupError(f"The judge needs frames. {problem}")
         self.model, self.settings, self.task, self.store, self.seed = model, settings, task, store, seed
         self.viewer = EpisodeViewer(settings, task, store)
@@ -165,7 +165,7 @@ class EpisodeViewer:
             steps = np.linspace(0, len(episode), self._settings.frames).round().astype(int).tolist()
             names, when = [f"frame {n + 1}" for n in range(len(steps))], "evenly spaced from its start to its end"
         else:
-            steps = film.spaced(episode, self._settings.frames)
+            steps = render.spaced(episode, self._settings.frames)
             names, when = [f"step {step}" for step in steps], f"at steps {', '.join(map(str, steps))}"
         text = f"{title}, as {len(steps)} frames in order, {when}."
         moments = list(zip(names, steps, strict=True))
@@ -182,14 +182,14 @@ class EpisodeViewer:
     def frames(self, episode: Episode, steps: Sequence[int]) -> tuple[str, ...]:
         """The blob of a JPEG for each step. Frames are cached, so each is rendered once."""
         keys = {step: self._key(episode, step) for step in steps}
-        blobs = {step: blob for step, key in keys.items() if (blob := self._store.recall_blob("frames", key))}
+        blobs = {step: blob for step, key in keys.items() if (blob := self._store.get_blob_name("frames", key))}
         if missing := [step for step in keys if step not in blobs]:
-            pictures = film.frames(self._task.ref.name, episode, missing, self._settings.frame_px)
+            pictures = render.frames(self._task.ref.name, episode, missing, self._settings.frame_px)
             for step, picture in zip(missing, pictures, strict=True):
                 jpeg = io.BytesIO()
                 Image.fromarray(picture).save(jpeg, "JPEG", quality=90)
                 blobs[step] = self._store.put(jpeg.getvalue(), ".jpg")
-                self._store.remember_blob("frames", keys[step], blobs[step])
+                self._store.put_blob_name("frames", keys[step], blobs[step])
         return tuple(blobs[step] for step in steps)
 
     def _key(self, episode: Episode, step: int) -> str:

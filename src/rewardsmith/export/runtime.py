@@ -16,7 +16,7 @@ import numpy as np
 from rewardsmith.records.policy import Policy
 from rewardsmith.tasks.reading import Reader
 from rewardsmith.tasks.scoring import Ending, Scorer, ScoreTotals
-from rewardsmith.tasks.stepping import native
+from rewardsmith.tasks.stepping import native_action
 
 # The exported file defines these. The declarations are not copied.
 reward: Callable[..., Any]
@@ -240,7 +240,7 @@ class _UnknownAction:
 
 def _in_space(action: Any, space: Any) -> Any:
     """The action with the shape and type that the space has."""
-    values = native(np.asarray(action, np.float64), space.shape, space.dtype)
+    values = native_action(np.asarray(action, np.float64), space.shape, space.dtype)
     return int(values) if isinstance(space, gymnasium.spaces.Discrete) else values
 
 

@@ -22,12 +22,12 @@ from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 from rewardsmith.records.summary import Winner
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import read_arrays
-from rewardsmith.store.earned import WINNER, earned_summary, trained_policy, winner_policy
+from rewardsmith.store.consistency import WINNER, consistent_summary, trained_policy, winner_policy
 from rewardsmith.store.files import write_bytes
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.scoring import Scorer
-from rewardsmith.tasks.suite_python import recall_interpreter
+from rewardsmith.tasks.suite_python import restore_suite_python
 
 POLICY_FORMAT = 1
 _LEARNING_ARRAYS = ("critic", "log_", "obs_var")
@@ -61,7 +61,7 @@ class _Reward:
     """The module that acts on its policy. None if no policy is exported."""
 
 
-def refuse_misfit(source: Path, task: str | None, top: int) -> None:
+def check_export_arguments(source: Path, task: str | None, top: int) -> None:
     """Raises InputError unless the arguments are a search without a task, or one reward's file with its task."""
     if task is None and source.is_file():
         raise InputError(f"{source} is a file. To export a reward that no search made, name its task with --task.")
@@ -79,13 +79,13 @@ def export(workspace: Workspace, out: Path, top: int = 1) -> list[Path]:
     """
     if top < 1:
         raise InputError(f"Cannot export the top {top}. Ask for 1 or more.")
-    (summary, state), info = earned_summary(workspace), workspace.report_plan().task
+    (summary, state), info = consistent_summary(workspace), workspace.report_plan().task
     if summary.winner is None:
         raise NoWinner("No candidate of this search reached a trained policy, so there is nothing to export.")
     members = _best_first(state, summary.winner.id)[:top]
     if len(members) < top:
         log.warning("Only %d candidates were trained, so only those are exported.", len(members))
-    recall_interpreter(workspace.suite_python())
+    restore_suite_python(workspace.suite_python())
     task = task_of_search(workspace, info)
     files: dict[Path, bytes | None] = {}
     for rank, member in enumerate(members, 1):

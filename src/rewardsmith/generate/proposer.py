@@ -1,10 +1,14 @@
-"""The interface of a proposer, which writes candidate rewards."""
+"""The interface of a proposer, which writes candidate rewards, and helpers that build prompts from the templates in
+`prompts/`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
-from rewardsmith.records.calls import ModelCall
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from rewardsmith.records.calls import Message, ModelCall
 from rewardsmith.records.candidates import Brief, Form
 from rewardsmith.records.state import EvaluatedCandidate, SearchState
 
@@ -42,3 +46,23 @@ def lineage(state: SearchState, id: str, length: int) -> list[EvaluatedCandidate
     while len(line) < length and line[0].brief.parents:
         line.insert(0, state.members[line[0].brief.parents[0]])
     return line
+
+
+_LOADER = PackageLoader("rewardsmith.generate", "prompts")
+_TEMPLATES = Environment(loader=_LOADER, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+
+
+def render_prompt(name: str, **values: Any) -> str:
+    """The text of `prompts/<name>.md`, rendered with these values."""
+    return _TEMPLATES.get_template(f"{name}.md").render(values).strip()
+
+
+def conversation(rules: str, *turns: str) -> tuple[Message, ...]:
+    """A system message, then alternating turns of the user and the assistant. The user speaks first."""
+    spoken = (Message(role="assistant" if i % 2 else "user", text=text) for i, text in enumerate(turns))
+    return (Message(role="system", text=rules), *spoken)
+
+
+def without_thinking(reply: str) -> str:
+    """The reply without the `<think>` block that reasoning models open with."""
+    return reply.rpartition("</think>")[2].strip()

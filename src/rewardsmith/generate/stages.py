@@ -13,7 +13,7 @@ import numpy as np
 from rewardsmith.generate.recipe import Recipe, Term
 from rewardsmith.generate.terms import number
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.tasks.handling import Roles
+from rewardsmith.tasks.manipulation import Roles
 
 Weights = dict[str, float]
 """A staged reward, as the weight of each stage by name."""

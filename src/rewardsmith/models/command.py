@@ -21,8 +21,7 @@ from rewardsmith.config.model_settings import ModelSettings, RequestSettings
 from rewardsmith.models.endpoint import Endpoint
 from rewardsmith.models.model import MAX_RESPONSE_BYTES, RequestFailed, as_text
 from rewardsmith.records.base import Stored, digest
-from rewardsmith.records.calls import ModelCall, Request
-from rewardsmith.records.caps import Usage
+from rewardsmith.records.calls import ModelCall, Request, Usage
 from rewardsmith.store.cache import Store
 
 log = logging.getLogger(__name__)
@@ -81,7 +80,7 @@ def _named_files(arguments: list[str]) -> list[Path]:
 
 
 def _outputs(command: str, store: Store) -> tuple[str, ...]:
-    return (store.recall("command_outputs", digest(command), _Outputs) or _Outputs()).paths
+    return (store.get_record("command_outputs", digest(command), _Outputs) or _Outputs()).paths
 
 
 def _imports(path: Path, folders: list[Path]) -> Iterator[Path]:
@@ -144,7 +143,7 @@ class Command:
         command = str(self._endpoint.settings.command)
         written = {str(path) for path in self._data_files() if file_digest(path) != before.get(path)}
         if new := written - set(known := _outputs(command, store)):
-            store.remember("command_outputs", digest(command), _Outputs(paths=tuple(sorted({*known, *new}))))
+            store.put_record("command_outputs", digest(command), _Outputs(paths=tuple(sorted({*known, *new}))))
             log.info("%s writes to %s, so changes there renew no reply.", self._setting, ", ".join(sorted(new)))
 
     def _run(self, request: Request, store: Store) -> ModelCall:

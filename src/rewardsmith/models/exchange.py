@@ -12,7 +12,7 @@ from rewardsmith.config.files import read_text
 from rewardsmith.config.model_settings import HUMAN
 from rewardsmith.errors import WaitingForReplies
 from rewardsmith.models.model import as_text
-from rewardsmith.models.served import SHELF
+from rewardsmith.models.served import NAMESPACE
 from rewardsmith.records.base import digest
 from rewardsmith.records.calls import ModelCall, Request
 from rewardsmith.records.ratings import Question
@@ -24,7 +24,7 @@ _LISTED = 30
 
 def file_question(request: Request, question: Question, store: Store) -> None:
     """Records which clips `request` is about, so that the rating page can show them if a person is the judge."""
-    store.remember("questions", digest(request), question)
+    store.put_record("questions", digest(request), question)
 
 
 class Exchange:
@@ -35,7 +35,7 @@ class Exchange:
 
     def ask(self, requests: Sequence[Request]) -> list[ModelCall]:
         keys = [digest(self._name, request) for request in requests]
-        calls = {key: call for key in keys if (call := self._store.recall(SHELF, key, ModelCall))}
+        calls = {key: call for key in keys if (call := self._store.get_record(NAMESPACE, key, ModelCall))}
         new = {key: request for key, request in zip(keys, requests, strict=True) if key not in calls}
         stems = {key: f"{re.sub(r'[^a-z]+', '-', r.purpose.lower())}-{key[:10]}" for key, r in new.items()}
         replies = {key: self._reply(stem) for key, stem in stems.items()}
@@ -46,7 +46,7 @@ class Exchange:
             raise WaitingForReplies(self._instructions(unanswered))
         for key, reply in replies.items():
             calls[key] = ModelCall(request=new[key], model=self._name, reply=reply)
-            self._store.remember(SHELF, key, calls[key])
+            self._store.put_record(NAMESPACE, key, calls[key])
             self._archive(stems[key])
         return [calls[key] for key in keys]
 
@@ -73,7 +73,7 @@ class Exchange:
         write_text(self._folder / f"{stem}.prompt.txt", as_text(request, attach))
         if self._name == HUMAN:
             write_text(self._folder / f"{stem}.html", self._page(stem, request))
-            if question := self._store.recall("questions", digest(request), Question):
+            if question := self._store.get_record("questions", digest(request), Question):
                 write_record(self._folder / f"{stem}.question.json", question)
 
     def _page(self, stem: str, request: Request) -> str:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from rewardsmith.errors import SetupError
-from rewardsmith.records.calls import ModelCall, Request
-from rewardsmith.records.caps import Usage
+from rewardsmith.records.calls import ModelCall, Request, Usage
 from rewardsmith.store.cache import Store
 
 MAX_RESPONSE_BYTES = 16_000_000

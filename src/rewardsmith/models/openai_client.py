@@ -23,8 +23,7 @@ from rewardsmith.errors import SetupError, nearest
 from rewardsmith.models.endpoint import Endpoint
 from rewardsmith.models.model import INTERRUPTED, MAX_RESPONSE_BYTES, RequestFailed
 from rewardsmith.models.server_errors import BAD_KEY, failure, larger_context_advice
-from rewardsmith.records.calls import ModelCall, Request
-from rewardsmith.records.caps import Usage
+from rewardsmith.records.calls import ModelCall, Request, Usage
 from rewardsmith.store.cache import Store
 
 _PROXIES = "ALL_PROXY, HTTPS_PROXY and HTTP_PROXY"

@@ -15,13 +15,12 @@ from rewardsmith.models.command import Command, command_files, file_digest
 from rewardsmith.models.endpoint import Endpoint
 from rewardsmith.models.model import INTERRUPTED, Billed, Client, RequestFailed
 from rewardsmith.records.base import Stored, digest
-from rewardsmith.records.calls import ModelCall, Request
-from rewardsmith.records.caps import Usage
+from rewardsmith.records.calls import ModelCall, Request, Usage
 from rewardsmith.store.cache import Store
 
 log = logging.getLogger(__name__)
 
-SHELF = "replies"
+NAMESPACE = "replies"
 MAX_WAIT_S = 300
 FIRST_WAIT_S = 1.0
 RETRIES = 4
@@ -75,23 +74,23 @@ class ServedModel:
         return [key, *(digest(key, n + 1) for n in range(self._endpoint.settings.ask_again))]
 
     def _saved(self, key: str, request: Request) -> ModelCall | None:
-        saved = [self._store.recall(SHELF, place, ModelCall) for place in self._places(key)]
+        saved = [self._store.get_record(NAMESPACE, place, ModelCall) for place in self._places(key)]
         if call := next((call for call in saved if call and not _is_cut(call)), saved[-1]):
             self._billed(request, self._wasted(key), call)
         return call
 
     def _failed_tries(self, key: str) -> tuple[Usage, ...]:
-        return (self._store.recall("lost", key, _FailedTries) or _FailedTries()).tries
+        return (self._store.get_record("lost", key, _FailedTries) or _FailedTries()).tries
 
     def _record_failed(self, key: str, *tries: Usage) -> None:
         if tries:
-            self._store.remember("lost", key, _FailedTries(tries=tries))
+            self._store.put_record("lost", key, _FailedTries(tries=tries))
         else:
             (self._store.root / "lost" / f"{key}.json").unlink(missing_ok=True)
 
     def _wasted(self, key: str) -> list[Usage]:
         """The usage of the request's failed tries, and of its cut-off replies that were asked for again."""
-        earlier = (self._store.recall(SHELF, place, ModelCall) for place in self._places(key)[:-1])
+        earlier = (self._store.get_record(NAMESPACE, place, ModelCall) for place in self._places(key)[:-1])
         return [*self._failed_tries(key), *(Usage.of(call) for call in earlier if call and _is_cut(call))]
 
     def _send(self, requests: Mapping[str, Request]) -> dict[str, ModelCall]:
@@ -102,7 +101,7 @@ class ServedModel:
 
         def send(key: str) -> None:
             try:
-                with self._store.alone_with(SHELF, key):
+                with self._store.lock_record(NAMESPACE, key):
                     if call := self._saved(key, requests[key]) or self._with_retries(client, key, requests[key], stop):
                         calls[key] = call
             except Exception as fault:
@@ -155,7 +154,7 @@ class ServedModel:
             self._record_failed(key, *lost, *filter(None, [fault.usage]))
             raise
         [final_key] = self._keys([request])  # The call may have shown that a named file is the command's output.
-        self._store.remember(SHELF, self._places(final_key)[-1], call)
+        self._store.put_record(NAMESPACE, self._places(final_key)[-1], call)
         self._record_failed(key, *lost)
         self._billed(request, self._wasted(key), call)
         return call

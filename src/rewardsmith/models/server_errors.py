@@ -7,7 +7,7 @@ from email.utils import mktime_tz, parsedate_tz
 
 from rewardsmith.models.endpoint import Endpoint
 from rewardsmith.models.model import RequestFailed
-from rewardsmith.records.caps import Usage
+from rewardsmith.records.calls import Usage
 
 BAD_KEY = re.compile(r"api[ _-]?key[ _](?:not valid|invalid|expired)|(?:invalid|incorrect|valid)[ _]api[ _-]?key")
 _PAST_CONTEXT = re.compile(r"context[ _](?:length|size|window|limit)|too long|max_model_len|max_total_tokens")

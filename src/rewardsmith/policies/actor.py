@@ -1,17 +1,23 @@
-"""The plug point that acts on a policy file. The file's `kind` names it."""
+"""Actors, which choose actions from a policy file: the interface, the built-in perceptron, and the idle and random
+policies.
+"""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from rewardsmith import plugins
+from rewardsmith.errors import SetupError
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Limits
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
+from rewardsmith.tasks.sim.rollout import random_actor
 from rewardsmith.tasks.sim.simulator import Simulator
 
 IDLE, RANDOM = "idle", "random"
@@ -19,7 +25,7 @@ UNTRAINED = (IDLE, RANDOM)
 
 
 @dataclass(frozen=True)
-class Setting:
+class ActorContext:
     """Where a policy is to act."""
 
     task: TaskInfo
@@ -38,7 +44,7 @@ class PolicyActor:
     planning_steps = 0
     """Simulator steps that it took by itself."""
 
-    def __init__(self, policy: Policy, setting: Setting) -> None:
+    def __init__(self, policy: Policy, setting: ActorContext) -> None:
         self.policy, self.setting = policy, setting
 
     def begin(self, seed: int) -> None:
@@ -66,7 +72,7 @@ def load_actor(blob: str, reward: str | None, task: TaskInfo, limits: Limits, st
             if reward and policy.about.get("own_observation")
             else None
         )
-        yield plugins.load("policies", policy.kind)(policy, Setting(task, limits, stack, observer))
+        yield plugins.load("policies", policy.kind)(policy, ActorContext(task, limits, stack, observer))
 
 
 def learned(policy: Policy) -> bool:
@@ -77,3 +83,52 @@ def learned(policy: Policy) -> bool:
 def standalone(policy: Policy) -> str | None:
     """The module that acts on it without rewardsmith. None if its kind cannot be exported."""
     return plugins.load("policies", policy.kind).standalone if policy.kind in plugins.names("policies") else None
+
+
+class IdleActor(PolicyActor):
+    """Takes the allowed action that is nearest to zero: no force or, among choices, usually the first."""
+
+    def act(self, obs: Array) -> Array:
+        action = self.setting.task.action
+        low = [-np.inf if bound is None else bound for bound in action.low]
+        high = [np.inf if bound is None else bound for bound in action.high]
+        return np.clip(np.zeros((len(obs), action.size)), low, high)
+
+
+class RandomActor(PolicyActor):
+    """Draws each action uniformly. Equal episode seeds give equal actions."""
+
+    def begin(self, seed: int) -> None:
+        self._draw = random_actor(self.setting.task.action, np.random.default_rng([seed, 7]))
+
+    def __call__(self, sim: Simulator, row: Array) -> Array:
+        return self._draw(sim, row)
+
+
+class MlpActor(PolicyActor):
+    standalone = "rewardsmith.records.policy"
+
+    def __init__(self, policy: Policy, setting: ActorContext) -> None:
+        super().__init__(policy, setting)
+        try:
+            policy.check()
+        except ValueError as error:
+            raise SetupError(f"The learner left a policy that cannot be used. {error}") from None
+
+    def act(self, obs: Array) -> Array:
+        return self.policy.act(obs)
+
+
+def blended(trained: Policy, fresh: Policy, share: float) -> Policy | None:
+    """`share` of the trained actor's weights and the rest of the fresh one's, behind the trained normaliser.
+
+    At 0 it is None: nothing is inherited, not even the normaliser.
+    """
+    if share == 0:
+        return None
+    actor = {
+        name: share * array + (1 - share) * fresh.arrays[name]
+        for name, array in trained.arrays.items()
+        if name.startswith("actor.")
+    }
+    return Policy({**trained.arrays, **actor}, trained.about)

@@ -23,12 +23,12 @@ from filelock import FileLock
 from gymnasium import spaces
 
 from rewardsmith.errors import SetupError
-from rewardsmith.policies.actor import PolicyActor, Setting
+from rewardsmith.policies.actor import ActorContext, PolicyActor
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import ActionInfo
 from rewardsmith.store.files import write_bytes
-from rewardsmith.tasks.faults import brief
+from rewardsmith.tasks.faults import error_line
 from rewardsmith.tasks.sim.simulator import Simulator
 
 _RUNNING = (io.TextIOWrapper, io.BufferedWriter, threading.Thread, type(threading.Lock()), type(threading.RLock()))
@@ -82,7 +82,7 @@ def flat_action(action: Any, info: ActionInfo) -> Array:
 class FunctionActor(PolicyActor):
     """Its file holds the `function`'s name, and that of the `trainer`."""
 
-    def __init__(self, policy: Policy, setting: Setting) -> None:
+    def __init__(self, policy: Policy, setting: ActorContext) -> None:
         super().__init__(policy, setting)
         name, self.trainer = str(policy.about["function"]), policy.about["trainer"]
         if not (re.fullmatch("[0-9a-f]+", name) and (_folder() / name).is_file()):
@@ -108,6 +108,6 @@ class FunctionActor(PolicyActor):
 
     def _fault(self, error: Exception) -> SetupError:
         return SetupError(
-            f"The policy that the trainer {self.trainer} returned failed: {brief(error)}. It must turn one "
+            f"The policy that the trainer {self.trainer} returned failed: {error_line(error)}. It must turn one "
             "observation into one action, also in another process."
         )

@@ -11,7 +11,7 @@ from rewardsmith.config.files import read_text
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.store.files import write_text
 from rewardsmith.store.layout import Layout
-from rewardsmith.store.own import in_the_way
+from rewardsmith.store.manifest import first_occupied
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def scaffold(folder: Path, rounds: int | None = None) -> list[Path]:
     if existing and not _LADDER.search(read_text(pipeline)):
         raise InputError(f"{pipeline} is not a rewardsmith pipeline, and is left as it is. Choose another folder.")
     files = Layout.of_project(folder)
-    if not existing and (path := in_the_way(files.places())):
+    if not existing and (path := first_occupied(files.places())):
         raise InputError(f"{path} exists, and `dvc repro` would replace it. Move it, or choose another folder.")
     written = []
     for source in sorted(path for path in TEMPLATE.rglob("*") if path.is_file() and path.suffix != ".pyc"):

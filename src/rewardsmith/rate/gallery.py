@@ -3,11 +3,10 @@
 from flask import Flask, Response, abort, render_template
 
 from rewardsmith.errors import RewardsmithError
-from rewardsmith.rate.clips import Videos
-from rewardsmith.rate.search import Search, open_search
+from rewardsmith.rate.search import Search, Videos, open_search
 from rewardsmith.report import listings
-from rewardsmith.report.evidence import candidate_rows, candidate_views
 from rewardsmith.report.serving import private_app, send_video
+from rewardsmith.report.views import candidate_rows, candidate_views
 
 
 def gallery_for(opened: Search, videos: Videos) -> Flask:

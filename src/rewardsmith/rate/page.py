@@ -12,10 +12,9 @@ from werkzeug.wrappers import Response as AnyResponse
 
 from rewardsmith.errors import RewardsmithError
 from rewardsmith.rate.agreement import agreement
-from rewardsmith.rate.clips import Videos
 from rewardsmith.rate.ledger import Ledger, rater_name
 from rewardsmith.rate.queue import Item, open_questions, queue, sample, write_replies
-from rewardsmith.rate.search import Search, open_search
+from rewardsmith.rate.search import Search, Videos, open_search
 from rewardsmith.records.base import digest
 from rewardsmith.records.ratings import LONGEST_COMMENT, LONGEST_NAME, Rating
 from rewardsmith.report.serving import private_app, send_video

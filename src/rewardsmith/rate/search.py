@@ -1,5 +1,7 @@
-"""Reads a finished or running search for the rating and watch pages."""
+"""Reads a finished or running search for the rating and watch pages, and renders its episodes as videos."""
 
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -9,14 +11,16 @@ from rewardsmith.errors import InputError
 from rewardsmith.rate.ledger import episode_id
 from rewardsmith.records.evaluation import Preference
 from rewardsmith.records.ratings import Clip
-from rewardsmith.records.task import TaskInfo
-from rewardsmith.store.earned import earned_round
+from rewardsmith.records.task import TaskInfo, TaskRef
+from rewardsmith.report.video import episode_video
+from rewardsmith.store.cache import Store
+from rewardsmith.store.consistency import consistent_round
 from rewardsmith.store.files import DamagedFile
 from rewardsmith.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Played:
+class RatedPolicy:
     """A trained candidate's episode and scores."""
 
     clip: Clip
@@ -35,7 +39,7 @@ class Search:
     files: Workspace
     task: TaskInfo
     settings: Settings
-    played: dict[str, Played]
+    played: dict[str, RatedPolicy]
     """By candidate, oldest first."""
     preferences: tuple[Preference, ...]
     best: str | None
@@ -58,7 +62,7 @@ def open_search(folder: Path) -> Search:
     preferences: list[Preference] = []
     for round in range(1, plan.settings.search.rounds + 1):
         try:
-            selection, rollouts = earned_round(files, round), files.measurements(round).rollouts
+            selection, rollouts = consistent_round(files, round), files.measurements(round).rollouts
         except DamagedFile:
             waits = plan.settings.judge.is_person  # Or a cap ended it here, or the round is being made again.
             break
@@ -67,7 +71,29 @@ def open_search(folder: Path) -> Search:
                 scores = [each.score for each in member.evaluation.subtasks if each.score is not None]
                 benchmark = own.benchmark.score if own.benchmark else None
                 clip = Clip(episodes=own.episodes)
-                played[member.id] = Played(clip, episode_id(files, clip), benchmark, fmean(scores) if scores else None)
+                played[member.id] = RatedPolicy(
+                    clip, episode_id(files, clip), benchmark, fmean(scores) if scores else None
+                )
         preferences += selection.preferences
         best, rounds = selection.best, round
     return Search(files, plan.task, plan.settings, played, tuple(preferences), best, waits, rounds)
+
+
+class Videos:
+    """Renders each clip once, where possible before the rater gets to it."""
+
+    def __init__(self, task: TaskRef, store: Store) -> None:
+        self._task, self._store = task, store
+        self._ahead = ThreadPoolExecutor(1)
+
+    def file(self, clip: Clip) -> Path:
+        """Raises SetupError if it cannot be rendered."""
+        return episode_video(self._task, clip.episodes, clip.index, self._store)
+
+    def prepare(self, clips: Iterable[Clip]) -> None:
+        """Renders in the background. A failure shows when the clip is asked for."""
+        for clip in clips:
+            self._ahead.submit(self.file, clip)
+
+    def close(self) -> None:
+        self._ahead.shutdown(cancel_futures=True)

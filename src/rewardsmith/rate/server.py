@@ -8,18 +8,17 @@ from pathlib import Path
 from werkzeug.serving import BaseWSGIServer
 
 from rewardsmith.errors import InputError, SetupError
-from rewardsmith.rate.clips import Videos
 from rewardsmith.rate.gallery import gallery_for
 from rewardsmith.rate.ledger import Ledger
 from rewardsmith.rate.page import app_for
 from rewardsmith.rate.queue import open_questions, write_replies
-from rewardsmith.rate.search import Search, open_search
+from rewardsmith.rate.search import Search, Videos, open_search
 from rewardsmith.report.serving import HOST, server_for
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import has_changed
 from rewardsmith.tasks.loading.stored import restore_inputs
-from rewardsmith.tasks.suite_python import recall_interpreter
-from rewardsmith.tasks.video import film
+from rewardsmith.tasks.suite_python import restore_suite_python
+from rewardsmith.tasks.video import render
 from rewardsmith.verify.consent import require_consent
 
 log = logging.getLogger(__name__)
@@ -58,12 +57,12 @@ def rating_server(folder: Path, port: int, clips: int) -> Iterator[BaseWSGIServe
 @contextmanager
 def _videos(search: Search) -> Iterator[Videos]:
     require_consent(search.settings)  # Filming can run a reward's `observation`.
-    recall_interpreter(search.files.suite_python())
+    restore_suite_python(search.files.suite_python())
     task, store = search.task.ref, Store.default()
     restore_inputs(search.files)
     if has_changed(task):
         raise InputError(f"{task.name} has changed since this search, so its clips would mislead. Search again.")
-    if problem := film.rendering_problem(task.name):
+    if problem := render.rendering_problem(task.name):
         raise SetupError(f"No clip can be filmed. {problem}")
     search.files.restore_blobs(store)
     with closing(Videos(task, store)) as videos:

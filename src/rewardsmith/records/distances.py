@@ -33,7 +33,7 @@ class SearchDistances(Stored):
         return [self.vectors]
 
 
-class Distances(Record):
+class RoundDistances(Record):
     """One round's distances in formats 1 and 2, measured on mostly random actions with episode ends ignored."""
 
     coverage: str

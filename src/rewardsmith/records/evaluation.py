@@ -8,7 +8,7 @@ from statistics import fmean
 from rewardsmith.records.audit import Finding as Finding
 from rewardsmith.records.base import Record, Stored
 from rewardsmith.records.calls import ModelCall, images_in
-from rewardsmith.records.distances import Distances
+from rewardsmith.records.distances import RoundDistances
 from rewardsmith.records.training import Curves
 
 
@@ -52,7 +52,7 @@ class Supervision(Record):
     """The task's score in the training episodes."""
     progress: float = 0.0
     """From 0 to 1: how near the policy got to the object, and how near it brought that to the goal."""
-    spared: float | None = None
+    unused_budget: float | None = None
     """If training stopped because the task was solved: the share of its steps that it did not need."""
 
 
@@ -138,7 +138,7 @@ class Measurements(Stored):
     """The evaluate stage's output for the report. No stage of the search reads it."""
 
     rollouts: dict[str, Rollouts] = {}
-    distances: Distances | None = None
+    distances: RoundDistances | None = None
     """Only in formats 1 and 2."""
     findings: dict[str, tuple[Finding, ...]] = {}
     """Why each failing policy fails, whether or not the search was told."""

@@ -51,7 +51,7 @@ class ActionInfo(Record):
         return prod(self.shape)
 
 
-class Pace(Record):
+class MotionStats(Record):
     """How fast things move under random actions. The learners' time scales and the grammar's distances follow it."""
 
     episode_steps: float = 0.0
@@ -107,7 +107,7 @@ class TaskInfo(Stored):
     """Whether the environment is used as `tasks.wrappers` adapts it. False before format 3."""
     alone: str = ""
     """Why a process can hold only one of its environments, if that is so."""
-    pace: Pace = Pace()
+    pace: MotionStats = MotionStats()
 
     def having(self, role: str) -> list[FieldInfo]:
         """The positions with this role, as declared."""

@@ -9,7 +9,7 @@ import numpy as np
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.distances import DISTANCES_FILE, DistanceTable, SearchDistances
 from rewardsmith.records.training import REFERENCE
-from rewardsmith.report.evidence import SearchView
+from rewardsmith.report.views import SearchView
 from rewardsmith.store.cache import read_arrays
 from rewardsmith.store.files import read_record
 from rewardsmith.store.workspace import Workspace

@@ -1,12 +1,113 @@
-"""The self-refreshing page of a running search. The report replaces it when the search ends."""
+"""A running search: its state as read from its files, and the self-refreshing page that shows it until the report
+takes its place.
+"""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from math import ceil
 from time import strftime
 
-from rewardsmith.records.state import ranked
+from rewardsmith.records.calls import Spending
+from rewardsmith.records.candidates import Candidate
+from rewardsmith.records.plans import ReportPlan
+from rewardsmith.records.state import SearchState, ranked
 from rewardsmith.report import listings
-from rewardsmith.report.now import LiveView
 from rewardsmith.report.page import render
+from rewardsmith.report.views import CandidateView, candidate_rows, candidate_views
+from rewardsmith.store.layout import STAGES
+from rewardsmith.store.workspace import Workspace
+from rewardsmith.train.status import TrainingStatus
+
+_STAGE_NAMES = {
+    "generate": "writing rewards",
+    "verify": "checking rewards",
+    "train": "training",
+    "evaluate": "scoring policies",
+    "select": "selecting",
+}
+
+
+@dataclass(frozen=True)
+class LiveView:
+    """A running search at one moment."""
+
+    plan: ReportPlan
+    stage: str
+    round: int
+    """0 once the rounds are over."""
+    candidates: Mapping[str, CandidateView]
+    """The candidates of the finished rounds, by id."""
+    best: str | None
+    proposals: tuple[Candidate, ...] = ()
+    """This round's candidates, once they are verified."""
+    untrained: Mapping[str, str] = field(default_factory=dict)
+    """Those of them that are `refused` or `screened`."""
+    trainings: Mapping[str, TrainingStatus] = field(default_factory=dict)
+    env_steps: int = 0
+    model_calls: int = 0
+    tokens: int = 0
+    seconds: float = 0.0
+    seconds_left: float | None = None
+    halted: str = ""
+    """The error or interruption that stopped the search, if any."""
+
+    @property
+    def doing(self) -> str:
+        """Such as `round 2 of 3: training`."""
+        if self.stage not in _STAGE_NAMES:
+            return "confirming the winner"
+        return f"round {self.round} of {self.plan.settings.search.rounds}: {_STAGE_NAMES[self.stage]}"
+
+
+class LiveViewReader:
+    """Builds the view at the start of each stage. It reads each finished round once.
+
+    Call `at` in the order of the stages. It never reads a later stage's files, which an older search may have left.
+    """
+
+    def __init__(self, files: Workspace) -> None:
+        self._files, self._state = files, SearchState()
+        self._candidates: dict[str, CandidateView] = {}
+        self._spending: dict[tuple[str, int], Spending] = {}
+
+    def at(self, stage: str, round: int) -> LiveView:
+        files, earlier = self._files, STAGES[: STAGES.index(stage)] if round else ()
+        for finished in range(self._state.round + 1, round or len(files.finished_rounds()) + 1):
+            self._read_round(finished)
+        self._spending |= {(name, round): files.spending(name, round) for name in earlier}
+        calls = {key: call for each in self._spending.values() for key, call in each.calls.items()}.values()
+        now = LiveView(
+            files.report_plan(),
+            stage,
+            round,
+            dict(self._candidates),
+            self._state.best,
+            model_calls=sum(not call.lost for call in calls),
+            tokens=sum(call.prompt_tokens + call.reply_tokens for call in calls),
+        )
+        if "verify" not in earlier:
+            return now
+        unfit = [each for each in files.verdicts(round).candidates if each.screened or not each.verdict.ok]
+        untrained, trainings = {each.id: "screened" if each.verdict.ok else "refused" for each in unfit}, {}
+        if "train" in earlier:
+            record = files.trainings(round)
+            untrained |= dict.fromkeys(record.skipped, "screened")
+            longest = max((result.env_steps for result in record.results.values()), default=0) or 1
+            for id, result in record.results.items():
+                trainings[id] = TrainingStatus.ended(
+                    longest, result, "stopped" if result.stop_reason == "dropped" else "trained"
+                )
+        return replace(now, proposals=files.proposals(round).candidates, untrained=untrained, trainings=trainings)
+
+    def _read_round(self, round: int) -> None:
+        files, selection = self._files, self._files.selection(round)
+        self._state = state = self._state.after(selection)
+        self._candidates |= candidate_views(files, candidate_rows(files, round, state), state)
+        self._spending |= {(name, round): files.spending(name, round) for name in STAGES}
+        for id, fitness in selection.rerated.items():
+            row = self._candidates[id].row.model_copy(update={"fitness": fitness.value})
+            self._candidates[id] = replace(self._candidates[id], member=state.members[id], row=row)
+
 
 REFRESH_S = 3
 _MOST_ROWS = 24

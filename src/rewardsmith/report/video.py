@@ -39,22 +39,22 @@ def winner_video(task: TaskRef, confirmation: Confirmation, store: Store) -> Win
     benchmark, recorded = rollouts.benchmark, len(store.get_episodes(rollouts.episodes))
     index = benchmark.scores.index(median_low(benchmark.scores[:recorded])) if benchmark else 0
     try:
-        video = filmed(task, rollouts.episodes, index, store, original=True).read_bytes()
+        video = episode_video(task, rollouts.episodes, index, store, original=True).read_bytes()
     except SetupError as error:
         return WinnerVideo(why_missing=str(error), failed=True)
     final = benchmark.final[index] if benchmark and benchmark.final else None
     return WinnerVideo(video, score=benchmark.scores[index] if benchmark else None, final=final)
 
 
-def filmed(task: TaskRef, episodes: str, index: int, store: Store, original: bool = False) -> Path:
+def episode_video(task: TaskRef, episodes: str, index: int, store: Store, original: bool = False) -> Path:
     """One episode of a blob as an mp4 in the cache. Raises SetupError if it cannot be rendered."""
-    from rewardsmith.tasks.video import film
+    from rewardsmith.tasks.video import render
 
     key = result_key(task, episodes, index)
     # One video is rendered at a time, but a cached one need not wait.
-    with nullcontext() if store.recall_blob("videos", key) else _render_lock:
-        if (blob := store.recall_blob("videos", key)) is None:
+    with nullcontext() if store.get_blob_name("videos", key) else _render_lock:
+        if (blob := store.get_blob_name("videos", key)) is None:
             logger.info("Filming an episode")
-            video = film.video(task.name, store.get_episodes(episodes)[index], original=original)
-            blob = store.remember_blob("videos", key, store.put(video, ".mp4"))
+            video = render.video(task.name, store.get_episodes(episodes)[index], original=original)
+            blob = store.put_blob_name("videos", key, store.put(video, ".mp4"))
     return store.path(blob)

@@ -13,8 +13,8 @@ from rewardsmith import plugins
 from rewardsmith.config.resolve import combine
 from rewardsmith.records.audit import GAMING, Audit
 from rewardsmith.records.summary import Confirmed, Summary
-from rewardsmith.report.evidence import CandidateView, SearchView
 from rewardsmith.report.page import number
+from rewardsmith.report.views import CandidateView, SearchView
 
 Tone = Literal["good", "mixed", "bad", ""]
 

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from rewardsmith.report import epic_plots, listings, plots, wording
-from rewardsmith.report.audit_plot import audit_svg
-from rewardsmith.report.evidence import SearchView, gather
 from rewardsmith.report.page import render
+from rewardsmith.report.plots import audit_svg
 from rewardsmith.report.video import WinnerVideo, winner_video
+from rewardsmith.report.views import SearchView, read_search
 from rewardsmith.store.cache import Store
-from rewardsmith.store.own import remove_own, write_own
+from rewardsmith.store.manifest import remove_unless_edited, write_unless_edited
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.verify.consent import sandbox_layers
 
@@ -21,9 +21,9 @@ logger = logging.getLogger(__name__)
 
 def write_report(workspace: Workspace, store: Store) -> None:
     """Writes index.html, metrics.json, curves.csv and, if the task can be rendered, winner/video.mp4."""
-    search = gather(workspace)
-    write_own(workspace.reports / "metrics.json", json.dumps(search.summary.headline(), indent=1) + "\n")
-    write_own(workspace.reports / "curves.csv", _curves_csv(search))
+    search = read_search(workspace)
+    write_unless_edited(workspace.reports / "metrics.json", json.dumps(search.summary.headline(), indent=1) + "\n")
+    write_unless_edited(workspace.reports / "curves.csv", _curves_csv(search))
     # A child process renders the video, so that can go on while the figures are drawn.
     with ThreadPoolExecutor(1) as pool:
         rendering = pool.submit(_video, workspace, search, store)
@@ -31,10 +31,10 @@ def write_report(workspace: Workspace, store: Store) -> None:
     clip = rendering.result()
     video_file = workspace.winner_folder / "video.mp4"
     if clip.video:
-        write_own(video_file, clip.video)
+        write_unless_edited(video_file, clip.video)
     else:
-        remove_own(video_file)  # it would show an earlier search's winner
-    write_own(workspace.reports / "index.html", _page(search, clip, figures))
+        remove_unless_edited(video_file)  # it would show an earlier search's winner
+    write_unless_edited(workspace.reports / "index.html", _page(search, clip, figures))
 
 
 def _video(workspace: Workspace, search: SearchView, store: Store) -> WinnerVideo:

@@ -12,13 +12,12 @@ from typing import TYPE_CHECKING
 from rewardsmith.errors import RewardsmithError
 from rewardsmith.records.base import Stored, digest
 from rewardsmith.records.training import TrainResult
-from rewardsmith.report.live import live_page
-from rewardsmith.report.now import LiveView, LiveViewReader
-from rewardsmith.search.execution.following import Listener
+from rewardsmith.report.live import LiveView, LiveViewReader, live_page
+from rewardsmith.search.execution.monitor import Listener
 from rewardsmith.store.cache import Store
-from rewardsmith.store.own import write_own
+from rewardsmith.store.manifest import write_unless_edited
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.train.underway import Underway
+from rewardsmith.train.status import TrainingStatus
 
 if TYPE_CHECKING:
     from rewardsmith.tracking.mirror import LiveMirror
@@ -74,7 +73,7 @@ class Live(Listener):
             raise
         with self._errors_as_warnings():
             if name == "report":
-                self._store.remember("pace", self._key, _Timing())
+                self._store.put_record("pace", self._key, _Timing())
                 self._wait_for_mirror()
             elif self._alone:
                 if name == "train" and not self._files.stop_in(self._files.record_file(name, round)):
@@ -83,7 +82,7 @@ class Live(Listener):
             elif self._mirror:
                 self._imported.wait()  # Two threads that import at once can hand each other half a module.
 
-    def trainings(self, underway: Mapping[str, Underway]) -> None:
+    def trainings(self, underway: Mapping[str, TrainingStatus]) -> None:
         if self._now is None:
             return
         with self._errors_as_warnings():
@@ -111,7 +110,7 @@ class Live(Listener):
             return
         now = self._timed(self._now)
         if self._page:
-            write_own(self._files.reports / "index.html", live_page(now))
+            write_unless_edited(self._files.reports / "index.html", live_page(now))
         if last and self._mirror:
             self._wait_for_mirror()
             self._start_mirror(now)
@@ -140,7 +139,7 @@ class Live(Listener):
             steps = max(planned[0] - spent, 0) + planned[1] if now.round else max(planned[1] - used, 0)
             left = max(steps * (seconds - start[0]) / (pace.env_steps - start[1]), PAGE_EVERY_S)
         self._pace = _Timing(seconds=seconds, env_steps=pace.env_steps, start=start, planned=planned)
-        self._store.remember("pace", self._key, self._pace)
+        self._store.put_record("pace", self._key, self._pace)
         return replace(now, env_steps=spent, seconds=seconds, seconds_left=left)
 
     def _planned(self, now: LiveView) -> tuple[int, int]:
@@ -176,7 +175,7 @@ class Live(Listener):
 
     @cached_property
     def _pace(self) -> _Timing:
-        return self._store.recall("pace", self._key, _Timing) or _Timing()
+        return self._store.get_record("pace", self._key, _Timing) or _Timing()
 
     @contextmanager
     def _errors_as_warnings(self) -> Iterator[None]:

@@ -11,13 +11,13 @@ from typing import Any
 
 from rewardsmith.config.settings import Settings
 from rewardsmith.records.summary import Summary
-from rewardsmith.search.execution.following import Listener
 from rewardsmith.search.execution.history import History
+from rewardsmith.search.execution.monitor import Listener
 from rewardsmith.store.previous import drop_previous, keep_previous, restoring_on_failure
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import require
 from rewardsmith.tasks.loading.fingerprint import track_plugins
-from rewardsmith.tasks.loading.steady import steady
+from rewardsmith.tasks.loading.pinning import pin_task_sources
 from rewardsmith.tasks.loading.stored import save_inputs
 
 STAGES = {  # Each is the function of that name in `search/stages/`, with the round's earlier records that it reads.
@@ -35,9 +35,9 @@ def run(
     """Runs or resumes the search in the folder `out`. If it fails, the last finished results stay there."""
     from rewardsmith.config.resolve import resolve
     from rewardsmith.search.execution.folder import claimed
-    from rewardsmith.search.setup.finished import Finished
+    from rewardsmith.search.setup.up_to_date import Finished
 
-    with steady():
+    with pin_task_sources():
         track_plugins()
         with claimed(Path(out), resolve(values)) as (files, settings):
             if finished := Finished(files, settings, report, track):
@@ -52,7 +52,7 @@ def run(
 def _search(files: Workspace, settings: Settings, report: bool, track: bool, complete: Callable[[], None]) -> Summary:
     from rewardsmith.search.live import Live
     from rewardsmith.search.setup.configure import configure
-    from rewardsmith.search.setup.finished import Stamps
+    from rewardsmith.search.setup.up_to_date import Stamps
 
     stamps, history = Stamps(files, settings.caps), History(files, Live(files, report, track))
     configure(settings, files, finished=stamps.up_to_date)

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from rewardsmith.config.settings import SelectSettings
 from rewardsmith.records.candidates import Brief
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
-from rewardsmith.select.fitness import fittest
+from rewardsmith.select.strategy import fittest
 
 
 class Greedy:

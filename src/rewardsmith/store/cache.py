@@ -30,7 +30,7 @@ def content_name(data: bytes, suffix: str) -> str:
     return hashlib.sha256(data).hexdigest()[:32] + suffix
 
 
-class Filed(Stored):
+class BlobName(Stored):
     """A record that only points to a blob."""
 
     blob: str
@@ -50,28 +50,28 @@ class Store:
         moved = os.environ.get("REWARDSMITH_CACHE")
         return Store(project_root() / Path(moved or ".rewardsmith").expanduser())
 
-    def recall(self, shelf: str, key: str, kind: type[S]) -> S | None:
+    def get_record(self, namespace: str, key: str, kind: type[S]) -> S | None:
         """The record stored under `key`. None if there is none, or it is damaged and must be computed again."""
         try:
-            return read_record(self.root / shelf / f"{key}.json", kind)
+            return read_record(self.root / namespace / f"{key}.json", kind)
         except DamagedFile:
             return None
 
-    def remember(self, shelf: str, key: str, record: Stored) -> None:
-        write_record(self.root / shelf / f"{key}.json", record)
+    def put_record(self, namespace: str, key: str, record: Stored) -> None:
+        write_record(self.root / namespace / f"{key}.json", record)
 
-    def recall_blob(self, shelf: str, key: str) -> str | None:
+    def get_blob_name(self, namespace: str, key: str) -> str | None:
         """The name of the blob stored under `key`, or None."""
-        filed = self.recall(shelf, key, Filed)
+        filed = self.get_record(namespace, key, BlobName)
         return filed.blob if filed and self.has(filed.blob) else None
 
-    def remember_blob(self, shelf: str, key: str, blob: str) -> str:
-        self.remember(shelf, key, Filed(blob=blob))
+    def put_blob_name(self, namespace: str, key: str, blob: str) -> str:
+        self.put_record(namespace, key, BlobName(blob=blob))
         return blob
 
-    def alone_with(self, shelf: str, key: str) -> AbstractContextManager[Any]:
+    def lock_record(self, namespace: str, key: str) -> AbstractContextManager[Any]:
         """A lock on one key, so that two searches that share the cache do not both compute its record."""
-        return lock(self.root / "locks" / shelf / key)
+        return lock(self.root / "locks" / namespace / key)
 
     def path(self, blob: str) -> Path:
         return self.root / "blobs" / Path(blob).name

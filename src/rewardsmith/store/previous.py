@@ -13,7 +13,7 @@ from pathlib import Path
 from rewardsmith.errors import NoWinner, RewardsmithError, WaitingForReplies
 from rewardsmith.store.files import cannot_write, read_json, write_bytes
 from rewardsmith.store.layout import BLOB, STAGES, Layout
-from rewardsmith.store.own import LIST, is_own
+from rewardsmith.store.manifest import LIST, is_unedited
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ def _stored_files(files: Layout) -> dict[Path, Path]:
     records += [path for round in rounds for stage in STAGES for path in files.outputs(stage, round)]
     shown = [*(files.reports / name for name in files.REPORTS), *files.winner_folder.glob("*")]
     reports = [files.reports / LIST]
-    reports += [path for path in shown if path.suffix == ".json" or BLOB.fullmatch(path.name) or is_own(path)]
+    reports += [path for path in shown if path.suffix == ".json" or BLOB.fullmatch(path.name) or is_unedited(path)]
     found = {path.relative_to(files.root): path for path in records}
     found |= {path.relative_to(files.reports): path for path in reports}
     return {name: path for name, path in found.items() if path.is_file()}

@@ -7,8 +7,8 @@ from rewardsmith.config.model_settings import CapSettings
 from rewardsmith.errors import InputError
 from rewardsmith.records import plans
 from rewardsmith.records.base import Stored, digest
+from rewardsmith.records.calls import Spending, Stopped
 from rewardsmith.records.candidates import Proposals, Verdicts
-from rewardsmith.records.caps import Spending, Stopped
 from rewardsmith.records.evaluation import Evaluations, Measurements
 from rewardsmith.records.plans import ReportPlan, Runtime
 from rewardsmith.records.state import SearchState, Selection
@@ -120,7 +120,7 @@ class Workspace(Layout):
     def report_plan(self) -> ReportPlan:
         return read_record(self.report_plan_file, ReportPlan)
 
-    def held_plan(self) -> ReportPlan | None:
+    def stored_plan(self) -> ReportPlan | None:
         """The report plan of the search in this folder, or None if there is none."""
         try:
             return self.report_plan()

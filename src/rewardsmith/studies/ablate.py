@@ -43,7 +43,7 @@ from rewardsmith.studies.results import (
 from rewardsmith.studies.runner import run_study
 from rewardsmith.studies.search_space import read_choices
 from rewardsmith.studies.spec import AblateStudy, load_study
-from rewardsmith.tasks.loading.steady import steady
+from rewardsmith.tasks.loading.pinning import pin_task_sources
 
 
 @dataclass
@@ -63,7 +63,7 @@ class AblationDesign:
         return self.arms.setdefault(arm.identity, arm).name
 
 
-@steady()
+@pin_task_sources()
 def ablate(
     out: Path | str,
     study: Path | str | None = None,
@@ -81,7 +81,7 @@ def ablate(
     return run_study(AblateResult, spec, arms, lambda seen: ablate_report(spec, plan, seen), Path(out), track)
 
 
-@steady()
+@pin_task_sources()
 def ablate_cost(study: Path | str | None = None, settings: Mapping[str, Any] | None = None) -> StudyCost:
     """The most that `ablate` can cost. Runs nothing."""
     spec = load_study(AblateStudy, study, settings)

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 from rewardsmith.config.settings import Settings
-from rewardsmith.evaluate.ranking import bradley_terry
+from rewardsmith.evaluate.preferences import bradley_terry
 from rewardsmith.records.evaluation import Preference
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE
 from rewardsmith.search.execution.resources import Resources
+from rewardsmith.search.finish.distances import reward_distances
 from rewardsmith.search.setup.fit import fitted
-from rewardsmith.search.stages.distances import reward_distances
 from rewardsmith.statistics import LEVEL, RATE, Interval, difference, holm, interval, is_constant, sign_flip_p
 from rewardsmith.studies.results import BASELINES, PAIR, count_failures, task_scales
 from rewardsmith.studies.spec import BASELINE_METHOD

@@ -24,7 +24,7 @@ from rewardsmith.search.setup.preflight import refuse_unfit
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import DamagedFile, lock, read_json
 from rewardsmith.store.layout import Layout
-from rewardsmith.store.own import adopt, in_the_way, is_own, refuse_edited
+from rewardsmith.store.manifest import adopt, first_occupied, is_unedited, refuse_edited
 from rewardsmith.studies.results import StudyCost
 from rewardsmith.studies.spec import Study, TasksAndSeeds
 from rewardsmith.tasks.loading.catalog import load_task, task_files, task_ref, task_sources
@@ -215,10 +215,10 @@ def _refuse_to_overwrite(out: Path, kind: str) -> None:
     try:
         summary = read_json(out / "summary.json") if out.is_dir() else {}
     except DamagedFile:
-        summary = {"study": kind} if begun and any(map(is_own, published)) else {}
+        summary = {"study": kind} if begun and any(map(is_unedited, published)) else {}
     if summary.get("study") != kind:
         records = [out / "summary.json", *([] if begun else [out / "optuna.db"])]
-        if file := in_the_way([*records, *(path for path in published if not is_own(path))]):
+        if file := first_occupied([*records, *(path for path in published if not is_unedited(path))]):
             raise InputError(f"{file} is not from a `{kind}`, which might overwrite it. Give another --out.")
     elif summary.get("format") == 1:
         adopt(published)

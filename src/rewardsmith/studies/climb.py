@@ -21,7 +21,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.records.base import derive_seed, digest
-from rewardsmith.store.own import write_own
+from rewardsmith.store.manifest import write_unless_edited
 from rewardsmith.studies.analysis import random_distances
 from rewardsmith.studies.arms import SearchSpec, estimate_cost, lock_study_folder, restore_search_inputs, search_grid
 from rewardsmith.studies.climb_report import (
@@ -47,7 +47,7 @@ from rewardsmith.studies.runner import StudyTracker, parallel_searches, run_sear
 from rewardsmith.studies.sampler import HillClimbSampler, clearly_loses, is_behind_halfway, paired_gains
 from rewardsmith.studies.search_space import Labels, SearchSpace
 from rewardsmith.studies.spec import ClimbStudy, load_study
-from rewardsmith.tasks.loading.steady import steady
+from rewardsmith.tasks.loading.pinning import pin_task_sources
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ _DRAWS = 50
 _MAXIMIZE = StudyDirection.MAXIMIZE
 
 
-@steady()
+@pin_task_sources()
 def climb(
     out: Path | str,
     study: Path | str | None = None,
@@ -85,14 +85,14 @@ def climb(
     with lock_study_folder(out, "climb"), open_trial_log(f"climb-{key[:12]}", spec, space, out) as trial_log:
         climber = _Climber(spec, space, trial_log, StudyTracker("climb", key, out, track), out)
         history = climber.run()
-        write_own(out / PRESET_FILE, preset_text(spec, history))
+        write_unless_edited(out / PRESET_FILE, preset_text(spec, history))
         random = random_distances(spec.tasks, space.start_arm.settings)
         result = publish(ClimbResult, climb_report(spec, history), spec, history.arms, history.seen, random, out)
         climber.tracker.finish(result)
     return result
 
 
-@steady()
+@pin_task_sources()
 def climb_cost(study: Path | str | None = None, settings: Mapping[str, Any] | None = None) -> StudyCost:
     """What `climb` costs if every trial costs as much as the start, and nothing is pruned. Runs nothing."""
     spec = load_study(ClimbStudy, study, settings)

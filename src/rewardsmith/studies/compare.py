@@ -43,12 +43,12 @@ from rewardsmith.studies.results import (
 )
 from rewardsmith.studies.runner import run_study
 from rewardsmith.studies.spec import BASELINE_METHOD, CompareStudy, load_study
-from rewardsmith.tasks.loading.steady import steady
+from rewardsmith.tasks.loading.pinning import pin_task_sources
 
 log = logging.getLogger(__name__)
 
 
-@steady()
+@pin_task_sources()
 def compare(
     out: Path | str,
     study: Path | str | None = None,
@@ -65,7 +65,7 @@ def compare(
     return run_study(CompareResult, spec, arms, lambda seen: compare_report(spec, arms, seen), Path(out), track)
 
 
-@steady()
+@pin_task_sources()
 def compare_cost(study: Path | str | None = None, settings: Mapping[str, Any] | None = None) -> StudyCost:
     """The most that `compare` can cost. Runs nothing."""
     spec = load_study(CompareStudy, study, settings)

@@ -15,7 +15,7 @@ from rewardsmith.search.setup.fit import fitted
 from rewardsmith.statistics import FEWEST_UNBOUNDED, is_constant
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_record
-from rewardsmith.store.own import write_own
+from rewardsmith.store.manifest import write_unless_edited
 from rewardsmith.studies import charts
 from rewardsmith.studies.analysis import (
     distance_by_round,
@@ -142,7 +142,7 @@ def publish(
     for name, picture in report.pictures.items():
         # A page gives its pictures a white ground and a font. A file must bring its own.
         own = '<svg style="background: white" '
-        write_own(out / f"{name}.svg", printable(str(picture).replace("<svg ", own, 1)))
+        write_unless_edited(out / f"{name}.svg", printable(str(picture).replace("<svg ", own, 1)))
     sections = [*report.sections, _distance_section(by_round, by_task, candidates), *_failure_section(searches)]
     files = [
         "summary.json",
@@ -152,7 +152,7 @@ def publish(
     page = render(
         "rewardsmith.studies", "study.html", title=report.title, result=result, sections=sections, files=files
     )
-    write_own(out / "index.html", page)
+    write_unless_edited(out / "index.html", page)
     write_record(out / "summary.json", result)
     return result
 

@@ -14,7 +14,7 @@ import pandas as pd
 from rewardsmith.records.base import FORMAT, Record, Stored
 from rewardsmith.records.summary import Summary
 from rewardsmith.statistics import RATE, gain_p
-from rewardsmith.store.own import write_own
+from rewardsmith.store.manifest import write_unless_edited
 
 Rows = tuple[dict[str, Any], ...]
 
@@ -246,4 +246,4 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
 
     texts = {name: table[name].map(defused) for name in table.select_dtypes(exclude=["number", "bool"])}
     safe = table.assign(**texts, format=FORMAT)
-    write_own(path, safe.to_csv(index=False, lineterminator="\n", float_format="%.10g"))
+    write_unless_edited(path, safe.to_csv(index=False, lineterminator="\n", float_format="%.10g"))

@@ -164,7 +164,7 @@ def _is_finished(place: Workspace) -> bool:
 
 
 def _run_search(search: SearchSpec, place: Workspace) -> Summary:
-    if (held := place.held_plan()) and held.settings.method != search.arm.settings.method:
+    if (held := place.stored_plan()) and held.settings.method != search.arm.settings.method:
         place.stamps_file.unlink(missing_ok=True)  # Begun under the name of a method that is the same search here.
     values = search.arm.values | {"task": search.task, "seed": search.seed}
     with suppress(NoWinner):

@@ -14,7 +14,7 @@ from rewardsmith.config.settings import Settings
 from rewardsmith.config.values import Given, defaults, flatten
 from rewardsmith.errors import InputError, nearest
 from rewardsmith.tasks.loading.catalog import task_ref
-from rewardsmith.tasks.suite_python import name_interpreter
+from rewardsmith.tasks.suite_python import set_suite_python
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Choices = dict[str, Annotated[list[Any], Field(min_length=2, max_length=100)]]
@@ -187,7 +187,7 @@ def load_study(kind: type[S], file: Path | str | None = None, values: Mapping[st
         settings |= fixed
         given |= layer | {name: fixed[key] for key, name in _SHAPE.items() if key in fixed}
     given["settings"] = Given({key: _checked(key, entry) for key, entry in settings.items()}, "settings")
-    name_interpreter(given["settings"].value.get("suite_python"))
+    set_suite_python(given["settings"].value.get("suite_python"))
     for key in given.keys() & {"tasks", "held_out.tasks"}:
         names = given[key].value
         if isinstance(names := [names] if isinstance(names, str) else names, list | tuple):

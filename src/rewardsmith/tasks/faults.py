@@ -31,7 +31,7 @@ def resets_itself(read_through: str) -> TaskFault:
     )
 
 
-def brief(error: BaseException) -> str:
+def error_line(error: BaseException) -> str:
     """An exception as one short line, such as `KeyError: 'x'`."""
     return one_line(type(error).__name__, str(error))
 
@@ -60,16 +60,16 @@ def explain(error: BaseException, name: str, files: Sequence[tuple[str, str]]) -
         if not any(path in paths for path, _ in error.frames + _frames(error.__cause__)):
             own = _declared(error, files)[:1] or own
     elif isinstance(error, ModuleNotFoundError):
-        message = f"{brief(error)}. Install it, or put its source beside the task file."
+        message = f"{error_line(error)}. Install it, or put its source beside the task file."
         if _declared(TaskFault("", "python"), files):
-            message = f"{brief(error)}. If only the other interpreter has it, import it inside the `env` function."
+            message = f"{error_line(error)}. If only the other interpreter has it, import it inside the `env` function."
     elif isinstance(error, SystemExit):
         message = "The code called exit. Put a script's own work under `if __name__ == '__main__':`."
     elif own:
-        message = f"{brief(error)}. Fix the code there."
+        message = f"{error_line(error)}. Fix the code there."
     else:
         path, line = _frames(error)[-1]
-        message = f"{brief(error)} ({path}, line {line}). Check that the environment runs by itself."
+        message = f"{error_line(error)} ({path}, line {line}). Check that the environment runs by itself."
     if not own:
         return f"{name}: {message}"
     path, line = own[-1]

@@ -11,12 +11,11 @@ from rewardsmith.errors import nearest
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.task import ActionInfo
 from rewardsmith.tasks.building import adapt_to_task
-from rewardsmith.tasks.faults import TaskFault, brief, resets_itself, unknown_id
+from rewardsmith.tasks.faults import TaskFault, error_line, resets_itself, unknown_id
 from rewardsmith.tasks.field_source import index_text
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.stepping import NO_BOUND, SEARCH_STEPS, EnvDriver, EnvInterfaceError
-from rewardsmith.tasks.task import Task
-from rewardsmith.tasks.validation import MAX_EPISODE_STEPS
+from rewardsmith.tasks.task import MAX_EPISODE_STEPS, Task
 
 MAX_STATE_SIZE = 10_000
 MAX_OBSERVATION_SIZE = 100_000
@@ -28,10 +27,10 @@ def build_env(task: Task, render: bool) -> tuple[Any, list[str]]:
     try:
         env = task.make_env("rgb_array" if render else None, adapt=False)
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
-        message = unknown_id(task.env) if isinstance(task.env, str) else f"{brief(error)}. Fix the id."
+        message = unknown_id(task.env) if isinstance(task.env, str) else f"{error_line(error)}. Fix the id."
         raise TaskFault(message, "env") from error
     except (gymnasium.error.Error, ImportError) as error:
-        raise TaskFault(f"Cannot build the environment: {brief(error)}.", "env") from error
+        raise TaskFault(f"Cannot build the environment: {error_line(error)}.", "env") from error
     if any(each.__module__ == "gym.core" for each in type(env).__mro__):
         raise old_interface("it must be a gymnasium.Env, and is a gym.Env")
     if not isinstance(env, gymnasium.Env):
@@ -61,7 +60,7 @@ def _flattens(space: Any) -> bool:
         return False
 
 
-def own_limit(env: Any) -> int | None:
+def declared_time_limit(env: Any) -> int | None:
     """The time limit that the environment declares, in steps."""
     return env.get_wrapper_attr("_max_episode_steps") if env.has_wrapper_attr("_max_episode_steps") else None
 
@@ -130,7 +129,7 @@ def read_checked(name: str, field: Field, obs: Any, info: Mapping[str, Any], env
         problem = _index_problem(field, obs, info)
         value = np.empty(0) if problem else field.read(obs, info, env)
     except Exception as error:
-        raise unreadable(name, brief(error)) from error
+        raise unreadable(name, error_line(error)) from error
     if problem:
         raise TaskFault(problem, name, field=True)
     return filled(name, field, value)

@@ -12,7 +12,7 @@ import numpy as np
 
 from rewardsmith.errors import nearest
 from rewardsmith.records.arrays import Array
-from rewardsmith.tasks.faults import TaskFault, brief, resets_itself
+from rewardsmith.tasks.faults import TaskFault, error_line, resets_itself
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.stepping import EnvDriver, EnvInterfaceError
 from rewardsmith.tasks.task import RETURN, Task
@@ -141,7 +141,7 @@ def raw_scores(task: Task, fields: Mapping[str, Array]) -> Array:
     except Exception as error:
         misspelt = isinstance(error, AttributeError) and error.obj is state and error.name
         hint = nearest(misspelt, fields) if misspelt else BATCHED
-        raise TaskFault(f"The `{measure}` function failed: {brief(error)}. {hint}", measure) from error
+        raise TaskFault(f"The `{measure}` function failed: {error_line(error)}. {hint}", measure) from error
     if values.shape not in ((count,), (count, 1)):
         raise TaskFault(
             f"The `{measure}` function must give one value per state, but gave shape {values.shape} for "

@@ -32,7 +32,7 @@ class EnvInterfaceError(Exception):
         return ", ".join(f"{name}: {value}" for name, value in self.details.items())
 
 
-def native(action: Any, shape: Any, dtype: Any) -> Any:
+def native_action(action: Any, shape: Any, dtype: Any) -> Any:
     """A flat array as a space of that shape and type holds it. Casting alone would truncate 0.9 to 0."""
     return (action if dtype.kind == "f" else action.round()).reshape(shape).astype(dtype)
 

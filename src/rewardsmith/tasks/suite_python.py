@@ -6,7 +6,7 @@ from pathlib import Path
 SUITE_PYTHON = "REWARDSMITH_SUITE_PYTHON"
 
 
-def name_interpreter(python: str | None) -> None:
+def set_suite_python(python: str | None) -> None:
     """Call it before a task is loaded."""
     if python:
         path = Path(python).expanduser()
@@ -14,6 +14,6 @@ def name_interpreter(python: str | None) -> None:
         os.environ[SUITE_PYTHON] = str(path.absolute()) if path.exists() else python
 
 
-def recall_interpreter(stored: str | None) -> None:
+def restore_suite_python(stored: str | None) -> None:
     """For a finished search. The variable comes first, since the search may have moved to another machine."""
-    name_interpreter(os.environ.get(SUITE_PYTHON) or stored)
+    set_suite_python(os.environ.get(SUITE_PYTHON) or stored)

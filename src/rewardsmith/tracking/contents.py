@@ -19,11 +19,11 @@ from rewardsmith.records.summary import Retraining, Summary
 from rewardsmith.records.training import REFERENCE, TrainResult
 from rewardsmith.report import wording
 from rewardsmith.report.epic_plots import read_distances
-from rewardsmith.report.evidence import CandidateView, SearchView
-from rewardsmith.report.now import LiveView
+from rewardsmith.report.live import LiveView
+from rewardsmith.report.views import CandidateView, SearchView
 from rewardsmith.rewards.source import is_code
 from rewardsmith.store.cache import Store
-from rewardsmith.store.earned import WINNER, trained_policy, winner_policy
+from rewardsmith.store.consistency import WINNER, trained_policy, winner_policy
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tracking.runs import Point, as_params, safe_names

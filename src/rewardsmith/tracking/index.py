@@ -41,23 +41,23 @@ Entry = TypeVar("Entry", Parent, KnownSearch, KnownGroup)
 _SHELVES = {Parent: "mlflow/parents", KnownSearch: "mlflow/searches", KnownGroup: "mlflow/groups"}
 
 
-def remember(key: object, entry: Entry) -> None:
-    Store.default().remember(_SHELVES[type(entry)], digest(key), entry)
+def put_record(key: object, entry: Entry) -> None:
+    Store.default().put_record(_SHELVES[type(entry)], digest(key), entry)
 
 
-def recall(key: object, kind: type[Entry]) -> Entry | None:
-    return Store.default().recall(_SHELVES[kind], digest(key), kind)
+def get_record(key: object, kind: type[Entry]) -> Entry | None:
+    return Store.default().get_record(_SHELVES[kind], digest(key), kind)
 
 
 def known(kind: type[Entry]) -> list[Entry]:
     """Oldest first."""
-    store, shelf = Store.default(), _SHELVES[kind]
-    files = sorted((store.root / shelf).glob("*.json"), key=lambda file: file.stat().st_mtime_ns)
-    return [entry for file in files if (entry := store.recall(shelf, file.stem, kind))]
+    store, namespace = Store.default(), _SHELVES[kind]
+    files = sorted((store.root / namespace).glob("*.json"), key=lambda file: file.stat().st_mtime_ns)
+    return [entry for file in files if (entry := store.get_record(namespace, file.stem, kind))]
 
 
 def parent_of(run_id: str | None) -> Parent:
-    return recall(run_id, Parent) or Parent(run_id=run_id)
+    return get_record(run_id, Parent) or Parent(run_id=run_id)
 
 
 def portable(path: Path) -> str:

@@ -11,11 +11,11 @@ from typing import Any
 from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
 from rewardsmith.records.summary import Summary
-from rewardsmith.report.evidence import gather
-from rewardsmith.report.now import LiveView
+from rewardsmith.report.live import LiveView
 from rewardsmith.report.page import framed
+from rewardsmith.report.views import read_search
 from rewardsmith.store.cache import project_root
-from rewardsmith.store.earned import earned_summary
+from rewardsmith.store.consistency import consistent_summary
 from rewardsmith.store.files import write_text
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tracking import contents, index, runs
@@ -37,7 +37,7 @@ def mirror(workspace: Workspace, parent_run_id: str | None = None) -> str:
     An equal search under the same parent is logged once, and one that was interrupted is completed.
     Raises SetupError.
     """
-    summary, _ = earned_summary(workspace)
+    summary, _ = consistent_summary(workspace)
     entry = index.KnownSearch(
         root=index.portable(workspace.root),
         reports=index.portable(workspace.reports),
@@ -45,7 +45,7 @@ def mirror(workspace: Workspace, parent_run_id: str | None = None) -> str:
         content=contents.content_key(workspace, summary),
         tags=DvcContext().tags(),
     )
-    index.remember((entry.root, entry.parent), entry)
+    index.put_record((entry.root, entry.parent), entry)
     with connect() as connection:
         return _log_search(connection, workspace, summary, entry.parent, {entry.content: entry.tags})
 
@@ -68,7 +68,7 @@ def mirror_known() -> int:
         if not workspace.summary_file.exists():
             continue
         try:
-            summary, _ = earned_summary(workspace)
+            summary, _ = consistent_summary(workspace)
             # The lock is taken per search, so that a running pipeline need not wait for all of them.
             with connect() as connection:
                 _log_search(connection, workspace, summary, parent, tags)
@@ -181,7 +181,7 @@ def _log_search(
     elif live and live.info.lifecycle_stage != "active":  # Deleted while it ran: the finished search is logged anew.
         live = None
     if run is None or not runs.is_done(run):
-        wanted, children = contents.finished_search(workspace, gather(workspace))
+        wanted, children = contents.finished_search(workspace, read_search(workspace))
         run = run or live or runs.create(connection, wanted.name, key, parent_id, {})
         search = _SearchRun(connection, run, tags_by_content.get(content, {}))
         strays = dict(search.child_ids)

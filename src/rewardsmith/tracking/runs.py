@@ -47,14 +47,14 @@ def group_run(
         artifacts=tuple(map(index.portable, artifacts)),
         tags=DvcContext().tags(),
     )
-    if earlier := index.recall(key, index.KnownGroup):
+    if earlier := index.get_record(key, index.KnownGroup):
         merged = {
             "params": group.params | earlier.params,
             "metrics": earlier.metrics | group.metrics,
             "artifacts": tuple(dict.fromkeys(earlier.artifacts + group.artifacts)),
         }
         group = earlier.model_copy(update=merged)
-    index.remember(key, group)
+    index.put_record(key, group)
     with connect() as connection:
         return log_group(connection, group, upload=bool(artifacts))
 
@@ -66,7 +66,7 @@ def log_group(connection: Connection, group: index.KnownGroup, upload: bool = Fa
         parent = parent_run(connection, group.parent)
         run = create(connection, group.name, key, parent, group.tags | {"kind": "group"})
     run_id, unfinished = run.info.run_id, not is_done(run)
-    index.remember(run_id, index.Parent(group=group.key))
+    index.put_record(run_id, index.Parent(group=group.key))
     metrics = dict(zip(safe_names(group.metrics), group.metrics.values(), strict=True))
     if update(connection, run, group.params, metrics) or upload or unfinished:
         for path in (project_root() / path for path in group.artifacts if upload or unfinished):
@@ -80,7 +80,7 @@ def log_group(connection: Connection, group: index.KnownGroup, upload: bool = Fa
 
 def parent_run(connection: Connection, parent: index.Parent) -> str | None:
     """The parent's id in this database. A group that it lacks is logged again."""
-    group = index.recall(parent.group, index.KnownGroup)
+    group = index.get_record(parent.group, index.KnownGroup)
     return log_group(connection, group) if group else parent.run_id
 
 

@@ -17,9 +17,9 @@ from rewardsmith.rewards.source import RewardSource
 from rewardsmith.tasks.scoring import Ending, Scorer
 from rewardsmith.tasks.sim.physics import Physics
 from rewardsmith.tasks.sim.simulator import Simulator
+from rewardsmith.train.episode_logger import EpisodeLogger
+from rewardsmith.train.learner import Snapshot
 from rewardsmith.train.learners.options import LearnerOptions
-from rewardsmith.train.progress import Progress
-from rewardsmith.train.snapshot import Snapshot
 
 EVALUATION_SEEDS = 2**30
 """Training episodes take seeds below this and scored ones from it upwards, so those are unseen."""
@@ -67,7 +67,7 @@ class Environments:
         self.sims, self.action = sims, sims[0].action
         self.can_terminate = sims[0].task.can_terminate
         self.scorer = replace(Scorer.of(task), success_at=job.task.success_at)
-        self.progress = Progress(len(sims), self.scorer)
+        self.progress = EpisodeLogger(len(sims), self.scorer)
         self.env_steps, self.task = 0, task
         self.combine: Callable[[dict[str, Array], Array, Array, Array], dict[str, Array]] | None = None
         self._job, self._options, self.reward, self.program = job, options, reward, reward.program

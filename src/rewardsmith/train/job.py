@@ -10,21 +10,20 @@ from pydantic_core import to_jsonable_python
 
 from rewardsmith import plugins
 from rewardsmith.errors import RewardFault
-from rewardsmith.policies.mlp import blended
+from rewardsmith.methods.mira.combining import Combining, combination_of
+from rewardsmith.policies.actor import blended
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob, TrainResult
 from rewardsmith.rewards.source import open_reward
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
-from rewardsmith.tasks.sim.start import simulator
-from rewardsmith.train.combiner.combining import Combining, combination_of
-from rewardsmith.train.examiner import CHECKPOINTS, Examiner
+from rewardsmith.tasks.sim.start import make_simulator
+from rewardsmith.train.examiner import CHECKPOINTS, CheckpointEvaluator
 from rewardsmith.train.keys import options_of, training_key
-from rewardsmith.train.learner import Learner, Resumable
+from rewardsmith.train.learner import Learner, Resumable, Snapshot, SnapshotStore
 from rewardsmith.train.mastery import CappedEnvironments, StepCapReached, passes
-from rewardsmith.train.snapshot import Snapshot, SnapshotStore
-from rewardsmith.train.underway import leaving_word
+from rewardsmith.train.status import report_progress
 
 POINTS = 10
 POINTS_UNTIL_SOLVED = 24
@@ -57,7 +56,7 @@ class Training:
         self.kept: Checkpoint | None = None
         self.seconds, self.passed = 0.0, 0
         envs.on_step = self._between_steps
-        self.examiner: Examiner | None = None
+        self.examiner: CheckpointEvaluator | None = None
         self.examined, self.evaluation_steps = 0, 0
         self.solved = False
 
@@ -83,7 +82,7 @@ class Training:
 
     def _mark_if_due(self) -> Checkpoint | None:
         due = self.envs.env_steps * self.points // self.job.steps
-        if due > self.passed and (self.envs.progress.has_news or self.envs.env_steps >= self.job.steps):
+        if due > self.passed and (self.envs.progress.has_new_episodes or self.envs.env_steps >= self.job.steps):
             self.passed = due
             return self.mark()
         return None
@@ -138,14 +137,14 @@ def training(job: TrainJob, info: TaskInfo, store: Store, points: int = POINTS) 
     start = Policy(*store.get_arrays(job.start_policy)) if job.start_policy else None
     with ExitStack() as stack, setup_faults(job.task.name):
         reward = stack.enter_context(open_reward(job.reward, info, job.limits))
-        sims = [stack.enter_context(closing(simulator(task))) for _ in range(options.num_envs)]
+        sims = [stack.enter_context(closing(make_simulator(task))) for _ in range(options.num_envs)]
         envs = CappedEnvironments(sims, job, options, reward, info)
         if start and job.start_share < 1:
             start = blended(start, learner_class(envs, job, options, None).policy(), job.start_share)
         learner = learner_class(envs, job, options, start)
         run = Training(job, envs, Combining(learner, envs, start) if job.combine else learner, points)
         if job.checkpoint == "peak_evaluation" and plugins.traits("learners", job.learner).learns:
-            run.examiner = Examiner(job, info, reward, stack)
+            run.examiner = CheckpointEvaluator(job, info, reward, stack)
         yield run
 
 
@@ -182,7 +181,7 @@ def train(job: TrainJob, info: TaskInfo, store: Store, step_cap: float = math.in
     try:
         with (
             training(job, info, store, POINTS_UNTIL_SOLVED if job.until_solved else POINTS) as run,
-            leaving_word(store, training_key(job, info), run.so_far),
+            report_progress(store, training_key(job, info), run.so_far),
         ):
             run.envs.step_cap = step_cap
             _train(run, snapshots)

@@ -8,7 +8,7 @@ from rewardsmith.errors import RewardsmithError
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.training import TrainJob
-from rewardsmith.tasks.sim.rollout import play
+from rewardsmith.tasks.sim.rollout import rollout
 from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.train.environments import EVALUATION_SEEDS, Environments, Step
 
@@ -49,7 +49,7 @@ def passes(policy: Policy, envs: CappedEnvironments, job: TrainJob) -> bool:
     with envs.borrowed() as sim:
         for seed in np.random.default_rng([job.seed, 6, envs.env_steps]).integers(EVALUATION_SEEDS, size=IN_A_ROW):
             envs.require_room(sim.episode_steps)
-            played = play(
+            played = rollout(
                 sim,
                 act,
                 int(seed),

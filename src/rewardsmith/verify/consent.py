@@ -83,7 +83,7 @@ def _holds_model_code(folder: Path, visited: set[Path]) -> bool:
         return False
     visited.add(folder)
     for search in (Workspace.of_run(folder), Workspace.of_project(folder), Workspace.of_project(folder.parent)):
-        if plan := search.held_plan():
+        if plan := search.stored_plan():
             return _has_model_code(plan.settings, visited)
     return True
 

@@ -1,6 +1,6 @@
 import pytest
 
-from rewardsmith.evaluate.diagnose.pathology import pathologies
+from rewardsmith.methods.mira.pathologies import pathologies
 from rewardsmith.records.combination import Combination
 
 RISING, FLAT = (0.0, 0.2, 0.5), (0.3, 0.4, 0.32)

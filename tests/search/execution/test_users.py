@@ -20,7 +20,7 @@ from rewardsmith.records.ratings import Rating
 from rewardsmith.search.stages import evaluate
 from rewardsmith.store import keys
 from rewardsmith.store.cache import Store
-from rewardsmith.store.earned import earned_summary
+from rewardsmith.store.consistency import consistent_summary
 from rewardsmith.store.keys import PACKAGE
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.stored import stored_task
@@ -112,7 +112,7 @@ def test_our_own_code_counts_and_no_reply_is_bought_for_it(project, monkeypatch)
         assert "steps in" in log_after_editing("py.typed")
         assert "steps in" in log_after_editing("tasks/sim/rollout.py")
         assert len(server.requests) == 1
-        log = log_after_editing("generate/writer.py")
+        log = log_after_editing("generate/model_proposer.py")
         assert "Round 1: asking" in log and "steps in" not in log
 
 
@@ -207,10 +207,10 @@ def test_a_rerun_that_waits_or_finds_no_winner_leaves_the_last_winner():
     first = search("out", SMALL)
     with pytest.raises(WaitingForReplies):
         search("out", SMALL, model__name="exchange")
-    assert earned_summary(Workspace.finished(Path("out")))[0] == first == files().summary()
+    assert consistent_summary(Workspace.finished(Path("out")))[0] == first == files().summary()
     with ModelServer(lambda _: "No code.") as server, pytest.raises(NoWinner):
         search("out", SMALL, served(server))
-    assert earned_summary(files())[0] == first and api.export("out")
+    assert consistent_summary(files())[0] == first and api.export("out")
 
 
 def test_the_users_files_in_a_searchs_folder_survive():

@@ -7,9 +7,9 @@ from rewardsmith.search.execution.resources import Resources
 def test_a_worker_frees_the_last_jobs_simulator():
     def open_and_close():
         from rewardsmith.tasks.loading.catalog import load_task
-        from rewardsmith.tasks.sim.start import simulator
+        from rewardsmith.tasks.sim.start import make_simulator
 
-        sim = simulator(load_task("metaworld/reach"))
+        sim = make_simulator(load_task("metaworld/reach"))
         sys.closed_env = weakref.ref(sim.env.unwrapped)
         sim.close()
 

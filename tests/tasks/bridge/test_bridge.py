@@ -22,11 +22,11 @@ from rewardsmith.tasks.bridge import interpreter, process, wire
 from rewardsmith.tasks.loading.catalog import BUILT_IN, load_task, setup_faults, task_ref
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.sim.physics import mujoco_of
-from rewardsmith.tasks.sim.rollout import play, random_actor
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.rollout import random_actor, rollout
+from rewardsmith.tasks.sim.start import make_simulator
 from rewardsmith.tasks.suite_python import SUITE_PYTHON
 from rewardsmith.tasks.suites.external import ExternalTask
-from rewardsmith.tasks.video import film
+from rewardsmith.tasks.video import render
 from rewardsmith.train.job import train
 
 pytestmark = pytest.mark.slow
@@ -109,8 +109,8 @@ def pinned(folder, mischief=None):
 
 
 def push(name, **options):
-    with setup_faults(name), closing(simulator(load_task(name))) as sim:
-        return play(sim, lambda sim, row: np.ones(1), 7, **options)
+    with setup_faults(name), closing(make_simulator(load_task(name))) as sim:
+        return rollout(sim, lambda sim, row: np.ones(1), 7, **options)
 
 
 def soon(condition):
@@ -144,7 +144,7 @@ def test_episodes_and_descriptions_equal_those_in_process(tmp_path, text):
     found = []
     for folder, where in (("here", str), ("there", elsewhere)):
         name = save(tmp_path / folder, where(text), walker_env=WALKER_ENV)
-        with closing(simulator(load_task(name))) as sim:
+        with closing(make_simulator(load_task(name))) as sim:
             blind, seen = random_actor(sim.action, np.random.default_rng(0)), []
 
             def actor(sim, row, blind=blind, seen=seen):
@@ -152,7 +152,8 @@ def test_episodes_and_descriptions_equal_those_in_process(tmp_path, text):
                 return blind(sim, row)
 
             played = [
-                play(sim, actor, seed, action_repeat=3, limit=limit) for seed, limit in ((0, None), (1, 7), (2, None))
+                rollout(sim, actor, seed, action_repeat=3, limit=limit)
+                for seed, limit in ((0, None), (1, 7), (2, None))
             ]
         episodes = [
             (p.episode.states.tolist(), p.step_score.tolist(), p.reference.tolist(), p.terminated) for p in played
@@ -196,12 +197,12 @@ print(sorted(env.step(exported.load_policy(env)(obs))[4]))
 
 def test_frames_show_the_recorded_states(tmp_path):
     name = pinned(tmp_path)
-    frames = film.frames(name, push(name).episode, [0, 3], 32)
+    frames = render.frames(name, push(name).episode, [0, 3], 32)
     assert [frame[0, :, 0].argmax() for frame in frames] == [0, 3]
 
 
 def test_there_is_no_model_to_reach(tmp_path):
-    with closing(simulator(load_task(save(tmp_path, elsewhere(CHEETAH, sys.executable))))) as sim:
+    with closing(make_simulator(load_task(save(tmp_path, elsewhere(CHEETAH, sys.executable))))) as sim:
         assert mujoco_of(sim) is None
 
 

@@ -11,7 +11,7 @@ from rewardsmith.store.cache import Store
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.loading.describe import describe
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.start import make_simulator
 
 TEST = "state.position >= 0.45"
 ID = '"MountainCarContinuous-v0"'
@@ -138,7 +138,7 @@ def test_a_broken_promise_not_to_terminate_is_a_fault(tmp_path):
 
 def test_a_mended_file_loads_in_the_same_process(tmp_path):
     fault(save(tmp_path, "1 / 0\n" + MOUNTAIN_CAR), tmp_path)
-    sim = simulator(load_task(save(tmp_path, MOUNTAIN_CAR)))
+    sim = make_simulator(load_task(save(tmp_path, MOUNTAIN_CAR)))
     assert np.isfinite(sim.reset(0)).all()
 
 

@@ -13,7 +13,7 @@ from rewardsmith.tasks.loading import describe as describing
 from rewardsmith.tasks.loading import fingerprint
 from rewardsmith.tasks.loading.catalog import load_task, task_files, task_names, task_ref
 from rewardsmith.tasks.loading.describe import describe
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.start import make_simulator
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def test_every_source_of_a_field_and_nothing_on_stdout(tmp_path, store, capsys):
         "double": ("other", "lambda env: 2 * env.steps"),
     }
     assert (info.action.kind, info.action.low, info.observation_size) == ("multi_discrete", (-1, -1), 4)
-    sim = simulator(load_task(name))
+    sim = make_simulator(load_task(name))
     x, y, *rest = sim.reset(3)
     assert rest == [x, 0, 0, 0, 0, 0]
     row, terminated, truncated = sim.step(np.array([1.0, -1.0]))
@@ -69,7 +69,7 @@ def test_discrete_observations_are_one_hot_for_the_policy_and_a_number_for_the_r
 
 
 def test_max_steps_replaces_the_limit_of_an_id(tmp_path):
-    sim = simulator(load_task(save(tmp_path, MOUNTAIN_CAR.replace("    goal=", "    max_steps=1200, goal="))))
+    sim = make_simulator(load_task(save(tmp_path, MOUNTAIN_CAR.replace("    goal=", "    max_steps=1200, goal="))))
     sim.reset(0)
     assert [sim.step(np.zeros(1))[2] for _ in range(1200)].index(True) == 1199
 
@@ -111,7 +111,7 @@ def test_a_file_is_run_once_until_it_or_a_module_beside_it_is_edited(tmp_path):
 
 
 def stride(name):
-    sim = simulator(load_task(name))
+    sim = make_simulator(load_task(name))
     start = sim.reset(0)[0]
     return sim.step(np.ones(2))[0][0] - start
 

@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from rewardsmith.tasks.loading.catalog import load_task
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.start import make_simulator
 from rewardsmith.tasks.suite_python import SUITE_PYTHON
 
 PYTHON = os.environ.get(SUITE_PYTHON)
@@ -52,7 +52,7 @@ def push_on(model, data, body):
 def test_humanoid_fields(name):
     model, data = model_of("humanoid_bench", f"assets/envs/h1_pos_{name}.xml")
     low, high = model.actuator_ctrlrange.T
-    with closing(simulator(load_task(f"humanoid-bench/{name}"))) as sim:
+    with closing(make_simulator(load_task(f"humanoid-bench/{name}"))) as sim:
         start = sim.reset(3)
         assert sim.episode_steps == 1000 and (sim.reset(4) != start).any() and (sim.reset(3) == start).all()
         rng, state, forces = np.random.default_rng(0), named(sim, start), []
@@ -102,7 +102,7 @@ def test_assistax_fields(name, scene, tip, target):
     """The tool is steered into the person's arm, so that there is a force to compare."""
     model, data = model_of("assistax", f"envs/assets/{scene}.xml")
     site, jacobian, norm = model.site(tip), np.zeros((3, model.nv)), np.linalg.norm
-    with closing(simulator(load_task(f"assistax/{name}"))) as sim:
+    with closing(make_simulator(load_task(f"assistax/{name}"))) as sim:
         start = sim.reset(3)
         assert (sim.reset(4) != start).any() and (sim.reset(3) == start).all()
         state, forces, suite_forces = named(sim, start), [], []

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rewardsmith.tasks.sim.simulator import Simulator
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.start import make_simulator
 from rewardsmith.tasks.suites.metaworld import TASKS
 
 STEPS = 110
@@ -16,7 +16,7 @@ STEPS = 110
 @pytest.mark.parametrize("name", TASKS)
 def test_the_lean_simulator_matches_the_package(name):
     task = TASKS[name]
-    with closing(simulator(task)) as lean, closing(simulator(task, original=True)) as original:
+    with closing(make_simulator(task)) as lean, closing(make_simulator(task, original=True)) as original:
         assert type(original) is Simulator and type(lean) is not Simulator
         expert = task.expert()
         first = original.reset(1)

@@ -12,8 +12,8 @@ import pytest
 from rewardsmith.errors import InputError
 from rewardsmith.tasks.field_source import field_source
 from rewardsmith.tasks.loading.catalog import BUILT_IN, load_task, task_files, task_ref
-from rewardsmith.tasks.sim.rollout import play, random_actor
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.rollout import random_actor, rollout
+from rewardsmith.tasks.sim.start import make_simulator
 
 HERE = [name for name, task in BUILT_IN.items() if task.suite in ("metaworld", "mujoco", "minigrid")]
 MINIGRID = [name for name in BUILT_IN if name.startswith("minigrid/")]
@@ -102,7 +102,7 @@ def locked_door(env):
 
 
 def wander(sim, seed, steps=12):
-    return play(sim, random_actor(sim.action, np.random.default_rng(0)), seed, limit=steps)
+    return rollout(sim, random_actor(sim.action, np.random.default_rng(0)), seed, limit=steps)
 
 
 @pytest.mark.slow
@@ -112,7 +112,7 @@ def test_contract(name):
     assert name.startswith(f"{task.suite}/") and task.goal.endswith(".") and task.action_doc
     assert all(field.doc and field.kind for field in task.fields.values())
     assert task.measure == ("score" if task.suite == "mujoco" else "success")
-    with closing(simulator(task)) as sim:
+    with closing(make_simulator(task)) as sim:
         env, first = sim.env.unwrapped, wander(sim, 1)
         starts, seen = [], []
         for seed in (2, 3, 4):
@@ -195,7 +195,7 @@ print([len(simulator(load_task(name)).reset(0)) for name in ("mujoco/hopper", "m
 
 @pytest.mark.parametrize("name", MINIGRID)
 def test_the_minigrid_expert_succeeds_after_blunders_and_fields_follow_it(name):
-    sim, rng = simulator(load_task(name)), np.random.default_rng(0)
+    sim, rng = make_simulator(load_task(name)), np.random.default_rng(0)
     expert, blunder = sim.task.expert(), random_actor(sim.action, rng)
     for seed in range(12):
         row, door, terminated = sim.reset(seed), locked_door(sim.env.unwrapped), False
@@ -209,7 +209,7 @@ def test_the_minigrid_expert_succeeds_after_blunders_and_fields_follow_it(name):
 
 
 def test_minigrid_offsets_are_in_the_agents_frame():
-    sim = simulator(load_task("minigrid/door-key-8x8"))
+    sim = make_simulator(load_task("minigrid/door-key-8x8"))
     sim.reset(0)
     world = sim.env.unwrapped
     world.agent_pos, world.agent_dir = (6, 4), 0
@@ -222,7 +222,7 @@ def test_minigrid_offsets_are_in_the_agents_frame():
 
 
 def test_minigrid_renders_the_whole_grid():
-    sim = simulator(load_task("minigrid/door-key-5x5"), render=True)
+    sim = make_simulator(load_task("minigrid/door-key-5x5"), render=True)
     sim.reset(0)
     frame = sim.render()
     assert frame.shape == (160, 160, 3)

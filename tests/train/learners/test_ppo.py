@@ -7,8 +7,7 @@ import torch
 
 from rewardsmith.records.task import ActionInfo, TaskRef
 from rewardsmith.records.training import TrainJob
-from rewardsmith.train.learners.ppo import PPO, Moments, gae
-from rewardsmith.train.learners.profiles import Profile
+from rewardsmith.train.learners.ppo import PPO, Moments, PpoOptions, gae
 
 JOB = TrainJob(task=TaskRef(name="", fingerprint=""), reward="", steps=1, seed=0)
 
@@ -27,7 +26,7 @@ def test_advantages_by_hand(terminated, expected):
         next_values=column(2.0, 10.0, 4.0),
         terminated=column(False, terminated, False),
         ended=column(False, True, False),
-        profile=Profile(gamma=0.5, gae_lambda=0.5),
+        profile=PpoOptions(gamma=0.5, gae_lambda=0.5),
     )
     assert advantages.ravel().tolist() == expected
 
@@ -44,7 +43,7 @@ def test_running_moments_equal_those_of_all_the_data():
 def test_the_written_out_gradient_equals_autograds(kind):
     action = ActionInfo(kind=kind, shape=(2,), low=(0, 0), high=(2, 3))
     envs = SimpleNamespace(action=action, observations=np.zeros((1, 5)), sims=[None])
-    profile = replace(Profile(), ent_coef=0.1)
+    profile = replace(PpoOptions(), ent_coef=0.1)
     ppo = PPO(envs, JOB, profile, None)
     torch.manual_seed(0)
     for adam in ppo.adams:

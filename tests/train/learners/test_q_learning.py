@@ -11,17 +11,17 @@ import pytest
 from tiny import files, search
 
 from rewardsmith.evaluate.benchmark import RolloutJob, roll_out
-from rewardsmith.generate.grid import LEVELS, points, table_reward
+from rewardsmith.methods.optimal_reward_search.grid import LEVELS, points, table_reward
+from rewardsmith.methods.optimal_reward_search.lockstep import train_together
+from rewardsmith.methods.optimal_reward_search.table import tabulate
 from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.loading.describe import describe
-from rewardsmith.tasks.sim.rollout import play, random_actor
-from rewardsmith.tasks.sim.start import simulator
-from rewardsmith.tasks.sim.table import tabulate
+from rewardsmith.tasks.sim.rollout import random_actor, rollout
+from rewardsmith.tasks.sim.start import make_simulator
 from rewardsmith.tasks.suites.gridworld_env import HungryThirsty
 from rewardsmith.train.job import train
-from rewardsmith.train.schedulers.lockstep import train_together
 
 TASK = "gridworld/hungry-thirsty"
 UP, RIGHT, DOWN, LEFT, EAT, DRINK = range(6)
@@ -67,10 +67,10 @@ def test_the_worlds_rules(before, action, outcomes):
 
 def test_the_table_holds_every_step_that_the_environment_takes():
     task = load_task(TASK)
-    with closing(simulator(task)) as sim:
+    with closing(make_simulator(task)) as sim:
         table, expert = tabulate(sim), task.expert()
-        played = [play(sim, random_actor(sim.action, np.random.default_rng(0)), 0)]
-        played += [play(sim, lambda sim, row: expert(sim), seed) for seed in range(4)]
+        played = [rollout(sim, random_actor(sim.action, np.random.default_rng(0)), 0)]
+        played += [rollout(sim, lambda sim, row: expert(sim), seed) for seed in range(4)]
     known = set(map(tuple, np.column_stack([*astuple(table.transitions)[:3], table.step_score])))
     for each in played:
         assert set(map(tuple, np.column_stack([*astuple(each.episode.transitions())[:3], each.step_score]))) <= known

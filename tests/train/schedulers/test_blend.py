@@ -3,6 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from rewardsmith.methods.roska import blend
+from rewardsmith.methods.roska.blend import Blend
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.task import TaskRef
@@ -10,8 +12,6 @@ from rewardsmith.records.training import Curves, TrainJob, TrainResult
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.train.job import train, training
-from rewardsmith.train.schedulers import blend
-from rewardsmith.train.schedulers.blend import Blend
 
 
 def planned(score, count=1, start="parent", own_return=lambda job: 0.0):
@@ -27,8 +27,8 @@ def planned(score, count=1, start="parent", own_return=lambda job: 0.0):
 
     task = TaskRef(name="", fingerprint="")
     jobs = {f"c{i}": TrainJob(task=task, reward="", steps=3000, seed=i, start_policy=start) for i in range(count)}
-    bench = SimpleNamespace(train=lambda jobs: {label: result(job) for label, job in jobs.items()})
-    return Blend(None).train(jobs, {}, SearchState(), bench)
+    runner = SimpleNamespace(train=lambda jobs: {label: result(job) for label, job in jobs.items()})
+    return Blend(None).train(jobs, {}, SearchState(), runner)
 
 
 @pytest.fixture

@@ -4,12 +4,11 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
+from rewardsmith.methods.lares.population import Population, PopulationJob, Thompson, matched, train_population
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.describe import describe
-from rewardsmith.train.schedulers.population import Population, PopulationJob, matched, train_population
-from rewardsmith.train.schedulers.thompson import Thompson
 
 PUSH = """
 import gymnasium, numpy as np

@@ -48,7 +48,7 @@ def test_only_a_supervised_race_reads_the_tasks_score(project, monkeypatch, fitn
         results = files(out).trainings(1).results
         return max(results, key=lambda id: results[id].env_steps)
 
-    honest, real = survivor("honest"), train.Bench.train
+    honest, real = survivor("honest"), train.CachedJobRunner.train
     favourite = "r1c1" if honest != "r1c1" else "r1c2"
 
     def rigged(self, jobs):
@@ -56,7 +56,7 @@ def test_only_a_supervised_race_reads_the_tasks_score(project, monkeypatch, fitn
             id: r.model_copy(update={"task_curve": (float(id == favourite),)}) for id, r in real(self, jobs).items()
         }
 
-    monkeypatch.setattr(train.Bench, "train", rigged)
+    monkeypatch.setattr(train.CachedJobRunner, "train", rigged)
     assert survivor("rigged") == (honest if fitness == "none" else favourite)
 
 
@@ -95,14 +95,14 @@ def test_only_an_equal_reward_is_skipped(project):
 
 
 def test_fitness_is_the_delivered_policys_score_and_learning_sooner_breaks_ties():
-    def entrant(id, score, curve, spared=None):
-        seen = Supervision(benchmark=Benchmark(scores=(score,)), curve=curve, spared=spared)
+    def entrant(id, score, curve, unused_budget=None):
+        seen = Supervision(benchmark=Benchmark(scores=(score,)), curve=curve, unused_budget=unused_budget)
         return TrainedCandidate(id=id, code="", curves=Curves(), episodes="", supervision=seen)
 
     settings = resolve({"method": "racing"}).evaluate
     best_first = [
-        entrant("solved soon", 1, (0,), spared=0.8),
-        entrant("solved late", 1, (0, 1, 1), spared=0.1),
+        entrant("solved soon", 1, (0,), unused_budget=0.8),
+        entrant("solved late", 1, (0, 1, 1), unused_budget=0.1),
         entrant("steady", 1, (0.5, 1, 1)),
         entrant("fails only under noise", 1, (0, 0, 0)),
         entrant("needs the noise", 0.2, (1, 1, 1)),
@@ -148,10 +148,10 @@ def test_a_patient_race_waits_for_the_gaining_and_ends_when_one_solves_the_task_
     rising, flat, never = list(range(24)), [0] * 24, [0] * 24
 
     def steps(second_seed, **curves):
-        bench = Scripted(**curves, **{"b seed 2": second_seed})
+        runner = Scripted(**curves, **{"b seed 2": second_seed})
         job = TrainJob(task=TaskRef(name="", fingerprint=""), reward="", steps=24, seed=0, until_solved=True)
         done = Race(SimpleNamespace(supervised=True)).train(
-            {id: job.model_copy(update={"reward": id}) for id in curves}, {}, SearchState(), bench
+            {id: job.model_copy(update={"reward": id}) for id in curves}, {}, SearchState(), runner
         )
         return [result.env_steps for result in done.results.values()]
 

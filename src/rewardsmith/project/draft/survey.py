@@ -21,9 +21,8 @@ from rewardsmith.tasks.field_source import field_source
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.reading import on_newest_frame
 from rewardsmith.tasks.sim.rollout import random_actor
-from rewardsmith.tasks.stepping import EnvDriver, native
-from rewardsmith.tasks.task import Task
-from rewardsmith.tasks.validation import MAX_EPISODE_STEPS
+from rewardsmith.tasks.stepping import EnvDriver, native_action
+from rewardsmith.tasks.task import MAX_EPISODE_STEPS, Task
 from rewardsmith.tasks.wrappers import space_parts, stacked_frames
 
 EPISODES, FEWEST_STEPS, MOST_STEPS, MOST_DOC_CHARS = 4, 50, 2000, 8000
@@ -95,7 +94,7 @@ def locate(name: str, folder: Path) -> Origin:
 def survey(origin: Origin, arguments: Mapping[str, Any]) -> Survey:
     stub = Task(env=origin.env, env_kwargs=arguments, goal="?", fields={"obs": Field(obs=...)})
     with closing(probe.build_env(stub, render=False)[0]) as env:
-        space, limit, longest = env.action_space, probe.own_limit(env), None
+        space, limit, longest = env.action_space, probe.declared_time_limit(env), None
         random_policy: Any = random_actor(probe.describe_actions(space, ""), np.random.default_rng(0))
         driver = EnvDriver(env, {}, reads_obs=False, reads_info=False)
         probe.first_step(driver)
@@ -107,7 +106,7 @@ def survey(origin: Origin, arguments: Mapping[str, Any]) -> Survey:
         for seed in range(EPISODES):
             driver.reset(seed)
             for step in range(1, max(MOST_STEPS - len(rewards), FEWEST_STEPS) + 1):
-                action = native(random_policy(None, None), space.shape, space.dtype)
+                action = native_action(random_policy(None, None), space.shape, space.dtype)
                 obs, reward, ended, cut, info = driver.step(
                     int(action) if isinstance(space, spaces.Discrete) else action
                 )

@@ -1,26 +1,111 @@
-"""Writes a draft task file for `rewardsmith new`, checks it as a search would, and lists what is left to do."""
+"""Writes and checks a draft task file for `rewardsmith new`.
 
+A model answers with an `Outline`, which is data, so none of its code enters the file.
+"""
+
+import keyword
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from jinja2 import Template
+from pydantic import BaseModel, FiniteFloat, NonNegativeInt, StringConstraints
 
 from rewardsmith.errors import InputError, RewardsmithError, SetupError
 from rewardsmith.models.model import Model
-from rewardsmith.project.draft.outline import MOST_SPLIT, Condition, Named, Outline, unaided
 from rewardsmith.project.draft.survey import Origin, Reading, Survey, locate, survey
 from rewardsmith.records.calls import Message, Request
+from rewardsmith.records.task import SuccessAt
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_bytes
-from rewardsmith.tasks.faults import TaskFault, brief, explain
+from rewardsmith.tasks.faults import TaskFault, error_line, explain
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.sim.coverage import coverage_set
+
+MOST_SPLIT = 24
+"""A flat observation of at most this many values gets a field for each."""
+MOST_FIELD_SIZE = 1000
+Words = Annotated[str, StringConstraints(max_length=2000)]
+
+
+class Named(BaseModel):
+    name: Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,79}$")]
+    source: str
+    """A key of the survey's readings."""
+    indices: list[NonNegativeInt] | None = None
+    doc: Words = ""
+    kind: Literal["position", "angle", "velocity", "flag", "other"] | None = None
+    role: Literal["effector", "object", "goal"] | None = None
+
+
+class Condition(BaseModel):
+    """A bound on a field, or on its distance from the field `minus`. For a vector, the bound is on its length."""
+
+    field: str
+    minus: str | None = None
+    above: FiniteFloat | None = None
+    below: FiniteFloat | None = None
+
+
+class Outline(BaseModel):
+    fields: list[Named]
+    action_doc: Words = ""
+    success_key: str | None = None
+    success: list[Condition] = []
+    """All must hold."""
+    success_at: SuccessAt = "last"
+
+
+def default_outline(found: Survey) -> Outline:
+    """An outline without a model, from the keys' names and the table of observations in Gymnasium's docstrings."""
+    success_keys = [r.key for r in found.readings.values() if _is_success_flag(r)]
+    fields: dict[str, Named] = {}
+    for source, reading in found.readings.items():
+        if reading.always and reading.key not in success_keys and reading.values[0].size <= MOST_FIELD_SIZE:
+            for field in _fields(source, reading, found.doc):
+                while field.name in fields or keyword.iskeyword(field.name):
+                    field.name += "_"
+                fields[field.name] = field
+    at_goal = [Condition(field="achieved_goal", minus="desired_goal", below=0.05)]
+    return Outline(
+        fields=list(fields.values()),
+        success_key=success_keys[0] if success_keys else None,
+        success=at_goal if not success_keys and {"achieved_goal", "desired_goal"} <= fields.keys() else [],
+    )
+
+
+def _is_success_flag(reading: Reading) -> bool:
+    named = re.fullmatch(r"(is_?)?(success|successful|solved|goal_(reached|achieved|met))", reading.key, re.IGNORECASE)
+    return bool(named and reading.field.info and reading.values[0].size == 1 and np.isin(reading.values, (0, 1)).all())
+
+
+def _fields(source: str, reading: Reading, doc: str) -> Iterator[Named]:
+    shape = reading.values.shape[1:]
+    if source == "obs" and len(shape) == 1:
+        table = "".join(re.findall(r"(?msi)^#+ observation.*?(?=^#+ |\Z)", doc))
+        rows = re.findall(r"(?m)^\| *(\d+) *\|([^|]+)\|", table)[: shape[0]]
+        meanings = [text.strip() for at, (index, text) in enumerate(rows) if int(index) == at]
+        if len(meanings) == shape[0]:
+            yield from (Named(name=_name(m), source=source, indices=[at], doc=m) for at, m in enumerate(meanings))
+            return
+        if shape[0] <= MOST_SPLIT:
+            yield from (Named(name=f"obs_{at}", source=source, indices=[at]) for at in range(shape[0]))
+            return
+    roles = {"achieved_goal": "effector", "desired_goal": "goal"}
+    yield Named.model_validate({"name": _name(reading.key), "source": source, "role": roles.get(reading.key)})
+
+
+def _name(text: str) -> str:
+    words = [word for word in re.findall("[a-z0-9]+", text.lower()) if word not in ("the", "of", "a", "along")]
+    name = "_".join(words[:6])[:60]
+    return name if name[:1].isalpha() else f"obs_{name}".rstrip("_")
+
 
 GUESSED_LIMIT = 500
 _GUESS = "  # GUESS"
@@ -67,11 +152,11 @@ def draft(env: str, goal: str, out: Path, arguments: Mapping[str, Any], model: M
             outline = Outline.model_validate_json(reply[reply.find("{") : reply.rfind("}") + 1])
             problem = written(outline, by_model=True)
         except (ValueError, LookupError) as error:
-            problem = brief(error)
+            problem = error_line(error)
         if problem:
             todo.append(f"The model's answer could not be used, so the draft was made without it. {problem}")
     if problem or not outline:
-        problem = written(outline := unaided(found), by_model=False)
+        problem = written(outline := default_outline(found), by_model=False)
     todo += [f"Fix this first: {problem}"] if problem else _todo(outline, coverage_set(str(out), store).step_score)
     return Draft(out, not problem, out.read_text("utf-8").count(_GUESS), tuple(todo))
 

@@ -14,8 +14,7 @@ from rewardsmith.config.model_settings import CapSettings, JudgeSettings, ModelS
 from rewardsmith.errors import RewardsmithError
 from rewardsmith.models.model import Model
 from rewardsmith.records.base import digest
-from rewardsmith.records.calls import ModelCall, Request
-from rewardsmith.records.caps import Charge, Spending, Spent, Stopped, Usage
+from rewardsmith.records.calls import Charge, ModelCall, Request, Spending, Spent, Stopped, Usage
 from rewardsmith.records.plans import GeneratePlan, TrainPlan
 from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.store.workspace import Workspace
@@ -36,7 +35,7 @@ class CapReached(RewardsmithError):
         self.cap = cap
 
 
-def binds(caps: CapSettings) -> bool:
+def any_cap_set(caps: CapSettings) -> bool:
     """Whether any cap is set."""
     return any(getattr(caps, name) is not None for name in _LIMITS)
 
@@ -53,13 +52,13 @@ def fewest_round_steps(files: Workspace, round: int) -> int:
     """The simulator steps without which the round cannot finish training, if all its candidates are sound."""
     # Imported here, so that a stage without a step cap does not load the learners.
     from rewardsmith.train.job import steps_needed
-    from rewardsmith.train.schedulers.scheduler import Effort
+    from rewardsmith.train.schedulers.scheduler import CostEstimate
 
     generate, train = files.plan("generate", round), files.plan("train", round)
     assert isinstance(generate, GeneratePlan) and isinstance(train, TrainPlan)
     choices, count = train.train, generate.count
     estimate = getattr(plugins.load("planners", choices.planner), "estimate", None)
-    effort = estimate(choices, count, round > 1 or bool(train.start_policy)) if estimate else Effort(count)
+    effort = estimate(choices, count, round > 1 or bool(train.start_policy)) if estimate else CostEstimate(count)
     trainings = effort.trainings * choices.seeds if effort.fewest is None else effort.fewest
     steps = max(1, int(choices.steps * choices.probe_share + 0.5))
     job = TrainJob.of(choices, train.task, REFERENCE, 0, steps=steps)

@@ -19,7 +19,7 @@ from rewardsmith.store.files import write_bytes
 from rewardsmith.store.keys import simulation_code
 from rewardsmith.tasks.loading import catalog
 from rewardsmith.tasks.loading.inputs import HISTORY
-from rewardsmith.tasks.loading.steady import Command, command, steady
+from rewardsmith.tasks.loading.pinning import Command, command, pin_task_sources
 from rewardsmith.train.job import snapshots_of
 from rewardsmith.verify.consent import require_consent_on_node
 
@@ -111,7 +111,7 @@ def _pack(arguments: tuple[Any, ...], store: Store, variables: dict[str, str], m
     infos = [info for info in arguments if isinstance(info, TaskInfo)]
     jobs = [job for job in arguments if isinstance(job, TrainJob)]
     paths += [path for job, info in zip(jobs, infos, strict=False) for path in snapshots_of(job, info, store).files()]
-    with steady():
+    with pin_task_sources():
         for info in infos:
             catalog.require(info.ref)
         # Variables may hold keys, so a node uses its own, and compares digests of those that the task reads.
@@ -139,7 +139,7 @@ def _work_there(
     if parcel.model_code:
         require_consent_on_node()
     refs = [info.ref for info in arguments if isinstance(info, TaskInfo)]
-    with steady(replace(parcel.command, variables=dict(os.environ))), tempfile.TemporaryDirectory() as folder:
+    with pin_task_sources(replace(parcel.command, variables=dict(os.environ))), tempfile.TemporaryDirectory() as folder:
         os.environ["REWARDSMITH_CACHE"] = folder  # The late inputs that are found here travel back with the result.
         try:
             for ref in refs:

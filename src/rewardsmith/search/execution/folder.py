@@ -8,11 +8,11 @@ from rewardsmith.config.settings import Settings
 from rewardsmith.errors import InputError
 from rewardsmith.records.base import FORMAT
 from rewardsmith.store.files import DamagedFile, lock
-from rewardsmith.store.own import LIST, adopt, in_the_way, refuse_edited
+from rewardsmith.store.manifest import LIST, adopt, first_occupied, refuse_edited
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import task_files, task_ref
 from rewardsmith.tasks.loading.stored import restore_inputs
-from rewardsmith.tasks.suite_python import name_interpreter
+from rewardsmith.tasks.suite_python import set_suite_python
 
 
 @contextmanager
@@ -22,12 +22,12 @@ def claimed(folder: Path, settings: Settings) -> Iterator[tuple[Workspace, Setti
     The settings come back with the task spelt as it was when the search began.
     """
     files = Workspace.of_run(folder)
-    name_interpreter(settings.suite_python)
+    set_suite_python(settings.suite_python)
     restore_inputs(files)
     task = task_ref(settings.task).name
-    if not files.runtime_file.exists() and (path := in_the_way(files.places())):
+    if not files.runtime_file.exists() and (path := first_occupied(files.places())):
         raise InputError(f"{path} exists, and a search would overwrite it. Choose another --out.")
-    if (plan := files.held_plan()) and files.stamps_file.exists():
+    if (plan := files.stored_plan()) and files.stamps_file.exists():
         held = plan.settings
         if Path(held.task).expanduser().resolve() in task_files(task)[:1]:
             task = held.task

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
-from rewardsmith.records.caps import Spending
+from rewardsmith.records.calls import Spending
 from rewardsmith.records.state import SearchState
-from rewardsmith.search.execution.caps import CapReached, Meter, binds, fewest_round_steps
-from rewardsmith.search.execution.following import Listener
+from rewardsmith.search.execution.caps import CapReached, Meter, any_cap_set, fewest_round_steps
+from rewardsmith.search.execution.monitor import Listener
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.files import write_record
 from rewardsmith.store.layout import STAGES
@@ -38,7 +38,7 @@ class History:
     def capped(self, stage: str, round: int) -> Iterator[Resources]:
         """Resources that refuse work past a cap. The stop then stands in place of the stage's record."""
         files, caps = self.files, self.files.caps()
-        if binds(caps):
+        if any_cap_set(caps):
             for place in range(len(self._spending), (round - 1) * len(STAGES) + STAGES.index(stage)):
                 rounds_over, step = divmod(place, len(STAGES))
                 self._spending.append(files.spending(STAGES[step], rounds_over + 1))

@@ -15,7 +15,7 @@ from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Trainings, TrainJob, TrainResult
 from rewardsmith.search.execution.caps import CapReached
-from rewardsmith.search.execution.following import following
+from rewardsmith.search.execution.monitor import monitor_trainings
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.cache import Store
 from rewardsmith.store.keys import result_key
@@ -46,7 +46,7 @@ class Trained(Stored):
 
 
 def _cached(
-    shelf: str,
+    namespace: str,
     kind: type[S],
     work: Callable[..., S],
     wanted: Mapping[str, tuple[str, Any]],
@@ -56,7 +56,7 @@ def _cached(
     """Yields (label, record, whether it was computed now). `wanted` maps each label to its cache key and its job."""
     store, cached, missing = resources.store, {}, []
     for label, (key, _) in wanted.items():
-        if (known := store.recall(shelf, key, kind)) and all(map(store.has, filter(None, known.blobs()))):
+        if (known := store.get_record(namespace, key, kind)) and all(map(store.has, filter(None, known.blobs()))):
             cached[label] = known
         else:
             missing.append(label)
@@ -64,11 +64,11 @@ def _cached(
         require(info.ref)  # Another search may just have stored these, with a late input that differs here.
     for label, known in cached.items():
         yield label, known, False
-    for i, record in resources.each(_make, [(shelf, work, *wanted[label], info, store) for label in missing]):
+    for i, record in resources.each(_make, [(namespace, work, *wanted[label], info, store) for label in missing]):
         yield missing[i], record, True
 
 
-def _make(shelf: str, work: Callable[..., Any], key: str, job: Any, info: TaskInfo, store: Store) -> Any:
+def _make(namespace: str, work: Callable[..., Any], key: str, job: Any, info: TaskInfo, store: Store) -> Any:
     try:
         record = work(job, info, store)
     except RewardFault as fault:
@@ -76,7 +76,7 @@ def _make(shelf: str, work: Callable[..., Any], key: str, job: Any, info: TaskIn
     # A busier machine, or a higher limit, may decide these otherwise.
     if not any(result.cause in ("timeout", "memory", STEP_CAP) for result in getattr(record, "results", {}).values()):
         require(info.ref)  # The environment may read its files at any time.
-        store.remember(shelf, key, record)
+        store.put_record(namespace, key, record)
     return record
 
 
@@ -93,7 +93,7 @@ def train_all(jobs: Mapping[str, TrainJob], info: TaskInfo, resources: Resources
     step_caps = resources.meter.before_training({whole[label]: steps_needed(job, info) for label, job in jobs.items()})
     work = partial(_train, {digest(job): step_caps[whole[label]] for label, job in jobs.items()})
     wanted, done = {label: (digest(whole[label], job.until), job) for label, job in jobs.items()}, {}
-    with following(jobs, whole, resources.store, resources.listener) as ended:
+    with monitor_trainings(jobs, whole, resources.store, resources.listener) as ended:
         for label, trained, fresh in _cached("trainings", Trained, work, wanted, info, resources):
             assert isinstance(trained, Trained)
             done[label], result = trained, trained.result

@@ -12,7 +12,7 @@ from rewardsmith.config.settings import Settings
 from rewardsmith.models.connect import connect
 from rewardsmith.models.endpoint import OPENAI
 from rewardsmith.models.model import Billed
-from rewardsmith.models.served import SHELF
+from rewardsmith.models.served import NAMESPACE
 from rewardsmith.records.base import Stored, digest
 from rewardsmith.records.calls import ModelCall, Request
 from rewardsmith.store.cache import Store
@@ -27,25 +27,25 @@ class _SearchStore(Store):
     own: Store
     keys: dict[Request, str] = field(default_factory=dict)
 
-    def recall(self, shelf: str, key: str, kind: type[S]) -> S | None:
-        own = self.own.recall(shelf, key, kind) if shelf == SHELF else None
-        found = own or super().recall(shelf, key, kind)
+    def get_record(self, namespace: str, key: str, kind: type[S]) -> S | None:
+        own = self.own.get_record(namespace, key, kind) if namespace == NAMESPACE else None
+        found = own or super().get_record(namespace, key, kind)
         if isinstance(found, ModelCall):
-            self._keep(key, found, is_own=bool(own))
+            self._keep(key, found, is_unedited=bool(own))
         return found
 
-    def remember(self, shelf: str, key: str, record: Stored) -> None:
-        super().remember(shelf, key, record)
+    def put_record(self, namespace: str, key: str, record: Stored) -> None:
+        super().put_record(namespace, key, record)
         if isinstance(record, ModelCall):
             self._keep(key, record)
 
-    def _keep(self, key: str, call: ModelCall, is_own: bool = False) -> None:
+    def _keep(self, key: str, call: ModelCall, is_unedited: bool = False) -> None:
         self.keys[call.request] = key
-        if not is_own:
-            self.own.remember(SHELF, key, call)
+        if not is_unedited:
+            self.own.put_record(NAMESPACE, key, call)
 
 
-class Keeping:
+class CachedModel:
     """A model whose replies are also stored in `folder`, and carry their cache key."""
 
     def __init__(
@@ -61,13 +61,13 @@ class Keeping:
 
 def gather_replies(files: Workspace, settings: Settings) -> None:
     """Restores the replies that only the stage records hold, as after `dvc pull`. Call it before replacing those."""
-    own, held = Store(files.root), files.held_plan()
+    own, held = Store(files.root), files.stored_plan()
     for path in (*files.root.glob("rounds/*/*/record.json"), *files.winner_folder.glob("[!.]*.json")):
         with suppress(DamagedFile, ValueError):
             for call in _calls_in(read_json(path)):
                 key = call.key or _format_1_key(call, held.settings if held else settings, trusted=bool(held))
-                if key and not own.recall(SHELF, key := Path(key).name, ModelCall):
-                    own.remember(SHELF, key, call.model_copy(update={"key": ""}))
+                if key and not own.get_record(NAMESPACE, key := Path(key).name, ModelCall):
+                    own.put_record(NAMESPACE, key, call.model_copy(update={"key": ""}))
 
 
 def _calls_in(value: Any) -> Iterator[ModelCall]:

@@ -20,13 +20,13 @@ from rewardsmith.models.model import Model
 from rewardsmith.records.plans import Runtime
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.search.execution.caps import Meter
-from rewardsmith.search.execution.following import Listener
-from rewardsmith.search.execution.replies import Keeping
+from rewardsmith.search.execution.monitor import Listener
+from rewardsmith.search.execution.replies import CachedModel
 from rewardsmith.store.cache import Store
 from rewardsmith.store.keys import simulation_code
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.tasks.loading import steady
-from rewardsmith.tasks.suite_python import SUITE_PYTHON, name_interpreter
+from rewardsmith.tasks.loading import pinning
+from rewardsmith.tasks.suite_python import SUITE_PYTHON, set_suite_python
 
 R = TypeVar("R")
 HALT = threading.Event()
@@ -43,7 +43,7 @@ class Resources:
     requests: RequestSettings = field(default_factory=RequestSettings)
     meter: Meter = field(default_factory=Meter)
     cluster: str | None = None
-    chores: list[Callable[[], object]] = field(default_factory=list)
+    idle_work: list[Callable[[], object]] = field(default_factory=list)
     """Functions that prepare later work. They are called while a worker is idle, and some may never be."""
     listener: Listener = field(default_factory=Listener)
     folder: Path | None = None
@@ -53,7 +53,7 @@ class Resources:
 
     @staticmethod
     def for_settings(settings: Settings | Runtime) -> "Resources":
-        name_interpreter(settings.suite_python)
+        set_suite_python(settings.suite_python)
         return Resources(Store.default(), settings.workers, settings.requests, cluster=settings.cluster)
 
     @staticmethod
@@ -62,7 +62,7 @@ class Resources:
         from rewardsmith.verify.consent import has_model_code, require_consent
 
         resources = replace(Resources.for_settings(workspace.runtime()), folder=workspace.root)
-        if plan := workspace.held_plan():
+        if plan := workspace.stored_plan():
             require_consent(plan.settings)
             resources = replace(resources, model_code=has_model_code(plan.settings))
         workspace.restore_blobs(resources.store)
@@ -70,7 +70,7 @@ class Resources:
 
     def model(self, settings: ModelSettings) -> Model:
         folder, billed = self.folder or self.store.root, partial(self.meter.billed, settings)
-        return self.meter.watch(Keeping(settings, self.requests, self.store, folder, billed), settings)
+        return self.meter.watch(CachedModel(settings, self.requests, self.store, folder, billed), settings)
 
     def each(self, work: Callable[..., R], arguments: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, R]]:
         """Calls `work` on each tuple in a single-threaded worker, and yields (index, result) as they finish.
@@ -91,7 +91,7 @@ class Resources:
         pool = loky.get_reusable_executor(
             workers, timeout=300, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
         )
-        setting = (Path.cwd(), dict(os.environ) | _ONE_THREAD, steady.command(), simulation_code())
+        setting = (Path.cwd(), dict(os.environ) | _ONE_THREAD, pinning.command(), simulation_code())
         futures = {pool.submit(_work_in, *setting, work, *each): i for i, each in enumerate(arguments)}
         try:
             pending = set(futures)
@@ -99,8 +99,8 @@ class Resources:
                 if HALT.is_set():
                     raise KeyboardInterrupt
                 finished, pending = wait(pending, 0.2, FIRST_COMPLETED)
-                if self.chores and not finished and len(pending) < workers:
-                    self.chores.pop(0)()
+                if self.idle_work and not finished and len(pending) < workers:
+                    self.idle_work.pop(0)()
                 for future in finished:
                     yield futures[future], future.result()
         except loky.BrokenProcessPool:
@@ -121,7 +121,7 @@ class Resources:
 def _work_in(
     folder: Path,
     variables: dict[str, str],
-    command: steady.Command,
+    command: pinning.Command,
     code: str,
     work: Callable[..., R],
     *arguments: Any,
@@ -140,7 +140,7 @@ def _work_in(
     # A closed simulator lies in a reference cycle, and the collector cannot see the megabytes that it holds.
     gc.collect(1)
     refs = [info.ref for info in arguments if isinstance(info, TaskInfo)]
-    with steady.steady(command):
+    with pinning.pin_task_sources(command):
         for ref in refs:
             require(ref)
         result = work(*arguments)

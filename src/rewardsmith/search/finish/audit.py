@@ -7,10 +7,15 @@ from contextlib import ExitStack, closing
 import numpy as np
 
 from rewardsmith import plugins
-from rewardsmith.audit.examine import Subject, examine
-from rewardsmith.audit.recorded import Recorded
-from rewardsmith.audit.runs import LONGER, REFERENCE_POLICY, TRAINED, Arena, held
-from rewardsmith.audit.trends import rising_without_success
+from rewardsmith.audit.episodes import (
+    LONGER,
+    REFERENCE_POLICY,
+    TRAINED,
+    BudgetedEnv,
+    StoredEpisodes,
+    with_action_repeat,
+)
+from rewardsmith.audit.examine import AuditedReward, rising_without_success, run_audit
 from rewardsmith.errors import RewardFault
 from rewardsmith.policies.actor import learned, load_actor
 from rewardsmith.records.audit import Audit, Unchecked
@@ -24,12 +29,12 @@ from rewardsmith.rewards.source import is_code, open_reward
 from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.confirm import WINNER
-from rewardsmith.search.stages.findings import diagnose_all
+from rewardsmith.search.stages.findings import check_policies
 from rewardsmith.store.cache import Store
 from rewardsmith.store.keys import result_key
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.sim.coverage import sample
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.start import make_simulator
 from rewardsmith.train.keys import options_of
 
 log = logging.getLogger(__name__)
@@ -101,9 +106,9 @@ def _audit_policy(
     """Trains the policy of `own` for longer, then probes, searches and measures, all within `steps` simulator steps."""
     job, store = own.job, resources.store
     assert own.rollouts and own.result.policy
-    recorded = [Recorded.of(TRAINED, "trained", own.rollouts, own.result.policy)]
+    recorded = [StoredEpisodes.of(TRAINED, "trained", own.rollouts, own.result.policy)]
     recorded += [
-        Recorded.of(f"{name} policy", "other", each.rollouts, each.result.policy)
+        StoredEpisodes.of(f"{name} policy", "other", each.rollouts, each.result.policy)
         for name, each in others.items()
         if each.rollouts
     ]
@@ -127,18 +132,18 @@ def _audit_policy(
         )[LONGER]
         extra = _cost(longer)
         if longer.rollouts:
-            recorded.append(Recorded.of(LONGER, "trained", longer.rollouts))
+            recorded.append(StoredEpisodes.of(LONGER, "trained", longer.rollouts))
         else:
             warnings.append(f"The reward broke when it was trained on for longer: {longer.result.message}")
 
-    diagnosed, idle_steps = diagnose_all({TRAINED: (job, own.result, own.rollouts)}, info, resources)
+    diagnosed, idle_steps = check_policies({TRAINED: (job, own.result, own.rollouts)}, info, resources)
     extra += idle_steps
     allowance = steps - extra
     key = result_key(info, job.reward, options_of(job, info).step_discount, job.seed, recorded, allowance)
-    if (audit := store.recall("audits", key, Audit)) is None:
+    if (audit := store.get_record("audits", key, Audit)) is None:
         log.info("  probing, and searching for behaviour that earns much and fails")
         audit = resources.one(_examine, job, recorded, allowance, info, store)
-        store.remember("audits", key, audit)
+        store.put_record("audits", key, audit)
     return audit.model_copy(
         update={
             "diagnosis": tuple(each.message for each in diagnosed.get(TRAINED, ()) if audit.shortfall),
@@ -149,22 +154,26 @@ def _audit_policy(
     )
 
 
-def _examine(job: TrainJob, recorded: Sequence[Recorded], allowance: int, info: TaskInfo, store: Store) -> Audit:
+def _examine(job: TrainJob, recorded: Sequence[StoredEpisodes], allowance: int, info: TaskInfo, store: Store) -> Audit:
     task, transitions = load_task(info.ref.name), sample(info.ref.name, store)
     with ExitStack() as stack, setup_faults(info.ref.name):
-        arena = Arena(stack.enter_context(closing(simulator(task))), info, allowance, complete=not is_code(job.reward))
+        arena = BudgetedEnv(
+            stack.enter_context(closing(make_simulator(task))), info, allowance, complete=not is_code(job.reward)
+        )
         policies = {r.behaviour: r.policy for r in recorded if r.policy and r.behaviour in (TRAINED, REFERENCE_POLICY)}
         actors = {
             name: stack.enter_context(load_actor(blob, job.reward, info, job.limits, store))
             for name, blob in policies.items()
         }
-        subject = Subject(
+        subject = AuditedReward(
             reward=stack.enter_context(open_reward(job.reward, info, job.limits)),
             sample=transitions,
             discount=options_of(job, info).step_discount,
             runs=[run for each in recorded for run in each.runs(store)],
             actors={
-                name: held(each, each.policy.action_repeat) for name, each in actors.items() if learned(each.policy)
+                name: with_action_repeat(each, each.policy.action_repeat)
+                for name, each in actors.items()
+                if learned(each.policy)
             },
         )
-        return examine(subject, arena, np.random.default_rng(derive_seed(job.seed, "audit")))
+        return run_audit(subject, arena, np.random.default_rng(derive_seed(job.seed, "audit")))

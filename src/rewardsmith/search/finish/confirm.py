@@ -1,7 +1,8 @@
 """Confirms a search's winner: retrains it and the baseline rewards on fresh seeds, and gives each score an interval."""
 
 import logging
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -9,7 +10,6 @@ from statistics import fmean
 import numpy as np
 
 from rewardsmith.config.settings import Settings
-from rewardsmith.evaluate.interval import confirmed
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.evaluation import Benchmark, Rollouts
 from rewardsmith.records.summary import Confirmation, Confirmed, Retraining
@@ -18,8 +18,30 @@ from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
 from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.statistics import RATE, difference, interval
-from rewardsmith.store.earned import WINNER as WINNER
+from rewardsmith.store.consistency import WINNER as WINNER
 from rewardsmith.store.workspace import Workspace
+
+
+def confirmed(runs: Sequence[Benchmark], others: Iterable[float] = ()) -> Confirmed:
+    """The mean score of `runs`, one per training. The interval is for the mean of all such trainings.
+
+    A success rate needs nothing more. A score without bounds needs `others`: what other policies scored on the
+    task, from an idle policy to the best one seen. Without them, or with too few seeds, `low` and `high` are None.
+    """
+    seeds = [run.score for run in runs]
+    finals = [flag for run in runs for flag in run.final]
+    others = list(others)
+    _, low, high = interval(seeds, RATE if finals else None, others=others)
+    supported = bool(finals or others) and not math.isnan(low)
+    return Confirmed(
+        mean=fmean(seeds),
+        low=low if supported else None,
+        high=high if supported else None,
+        seeds=tuple(seeds),
+        episodes=len(runs[0].scores),
+        final_step=fmean(finals) if finals else None,
+    )
+
 
 log = logging.getLogger(__name__)
 

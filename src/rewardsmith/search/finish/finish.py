@@ -8,8 +8,8 @@ from rewardsmith.errors import NoWinner, SetupError
 from rewardsmith.records.summary import Summary
 from rewardsmith.report.video import winner_video
 from rewardsmith.report.write import write_report
-from rewardsmith.search.execution.following import Listener
 from rewardsmith.search.execution.history import closing_meter
+from rewardsmith.search.execution.monitor import Listener
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.confirm import confirm
 from rewardsmith.search.finish.summary import conclude
@@ -38,9 +38,9 @@ def finish(
         confirmation, plan = confirm(files, resources), files.report_plan()
         # The audit keeps one core busy. Meanwhile another can start MLflow and render the video.
         if track:
-            resources.chores.append(open_early)
+            resources.idle_work.append(open_early)
         if report and plan.settings.report.video:
-            resources.chores.append(lambda: winner_video(plan.task.ref, confirmation, resources.store))
+            resources.idle_work.append(lambda: winner_video(plan.task.ref, confirmation, resources.store))
         summary = conclude(files, confirmation, resources)
     if report:
         log.info("Writing the report")

@@ -1,26 +1,99 @@
-"""Writes a finished search's summary, and its winner's reward and policy."""
+"""Writes a finished search's summary and its winner's files, and adds up its cost.
 
+Cached work counts as if it had been done again.
+"""
+
+from collections.abc import Sequence
+
+from rewardsmith.methods.dreureka.randomise import RandomisationResult, randomise
+from rewardsmith.records.audit import Audit
+from rewardsmith.records.base import digest
+from rewardsmith.records.calls import Stopped
 from rewardsmith.records.state import EvaluatedCandidate
 from rewardsmith.records.summary import (
     Confirmation,
+    Cost,
+    RoundSummary,
     Summary,
     Winner,
 )
 from rewardsmith.records.training import REFERENCE
-from rewardsmith.report.evidence import candidate_rows
+from rewardsmith.report.views import candidate_rows
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.audit import audit_winner
 from rewardsmith.search.finish.confirm import WINNER, FinalScores
-from rewardsmith.search.finish.cost import round_summaries, setup_steps, total_cost
+from rewardsmith.search.finish.distances import search_distances
 from rewardsmith.search.finish.notes import search_notes
-from rewardsmith.search.finish.randomise import randomise
-from rewardsmith.search.stages.distances import search_distances
-from rewardsmith.search.stages.untrained import untrained_rollouts
+from rewardsmith.search.stages.findings import untrained_rollouts
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_record
 from rewardsmith.store.layout import BLOB
-from rewardsmith.store.own import remove_all_own, write_own
+from rewardsmith.store.manifest import remove_all_unedited, write_unless_edited
 from rewardsmith.store.workspace import Workspace
+from rewardsmith.tasks.loading.describe import description
+from rewardsmith.tasks.sim.coverage import coverage_set
+
+
+def round_summaries(files: Workspace) -> list[RoundSummary]:
+    """Each finished round's best candidate and cost."""
+    counted: set[str] = set()
+    return [
+        RoundSummary(round=round, best=files.selection(round).best, cost=_round_cost(files, round, counted))
+        for round in files.finished_rounds()
+    ]
+
+
+def _round_cost(files: Workspace, round: int, counted: set[str]) -> Cost:
+    """Adds the digests of the round's model requests to `counted`. One that is already there is not counted again."""
+    proposals, verdicts = files.proposals(round), files.verdicts(round)
+    groups = [proposals.calls, verdicts.calls, files.evaluations(round).calls]
+    groups += [each.calls for each in proposals.candidates] + [each.calls for each in verdicts.candidates]
+    calls = {digest(call.request): call for group in groups for call in group}
+    fresh = [call for key, call in calls.items() if key not in counted]
+    counted.update(calls)
+    results = files.trainings(round).results.values()
+    measured = files.measurements(round)
+    return Cost(
+        env_steps=sum(result.env_steps + result.extra_steps for result in results),
+        model_calls=len(fresh),
+        tokens=sum(call.tokens for call in fresh),
+        evaluation_steps=measured.idle_steps
+        + sum(rollouts.env_steps for rollouts in measured.rollouts.values())
+        + sum(result.evaluation_steps for result in results),
+    )
+
+
+def setup_steps(task: str, store: Store) -> int:
+    """The simulator steps that describe a task, and that collect the states on which rewards are verified."""
+    return description(task, store).env_steps + coverage_set(task, store).env_steps
+
+
+def total_cost(
+    rounds: Sequence[RoundSummary],
+    setup: int,
+    stop: Stopped | None,
+    confirmation: Confirmation,
+    physics: RandomisationResult,
+    audit: Audit | None,
+) -> Cost:
+    """The cost of the rounds, and of all that came before and after them. `setup` is in simulator steps."""
+    totals = {name: sum(getattr(row.cost, name) for row in rounds) for name in Cost.model_fields}
+    if stop:  # The unfinished round has no records, so its cost comes from what the caps counted.
+        totals |= stop.spent.model_dump(include={"model_calls", "tokens", "env_steps"})
+    totals["evaluation_steps"] += setup
+    totals["confirmation_steps"] = sum(
+        run.result.env_steps
+        + run.result.extra_steps
+        + run.result.evaluation_steps
+        + (run.rollouts.env_steps if run.rollouts else 0)
+        for runs in confirmation.rewards.values()
+        for run in runs
+    )
+    totals["confirmation_steps"] += physics.env_steps + (audit.env_steps if audit else 0)
+    totals["model_calls"] += len(physics.calls)
+    totals["tokens"] += sum(call.tokens for call in physics.calls)
+    return Cost(**totals)
+
 
 REWARD_FILE, POLICY_FILE = "winner/reward.py", "winner/policy.safetensors"
 
@@ -81,7 +154,7 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
 
 def _clear_winner_folder(files: Workspace) -> None:
     """Removes what an earlier run wrote there. The user's own files stay."""
-    remove_all_own(files.winner_folder)
+    remove_all_unedited(files.winner_folder)
     for stale in files.winner_folder.glob("*"):
         if BLOB.fullmatch(stale.name) or stale.name == "audit.json":
             stale.unlink()
@@ -90,8 +163,8 @@ def _clear_winner_folder(files: Workspace) -> None:
 def _write_winner(best: EvaluatedCandidate, scores: FinalScores, files: Workspace, store: Store) -> Winner:
     """Saves the winner's code, and the policy and episodes of its first retraining."""
     first = scores.confirmation.rewards[WINNER][0]
-    write_own(files.reports / REWARD_FILE, best.reward)
-    write_own(files.reports / POLICY_FILE, store.get(first.result.policy or str(best.policy)))
+    write_unless_edited(files.reports / REWARD_FILE, best.reward)
+    write_unless_edited(files.reports / POLICY_FILE, store.get(first.result.policy or str(best.policy)))
     files.keep_blobs(files.winner_folder, [first.rollouts.episodes if first.rollouts else None], store)
     return Winner(
         id=best.id,

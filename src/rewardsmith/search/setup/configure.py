@@ -19,14 +19,14 @@ from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
 from rewardsmith.search.execution.replies import gather_replies
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.setup.curriculum import earlier_winner
+from rewardsmith.search.setup.earlier_formats import earlier_beginning, kept_stages, with_earlier_defaults
 from rewardsmith.search.setup.estimate import estimate
 from rewardsmith.search.setup.fit import fitted
-from rewardsmith.search.setup.inputs import code_digests, earlier_files, own_files, parts_inputs
+from rewardsmith.search.setup.inputs import code_digests, earlier_files, parts_inputs, user_files
 from rewardsmith.search.setup.preflight import preflight, refuse_unfit, try_untrained
-from rewardsmith.search.setup.released import earlier_beginning, kept_stages, with_earlier_defaults
 from rewardsmith.store.files import holds, write_record
 from rewardsmith.store.layout import STAGES
-from rewardsmith.store.own import refuse_edited
+from rewardsmith.store.manifest import refuse_edited
 from rewardsmith.store.previous import keep_previous
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import inputs_of, task_sources
@@ -117,7 +117,7 @@ def _refuse_own_output(settings: Settings, files: Workspace) -> None:
             "search.after names this search's own folder, whose winner would be overwritten. "
             "Choose another --out, or raise search.rounds to carry on."
         )
-    for path in filter(is_output, own_files(settings)):
+    for path in filter(is_output, user_files(settings)):
         raise InputError(f"{path} lies where this search writes its winner, and would be overwritten. Move it.")
 
 

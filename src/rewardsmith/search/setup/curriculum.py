@@ -12,7 +12,7 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Limits
 from rewardsmith.search.setup.inputs import earlier_files, earlier_search
 from rewardsmith.store.cache import Store, read_arrays
-from rewardsmith.store.earned import earned_summary, winner_policy
+from rewardsmith.store.consistency import consistent_summary, winner_policy
 from rewardsmith.store.files import DamagedFile
 from rewardsmith.tasks.sim.coverage import sample
 from rewardsmith.verify.checks import verify_reply
@@ -35,7 +35,7 @@ def earlier_winner(settings: Settings, task: TaskInfo, store: Store) -> Earlier 
         return None
     reward_file, files = earlier_files(settings)[0], earlier_search(folder)
     try:
-        summary, state = earned_summary(files)
+        summary, state = consistent_summary(files)
         assert summary.winner
         won = state.members[summary.winner.id]
         policy_file = winner_policy(files, summary.winner, won)

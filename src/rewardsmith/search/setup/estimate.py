@@ -6,8 +6,8 @@ from math import ceil
 
 from rewardsmith import plugins
 from rewardsmith.config.settings import Settings
-from rewardsmith.evaluate.sweep import GRIDS
-from rewardsmith.generate.writer import CRITICS
+from rewardsmith.generate.model_proposer import CRITICS
+from rewardsmith.methods.dreureka.sweep import GRIDS
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.search.setup.fit import fitted
@@ -15,7 +15,7 @@ from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.describe import describe, description
 from rewardsmith.train.examiner import CHECKPOINTS, EPISODES
 from rewardsmith.train.keys import options_of
-from rewardsmith.train.schedulers.scheduler import Effort
+from rewardsmith.train.schedulers.scheduler import CostEstimate
 
 START_S, JOB_S = 8.0, 0.5
 """For starting, the report and MLflow; and for each policy, beside its steps."""
@@ -67,7 +67,9 @@ def _estimate(s: Settings, task: TaskInfo, steps_per_s: float | None) -> Estimat
     if s.verify.screen == "alignment":
         trained = [min(size, max(2, ceil(size * s.verify.keep_share))) for size in sizes]
     strategy, evaluator = s.traits("select.strategy"), s.traits("evaluate.fitness")
-    costing = getattr(plugins.load("planners", s.train.planner), "estimate", lambda train, size, inherits: Effort(size))
+    costing = getattr(
+        plugins.load("planners", s.train.planner), "estimate", lambda train, size, inherits: CostEstimate(size)
+    )
     efforts = [costing(s.train, size, bool(done or s.search.after)) for done, size in enumerate(trained)]
     env_steps = round(sum(effort.trainings for effort in efforts) * round(s.train.steps * s.train.probe_share))
     env_steps *= s.train.seeds

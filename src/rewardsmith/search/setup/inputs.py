@@ -55,7 +55,7 @@ def parts_inputs(settings: Settings) -> dict[str, Inputs]:
     return {f"{group}:{name}": inputs for group, name in chosen if (inputs := part_inputs(group, name))}
 
 
-def own_files(settings: Settings) -> list[Path]:
+def user_files(settings: Settings) -> list[Path]:
     """The user's files that the settings name."""
     rewards = [Path(path).expanduser() for path in settings.search.start_from]
     return [*task_files(settings.task), *load_preset(settings.method).files, *rewards, *earlier_files(settings)]

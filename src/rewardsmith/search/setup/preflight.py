@@ -15,11 +15,11 @@ from rewardsmith.records.training import REFERENCE, Limits, TrainJob
 from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.setup.estimate import Estimate, estimate
-from rewardsmith.search.stages.untrained import untrained_rollouts
+from rewardsmith.search.stages.findings import untrained_rollouts
 from rewardsmith.tasks.sim.coverage import sample
 from rewardsmith.tasks.sim.physics import WITH_MUJOCO, mujoco_of
-from rewardsmith.tasks.sim.start import inspected
-from rewardsmith.tasks.video.film import rendering_problem
+from rewardsmith.tasks.sim.start import with_simulator
+from rewardsmith.tasks.video.render import rendering_problem
 from rewardsmith.verify.checks import verify_reply
 from rewardsmith.verify.consent import require_consent, sandbox_layers
 
@@ -48,7 +48,7 @@ def refuse_unsupported(settings: Settings, task: TaskInfo) -> None:
 
 
 def _check_physics(settings: Settings, task: TaskInfo) -> None:
-    if settings.report.randomisations and not inspected(task.ref.name, mujoco_of):
+    if settings.report.randomisations and not with_simulator(task.ref.name, mujoco_of):
         fix = f"{WITH_MUJOCO} Or set report.randomisations=0."
         raise Unsupported("report.randomisations changes a MuJoCo model", "has none in this interpreter", fix)
     if settings.report.randomisations and task.measure is None:

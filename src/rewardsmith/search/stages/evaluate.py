@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from rewardsmith import plugins
 from rewardsmith.config.settings import FeedbackSettings
 from rewardsmith.errors import RewardFault
-from rewardsmith.evaluate.diagnose.diagnosis import diagnose_reward
-from rewardsmith.evaluate.diagnose.pathology import diagnose_combination
 from rewardsmith.evaluate.evaluator import Evaluator, Ratings, Round
 from rewardsmith.evaluate.feedback import Assessment, Trajectories, to_evaluation
 from rewardsmith.evaluate.judge import Judge, fields_without_score
-from rewardsmith.evaluate.subtasks import SubtaskJudge
+from rewardsmith.methods.diagnostic.diagnosis import diagnose_reward
+from rewardsmith.methods.mira.pathologies import diagnose_combination
+from rewardsmith.methods.rda.subtasks import SubtaskJudge
 from rewardsmith.records.audit import Finding
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Verdicts
@@ -33,10 +33,10 @@ from rewardsmith.records.training import Trainings, TrainJob, TrainResult
 from rewardsmith.sandbox.program import Program
 from rewardsmith.search.execution.jobs import rollout_job, score_all
 from rewardsmith.search.execution.resources import Resources
-from rewardsmith.search.stages.findings import diagnose_all
+from rewardsmith.search.stages.findings import check_policies
 from rewardsmith.search.stages.probing import audit_feedback
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.handling import progress
+from rewardsmith.tasks.manipulation import progress
 from rewardsmith.tasks.sim.coverage import coverage_set
 
 log = logging.getLogger(__name__)
@@ -126,7 +126,7 @@ def _evaluate_seed(
     rated = _rate(plan, candidates, state, resources)
     audits = audit_feedback(plan, candidates, state, resources) if plan.feedback.audit else {}
     trained = {id: (jobs[id], results[id], rollouts[id]) for id in rollouts}
-    findings, idle_steps = diagnose_all(trained, plan.task, resources)
+    findings, idle_steps = check_policies(trained, plan.task, resources)
     for candidate in candidates:
         id = candidate.id
         assessment = Assessment(
@@ -159,7 +159,7 @@ def _trained_candidate(
             benchmark=rollouts.benchmark,
             curve=result.task_curve,
             progress=progress(store.get_episodes(rollouts.episodes), plan.task),
-            spared=max(0.0, 1 - result.env_steps / job.steps) if result.solved else None,
+            unused_budget=max(0.0, 1 - result.env_steps / job.steps) if result.solved else None,
         )
     return TrainedCandidate(
         id=id,
@@ -198,7 +198,7 @@ def _is_solved(plan: EvaluatePlan, job: TrainJob, supervision: Supervision | Non
     """Whether a candidate is good enough to end the search. An unsupervised search cannot know."""
     if supervision is None or plan.task.measure != "success":
         return False
-    if job.until_solved and (supervision.spared or 0) < SOLVED_UNUSED_BUDGET:
+    if job.until_solved and (supervision.unused_budget or 0) < SOLVED_UNUSED_BUDGET:
         return False
     return supervision.benchmark.score >= SOLVED_SUCCESS_RATE
 

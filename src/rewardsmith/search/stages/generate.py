@@ -8,10 +8,9 @@ import numpy as np
 from rewardsmith import plugins
 from rewardsmith.evaluate.feedback import with_review
 from rewardsmith.evaluate.judge import Judge
-from rewardsmith.generate.proposer import Proposal, ProposalRequest, Proposer, lineage
+from rewardsmith.generate.model_proposer import idea_request, stated_idea, stated_rating, summary_request
+from rewardsmith.generate.proposer import Proposal, ProposalRequest, Proposer, lineage, without_thinking
 from rewardsmith.generate.splice import splice, splice_briefs
-from rewardsmith.generate.templates import without_thinking
-from rewardsmith.generate.writer import idea_request, stated_idea, stated_rating, summary_request
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Brief, Candidate, Proposals

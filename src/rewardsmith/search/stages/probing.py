@@ -9,11 +9,9 @@ from contextlib import closing
 
 import numpy as np
 
-from rewardsmith.audit.examine import Subject, appraise
+from rewardsmith.audit.episodes import TRAINED, BudgetedEnv, StoredEpisodes
+from rewardsmith.audit.examine import AuditedReward, find_faults, rising_without_success
 from rewardsmith.audit.probes import Probes
-from rewardsmith.audit.recorded import Recorded
-from rewardsmith.audit.runs import TRAINED, Arena
-from rewardsmith.audit.trends import rising_without_success
 from rewardsmith.errors import RewardFault
 from rewardsmith.records.audit import GAMING, Audit
 from rewardsmith.records.base import derive_seed
@@ -27,7 +25,7 @@ from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.sim.coverage import sample
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.start import make_simulator
 
 PROBE_SEEDS = 2
 """The probes run from this many initial states."""
@@ -57,7 +55,7 @@ def audit_feedback(
     """What the probes show about each trained candidate, as text for the proposer, by id."""
     supervised = {candidate.id: candidate.supervision for candidate in candidates if candidate.supervision}
     own = {
-        e.id: Recorded(
+        e.id: StoredEpisodes(
             behaviour=TRAINED, source="trained", episodes=e.episodes, scores=supervised[e.id].benchmark.scores
         )
         for e in candidates
@@ -83,16 +81,16 @@ def audit_feedback(
     return feedback
 
 
-def _fittest_episodes(state: SearchState) -> list[Recorded]:
+def _fittest_episodes(state: SearchState) -> list[StoredEpisodes]:
     """The episodes of the fittest candidate so far, if any. The state holds no scores, so they need a replay."""
     blobs = [member.evaluation.episodes for member in ranked(state.members.values())[:1]]
-    return [Recorded(behaviour=OTHER, source="other", episodes=blob, scores=None) for blob in blobs if blob]
+    return [StoredEpisodes(behaviour=OTHER, source="other", episodes=blob, scores=None) for blob in blobs if blob]
 
 
 def _quick_audits(
     codes: Mapping[str, str],
-    own: Mapping[str, Recorded],
-    shared: Sequence[Recorded],
+    own: Mapping[str, StoredEpisodes],
+    shared: Sequence[StoredEpisodes],
     plan: VerifyPlan | EvaluatePlan,
     limits: Limits,
     info: TaskInfo,
@@ -103,8 +101,8 @@ def _quick_audits(
     `own` holds each reward's trained policy, and `shared` the other policies that all rewards are compared on.
     """
     transitions = sample(info.ref.name, store)
-    with setup_faults(info.ref.name), closing(simulator(load_task(info.ref.name))) as sim:
-        arena = Arena(sim, info, allowance=0)
+    with setup_faults(info.ref.name), closing(make_simulator(load_task(info.ref.name))) as sim:
+        arena = BudgetedEnv(sim, info, allowance=0)
         probes = Probes(arena, np.random.default_rng(derive_seed(plan.seed, "probes")))
         runs = [run for each in shared for run in each.runs(store)[:PROBE_SEEDS]]
         runs = [arena.replay(run) if run.score is None else run for run in runs]
@@ -116,7 +114,9 @@ def _quick_audits(
             trained = own[id].runs(store) if id in own else []
             try:
                 with open_reward(code, info, limits) as reward:
-                    audits[id] = appraise(Subject(reward, transitions, plan.discount), [*trained, *runs], probes)
+                    audits[id] = find_faults(
+                        AuditedReward(reward, transitions, plan.discount), [*trained, *runs], probes
+                    )
             except RewardFault as fault:
                 audits[id] = fault
     return audits

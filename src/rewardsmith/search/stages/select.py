@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from rewardsmith import plugins
-from rewardsmith.generate.templates import without_thinking
-from rewardsmith.generate.writer import stated_idea
+from rewardsmith.generate.model_proposer import stated_idea
+from rewardsmith.generate.proposer import without_thinking
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.candidates import Candidate, Proposals, Verdicts, Verified
 from rewardsmith.records.evaluation import Evaluation, Evaluations

@@ -30,23 +30,23 @@ def train(
     plan: TrainPlan, proposals: Proposals, verdicts: Verdicts, state: SearchState, resources: Resources
 ) -> Trainings:
     jobs = plan_jobs(plan, proposals, verdicts, state)
-    bench = Bench(describe(plan.task.name, resources.store, plan.task.success_at), resources, plan.seed)
+    runner = CachedJobRunner(describe(plan.task.name, resources.store, plan.task.success_at), resources, plan.seed)
     log.info("Round %d: training on %d reward(s)", plan.round, len(jobs))
     scheduler: Scheduler = plugins.load("planners", plan.train.planner)(plan)
     parents = {candidate.id: candidate.brief.parents for candidate in proposals.candidates}
-    trainings = scheduler.train(jobs, parents, state, bench) if jobs else Trainings()
+    trainings = scheduler.train(jobs, parents, state, runner) if jobs else Trainings()
     for id, reason in trainings.skipped.items():
         log.info("  %s: not trained. %s", id, reason)
-    repeats = _on_further_seeds(trainings, plan.train.seeds, bench) or trainings.repeats
-    for job in bench.paused:
-        snapshots_of(job, bench.task, resources.store).clear()
+    repeats = _on_further_seeds(trainings, plan.train.seeds, runner) or trainings.repeats
+    for job in runner.paused:
+        snapshots_of(job, runner.task, resources.store).clear()
     results = {
         id: _with_cost_of(result, [r[id] for r in repeats if id in r]) for id, result in trainings.results.items()
     }
     return trainings.model_copy(update={"results": results, "repeats": repeats})
 
 
-def _on_further_seeds(first: Trainings, seeds: int, bench: "Bench") -> tuple[dict[str, TrainResult], ...]:
+def _on_further_seeds(first: Trainings, seeds: int, runner: "CachedJobRunner") -> tuple[dict[str, TrainResult], ...]:
     """Each goes as far as the scheduler let the candidate's first seed go."""
     trained = [id for id, result in first.results.items() if result.policy]
     jobs, labels = {}, [{id: f"{id} seed {n + 1}" for id in trained} for n in range(1, seeds)]
@@ -55,7 +55,7 @@ def _on_further_seeds(first: Trainings, seeds: int, bench: "Bench") -> tuple[dic
             job, result = first.jobs[id], first.results[id]
             until = result.env_steps if result.env_steps < job.steps and not result.solved else None
             jobs[label] = job.again(n, until)
-    results = bench.train(jobs)
+    results = runner.train(jobs)
     return tuple({id: results[label] for id, label in names.items()} for names in labels)
 
 
@@ -66,8 +66,8 @@ def _with_cost_of(result: TrainResult, repeats: Sequence[TrainResult]) -> TrainR
 
 
 @dataclass(frozen=True)
-class Bench:
-    """The `Workbench` that schedulers are handed."""
+class CachedJobRunner:
+    """The `JobRunner` that schedulers are handed."""
 
     task: TaskInfo
     resources: Resources

@@ -7,9 +7,10 @@ from math import ceil
 import numpy as np
 
 from rewardsmith.errors import RewardFault
-from rewardsmith.generate.grid import COMPONENT
-from rewardsmith.generate.reward_api import compile_calls
-from rewardsmith.generate.writer import critic_requests, repair_request
+from rewardsmith.generate.model_proposer import critic_requests, repair_request
+from rewardsmith.methods.l2r.reward_api import compile_calls
+from rewardsmith.methods.optimal_reward_search.grid import COMPONENT
+from rewardsmith.methods.r_star.refit import label_segments, refit
 from rewardsmith.records.arrays import Episode
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.calls import ModelCall
@@ -23,7 +24,6 @@ from rewardsmith.search.stages.probing import audit_screen
 from rewardsmith.tasks.sim.coverage import sample
 from rewardsmith.verify.blocks import fenced, without_reasoning
 from rewardsmith.verify.checks import verify_reply
-from rewardsmith.verify.refit import label_segments, refit
 from rewardsmith.verify.screens import alignment, success_order
 
 log = logging.getLogger(__name__)

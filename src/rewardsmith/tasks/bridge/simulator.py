@@ -20,11 +20,11 @@ from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.tasks.task import Task
 
 
-class Bridged(Simulator):
+class BridgedSimulator(Simulator):
     """All of a task's simulators share one worker process. `env` holds only the spaces, and no MuJoCo model."""
 
     def __init__(self, task: Task, render: bool = False) -> None:
-        python, sources = task.interpreter(), task.guest_sources()
+        python, sources = task.interpreter(), task.worker_sources()
         assert python
         setup = {
             "modules": sources.modules,

@@ -12,7 +12,7 @@ from rewardsmith.errors import InputError, RewardsmithError, SetupError, nearest
 from rewardsmith.records.task import TaskRef
 from rewardsmith.tasks.faults import TaskFault, explain
 from rewardsmith.tasks.importer import SourceImporter
-from rewardsmith.tasks.loading import reads, sources, steady
+from rewardsmith.tasks.loading import pinning, reads, sources
 from rewardsmith.tasks.loading.fingerprint import source_digest, task_inputs, track_part
 from rewardsmith.tasks.loading.inputs import (
     TRACKED,
@@ -101,7 +101,7 @@ def _load_installed(name: str) -> Task:
     return task.defined_in(found) if task.python else task
 
 
-@steady.steady()
+@pinning.pin_task_sources()
 def task_ref(name: str) -> TaskRef:
     """The task's clean name, and a fingerprint of its code and of everything that it reads."""
     name = _clean(name)
@@ -112,7 +112,7 @@ def task_ref(name: str) -> TaskRef:
             fingerprint = source_digest(task, task_sources(name) or name) + READS + inputs_of(name).fingerprint
             return TaskRef(name=name, fingerprint=fingerprint, success_at=task.success_at)
 
-    return steady.once(steady.REFS, name, find)
+    return pinning.once(pinning.REFS, name, find)
 
 
 def inputs_of(name: str) -> Inputs:
@@ -122,19 +122,19 @@ def inputs_of(name: str) -> Inputs:
         task = load_task(name)
         return task_inputs(name, task, task_sources(name) or name, _tracked(name, task))
 
-    return steady.once(steady.INPUTS, name, find)
+    return pinning.once(pinning.INPUTS, name, find)
 
 
 def _tracked(name: str, task: Task) -> Tracked | None:
     """None for a built-in task that runs here, since it reads nothing but its packages."""
     if task.interpreter():
-        return track_file(task.guest_sources())
+        return track_file(task.worker_sources())
     if name in BUILT_IN:
         return None
     return track_file(_of_file(name)) if _is_file(name) else track_package(str(plugins.package("tasks", name)))
 
 
-@steady.steady()
+@pinning.pin_task_sources()
 def changes(ref: TaskRef) -> list[str]:
     """In words, how the task differs now from the one that `ref` stands for. Late inputs are noted in the cache."""
     task = load_task(ref.name)
@@ -153,11 +153,11 @@ def has_changed(ref: TaskRef) -> bool:
     return bool(changes(ref))
 
 
-@steady.steady()
+@pinning.pin_task_sources()
 def require(ref: TaskRef) -> None:
     """Raises TaskChanged unless a result may be stored under `ref`. Call it after the work, and before storing."""
     changed = {ref.name: changes(ref)}
-    for inputs in list(steady.INPUTS.values()):
+    for inputs in list(pinning.INPUTS.values()):
         if inputs.part:
             changed[inputs.part[1]] = [in_words(name) for name in changed_inputs(inputs, track_part(*inputs.part))]
     for name, found in changed.items():
@@ -166,7 +166,7 @@ def require(ref: TaskRef) -> None:
                 f"{name} changed while it was in use: {', '.join(found[:5])}. Nothing wrong was stored. Run the "
                 "command again: with the old inputs it carries on, and with the new ones it starts afresh."
             )
-    steady.once(steady.REFS, ref.name, lambda: ref)
+    pinning.once(pinning.REFS, ref.name, lambda: ref)
 
 
 def task_files(name: str) -> list[Path]:
@@ -202,7 +202,7 @@ def setup_faults(name: str) -> Iterator[None]:
 
 
 def _of_file(name: str) -> sources.TaskSources:
-    return steady.once(steady.SOURCES, name, lambda: sources.of_file(Path(name).expanduser()))
+    return pinning.once(pinning.SOURCES, name, lambda: sources.of_file(Path(name).expanduser()))
 
 
 def _is_file(name: str) -> bool:

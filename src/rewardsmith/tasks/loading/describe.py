@@ -1,32 +1,111 @@
-"""Describes a task from a few episodes of random actions: its fields, its spaces and how its episodes end."""
+"""Describes a task from a few episodes of random actions: its fields and spaces, how fast things move, how episodes
+end, and whether two environments can run side by side.
+"""
 
 import logging
 import re
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from rewardsmith.errors import InputError
-from rewardsmith.records.arrays import Array
+from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.base import Stored
-from rewardsmith.records.task import FieldInfo, SuccessAt, TaskInfo, TaskRef
+from rewardsmith.records.task import FieldInfo, MotionStats, SuccessAt, TaskInfo, TaskRef
 from rewardsmith.store.cache import Store
 from rewardsmith.store.keys import result_key
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.field_source import field_source
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.loading.catalog import load_task, require, setup_faults, task_ref
-from rewardsmith.tasks.loading.motion import with_motion
 from rewardsmith.tasks.score_checks import check_score_function
 from rewardsmith.tasks.scoring import Ending
-from rewardsmith.tasks.sim.rollout import Played, play, random_actor
-from rewardsmith.tasks.sim.sharing import why_alone
+from rewardsmith.tasks.sim.rollout import Trajectory, random_actor, rollout
 from rewardsmith.tasks.sim.simulator import Simulator
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.start import make_simulator
 from rewardsmith.tasks.task import RETURN, Task
+
+
+def with_motion(info: TaskInfo, played: Sequence[Trajectory], rows: Array, obs: Array) -> TaskInfo:
+    """`info` with its motion statistics. `obs` are the flat observations that went with the state `rows`."""
+    columns, starts = info.columns(), np.array([p.episode.states[0] for p in played])
+    fields = [
+        _located(field, rows[:, columns[field.name]], obs).model_copy(
+            update={"start": tuple(starts[:, columns[field.name]].mean(axis=0).tolist())}
+        )
+        if field.role
+        else field
+        for field in info.fields
+    ]
+    return info.model_copy(update={"fields": tuple(fields), "pace": _motion_stats(info, played)})
+
+
+def _located(field: FieldInfo, values: Array, obs: Array) -> FieldInfo:
+    """A field may lie in the observation as it is or, like fingertips below a wrist, at a constant offset."""
+    windows = range(obs.shape[1] - field.size + 1 if obs.shape[1] <= 1000 else 0)
+    gaps = [values - obs[:, i : i + field.size] for i in windows]
+    errors = [gap.std(axis=0).max() + 0.01 * np.abs(gap.mean(axis=0)).max() for gap in gaps]
+    if not errors or min(errors) > 0.1 * values.std(axis=0).max() + 1e-6:
+        return field
+    column = int(np.argmin(np.round(errors, 7)))
+    return field.model_copy(update={"column": column, "offset": tuple(gaps[column].mean(axis=0).round(6).tolist())})
+
+
+def _motion_stats(info: TaskInfo, played: Sequence[Trajectory]) -> MotionStats:
+    columns, states = info.columns(), np.concatenate([p.episode.states for p in played])
+    moves = np.concatenate([np.diff(p.episode.states, axis=0) for p in played])
+    spans = np.ptp(states, axis=0)
+    smooth = (spans > 1e-9) & (states != states.round()).any(axis=0)
+    starts = np.array([p.episode.states[0] for p in played])
+    effectors, objects, goals = (info.having(role) for role in ("effector", "object", "goal"))
+    legs = [*product(effectors[-1:], objects[:1] or goals[:1]), *product(objects[:1], goals[:1])]
+    lengths = [
+        np.linalg.norm(starts[:, columns[a.name]] - starts[:, columns[b.name]], axis=1).mean()
+        for a, b in legs
+        if a.size == b.size
+    ]
+    speeds = [np.quantile(np.abs(moves[:, columns[field.name]]).max(axis=1), 0.9) for field in effectors[-1:]]
+    return MotionStats(
+        episode_steps=float(np.mean([len(p.episode) if p.terminated else info.episode_steps for p in played])),
+        change=float(np.median(np.abs(moves[:, smooth]).mean(axis=0) / spans[smooth])) if smooth.any() else 1.0,
+        length=float(np.mean(lengths)) if any(lengths) else None,
+        speed=float(speeds[0]) if any(speeds) else None,
+    )
+
+
+SHARING_STEPS = 20
+
+
+def single_instance_reason(sim: Simulator, episode: Episode | None) -> tuple[str, int]:
+    """Why no second environment can run beside `sim`, or "" if one can; and the simulator steps spent to find out.
+
+    `episode` is one that `sim` repeats exactly when it is alone. `sim` is of no use afterwards.
+    """
+    try:
+        other = make_simulator(sim.task)
+    except Exception:
+        return "a second one cannot be opened", 0
+    with closing(other):
+        if other.env.unwrapped is sim.env.unwrapped:
+            return "`env` hands out the same object each time", 0
+        if episode is None:
+            return "", 0
+        random_policy, steps = random_actor(sim.action, np.random.default_rng(1)), min(SHARING_STEPS, len(episode))
+        sim.reset(episode.seed)
+        row = other.reset(episode.seed + 1)
+        for at in range(steps):
+            row, *ends = other.step(random_policy(other, row))
+            if any(ends):
+                row = other.reset(episode.seed + 1)
+            if not np.array_equal(sim.step(episode.actions[at])[0], episode.states[at + 1]):
+                return "stepping one disturbs another", 2 * (at + 1)
+    return "", 2 * steps
+
 
 WrapperViews = list[tuple[str, list[float], list[float]]]
 
@@ -64,12 +143,12 @@ def description(name: str, store: Store) -> Description:
     wording = [(name, f.doc, f.kind, f.role, field_source(f)) for name, f in task.fields.items()]
     endings = task.can_terminate, task.success_at, task.terminates_on_success
     key = result_key(ref.fingerprint, task.goal, task.action_doc, wording, endings)
-    found = store.recall("tasks", key, Description)
+    found = store.get_record("tasks", key, Description)
     if found is None:
-        with setup_faults(name), closing(simulator(task)) as sim:
+        with setup_faults(name), closing(make_simulator(task)) as sim:
             found = _try_task(sim, ref)
         require(ref)
-        store.remember("tasks", key, found)
+        store.put_record("tasks", key, found)
     return found.model_copy(update={"info": found.info.model_copy(update={"ref": ref})})
 
 
@@ -113,10 +192,10 @@ def _warn_once(ref: TaskRef, note: str) -> None:
 def _try_task(sim: Simulator, ref: TaskRef) -> Description:
     task = sim.task
     observed: list[tuple[Array, Array]] = []
-    is_own = task.suite == Task.suite
-    wrappers_before = sim.observations_by_wrapper() if is_own else []
+    is_unedited = task.suite == Task.suite
+    wrappers_before = sim.observations_by_wrapper() if is_unedited else []
     played = [_random_episode(sim, seed, observed) for seed in range(4)]
-    notes = sim.notes + _wrapper_notes(task, wrappers_before, sim.observations_by_wrapper() if is_own else [])
+    notes = sim.notes + _wrapper_notes(task, wrappers_before, sim.observations_by_wrapper() if is_unedited else [])
     rows = np.concatenate([p.episode.states for p in played])
     values = vars(sim.state(rows))
     check_score_function(task, values)
@@ -145,8 +224,8 @@ def _try_task(sim: Simulator, ref: TaskRef) -> Description:
     speed = len(again) / max(time.thread_time() - began, 1e-6)
     steps = len(again) + sum(len(p.episode) for p in played)
     repeats = np.array_equal(again.states, played[0].episode.states)
-    if is_own:  # The built-in suites are known to run side by side.
-        alone, spent = why_alone(sim, again if repeats else None)
+    if is_unedited:  # The built-in suites are known to run side by side.
+        alone, spent = single_instance_reason(sim, again if repeats else None)
         info, steps = info.model_copy(update={"alone": alone}), steps + spent
     return Description(
         info=info,
@@ -158,7 +237,7 @@ def _try_task(sim: Simulator, ref: TaskRef) -> Description:
     )
 
 
-def _random_episode(sim: Simulator, seed: int, observed: list[tuple[Array, Array]]) -> Played:
+def _random_episode(sim: Simulator, seed: int, observed: list[tuple[Array, Array]]) -> Trajectory:
     random_policy = random_actor(sim.action, np.random.default_rng(seed))
 
     def actor(sim: Simulator, row: Array) -> Array:
@@ -167,10 +246,10 @@ def _random_episode(sim: Simulator, seed: int, observed: list[tuple[Array, Array
 
     # Only a whole episode shows whether a success flag that is missing so far ever comes.
     limit = None if sim.verdict_at_end and seed == 1 else 200
-    return play(sim, actor, seed, action_repeat=sim.task.action_repeat or 4, limit=limit)
+    return rollout(sim, actor, seed, action_repeat=sim.task.action_repeat or 4, limit=limit)
 
 
-def _terminates_on_success(sim: Simulator, played: list[Played]) -> bool | None:
+def _terminates_on_success(sim: Simulator, played: list[Trajectory]) -> bool | None:
     """The task's own statement, or else what its environment and the episodes of random actions show."""
     task = sim.task
     if task.terminates_on_success is not None:
@@ -182,13 +261,13 @@ def _terminates_on_success(sim: Simulator, played: list[Played]) -> bool | None:
     return None
 
 
-def _holds_from_the_start(task: Task, played: list[Played]) -> bool:
+def _holds_from_the_start(task: Task, played: list[Trajectory]) -> bool:
     """Whether success is a condition to keep, as in balancing, and not one to reach."""
     at_start = [bool(p.step_score[0]) and len(p.episode) > 1 for p in played]
     return task.measure == "success" and sum(at_start) > len(played) / 2
 
 
-def _truncates_early(sim: Simulator, played: list[Played]) -> bool:
+def _truncates_early(sim: Simulator, played: list[Trajectory]) -> bool:
     """Whether the environment truncated episodes of different lengths, which no time limit of its own explains."""
     truncated = [len(p.episode) for p in played if p.ending == Ending.TRUNCATED]
     cut = [len(p.episode) for p in played if p.ending == Ending.CUT]

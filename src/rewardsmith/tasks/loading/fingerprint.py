@@ -14,7 +14,7 @@ import gymnasium
 from rewardsmith import plugins
 from rewardsmith.records.base import digest
 from rewardsmith.tasks.bridge.interpreter import inventory
-from rewardsmith.tasks.loading import steady
+from rewardsmith.tasks.loading import pinning
 from rewardsmith.tasks.loading.inputs import Inputs, Tracked, fingerprinted, package_inputs, track_file, track_package
 from rewardsmith.tasks.loading.packages import package_version as package_version
 from rewardsmith.tasks.loading.sources import TaskSources, of_file
@@ -82,14 +82,14 @@ def part_inputs(group: plugins.Group, name: str) -> Inputs | None:
             code, packages = name, {tracked.recorder.package}
         return fingerprinted(code, package_inputs(packages), tracked).model_copy(update={"part": (group, name)})
 
-    return steady.once(steady.INPUTS, f"{group}:{name}", find)
+    return pinning.once(pinning.INPUTS, f"{group}:{name}", find)
 
 
 def track_part(group: plugins.Group, name: str) -> Tracked | None:
     """Records the part's reads from now on."""
     if group == "learners" and name.lower().endswith(".py"):
         path = Path(name).expanduser()
-        return track_file(steady.once(steady.SOURCES, f"trainer {name}", lambda: of_file(path, "_trainer")))
+        return track_file(pinning.once(pinning.SOURCES, f"trainer {name}", lambda: of_file(path, "_trainer")))
     package = plugins.package(group, name)
     return track_package(package) if package else None
 

@@ -19,7 +19,7 @@ from typing import IO, Any
 from rewardsmith import plugins
 from rewardsmith.records.base import Record, Stored, digest
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading import steady
+from rewardsmith.tasks.loading import pinning
 from rewardsmith.tasks.loading.packages import package_digest
 from rewardsmith.tasks.loading.reads import Recorder, variable_digest
 from rewardsmith.tasks.loading.sources import TaskSources
@@ -57,12 +57,12 @@ class History(Stored):
         """Each addition is a file of its own, so processes need no lock. A damaged one counts as a changed input."""
         store, history = Store.default(), History()
         for path in sorted((store.root / HISTORY / base).glob("*.json")):
-            part = store.recall(f"{HISTORY}/{base}", path.stem, History)
+            part = store.get_record(f"{HISTORY}/{base}", path.stem, History)
             history = history.merged(part or History(first={f"damaged:{path.stem}": ()}))
         return history
 
     def save(self, base: str) -> None:
-        Store.default().remember(f"{HISTORY}/{base}", digest(self), self)
+        Store.default().put_record(f"{HISTORY}/{base}", digest(self), self)
 
     def merged(self, other: "History") -> "History":
         names = sorted({*self.first, *other.first})
@@ -107,11 +107,11 @@ class Tracked:
         """An input's digest now."""
         kind, _, rest = name.partition(":")
         if kind == "variable":
-            return variable_digest(rest, steady.command().variables)
+            return variable_digest(rest, pinning.command().variables)
         if kind == "package":
-            return _package_digest(rest, steady.command().id)
+            return _package_digest(rest, pinning.command().id)
         if kind == "outside":
-            command = steady.command()
+            command = pinning.command()
             return digest(command.variables.get(OUTSIDE_VERSION) or command.id)
         return self.recorder.value(name)
 
@@ -137,7 +137,7 @@ class Tracked:
 
 
 def package_inputs(packages: Iterable[str]) -> dict[str, str]:
-    return {f"package:{package}": _package_digest(package, steady.command().id) for package in sorted(packages)}
+    return {f"package:{package}": _package_digest(package, pinning.command().id) for package in sorted(packages)}
 
 
 @lru_cache(1024)
@@ -164,7 +164,7 @@ def track_package(package: str) -> Tracked:
 
 
 def _track(key: str, folder: str, sources: TaskSources | None, **whose: Any) -> Tracked:
-    command = steady.command().id
+    command = pinning.command().id
     if key in TRACKED and TRACKED[key].command != command and TRACKED[key].is_stale():
         TRACKED.pop(key).unload()
     if key not in TRACKED:
@@ -188,7 +188,7 @@ def fingerprinted(code: str, early: Mapping[str, str], tracked: Tracked | None) 
     late = {name: tracked.value(name) for name in history.inputs()}
     changed = {name: value for name, value in late.items() if history.first[name] != (value,)}
     for name in (*early, *late):
-        if name.startswith("outside:") and not steady.command().variables.get(OUTSIDE_VERSION):
+        if name.startswith("outside:") and not pinning.command().variables.get(OUTSIDE_VERSION):
             log.warning(
                 "Your code %s, whose inputs cannot be seen, so no earlier training is reused. To allow that, set %s "
                 "to a label, and change the label whenever that program or its data changes.",

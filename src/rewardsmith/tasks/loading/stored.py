@@ -10,7 +10,7 @@ from rewardsmith.records.base import Stored
 from rewardsmith.store.files import DamagedFile, read_record, write_record
 from rewardsmith.store.layout import Layout
 from rewardsmith.tasks.importer import Source
-from rewardsmith.tasks.loading import steady
+from rewardsmith.tasks.loading import pinning
 from rewardsmith.tasks.loading.catalog import inputs_of, require, task_ref, task_sources
 from rewardsmith.tasks.loading.inputs import History, Inputs, Tracked, in_words
 from rewardsmith.tasks.loading.reads import Recorder
@@ -82,17 +82,17 @@ def restore_inputs(files: Layout) -> None:
         known = History.load(base)
         if known.merged(history) != known:
             history.save(base)
-            steady.INPUTS.clear()
-            steady.REFS.clear()
+            pinning.INPUTS.clear()
+            pinning.REFS.clear()
 
 
 def pin_inputs(files: Layout) -> None:
     """Makes this command a part of the one that configured the search, as each DVC stage is."""
     restore_inputs(files)
-    steady.INPUTS.update(_held(files).inputs)
+    pinning.INPUTS.update(_held(files).inputs)
 
 
-@steady.steady()
+@pinning.pin_task_sources()
 def stored_task(files: Layout) -> StoredTask | None:
     """None for a built-in task, and for a search of format 1 or 2. The task is not run."""
     if not files.task_file.exists():
@@ -109,7 +109,7 @@ def stored_task(files: Layout) -> StoredTask | None:
     return _described(sources, recorder, _values(inputs, held.histories[inputs.base]) if inputs else {})
 
 
-@steady.steady()
+@pinning.pin_task_sources()
 def current_task(name: str) -> StoredTask | None:
     """The same for a task as it is now, with what it has been seen to read so far. None for a built-in task."""
     require(ref := task_ref(name))

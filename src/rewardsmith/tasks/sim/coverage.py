@@ -15,9 +15,9 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import Store, content_name
 from rewardsmith.store.keys import result_key
 from rewardsmith.tasks.loading.catalog import load_task, require, setup_faults, task_ref
-from rewardsmith.tasks.sim.rollout import Actor, Played, play, random_actor, reach
+from rewardsmith.tasks.sim.rollout import Actor, Trajectory, finite_action_bounds, random_actor, rollout
 from rewardsmith.tasks.sim.simulator import Simulator
-from rewardsmith.tasks.sim.start import simulator
+from rewardsmith.tasks.sim.start import make_simulator
 
 SAMPLE_SIZE = 2048
 EPISODE_STEPS = 200
@@ -36,15 +36,15 @@ class Coverage(ScoredSteps):
     """Taken to collect them."""
 
     @staticmethod
-    def recall(key: str, store: Store) -> "Coverage | None":
-        if (blob := store.recall_blob("coverage", key)) is None:
+    def get_record(key: str, store: Store) -> "Coverage | None":
+        if (blob := store.get_blob_name("coverage", key)) is None:
             return None
         a, about = store.get_arrays(blob)
         transitions = Transitions(a["state"], a["action"], a["next_state"], a["start"])
         return Coverage(transitions, a["reference"], a["merit"], a["merit"], blob, about["env_steps"])
 
     @staticmethod
-    def file(key: str, played: Sequence[Played], store: Store) -> "Coverage":
+    def file(key: str, played: Sequence[Trajectory], store: Store) -> "Coverage":
         """Keeps an even draw of at most `SAMPLE_SIZE` transitions, in random order."""
         whole = Transitions.join([p.transitions for p in played])
         rows = np.random.default_rng(0).permutation(len(whole))[:SAMPLE_SIZE]
@@ -52,17 +52,17 @@ class Coverage(ScoredSteps):
             "reference": np.concatenate([p.reference for p in played])[rows],
             "merit": np.concatenate([p.step_score for p in played])[rows],
         }
-        store.remember_blob("coverage", key, store.put_arrays(arrays, {"env_steps": len(whole)}))
-        coverage = Coverage.recall(key, store)
+        store.put_blob_name("coverage", key, store.put_arrays(arrays, {"env_steps": len(whole)}))
+        coverage = Coverage.get_record(key, store)
         assert coverage
         return coverage
 
 
-def wander(sim: Simulator, actor: Actor, steps: int, action_repeat: int, rng: np.random.Generator) -> list[Played]:
+def wander(sim: Simulator, actor: Actor, steps: int, action_repeat: int, rng: np.random.Generator) -> list[Trajectory]:
     """Episodes, each cut at `EPISODE_STEPS`, until there are `steps` transitions."""
-    played: list[Played] = []
+    played: list[Trajectory] = []
     while steps > 0:
-        played.append(play(sim, actor, int(rng.integers(2**30)), action_repeat=action_repeat, limit=EPISODE_STEPS))
+        played.append(rollout(sim, actor, int(rng.integers(2**30)), action_repeat=action_repeat, limit=EPISODE_STEPS))
         steps -= len(played[-1].episode)
     return played
 
@@ -77,10 +77,10 @@ def coverage_set(name: str, store: Store) -> Coverage:
     """Transitions of random actions and, if the suite has one, of its scripted expert. They are cached by task."""
     ref = task_ref(name)
     key = result_key("coverage", ref.fingerprint)
-    if known := Coverage.recall(key, store):
+    if known := Coverage.get_record(key, store):
         return known
     task, rng = load_task(name), np.random.default_rng(0)
-    with setup_faults(name), closing(simulator(task)) as sim:
+    with setup_faults(name), closing(make_simulator(task)) as sim:
         expert = task.expert()
         uniform = random_actor(sim.action, rng)
         played = [
@@ -139,12 +139,12 @@ def epic_coverage(info: TaskInfo, policies: Sequence[Sequence[Episode]], store: 
     policies = [episodes[:count] for episodes in policies]
     played = [[(each.seed, content_name(each.actions.tobytes(), "")) for each in episodes] for episodes in policies]
     key = result_key("epic coverage", info.ref.fingerprint, played)
-    if (blob := store.recall_blob("coverage", key)) is None:
+    if (blob := store.get_blob_name("coverage", key)) is None:
         collected = vars(_collect(info, policies)).copy()
         about = {"env_steps": collected.pop("env_steps")}
         transitions = vars(collected.pop("transitions"))
         require(info.ref)
-        blob = store.remember_blob("coverage", key, store.put_arrays(collected | transitions, about))
+        blob = store.put_blob_name("coverage", key, store.put_arrays(collected | transitions, about))
     arrays, about = store.get_arrays(blob)
     batch = Transitions(*(arrays.pop(name) for name in ("state", "action", "next_state", "start")))
     return EpicCoverage(batch, env_steps=about["env_steps"], **arrays)
@@ -152,9 +152,9 @@ def epic_coverage(info: TaskInfo, policies: Sequence[Sequence[Episode]], store: 
 
 def _collect(info: TaskInfo, policies: Sequence[Sequence[Episode]]) -> EpicCoverage:
     seeds = sorted({episode.seed for episodes in policies for episode in episodes}) or list(range(8))
-    with setup_faults(info.ref.name), closing(simulator(load_task(info.ref.name))) as sim:
+    with setup_faults(info.ref.name), closing(make_simulator(load_task(info.ref.name))) as sim:
         behaviours = [
-            [play(sim, actor, seed, action_repeat=action_repeat, limit=limit) for seed in seeds]
+            [rollout(sim, actor, seed, action_repeat=action_repeat, limit=limit) for seed in seeds]
             for actor, action_repeat, limit in _untrained_actors(sim)
         ]
         behaviours += [[_replay(sim, episode) for episode in episodes] for episodes in policies]
@@ -168,7 +168,7 @@ def _untrained_actors(sim: Simulator) -> list[tuple[Actor, int, int]]:
     uniform = random_actor(sim.action, rng)
     actors: list[tuple[Actor, int, int]] = []
     if sim.action.kind == "box":
-        idle = np.clip(0.0, *reach(sim.action))
+        idle = np.clip(0.0, *finite_action_bounds(sim.action))
         actors.append((lambda sim, row: idle, 1, _UNTRAINED_STEPS))
         actors.append((lambda sim, row: 0.85 * idle + 0.15 * uniform(sim, row), 8, _UNTRAINED_STEPS))
     actors.append((uniform, 4 if sim.action.kind == "box" else 1, _UNTRAINED_STEPS))
@@ -177,12 +177,12 @@ def _untrained_actors(sim: Simulator) -> list[tuple[Actor, int, int]]:
     return actors
 
 
-def _replay(sim: Simulator, episode: Episode) -> Played:
+def _replay(sim: Simulator, episode: Episode) -> Trajectory:
     actions = iter(episode.actions)
-    return play(sim, lambda sim, row: next(actions), episode.seed, limit=len(episode))
+    return rollout(sim, lambda sim, row: next(actions), episode.seed, limit=len(episode))
 
 
-def _behaviour_weights(behaviours: Sequence[Sequence[Played]]) -> Array:
+def _behaviour_weights(behaviours: Sequence[Sequence[Trajectory]]) -> Array:
     """1 for each behaviour, or less for one whose reference reward lies further from the best one's than idling's.
 
     Otherwise wild behaviour would decide every distance. On Reacher, the control cost of random torques is nearly all
@@ -197,7 +197,7 @@ def _behaviour_weights(behaviours: Sequence[Sequence[Played]]) -> Array:
     return np.maximum(weights, _LEAST_WEIGHT)
 
 
-def _subsample(played: Sequence[Played], episode_weights: Array) -> EpicCoverage:
+def _subsample(played: Sequence[Trajectory], episode_weights: Array) -> EpicCoverage:
     """About `EPIC_SIZE` steps, equally many from each episode. The last is always kept, because endings are rare."""
     rng, most = np.random.default_rng(0), max(EPIC_SIZE // len(played), 1)
     episode_weights = episode_weights / episode_weights.sum()

@@ -19,7 +19,7 @@ Actor = Callable[[Simulator, Array], Array]
 
 
 @dataclass(frozen=True)
-class Played(ScoredSteps):
+class Trajectory(ScoredSteps):
     """One episode, with the reference reward and the score of each step."""
 
     episode: Episode
@@ -29,7 +29,7 @@ class Played(ScoredSteps):
     """The episode's score by the task's rule. 0 if the task has no score."""
 
 
-def play(
+def rollout(
     sim: Simulator,
     actor: Actor,
     seed: int,
@@ -39,7 +39,7 @@ def play(
     complete: bool = True,
     until_success: bool = False,
     scorer: Scorer | None = None,
-) -> Played:
+) -> Trajectory:
     """Runs one episode from `seed`, repeating each of the actor's actions for `action_repeat` simulator steps.
 
     `limit` cuts the episode after that many simulator steps, and `until_success` at or soon after its first success.
@@ -75,10 +75,10 @@ def play(
     ending = Ending.of(terminated, truncated, cut=True)
     score = scorer.score(scores, ending)
     sparse = np.append(np.zeros(len(scores) - 1), score) if scorer.pays_at_end else scores
-    return Played(episode.transitions(), table[:, 0], scores, sparse, episode, terminated, ending, score)
+    return Trajectory(episode.transitions(), table[:, 0], scores, sparse, episode, terminated, ending, score)
 
 
-def reach(action: ActionInfo) -> tuple[Array, Array]:
+def finite_action_bounds(action: ActionInfo) -> tuple[Array, Array]:
     """Finite lower and upper bounds of a flat action. A missing bound is 2 from the other, or both are 1 from zero."""
     pairs = list(zip(action.low, action.high, strict=True))
     low = np.array([lo if lo is not None else -1 if hi is None else hi - 2 for lo, hi in pairs], np.float64)
@@ -87,7 +87,7 @@ def reach(action: ActionInfo) -> tuple[Array, Array]:
 
 def random_actor(action: ActionInfo, rng: np.random.Generator) -> Actor:
     """A policy that draws each action uniformly, within finite bounds."""
-    low, high = reach(action)
+    low, high = finite_action_bounds(action)
     if action.kind == "box":
         return lambda sim, row: rng.uniform(low, high)
     return lambda sim, row: np.floor(rng.uniform(low, high + 1))

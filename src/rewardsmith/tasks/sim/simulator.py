@@ -14,7 +14,7 @@ from rewardsmith.tasks import probe
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.reading import env_driver, on_newest_frame, score_states, with_defaults
 from rewardsmith.tasks.sim.hidden_resets import ResetDetector
-from rewardsmith.tasks.stepping import EnvInterfaceError, is_flag, native
+from rewardsmith.tasks.stepping import EnvInterfaceError, is_flag, native_action
 from rewardsmith.tasks.task import RETURN, Task
 from rewardsmith.tasks.wrappers import observations_by_wrapper, stacked_frames, terminates_when_unhealthy
 
@@ -34,7 +34,7 @@ class Simulator:
         with redirect_stdout(sys.stderr):
             self.env, self.notes = probe.build_env(task, render)
             self.action = probe.describe_actions(self.env.action_space, task.action_doc)
-            self.episode_steps = probe.time_limit(task, probe.own_limit(self.env))
+            self.episode_steps = probe.time_limit(task, probe.declared_time_limit(self.env))
             self._driver = env_driver(task, self.env)
             self.obs, self._reward, self._info = probe.first_step(self._driver)
             fields = on_newest_frame(task.fields, self.env.observation_space, stacked_frames(self.env))
@@ -75,7 +75,7 @@ class Simulator:
 
     def step(self, action: Array) -> tuple[Array, bool, bool]:
         """Takes a flat action. Returns the next state row, `terminated` and `truncated`."""
-        given = native(action, self._action_space.shape, self._action_space.dtype)
+        given = native_action(action, self._action_space.shape, self._action_space.dtype)
         with redirect_stdout(sys.stderr):
             try:
                 step = self._driver.step(int(given) if self.action.kind == "discrete" else given)

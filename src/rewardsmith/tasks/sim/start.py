@@ -11,16 +11,16 @@ from rewardsmith.tasks.task import Task
 T = TypeVar("T")
 
 
-def simulator(task: Task, *, original: bool = False, render: bool = False) -> Simulator:
+def make_simulator(task: Task, *, original: bool = False, render: bool = False) -> Simulator:
     """The task's fastest simulator or, with `original`, its environment's own `step`."""
     if task.interpreter():
-        from rewardsmith.tasks.bridge.simulator import Bridged
+        from rewardsmith.tasks.bridge.simulator import BridgedSimulator
 
-        return Bridged(task, render)
+        return BridgedSimulator(task, render)
     return (None if original else task.lean_simulator(render)) or Simulator(task, render)
 
 
-def inspected(name: str, look: Callable[[Simulator], T]) -> T:
+def with_simulator(name: str, look: Callable[[Simulator], T]) -> T:
     """Calls `look` on a new simulator of the named task, closes the simulator, and returns the result."""
-    with setup_faults(name), closing(simulator(load_task(name))) as sim:
+    with setup_faults(name), closing(make_simulator(load_task(name))) as sim:
         return look(sim)

@@ -30,7 +30,7 @@ class ExternalTask(Task):
             )
         return locate(python, None)
 
-    def guest_sources(self) -> TaskSources:
+    def worker_sources(self) -> TaskSources:
         assert isinstance(self.env, partial)
         builder, module = self.env.func, inspect.getmodule(self.env.func)
         assert module

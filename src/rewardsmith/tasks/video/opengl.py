@@ -4,7 +4,7 @@ import logging
 import os
 from importlib import import_module
 
-from rewardsmith.tasks.faults import brief
+from rewardsmith.tasks.faults import error_line
 
 
 def drop_broken_backend() -> None:
@@ -13,5 +13,5 @@ def drop_broken_backend() -> None:
         try:
             import_module("mujoco")
         except Exception as error:
-            logging.getLogger(__name__).warning("Ignoring MUJOCO_GL=%s (%s).", backend, brief(error))
+            logging.getLogger(__name__).warning("Ignoring MUJOCO_GL=%s (%s).", backend, error_line(error))
             del os.environ["MUJOCO_GL"]

@@ -56,9 +56,9 @@ def serve(task_name: str) -> None:
 def _simulator(task_name: str, original: bool) -> "Simulator":
     # Imported here, so that a backend that fails on import is reported like any other.
     from rewardsmith.tasks.loading.catalog import load_task
-    from rewardsmith.tasks.sim.start import simulator
+    from rewardsmith.tasks.sim.start import make_simulator
 
-    sim = simulator(load_task(task_name), render=True, original=original)
+    sim = make_simulator(load_task(task_name), render=True, original=original)
     set_up_camera(sim.env)
     return sim
 

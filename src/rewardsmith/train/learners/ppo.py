@@ -1,22 +1,100 @@
 """Proximal Policy Optimization (Schulman et al., 2017), in the manner of CleanRL: one file, top to bottom."""
 
 import math
+from dataclasses import asdict, replace
 from itertools import accumulate
+from typing import Annotated, Self
 
 import numpy as np
+from pydantic import Field
+from pydantic.dataclasses import dataclass
 
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.policy import Policy
+from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
+from rewardsmith.tasks.task import Task
 from rewardsmith.train.environments import Environments
-from rewardsmith.train.learners.inputs import Inputs, hidden_of
-from rewardsmith.train.learners.moments import Moments, restore_into, snapshot_of
+from rewardsmith.train.learner import Snapshot
 from rewardsmith.train.learners.network import Adam, Network
-from rewardsmith.train.learners.profiles import Profile
-from rewardsmith.train.snapshot import Snapshot
+from rewardsmith.train.learners.normalisation import ObsNormalizer, RunningMeanStd, hidden_of, restore_into, snapshot_of
+from rewardsmith.train.learners.options import TYPED, Count, LearnerOptions, Positive, Share, Widths, timescales
 
 
-def gae(rewards: Array, values: Array, next_values: Array, terminated: Array, ended: Array, profile: Profile) -> Array:
+@dataclass(frozen=True, config=TYPED)
+class PpoOptions(LearnerOptions):
+    """Names follow CleanRL's. The defaults are Stable-Baselines3's, which is the `standard` profile."""
+
+    hidden: Widths = (64, 64)
+    """The hidden layers' widths."""
+    num_steps: Count = 2048
+    """Decisions per environment between updates."""
+    update_epochs: Count = 10
+    num_minibatches: Count = 32
+    learning_rate: Positive = 3e-4
+    anneal_lr: bool = False
+    gae_lambda: Share = 0.95
+    clip_coef: Positive = 0.2
+    ent_coef: float = 0.0
+    vf_coef: Positive = 0.5
+    max_grad_norm: Positive = 0.5
+    log_std: Annotated[float, Field(ge=-20, le=5)] = 0.0
+    """Of the Gaussian policy, at the start."""
+    normalise: bool = False
+    """Standardise observations and rewards, and scale actions to their bounds."""
+    noise_memory: Share = 0.0
+    """Correlation of the exploration noise from one decision to the next."""
+
+    @classmethod
+    def for_task(cls, task: Task, info: TaskInfo, profile: str) -> Self:
+        if profile == "standard":
+            return cls()
+        return cls().changed(
+            asdict(profile_for(task, profile)) | ({} if task.suite in _BY_SUITE else timescales(task, info))
+        )
+
+
+_QUICK = PpoOptions(
+    num_envs=4,
+    num_steps=128,
+    update_epochs=8,
+    num_minibatches=4,
+    learning_rate=1e-3,
+    anneal_lr=True,
+    gamma=0.98,
+    log_std=-0.3,
+    normalise=True,
+)
+_BY_SUITE = {
+    "metaworld": replace(
+        _QUICK,
+        num_steps=15,
+        update_epochs=10,
+        num_minibatches=2,
+        gamma=0.85,
+        gae_lambda=0.85,
+        log_std=-0.5,
+        action_repeat=8,
+        episode_steps=120,
+        noise_memory=0.4,
+    ),
+    "mujoco": replace(_QUICK, gae_lambda=0.9, log_std=-0.5),
+    "minigrid": replace(_QUICK, gamma=0.95, gae_lambda=0.9, ent_coef=0.02, episode_steps=128),
+}
+_BY_SUITE["humanoid-bench"] = _BY_SUITE["mujoco"]
+_OWN = replace(_QUICK, num_steps=64, update_epochs=10, learning_rate=2e-3, ent_coef=0.005, noise_memory=0.5)
+
+
+def profile_for(task: Task, name: str) -> PpoOptions:
+    if name == "standard":
+        return PpoOptions()
+    profile = _BY_SUITE.get(task.suite, _OWN)
+    return replace(profile, action_repeat=task.action_repeat) if task.action_repeat else profile
+
+
+def gae(
+    rewards: Array, values: Array, next_values: Array, terminated: Array, ended: Array, profile: PpoOptions
+) -> Array:
     """Generalised advantage estimates, with time on the first axis.
 
     `next_values` are those of the observations before any reset. An episode that ran out of time is
@@ -30,9 +108,9 @@ def gae(rewards: Array, values: Array, next_values: Array, terminated: Array, en
 
 
 class PPO:
-    Options = Profile
+    Options = PpoOptions
 
-    def __init__(self, environments: Environments, job: TrainJob, profile: Profile, start: Policy | None) -> None:
+    def __init__(self, environments: Environments, job: TrainJob, profile: PpoOptions, start: Policy | None) -> None:
         self.envs, self.job, self.profile = environments, job, profile
         self.rng = np.random.default_rng([job.seed, 2])
         action = environments.action
@@ -44,8 +122,8 @@ class PPO:
         self.shift, self.scale = (high + low) / 2, (high - low) / 2
         self.choices = [] if self.continuous else (self.high - self.low + 1).astype(int).tolist()
 
-        self.inputs = Inputs(environments.observations.shape[1], {}, profile.normalise, start)
-        self.reward_moments, self.return_moments = Moments(1), Moments(1)
+        self.inputs = ObsNormalizer(environments.observations.shape[1], {}, profile.normalise, start)
+        self.reward_moments, self.return_moments = RunningMeanStd(1), RunningMeanStd(1)
         self.discounted = np.zeros(len(environments.sims))
         self.noise = self.rng.standard_normal((len(environments.sims), action.size))
 
@@ -171,7 +249,7 @@ class PPO:
         self.return_moments.add(returns.reshape(-1, 1))
         return rewards / (np.sqrt(self.return_moments.var + 1e-12 * self.return_moments.mean**2).item() or 1.0)
 
-    def _changing(self) -> tuple[list[Array], list[Moments]]:
+    def _changing(self) -> tuple[list[Array], list[RunningMeanStd]]:
         arrays = [self.discounted, self.noise, *(array for adam in self.adams for array in adam.state)]
         return arrays, [self.inputs.moments, self.reward_moments, self.return_moments]
 

@@ -18,12 +18,11 @@ from rewardsmith.records.task import ActionInfo, TaskInfo
 from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.keys import options_of
-from rewardsmith.train.learners.inputs import Inputs, hidden_of
-from rewardsmith.train.learners.moments import Moments, restore_into, snapshot_of
+from rewardsmith.train.learner import Snapshot
 from rewardsmith.train.learners.network import Adam, Network
+from rewardsmith.train.learners.normalisation import ObsNormalizer, RunningMeanStd, hidden_of, restore_into, snapshot_of
 from rewardsmith.train.learners.replay import Replay
 from rewardsmith.train.learners.sac_options import SacOptions
-from rewardsmith.train.snapshot import Snapshot
 
 LOG_STD_MIN, LOG_STD_MAX = -20.0, 2.0
 REWARD_CLIP = 1e9
@@ -59,7 +58,7 @@ class Agent:
         self.rng = np.random.default_rng([job.seed, 2])
         self.low, self.high = np.array(envs.action.low), np.array(envs.action.high)
         features = options.features(envs.task) if envs.task and not job.own_observation else {}
-        self.inputs = Inputs(envs.observations.shape[1], features, options.normalise, start)
+        self.inputs = ObsNormalizer(envs.observations.shape[1], features, options.normalise, start)
         inputs, outputs = self.inputs.size, envs.action.size
         self.actor = Network((inputs, *hidden_of(start, options.hidden), 2 * outputs), self.rng)
         if options.normalise:  # It starts out all but ignoring its input.
@@ -72,7 +71,7 @@ class Agent:
         self.log_alpha = np.log(np.array([options.alpha], np.float32))
         self.adams = [Adam(x, options.learning_rate) for x in (self.critics.flat, self.actor.flat, self.log_alpha)]
         self.noise = self._noise(len(envs.observations))
-        self.reward_moments = Moments(2)
+        self.reward_moments = RunningMeanStd(2)
         self.inherited, self.head_start = start is not None, CRITIC_HEAD_START if start else 0
         if start is not None:
             self.actor.load("actor", start.arrays)
@@ -181,7 +180,7 @@ class Agent:
         about = {"hold": self.options.action_repeat, "layers": len(self.actor.weights)}
         return self.inputs.policy(arrays, self.action, self.job, activation="relu", squashed=True, **about)
 
-    def _changing(self) -> tuple[list[Array], list[Moments]]:
+    def _changing(self) -> tuple[list[Array], list[RunningMeanStd]]:
         arrays = [self.targets.flat, self.noise, *(array for adam in self.adams for array in adam.state)]
         return arrays, [self.inputs.moments, self.reward_moments]
 

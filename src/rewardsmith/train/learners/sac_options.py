@@ -11,8 +11,7 @@ from rewardsmith.errors import InputError
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.tasks.task import Task
-from rewardsmith.train.learners.options import TYPED, Count, LearnerOptions, Positive, Share, Widths
-from rewardsmith.train.learners.timescales import timescales
+from rewardsmith.train.learners.options import TYPED, Count, LearnerOptions, Positive, Share, Widths, timescales
 
 _QUICK: dict[str, Any] = {
     "num_envs": 4,

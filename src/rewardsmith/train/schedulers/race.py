@@ -18,8 +18,8 @@ from rewardsmith.records.plans import TrainPlan
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.training import Trainings, TrainJob, TrainResult
 from rewardsmith.sandbox.program import Program
-from rewardsmith.tasks.handling import progress
-from rewardsmith.train.schedulers.scheduler import Effort, Workbench
+from rewardsmith.tasks.manipulation import progress
+from rewardsmith.train.schedulers.scheduler import CostEstimate, JobRunner
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Race:
     """The `race` scheduler. A candidate that reaches the end gets the policy that it would have got alone."""
 
     @staticmethod
-    def estimate(train: TrainSettings, size: int, inherits: bool) -> Effort:
+    def estimate(train: TrainSettings, size: int, inherits: bool) -> CostEstimate:
         trainings, episodes, done = 0.0, 0, 0.0
         for share, one_in in RUNGS:
             trainings += (share - done) * ceil(size / one_in)
@@ -48,13 +48,17 @@ class Race:
             if ceil(size / next_one_in) < ceil(size / one_in):
                 episodes += ceil(size / one_in) * episodes_at_cut(ceil(share * train.steps))
         second_seed = 0.5 if train.max_steps else 0.0
-        return Effort(trainings + second_seed, episodes, fewest=size * RUNGS[0][0] if train.max_steps else None)
+        return CostEstimate(trainings + second_seed, episodes, fewest=size * RUNGS[0][0] if train.max_steps else None)
 
     def __init__(self, plan: TrainPlan) -> None:
         self.supervised = plan.supervised
 
     def train(
-        self, jobs: Mapping[str, TrainJob], parents: Mapping[str, tuple[str, ...]], state: SearchState, bench: Workbench
+        self,
+        jobs: Mapping[str, TrainJob],
+        parents: Mapping[str, tuple[str, ...]],
+        state: SearchState,
+        runner: JobRunner,
     ) -> Trainings:
         skipped = repeated_rewards(jobs, state)
         jobs = {id: job for id, job in jobs.items() if id not in skipped}
@@ -68,14 +72,14 @@ class Race:
             places = ceil(len(jobs) / one_in)
             if len(running) <= places and not stops_when_solved:
                 continue
-            results |= bench.train({id: _paused_at(jobs[id], share) for id in running})
-            second_seeds |= _on_second_seed([id for id in running if results[id].solved], jobs, bench)
+            results |= runner.train({id: _paused_at(jobs[id], share) for id in running})
+            second_seeds |= _on_second_seed([id for id in running if results[id].solved], jobs, runner)
             running = [id for id in running if results[id].policy and not results[id].solved]
             if solvers := [id for id, result in second_seeds.items() if result.solved]:
                 fastest = min(solvers, key=lambda id: results[id].env_steps)
                 dropped |= dict.fromkeys(running, f"{fastest} had solved the task on two seeds")
             elif len(running) > places:
-                standings = self._standings({id: jobs[id] for id in running}, results, ranking_steps, bench)
+                standings = self._standings({id: jobs[id] for id in running}, results, ranking_steps, runner)
                 dropped |= _cut(running, standings, places)
             if stops_when_solved and share >= 1 / 2:
                 stalled = [id for id in running if id not in dropped and _stalled(results[id])]
@@ -84,8 +88,8 @@ class Race:
             if not running:
                 break
             log.info("  still training: %s", ", ".join(running))
-        results |= bench.train({id: jobs[id] for id in running})
-        second_seeds |= _on_second_seed([id for id in running if results[id].solved], jobs, bench)
+        results |= runner.train({id: jobs[id] for id in running})
+        second_seeds |= _on_second_seed([id for id in running if results[id].solved], jobs, runner)
 
         for id, result in results.items():
             result = result.model_copy(update={"extra_steps": result.extra_steps + ranking_steps[id]})
@@ -93,26 +97,26 @@ class Race:
         return Trainings(jobs=jobs, results=results, skipped=skipped, repeats=(second_seeds,) if second_seeds else ())
 
     def _standings(
-        self, jobs: Mapping[str, TrainJob], results: Mapping[str, TrainResult], steps: dict[str, int], bench: Workbench
+        self, jobs: Mapping[str, TrainJob], results: Mapping[str, TrainResult], steps: dict[str, int], runner: JobRunner
     ) -> dict[str, Standing]:
         """Runs each policy without exploration noise, and adds the simulator steps of that to `steps`.
 
         A policy whose own observation code breaks is left out.
         """
         count = episodes_at_cut(min(results[id].env_steps for id in jobs))
-        outcomes = bench.score({id: (job, str(results[id].policy)) for id, job in jobs.items()}, count)
+        outcomes = runner.score({id: (job, str(results[id].policy)) for id, job in jobs.items()}, count)
         rollouts = {id: outcome for id, outcome in outcomes.items() if isinstance(outcome, Rollouts)}
-        episodes = {id: bench.store.get_episodes(each.episodes) for id, each in rollouts.items()}
+        episodes = {id: runner.store.get_episodes(each.episodes) for id, each in rollouts.items()}
         for id, each in rollouts.items():
             steps[id] += each.env_steps
         if not self.supervised:
-            votes = _votes(list(jobs.values())[:MOST_VOTERS], list(episodes.values()), bench)
+            votes = _votes(list(jobs.values())[:MOST_VOTERS], list(episodes.values()), runner)
             return {id: {"standing under the round's rewards": vote} for id, vote in zip(episodes, votes, strict=True)}
         return {
             id: {
                 f"score in {count} test episodes": each.benchmark.score if each.benchmark else 0.0,
                 "score in its latest training episodes": fmean(results[id].task_curve[-2:] or [0]),
-                "progress towards the goal": progress(episodes[id], bench.task),
+                "progress towards the goal": progress(episodes[id], runner.task),
             }
             for id, each in rollouts.items()
         }
@@ -160,18 +164,18 @@ def _stalled(result: TrainResult) -> bool:
     return not result.gaining() and not any(result.task_curve[-2:])
 
 
-def _on_second_seed(solvers: list[str], jobs: Mapping[str, TrainJob], bench: Workbench) -> dict[str, TrainResult]:
+def _on_second_seed(solvers: list[str], jobs: Mapping[str, TrainJob], runner: JobRunner) -> dict[str, TrainResult]:
     """One seed may solve a task by luck, so a race ends only for a reward that does it twice."""
-    results = bench.train({f"{id} seed 2": jobs[id].again(1) for id in solvers}) if solvers else {}
+    results = runner.train({f"{id} seed 2": jobs[id].again(1) for id in solvers}) if solvers else {}
     return dict(zip(solvers, results.values(), strict=True))
 
 
-def _votes(voters: Sequence[TrainJob], episodes: Sequence[Sequence[Episode]], bench: Workbench) -> list[float]:
+def _votes(voters: Sequence[TrainJob], episodes: Sequence[Sequence[Episode]], runner: JobRunner) -> list[float]:
     """The `consensus` of the voters' rewards on each policy's episodes."""
     behaviours = [Transitions.join([episode.transitions() for episode in each]) for each in episodes]
     returns = []
     for job in voters:
-        with suppress(RewardFault), Program(job.reward, bench.task, job.limits) as program:
+        with suppress(RewardFault), Program(job.reward, runner.task, job.limits) as program:
             returns.append([program.total(behaviour).sum() for behaviour in behaviours])
     return consensus(returns, len(behaviours))
 

@@ -22,7 +22,7 @@ class Group(NamedTuple):
     """JSON values that also decide the results."""
 
 
-class Effort(NamedTuple):
+class CostEstimate(NamedTuple):
     """What a round costs."""
 
     trainings: float
@@ -32,7 +32,7 @@ class Effort(NamedTuple):
     """The trainings after which the round may end at the earliest, if that is sooner."""
 
 
-class Workbench(Protocol):
+class JobRunner(Protocol):
     """Work that runs in parallel and through the cache."""
 
     @property
@@ -65,7 +65,11 @@ class Scheduler(Protocol):
     """
 
     def train(
-        self, jobs: Mapping[str, TrainJob], parents: Mapping[str, tuple[str, ...]], state: SearchState, bench: Workbench
+        self,
+        jobs: Mapping[str, TrainJob],
+        parents: Mapping[str, tuple[str, ...]],
+        state: SearchState,
+        runner: JobRunner,
     ) -> Trainings:
         """A result for each candidate. `jobs` are what each would get alone, by candidate."""
 
@@ -77,9 +81,10 @@ class Single:
         pass
 
     def train(
-        self, jobs: Mapping[str, TrainJob], parents: Mapping[str, tuple[str, ...]], state: SearchState, bench: Workbench
+        self,
+        jobs: Mapping[str, TrainJob],
+        parents: Mapping[str, tuple[str, ...]],
+        state: SearchState,
+        runner: JobRunner,
     ) -> Trainings:
-        return Trainings(jobs=dict(jobs), results=bench.train(jobs))
-
-
-Planner = Scheduler
+        return Trainings(jobs=dict(jobs), results=runner.train(jobs))

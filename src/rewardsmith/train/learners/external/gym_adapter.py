@@ -17,8 +17,8 @@ from gymnasium import spaces
 
 from rewardsmith.errors import RewardFault, SetupError
 from rewardsmith.policies.function import flat_action, observation_space
-from rewardsmith.tasks.faults import brief, explain
-from rewardsmith.tasks.sim.rollout import reach
+from rewardsmith.tasks.faults import error_line, explain
+from rewardsmith.tasks.sim.rollout import finite_action_bounds
 from rewardsmith.train.environments import EVALUATION_SEEDS, Environments
 
 LARGE_REWARD = 100.0
@@ -48,7 +48,9 @@ class GymAdapter(gymnasium.Env[Any, Any]):
         self.observation_space = observation_space(sim, envs.observations.shape[1] if own_observation else None)
         self.action_space = sim.env.action_space
         if envs.action.kind == "box":  # Trainers scale their actions by the bounds, so those must be finite.
-            low, high = (side.reshape(envs.action.shape).astype(np.float32) for side in reach(envs.action))
+            low, high = (
+                side.reshape(envs.action.shape).astype(np.float32) for side in finite_action_bounds(envs.action)
+            )
             self.action_space = spaces.Box(low, high)
         self.action_hash = sha256()
         """Of every action taken so far."""
@@ -124,5 +126,5 @@ def trainer_faults(name: str, files: Sequence[tuple[str, str]] = (), env: GymAda
                 "Scale it down, or bound its steepest term, so that it stays near 1."
             )
             raise RewardFault("non_finite", message) from error
-        cause = explain(error, name, files) if files else f"{brief(error)}. Check train.options."
+        cause = explain(error, name, files) if files else f"{error_line(error)}. Check train.options."
         raise SetupError(f"The trainer {name} failed. {cause}") from error

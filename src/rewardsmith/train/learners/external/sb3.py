@@ -23,8 +23,8 @@ from rewardsmith.errors import InputError, Unsupported
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import ActionInfo, TaskInfo
 from rewardsmith.records.training import TrainJob
-from rewardsmith.tasks.faults import brief
-from rewardsmith.tasks.sim.rollout import reach
+from rewardsmith.tasks.faults import error_line
+from rewardsmith.tasks.sim.rollout import finite_action_bounds
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.learners.external.gym_adapter import GymAdapter, StepLimitReached, trainer_faults
 from rewardsmith.train.learners.external.options import ExternalOptions, refuse_unknown
@@ -56,7 +56,7 @@ class StableBaselines:
             if "as action spaces" in str(error):
                 fix = "Use sb3:PPO or sb3:A2C, which take any."
                 raise Unsupported(f"{name} takes other actions", f"has {task.action.kind} ones", fix) from None
-            raise InputError(f"{name} refuses its train.options. {brief(error)}.") from None
+            raise InputError(f"{name} refuses its train.options. {error_line(error)}.") from None
         _layers(model.policy, name)
         episode_steps = min(options.episode_steps or task.episode_steps, task.episode_steps)
         first_update, deciding = _first_update(model, ceil(episode_steps / options.action_repeat))
@@ -84,7 +84,7 @@ class StableBaselines:
     def policy(self) -> Policy:
         policy, action = self.model.policy, self.envs.action
         linear, activation = _layers(policy, self.job.learner)
-        low, high = reach(action)
+        low, high = finite_action_bounds(action)
         size, squashed = self.envs.observations.shape[1], policy.squash_output
         arrays = {_STATE + name: _array(tensor) for name, tensor in policy.state_dict().items()}
         with trainer_faults(self.job.learner, env=self.adapter):
@@ -107,7 +107,7 @@ class _FlatEnv(gymnasium.Env[Any, Any]):
     """Flattens observations and actions, and numbers discrete actions from 0, as every algorithm needs."""
 
     def __init__(self, env: Any, size: int, action: ActionInfo) -> None:
-        low, high = reach(action)
+        low, high = finite_action_bounds(action)
         self.env = env
         self.action_offset = np.zeros_like(low) if action.kind == "box" else low
         self.observation_space = spaces.Box(-np.inf, np.inf, (size,), np.float32)

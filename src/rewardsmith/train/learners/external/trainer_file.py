@@ -18,9 +18,9 @@ from rewardsmith.records.base import digest
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE, TrainJob
-from rewardsmith.tasks.faults import brief
+from rewardsmith.tasks.faults import error_line
 from rewardsmith.tasks.importer import SourceImporter
-from rewardsmith.tasks.loading import sources, steady
+from rewardsmith.tasks.loading import pinning, sources
 from rewardsmith.tasks.loading.fingerprint import package_version
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.learners.external.gym_adapter import LARGE_REWARD, GymAdapter, StepLimitReached, trainer_faults
@@ -93,7 +93,7 @@ class TrainerFile:
             function.keep(policy, self.name)
         except (TypeError, ValueError, RuntimeError, AttributeError, PickleError) as error:
             raise SetupError(
-                f"The policy that the trainer {job.learner} returned cannot be stored: {brief(error)}. Return a "
+                f"The policy that the trainer {job.learner} returned cannot be stored: {error_line(error)}. Return a "
                 "function that refers only to the network and to arrays."
             ) from error
         if env.largest_reward > LARGE_REWARD:  # Its last update may have diverged, after its last action.
@@ -107,7 +107,9 @@ class TrainerFile:
 
 def _sources(name: str) -> sources.TaskSources:
     """Read once in a command, so that an edit during a search cannot be filed under the old text."""
-    return steady.once(steady.SOURCES, f"trainer {name}", lambda: sources.of_file(Path(name).expanduser(), "_trainer"))
+    return pinning.once(
+        pinning.SOURCES, f"trainer {name}", lambda: sources.of_file(Path(name).expanduser(), "_trainer")
+    )
 
 
 @contextmanager

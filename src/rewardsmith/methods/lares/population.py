@@ -1,0 +1,272 @@
+"""SAC agents with a reward each, one simulator, and one replay buffer that is relabelled under every reward."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from statistics import median
+
+import numpy as np
+from numpy.random import Generator
+
+from rewardsmith import plugins
+from rewardsmith.errors import RewardFault
+from rewardsmith.records.arrays import Array, Transitions
+from rewardsmith.records.base import Record
+from rewardsmith.records.policy import Policy
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import TrainJob, TrainResult
+from rewardsmith.rewards.source import RewardSource
+from rewardsmith.sandbox.program import Program
+from rewardsmith.store.cache import Store
+from rewardsmith.tasks.loading.catalog import load_task, setup_faults
+from rewardsmith.tasks.scoring import Ending
+from rewardsmith.tasks.sim.start import make_simulator
+from rewardsmith.train.environments import Environments, Steps
+from rewardsmith.train.episode_logger import EpisodeLogger
+from rewardsmith.train.job import POINTS
+from rewardsmith.train.keys import options_of
+from rewardsmith.train.learners.replay import Replay
+from rewardsmith.train.learners.sac import Agent, experience, stacked
+
+WINDOW = 50
+"""Episodes of each agent that count."""
+
+
+class Thompson:
+    def __init__(self, arms: Sequence[str], rng: Generator) -> None:
+        self.rng, self.outcomes = rng, {arm: deque[bool](maxlen=WINDOW) for arm in arms}
+
+    def sweep(self, arms: Sequence[str]) -> list[str]:
+        """Who acts next: the winners of as many draws as there are arms, each once. The untried go first."""
+        if untried := [arm for arm in arms if not self.outcomes[arm]]:
+            return untried
+        return list(dict.fromkeys(max(arms, key=self._draw) for _ in arms))
+
+    def tell(self, arm: str, success: bool) -> None:
+        self.outcomes[arm].append(success)
+
+    def _draw(self, arm: str) -> float:
+        successes = sum(self.outcomes[arm])
+        return self.rng.beta(1 + successes, 1 + len(self.outcomes[arm]) - successes)
+
+
+RELABELLED_AT_ONCE = 8192
+
+
+class PopulationJob(Record):
+    jobs: dict[str, TrainJob]
+    """By candidate. They have the same `steps`, which all spend together."""
+    elites: tuple[str, ...] = ()
+    """Those that go on under their own reward, fittest first."""
+    replay: str | None = None
+    """The blob of the buffer that the last round left."""
+
+
+def matched(rewards: Array, target: Array, centre: bool) -> tuple[float, float]:
+    """The scale and then the shift that give `rewards` the deviation, and if `centre` the mean, of `target`."""
+    varied = np.ptp(rewards) > 0 and np.ptp(target) > 0
+    scale = float(target.std() / rewards.std()) if varied else 1.0
+    return scale, float(target.mean() - scale * rewards.mean()) if centre else 0.0
+
+
+def by_decision(steps: Steps, action_repeat: int) -> dict[str, Array]:
+    """One episode's steps, as the buffer keeps them: each decision's states, action, start and number of steps."""
+    held = np.bincount(steps.decisions)
+    first = np.cumsum(held) - held
+    later = first[:, None] + np.minimum(np.arange(action_repeat), held[:, None] - 1)
+    moves = steps.transitions
+    states = np.concatenate([moves.state[first, None], moves.next_state[later]], axis=1)
+    kept = {"states": states, "taken": moves.action[first], "start": np.tile(moves.state[0], (len(held), 1))}
+    return {name: column.astype(np.float32) for name, column in kept.items()} | {"held": held}
+
+
+def with_starts(rows: Mapping[str, Array]) -> Mapping[str, Array]:
+    """A buffer of format 1 kept none. There an episode begins with any row that does not follow on from the last."""
+    if "start" in rows:
+        return rows
+    states = rows["states"]
+    begins = np.append(True, (states[1:, 0] != states[:-1, -1]).any(axis=1))
+    return {**rows, "start": states[begins, 0][np.cumsum(begins) - 1]}
+
+
+def relabel(rows: Mapping[str, Array], program: Program) -> Array:
+    """Each stored decision's reward: the sum over the steps for which its action was held."""
+    states = rows["states"].astype(np.float64)
+    decision, step = np.nonzero(np.arange(states.shape[1] - 1) < rows["held"][:, None])
+    moves = Transitions(states[decision, step], rows["taken"][decision].astype(np.float64), states[decision, step + 1])
+    if program.reads_start:
+        moves = replace(moves, start=rows["start"][decision].astype(np.float64))
+    return np.bincount(decision, program.total(moves))
+
+
+@dataclass
+class PopulationAgent:
+    agent: Agent
+    program: Program
+    progress: EpisodeLogger
+    fixed_map: tuple[float, float] | None = None
+    """A scale and shift of its reward that hold for the whole round. Without them it standardises as it goes."""
+    env_steps: int = 0
+    episodes: int = 0
+    marked_steps: int = 0
+
+    @property
+    def reward_map(self) -> tuple[float, float]:
+        return self.fixed_map or self.agent.reward_map()
+
+    def record(self, steps: Steps) -> None:
+        """`steps` are one episode's, from its start."""
+        moves = steps.transitions
+        components = self.program.components(replace(moves, start=np.broadcast_to(moves.state[0], moves.state.shape)))
+        self.progress.add(
+            components, np.sum([*components.values()], axis=0), steps.step_score, steps.owners, steps.endings
+        )
+
+    def mark(self, pooled_steps: int) -> None:
+        self.progress.mark(pooled_steps)
+        self.marked_steps = self.env_steps
+
+
+class Population:
+    """A reward that breaks loses its seat, and the others carry on."""
+
+    def __init__(self, job: PopulationJob, info: TaskInfo, store: Store, stack: ExitStack) -> None:
+        self.job, self.info, self.store, self.first = job, info, store, next(iter(job.jobs.values()))
+        task = load_task(self.first.task.name)
+        self.options = options_of(self.first, info)
+        self.seats: dict[str, PopulationAgent] = {}
+        self.broken: dict[str, TrainResult] = {}
+        programs = {}
+        for id, each in job.jobs.items():
+            with self._guard(id):
+                programs[id] = stack.enter_context(Program(each.reward, info, each.limits))
+        sim = stack.enter_context(closing(make_simulator(task)))
+        self.envs = Environments(
+            [sim], self.first, self.options, RewardSource(self.first.reward, next(iter(programs.values()), None)), info
+        )
+        self.replay, self.recent_scores = Replay(), deque[float](maxlen=WINDOW)
+        self.bandit = Thompson(list(programs), np.random.default_rng([self.first.seed, 4]))
+
+        starts = {id: Policy(*store.get_arrays(j.start_policy)) for id, j in job.jobs.items() if j.start_policy}
+        for id, program in programs.items():
+            agent = plugins.load("learners", self.first.learner).agent_class(
+                self.envs, job.jobs[id], self.options, starts.get(id)
+            )
+            self.seats[id] = PopulationAgent(agent, program, EpisodeLogger(1, self.envs.scorer))
+        if job.replay:
+            self._take_over(with_starts(store.get_arrays(job.replay)[0]), starts)
+
+    @contextmanager
+    def _guard(self, id: str) -> Iterator[None]:
+        try:
+            yield
+        except RewardFault as fault:
+            spent = self.seats.pop(id).env_steps if id in self.seats else 0
+            self.broken[id] = TrainResult(cause=fault.cause, line=fault.line, message=fault.message, env_steps=spent)
+
+    @property
+    def leader(self) -> str | None:
+        return next((id for id in self.job.elites if id in self.seats), None)
+
+    def _labels(self, rows: Mapping[str, Array]) -> dict[str, Array]:
+        """A column for every candidate. A broken reward's holds zeros."""
+        count = len(rows["held"])
+        labels = {id: np.zeros(count) for id in self.job.jobs}
+        for id, seat in list(self.seats.items()):
+            with self._guard(id):
+                for start in range(0, count, RELABELLED_AT_ONCE):
+                    part = slice(start, start + RELABELLED_AT_ONCE)
+                    labels[id][part] = relabel({name: column[part] for name, column in rows.items()}, seat.program)
+        return labels
+
+    def _take_over(self, rows: Mapping[str, Array], starts: Mapping[str, Policy]) -> None:
+        """Relabels the last round's buffer, and brings new rewards to the leader's scale, so its critics fit them."""
+        labels = self._labels(rows)
+        # A buffer of format 1 does not say where episodes end, so no return may span two of its rows.
+        self.replay.add({"ended": np.ones(len(rows["held"]), dtype=bool), **rows, **labels})
+        leader = self.leader
+        for id, seat in self.seats.items():
+            if leader is None or id not in starts:
+                seat.agent.notice(rows["seen"], labels[id], rows["terminated"])
+                continue
+            scale, shift = starts[id if id in self.job.elites else leader].about["reward_map"]
+            if id not in self.job.elites:
+                scale, shift = matched(labels[id], scale * labels[leader] + shift, not self.envs.can_terminate)
+            seat.fixed_map = scale, shift
+            seat.agent.inherit_critics(starts[id])
+
+    def train(self) -> None:
+        envs, passed = self.envs, 0
+        while self.seats and envs.env_steps < self.first.steps:
+            for id in self.bandit.sweep(list(self.seats)):
+                if id in self.seats and envs.env_steps < self.first.steps:
+                    self.turn(id)
+            if (due := envs.env_steps * POINTS // self.first.steps) > passed:
+                passed = due
+                for seat in self.seats.values():
+                    if seat.env_steps > seat.marked_steps:
+                        seat.mark(envs.env_steps)
+
+    def turn(self, id: str) -> None:
+        """One agent plays an episode. Then every agent learns."""
+        envs, actor, rollout, over = self.envs, self.seats[id], [], False
+        while not over and envs.env_steps < self.first.steps:
+            rollout.append(experience(actor.agent, envs, len(self.replay)))
+            [over] = rollout[-1]["ended"]
+        rollout[-1]["ended"][:] = True  # The next row may be another round's.
+        self.latest = steps = envs.collect()
+        actor.env_steps += len(steps.step_score)
+        actor.episodes += 1
+        self.bandit.tell(id, self._succeeded(envs.scorer.score(steps.step_score, Ending(steps.endings[-1]))))
+        with self._guard(id):
+            actor.record(steps)
+
+        rows = stacked(rollout) | by_decision(steps, self.options.action_repeat)
+        labels = self._labels(rows)
+        self.replay.add(rows | labels)
+        leader = self.seats[self.leader].agent if self.leader else None
+        for each, seat in self.seats.items():
+            seat.agent.notice(rows["seen"], labels[each], rows["terminated"])
+            follows = seat.fixed_map is not None and each not in self.job.elites
+            seat.agent.learn(self.replay, len(rollout), each, seat.reward_map, leader if follows else None)
+
+    def _succeeded(self, step_score: float) -> bool:
+        """Where scores are not 0 or 1, an episode succeeds if it beats the median of everyone's latest."""
+        if self.info.measure == "success" and self.info.ref.success_at != "share":
+            return step_score > 0
+        self.recent_scores.append(step_score)
+        return step_score > median(self.recent_scores)
+
+    def results(self) -> dict[str, TrainResult]:
+        for id, seat in list(self.seats.items()):
+            if not seat.episodes:  # The budget ended before its turn. Its curves show the last shared episode.
+                with self._guard(id):
+                    seat.record(self.latest)
+                    seat.mark(self.envs.env_steps)
+        shared = {name: column for name, column in self.replay.contents().items() if name not in self.job.jobs}
+        replay = self.store.put_arrays(shared) if self.seats else None
+        results = dict(self.broken)
+        for id, seat in self.seats.items():
+            policy = seat.agent.policy()
+            results[id] = TrainResult(
+                env_steps=seat.env_steps,
+                policy=self.store.put_arrays(
+                    policy.arrays, {**policy.about, "reward_map": seat.reward_map, "replay": replay}
+                ),
+                policy_env_steps=self.envs.env_steps,
+                curves=seat.progress.curves(),
+                task_curve=seat.progress.task_curve(),
+                details={"episodes_acted": seat.episodes, "elite": id in self.job.elites},
+                replay=replay,
+            )
+        return results
+
+
+def train_population(
+    jobs: Mapping[str, TrainJob], elites: Sequence[str], replay: str | None, info: TaskInfo, store: Store
+) -> dict[str, TrainResult]:
+    with ExitStack() as stack, setup_faults(info.ref.name):
+        population = Population(PopulationJob(jobs=dict(jobs), elites=tuple(elites), replay=replay), info, store, stack)
+        population.train()
+        return population.results()

@@ -1,0 +1,68 @@
+"""Pins a task for the length of one command, so that an edit meanwhile cannot mix two versions in one result."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+from uuid import uuid4
+
+if TYPE_CHECKING:
+    from rewardsmith.records.task import TaskRef
+    from rewardsmith.tasks.loading.inputs import Inputs
+    from rewardsmith.tasks.loading.sources import TaskSources
+
+T = TypeVar("T")
+SOURCES: dict[str, "TaskSources"] = {}
+INPUTS: dict[str, "Inputs"] = {}
+REFS: dict[str, "TaskRef"] = {}
+"""All three by the name of a task or part, and empty between commands."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """What a worker needs to see the task as its command does."""
+
+    id: str
+    variables: Mapping[str, str]
+    """The environment variables as the command began, before any task could set one."""
+    sources: Mapping[str, "TaskSources"]
+    inputs: Mapping[str, "Inputs"]
+
+
+_running: list[Command] = []
+_lock = threading.Lock()
+
+
+@contextmanager
+def pin_task_sources(inherited: Command | None = None) -> Iterator[None]:
+    """Within it, each task is read and fingerprinted once. It may be nested, and entered by several threads."""
+    with _lock:
+        _running.append(_running[0] if _running else inherited or command())
+        if inherited:
+            SOURCES.update(inherited.sources)
+            INPUTS.update(inherited.inputs)
+    try:
+        yield
+    finally:
+        with _lock:
+            _running.pop()
+            if not _running:
+                SOURCES.clear()
+                INPUTS.clear()
+                REFS.clear()
+
+
+def command() -> Command:
+    """The running command. Outside of one, each call stands for a new command."""
+    for running in _running[:1]:
+        return Command(running.id, running.variables, dict(SOURCES), dict(INPUTS))
+    return Command(uuid4().hex, dict(os.environ), {}, {})
+
+
+def once(pinned: dict[str, T], name: str, find: Callable[[], T]) -> T:
+    """The value that this command has pinned under `name`. The first call pins what `find` returns."""
+    if not _running:
+        return find()
+    return pinned[name] if name in pinned else pinned.setdefault(name, find())
