@@ -237,7 +237,8 @@ def test_a_plug_in_counts_with_what_it_reads(project, monkeypatch):
     write("site/tuned-1.0.dist-info/entry_points.txt", "[rewardsmith.learners]\ntuned = tuned:Learner\n")
     write("rate.txt", "1")
     code = "from rewardsmith.train.keys import learner_digest; from rewardsmith.tasks.loading import catalog, pinning\n"
-    code += "with pinning.pin_task_sources(): print(learner_digest('tuned')); catalog.require(catalog.task_ref('mujoco/ant'))"
+    code += "with pinning.pin_task_sources(): print(learner_digest('tuned')); "
+    code += "catalog.require(catalog.task_ref('mujoco/ant'))"
     monkeypatch.setenv("PYTHONPATH", "site")
 
     def key():

@@ -116,8 +116,8 @@ def does_not_stay(run: PolicyRun) -> Finding | None:
     motion = ManipulationStats.of(run.episodes, run.task)
     if motion and motion.roles.goal:
         message += (
-            f" `{motion.roles.mover.name}` comes within {run.length(motion.least_distance_to_goal)} of `{motion.roles.goal.name}`, "
-            f"and ends {run.length(motion.last_distance_to_goal)} away."
+            f" `{motion.roles.mover.name}` comes within {run.length(motion.least_distance_to_goal)} "
+            f"of `{motion.roles.goal.name}`, and ends {run.length(motion.last_distance_to_goal)} away."
         )
     return Finding(kind="does_not_stay", message=message)
 

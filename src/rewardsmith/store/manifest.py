@@ -45,7 +45,7 @@ def is_unedited(path: Path) -> bool:
 
 
 def refuse_edited(folder: Path) -> None:
-    """Raises InputError if a listed file has been edited. Call it before work whose result `write_unless_edited` would refuse."""
+    """Raises InputError if a listed file has been edited. Call it before work whose result could not be written."""
     for name, marks in _listed(folder).items():
         if (path := folder / name).exists() and path.stat().st_size >= marks[-1][0] and not is_unedited(path):
             raise _not_ours(path)
