@@ -1,10 +1,10 @@
 """A real search's files, shown as they stood at moments of the test's choosing."""
 
 import io
-import logging
 import re
 import socket
 import threading
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -13,20 +13,22 @@ from browser import PHONE, chromium, scrolls_sideways, tab
 from tiny import JUDGE, TINY, files, search
 
 from rewardsmith import api
-from rewardsmith.cli import dvc
-from rewardsmith.cli.console import Bars
+from rewardsmith.cli import console, dvc
+from rewardsmith.cli.console import ProgressBars, ProgressLines
 from rewardsmith.errors import WaitingForReplies
 from rewardsmith.rate.gallery import gallery_for
 from rewardsmith.rate.search import Videos, open_search
 from rewardsmith.records.training import Curves, TrainResult
+from rewardsmith.report.live import LiveViewReader, live_page
 from rewardsmith.report.write import write_report
 from rewardsmith.search import live
-from rewardsmith.search.execution import monitor
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.search.stages import train as train_stage
 from rewardsmith.store.cache import Store
 from rewardsmith.tracking.connection import connect
 from rewardsmith.tracking.mirror import mirror
 from rewardsmith.train import status
-from rewardsmith.train.status import TrainingStatus
+from rewardsmith.train.status import ScoringUpdate, TrainingStatus, TrainingUpdate, publish, stage, subscribed
 
 pytestmark = pytest.mark.slow
 HALFWAY = TrainResult(env_steps=256, curves=Curves(env_steps=(128, 256), own_return=(1, 2)), task_curve=(0, 0.25))
@@ -47,14 +49,13 @@ def runs():
 
 
 def test_the_page_follows_the_search_by_itself_and_turns_into_the_report(searched):
-    view = live.Live(files(), track=False)
-    with chromium() as browser, tab(browser, PHONE) as page:
-        with view.stage("generate", 1):
+    with subscribed(live.LiveUpdater(files(), track=False)), chromium() as browser, tab(browser, PHONE) as page:
+        with stage("generate", 1):
             page.goto(Path("out/index.html").resolve().as_uri())
             assert "Round 1 of 2: writing rewards" in page.inner_text("h1")
-        with view.stage("train", 2):
-            view.trainings(UNDERWAY | {"r2c1": TrainingStatus(512, TrainResult(env_steps=64), "training")})
-            view.trainings(UNDERWAY)
+        with stage("train", 2):
+            publish(TrainingUpdate(UNDERWAY | {"r2c1": TrainingStatus(512, TrainResult(env_steps=64), "training")}))
+            publish(TrainingUpdate(UNDERWAY))
             page.get_by_role("cell", name="256", exact=True).wait_for()
             assert page.inner_text("h1") == "Round 2 of 2: training"
             text, spent = page.inner_text("main"), 256 + searched.rounds[0].cost.env_steps
@@ -66,9 +67,9 @@ def test_the_page_follows_the_search_by_itself_and_turns_into_the_report(searche
 
 
 def test_mlflow_shows_a_candidate_while_it_trains_and_the_end_takes_the_same_runs_over(searched):
-    view = live.Live(files(), page=False, alone=True)
-    with suppress(KeyboardInterrupt), view.stage("train", 2):
-        view.trainings(UNDERWAY)
+    view = live.LiveUpdater(files(), page=False, one_stage=True)
+    with suppress(KeyboardInterrupt), subscribed(view), stage("train", 2):
+        publish(TrainingUpdate(UNDERWAY))
         view._wait_for_mirror()
         during = runs()
         raise KeyboardInterrupt
@@ -95,7 +96,7 @@ def test_a_dead_server_or_an_unwritable_page_warns_and_changes_no_record(searche
         assert record.read_bytes() == Path("watched", *record.parts[1:]).read_bytes()
 
     Path("out/index.html").write_text("My own notes.")
-    with live.Live(files(), track=False).stage("generate", 1):
+    with subscribed(live.LiveUpdater(files(), track=False)), stage("generate", 1):
         pass
     assert "without its live view" in caplog.text and Path("out/index.html").read_text() == "My own notes."
 
@@ -129,25 +130,57 @@ def test_a_loser_is_filmed_only_when_asked_for(searched, monkeypatch):
         assert client.get("/r9c9").status_code == client.get("/clips/r9c9.mp4").status_code == 404
 
 
-def test_a_workers_word_becomes_a_bar_on_a_terminal_and_a_plain_line_elsewhere(searched, monkeypatch, caplog):
-    class Heard(monitor.Listener):
-        def trainings(self, underway):
-            if underway["r2c1"].result == HALFWAY:
-                heard.set()
+def test_a_workers_status_becomes_a_bar_on_a_terminal_and_a_plain_line_elsewhere(searched, monkeypatch):
+    def hear(event):
+        if isinstance(event, TrainingUpdate) and event.statuses["r2c1"].result == HALFWAY:
+            heard.set()
 
-    monkeypatch.setattr(status, "EVERY_S", 0.01)
-    monkeypatch.setattr(monitor, "LINE_EVERY_S", -1)
+    monkeypatch.setattr(status, "POLL_EVERY_S", 0.01)
+    monkeypatch.setattr(console, "LINE_EVERY_S", -1)
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
-    heard, terminal, store = threading.Event(), io.StringIO(), Store.default()
-    monkeypatch.setattr(monitor.log, "handlers", [Bars(terminal), caplog.handler])
-    job = files().trainings(2).jobs["r2c1"].model_copy(update={"steps": 512})
+    heard, terminal, pipe, store = threading.Event(), io.StringIO(), io.StringIO(), Store.default()
+    job = files().trainings(2).jobs["r2c1"].model_copy(update={"steps": 512, "until": 300})
     with (
-        caplog.at_level(logging.DEBUG, monitor.log.name),
-        monitor.monitor_trainings({"r2c1": job}, {"r2c1": "key"}, store, Heard()) as ended,
+        subscribed(ProgressBars(terminal).show),
+        subscribed(ProgressLines(pipe).show),
+        subscribed(hear),
+        status.training_batch({"r2c1": job}, {"r2c1": "key"}, store) as ended,
     ):
         with status.report_progress(store, "key", lambda: HALFWAY):
             assert heard.wait(60)
-        ended("r2c1", TrainResult(env_steps=512))
-    assert "256 of 512 steps, scoring 0.25" in terminal.getvalue() and "  training: r2c1 50%" in caplog.messages
+        ended("r2c1", TrainResult(env_steps=300))
+    assert "256 of 512 steps, scoring 0.25" in terminal.getvalue() and "  training: r2c1 50%\n" in pipe.getvalue()
     assert not list((store.root / status.NAMESPACE).glob("*.json"))
+
+
+def test_in_a_race_no_bar_runs_backwards_and_whoever_is_left_behind_is_stopped(searched):
+    views = [LiveViewReader(files()).at("train", 1)]
+    jobs, task = files().trainings(1).jobs, files().report_plan().task
+    runner = train_stage.CachedJobRunner(task, Resources.of(files()), 0)
+    with subscribed(lambda event: views.append(views[-1].after(event))):
+        runner.train({id: job.model_copy(update={"until": job.steps // 4}) for id, job in jobs.items()})
+        assert {each.state for each in views[-1].trainings.values()} == {"paused"}
+        publish(TrainingUpdate({"r1c1": TrainingStatus(jobs["r1c1"].steps, TrainResult(), "waiting")}))
+        runner.train({"r1c1": jobs["r1c1"]})
+    winner, loser = views[-1].trainings["r1c1"], views[-1].trainings["r1c2"]
+    assert (winner.state, winner.share, loser.state) == ("trained", 1, "stopped") and loser.share < 1
+    shares = [view.trainings["r1c1"].share for view in views if view.trainings]
+    assert shares == sorted(shares)
+
+
+def test_the_first_round_has_a_leader_unless_the_best_are_tied(searched):
+    behind = TrainingStatus(512, HALFWAY.model_copy(update={"task_curve": (0.5, 0.1)}), "training")
+    view = LiveViewReader(files()).at("train", 1).after(TrainingUpdate({"r1c1": behind, "r1c2": UNDERWAY["r2c1"]}))
+    assert "r1c2 is ahead in training" in live_page(view)
+    assert "No candidate leads yet" in live_page(view.after(TrainingUpdate({"r1c2": behind})))
+
+
+def test_the_page_keeps_up_while_policies_are_scored(searched, monkeypatch):
+    monkeypatch.setattr(status, "POLL_EVERY_S", 0.01)
+    give_up = time.monotonic() + 60
+    with subscribed(live.LiveUpdater(files(), track=False)), stage("evaluate", 1):
+        publish(ScoringUpdate(1, 2))
+        while "1 of 2 policies are scored" not in Path("out/index.html").read_text():
+            assert time.monotonic() < give_up
+            time.sleep(0.01)

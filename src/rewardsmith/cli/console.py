@@ -6,7 +6,8 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
@@ -18,44 +19,69 @@ from rewardsmith.records.summary import Confirmed, Summary
 from rewardsmith.statistics import describe_interval
 from rewardsmith.store.files import read_record
 from rewardsmith.store.workspace import Workspace
+from rewardsmith.train.status import BatchEnded, Event, ScoringUpdate, TrainingUpdate, subscribed
 
-if TYPE_CHECKING:
-    from rewardsmith.train.status import TrainingStatus
 if TYPE_CHECKING:
     from rewardsmith.rate.agreement import Results
 
 
-class Bars(logging.StreamHandler[Any]):
-    """For a terminal. It draws the records that have the attribute `underway`, and prints the others."""
+LINE_EVERY_S = 15.0
+
+
+class ProgressLines(logging.StreamHandler[Any]):
+    """For a pipe: prints the log, and now and then a line on the running trainings."""
+
+    def __init__(self, stream: Any = None) -> None:
+        super().__init__(stream)
+        self._printed_at = time.monotonic()
+
+    def show(self, event: Event) -> None:
+        if not isinstance(event, TrainingUpdate):
+            self._printed_at = time.monotonic()
+            return
+        running = [f"{label} {each.share:.0%}" for label, each in event.statuses.items() if each.state == "training"]
+        if running and time.monotonic() - self._printed_at > LINE_EVERY_S:
+            self._printed_at = time.monotonic()
+            self.handle(logging.makeLogRecord({"msg": f"  training: {', '.join(running)}"}))
+
+
+class ProgressBars(logging.StreamHandler[Any]):
+    """For a terminal: prints the log, and beneath it a bar for each running training, or one for the scoring."""
 
     _live: Any = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (underway := getattr(record, "underway", None)) is not None:
-            self._draw(underway)
-        elif record.levelno >= logging.INFO and self._live:
+        if self._live:
             self._live.console.out(self.format(record), highlight=False)
-        elif record.levelno >= logging.INFO:
+        else:
             super().emit(record)
 
-    def _draw(self, underway: "Mapping[str, TrainingStatus]") -> None:
-        if not underway:
-            if self._live:
+    def show(self, event: Event) -> None:
+        match event:
+            case TrainingUpdate(statuses) if any(each.state in ("training", "waiting") for each in statuses.values()):
+                bars = []
+                for label, each in statuses.items():
+                    if each.state == "training":
+                        score = "".join(f", scoring {value:.2f}" for value in each.result.task_curve[-1:])
+                        bars.append((label, each.share, f"{each.result.env_steps:,} of {each.steps:,} steps{score}"))
+                self._draw(bars, waiting=sum(each.state == "waiting" for each in statuses.values()))
+            case ScoringUpdate(done, total) if total:
+                self._draw([("scoring", done / total, f"{done} of {total} done")])
+            case BatchEnded() if self._live:
                 self._live.stop()
-            self._live = None
-            return
+                self._live = None
+
+    def _draw(self, bars: list[tuple[str, float, str]], waiting: int = 0) -> None:
+        """Each bar is a label, the share that is done, and a text."""
         from rich.console import Console
         from rich.live import Live
         from rich.progress_bar import ProgressBar
         from rich.table import Table
 
         table = Table.grid(padding=(0, 1))
-        for label, each in underway.items():
-            if each.state == "training":
-                score = "".join(f", scoring {value:.2f}" for value in each.result.task_curve[-1:])
-                steps = f"{each.result.env_steps:,} of {each.steps:,} steps{score}"
-                table.add_row(f"  {plain(label)}", ProgressBar(1, each.share, width=24), steps)
-        if waiting := sum(each.state == "waiting" for each in underway.values()):
+        for label, share, text in bars:
+            table.add_row(f"  {plain(label)}", ProgressBar(1, share, width=24), text)
+        if waiting:
             table.add_row("", f"{waiting} waiting")
         if self._live is None:
             console = Console(file=self.stream, markup=False, emoji=False, highlight=False)
@@ -81,16 +107,17 @@ class _SafeFormatter(logging.Formatter):
 
 @contextmanager
 def console() -> Iterator[None]:
-    """Sends the log to stderr, and turns expected errors into one message and an exit status."""
+    """Sends the log and the progress to stderr, and turns expected errors into one message and an exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
-    handler = Bars() if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else logging.StreamHandler()
+    handler = ProgressBars() if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else ProgressLines()
     handler.setFormatter(_SafeFormatter())
     log = logging.getLogger("rewardsmith")
     log.handlers, log.propagate = [handler], False
-    log.setLevel(logging.DEBUG if isinstance(handler, Bars) else logging.INFO)
+    log.setLevel(logging.INFO)
     try:
-        yield
+        with subscribed(handler.show):
+            yield
     except RewardsmithError as error:
         log.error("%s%s", "" if isinstance(error, WaitingForReplies) else "error: ", error)
         sys.exit(error.exit_code)

@@ -75,19 +75,20 @@ def _require_unchanged(name: str, files: Workspace) -> None:
 
 def _stage(name: str, files: Workspace) -> None:
     from rewardsmith.search.execution.history import History
-    from rewardsmith.search.live import Live
+    from rewardsmith.search.live import LiveUpdater
     from rewardsmith.search.loop import run_report, run_stage
+    from rewardsmith.train.status import subscribed
 
-    live = Live(files, alone=True)
-    if name == "report":
-        from rewardsmith.cli.console import print_outcome
+    with subscribed(LiveUpdater(files, one_stage=True)):
+        if name == "report":
+            from rewardsmith.cli.console import print_outcome
 
-        keep_previous(files)
-        summary = run_report(files, live)
-        drop_previous(files)
-        print_outcome(summary, files)
-    else:
-        run_stage(name, int(sys.argv[1]), History(files, live))
+            keep_previous(files)
+            summary = run_report(files)
+            drop_previous(files)
+            print_outcome(summary, files)
+        else:
+            run_stage(name, int(sys.argv[1]), History(files))
 
 
 def _end_with_dvc() -> None:

@@ -1,5 +1,6 @@
-"""A running search: its state as read from its files, and the self-refreshing page that shows it until the report
-takes its place.
+"""A running search's state, from its files and its progress events, and the self-refreshing page that shows it.
+
+The report takes the page's place when the search ends.
 """
 
 from collections.abc import Mapping
@@ -16,7 +17,7 @@ from rewardsmith.report.page import render
 from rewardsmith.report.views import CandidateView, candidate_rows, candidate_views
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.train.status import TrainingStatus
+from rewardsmith.train.status import BatchEnded, Event, ScoringUpdate, TrainingsDropped, TrainingStatus, TrainingUpdate
 
 _STAGE_NAMES = {
     "generate": "writing rewards",
@@ -43,6 +44,7 @@ class LiveView:
     untrained: Mapping[str, str] = field(default_factory=dict)
     """Those of them that are `refused` or `screened`."""
     trainings: Mapping[str, TrainingStatus] = field(default_factory=dict)
+    scoring: ScoringUpdate | None = None
     env_steps: int = 0
     model_calls: int = 0
     tokens: int = 0
@@ -57,6 +59,36 @@ class LiveView:
         if self.stage not in _STAGE_NAMES:
             return "confirming the winner"
         return f"round {self.round} of {self.plan.settings.search.rounds}: {_STAGE_NAMES[self.stage]}"
+
+    @property
+    def ahead_in_training(self) -> str | None:
+        """The candidate of this round whose latest training score is the highest. None if several share that."""
+        scores = {
+            proposal.id: each.result.task_curve[-1]
+            for proposal in self.proposals
+            if (each := self.trainings.get(proposal.id)) and each.result.task_curve and each.state != "stopped"
+        }
+        best = [id for id, score in scores.items() if score == max(scores.values())]
+        return best[0] if len(best) == 1 else None
+
+    def after(self, event: Event) -> "LiveView":
+        """The view once the event has happened. A training's steps never fall, not even while it waits to resume."""
+        trainings = dict(self.trainings)
+        match event:
+            case TrainingUpdate(statuses):
+                for label, status in statuses.items():
+                    known = trainings.get(label, status).result
+                    behind = status.result.env_steps < known.env_steps
+                    trainings[label] = replace(status, result=known) if behind else status
+            case TrainingsDropped(labels):
+                for label in labels & trainings.keys():
+                    if trainings[label].state == "paused":
+                        trainings[label] = replace(trainings[label], state="stopped")
+            case ScoringUpdate():
+                return replace(self, scoring=event)
+            case BatchEnded():
+                return replace(self, scoring=None)
+        return replace(self, trainings=trainings)
 
 
 class LiveViewReader:
@@ -92,11 +124,7 @@ class LiveViewReader:
         if "train" in earlier:
             record = files.trainings(round)
             untrained |= dict.fromkeys(record.skipped, "screened")
-            longest = max((result.env_steps for result in record.results.values()), default=0) or 1
-            for id, result in record.results.items():
-                trainings[id] = TrainingStatus.ended(
-                    longest, result, "stopped" if result.stop_reason == "dropped" else "trained"
-                )
+            trainings = {id: TrainingStatus.of_result(record.jobs[id], each) for id, each in record.results.items()}
         return replace(now, proposals=files.proposals(round).candidates, untrained=untrained, trainings=trainings)
 
     def _read_round(self, round: int) -> None:

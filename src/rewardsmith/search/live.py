@@ -1,23 +1,21 @@
-"""Updates the live page and MLflow while a search runs. An error here is logged, and the search goes on."""
+"""Follows a search's progress events, and keeps its live page and its MLflow runs up to date."""
 
 import logging
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from rewardsmith.errors import RewardsmithError
 from rewardsmith.records.base import Stored, digest
-from rewardsmith.records.training import TrainResult
 from rewardsmith.report.live import LiveView, LiveViewReader, live_page
-from rewardsmith.search.execution.monitor import Listener
 from rewardsmith.store.cache import Store
 from rewardsmith.store.manifest import write_unless_edited
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.train.status import TrainingStatus
+from rewardsmith.train.status import Event, StageEnded, StageStarted, TrainingUpdate, polling
 
 if TYPE_CHECKING:
     from rewardsmith.tracking.mirror import LiveMirror
@@ -44,79 +42,99 @@ class _Timing(Stored):
     """The steps of the candidates' trainings, and of the retrainings, at most."""
 
 
-class Live(Listener):
-    """Hears a search's stages and trainings. With `alone`, the process ends after one stage, as under DVC."""
+class LiveUpdater:
+    """A subscriber to one search's events. An error here is logged, and the search goes on.
 
-    def __init__(self, files: Workspace, page: bool = True, track: bool = True, alone: bool = False) -> None:
-        self._files, self._store, self._page, self._track, self._alone = files, Store.default(), page, track, alone
-        self._reader = LiveViewReader(files)
+    With `one_stage`, the process ends after its stage, as under DVC.
+    """
+
+    def __init__(self, files: Workspace, page: bool = True, track: bool = True, one_stage: bool = False) -> None:
+        self._files, self._store, self._reader = files, Store.default(), LiveViewReader(files)
+        self._page, self._track, self._one_stage = page, track, one_stage
         self._now: LiveView | None = None
+        self._shown = False
+        self._lock = threading.Lock()
+        self._clock = ExitStack()
+        """During a stage, it holds the thread that refreshes the page while no event comes."""
         self._mirror: threading.Thread | None = None
         self._runs: LiveMirror | None = None
         self._imported = threading.Event()
         self._counted_at = self._paged_at = self._mirrored_at = time.monotonic()
 
-    @contextmanager
-    def stage(self, name: str, round: int) -> Iterator[None]:
-        if not self._mirror:  # A process that would not import MLflow anyway waits twice as long.
-            delay = MIRROR_EVERY_S if self._alone and name != "report" else 0
-            self._mirrored_at = time.monotonic() + delay
-        with self._errors_as_warnings():
-            self._enter(name, round)
-        try:
-            yield
-        except BaseException as error:
-            why = str(error) if isinstance(error, RewardsmithError) else "It was interrupted. The same command resumes."
-            with self._errors_as_warnings():
-                self._now = self._now and replace(self._now, halted=why)
-                self._show(last=True)
-            raise
-        with self._errors_as_warnings():
-            if name == "report":
-                self._store.put_record("pace", self._key, _Timing())
-                self._wait_for_mirror()
-            elif self._alone:
-                if name == "train" and not self._files.stop_in(self._files.record_file(name, round)):
-                    self._enter("evaluate", round)
-                self._show(last=True)
-            elif self._mirror:
-                self._imported.wait()  # Two threads that import at once can hand each other half a module.
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, StageEnded):
+            self._clock.close()
+        with self._lock, self._errors_as_warnings():
+            if isinstance(event, StageStarted):
+                self._start_stage(event.name, event.round)
+            elif isinstance(event, StageEnded):
+                self._end_stage(event)
+            elif self._now:
+                self._update(self._now, event)
 
-    def trainings(self, underway: Mapping[str, TrainingStatus]) -> None:
-        if self._now is None:
-            return
-        with self._errors_as_warnings():
-            known, fresh = dict(self._now.trainings), 0
-            for label, each in underway.items():
-                before = known.get(label, replace(each, result=TrainResult()))
-                if "training" in (before.state, each.state):
-                    fresh += max(each.result.env_steps - before.result.env_steps, 0)
-                known[label] = replace(each, result=before.result) if each.state == "waiting" else each
-            self._now = replace(self._now, trainings=known)
-            self._pace = self._pace.model_copy(update={"env_steps": self._pace.env_steps + fresh})
-            if time.monotonic() - self._paged_at > PAGE_EVERY_S:
-                self._show()
-
-    def _enter(self, name: str, round: int) -> None:
+    def _start_stage(self, name: str, round: int) -> None:
         if not (self._page or self._track):
             return
-        self._now = self._reader.at(name, round)
+        if not self._mirror:  # A process that would not import MLflow anyway waits twice as long.
+            delay = MIRROR_EVERY_S if self._one_stage and name != "report" else 0
+            self._mirrored_at = time.monotonic() + delay
+        self._now, self._shown = self._reader.at(name, round), False
         if round or not self._files.summary_file.exists():  # A finished search keeps its report, unless it must train.
             self._show()
+            self._mirror_if_due()
+        self._clock.enter_context(polling(self._tick))
+
+    def _end_stage(self, ended: StageEnded) -> None:
+        if error := ended.error:
+            why = str(error) if isinstance(error, RewardsmithError) else "It was interrupted. The same command resumes."
+            self._now = self._now and replace(self._now, halted=why)
+            self._show(last=True)
+        elif ended.name == "report":
+            self._store.put_record("pace", self._key, _Timing())
+            self._now = None  # Nothing may overwrite the report.
+            self._wait_for_mirror()
+        elif self._one_stage:
+            trained = ended.name == "train" and not self._files.stop_in(self._files.record_file("train", ended.round))
+            if self._now and trained:
+                self._now = self._reader.at("evaluate", ended.round)
+            self._show(last=True)
+        elif self._mirror:
+            self._imported.wait()  # Two threads that import at once can hand each other half a module.
+
+    def _update(self, before: LiveView, event: Event) -> None:
+        self._now = now = before.after(event)
+        if not isinstance(event, TrainingUpdate):
+            return
+        fresh = 0
+        for label in event.statuses:
+            old, new = before.trainings.get(label), now.trainings[label]
+            if new.state == "training" or (old and old.state == "training"):
+                fresh += new.result.env_steps - (old.result.env_steps if old else 0)
+        self._pace = self._pace.model_copy(update={"env_steps": self._pace.env_steps + fresh})
+        if time.monotonic() - self._paged_at > PAGE_EVERY_S:
+            self._show()
+        self._mirror_if_due()
+
+    def _tick(self) -> None:
+        with self._lock, self._errors_as_warnings():
+            if self._shown and time.monotonic() - self._paged_at > PAGE_EVERY_S:
+                self._show()
 
     def _show(self, last: bool = False) -> None:
-        """Writes the page, and updates MLflow if that is due. A process's `last` call waits for the update."""
+        """Writes the page. A process's `last` call also updates MLflow, and waits for that."""
         if self._now is None:
             return
-        now = self._timed(self._now)
+        self._now, self._shown = self._timed(self._now), True
         if self._page:
-            write_unless_edited(self._files.reports / "index.html", live_page(now))
+            write_unless_edited(self._files.reports / "index.html", live_page(self._now))
         if last and self._mirror:
             self._wait_for_mirror()
-            self._start_mirror(now)
+            self._start_mirror(self._now)
             self._wait_for_mirror()
-        elif not last and now.trainings and time.monotonic() - self._mirrored_at > MIRROR_EVERY_S:
-            self._start_mirror(now)
+
+    def _mirror_if_due(self) -> None:
+        if self._now and self._now.trainings and time.monotonic() - self._mirrored_at > MIRROR_EVERY_S:
+            self._start_mirror(self._now)
 
     def _start_mirror(self, now: LiveView) -> None:
         if self._track and not (self._mirror and self._mirror.is_alive()):

@@ -12,13 +12,13 @@ from typing import Any
 from rewardsmith.config.settings import Settings
 from rewardsmith.records.summary import Summary
 from rewardsmith.search.execution.history import History
-from rewardsmith.search.execution.monitor import Listener
 from rewardsmith.store.previous import drop_previous, keep_previous, restoring_on_failure
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import require
 from rewardsmith.tasks.loading.fingerprint import track_plugins
 from rewardsmith.tasks.loading.pinning import pin_task_sources
 from rewardsmith.tasks.loading.stored import save_inputs
+from rewardsmith.train.status import stage, subscribed
 
 STAGES = {  # Each is the function of that name in `search/stages/`, with the round's earlier records that it reads.
     "generate": [],
@@ -50,20 +50,21 @@ def run(
 
 
 def _search(files: Workspace, settings: Settings, report: bool, track: bool, complete: Callable[[], None]) -> Summary:
-    from rewardsmith.search.live import Live
+    from rewardsmith.search.live import LiveUpdater
     from rewardsmith.search.setup.configure import configure
     from rewardsmith.search.setup.up_to_date import Stamps
 
-    stamps, history = Stamps(files, settings.caps), History(files, Live(files, report, track))
+    stamps, history = Stamps(files, settings.caps), History(files)
     configure(settings, files, finished=stamps.up_to_date)
-    for round in range(1, settings.search.rounds + 1):
-        for name in STAGES:
-            if not stamps.up_to_date(name, round):
-                with stamps.renewing(name, round):
-                    run_stage(name, round, history)
-        if files.ends_with(round):
-            break
-    return run_report(files, history.listener, report=report, track=track, complete=complete)
+    with subscribed(LiveUpdater(files, report, track)):
+        for round in range(1, settings.search.rounds + 1):
+            for name in STAGES:
+                if not stamps.up_to_date(name, round):
+                    with stamps.renewing(name, round):
+                        run_stage(name, round, history)
+            if files.ends_with(round):
+                break
+        return run_report(files, report=report, track=track, complete=complete)
 
 
 def run_stage(name: str, round: int, history: History) -> None:
@@ -71,20 +72,20 @@ def run_stage(name: str, round: int, history: History) -> None:
     files = history.files
     if files.pass_through(name, round):  # The search is over, or a cap has stopped it.
         return
-    stage = getattr(import_module(f"rewardsmith.search.stages.{name}"), name)
+    work = getattr(import_module(f"rewardsmith.search.stages.{name}"), name)
     earlier = [files.record(each, round) for each in STAGES[name]]
-    with history.listener.stage(name, round), history.capped(name, round) as resources:
-        outputs = stage(files.plan(name, round), *earlier, history.state_before(round), resources)
+    with stage(name, round), history.capped(name, round) as resources:
+        outputs = work(files.plan(name, round), *earlier, history.state_before(round), resources)
         require(files.report_plan().task.ref)
         save_inputs(files)
         files.write(name, round, outputs, resources.store)
 
 
-def run_report(files: Workspace, listener: Listener, **options: Any) -> Summary:
+def run_report(files: Workspace, **options: Any) -> Summary:
     """The last stage. `options` are those of `finish`."""
     from rewardsmith.search.finish.finish import finish
 
     try:
-        return finish(files, listener, **options)
+        return finish(files, **options)
     finally:
         save_inputs(files)

@@ -5,6 +5,7 @@ replaced or deleted only while it matches. Records are not listed, because their
 """
 
 import hashlib
+import threading
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
@@ -15,6 +16,8 @@ from rewardsmith.store.files import DamagedFile, read_record, write_bytes, write
 
 LIST = ".written.json"
 _Mark = tuple[int, str]
+_listing = threading.Lock()
+"""The live page is written from a thread of its own."""
 
 
 class _Written(Stored):
@@ -89,5 +92,6 @@ def _listed(folder: Path) -> dict[str, tuple[_Mark, ...]]:
 
 
 def _list(path: Path, *marks: _Mark) -> None:
-    files = _listed(path.parent) | {path.name: marks}
-    write_record(path.parent / LIST, _Written(files={name: files[name] for name in sorted(files) if files[name]}))
+    with _listing:
+        files = _listed(path.parent) | {path.name: marks}
+        write_record(path.parent / LIST, _Written(files={name: files[name] for name in sorted(files) if files[name]}))

@@ -34,6 +34,7 @@ from rewardsmith.studies.spec import Study
 from rewardsmith.tasks.loading.catalog import task_files
 from rewardsmith.tracking.mirror import mirror
 from rewardsmith.tracking.runs import group_run
+from rewardsmith.train.status import subscribed
 
 log = logging.getLogger(__name__)
 
@@ -144,12 +145,13 @@ def _threads(width: int) -> Iterator[ThreadPoolExecutor]:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Silences the searches' own logs, which would bury the study's. Their warnings are in their summaries."""
+    """Silences the searches' own logs and bars, which would bury the study's. Their summaries hold their warnings."""
     levels = {logger: logger.level for logger in map(logging.getLogger, _VERBOSE_LOGGERS)}
     for logger, level in levels.items():
         logger.setLevel(level or logging.ERROR)
     try:
-        yield
+        with subscribed(lambda event: None, alone=True):
+            yield
     finally:
         for logger, level in levels.items():
             logger.setLevel(level)

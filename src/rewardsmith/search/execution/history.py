@@ -9,7 +9,6 @@ from functools import cached_property
 from rewardsmith.records.calls import Spending
 from rewardsmith.records.state import SearchState
 from rewardsmith.search.execution.caps import CapReached, Meter, any_cap_set, fewest_round_steps
-from rewardsmith.search.execution.monitor import Listener
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.files import write_record
 from rewardsmith.store.layout import STAGES
@@ -21,8 +20,8 @@ log = logging.getLogger(__name__)
 class History:
     """Call it in the order of the stages. It reads each file once, so late stages are as quick as early ones."""
 
-    def __init__(self, files: Workspace, listener: Listener | None = None) -> None:
-        self.files, self.listener, self._state = files, listener or Listener(), SearchState()
+    def __init__(self, files: Workspace) -> None:
+        self.files, self._state = files, SearchState()
         self._rounds, self._spending = 0, list[Spending]()
 
     def state_before(self, round: int) -> SearchState:
@@ -54,7 +53,7 @@ class History:
 
     @cached_property
     def _resources(self) -> Resources:
-        return replace(Resources.of(self.files), listener=self.listener)
+        return Resources.of(self.files)
 
 
 def closing_meter(files: Workspace) -> Meter:

@@ -15,7 +15,6 @@ from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Trainings, TrainJob, TrainResult
 from rewardsmith.search.execution.caps import CapReached
-from rewardsmith.search.execution.monitor import monitor_trainings
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.cache import Store
 from rewardsmith.store.keys import result_key
@@ -24,6 +23,7 @@ from rewardsmith.train.environments import EVALUATION_SEEDS
 from rewardsmith.train.job import STEP_CAP, steps_needed, train
 from rewardsmith.train.keys import options_of, training_key
 from rewardsmith.train.schedulers.scheduler import Group
+from rewardsmith.train.status import ScoringUpdate, batch, training_batch
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ def train_all(jobs: Mapping[str, TrainJob], info: TaskInfo, resources: Resources
     step_caps = resources.meter.before_training({whole[label]: steps_needed(job, info) for label, job in jobs.items()})
     work = partial(_train, {digest(job): step_caps[whole[label]] for label, job in jobs.items()})
     wanted, done = {label: (digest(whole[label], job.until), job) for label, job in jobs.items()}, {}
-    with monitor_trainings(jobs, whole, resources.store, resources.listener) as ended:
+    with training_batch(jobs, whole, resources.store) as ended:
         for label, trained, fresh in _cached("trainings", Trained, work, wanted, info, resources):
             assert isinstance(trained, Trained)
             done[label], result = trained, trained.result
@@ -175,5 +175,8 @@ def score_all(
         )
         for label, job in jobs.items()
     }
-    done = {label: outcome for label, outcome, _ in _cached("rollouts", Rollouts, roll_out, wanted, info, resources)}
+    done: dict[str, Rollouts | RewardFault] = {}
+    with batch(lambda: ScoringUpdate(len(done), len(jobs))):
+        for label, outcome, _ in _cached("rollouts", Rollouts, roll_out, wanted, info, resources):
+            done[label] = outcome
     return {label: done[label] for label in jobs}

@@ -20,7 +20,6 @@ from rewardsmith.models.model import Model
 from rewardsmith.records.plans import Runtime
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.search.execution.caps import Meter
-from rewardsmith.search.execution.monitor import Listener
 from rewardsmith.search.execution.replies import CachedModel
 from rewardsmith.store.cache import Store
 from rewardsmith.store.keys import simulation_code
@@ -45,7 +44,6 @@ class Resources:
     cluster: str | None = None
     idle_work: list[Callable[[], object]] = field(default_factory=list)
     """Functions that prepare later work. They are called while a worker is idle, and some may never be."""
-    listener: Listener = field(default_factory=Listener)
     folder: Path | None = None
     """The search's folder, in which its model replies are kept."""
     model_code: bool = False

@@ -9,20 +9,19 @@ from rewardsmith.records.summary import Summary
 from rewardsmith.report.video import winner_video
 from rewardsmith.report.write import write_report
 from rewardsmith.search.execution.history import closing_meter
-from rewardsmith.search.execution.monitor import Listener
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.confirm import confirm
 from rewardsmith.search.finish.summary import conclude
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tracking.connection import open_early
 from rewardsmith.tracking.mirror import mirror
+from rewardsmith.train.status import stage
 
 log = logging.getLogger(__name__)
 
 
 def finish(
     files: Workspace,
-    listener: Listener | None = None,
     *,
     report: bool = True,
     track: bool = True,
@@ -32,9 +31,8 @@ def finish(
 
     `complete` is called if nothing is left for another run to retry, such as logging to MLflow.
     """
-    listener = listener or Listener()
-    resources = replace(Resources.of(files), meter=closing_meter(files), listener=listener)
-    with listener.stage("report", 0):
+    resources = replace(Resources.of(files), meter=closing_meter(files))
+    with stage("report", 0):
         confirmation, plan = confirm(files, resources), files.report_plan()
         # The audit keeps one core busy. Meanwhile another can start MLflow and render the video.
         if track:

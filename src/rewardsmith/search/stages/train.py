@@ -22,6 +22,7 @@ from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.train.job import snapshots_of
 from rewardsmith.train.keys import options_of
 from rewardsmith.train.schedulers.scheduler import Group, R, Scheduler
+from rewardsmith.train.status import TrainingsDropped, publish
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +32,15 @@ def train(
 ) -> Trainings:
     jobs = plan_jobs(plan, proposals, verdicts, state)
     runner = CachedJobRunner(describe(plan.task.name, resources.store, plan.task.success_at), resources, plan.seed)
-    log.info("Round %d: training on %d reward(s)", plan.round, len(jobs))
+    log.info("Round %d: training on %d %s", plan.round, len(jobs), "reward" if len(jobs) == 1 else "rewards")
     scheduler: Scheduler = plugins.load("planners", plan.train.planner)(plan)
     parents = {candidate.id: candidate.brief.parents for candidate in proposals.candidates}
     trainings = scheduler.train(jobs, parents, state, runner) if jobs else Trainings()
     for id, reason in trainings.skipped.items():
         log.info("  %s: not trained. %s", id, reason)
+    publish(TrainingsDropped(frozenset(runner.paused)))
     repeats = _on_further_seeds(trainings, plan.train.seeds, runner) or trainings.repeats
-    for job in runner.paused:
+    for job in runner.paused.values():
         snapshots_of(job, runner.task, resources.store).clear()
     results = {
         id: _with_cost_of(result, [r[id] for r in repeats if id in r]) for id, result in trainings.results.items()
@@ -72,14 +74,17 @@ class CachedJobRunner:
     task: TaskInfo
     resources: Resources
     seed: int
-    paused: list[TrainJob] = field(default_factory=list)
+    paused: dict[str, TrainJob] = field(default_factory=dict)
+    """By label, each training that has been told to pause."""
 
     @property
     def store(self) -> Store:
         return self.resources.store
 
     def train(self, jobs: Mapping[str, TrainJob]) -> dict[str, TrainResult]:
-        self.paused.extend(job for job in jobs.values() if job.until)
+        if self.paused.keys() & jobs.keys():  # The next rung of a race.
+            publish(TrainingsDropped(frozenset(self.paused.keys() - jobs.keys())))
+        self.paused.update({label: job for label, job in jobs.items() if job.until})
         return {label: timed.result for label, timed in train_all(jobs, self.task, self.resources).items()}
 
     def train_groups(
