@@ -1,4 +1,8 @@
-"""Finds a part by name, among the built-in ones and the entry points of installed packages, and knows its traits."""
+"""The registry: finds a part by name, among the built-in ones and those of installed packages, and knows its traits.
+
+It is the core's only way to the papers' code in `methods/`. That code is either a part, such as a strategy, or a hook:
+a module that a stage calls while one setting is on.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -9,7 +13,17 @@ from typing import Any, Literal
 from rewardsmith.errors import InputError, SetupError, nearest
 
 Group = Literal[
-    "tasks", "presets", "proposers", "checks", "planners", "learners", "policies", "evaluators", "strategies"
+    "tasks",
+    "presets",
+    "proposers",
+    "checks",
+    "planners",
+    "learners",
+    "policies",
+    "evaluators",
+    "strategies",
+    "wrappers",
+    "hooks",
 ]
 
 
@@ -64,7 +78,8 @@ class Traits:
     kept_share: float = 0.0
     """Of each later round, what a strategy fills with earlier rewards."""
     uses: tuple[str, ...] = ()
-    """Which of `keep_incumbent`, `islands`, `crossover` and `horizon` a strategy reads."""
+    """Which of `keep_incumbent`, `islands`, `crossover` and `horizon` a strategy reads. For a hook, the settings that
+    have an effect only while it is on."""
 
 
 _WARM: dict[str, Any] = {"train.warm_start": True}
@@ -115,7 +130,7 @@ _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
         "task": ("evaluate.fitness:TaskFitness", _SCORED),
         "task_peak": ("evaluate.fitness:PeakTaskFitness", _SCORED),
         "task_mean": ("evaluate.fitness:MeanTaskFitness", _SCORED),
-        "subtasks": ("evaluate.fitness:SubtaskFitness", {"needs_judge": True, "scores_subtasks": True}),
+        "subtasks": ("methods.rda.subtasks:SubtaskFitness", {"needs_judge": True, "scores_subtasks": True}),
         "preferences": ("evaluate.preferences:PreferenceFitness", {"needs_judge": True, "compares_pairs": True}),
         "none": ("evaluate.fitness:NoFitness", {"ranks": False}),
     },
@@ -127,9 +142,29 @@ _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
         "map_elites": ("methods.limen.map_elites:MapElites", _POPULATION | {"uses": ("islands",)}),
         "elites": ("methods.lares.shared_replay:Elites", _POPULATION | {"requires": _WARM, "kept_share": 0.6}),
         "on_fault": (
-            "methods.mira.on_fault:OnFault",
+            "methods.mira.pathologies:OnFault",
             {"requires": _WARM, "waits_for_faults": True, "uses": ("keep_incumbent",)},
         ),
+    },
+    # Each wraps a training's environments, and is named after the `TrainJob` flag that turns it on.
+    "wrappers": {
+        "own_observation": ("methods.limen.observation:DesignedObservation", {}),
+        "combine": ("methods.mira.combining:LearnedCombination", {}),
+    },
+    # Each is named after the setting that turns it on. Besides what its stage calls, the module may define
+    # `clashes(settings)`, which yields a message for each setting that it cannot run with, and `check(settings, task)`.
+    "hooks": {
+        "generate.examples": ("methods.text2reward.examples", {}),
+        "generate.observation": ("methods.limen.map_elites", {}),
+        "generate.redescribe": ("methods.rf_agent.ideas", {}),
+        "generate.reward_api": ("methods.l2r.reward_api", {}),
+        "verify.refit": ("methods.r_star.refit", {}),
+        "verify.screen=success_order": ("methods.card.screen", _SCORED | {"uses": ("verify.threshold",)}),
+        "verify.screen=alignment": ("methods.gran_turismo.screen", {"uses": ("verify.keep_share",)}),
+        "train.combine=learned": ("methods.mira.pathologies", _SCORED),
+        "feedback.diagnosis": ("methods.diagnostic.diagnosis", _SCORED),
+        "feedback.subtasks": ("methods.rda.subtasks", {}),
+        "report.randomisations": ("methods.dreureka.randomise", {}),
     },
 }
 SB3_ALGORITHMS = {"PPO": False, "A2C": False, "SAC": True, "TD3": True, "DDPG": True, "DQN": True}
@@ -155,10 +190,12 @@ def _entries(group: Group) -> dict[str, EntryPoint]:
 
 
 def names(group: Group) -> list[str]:
+    """The names of the built-in and installed parts of a group, sorted."""
     return sorted(_entries(group))
 
 
 def built_in_with(group: Group, trait: str) -> list[str]:
+    """The names of the built-in parts of a group that have this trait."""
     return [name for name in _BUILT_IN[group] if getattr(traits(group, name), trait)]
 
 
@@ -182,11 +219,13 @@ AUTO_LEARNERS = ("sac", "ppo")
 
 
 def options_class(learner: str) -> Any:
-    """A learner that declares no `Options` is handed PPO's."""
-    return getattr(load("learners", learner), "Options", None) or load("learners", "ppo").Options
+    """The class of a learner's `train.options`. One that declares no `Options` has only those that all share."""
+    shared = EntryPoint(learner, "rewardsmith.train.learners.options:LearnerOptions", "learners")
+    return getattr(load("learners", learner), "Options", None) or shared.load()
 
 
 def load(group: Group, name: str) -> Any:
+    """Imports a part, or a hook's module. Raises InputError for an unknown name, and SetupError if importing fails."""
     if external := _external(group, name):
         try:
             return EntryPoint(name, f"rewardsmith.{external[0]}", group).load()
@@ -199,5 +238,5 @@ def load(group: Group, name: str) -> Any:
         return entries[name].load()
     except Exception as error:
         raise SetupError(
-            f"Cannot load {name!r} from {entries[name].value}: {error!r}. Mend or reinstall its package."
+            f"Cannot load {name!r} from {entries[name].value}: {error!r}. Fix or reinstall its package."
         ) from error

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rewardsmith import api
+from rewardsmith import api, plugins
 from rewardsmith.config.files import read_yaml
 from rewardsmith.config.methods import preset_names
 from rewardsmith.config.resolve import combine, resolve
@@ -86,6 +86,9 @@ def test_a_key_in_the_address_is_refused_and_not_repeated():
         ({"method": "eureka", "evaluate.fitness": "none"}, "no candidate is best"),
         ({"method": "card", "select.strategy": "tree"}, "has to compare"),
         ({"method": "limen", "train.warm_start": True}, "cannot reuse a policy"),
+        ({"method": "limen", "generate.reward_api": True}, "no call that defines an observation"),
+        ({"method": "mira", "train.learner": "sac"}, "would go on learning"),
+        ({"method": "l2r", "report.randomisations": 1}, "changed physics"),
         ({"verify.screen": "alignment"}, "stored preferences"),
         ({"method": "text2reward-human"}, "Set model.name"),
         ({"model.base_url": "http://127.0.0.1:1/v1"}, "model.name is not"),
@@ -101,6 +104,25 @@ def test_a_choice_without_effect_is_pointed_out():
         "No effect" in note and "generate.history" in note for note in idle_choices(resolve({"generate.history": 4}))
     )
     assert idle_choices(resolve({"generate.history": 4, "model.name": "m"})) == []
+
+
+@pytest.mark.parametrize("method", preset_names())
+def test_nothing_is_said_of_what_a_preset_itself_set(method):
+    assert idle_choices(combine({"method": method, "search.rounds": 1, "search.constants": "published"})) == []
+
+
+def test_an_option_of_a_hook_that_is_off_has_no_effect():
+    assert idle_choices(resolve({"method": "card", "verify.threshold": 0.5, "verify.keep_share": 0.3})) == [
+        "No effect, because it belongs to `verify.screen=alignment`: verify.keep_share."
+    ]
+
+
+def test_each_hook_loads_and_is_turned_on_by_its_own_setting():
+    assert resolve().hooks == []
+    for name in plugins.names("hooks"):
+        key, _, value = name.partition("=")
+        assert combine({key: value or ("labels" if key == "feedback.diagnosis" else 1)}).hooks == [name]
+        assert plugins.load("hooks", name).__name__.startswith("rewardsmith.methods.")
 
 
 def test_guidance_keeps_its_punctuation():

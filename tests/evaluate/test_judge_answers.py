@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rewardsmith.evaluate import judge_answers as answers
+from rewardsmith.methods.rda.answers import read_revision, read_scores, read_subtasks
 from rewardsmith.records.calls import ModelCall, Request
 
 SUBTASKS = ("Reach the handle.", "Slide it 20 cm.")
@@ -54,12 +55,12 @@ def test_thinking_refusals_and_half_words_are_not_answers(reply, finish_reason, 
     ],
 )
 def test_scores(line, found):
-    assert answers.read_scores(line, SUBTASKS) == ({1: found} if found else {})
+    assert read_scores(line, SUBTASKS) == ({1: found} if found else {})
 
 
 @pytest.mark.parametrize("answer", ["0.5 nearly", "1: 0.5 - nearly", "Score: 0.5\nnearly"])
 def test_a_lone_subtask_needs_no_number(answer):
-    assert answers.read_scores(answer, ["Win."]) == {0: (0.5, "nearly")}
+    assert read_scores(answer, ["Win."]) == {0: (0.5, "nearly")}
 
 
 @pytest.mark.parametrize(
@@ -94,10 +95,10 @@ def test_a_preference_keeps_its_reason():
 
 def test_subtask_lists():
     draft = "Draft:\n1. Old.\nFinal:\n```\n1. **Reach.**\n   - closely\n2) Slide.\n3. Slide.\n```\nDone!"
-    assert answers.read_subtasks(draft) == ("Reach.", "Slide.")
-    assert answers.read_subtasks("- Reach.\n- Slide.") == ("Reach.", "Slide.")
-    assert answers.read_subtasks("I see a robot.") is None
-    long = answers.read_subtasks("\n".join(f"{n}. Part {n}" for n in range(1, 15)))
+    assert read_subtasks(draft) == ("Reach.", "Slide.")
+    assert read_subtasks("- Reach.\n- Slide.") == ("Reach.", "Slide.")
+    assert read_subtasks("I see a robot.") is None
+    long = read_subtasks("\n".join(f"{n}. Part {n}" for n in range(1, 15)))
     assert (len(long), long[-1]) == (10, "Part 14")
 
 
@@ -112,7 +113,7 @@ def test_subtask_lists():
     ],
 )
 def test_revisions(answer, revised):
-    assert answers.read_revision(answer, SUBTASKS) == revised
+    assert read_revision(answer, SUBTASKS) == revised
 
 
 _PIECES = [*"0125.,:/%-)<>*| \nAB\u0663", "score", "Better", "Replace ", "tie", "```", "Reach the handle"]
@@ -122,9 +123,9 @@ _PIECES = [*"0125.,:/%-)<>*| \nAB\u0663", "score", "Better", "Replace ", "tie", 
 @given(st.lists(st.sampled_from(_PIECES), max_size=20).map("".join))
 def test_any_text_reads_as_something_valid_or_as_nothing(text):
     for subtasks in (SUBTASKS, SUBTASKS[:1]):
-        for index, (score, _) in answers.read_scores(text, subtasks).items():
+        for index, (score, _) in read_scores(text, subtasks).items():
             assert 0 <= index < len(subtasks) and 0 <= score <= 1
     assert (answers.read_preference(text) or [0])[0] in (0, 0.5, 1)
-    assert all(answers.read_subtasks(text) or ())
-    revised = answers.read_revision(text, SUBTASKS) or SUBTASKS
+    assert all(read_subtasks(text) or ())
+    revised = read_revision(text, SUBTASKS) or SUBTASKS
     assert sum(new != old for new, old in zip(revised, SUBTASKS, strict=True)) <= 1

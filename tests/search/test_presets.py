@@ -61,10 +61,10 @@ def test_two_rounds_with_a_model(preset, method):
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["revolve", "card", "rf-agent", "r-star", "limen", "diagnostic", "era-u"])
 def test_two_rounds_with_the_grammar(project, _server, method):
-    summary = search("out", judged(_server), method=method)
+    summary = search("out", judged(_server), {"generate.safety": True}, method=method)
     assert {candidate.status for candidate in summary.candidates} <= {"trained", "screened"}
     assert (summary.model, summary.cost.model_calls > 0) == (None, method == "era-u")
-    assert any("No effect, because the grammar" in note for note in summary.notes)
+    assert "No effect, because the grammar reads no prompt: generate.safety." in summary.notes
 
 
 @pytest.mark.slow

@@ -8,8 +8,8 @@ import pytest
 from toy_rewards import LIMITS, TASK, batch, reward
 
 from rewardsmith.errors import SetupError
-from rewardsmith.generate.model_proposer import critic_requests
 from rewardsmith.methods.mira.gates import HIDDEN, gated_code
+from rewardsmith.methods.r_star.refit import critic_requests
 from rewardsmith.records.task import FieldInfo
 from rewardsmith.sandbox.program import Program
 from rewardsmith.verify.checks import verify_reply

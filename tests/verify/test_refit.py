@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from toy_rewards import LIMITS, TASK, batch, reward
 
+from rewardsmith.methods.r_star.literals import rewrite, tunable
 from rewardsmith.methods.r_star.refit import label_segments, refit
 from rewardsmith.records.arrays import Episode
 from rewardsmith.sandbox.program import Program
-from rewardsmith.verify.literals import rewrite, tunable
 
 EPISODES = [Episode(seed, batch(51, seed).state, batch(50, seed).action) for seed in range(6)]
 NEAR = reward("return -np.linalg.norm(next_state.hand - next_state.goal, axis=1)")

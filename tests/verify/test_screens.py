@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from toy_rewards import LIMITS, TASK, reward
 
+from rewardsmith.methods.card.screen import success_order
+from rewardsmith.methods.gran_turismo.screen import alignment
 from rewardsmith.records.arrays import Episode
 from rewardsmith.records.evaluation import Preference
 from rewardsmith.sandbox.program import Program
-from rewardsmith.verify.screens import alignment, success_order
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The settings of the language model, the judge, requests to them, and spending caps."""
 
 import shlex
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, Literal
@@ -13,6 +14,8 @@ from rewardsmith.config.section import Section
 HUMAN = "human"
 EXCHANGE = "exchange"
 COMMAND = "command"
+LOWEST_PRICE = 0.005
+"""Dollars per million tokens. No provider charges less, so a lower price was given per token or per thousand."""
 _OWN_SETTINGS = {
     "model": "name",
     "max_tokens": "max_tokens",
@@ -158,3 +161,21 @@ class CapSettings(Section):
     """The same for the judge."""
     judge_reply_price: float | None = Field(None, ge=0)
     """The same for the judge."""
+
+    def clashes(self, models: Mapping[str, ModelSettings]) -> Iterator[str]:
+        """Why these caps could not be kept. `models` holds those in use, by their section: `model` or `judge`."""
+        for section, model in models.items():
+            if not model.name or model.by_file:
+                continue
+            for cap in ("tokens", "usd"):
+                if getattr(self, cap) is not None and model.max_tokens is None:
+                    yield f"caps.{cap} cannot hold while a reply may have any length. Set {section}.max_tokens."
+            for name in (f"{section}_prompt_price", f"{section}_reply_price"):
+                if self.usd is not None and getattr(self, name) is None:
+                    yield f"caps.usd needs the prices of {model.name}. Set caps.{name}, in dollars per million tokens."
+        for name, price in self.model_dump(exclude_none=True).items():
+            if name.endswith("_price") and 0 < price < LOWEST_PRICE:
+                yield (
+                    f"caps.{name} is in dollars per million tokens, and {price:g} is too low for that. If it is per "
+                    f"token, write {price * 1e6:g}; if per thousand, {price * 1e3:g}. For a free model, write 0."
+                )

@@ -1,42 +1,19 @@
-"""Which choices cannot go together, and which have no effect beside the others."""
+"""Which settings cannot go together, and which have no effect beside the others.
 
-from collections.abc import Iterator
+These rules follow from the traits of the chosen parts. Those of one paper's setting are in its hook's `clashes`.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 
 from rewardsmith import plugins
+from rewardsmith.config.methods import load_preset
 from rewardsmith.config.settings import AUTO, PARTS, Settings
 from rewardsmith.config.values import defaults
 from rewardsmith.errors import InputError
 
-LOWEST_PRICE = 0.005
-"""Dollars per million tokens. No provider charges less, so a lower price was given per token or per thousand."""
-
-
-def unenforceable_caps(s: Settings) -> Iterator[tuple[bool, str]]:
-    """Whether each fault applies, with its message."""
-    caps = s.caps
-    for section, model, used in (("model", s.model, s.reads_prompts), ("judge", s.judge, s.judged)):
-        if not (used and model.name) or model.by_file:
-            continue
-        for cap in ("tokens", "usd"):
-            yield (
-                getattr(caps, cap) is not None and model.max_tokens is None,
-                f"caps.{cap} cannot hold while a reply may have any length. Set {section}.max_tokens.",
-            )
-        for price in (f"{section}_prompt_price", f"{section}_reply_price"):
-            yield (
-                caps.usd is not None and getattr(caps, price) is None,
-                f"caps.usd needs the prices of {model.name}. Set caps.{price}, in dollars per million tokens.",
-            )
-    for name, price in caps.model_dump(exclude_none=True).items():
-        if name.endswith("_price"):
-            yield (
-                0 < price < LOWEST_PRICE,
-                f"caps.{name} is in dollars per million tokens, and {price:g} is too low for that. If it is per "
-                f"token, write {price * 1e6:g}; if per thousand, {price * 1e3:g}. For a free model, write 0.",
-            )
-
-
-_WORDS_ONLY = (
+_PROMPT_SETTINGS = (
     "generate.context",
     "generate.history",
     "generate.design_thought",
@@ -51,10 +28,7 @@ _WORDS_ONLY = (
     "feedback.audit",
     "feedback.summarise",
 )
-_FEEDBACK = tuple(key for key in defaults() if key.startswith("feedback."))
-_JUDGE = tuple(key for key in defaults() if key.startswith("judge."))
-_MODEL = tuple(key for key in defaults() if key.startswith("model."))
-_FROM_PARENTS = (
+_PARENT_SETTINGS = (
     "generate.history",
     "generate.tune_weights",
     "generate.splice_share",
@@ -65,187 +39,163 @@ _FROM_PARENTS = (
 
 def refuse_impossible(s: Settings) -> None:
     """Raises InputError for the first combination that cannot run."""
-    strategy, evaluator, learner = (s.traits(key) for key in ("select.strategy", "evaluate.fitness", "train.learner"))
-    unranked, learned = not evaluator.ranks, s.train.combine == "learned"
-    no_fitness, given = f"evaluate.fitness is `{s.evaluate.fitness}`", len(s.search.start_from) + bool(s.search.after)
-    impossible = [
-        (
-            s.judged and not s.judge.name,
+    for message in chain(_model_clashes(s), _selection_clashes(s), _part_clashes(s)):
+        raise InputError(message)
+
+
+def _model_clashes(s: Settings) -> Iterator[str]:
+    if s.judged and not s.judge.name:
+        yield (
             f"{s.method} needs a judge. Set judge.name to a vision-language model (with judge.base_url "
-            "for your own server), or to `human` to judge for yourself.",
-        ),
-        (
-            s.traits("generate.proposer").needs_model and not s.model.name,
-            f"generate.proposer is `{s.proposer}`, but model.name is unset. Set it, or use `auto`.",
-        ),
-        (
-            s.generate.proposer == AUTO and bool(s.model.base_url) and not s.model.name,
-            "model.base_url is set, but model.name is not. Set it to the model's name on that server.",
-        ),
-        *(
-            (
-                bool(model.command and (model.base_url or model.by_file)),
-                f"{section}.command stands in place of {section}.{'base_url' if model.base_url else 'name'}. Keep one.",
-            )
-            for section, model in (("model", s.model), ("judge", s.judge))
-        ),
-        (
-            s.feedback.review and not s.reads_prompts and unranked,
+            "for your own server), or to `human` to judge for yourself."
+        )
+    if s.traits("generate.proposer").needs_model and not s.model.name:
+        yield f"generate.proposer is `{s.proposer}`, but model.name is unset. Set it, or use `auto`."
+    if s.generate.proposer == AUTO and s.model.base_url and not s.model.name:
+        yield "model.base_url is set, but model.name is not. Set it to the model's name on that server."
+    models = {"model": s.model, "judge": s.judge}
+    for section, model in models.items():
+        if model.command and (model.base_url or model.by_file):
+            other = "base_url" if model.base_url else "name"
+            yield f"{section}.command stands in place of {section}.{other}. Keep one."
+    if s.feedback.review and not s.reads_prompts and not s.traits("evaluate.fitness").ranks:
+        yield (
             "The only guide of this search is the judge's written review, which the grammar cannot read. "
-            "Set model.name.",
-        ),
-        (
-            unranked and (strategy.needs_fitness or s.select.keep_incumbent),
-            f"{no_fitness}, but selection has to compare candidates. Choose a fitness, "
-            "or select.strategy=greedy with select.keep_incumbent=false.",
-        ),
-        (
-            unranked and s.select.final == "best",
-            f"{no_fitness}, so no candidate is best. Set select.final=last, or choose a fitness.",
-        ),
-        (
-            unranked and s.generate.splice_share > 0,
-            f"generate.splice_share draws parents by fitness, but {no_fitness}. Change either.",
-        ),
-        (
-            s.select.final == "last" and not strategy.single_chain,
-            f"select.final is `last`, but `{s.select.strategy}` makes no single chain. Set select.final=best.",
-        ),
-        (
-            s.verify.screen == "alignment" and not evaluator.compares_pairs,
-            "verify.screen=alignment needs the judge's stored preferences. Set evaluate.fitness=preferences.",
-        ),
-        (
-            bool(s.search.restart_every) and (unranked or evaluator.compares_pairs),
-            f"search.restart_every compares the winners of separate searches, but {no_fitness}, which gives them "
-            "no common scale. Choose another fitness.",
-        ),
-        (
-            s.train.seeds > 1 and (evaluator.needs_judge or unranked),
-            f"train.seeds rates each seed by the task's score, but {no_fitness}. Set evaluate.fitness=task.",
-        ),
-        (
-            evaluator.compares_pairs and s.search.candidates < 2,
+            "Set model.name."
+        )
+    in_use = {"model": s.reads_prompts, "judge": s.judged}
+    yield from s.caps.clashes({section: model for section, model in models.items() if in_use[section]})
+
+
+def _selection_clashes(s: Settings) -> Iterator[str]:
+    strategy, evaluator = s.traits("select.strategy"), s.traits("evaluate.fitness")
+    fitness = f"evaluate.fitness is `{s.evaluate.fitness}`"
+    if not evaluator.ranks:
+        if strategy.needs_fitness or s.select.keep_incumbent:
+            yield (
+                f"{fitness}, but selection has to compare candidates. Choose a fitness, "
+                "or select.strategy=greedy with select.keep_incumbent=false."
+            )
+        if s.select.final == "best":
+            yield f"{fitness}, so no candidate is best. Set select.final=last, or choose a fitness."
+        if s.generate.splice_share > 0:
+            yield f"generate.splice_share draws parents by fitness, but {fitness}. Change either."
+    if s.select.final == "last" and not strategy.single_chain:
+        yield f"select.final is `last`, but `{s.select.strategy}` makes no single chain. Set select.final=best."
+    if s.search.restart_every and (not evaluator.ranks or evaluator.compares_pairs):
+        yield (
+            f"search.restart_every compares the winners of separate searches, but {fitness}, which gives them "
+            "no common scale. Choose another fitness."
+        )
+    if s.train.seeds > 1 and (evaluator.needs_judge or not evaluator.ranks):
+        yield f"train.seeds rates each seed by the task's score, but {fitness}. Set evaluate.fitness=task."
+    if evaluator.compares_pairs and s.search.candidates < 2:
+        yield (
             f"evaluate.fitness={s.evaluate.fitness} compares the candidates of a round. "
-            "Set search.candidates to 2 or more.",
-        ),
-        (
-            s.generate.observation and s.train.warm_start,
-            "train.warm_start cannot reuse a policy when generate.observation changes its input. Turn one off.",
-        ),
-        (
-            s.generate.observation and bool(s.search.after),
-            "search.after reuses a policy, whose input generate.observation would change. Turn one off.",
-        ),
-        *_unmet(s),
-        (
-            not learner.has_network and (s.generate.observation or learned),
-            f"`{s.train.learner}` has no network, so it cannot use generate.observation or train.combine=learned.",
-        ),
-        (
-            not learner.has_network and s.report.randomisations > 0,
-            f"report.randomisations trains policies on changed physics, which `{s.train.learner}` cannot. Set it to 0.",
-        ),
-        (
-            s.generate.reward_api and s.generate.observation,
-            "generate.reward_api has no call that defines an observation. Turn it or generate.observation off.",
-        ),
-        (
-            learned and learner.off_policy,
-            f"train.combine=learned changes the reward during training, and `{s.train.learner}` would go on learning "
-            "from the old one. Use train.learner=ppo.",
-        ),
-        (
-            strategy.waits_for_faults and not learned and s.feedback.diagnosis != "labels",
+            "Set search.candidates to 2 or more."
+        )
+    if strategy.waits_for_faults and s.train.combine != "learned" and s.feedback.diagnosis != "labels":
+        yield (
             f"select.strategy={s.select.strategy} edits a reward only when a fault is found. Set "
-            "train.combine=learned or feedback.diagnosis=labels.",
-        ),
-        (
-            given > s.candidates_in(1),
+            "train.combine=learned or feedback.diagnosis=labels."
+        )
+    given = len(s.search.start_from) + (1 if s.search.after else 0)
+    if given > s.candidates_in(1):
+        yield (
             f"search.start_from and search.after name {given} rewards, but round 1 has "
-            f"{s.candidates_in(1)} places. Raise search.candidates.",
-        ),
-    ]
-    for applies, message in (*impossible, *unenforceable_caps(s)):
-        if applies:
-            raise InputError(message)
+            f"{s.candidates_in(1)} places. Raise search.candidates."
+        )
 
 
-def _unmet(s: Settings) -> Iterator[tuple[bool, str]]:
-    """What each chosen part asks of the learner and of other settings."""
+def _part_clashes(s: Settings) -> Iterator[str]:
+    """What each chosen part and hook asks of the learner and of other settings."""
     for key in PARTS:
         choice, traits = f"{key}={s.part(key)}", s.traits(key)
         for need in traits.learner_needs:
-            able = " or ".join(plugins.built_in_with("learners", need))
-            message = f"{choice} needs a learner with the trait `{need}`, which `{s.train.learner}` lacks."
-            yield not getattr(s.traits("train.learner"), need), f"{message} Set train.learner={able}, or change {key}."
+            if not getattr(s.traits("train.learner"), need):
+                able = " or ".join(plugins.built_in_with("learners", need))
+                yield (
+                    f"{choice} needs a learner with the trait `{need}`, which `{s.train.learner}` lacks. "
+                    f"Set train.learner={able}, or change {key}."
+                )
         for other, value in traits.requires.items():
-            yield s.flat()[other] != value, f"{choice} needs {other}={str(value).lower()}. Set that, or change {key}."
+            if s.flat()[other] != value:
+                yield f"{choice} needs {other}={str(value).lower()}. Set that, or change {key}."
+    for name in s.hooks:
+        hook = plugins.load("hooks", name)
+        if hasattr(hook, "clashes"):
+            yield from hook.clashes(s)
 
 
 def inactive(s: Settings) -> dict[str, str]:
-    """The settings whose value cannot matter beside the others, each with the reason."""
-    strategy, evaluator = s.traits("select.strategy"), s.traits("evaluate.fitness")
-    grammar, by = not s.reads_prompts, f"the {s.proposer}"
-    childless = not strategy.has_parents or s.search.rounds == 1
-    by_subtask = s.feedback.subtasks or evaluator.scores_subtasks
-    unused = tuple(
-        f"select.{key}" for key in ("keep_incumbent", "islands", "crossover", "horizon") if key not in strategy.uses
-    )
-    cases: list[tuple[bool, tuple[str, ...], str]] = [
-        (grammar, _WORDS_ONLY, f"{by} reads no prompt"),
-        (not grammar, ("generate.tune_weights",), "a model chooses its own weights"),
-        (grammar, _MODEL, f"{by} asks no model"),
-        (grammar, ("feedback.review",), f"{by} cannot read a review"),
-        (grammar and not evaluator.scores_subtasks, ("feedback.subtasks",), f"{by} reads no prompt"),
-        (grammar, ("verify.repair", "verify.attempts"), f"{by} writes no broken code"),
-        (grammar, ("verify.refit",), "its critics are written by a model"),
-        (childless, (*_FROM_PARENTS, *_FEEDBACK), "no candidate has a parent"),
-        (s.search.rounds == 1, ("verify.refit",), "one round stores no earlier episodes"),
-        (
-            s.search.rounds == 1 and s.verify.screen != "audit",
-            ("verify.screen",),
-            "one round stores no earlier episodes",
-        ),
-        (s.search.rounds == 1, ("select.strategy",), "there is one round"),
-        (
-            s.search.rounds == 1 or s.search.candidates == 1,
-            ("search.schedule",),
-            "there is nothing to spread",
-        ),
-        (s.search.rounds <= 2, ("generate.history", "select.keep_incumbent"), "it needs three rounds"),
-        (True, unused, f"`{s.select.strategy}` does not use it"),
-        (not s.traits("train.learner").learns, ("train.warm_start", "train.checkpoint"), "a planner learns nothing"),
-        (s.train.seeds == 1, ("evaluate.over_seeds",), "each candidate has one seed"),
-        ((s.search.restart_every or 0) >= s.search.rounds, ("search.restart_every",), "no round follows it"),
-        (s.verify.repair == "none", ("verify.attempts",), "nothing is repaired"),
-        (s.verify.screen != "success_order", ("verify.threshold",), "it belongs to `success_order`"),
-        (s.verify.screen != "alignment", ("verify.keep_share",), "it belongs to `alignment`"),
-        (not evaluator.compares_pairs, ("evaluate.ranking",), "no preferences are collected"),
-        (
-            not by_subtask,
-            ("judge.scale", "judge.repeats", "judge.rollouts", "judge.components"),
-            "no subtasks are scored",
-        ),
-        (not s.judged, _JUDGE, "nothing is judged"),
-    ]
+    """The settings whose value cannot matter beside the others, each with the first reason that applies."""
     reasons: dict[str, str] = {}
-    for applies, keys, reason in cases:
-        if applies:
-            reasons = dict.fromkeys(keys, reason) | reasons
+    for keys, reason in _inactive_groups(s):
+        reasons = dict.fromkeys(keys, reason) | reasons
     return reasons
 
 
+def _inactive_groups(s: Settings) -> Iterator[tuple[Iterable[str], str]]:
+    strategy, evaluator = s.traits("select.strategy"), s.traits("evaluate.fitness")
+    rounds, proposer = s.search.rounds, f"the {s.proposer}"
+    if s.reads_prompts:
+        yield ["generate.tune_weights"], "a model chooses its own weights"
+    else:
+        yield _PROMPT_SETTINGS, f"{proposer} reads no prompt"
+        yield _section("model"), f"{proposer} asks no model"
+        yield ["feedback.review"], f"{proposer} cannot read a review"
+        yield ["verify.repair", "verify.attempts"], f"{proposer} writes no broken code"
+        yield ["verify.refit"], "its critics are written by a model"
+        if not evaluator.scores_subtasks:
+            yield ["feedback.subtasks"], f"{proposer} reads no prompt"
+
+    if rounds == 1 or not strategy.has_parents:
+        yield [*_PARENT_SETTINGS, *_section("feedback")], "no candidate has a parent"
+    if rounds == 1:
+        yield ["select.strategy"], "there is one round"
+        yield ["verify.refit"], "one round stores no earlier episodes"
+        if s.verify.screen != "audit":
+            yield ["verify.screen"], "one round stores no earlier episodes"
+    if rounds == 1 or s.search.candidates == 1:
+        yield ["search.schedule"], "there is nothing to spread"
+    if rounds <= 2:
+        yield ["generate.history", "select.keep_incumbent"], "it needs three rounds"
+    if (s.search.restart_every or 0) >= rounds:
+        yield ["search.restart_every"], "no round follows it"
+
+    options = {"keep_incumbent", "islands", "crossover", "horizon"}
+    yield [f"select.{name}" for name in sorted(options - set(strategy.uses))], f"`{s.select.strategy}` does not use it"
+    for name in plugins.built_in_with("hooks", "uses"):
+        if name not in s.hooks:
+            yield plugins.traits("hooks", name).uses, f"it belongs to `{name}`"
+    if not s.traits("train.learner").learns:
+        yield ["train.warm_start", "train.checkpoint"], "a planner learns nothing"
+    if s.train.seeds == 1:
+        yield ["evaluate.over_seeds"], "each candidate has one seed"
+    if s.verify.repair == "none":
+        yield ["verify.attempts"], "nothing is repaired"
+    if not evaluator.compares_pairs:
+        yield ["evaluate.ranking"], "no preferences are collected"
+    if not (s.feedback.subtasks or evaluator.scores_subtasks):
+        yield ["judge.scale", "judge.repeats", "judge.rollouts", "judge.components"], "no subtasks are scored"
+    if not s.judged:
+        yield _section("judge"), "nothing is judged"
+
+
+def _section(name: str) -> list[str]:
+    return [key for key in defaults() if key.startswith(f"{name}.")]
+
+
 def idle_choices(s: Settings) -> list[str]:
-    """Sentences naming the settings that differ from their defaults and have no effect."""
+    """Sentences naming the user's own settings that have no effect. Nothing is said of what the preset itself set."""
+    inherited = list(defaults().items())
+    with suppress(InputError):  # A preset file may be moved while its search runs, and that must not cost the summary.
+        preset = load_preset(s.method)
+        inherited += [(key, given.value) for key, given in (*preset.choices.items(), *preset.published.items())]
     values = s.flat()
     by_reason: dict[str, list[str]] = {}
-    # The default method sets these, and nobody who names a model or shortens a search needs telling.
-    unsaid = {"generate.tune_weights"}
-    if s.search.rounds <= 2:
-        unsaid.add("select.keep_incumbent")
     for key, reason in sorted(inactive(s).items()):
-        if values[key] != defaults()[key] and key not in unsaid:
+        if (key, values[key]) not in inherited:
             by_reason.setdefault(reason, []).append(key)
     notes = [f"No effect, because {reason}: {', '.join(keys)}." for reason, keys in by_reason.items()]
     late = [round for round in s.search.guidance if round > s.search.rounds]

@@ -242,6 +242,17 @@ class Settings(Section):
         return plugins.traits(PARTS[key], self.part(key))
 
     @property
+    def hooks(self) -> list[str]:
+        """The names of the registry's hooks that these settings turn on."""
+        turned_on = []
+        for name in plugins.names("hooks"):
+            key, _, wanted = name.partition("=")
+            value = attrgetter(key)(self)
+            if (value == wanted) if wanted else (value and value != "none"):
+                turned_on.append(name)
+        return turned_on
+
+    @property
     def reads_prompts(self) -> bool:
         return self.traits("generate.proposer").reads_prompts
 
@@ -262,12 +273,12 @@ class Settings(Section):
     def task_score_readers(self) -> list[str]:
         """The choices that read the task's score. A search with none is unsupervised, and never sees it."""
         reads = {key: self.traits(key).reads_score for key in PARTS} | {
-            "verify.screen": self.verify.screen in ("success_order", "audit"),
-            "train.combine": self.train.combine == "learned",
+            "verify.screen": self.verify.screen == "audit",
             "train.gate_share": self.train.gate_share < 1,
             "feedback.audit": self.feedback.audit,
-            "feedback.diagnosis": self.feedback.diagnosis != "none",
         }
+        for name in self.hooks:
+            reads[name.partition("=")[0]] = plugins.traits("hooks", name).reads_score
         return [key for key, value in reads.items() if value]
 
     @property

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
 from rewardsmith.config.settings import EvaluateSettings
+from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.evaluation import Fitness, Preference, SubtaskScore, TrainedCandidate
 from rewardsmith.records.state import SearchState
 
@@ -50,3 +51,13 @@ class WithSettings:
 
     def __init__(self, settings: EvaluateSettings) -> None:
         self.settings = settings
+
+
+@dataclass(frozen=True)
+class RatedRound:
+    """The evaluator's ratings of a round, and what the judge contributed."""
+
+    ratings: Ratings
+    next_subtasks: tuple[str, ...]
+    subtask_scores: Mapping[str, Sequence[SubtaskScore]] = field(default_factory=dict)
+    judge_calls: Sequence[ModelCall] = ()

@@ -66,17 +66,6 @@ class MeanTaskFitness(WithSettings):
         return Ratings(fitness)
 
 
-class SubtaskFitness(WithSettings):
-    """The mean of the judge's subtask scores, leaving out those that could not be read."""
-
-    def rate(self, round: Round) -> Ratings:
-        fitness = {}
-        for id, subtasks in round.subtask_scores.items():
-            if scores := [subtask.score for subtask in subtasks if subtask.score is not None]:
-                fitness[id] = Fitness(value=fmean(scores))
-        return Ratings(fitness)
-
-
 class NoFitness(WithSettings):
     """For methods that refine one reward and never compare candidates."""
 

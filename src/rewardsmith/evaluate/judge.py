@@ -142,9 +142,9 @@ class Judge:
         return [call.reply.strip() if self.settings.is_person else answers.answer_of(call) for call in calls]
 
 
-def judge_prompt(name: str, **values: str) -> Message:
-    """The message in `prompts/<name>.txt`, with its `$placeholders` filled in."""
-    template = files("rewardsmith.evaluate").joinpath("prompts", f"{name}.txt").read_text(encoding="utf-8")
+def judge_prompt(name: str, package: str = "rewardsmith.evaluate", **values: str) -> Message:
+    """The message in the package's `prompts/<name>.txt`, with its `$placeholders` filled in."""
+    template = files(package).joinpath("prompts", f"{name}.txt").read_text(encoding="utf-8")
     return Message(role="user", text=Template(template).substitute(values).strip())
 
 

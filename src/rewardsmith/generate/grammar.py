@@ -13,11 +13,12 @@ from typing import TypeVar
 import numpy as np
 from numpy.random import Generator
 
+from rewardsmith import plugins
 from rewardsmith.generate.proposer import Proposal, ProposalRequest
 from rewardsmith.generate.recipe import Recipe, Term, tuned
 from rewardsmith.generate.splice import splice
 from rewardsmith.generate.stages import REMEDIES, STRATEGIES, Stages
-from rewardsmith.generate.terms import Feature, TermForm, difference, features, milestone_bonus, milestone_progress
+from rewardsmith.generate.terms import Feature, TermForm, features, milestone_bonus, milestone_progress
 from rewardsmith.models.model import Model
 from rewardsmith.records.candidates import Brief
 from rewardsmith.records.plans import GeneratePlan
@@ -30,7 +31,6 @@ TRIES = 30
 FRESH_EVERY = 3
 """One child in this many ignores its parent's findings, so that other strategies are still tried."""
 MAX_TERMS = 10
-MAX_OBSERVED = 256
 
 
 def _pick(rng: Generator, options: Sequence[T]) -> T:
@@ -41,11 +41,8 @@ class Grammar:
     """Writes fresh rewards from templates, and children by editing their parents. The seed fixes each one."""
 
     def __init__(self, plan: GeneratePlan, model: Model | None = None) -> None:
-        self.task, self.writes_observation, self.tunes = (
-            plan.task,
-            plan.generate.observation,
-            plan.generate.tune_weights,
-        )
+        self.task = plan.task
+        self.writes_observation, self.tunes = plan.generate.observation, plan.generate.tune_weights
         self.features = features(plan.task)
         self.approaches = self._distances("effector", "object")
         self.deliveries = self._distances("object", "goal")
@@ -72,7 +69,8 @@ class Grammar:
 
     def _code(self, recipe: Recipe, rng: Generator) -> str:
         if self.writes_observation and ("def observation" not in recipe.code() or rng.random() < 0.3):
-            recipe = replace(recipe, closing=self._observation(rng))
+            hook = plugins.load("hooks", "generate.observation")
+            recipe = replace(recipe, closing=hook.random_observation(self.task, self.features, rng))
         return recipe.code()
 
     def _write(
@@ -268,17 +266,6 @@ class Grammar:
 
     def _distances(self, *roles: str) -> list[Feature]:
         return [s for s in self.features if s.family == "distance" and s.roles == roles]
-
-    def _observation(self, rng: Generator) -> str:
-        """Code for an `observation` function: a random choice of fields, and of differences between positions."""
-        fields = [field for field in self.task.fields if field.size <= MAX_OBSERVED // len(self.task.fields)]
-        fields = fields or list(self.task.fields)
-        parts = [f"state.{field.name}" for field in fields if rng.random() < 0.8] or [f"state.{fields[0].name}"]
-        pairs = [s.fields for s in self.features if s.family == "distance" and rng.random() < 0.7]
-        parts += [difference(b, a, "state") for a, b in pairs[:16]]
-        listed = "".join(f"        {part},\n" for part in parts)
-        joined = "np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)"
-        return f"\n\ndef observation(state):\n    parts = [\n{listed}    ]\n    return {joined}\n"
 
 
 def _all_fitness_is_zero(state: SearchState) -> bool:

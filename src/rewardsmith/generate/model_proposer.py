@@ -1,11 +1,10 @@
-"""The proposer that asks a language model for rewards, and the other requests that a search makes of that model."""
+"""The proposer that asks a language model for rewards, and the requests that repair a reward or summarise feedback."""
 
 import re
 from collections.abc import Sequence
 
+from rewardsmith import plugins
 from rewardsmith.generate.proposer import Proposal, ProposalRequest, conversation, lineage, render_prompt
-from rewardsmith.methods.l2r.describer import describe_then_call
-from rewardsmith.methods.text2reward.examples import similar_examples
 from rewardsmith.models.model import Model
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.calls import Message, Request
@@ -14,8 +13,6 @@ from rewardsmith.records.plans import GeneratePlan
 from rewardsmith.records.state import EvaluatedCandidate, SearchState
 from rewardsmith.records.task import TaskInfo
 
-CRITICS = 5
-"""How many critic programs `critic_requests` asks for."""
 SIBLINGS = 8
 """At most this many other candidates are listed in a prompt as already tried."""
 
@@ -25,14 +22,16 @@ class ModelProposer:
 
     def __init__(self, plan: GeneratePlan, model: Model) -> None:
         self.plan, self.model = plan, model
-        self.examples = similar_examples(plan.task, plan.generate.examples) if plan.generate.examples else []
+        self.examples = []
+        if count := plan.generate.examples:
+            self.examples = plugins.load("hooks", "generate.examples").similar_examples(plan.task, count)
 
     def propose(self, requests: Sequence[ProposalRequest], state: SearchState) -> list[Proposal]:
         if self.plan.generate.reward_api:
-            return describe_then_call(self.plan, self.model, requests, state)
+            return plugins.load("hooks", "generate.reward_api").propose(self.plan, self.model, requests, state)
         questions = [
-            Request(purpose="propose", messages=self.messages(o.brief, state, place), seed=o.seed)
-            for place, o in enumerate(requests)
+            Request(purpose="propose", messages=self.messages(request.brief, state, place), seed=request.seed)
+            for place, request in enumerate(requests)
         ]
         return [Proposal(call.reply, (call,)) for call in self.model.ask(questions)]
 
@@ -93,20 +92,3 @@ def summary_request(task: TaskInfo, member: EvaluatedCandidate, feedback: str, s
     """A request to summarise a candidate's training feedback."""
     message = Message(role="user", text=render_prompt("summarise", task=task, code=member.code, feedback=feedback))
     return Request(purpose="summarise", messages=(message,), seed=derive_seed(seed, "summarise", member.id))
-
-
-def idea_request(task: TaskInfo, member: EvaluatedCandidate, seed: int) -> Request:
-    """A request to state the idea behind a candidate's code."""
-    message = Message(role="user", text=render_prompt("redescribe", task=task, member=member))
-    return Request(purpose="redescribe", messages=(message,), seed=derive_seed(seed, "redescribe", member.id))
-
-
-def critic_requests(task: TaskInfo, seed: int) -> list[Request]:
-    """Requests for critic programs. They are the same in every round, so the cache pays for them once."""
-    question = (
-        render_prompt("task", task=task, context="fields", examples=[], learning=None)
-        + "\n\n"
-        + render_prompt("critic")
-    )
-    messages = conversation(render_prompt("rules", task=task, observation=False), question)
-    return [Request(purpose="critic", messages=messages, seed=derive_seed(seed, "critic", i)) for i in range(CRITICS)]

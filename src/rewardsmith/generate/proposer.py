@@ -2,7 +2,7 @@
 `prompts/`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -48,13 +48,19 @@ def lineage(state: SearchState, id: str, length: int) -> list[EvaluatedCandidate
     return line
 
 
-_LOADER = PackageLoader("rewardsmith.generate", "prompts")
-_TEMPLATES = Environment(loader=_LOADER, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+def prompt_renderer(package: str) -> Callable[..., str]:
+    """A function `render(name, **values)` that fills in the Jinja template `prompts/<name>.md` in `package`."""
+    loader = PackageLoader(package, "prompts")
+    templates = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+
+    def render(name: str, **values: Any) -> str:
+        return templates.get_template(f"{name}.md").render(values).strip()
+
+    return render
 
 
-def render_prompt(name: str, **values: Any) -> str:
-    """The text of `prompts/<name>.md`, rendered with these values."""
-    return _TEMPLATES.get_template(f"{name}.md").render(values).strip()
+render_prompt = prompt_renderer("rewardsmith.generate")
+"""Renders the prompts that all methods share."""
 
 
 def conversation(rules: str, *turns: str) -> tuple[Message, ...]:

@@ -1,0 +1,1 @@
+"""The frozen, typed records that stages pass to each other and that a search stores as JSON."""

@@ -11,7 +11,11 @@ from rewardsmith.evaluate.feedback import Diagnosis
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.audit import Finding
 from rewardsmith.records.evaluation import TrainedCandidate
+from rewardsmith.records.plans import EvaluatePlan
 from rewardsmith.records.task import TaskInfo
+from rewardsmith.sandbox.program import Program
+from rewardsmith.store.cache import Store
+from rewardsmith.tasks.sim.coverage import coverage_set
 
 LOW_SUCCESS = 0.5
 """Flooding and weak shaping are diagnosed only below this success rate."""
@@ -30,16 +34,16 @@ TAXONOMY = {
 }
 
 
-def diagnose_reward(
-    candidate: TrainedCandidate, task: TaskInfo, components: Mapping[str, Array], step_score: Array, detail: str
-) -> Diagnosis:
-    """Figures about a trained reward, and the faults that they show.
+def diagnose(candidate: TrainedCandidate, plan: EvaluatePlan, store: Store) -> Diagnosis:
+    """Figures about a trained reward on the coverage set, and the faults that they show.
 
-    `components` holds each reward component on the coverage set, and `step_score` that set's success flags or scores,
-    all with shape (transitions,). `detail` is the setting `feedback.diagnosis`: `metrics` gives only the figures,
-    `taxonomy` adds the list of all three faults, and `labels` adds those that were found.
+    With `feedback.diagnosis=metrics` it gives only the figures. `taxonomy` adds the list of all three faults, and
+    `labels` adds those that were found. Raises RewardFault if the reward breaks.
     """
-    figures, faults = _measure(candidate, task, components, step_score > 0)
+    coverage, detail = coverage_set(plan.task.ref.name, store), plan.feedback.diagnosis
+    with Program(candidate.code, plan.task, plan.limits) as program:
+        components = program.components(coverage.transitions)
+    figures, faults = _measure(candidate, plan.task, components, coverage.step_score > 0)
     lines = ["Diagnostics:", *(f"- {figure}" for figure in figures)]
     if detail == "taxonomy":
         lines += ["Rewards commonly fail in these ways:", *(f"- {text}" for text in TAXONOMY.values())]
@@ -51,6 +55,7 @@ def diagnose_reward(
 def _measure(
     candidate: TrainedCandidate, task: TaskInfo, components: Mapping[str, Array], succeeded: Array
 ) -> tuple[list[str], list[Finding]]:
+    """`components` and `succeeded` describe the coverage set, and have shape (transitions,)."""
     assert candidate.supervision
     curves = candidate.curves
     per_step = {name: values[-1] for name, values in curves.components.items()}

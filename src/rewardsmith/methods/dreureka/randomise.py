@@ -6,28 +6,31 @@ randomisation are compared under held-out physics.
 """
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 
-from rewardsmith.errors import RewardFault
+from rewardsmith.config.settings import Settings
+from rewardsmith.errors import RewardFault, Unsupported
 from rewardsmith.evaluate.benchmark import RolloutJob
-from rewardsmith.methods.dreureka.ranges import draw_ranges, range_requests, read_ranges
-from rewardsmith.methods.dreureka.sweep import GRIDS, bounded
+from rewardsmith.methods.dreureka.ranges import GRIDS, bounded, draw_ranges, range_requests, read_ranges
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.evaluation import Benchmark
 from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation, Randomised, Ranges, Sweep, Transfer
 from rewardsmith.records.state import EvaluatedCandidate
 from rewardsmith.records.summary import Confirmed, Retraining
+from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
 from rewardsmith.search.execution.caps import CapReached
 from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.confirm import confirmed
+from rewardsmith.search.finish.summary import FollowUp
 from rewardsmith.statistics import describe_interval
 from rewardsmith.store.files import write_record
 from rewardsmith.store.manifest import write_unless_edited
 from rewardsmith.store.workspace import Workspace
+from rewardsmith.tasks.sim.physics import WITH_MUJOCO, mujoco_of
+from rewardsmith.tasks.sim.start import with_simulator
 
 log = logging.getLogger(__name__)
 
@@ -37,38 +40,48 @@ _TransferScores = tuple[Benchmark, Benchmark]
 """Under the task's own physics, and under held-out physics."""
 
 
-@dataclass(frozen=True)
-class RandomisationResult:
-    """What the randomisation adds to the search's summary."""
+def clashes(settings: Settings) -> Iterator[str]:
+    if not settings.traits("train.learner").has_network:
+        learner = settings.train.learner
+        yield f"report.randomisations trains policies on changed physics, which `{learner}` cannot. Set it to 0."
 
-    notes: tuple[str, ...] = ()
-    calls: tuple[ModelCall, ...] = ()
-    env_steps: int = 0
+
+def check(settings: Settings, task: TaskInfo) -> None:
+    """Raises Unsupported if the task has no physics to change, or no score to sweep."""
+    if not with_simulator(task.ref.name, mujoco_of):
+        fix = f"{WITH_MUJOCO} Or set report.randomisations=0."
+        raise Unsupported("report.randomisations changes a MuJoCo model", "has none in this interpreter", fix)
+    if task.measure is None:
+        fix = "Give the Task `success=` or `score=`."
+        raise Unsupported("report.randomisations sweeps the task's score", "has none", fix)
+
+
+def scoring_episodes(settings: Settings) -> int:
+    """How many episodes the sweep and the final comparison take, for the estimate of a search's cost."""
+    report = settings.report
+    sweep = sum(map(len, GRIDS.values())) * settings.evaluate.episodes
+    return sweep + (2 * report.randomisations + report.confirm_seeds) * report.episodes
 
 
 def randomise(
-    winner: EvaluatedCandidate | None,
+    winner: EvaluatedCandidate,
     plain: Sequence[Retraining],
     other_scores: Sequence[float],
     files: Workspace,
     resources: Resources,
-) -> RandomisationResult:
+) -> FollowUp:
     """Writes `randomisation.json` and the randomised policies beside the winner, whose retrainings are `plain`.
 
     `other_scores` are other policies' scores on the task, which the intervals need.
     """
-    plan = files.report_plan()
-    (files.winner_folder / RANDOMISATION_FILE).unlink(missing_ok=True)
-    if not (winner and plan.settings.report.randomisations):
-        return RandomisationResult()
-    randomiser = _Randomiser(plan, other_scores, resources)
+    randomiser = _Randomiser(files.report_plan(), other_scores, resources)
     try:
         randomiser.run(winner, plain, files)
     except RewardFault as fault:
         randomiser.notes.append(f"The physics was not randomised: the winner broke under changed physics ({fault}).")
     except CapReached as reached:
         randomiser.notes.append(f"The physics was not randomised: it would have passed caps.{reached.cap}.")
-    return RandomisationResult(tuple(randomiser.notes), randomiser.calls, randomiser.env_steps)
+    return FollowUp(tuple(randomiser.notes), randomiser.calls, randomiser.env_steps)
 
 
 class _Randomiser:

@@ -1,17 +1,98 @@
-"""Language to Rewards' reward API, and a compiler from calls to it into reward code. The calls are never run."""
+"""Language to Rewards' way of writing a reward: a model describes the motion, then turns that into calls to an API.
+
+The calls are never run. `compile_calls` translates them into ordinary reward code.
+"""
 
 import ast
 import inspect
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from rewardsmith.config.settings import Settings
 from rewardsmith.errors import RewardFault, nearest
+from rewardsmith.generate.proposer import (
+    Proposal,
+    ProposalRequest,
+    conversation,
+    lineage,
+    prompt_renderer,
+    render_prompt,
+    without_thinking,
+)
+from rewardsmith.models.model import Model
+from rewardsmith.records.base import derive_seed
+from rewardsmith.records.calls import Request
+from rewardsmith.records.candidates import Verdict
+from rewardsmith.records.plans import GeneratePlan
+from rewardsmith.records.state import SearchState
 from rewardsmith.records.task import FieldInfo, TaskInfo
+from rewardsmith.verify.blocks import fenced, without_reasoning
 
 MAX_CALLS = 20
 MAX_CHARS = 10_000
 LARGEST_NUMBER = 1e6
+LONGEST_DESCRIPTION = 4000
+"""In characters."""
+
+render_own_prompt = prompt_renderer("rewardsmith.methods.l2r")
+
+
+def clashes(settings: Settings) -> Iterator[str]:
+    if settings.generate.observation:
+        yield "generate.reward_api has no call that defines an observation. Turn it or generate.observation off."
+
+
+def propose(
+    plan: GeneratePlan, model: Model, requests: Sequence[ProposalRequest], state: SearchState
+) -> list[Proposal]:
+    """One proposal for each request, from two model calls.
+
+    The second call sees the description, but not the goal, the guidance or any result.
+    """
+    described = model.ask([_description_request(plan, request, state) for request in requests])
+    descriptions = [without_thinking(call.reply)[:LONGEST_DESCRIPTION] for call in described]
+    rules = render_own_prompt("calls", task=plan.task, manual=manual())
+    prompts = [conversation(rules, description or "(No description was given.)") for description in descriptions]
+    seeds = [derive_seed(request.seed, "calls") for request in requests]
+    coded = model.ask([Request(purpose="propose", messages=m, seed=s) for m, s in zip(prompts, seeds, strict=True)])
+    return [
+        Proposal(second.reply, (first, second), form="calls", idea=description)
+        for first, second, description in zip(described, coded, descriptions, strict=True)
+    ]
+
+
+def _description_request(plan: GeneratePlan, request: ProposalRequest, state: SearchState) -> Request:
+    parents = request.brief.parents
+    texts = [render_prompt("task", task=plan.task, context="fields", examples=[], learning=plan.learning)]
+    if plan.generate.safety:
+        texts[0] += "\n\n" + render_prompt("safety")
+    for member in lineage(state, parents[0], plan.generate.history) if parents else ():
+        texts += [
+            member.idea or render_prompt("answer", member=member, whole_reply=False),
+            member.evaluation.feedback or member.message,
+        ]
+    question = render_own_prompt("describe_ask", guidance=plan.guidance, again=bool(parents))
+    texts[-1] = f"{texts[-1]}\n\n{question}".strip()
+    return Request(
+        purpose="describe",
+        messages=conversation(render_own_prompt("describe", task=plan.task), *texts),
+        seed=request.seed,
+    )
+
+
+def verdict_on_calls(reply: str, task: TaskInfo, check: Callable[[str], Verdict]) -> Verdict:
+    """The verdict on a reply that holds calls. `check` gives the verdict on the code that they compile to."""
+    answer = without_reasoning(reply)
+    blocks = fenced(answer)
+    calls = blocks[-1].text if blocks else answer
+    try:
+        verdict = check(compile_calls(calls, task))
+    except RewardFault as fault:
+        return Verdict(ok=False, cause=fault.cause, line=fault.line, message=fault.message, code=calls)
+    # A repair must show the model what it wrote, not what that was compiled to.
+    return verdict if verdict.ok else verdict.model_copy(update={"code": calls, "line": None})
 
 
 class RewardApi:

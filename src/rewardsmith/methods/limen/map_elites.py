@@ -1,15 +1,21 @@
-"""LIMEN's strategy, MAP-Elites: keep the best candidate for each size of reward code and of observation."""
+"""LIMEN's search over rewards and observations together.
+
+Its strategy, MAP-Elites, keeps the best candidate for each size of reward code and of observation. Without a language
+model, `random_observation` writes the observations.
+"""
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import ceil, dist
 from typing import Any
 
 from numpy.random import Generator
 
-from rewardsmith.config.settings import SelectSettings
+from rewardsmith.config.settings import SelectSettings, Settings
+from rewardsmith.generate.terms import Feature, difference
 from rewardsmith.records.candidates import Brief
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
+from rewardsmith.records.task import TaskInfo
 from rewardsmith.select.strategy import draw, fittest, scaled
 
 Cells = dict[str, tuple[int, int]]
@@ -21,6 +27,28 @@ _LEAST_WEIGHT = 0.05  # Scaled fitness is 0 for the worst elite, and for all whe
 _MIGRATION_INTERVAL = 20  # In candidates, since a generation of the paper has one candidate.
 _MIGRATION_SHARE = 0.1
 _TOP, _DIVERSE, _FAILED = 3, 2, 2
+_MAX_OBSERVED = 256
+
+
+def clashes(settings: Settings) -> Iterator[str]:
+    if settings.train.warm_start:
+        yield "train.warm_start cannot reuse a policy when generate.observation changes its input. Turn one off."
+    if settings.search.after:
+        yield "search.after reuses a policy, whose input generate.observation would change. Turn one off."
+    if not settings.traits("train.learner").has_network:
+        yield f"`{settings.train.learner}` has no network, so it cannot use generate.observation. Change either."
+
+
+def random_observation(task: TaskInfo, features: Sequence[Feature], rng: Generator) -> str:
+    """Code for an `observation` function: a random choice of fields, and of differences between positions."""
+    fields = [field for field in task.fields if field.size <= _MAX_OBSERVED // len(task.fields)]
+    fields = fields or list(task.fields)
+    parts = [f"state.{field.name}" for field in fields if rng.random() < 0.8] or [f"state.{fields[0].name}"]
+    pairs = [feature.fields for feature in features if feature.family == "distance" and rng.random() < 0.7]
+    parts += [difference(b, a, "state") for a, b in pairs[:16]]
+    listed = "".join(f"        {part},\n" for part in parts)
+    joined = "np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)"
+    return f"\n\ndef observation(state):\n    parts = [\n{listed}    ]\n    return {joined}\n"
 
 
 class MapElites:

@@ -1,14 +1,20 @@
-"""MIRA's pathologies: faults of a reward that learning its components' weights cannot fix, so that it needs an edit.
+"""MIRA's pathologies, the faults that learned weights cannot fix, and the strategy that edits a reward only for those.
 
 MIRA calls a reward's components factors, and a factor's learned multiplier its gate.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 
+from numpy.random import Generator
+
+from rewardsmith.config.settings import Settings
 from rewardsmith.evaluate.feedback import Diagnosis
 from rewardsmith.records.audit import Finding
+from rewardsmith.records.candidates import Brief
 from rewardsmith.records.combination import Combination
+from rewardsmith.records.state import SearchState
+from rewardsmith.select.greedy import Greedy
 
 SOLVED = 0.9
 """From this success rate on, nothing counts as a pathology."""
@@ -20,7 +26,18 @@ LEAST_AGREEMENT = 0.3
 """The lowest correlation of returns with outcomes that counts as a fit."""
 
 
-def diagnose_combination(combination: Combination, curve: Sequence[float], measure: str | None) -> Diagnosis:
+def clashes(settings: Settings) -> Iterator[str]:
+    learner, name = settings.traits("train.learner"), settings.train.learner
+    if not learner.has_network:
+        yield f"`{name}` has no network, so it cannot use train.combine=learned. Use train.learner=ppo."
+    if learner.off_policy:
+        yield (
+            f"train.combine=learned changes the reward during training, and `{name}` would go on learning "
+            "from the old one. Use train.learner=ppo."
+        )
+
+
+def diagnose(combination: Combination, curve: Sequence[float], measure: str | None) -> Diagnosis:
     """The learned weights and the pathologies, with advice on the first. `curve` is the task's score in training."""
     found = pathologies(combination, curve, measure)
     lines = ["The components are factors: a network learned to weigh them so that returns agree with outcomes."]
@@ -63,3 +80,14 @@ def pathologies(combination: Combination, curve: Sequence[float], measure: str |
         message = "The task's score has stopped rising. Add one factor for the step at which the policy is stuck."
         found.append(Finding(kind="plateau", message=message))
     return found
+
+
+class OnFault(Greedy):
+    """Keeps the latest winner unchanged while it has no diagnosis, and otherwise asks for a structural edit."""
+
+    def ask(self, state: SearchState, count: int, rng: Generator) -> list[Brief]:
+        winners = self._round_winners(state)
+        if not winners:
+            return [Brief()] * count
+        healthy = winners[-1].status == "trained" and not winners[-1].evaluation.diagnoses
+        return [Brief(operator="keep" if healthy else "structure", parents=(winners[-1].id,))] * count

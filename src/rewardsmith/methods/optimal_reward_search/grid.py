@@ -7,6 +7,7 @@ from rewardsmith.config.settings import Settings
 from rewardsmith.errors import Unsupported
 from rewardsmith.generate.proposer import Proposal, ProposalRequest
 from rewardsmith.models.model import Model
+from rewardsmith.records.candidates import Verdict
 from rewardsmith.records.plans import GeneratePlan
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.task import TaskInfo
@@ -63,6 +64,11 @@ class Grid:
         if (asked := settings.search.rounds * settings.search.candidates) > size(task):
             fix = "Lower search.candidates or search.rounds."
             raise Unsupported(f"the search asks for {asked:,} rewards", f"has a grid of {size(task):,}", fix)
+
+    @staticmethod
+    def verdict(code: str) -> Verdict:
+        """Accepts a table untried: trying thousands would take longer than training them, which is sandboxed."""
+        return Verdict(ok=True, code=code, components=(COMPONENT,))
 
     def __init__(self, plan: GeneratePlan, model: Model | None = None) -> None:
         self.flags = flags(plan.task)

@@ -1,18 +1,29 @@
-"""Fits a reward's numbers to preferences that critic programs vote on, after R* (ICML 2025)."""
+"""R*'s parameter alignment (`verify.refit`): fits a reward's numbers to preferences over segments of stored episodes.
+
+The preferences come from critics: short programs, written by the model, that vote on which of two segments did more.
+"""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from rewardsmith.errors import RewardFault
+from rewardsmith.generate.proposer import conversation, prompt_renderer, render_prompt
+from rewardsmith.methods.r_star.literals import rewrite, tunable
+from rewardsmith.models.model import Model
 from rewardsmith.records.arrays import Array, Episode, Transitions
+from rewardsmith.records.base import derive_seed
+from rewardsmith.records.calls import ModelCall, Request
+from rewardsmith.records.plans import VerifyPlan
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Limits
 from rewardsmith.sandbox.program import Program
-from rewardsmith.verify.literals import rewrite, tunable
+from rewardsmith.verify.checks import verify_reply
 
+CRITICS = 5
+"""How many critic programs the model is asked for."""
 SEGMENT_STEPS = 10
 MIN_SEGMENT_STEPS = 5
 ENOUGH_PAIRS = 20
@@ -24,6 +35,7 @@ _RIDGE = 0.01
 _PROBE = 0.05
 
 log = logging.getLogger(__name__)
+render_own_prompt = prompt_renderer("rewardsmith.methods.r_star")
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,30 @@ class Pair:
 
     better: Transitions
     worse: Transitions
+
+
+def refit_rewards(
+    codes: Mapping[str, str], episodes: Sequence[Episode], sample: Transitions, plan: VerifyPlan, model: Model
+) -> tuple[dict[str, str], list[ModelCall]]:
+    """Each reward's refitted code by id, and the model calls that were made. The critics are verified on `sample`."""
+    limits = Limits.of(plan.verify)
+    calls = model.ask(critic_requests(plan.task, plan.seed))
+    verdicts = [verify_reply(call.reply, plan.task, sample, limits) for call in calls]
+    critics = [verdict.code for verdict in verdicts if verdict.ok]
+    if not critics:
+        log.warning("  no critic passed verification, so no reward is refitted")
+        return {}, calls
+    rng = np.random.default_rng(derive_seed(plan.seed, "refit", plan.round))
+    pairs = label_segments(critics, episodes, plan.task, limits, rng)
+    return {id: refit(code, pairs, plan.task, limits, rng) for id, code in codes.items()}, calls
+
+
+def critic_requests(task: TaskInfo, seed: int) -> list[Request]:
+    """Requests for critic programs. They are the same in every round, so only the first round pays for them."""
+    rules = render_prompt("rules", task=task, observation=False)
+    description = render_prompt("task", task=task, context="fields", examples=[], learning=None)
+    messages = conversation(rules, f"{description}\n\n{render_own_prompt('critic')}")
+    return [Request(purpose="critic", messages=messages, seed=derive_seed(seed, "critic", i)) for i in range(CRITICS)]
 
 
 def label_segments(

@@ -1,0 +1,1 @@
+"""REvolve (RishiHazra/Revolve). Adds the strategy `islands`, which evolves separate populations of rewards."""

@@ -19,7 +19,7 @@ class Example:
 
 def library() -> list[Example]:
     """Every example in `examples.toml`."""
-    rewards = tomllib.loads(files("rewardsmith.generate").joinpath("examples.toml").read_text("utf-8"))
+    rewards = tomllib.loads(files("rewardsmith.methods.text2reward").joinpath("examples.toml").read_text("utf-8"))
     return [Example(task, load_task(task).goal, code) for task, code in rewards.items()]
 
 

@@ -4,11 +4,13 @@ Cached work counts as if it had been done again.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from rewardsmith.methods.dreureka.randomise import RandomisationResult, randomise
+from rewardsmith import plugins
 from rewardsmith.records.audit import Audit
 from rewardsmith.records.base import digest
-from rewardsmith.records.calls import Stopped
+from rewardsmith.records.calls import ModelCall, Stopped
+from rewardsmith.records.randomisation import RANDOMISATION_FILE
 from rewardsmith.records.state import EvaluatedCandidate
 from rewardsmith.records.summary import (
     Confirmation,
@@ -32,6 +34,15 @@ from rewardsmith.store.manifest import remove_all_unedited, write_unless_edited
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.describe import description
 from rewardsmith.tasks.sim.coverage import coverage_set
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """What a method's own work on the confirmed winner adds to the summary: notes, and its cost."""
+
+    notes: tuple[str, ...] = ()
+    calls: tuple[ModelCall, ...] = ()
+    env_steps: int = 0
 
 
 def round_summaries(files: Workspace) -> list[RoundSummary]:
@@ -73,7 +84,7 @@ def total_cost(
     setup: int,
     stop: Stopped | None,
     confirmation: Confirmation,
-    physics: RandomisationResult,
+    follow_up: FollowUp,
     audit: Audit | None,
 ) -> Cost:
     """The cost of the rounds, and of all that came before and after them. `setup` is in simulator steps."""
@@ -89,9 +100,9 @@ def total_cost(
         for runs in confirmation.rewards.values()
         for run in runs
     )
-    totals["confirmation_steps"] += physics.env_steps + (audit.env_steps if audit else 0)
-    totals["model_calls"] += len(physics.calls)
-    totals["tokens"] += sum(call.tokens for call in physics.calls)
+    totals["confirmation_steps"] += follow_up.env_steps + (audit.env_steps if audit else 0)
+    totals["model_calls"] += len(follow_up.calls)
+    totals["tokens"] += sum(call.tokens for call in follow_up.calls)
     return Cost(**totals)
 
 
@@ -121,7 +132,10 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
     audit = audit_winner(plan.task, confirmation, resources) if best and settings.report.audit else None
     if audit:
         write_record(files.winner_folder / "audit.json", audit)
-    physics = randomise(best, retrainings.get(WINNER, ()), scores.all_scores, files, resources)
+    follow_up = FollowUp()
+    if best and settings.report.randomisations:
+        hook = plugins.load("hooks", "report.randomisations")
+        follow_up = hook.randomise(best, retrainings[WINNER], scores.all_scores, files, resources)
 
     per_round = round_summaries(files)
     baselines = {name: scores.of_reward(name) for name in retrainings if name != WINNER}
@@ -143,9 +157,9 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
         no_better_than=tuple(scores.unbeaten),
         candidates=tuple(candidates.values()),
         rounds=tuple(per_round),
-        cost=total_cost(per_round, setup, stop, confirmation, physics, audit),
+        cost=total_cost(per_round, setup, stop, confirmation, follow_up, audit),
         stopped_by=stop.stopped_by if stop else None,
-        notes=search_notes(files, state, candidates, winner, scores, audit, physics.notes),
+        notes=search_notes(files, state, candidates, winner, scores, audit, follow_up.notes),
         settings=settings.decisive(),
     )
     write_record(files.summary_file, summary)
@@ -156,7 +170,7 @@ def _clear_winner_folder(files: Workspace) -> None:
     """Removes what an earlier run wrote there. The user's own files stay."""
     remove_all_unedited(files.winner_folder)
     for stale in files.winner_folder.glob("*"):
-        if BLOB.fullmatch(stale.name) or stale.name == "audit.json":
+        if BLOB.fullmatch(stale.name) or stale.name in ("audit.json", RANDOMISATION_FILE):
             stale.unlink()
 
 

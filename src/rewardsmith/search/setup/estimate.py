@@ -6,8 +6,6 @@ from math import ceil
 
 from rewardsmith import plugins
 from rewardsmith.config.settings import Settings
-from rewardsmith.generate.model_proposer import CRITICS
-from rewardsmith.methods.dreureka.sweep import GRIDS
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.search.setup.fit import fitted
@@ -79,10 +77,9 @@ def _estimate(s: Settings, task: TaskInfo, steps_per_s: float | None) -> Estimat
     if s.train.checkpoint == "peak_evaluation":
         trainings = sum(effort.trainings for effort in efforts) * s.train.seeds + retrainings
         episodes += round(trainings * CHECKPOINTS * EPISODES)
-    if extra := s.report.randomisations:
-        retrainings += extra
-        episodes += sum(map(len, GRIDS.values())) * s.evaluate.episodes
-        episodes += (2 * extra + s.report.confirm_seeds) * s.report.episodes
+    if s.report.randomisations:
+        retrainings += s.report.randomisations
+        episodes += plugins.load("hooks", "report.randomisations").scoring_episodes(s)
     options = options_of(TrainJob.of(s.train, task.ref, REFERENCE, 0), task)
     episodes *= options.steps_per_step
     total = (
@@ -107,7 +104,8 @@ def _estimate(s: Settings, task: TaskInfo, steps_per_s: float | None) -> Estimat
             bills.append((parents * (s.feedback.summarise + s.generate.redescribe), TURN_TOKENS + REPLY_TOKENS))
             bills.append((parents * s.feedback.review, frames))
         bills.append((s.report.randomisations, PROMPT_TOKENS + REPLY_TOKENS))
-        bills.append((CRITICS * (s.verify.refit and len(sizes) > 1), PROMPT_TOKENS + REPLY_TOKENS))
+        if s.verify.refit and len(sizes) > 1:
+            bills.append((plugins.load("hooks", "verify.refit").CRITICS, PROMPT_TOKENS + REPLY_TOKENS))
     if evaluator.scores_subtasks or (s.feedback.subtasks and s.reads_prompts):
         bills.append((sum(trained) * s.judge.rollouts * (1 if s.judge.is_person else s.judge.repeats), frames))
         bills.append((1 + len(sizes), PROMPT_TOKENS + REPLY_TOKENS))

@@ -5,25 +5,20 @@ The task's score is measured here for every search. It reaches the search itself
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 from rewardsmith import plugins
 from rewardsmith.config.settings import FeedbackSettings
 from rewardsmith.errors import RewardFault
-from rewardsmith.evaluate.evaluator import Evaluator, Ratings, Round
+from rewardsmith.evaluate.evaluator import Evaluator, RatedRound, Ratings, Round
 from rewardsmith.evaluate.feedback import Assessment, Trajectories, to_evaluation
 from rewardsmith.evaluate.judge import Judge, fields_without_score
-from rewardsmith.methods.diagnostic.diagnosis import diagnose_reward
-from rewardsmith.methods.mira.pathologies import diagnose_combination
-from rewardsmith.methods.rda.subtasks import SubtaskJudge
 from rewardsmith.records.audit import Finding
-from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Verdicts
 from rewardsmith.records.evaluation import (
     Evaluations,
     Measurements,
     Rollouts,
-    SubtaskScore,
     Supervision,
     TrainedCandidate,
 )
@@ -37,23 +32,12 @@ from rewardsmith.search.stages.findings import check_policies
 from rewardsmith.search.stages.probing import audit_feedback
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.manipulation import progress
-from rewardsmith.tasks.sim.coverage import coverage_set
 
 log = logging.getLogger(__name__)
 
 SOLVED_SUCCESS_RATE = 0.9
 SOLVED_UNUSED_BUDGET = 0.25
 """The share of its steps that an early-stopped training must have left. With less, another seed may well fail."""
-
-
-@dataclass(frozen=True)
-class _Rated:
-    """The evaluator's ratings of a round, and what the judge contributed."""
-
-    ratings: Ratings
-    next_subtasks: tuple[str, ...]
-    subtask_scores: Mapping[str, Sequence[SubtaskScore]] = field(default_factory=dict)
-    judge_calls: Sequence[ModelCall] = ()
 
 
 @dataclass(frozen=True)
@@ -64,7 +48,7 @@ class _SeedResults:
     rollouts: dict[str, Rollouts]
     findings: dict[str, tuple[Finding, ...]]
     idle_steps: int
-    rated: _Rated
+    rated: RatedRound
 
 
 def evaluate(
@@ -120,7 +104,7 @@ def _evaluate_seed(
         else:
             rollouts[id] = outcome
     if not rollouts:
-        return _SeedResults(assessments, {}, {}, 0, _Rated(Ratings({}), state.subtasks))
+        return _SeedResults(assessments, {}, {}, 0, RatedRound(Ratings({}), state.subtasks))
 
     candidates = [_trained_candidate(plan, id, jobs[id], results[id], rollouts[id], resources.store) for id in rollouts]
     rated = _rate(plan, candidates, state, resources)
@@ -172,26 +156,21 @@ def _trained_candidate(
 
 def _rate(
     plan: EvaluatePlan, candidates: Sequence[TrainedCandidate], state: SearchState, resources: Resources
-) -> _Rated:
+) -> RatedRound:
     """Runs the evaluator, with a judge if the method has one."""
     evaluator: Evaluator = plugins.load("evaluators", plan.evaluate.fitness)(plan.evaluate)
+    round = Round(candidates, state, plan.across_rounds)
     if plan.judge is None:
-        return _Rated(evaluator.rate(Round(candidates, state, plan.across_rounds)), state.subtasks)
+        return RatedRound(evaluator.rate(round), state.subtasks)
 
     log.info("  asking the judge, %s", plan.judge.name)
     model = resources.model(plan.judge)
-    if not (plan.feedback.subtasks or plugins.traits("evaluators", plan.evaluate.fitness).scores_subtasks):
-        judge = Judge(model, plan.judge, plan.task, resources.store, plan.seed)
-        ratings = evaluator.rate(Round(candidates, state, plan.across_rounds, judge))
-        return _Rated(ratings, state.subtasks, judge_calls=judge.calls)
-
-    judge = SubtaskJudge(model, plan.judge, plan.task, resources.store, plan.seed)
-    subtasks = state.subtasks or judge.split_goal()
-    scores = judge.score_subtasks(candidates, subtasks, plan.limits)
-    ratings = evaluator.rate(Round(candidates, state, plan.across_rounds, judge, scores))
-    with_fitness = [id for id in scores if id in ratings.fitness]
-    fittest = max(with_fitness, key=lambda id: ratings.fitness[id].value, default=candidates[0].id)
-    return _Rated(ratings, judge.revise_subtasks(subtasks, scores[fittest]), scores, judge.calls)
+    if plan.feedback.subtasks or plugins.traits("evaluators", plan.evaluate.fitness).scores_subtasks:
+        return plugins.load("hooks", "feedback.subtasks").rate_by_subtasks(
+            evaluator, round, plan, model, resources.store
+        )
+    judge = Judge(model, plan.judge, plan.task, resources.store, plan.seed)
+    return RatedRound(evaluator.rate(replace(round, judge=judge)), state.subtasks, judge_calls=judge.calls)
 
 
 def _is_solved(plan: EvaluatePlan, job: TrainJob, supervision: Supervision | None) -> bool:
@@ -213,11 +192,7 @@ def _add_analyses(assessment: Assessment, plan: EvaluatePlan, result: TrainResul
         columns = task.columns() if plan.supervised else fields_without_score(task, store)
         assessment.trajectories = Trajectories(episodes, rewards, columns)
     if plan.feedback.diagnosis != "none":
-        coverage = coverage_set(task.ref.name, store)
-        with Program(candidate.code, task, plan.limits) as program:
-            components = program.components(coverage.transitions)
-        assessment.diagnoses.append(
-            diagnose_reward(candidate, task, components, coverage.step_score, plan.feedback.diagnosis)
-        )
+        assessment.diagnoses.append(plugins.load("hooks", "feedback.diagnosis").diagnose(candidate, plan, store))
     if result.combination:
-        assessment.diagnoses.append(diagnose_combination(result.combination, result.task_curve, task.measure))
+        hook = plugins.load("hooks", "train.combine=learned")
+        assessment.diagnoses.append(hook.diagnose(result.combination, result.task_curve, task.measure))

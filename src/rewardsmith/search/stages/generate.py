@@ -8,7 +8,7 @@ import numpy as np
 from rewardsmith import plugins
 from rewardsmith.evaluate.feedback import with_review
 from rewardsmith.evaluate.judge import Judge
-from rewardsmith.generate.model_proposer import idea_request, stated_idea, stated_rating, summary_request
+from rewardsmith.generate.model_proposer import stated_idea, stated_rating, summary_request
 from rewardsmith.generate.proposer import Proposal, ProposalRequest, Proposer, lineage, without_thinking
 from rewardsmith.generate.splice import splice, splice_briefs
 from rewardsmith.records.base import derive_seed
@@ -20,9 +20,6 @@ from rewardsmith.search.execution.resources import Resources
 from rewardsmith.select.strategy import Strategy
 
 log = logging.getLogger(__name__)
-
-LONGEST_IDEA = 1000
-"""In characters."""
 
 
 def generate(plan: GeneratePlan, state: SearchState, resources: Resources) -> Proposals:
@@ -97,11 +94,11 @@ def _prepare_parents(
     if plan.generate.redescribe and plan.learning and plan.model.name:
         shown_ids = parent_ids | {id for brief in briefs for id in brief.shown}
         shown = [member for member in trained if member.id in shown_ids]
-        ideas = resources.model(plan.model).ask([idea_request(plan.task, member, plan.seed) for member in shown])
-        for member, call in zip(shown, ideas, strict=True):
-            if idea := " ".join(without_thinking(call.reply).partition("```")[0].split())[:LONGEST_IDEA]:
-                members[member.id] = members[member.id].model_copy(update={"idea": idea, "reply": ""})
-        calls += ideas
+        hook = plugins.load("hooks", "generate.redescribe")
+        ideas, idea_calls = hook.restate_ideas(shown, plan, resources.model(plan.model))
+        for id, idea in ideas.items():
+            members[id] = members[id].model_copy(update={"idea": idea, "reply": ""})
+        calls += idea_calls
     return state.model_copy(update={"members": members}), calls
 
 
