@@ -7,16 +7,15 @@ from rewardsmith.records.arrays import Episode
 from rewardsmith.records.audit import Audit, Finding, Measurement, Point, Unchecked
 from rewardsmith.records.calls import Message, ModelCall, Request
 from rewardsmith.records.candidates import Brief, Candidate, Proposals, Verdict, Verdicts, Verified
+from rewardsmith.records.distances import RoundDistances
 from rewardsmith.records.evaluation import (
     Benchmark,
-    Distances,
     Evaluation,
     Evaluations,
     Fitness,
     Measurements,
     Rollouts,
 )
-from rewardsmith.records.evaluation import Finding as Diagnosed
 from rewardsmith.records.plans import ReportPlan, Runtime
 from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation, Randomised, Sweep, Transfer
 from rewardsmith.records.state import EvaluatedCandidate, Selection
@@ -152,13 +151,13 @@ def _write_round(workspace, store, cast, round):
         scores = {"fitness": fitness, "benchmark_score": fitness and 1.0, "epic": fitness and 0.3}
         lineage = {"id": id, "round": round, "parents": parents, "operator": brief.operator}
         rows.append(CandidateSummary(**lineage, **fault, **scores, status=status, line=cause and 3))
-    distances = Distances(
+    distances = RoundDistances(
         coverage="",
         discount=0.99,
         to_reference={row.id: row.epic for row in rows},
         between={WINNER: {"r1c1": 0.25, "r1c3": None}} if WINNER in results else {},
     )
-    findings = {id: [Diagnosed(kind="stops_short", message=f"{id} stops short {MARKUP}")] for id in results}
+    findings = {id: [Finding(kind="stops_short", message=f"{id} stops short {MARKUP}")] for id in results}
     records = {
         "generate": Proposals(candidates=candidates),
         "verify": Verdicts(candidates=verified),
