@@ -3,8 +3,10 @@ import os
 import re
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -269,15 +271,21 @@ def test_a_damaged_database_is_named_and_kept(project):
     assert (project / "mlflow.db").read_text() == "not a database" * 100
 
 
-def test_a_copied_project_does_not_write_into_the_original(project, monkeypatch):
+def test_a_moved_project_keeps_its_runs_and_does_not_write_into_the_old_folder(project, monkeypatch):
     mirror(search(project, cast=SMALL))
     copy = shutil.copytree(project, project.with_name("copy"))
     monkeypatch.setenv("DVC_ROOT", str(copy))
-    with pytest.raises(SetupError, match="made in another folder"):
-        mirror_known()
-    (copy / "mlflow.db").unlink()
+    with connect() as mlflow:
+        noted = mlflow.client.search_runs([mlflow.experiment_id])[0].info.run_id
+        mlflow.client.set_tag(noted, "my_note", "keep me")
+    shutil.rmtree(project)
     assert mirror_known() == 1
-    assert all(artifact(run, "").is_relative_to(copy) for run in all_runs())
+    runs = all_runs()
+    assert [run.info.run_id for run in runs if run.data.tags.get("my_note") == "keep me"] == [noted]
+    assert all(artifact(run, "").is_relative_to(copy) and artifact(run, "").is_dir() for run in runs)
+    assert not project.exists()
+    with closing(sqlite3.connect(copy / "mlflow.db")) as database:
+        assert not [line for line in database.iterdump() if project.as_uri() + "/mlartifacts" in line]
 
 
 @settings(derandomize=True, deadline=None)

@@ -50,6 +50,16 @@ VIEW_STATE = {
     ],
 }
 
+_ARTIFACT_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+    ("trace_tags", "value"),
+)
+"""The tables and columns of MLflow's database that may hold an artifact's address."""
+
 _NO_CALLS_HOME = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 # MLflow's own defaults try a dead server for minutes.
 _DEFAULTS = {
@@ -113,7 +123,7 @@ def connect() -> Iterator[Connection]:
                 _probe_database(uri)
             client, backend = mlflow.MlflowClient(uri), TracingClient(uri).store
             try:
-                yield Connection(client, backend, _experiment(client, folder if database else None))
+                yield Connection(client, backend, _experiment(client, backend, folder if database else None))
             finally:
                 if database:
                     backend.engine.dispose()  # a pooled connection would outlive a deleted file
@@ -169,7 +179,8 @@ def _empty_database() -> bytes:
             return path.read_bytes()
 
 
-def _experiment(client: Any, artifacts: Path | None) -> str:
+def _experiment(client: Any, backend: Any, artifacts: Path | None) -> str:
+    """The id of our experiment, which is made or repaired as needed. `artifacts` lies beside a SQLite database."""
     from mlflow.utils.file_utils import local_file_uri_to_path
 
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
@@ -180,13 +191,23 @@ def _experiment(client: Any, artifacts: Path | None) -> str:
         return client.create_experiment(name, artifacts.as_uri() if artifacts else None, tags)
     location = experiment.artifact_location
     is_ours = name == EXPERIMENT or view.keys() <= experiment.tags.keys()  # Another's keeps its artifacts anywhere.
-    if is_ours and artifacts and location.startswith("file:") and Path(local_file_uri_to_path(location)) != artifacts:
-        raise SetupError(
-            f"MLflow's database in {artifacts.parent} was made in another folder, and points to {location}. "
-            "Move it away: `rewardsmith ui` rebuilds it."
-        )
+    if is_ours and artifacts and location.startswith("file:"):
+        made_for = Path(local_file_uri_to_path(location))
+        if made_for != artifacts and made_for.name == artifacts.name:
+            _relocate(backend, location, artifacts.as_uri())
     if experiment.lifecycle_stage == "deleted":
         client.restore_experiment(experiment.experiment_id)
     for tag, value in view.items() - experiment.tags.items() if is_ours else ():
         client.set_experiment_tag(experiment.experiment_id, tag, value)
     return experiment.experiment_id
+
+
+def _relocate(backend: Any, old: str, new: str) -> None:
+    """Points a moved or copied project's database at its own artifacts. MLflow stores their absolute addresses."""
+    with backend.engine.begin() as connection:
+        for table, column in _ARTIFACT_COLUMNS:
+            connection.exec_driver_sql(
+                f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                f"WHERE substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
+                {"old": old, "new": new},
+            )
