@@ -78,8 +78,7 @@ class Traits:
     kept_share: float = 0.0
     """Of each later round, what a strategy fills with earlier rewards."""
     uses: tuple[str, ...] = ()
-    """Which of `keep_incumbent`, `islands`, `crossover` and `horizon` a strategy reads. For a hook, the settings that
-    have an effect only while it is on."""
+    """The options under `select` that a strategy reads, such as `islands`. For a hook, the settings that it reads."""
 
 
 _WARM: dict[str, Any] = {"train.warm_start": True}

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rewardsmith.evaluate import judge_answers as answers
+from rewardsmith.evaluate.judge_answers import answer_of, read_preference
 from rewardsmith.methods.rda.answers import read_revision, read_scores, read_subtasks
 from rewardsmith.records.calls import ModelCall, Request
 
@@ -21,7 +21,7 @@ SUBTASKS = ("Reach the handle.", "Slide it 20 cm.")
 )
 def test_thinking_refusals_and_half_words_are_not_answers(reply, finish_reason, answer):
     request = Request(purpose="judge", messages=(), seed=0)
-    assert answers.answer_of(ModelCall(request=request, model="m", reply=reply, finish_reason=finish_reason)) == answer
+    assert answer_of(ModelCall(request=request, model="m", reply=reply, finish_reason=finish_reason)) == answer
 
 
 @pytest.mark.parametrize(
@@ -85,12 +85,12 @@ def test_a_lone_subtask_needs_no_number(answer):
     ],
 )
 def test_preferences(answer, share):
-    found = answers.read_preference(answer)
+    found = read_preference(answer)
     assert (found and found[0]) == share
 
 
 def test_a_preference_keeps_its_reason():
-    assert answers.read_preference("A stalls.\nB opens it.\nBetter: B") == (0, "A stalls. B opens it.")
+    assert read_preference("A stalls.\nB opens it.\nBetter: B") == (0, "A stalls. B opens it.")
 
 
 def test_subtask_lists():
@@ -125,7 +125,7 @@ def test_any_text_reads_as_something_valid_or_as_nothing(text):
     for subtasks in (SUBTASKS, SUBTASKS[:1]):
         for index, (score, _) in read_scores(text, subtasks).items():
             assert 0 <= index < len(subtasks) and 0 <= score <= 1
-    assert (answers.read_preference(text) or [0])[0] in (0, 0.5, 1)
+    assert (read_preference(text) or [0])[0] in (0, 0.5, 1)
     assert all(read_subtasks(text) or ())
     revised = read_revision(text, SUBTASKS) or SUBTASKS
     assert sum(new != old for new, old in zip(revised, SUBTASKS, strict=True)) <= 1

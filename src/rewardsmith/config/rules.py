@@ -163,8 +163,9 @@ def _inactive_groups(s: Settings) -> Iterator[tuple[Iterable[str], str]]:
     if (s.search.restart_every or 0) >= rounds:
         yield ["search.restart_every"], "no round follows it"
 
-    options = {"keep_incumbent", "islands", "crossover", "horizon"}
-    yield [f"select.{name}" for name in sorted(options - set(strategy.uses))], f"`{s.select.strategy}` does not use it"
+    read = ("strategy", "final", *strategy.uses)
+    unread = [key for key in _section("select") if key.removeprefix("select.") not in read]
+    yield unread, f"`{s.select.strategy}` does not use it"
     for name in plugins.built_in_with("hooks", "uses"):
         if name not in s.hooks:
             yield plugins.traits("hooks", name).uses, f"it belongs to `{name}`"

@@ -18,7 +18,7 @@ from PIL import Image
 
 from rewardsmith.config.model_settings import JudgeSettings
 from rewardsmith.errors import SetupError
-from rewardsmith.evaluate import judge_answers as answers
+from rewardsmith.evaluate.judge_answers import answer_of, read_preference, read_review
 from rewardsmith.models.exchange import file_question
 from rewardsmith.models.model import Model
 from rewardsmith.records.arrays import Array, Episode
@@ -70,7 +70,7 @@ class Judge:
         requests = [self.request("compare", opening, as_a[a], as_b[b], question) for a, b in orders]
         for request, pair in zip(requests, orders, strict=True):
             self.offer_to_person(request, "compare", *(Clip(episodes=episodes[id]) for id in pair))
-        verdicts = self.ask(requests, answers.read_preference)
+        verdicts = self.ask(requests, read_preference)
         preferences = []
         for index, (first, second) in enumerate(pairs):
             straight, share, reason = verdicts[index], None, ""
@@ -87,7 +87,7 @@ class Judge:
         shown = self.viewer.show("The episode", self.store.get_episodes(episodes)[0])
         request = self.request("review", opening, shown, judge_prompt("review"))
         self.offer_to_person(request, "review", Clip(episodes=episodes))
-        return self.ask([request], answers.read_review)[0]
+        return self.ask([request], read_review)[0]
 
     def request(self, kind: str, *messages: Message, sample: int = 0) -> Request:
         """A request whose seed depends on the kind of question, and on `sample` where one is asked repeatedly."""
@@ -139,7 +139,7 @@ class Judge:
     def _answers(self, requests: Sequence[Request]) -> list[str]:
         calls = self.model.ask(requests) if requests else []
         self.calls += calls
-        return [call.reply.strip() if self.settings.is_person else answers.answer_of(call) for call in calls]
+        return [call.reply.strip() if self.settings.is_person else answer_of(call) for call in calls]
 
 
 def judge_prompt(name: str, package: str = "rewardsmith.evaluate", **values: str) -> Message:
