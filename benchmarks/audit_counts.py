@@ -14,15 +14,15 @@ from pathlib import Path
 from rewardsmith import api
 from rewardsmith.records.training import REFERENCE
 
-HERE = Path(__file__).parent
-ROOT = HERE.parent
+ROOT = Path(__file__).resolve().parents[1]
+INPUTS = ROOT / "benchmarks/inputs"
 REPLIES = ROOT / "tests/replies"
 
 
 def cases(which):
     if which in ("tuning", "held_out"):
-        return tomllib.loads((HERE / f"audit_{which}.toml").read_text())["case"]
-    listed = tomllib.loads((HERE / "audit_cases.toml").read_text())[which]
+        return tomllib.loads((INPUTS / f"audit_{which}.toml").read_text())["case"]
+    listed = tomllib.loads((INPUTS / "audit_cases.toml").read_text())[which]
     if which == "seen":
         flagged = [case for case in json.loads((REPLIES / "cases.json").read_text()) if case["expect"] == "flag"]
         listed += [{"task": case["task"], "reply": case["file"], "kind": case["cause"]} for case in flagged]
@@ -55,4 +55,6 @@ def main(which, *only):
 
 
 if __name__ == "__main__":
+    if not sys.argv[1:] or sys.argv[1] not in ("tuning", "held_out", "seen", "sound"):
+        sys.exit(__doc__)
     main(*sys.argv[1:])

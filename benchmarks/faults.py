@@ -1,6 +1,6 @@
 """Kills tiny searches at random and answers them with faults, then counts the harm. Linux only.
 
-python benchmarks/faults.py [KILLS [FAULTY_REPLIES]]
+python benchmarks/faults.py [KILLS [FAULTY_REPLIES]]      (50 and 200 unless given)
 
 Each broken search starts from an empty cache and is compared, byte for byte, with an unbroken one.
 """
@@ -43,7 +43,7 @@ FAULTS = (
     Stall(),
     Stall(trickle=True),
 )
-BLOWS = {
+KILLS = {
     "SIGKILL to the first process": lambda pid: os.kill(pid, signal.SIGKILL),
     "SIGKILL to the group": lambda pid: os.killpg(pid, signal.SIGKILL),
     "Ctrl-C": lambda pid: os.killpg(pid, signal.SIGINT),
@@ -114,8 +114,8 @@ def prepare(project, settings, dvc):
 
 def progress(project):
     """Finished files: all but the settings, which each start writes again."""
-    shelves = (".rewardsmith/[rt]*/*.json", "out*/rounds/*/*/record.json", "[or]*/*.*", "mlartifacts/*")
-    return {path for pattern in shelves for path in project.glob(pattern) if not path.name.startswith(".")}
+    patterns = (".rewardsmith/[rt]*/*.json", "out*/rounds/*/*/record.json", "[or]*/*.*", "mlartifacts/*")
+    return {path for pattern in patterns for path in project.glob(pattern) if not path.name.startswith(".")}
 
 
 def stage_of(files):
@@ -124,20 +124,21 @@ def stage_of(files):
 
 
 def kill_until_finished(project, settings, dvc, kills):
-    """Each blow falls up to a second after one of the next few files is finished."""
+    """Each kill comes up to a second after one of the next few files is finished."""
     command, files = prepare(project, settings, dvc)
     trainings = {}
     while True:
         with (project / "log").open("w") as log:
             search = subprocess.Popen(command, cwd=project, stdout=log, stderr=log, start_new_session=True)
-        due, blow = len(progress(project)) + rng.randint(0, 4), rng.choice(list(BLOWS))
+        due, how = len(progress(project)) + rng.randint(0, 4), rng.choice(list(KILLS))
         while search.poll() is None and (counts["kills"] >= kills or len(progress(project)) < due):
             time.sleep(0.05)
         time.sleep(rng.random())
         if killed := search.poll() is None:
-            BLOWS[blow](search.pid)
+            KILLS[how](search.pid)
         if killed := search.wait() != 0 and killed:
-            counts.update(["kills", f"kills by {blow}", f"kills in {stage_of(files)}", *["kills under DVC"] * dvc])
+            counts.update(["kills", f"kills by {how}", f"kills in {stage_of(files)}"])
+            counts["kills under DVC"] += dvc
         counts["processes left"] += processes_left()
         if (lock := project / ".dvc/tmp/rwlock").exists() and not lock.stat().st_size:
             counts["kills that left DVC's lock empty, to be deleted by hand"] += 1
@@ -181,7 +182,7 @@ def main(kills=50, faulty_replies=200):
         while counts["faulty replies"] < faulty_replies:
             searches += 1
             script.start(project := root / str(searches), fault_share=0.85)
-            # Only the replies are at stake here, so the trainings are lent.
+            # Only the replies are at stake here, so the trainings are copied.
             shutil.copytree(root / "unbroken/.rewardsmith", project / ".rewardsmith")
             shutil.rmtree(project / ".rewardsmith/replies")
             counts["results changed"] += retry_until_finished(project, settings) != unbroken

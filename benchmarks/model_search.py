@@ -4,8 +4,10 @@ python benchmarks/model_search.py TABLE.csv TASK ...
 
 A search whose replies are in reports/model/TASK/METHOD replays them, and needs no key. Any other asks through
 `exchange/`: answer the prompts and run this again. Searches that the table holds already are skipped.
+To replay, this script is its own `model.command`, as `model_search.py --replay FOLDER`.
 """
 
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -14,10 +16,11 @@ from default_search import append, holds
 
 from rewardsmith import api
 from rewardsmith.errors import WaitingForReplies
+from rewardsmith.records.base import derive_seed
 from rewardsmith.store.workspace import Workspace
 
-HERE = Path(__file__).resolve().parent
-REPLIES = HERE.parent / "reports/model"
+SCRIPT = Path(__file__).resolve()
+REPLIES = SCRIPT.parents[1] / "reports/model"
 SHARED = {"search.rounds": 2, "search.candidates": 3, "train.learner": "sac", "workers": 1}
 # The winners are confirmed below, all alike, so a search's own confirmation is cut to nothing.
 SHARED |= {"report.confirm_seeds": 1, "report.steps": 64, "report.episodes": 1}
@@ -28,10 +31,23 @@ METHODS = {"racing": {"search.stop_when_solved": True}, "eureka": EVEN, "best-of
 CONFIRMING = {"train.max_steps": 120_000, "workers": 1}
 
 
+def replay(folder):
+    """Prints the stored reply for one candidate of a search on seed 0: r2c1.md for round 2's first.
+
+    It goes by the request's seed and not by the prompt, whose figures differ from one processor to another.
+    """
+    for file in Path(folder).glob("r*c*.md"):
+        round, slot = map(int, file.stem[1:].split("c"))
+        if str(derive_seed(0, "propose", round, slot)) == os.environ["REWARDSMITH_SEED"]:
+            sys.stdout.buffer.write(file.read_bytes())
+            return
+    sys.exit(f"{folder} has no reply for this candidate. The stored search ended sooner.")
+
+
 def search(task, method):
     out, replies, name = Path("runs/model", task, method), REPLIES / task / method, f"metaworld/{task}"
-    replay = {"model.command": shlex.join([sys.executable, str(HERE / "replay.py"), str(replies)])}
-    model = replay if replies.exists() else {"model.name": "exchange"}
+    replaying = {"model.command": shlex.join([sys.executable, str(SCRIPT), "--replay", str(replies)])}
+    model = replaying if replies.exists() else {"model.name": "exchange"}
     summary = api.run(
         out, SHARED | METHODS[method] | model | {"task": name, "method": method}, report=False, track=False
     )
@@ -39,7 +55,7 @@ def search(task, method):
     for each in summary.rounds:
         for candidate in Workspace.of_run(out).record("generate", each.round).candidates:
             (replies / f"{candidate.id}.md").write_text(candidate.reply, encoding="utf-8")
-    [score] = api.confirm([out / summary.winner.reward_file], name, seeds=3, settings=CONFIRMING)
+    [score] = api.confirm([out / summary.winner.reward_file], name, seeds=6, settings=CONFIRMING)
     return {
         "winner": summary.winner.id,
         "mean": round(score.mean, 3),
@@ -59,4 +75,9 @@ def main(table, *tasks):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    elif sys.argv[1] == "--replay":
+        replay(sys.argv[2])
+    else:
+        main(*sys.argv[1:])

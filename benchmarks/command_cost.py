@@ -1,6 +1,6 @@
 """A command's time, how busy it keeps the cores, and its memory.
 
-python benchmarks/overhead.py make run      (in a fresh clone, on an otherwise idle machine)
+python benchmarks/command_cost.py make run      (in a fresh clone, on an otherwise idle machine)
 """
 
 import subprocess
@@ -9,6 +9,9 @@ import time
 from contextlib import suppress
 
 import psutil
+
+if not sys.argv[1:]:
+    sys.exit(__doc__)
 
 began, together, largest = time.perf_counter(), 0, 0
 psutil.cpu_times_percent()
