@@ -1,5 +1,6 @@
 """What real DVC runs again, and what it must not pay for again."""
 
+import json
 import os
 import re
 import shutil
@@ -91,6 +92,23 @@ def test_a_changed_data_file_variable_or_package_changes_the_plans(pipeline, pro
     release.rename(release.with_name("arm-1.1.dist-info"))
     plans.append(plan())
     assert plans[0] == plans[1] and len(set(plans)) == 4
+
+
+@pytest.mark.slow
+def test_dvc_restores_no_result_once_the_record_of_what_it_read_is_lost(pipeline):
+    path = Path(slider())
+    # Nothing names the file before the first step, so the task's fingerprint cannot know of it.
+    path.write_text(path.read_text().replace("+= GAIN", "+= float(open(f'{chr(103)}ain.txt').read())"))
+    records = []
+    for gain in ("0.05", "0"):
+        Path("gain.txt").write_text(gain)
+        dvc("repro", "train@1")
+        records.append(json.loads(Path("outputs/rounds/1/train/record.json").read_text())["results"])
+        if gain != "0":
+            assert "Running stage 'train@1'" not in dvc("repro", "train@1")
+        shutil.rmtree("outputs")
+        shutil.rmtree(".rewardsmith")
+    assert records[0] != records[1]
 
 
 @pytest.mark.slow

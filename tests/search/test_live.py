@@ -1,5 +1,6 @@
 """A real search's files, shown as they stood at moments of the test's choosing."""
 
+import hashlib
 import io
 import re
 import socket
@@ -110,11 +111,15 @@ def test_a_search_that_waits_for_a_person_says_so_and_stands_still(lone_project)
     assert "refresh" not in page and "Success in training" not in page
 
 
-def test_a_report_that_dvc_checked_out_from_another_run_gives_way(searched, monkeypatch):
-    Path("out/index.html").write_text("<title>another task · rewardsmith</title>", encoding="utf-8")
+def test_a_report_that_dvc_checked_out_gives_way_and_an_edited_one_does_not(searched, monkeypatch):
     monkeypatch.setattr("sys.argv", ["select.py", "2"])
-    dvc._stage("select", files())
-    assert "Round 2 of 2: selecting" in Path("out/index.html").read_text(encoding="utf-8")
+    page, pulled = Path("out/index.html"), b"<title>another task</title>"
+    Path("dvc.lock").write_text(f"md5: {hashlib.md5(pulled).hexdigest()}")
+    for content, expected in ((pulled, "Round 2 of 2: selecting"), (b"My own notes.", "My own notes.")):
+        page.write_bytes(content)
+        dvc._adopt_checked_out(files())
+        dvc._stage("select", files())
+        assert expected in page.read_text(encoding="utf-8")
 
 
 def test_a_loser_is_filmed_only_when_asked_for(searched, monkeypatch):
@@ -156,8 +161,8 @@ def test_a_workers_status_becomes_a_bar_on_a_terminal_and_a_plain_line_elsewhere
 
 def test_in_a_race_no_bar_runs_backwards_and_whoever_is_left_behind_is_stopped(searched):
     views = [LiveViewReader(files()).at("train", 1)]
-    jobs, task = files().trainings(1).jobs, files().report_plan().task
-    runner = train_stage.CachedJobRunner(task, Resources.of(files()), 0)
+    jobs = {id: job.model_copy(update={"steps": 2048}) for id, job in files().trainings(1).jobs.items()}
+    runner = train_stage.CachedJobRunner(files().report_plan().task, Resources.of(files()), 0)
     with subscribed(lambda event: views.append(views[-1].after(event))):
         runner.train({id: job.model_copy(update={"until": job.steps // 4}) for id, job in jobs.items()})
         assert {each.state for each in views[-1].trainings.values()} == {"paused"}

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from sliding import FROM_FILE, SLIDER, slider
 
+from rewardsmith.errors import InputError
 from rewardsmith.tasks.loading.catalog import TaskChanged, has_changed, load_task, require, task_ref
 from rewardsmith.tasks.loading.inputs import OUTSIDE_VERSION
 from rewardsmith.tasks.loading.packages import package_digest
@@ -171,6 +172,24 @@ def test_a_task_that_starts_a_program_is_computed_again_unless_the_user_vouches(
     assert used(name) != used(name) and OUTSIDE_VERSION in caplog.text
     monkeypatch.setenv(OUTSIDE_VERSION, "1")
     assert follows(name, lambda: monkeypatch.setenv(OUTSIDE_VERSION, "2"))
+
+
+def test_a_task_that_loads_its_own_compiled_code_is_computed_again(caplog):
+    shutil.copy(np.random.bit_generator.__file__, "simulator.so")
+    name = reading("__import__('ctypes').CDLL('./simulator.so')", "constructor")
+    assert used(name) != used(name) and "runs compiled code of its own" in caplog.text
+
+
+def test_a_local_module_that_an_installed_one_hides_is_refused_unless_they_are_equal(project, monkeypatch):
+    for folder in ("site", "robot"):
+        write(f"{folder}/rail_physics/__init__.py", "")
+        write(f"{folder}/rail_physics/motor.py", "GAIN = 1\n")
+    monkeypatch.syspath_prepend(project / "site")
+    name = reading("import rail_physics", path="robot/rail_task.py")
+    used(name)
+    write("robot/rail_physics/motor.py", "GAIN = 2\n")
+    with pytest.raises(InputError, match=r"robot/rail_physics/__init__.py or the installed .*site/rail_physics"):
+        used(name)
 
 
 @pytest.mark.parametrize("place", PLACES)

@@ -1,5 +1,6 @@
 """The stages of `dvc.yaml`."""
 
+import hashlib
 import os
 import sys
 import threading
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from rewardsmith.errors import InputError
 from rewardsmith.store.files import read_json
-from rewardsmith.store.manifest import adopt
+from rewardsmith.store.manifest import adopt, refuse_edited
 from rewardsmith.store.previous import drop_previous, keep_previous, restoring_on_failure
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.pinning import pin_task_sources
@@ -23,14 +24,21 @@ def run(name: str) -> None:
     if "DVC_ROOT" in os.environ:
         _end_with_dvc()
     files = Workspace.of_project(Path())
-    # These are DVC's to pull, check out and replace.
-    adopt([files.reports / output for output in ("index.html", "metrics.json", "curves.csv")], anew=True)
+    _adopt_checked_out(files)
     with restoring_on_failure(files):
         if name == "configure":
             _configure(files, rounds_held=int(sys.argv[1]))
         else:
             _require_unchanged(name, files)
             _stage(name, files)
+
+
+def _adopt_checked_out(files: Workspace) -> None:
+    """A report that `dvc.lock` names was pulled or checked out, and may be replaced. Any other change is an edit."""
+    lock = Path("dvc.lock").read_text(errors="replace") if Path("dvc.lock").exists() else ""
+    for path in (files.reports / output for output in ("index.html", "metrics.json", "curves.csv")):
+        if path.is_file() and hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest() in lock:
+            adopt([path], anew=True)
 
 
 def _configure(files: Workspace, rounds_held: int) -> None:
@@ -49,6 +57,7 @@ def _configure(files: Workspace, rounds_held: int) -> None:
         raise InputError(
             "params.yaml is empty. Name at least a `task`, or delete the file and `rewardsmith init .` writes it anew."
         )
+    refuse_edited(files.reports)
     track_plugins()
     restore_inputs(files)
     configure(resolve(values, "params.yaml"), files, rounds_held)

@@ -5,6 +5,7 @@ any project or cache that could be pulled or shared, and the policy file holds o
 """
 
 import gzip
+import hashlib
 import io
 import os
 import pickle
@@ -25,6 +26,7 @@ from gymnasium import spaces
 from rewardsmith.errors import SetupError
 from rewardsmith.policies.actor import ActorContext, PolicyActor
 from rewardsmith.records.arrays import Array
+from rewardsmith.records.base import digest
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import ActionInfo
 from rewardsmith.store.files import write_bytes
@@ -55,12 +57,17 @@ class _Pickler(cloudpickle.Pickler):
         return (type(None), ()) if isinstance(obj, _RUNNING) else super().reducer_override(obj)
 
 
-def keep(function: Callable[[Any], Any], name: str) -> None:
-    """`name` is a digest."""
+def keep(function: Callable[[Any], Any], trainer_digest: str) -> str:
+    """Stores the function, and returns its name, on which its scores are cached.
+
+    The name is a hash of what is stored, and of the trainer's code and inputs, which the function may read as it acts.
+    """
     packed = io.BytesIO()
-    with gzip.open(packed, "wb", compresslevel=1) as file:  # It may hold a replay buffer that is mostly zeros.
+    with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=1, mtime=0) as file:  # A replay buffer is mostly zeros.
         _Pickler(file).dump(function)
+    name = digest(trainer_digest, hashlib.sha256(packed.getvalue()).hexdigest())
     write_bytes(_folder() / name, packed.getvalue())
+    return name
 
 
 def observation_space(sim: Simulator, designed: int | None) -> Any:

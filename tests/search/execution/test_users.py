@@ -148,16 +148,19 @@ def test_a_file_that_only_training_reads_counts(caplog, lost):
 
 
 @pytest.mark.slow
-def test_what_a_trainer_file_reads_counts(project, monkeypatch):
+@pytest.mark.parametrize("policy", ["lambda obs, push=read(): [push]", "lambda obs: [read()]"])
+def test_what_a_trainer_file_reads_counts_even_if_it_trains_with_the_same_actions(project, monkeypatch, policy):
     monkeypatch.setenv("XDG_CACHE_HOME", str(project / "functions"))
     Path("trainer.py").write_text(
+        "from pathlib import Path\n"
+        "def read():\n"
+        "    return float(Path('push.txt').read_text())\n"
         "def train(env, steps, seed):\n"
-        "    push = float(open('push.txt').read())\n"
         "    env.reset(seed=seed)\n"
         "    for _ in range(steps):\n"
-        "        if any(env.step([push])[2:4]):\n"
+        "        if any(env.step([0.0])[2:4]):\n"
         "            env.reset()\n"
-        "    return lambda obs: [push]\n"
+        f"    return {policy}\n"
     )
     for push in (1, 0):
         Path("push.txt").write_text(str(push))

@@ -31,7 +31,7 @@ from rewardsmith.store.previous import keep_previous
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import inputs_of, task_sources
 from rewardsmith.tasks.loading.describe import describe
-from rewardsmith.tasks.loading.stored import save_inputs, save_sources
+from rewardsmith.tasks.loading.stored import inputs_record_id, save_inputs, save_sources
 from rewardsmith.tasks.sim.coverage import with_coverage_ranges
 from rewardsmith.train.keys import options_of
 
@@ -43,7 +43,7 @@ def configure(
 ) -> None:
     """Writes the plans that have changed. `finished(stage, round)` says whether a stage's output is up to date.
 
-    `rounds_held` is the number of rounds in dvc.yaml. Those past `search.rounds` are marked as skipped.
+    `rounds_held` is the number of rounds in dvc.yaml, and 0 without DVC. Those past `search.rounds` are skipped.
     """
     rounds = settings.search.rounds
     if rounds > rounds_held > 0:
@@ -71,6 +71,9 @@ def configure(
 
     shares = {round: _plans(settings, task, round, given, start_policy) for round in range(1, rounds + 1)}
     kept, code = set(kept_stages(files, settings, shares, task, _plans, finished)), code_digests(settings)
+    inputs = {task.ref.name: inputs_of(task.ref.name), **parts_inputs(settings)}
+    if record_id := inputs_record_id(files, inputs) if rounds_held else "":
+        code = {stage: f"{digest}-{record_id}" for stage, digest in code.items()}
     records: dict[Path, Stored] = {files.caps_file: plans.CapsPlan(caps=settings.caps)}
     if not kept:
         records[files.record_file("select", 0)] = Selection()
@@ -92,7 +95,7 @@ def configure(
         keep_previous(files)
     write_record(files.runtime_file, plans.Runtime.of(settings))
     gather_replies(files, settings)
-    save_inputs(files, {task.ref.name: inputs_of(task.ref.name), **parts_inputs(settings)})
+    save_inputs(files, inputs, record_id)
     save_sources(files, task.ref.name, task_sources(task.ref.name))
     for path, record in changed.items():
         write_record(path, record)

@@ -13,7 +13,7 @@ from rewardsmith.store.keys import code_digest, simulation_code
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import task_files
 from rewardsmith.tasks.loading.fingerprint import part_inputs
-from rewardsmith.tasks.loading.inputs import Inputs
+from rewardsmith.tasks.loading.pinning import Inputs
 
 _ALWAYS_IN_USE: tuple[plugins.Group, ...] = ("checks", "policies")
 

@@ -16,13 +16,13 @@ from rewardsmith.tasks.loading import pinning, reads, sources
 from rewardsmith.tasks.loading.fingerprint import source_digest, task_inputs, track_part
 from rewardsmith.tasks.loading.inputs import (
     TRACKED,
-    Inputs,
     Tracked,
     changed_inputs,
     in_words,
     track_file,
     track_package,
 )
+from rewardsmith.tasks.loading.pinning import Inputs
 from rewardsmith.tasks.suites import assistax, gridworld, humanoid_bench, metaworld, minigrid, mujoco
 from rewardsmith.tasks.suites.external import ExternalTask
 from rewardsmith.tasks.task import Task

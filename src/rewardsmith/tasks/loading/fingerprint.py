@@ -15,8 +15,9 @@ from rewardsmith import plugins
 from rewardsmith.records.base import digest
 from rewardsmith.tasks.bridge.interpreter import inventory
 from rewardsmith.tasks.loading import pinning
-from rewardsmith.tasks.loading.inputs import Inputs, Tracked, fingerprinted, package_inputs, track_file, track_package
+from rewardsmith.tasks.loading.inputs import Tracked, fingerprinted, package_inputs, track_file, track_package
 from rewardsmith.tasks.loading.packages import package_version as package_version
+from rewardsmith.tasks.loading.pinning import Inputs
 from rewardsmith.tasks.loading.sources import TaskSources, of_file
 from rewardsmith.tasks.task import Task
 
@@ -88,10 +89,14 @@ def part_inputs(group: plugins.Group, name: str) -> Inputs | None:
 def track_part(group: plugins.Group, name: str) -> Tracked | None:
     """Records the part's reads from now on."""
     if group == "learners" and name.lower().endswith(".py"):
-        path = Path(name).expanduser()
-        return track_file(pinning.once(pinning.SOURCES, f"trainer {name}", lambda: of_file(path, "_trainer")))
+        return track_file(trainer_sources(name))
     package = plugins.package(group, name)
     return track_package(package) if package else None
+
+
+def trainer_sources(name: str) -> TaskSources:
+    """Read once in a command, so that an edit during a search cannot be filed under the old text."""
+    return pinning.once(pinning.SOURCES, f"trainer {name}", lambda: of_file(Path(name).expanduser(), "_trainer"))
 
 
 def track_plugins() -> None:

@@ -16,11 +16,11 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import IO, Any
 
-from rewardsmith import plugins
-from rewardsmith.records.base import Record, Stored, digest
+from rewardsmith.records.base import Stored, digest
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading import pinning
 from rewardsmith.tasks.loading.packages import package_digest
+from rewardsmith.tasks.loading.pinning import Inputs
 from rewardsmith.tasks.loading.reads import Recorder, variable_digest
 from rewardsmith.tasks.loading.sources import TaskSources
 
@@ -31,17 +31,6 @@ OUTSIDE_VERSION = "REWARDSMITH_SIMULATOR_VERSION"
 HISTORY = "inputs"
 _EXACT_KINDS = ("file:", "variable:", "package:")
 """A change to one of these stops a running command. The other kinds also match logs and folders that grow."""
-
-
-class Inputs(Record):
-    """The inputs of a task or part, as they were when a command began."""
-
-    base: str
-    fingerprint: str
-    values: dict[str, str] = {}
-    """A digest of each input that was known then."""
-    part: tuple[plugins.Group, str] | None = None
-    """The group and name of a trainer file or plug-in. None for a task."""
 
 
 class History(Stored):
@@ -194,7 +183,9 @@ def fingerprinted(code: str, early: Mapping[str, str], tracked: Tracked | None) 
                 "to a label, and change the label whenever that program or its data changes.",
                 *(name.partition(":")[2], OUTSIDE_VERSION),
             )
-    return Inputs(base=base, fingerprint=digest(base, changed) if changed else base, values=late | dict(early))
+    return Inputs(
+        base=base, fingerprint=digest(base, changed) if changed else base, values=late | dict(early), tracked=True
+    )
 
 
 def changed_inputs(inputs: Inputs, tracked: Tracked | None) -> list[str]:

@@ -8,14 +8,33 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 from uuid import uuid4
 
+from rewardsmith import plugins
+from rewardsmith.records.base import Record
+
 if TYPE_CHECKING:
     from rewardsmith.records.task import TaskRef
-    from rewardsmith.tasks.loading.inputs import Inputs
     from rewardsmith.tasks.loading.sources import TaskSources
 
 T = TypeVar("T")
+
+
+class Inputs(Record):
+    """What a task, trainer file or plug-in depends on, as it was when a command began. `loading.inputs` finds it."""
+
+    base: str
+    """A digest of its code, and of what it reads while it is imported and built."""
+    fingerprint: str
+    """The base, with any input that it reads later and that has changed since it first did."""
+    values: dict[str, str] = {}
+    """A digest of each input that was known then."""
+    tracked: bool = False
+    """Whether its reads are recorded, so that more inputs may turn up. A built-in task reads only its packages."""
+    part: tuple[plugins.Group, str] | None = None
+    """The group and name of a trainer file or plug-in. None for a task."""
+
+
 SOURCES: dict[str, "TaskSources"] = {}
-INPUTS: dict[str, "Inputs"] = {}
+INPUTS: dict[str, Inputs] = {}
 REFS: dict[str, "TaskRef"] = {}
 """All three by the name of a task or part, and empty between commands."""
 
@@ -28,7 +47,7 @@ class Command:
     variables: Mapping[str, str]
     """The environment variables as the command began, before any task could set one."""
     sources: Mapping[str, "TaskSources"]
-    inputs: Mapping[str, "Inputs"]
+    inputs: Mapping[str, Inputs]
 
 
 _running: list[Command] = []

@@ -11,7 +11,7 @@ An input is a string `kind:name`:
 - `listing`, `glob`: the names in a folder, or those that match a pattern.
 - `variable`: an environment variable, or `*` for all of them.
 - `package`: an installed package that was imported.
-- `outside`: another program or a server, whose own inputs are unknown.
+- `outside`: another program, a server or the user's compiled code, whose own inputs are unknown.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ import os
 import re
 import sys
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache, wraps
 from pathlib import Path, PurePath
 from types import CodeType, FrameType
@@ -199,6 +199,11 @@ class Recorder:
         if not ignored and f"variable:{name}" not in self.reads:
             self._add(f"variable:{name}", self.value(f"variable:{name}"), caller.is_user)
 
+    def note_compiled(self, path: str) -> None:
+        """Compiled code opens files unseen. That of a package or of the system is trusted to open only its own."""
+        if _is_file(path) and _origin(path) == "user" and not path.startswith(("/lib", "/usr/lib")):
+            self.note_outside("runs compiled code of its own")
+
     def note_outside(self, what: str) -> None:
         self._add(f"outside:{what}", "", True)
 
@@ -351,13 +356,20 @@ def _owners(frame: FrameType | None, housekeeping: bool) -> tuple[list[Recorder]
 def _report(frame: FrameType | None, note: Callable[[Recorder, Caller], None], housekeeping: bool = False) -> None:
     if getattr(_busy, "noting", False):
         return
-    _busy.noting = True
-    try:
+    with _noting():
         owners, caller = _owners(frame, housekeeping)
         for recorder in owners:
             # Python is about to raise its own error for a path that is none.
             with suppress(OSError, TypeError, ValueError):
                 note(recorder, caller)
+
+
+@contextmanager
+def _noting() -> Iterator[None]:
+    """Keeps the recorders' own reads from being recorded."""
+    _busy.noting = True
+    try:
+        yield
     finally:
         _busy.noting = False
 
@@ -375,6 +387,7 @@ def _note_event(event: str, about: tuple[Any, ...], recorder: Recorder, caller: 
         _note_open(recorder, caller, os.fsdecode(about[0]), about[2])
     elif event == "import":
         recorder.note_path("file", about[1], caller)  # A compiled module. Any other is seen when it is executed.
+        recorder.note_compiled(about[1])
     elif event == "exec":
         if _is_file(about[0].co_filename):
             recorder.note_module(about[0].co_filename, caller)
@@ -393,6 +406,8 @@ def _note_event(event: str, about: tuple[Any, ...], recorder: Recorder, caller: 
         recorder.note_path("glob", str(Path(about[0], "**" if event.endswith("rglob") else "", about[1])), caller)
     elif event in ("ctypes.dlopen", "sqlite3.connect"):
         recorder.note_mention(os.fsdecode(about[0]), recorder.folder, caller)
+        if event == "ctypes.dlopen" and caller.is_user:
+            recorder.note_compiled(os.fsdecode(about[0]))
     elif event in ("socket.connect", "socket.sendto"):
         recorder.note_outside("talks to a server")
     elif caller.is_user:  # Libraries start compilers and hardware probes, which decide nothing.
@@ -419,17 +434,10 @@ def _audit(event: str, about: tuple[Any, ...]) -> None:
     is_pattern = "glob" in event
     _report(frame, lambda *whose: _note_event(event, about, *whose), event in _IMPORTS or is_pattern)
     if event == "exec" and isinstance(code := about[0], CodeType) and _origin(code.co_filename) == "user":
-        _note_mentions(code)
-
-
-def _note_mentions(code: CodeType) -> None:
-    _busy.noting = True
-    try:
-        for recorder in _recorders:
-            if code.co_filename in recorder.code:
-                recorder.note_code(code, Caller(is_user=True, importing=False))
-    finally:
-        _busy.noting = False
+        with _noting():
+            for recorder in _recorders:
+                if code.co_filename in recorder.code:
+                    recorder.note_code(code, Caller(is_user=True, importing=False))
 
 
 def _wrap_path_function(owner: Any, name: str, builds: bool) -> None:

@@ -65,6 +65,8 @@ def _follow(name: str, main: Source, attribute: str, folder: Path, package: str 
             top = wanted.partition(".")[0]
             ours = top == package if package else _locate(top, folder) and not _installed(top, folder)
             if not ours:
+                if not package and top not in external:
+                    _refuse_hidden(top, folder, main)
                 external.add(top)
             elif file := _locate(wanted, folder):
                 text = read_text(file) if file.is_file() else ""
@@ -87,10 +89,29 @@ def _locate(name: str, folder: Path) -> Path | None:
 
 def _installed(name: str, folder: Path) -> bool:
     """Such a module wins, or a task file called `mujoco.py` would break every simulator in the process."""
-    if name in sys.stdlib_module_names or name == "rewardsmith":
-        return True
+    return name in sys.stdlib_module_names or name == "rewardsmith" or _installed_file(name, folder) is not None
+
+
+def _installed_file(name: str, folder: Path) -> Path | None:
     spec = PathFinder.find_spec(name, [entry for entry in sys.path if Path(entry).resolve() != folder])
-    return spec is not None and spec.origin is not None
+    return Path(spec.origin) if spec and spec.origin else None
+
+
+def _refuse_hidden(name: str, folder: Path, main: Source) -> None:
+    """Raises InputError if a module beside the file is hidden by an installed one that has other code."""
+    local = _locate(name, folder)
+    if name in sys.stdlib_module_names or name == "rewardsmith" or not local or str(local) == main.path:
+        return
+    if not local.is_file() or not (installed := _installed_file(name, folder)):
+        return
+    files = local.parent.rglob("*.py") if local.name == "__init__.py" else [local]
+    for file in files:
+        twin = installed.parent / file.relative_to(local.parent)
+        if not twin.is_file() or twin.read_bytes() != file.read_bytes():
+            raise InputError(
+                f"{main.path} imports {name}, which could mean {local} or the installed {installed}, and they differ. "
+                "Rename the first, or uninstall the second."
+            )
 
 
 @lru_cache(MAX_MODULES)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
 from rewardsmith.records.base import Stored
 from rewardsmith.store.files import DamagedFile, read_record, write_record
@@ -12,7 +13,8 @@ from rewardsmith.store.layout import Layout
 from rewardsmith.tasks.importer import Source
 from rewardsmith.tasks.loading import pinning
 from rewardsmith.tasks.loading.catalog import inputs_of, require, task_ref, task_sources
-from rewardsmith.tasks.loading.inputs import History, Inputs, Tracked, in_words
+from rewardsmith.tasks.loading.inputs import History, Tracked, in_words
+from rewardsmith.tasks.loading.pinning import Inputs
 from rewardsmith.tasks.loading.reads import Recorder
 from rewardsmith.tasks.loading.sources import TaskSources
 
@@ -22,6 +24,8 @@ class _StoredInputs(Stored):
     """Of the task, and of each trainer file or plug-in."""
     histories: dict[str, History] = {}
     """By base."""
+    record_id: str = ""
+    """See `inputs_record_id`."""
 
 
 class _StoredSources(Stored):
@@ -67,11 +71,21 @@ def save_sources(files: Layout, name: str, sources: TaskSources | None) -> None:
     write_record(files.task_file, record)
 
 
-def save_inputs(files: Layout, inputs: dict[str, Inputs] | None = None) -> None:
-    """Copies the late inputs that have been found so far from the cache. A new search passes its `inputs`."""
+def inputs_record_id(files: Layout, inputs: dict[str, Inputs]) -> str:
+    """A random name for this search's record of late inputs, which lasts as long as that. Empty if none can turn up.
+
+    A fingerprint says nothing of a late input that still has its first value, so it is sound only beside that record.
+    DVC can restore a stage's outputs without the record. With this name in the plans, it then runs the stage instead.
+    """
+    return (_held(files).record_id or uuid4().hex) if any(each.tracked for each in inputs.values()) else ""
+
+
+def save_inputs(files: Layout, inputs: dict[str, Inputs] | None = None, record_id: str = "") -> None:
+    """Copies the late inputs that have been found so far from the cache. `configure` passes the other arguments."""
     held = _held(files)
     inputs = held.inputs if inputs is None else inputs
-    record = _StoredInputs(inputs=inputs, histories={each.base: History.load(each.base) for each in inputs.values()})
+    histories = {each.base: History.load(each.base) for each in inputs.values()}
+    record = _StoredInputs(inputs=inputs, histories=histories, record_id=record_id or held.record_id)
     if record != held:
         write_record(files.inputs_file, record)
 

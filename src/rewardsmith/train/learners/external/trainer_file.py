@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from math import ceil
-from pathlib import Path
 from pickle import PickleError
 from typing import Any
 
@@ -20,9 +19,9 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.tasks.faults import error_line
 from rewardsmith.tasks.importer import SourceImporter
-from rewardsmith.tasks.loading import pinning, sources
-from rewardsmith.tasks.loading.fingerprint import package_version
+from rewardsmith.tasks.loading.fingerprint import package_version, trainer_sources
 from rewardsmith.train.environments import Environments
+from rewardsmith.train.keys import learner_digest
 from rewardsmith.train.learners.external.gym_adapter import LARGE_REWARD, GymAdapter, StepLimitReached, trainer_faults
 from rewardsmith.train.learners.external.options import ExternalOptions, refuse_unknown
 
@@ -34,15 +33,10 @@ class TrainerFile:
     Options = ExternalOptions
 
     @staticmethod
-    def files(name: str) -> list[Path]:
-        """The trainer's file, and the modules beside it that it imports."""
-        return [Path(path) for path, _ in _sources(name).files()]
-
-    @staticmethod
     def identity(name: str) -> str:
-        found = _sources(name)
-        versions = {module: package_version(module) for module in found.external - sys.stdlib_module_names}
-        return digest([text for _, text in found.files()], versions)
+        """The versions of the packages that the file imports. Its code and its reads are tracked like a task's."""
+        imported = trainer_sources(name).external - sys.stdlib_module_names
+        return digest({module: package_version(module) for module in sorted(imported)})
 
     @staticmethod
     def check(settings: Settings, task: TaskInfo) -> None:
@@ -66,7 +60,7 @@ class TrainerFile:
         steps = ceil(job.steps / repeat)
         step_limit = repeat * max(ceil(1.1 * steps), ceil(steps / USUAL_ROLLOUT) * USUAL_ROLLOUT)
         env = GymAdapter(self.envs, job.own_observation, step_limit)
-        files = _sources(job.learner).files()
+        files = trainer_sources(job.learner).files()
         try:
             with _loaded(job.learner) as train, trainer_faults(job.learner, files, env):
                 policy = train(env, steps, job.seed, **self.options.arguments)
@@ -87,10 +81,9 @@ class TrainerFile:
                 "whole rollouts, raise train.steps or shorten them."
             )
         self.envs.finished = True
-        self.name = digest(self.identity(job.learner), job, env.action_hash.hexdigest())
         try:
             # Its modules are unloaded by now, so their code is stored too, and a later edit cannot change it.
-            function.keep(policy, self.name)
+            self.name = function.keep(policy, learner_digest(job.learner))
         except (TypeError, ValueError, RuntimeError, AttributeError, PickleError) as error:
             raise SetupError(
                 f"The policy that the trainer {job.learner} returned cannot be stored: {error_line(error)}. Return a "
@@ -105,17 +98,10 @@ class TrainerFile:
         return Policy({}, about | {"hold": self.options.action_repeat, "own_observation": self.job.own_observation})
 
 
-def _sources(name: str) -> sources.TaskSources:
-    """Read once in a command, so that an edit during a search cannot be filed under the old text."""
-    return pinning.once(
-        pinning.SOURCES, f"trainer {name}", lambda: sources.of_file(Path(name).expanduser(), "_trainer")
-    )
-
-
 @contextmanager
 def _loaded(name: str) -> Iterator[Callable[..., Any]]:
     """The file's `train`. The file is run afresh each time, so that no training inherits another's globals."""
-    found = _sources(name)
+    found = trainer_sources(name)
     importer = SourceImporter(found.modules)
     importer.install()
     try:
