@@ -34,7 +34,7 @@ def test_training_scoring_the_audit_and_sparse_follow_the_rule(project, test, ru
     info = describe(name, store)
     with training(TrainJob(task=info.ref, reward=SPARSE, steps=500, seed=0), info, store) as run:
         run.advance()
-        assert run.envs.progress.mark(500) == (sparse, score, 40)
+        assert run.envs.logger.mark(500) == (sparse, score, 40)
     with closing(make_simulator(load_task(name))) as sim:
         audited = BudgetedEnv(sim, info, 0).run("idle", "probe", lambda sim, row: np.zeros(1), 0)
     assert (audited.score, audited.played.sparse.sum()) == (score, sparse)
@@ -69,9 +69,9 @@ def test_a_share_is_estimated_where_outcomes_are_costly(project):
     info = describe(name, store)
     code = "def reward(state, action, next_state):\n    return next_state.x\n"
     with training(TrainJob(task=info.ref, reward=code, steps=500, seed=0), info, store) as run:
-        run.envs._outcome_every = 16
+        run.envs._options = run.envs._options._replace(outcome_every=16)
         run.advance()
-        assert run.envs.progress.mark(500).score == pytest.approx(24 / 40)
+        assert run.envs.logger.mark(500).score == pytest.approx(24 / 40)
 
 
 WON = """
@@ -169,7 +169,7 @@ def test_an_episode_that_training_cuts_short_is_scored_as_if_its_last_state_last
     job = TrainJob(task=info.ref, reward=SPARSE, steps=500, seed=0, options={"episode_steps": 12})
     with training(job, info, store) as run:
         run.advance()
-        assert run.envs.progress.mark(500)[1:] == (score, 12)
+        assert run.envs.logger.mark(500)[1:] == (score, 12)
 
 
 def test_a_constant_cost_per_step_still_rewards_finishing_early():

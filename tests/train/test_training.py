@@ -14,9 +14,10 @@ from rewardsmith.rewards.source import RewardSource
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.loading.describe import describe
-from rewardsmith.tasks.sim.start import make_simulator
+from rewardsmith.tasks.sim.start import make_vec_env
 from rewardsmith.train.environments import Environments
-from rewardsmith.train.job import keep, train
+from rewardsmith.train.job import train
+from rewardsmith.train.checkpoints import keep
 from rewardsmith.train.learners.ppo import PpoOptions
 
 COUNTER = """
@@ -58,7 +59,7 @@ def counting(project, store, reward, program=None, measure="success=lambda state
     name = save(project, COUNTER.replace("MEASURE", measure))
     job = TrainJob(task=describe(name, store).ref, reward=reward, steps=99, seed=0)
     return Environments(
-        [make_simulator(load_task(name)) for _ in range(2)],
+        make_vec_env(describe(name, store), 2),
         job,
         PpoOptions(action_repeat=2),
         RewardSource(job.reward, program),
@@ -80,7 +81,7 @@ def test_no_transition_spans_two_episodes_and_held_steps_all_count(project, stor
     assert [step.next_obs.ravel().tolist() for step in steps] == [[2, 2], [4, 3], [5, 2], [2, 4]]
     assert [step.terminated.tolist() for step in steps[1:3]] == [[False, True], [False, False]]
     assert [step.ended.tolist() for step in steps[1:3]] == [[False, True], [True, False]]
-    assert envs.progress.mark(14) == (10.5, 0.5, 4.0)
+    assert envs.logger.mark(14) == (10.5, 0.5, 4.0)
 
 
 def test_without_a_success_test_sparse_pays_the_score_at_the_end(project, store):

@@ -1,4 +1,4 @@
-"""Scores a policy on starts that no training has seen."""
+"""Scores a policy on seeds that no training has seen."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -15,10 +15,11 @@ from rewardsmith.records.training import Limits
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.scoring import Ending, Scorer
-from rewardsmith.tasks.sim.physics import Physics
+from rewardsmith.tasks.sim.physics import RandomPhysics
 from rewardsmith.tasks.sim.rollout import rollout
 from rewardsmith.tasks.sim.simulator import Simulator
-from rewardsmith.tasks.sim.start import make_simulator
+from rewardsmith.tasks.sim.start import make_vec_env
+from rewardsmith.tasks.sim.vec_env import VecEnv, VecEnvWrapper
 
 KEPT_EPISODES = 20
 
@@ -48,40 +49,37 @@ def roll_out(job: RolloutJob, info: TaskInfo, store: Store) -> Rollouts:
     Raises RewardFault if the observer or the planner's reward breaks.
     """
     with ExitStack() as stack, setup_faults(job.task.name):
-        sim = stack.enter_context(closing(make_simulator(load_task(job.task.name), original=job.original)))
-        physics = Physics(sim) if job.physics or job.physics_ranges else None
         actor = stack.enter_context(load_actor(job.policy, job.observer, info, job.limits, store))
-        episodes: list[Episode] = []
+        env = stack.enter_context(closing(make_vec_env(info, 1, original=job.original)))
+        if job.physics or job.physics_ranges:
+            env = RandomPhysics(env, lambda seed: job.physics | _drawn(job.physics_ranges, seed))
+        env = starts = _InitialStates(env)
         scorer = replace(Scorer.of(info), success_at=job.task.success_at)
+        seeds = range(job.first_seed, job.first_seed + job.episodes)
+        episodes: list[Episode] = []
         outcomes = []
-        initial_states: set[bytes] = set()
-
-        def act(sim: Simulator, row: Array) -> Array:
-            if sim.steps == 0:
-                initial_states.add(row.tobytes() + sim.observation().tobytes())
-            return actor(sim, row)
-
-        for seed in range(job.first_seed, job.first_seed + job.episodes):
-            if physics:
-                physics.set(**job.physics | _drawn(job.physics_ranges, seed))
-            actor.begin(seed)
-            played = rollout(
-                sim,
-                act,
-                seed,
-                action_repeat=actor.policy.action_repeat,
-                complete=False,
-                scorer=scorer,
-            )
-            outcomes.append((played.step_score, played.ending))
+        for trajectory in actor.rollouts(env, seeds, complete=False, scorer=scorer):
+            outcomes.append((trajectory.step_score, trajectory.ending))
             if len(episodes) < KEPT_EPISODES:
-                episodes.append(played.episode)
+                episodes.append(trajectory.episode)
     return Rollouts(
         episodes=store.put_episodes(episodes),
         env_steps=sum(len(step_scores) for step_scores, _ in outcomes) + actor.planning_steps,
         benchmark=benchmark(outcomes, scorer),
-        initial_states=len(initial_states),
+        initial_states=len(starts.distinct),
     )
+
+
+class _InitialStates(VecEnvWrapper):
+    """Collects the different states, with their observations, in which episodes begin."""
+
+    def __init__(self, env: VecEnv) -> None:
+        super().__init__(env)
+        self.distinct: set[bytes] = set()
+
+    def reset(self, copies: Array, seeds: Array) -> None:
+        self.env.reset(copies, seeds)
+        self.distinct.update(row.tobytes() for row in np.hstack([self.states[copies], self.observations(copies)]))
 
 
 def _drawn(ranges: dict[str, tuple[float, float]], seed: int) -> dict[str, float]:

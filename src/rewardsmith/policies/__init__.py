@@ -1,0 +1,1 @@
+"""Acts on stored policies. `actor.load_actor` gives the actor for a policy file of any kind."""

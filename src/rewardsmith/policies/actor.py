@@ -2,10 +2,10 @@
 policies.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Limits
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.sim.rollout import random_actor
+from rewardsmith.tasks.sim.rollout import BatchActor, Trajectory, in_first_copy, random_actor, rollouts
+from rewardsmith.tasks.sim.vec_env import VecEnv
 from rewardsmith.tasks.sim.simulator import Simulator
 
 IDLE, RANDOM = "idle", "random"
@@ -37,10 +38,12 @@ class ActorContext:
 
 
 class PolicyActor:
-    """An actor for `play`, to be asked every `policy.action_repeat` steps. A kind defines `act`."""
+    """Acts on one kind of policy file. A kind defines `act`, which is asked every `policy.action_repeat` steps."""
 
     standalone: ClassVar[str | None] = None
     """A module that needs only NumPy, and whose `Policy(arrays, about).act` exports and MLflow models carry."""
+    batched: ClassVar[bool] = False
+    """Whether `act` keeps nothing between calls, so that it can serve many episodes side by side."""
     planning_steps = 0
     """Simulator steps that it took by itself."""
 
@@ -57,6 +60,19 @@ class PolicyActor:
     def __call__(self, sim: Simulator, row: Array) -> Array:
         observer = self.setting.observer
         return self.act(observer.observe(row[None]) if observer else sim.observation()[None])[0]
+
+    def rollouts(self, env: VecEnv, seeds: Sequence[int], **options: Any) -> Iterator[Trajectory]:
+        """An episode from each seed, with the `options` of `rollouts`. Unless it is `batched`, `env` needs `sims`."""
+        actor: BatchActor = self._act_in_copies if self.batched else in_first_copy(self)
+        at_once = env.num_envs if self.batched else 1
+        for first in range(0, len(seeds), at_once):
+            self.begin(seeds[first])
+            some = seeds[first : first + at_once]
+            yield from rollouts(env, actor, some, action_repeat=self.policy.action_repeat, **options)
+
+    def _act_in_copies(self, env: VecEnv, copies: Array) -> Array:
+        observer = self.setting.observer
+        return self.act(observer.observe(env.states[copies]) if observer else env.observations(copies))
 
 
 @contextmanager
@@ -88,6 +104,8 @@ def standalone(policy: Policy) -> str | None:
 class IdleActor(PolicyActor):
     """Takes the allowed action that is nearest to zero: no force or, among choices, usually the first."""
 
+    batched = True
+
     def act(self, obs: Array) -> Array:
         action = self.setting.task.action
         low = [-np.inf if bound is None else bound for bound in action.low]
@@ -106,7 +124,10 @@ class RandomActor(PolicyActor):
 
 
 class MlpActor(PolicyActor):
+    """Acts on the multilayer perceptron that the built-in learners leave."""
+
     standalone = "rewardsmith.records.policy"
+    batched = True
 
     def __init__(self, policy: Policy, setting: ActorContext) -> None:
         super().__init__(policy, setting)
@@ -119,13 +140,8 @@ class MlpActor(PolicyActor):
         return self.policy.act(obs)
 
 
-def blended(trained: Policy, fresh: Policy, share: float) -> Policy | None:
-    """`share` of the trained actor's weights and the rest of the fresh one's, behind the trained normaliser.
-
-    At 0 it is None: nothing is inherited, not even the normaliser.
-    """
-    if share == 0:
-        return None
+def blended(trained: Policy, fresh: Policy, share: float) -> Policy:
+    """`share` of the trained actor's weights and the rest of the fresh one's, behind the trained normaliser."""
     actor = {
         name: share * array + (1 - share) * fresh.arrays[name]
         for name, array in trained.arrays.items()

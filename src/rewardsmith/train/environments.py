@@ -1,22 +1,25 @@
-"""Steps a learner's environments together, and computes the rewards of the collected steps in batches.
+"""`Environments`: what a learner sees of a task. It restarts finished episodes, and computes and logs the rewards.
 
-An *agent step* (or decision) is one action of the policy, which is repeated for `action_repeat` simulator steps.
+Rewards are pure functions of the transitions, so they are not needed while acting. A learner takes several agent
+steps, and then gets all their rewards from one call of the sandbox.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from rewardsmith.errors import SetupError
 from rewardsmith.records.arrays import Array, ScoredSteps, Transitions
+from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.tasks.scoring import Ending, Scorer
-from rewardsmith.tasks.sim.physics import Physics
-from rewardsmith.tasks.sim.simulator import Simulator
+from rewardsmith.tasks.sim.vec_env import Counted, SimSteps, StepCounter, StepOptions, VecEnv
 from rewardsmith.train.episode_logger import EpisodeLogger
 from rewardsmith.train.learner import Snapshot
 from rewardsmith.train.learners.options import LearnerOptions
@@ -27,180 +30,229 @@ EVALUATION_SEEDS = 2**30
 
 @dataclass(frozen=True)
 class Step:
-    """The result of one agent step. Each array's first axis is the environment."""
+    """The result of one agent step. Each array's first axis is the copy."""
 
     next_obs: Array
     """The observations that the actions led to, before any reset."""
     terminated: Array
     ended: Array
     """Terminated, truncated or cut short."""
+    skipped: Array
+    """The copy took no step, because it waits for a simulator that cannot reset it alone. Leave such a row out.
+
+    A learner that does not sees an episode of one step, which terminates where it began and earns nothing.
+    """
 
 
 @dataclass(frozen=True)
-class Steps(ScoredSteps):
-    """The simulator steps of all environments, in order of time."""
+class Batch(ScoredSteps):
+    """The simulator steps of several agent steps. `copies` and `endings` are those of `SimSteps`."""
 
-    outcomes: Array
-    """The reference reward and the success flag of `info`, of shape (steps, 2)."""
-    decisions: Array
-    """The agent step that each belongs to, counted across environments."""
-    owners: Array
-    """The index of its environment."""
+    copies: Array
     endings: Array
-    """The `Ending` of its episode, which is zero at all but the last step."""
+    agent_steps: Array
+    """The agent step that each belongs to, as an index into a flattened array of `shape`."""
+    shape: tuple[int, int]
+    """(agent steps, copies)."""
+
+    def per_agent_step(self, values: Array) -> Array:
+        """Sums values of shape (simulator steps,), such as one component's, into an array of `shape`."""
+        return np.bincount(self.agent_steps, values, self.shape[0] * self.shape[1]).reshape(self.shape)
+
+
+class Weighting(Protocol):
+    """Weights for a reward's components that change during training. Built as `cls(num_envs, scorer, start)`."""
+
+    def weighted(self, components: dict[str, Array], batch: Batch) -> dict[str, Array]:
+        """The components times their weights. It sees each batch once, and may learn from it."""
+
+    def about(self) -> dict[str, Any]:
+        """The weights as JSON values, which join the policy file so that a warm start inherits them."""
+
+    def result(self, code: str, policy: Policy) -> dict[str, Any]:
+        """Fields of the `TrainResult`, for the weights as they stood when `policy` was taken."""
+
+    def snapshot(self) -> Snapshot: ...
+
+    def restore(self, state: Snapshot) -> None: ...
+
+
+class _AgentStep(NamedTuple):
+    """An agent step whose rewards are not computed yet. The arrays have a row for each copy."""
+
+    states: Array
+    starts: Array
+    actions: Array
+    steps: SimSteps
 
 
 class Environments:
-    """An environment that ends is reset within the same call, and `observations` then shows its new start.
+    """A learner reads `observations`, calls `step` one or more times, and then collects the `rewards`.
 
-    Rewards are pure, so they are not needed while acting: `rewards` scores a whole rollout in one call.
+    A copy whose episode ends is reset within the same `step`, and `observations` then shows its new initial state.
     """
 
     def __init__(
         self,
-        sims: Sequence[Simulator],
+        env: VecEnv,
         job: TrainJob,
         options: LearnerOptions,
         reward: RewardSource,
         task: TaskInfo,
-    ):
-        self.sims, self.action = sims, sims[0].action
-        self.can_terminate = sims[0].task.can_terminate
+        *,
+        counter: StepCounter | None = None,
+        weighting: Weighting | None = None,
+        on_step: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.env, self.reward, self.task, self.weighting = env, reward, task, weighting
+        self.num_envs, self.sims = env.num_envs, env.sims
+        self.action, self.can_terminate = env.spec.action, env.spec.task.can_terminate
         self.scorer = replace(Scorer.of(task), success_at=job.task.success_at)
-        self.progress = EpisodeLogger(len(sims), self.scorer)
-        self.env_steps, self.task = 0, task
-        self.combine: Callable[[dict[str, Array], Array, Array, Array], dict[str, Array]] | None = None
-        self._job, self._options, self.reward, self.program = job, options, reward, reward.program
-        self.on_step: Callable[[], object] = lambda: None
-        """A learner that trains in one `advance` calls it after each step, and sets `finished` at the end."""
-        self.finished = False
-        self._seeds = np.random.default_rng([job.seed, 1])
-        self._outcome_every = sims[0].outcome_every if reward.program else 1
-        self._cut = None if sims[0].verdict_at_end else options.episode_steps
-        self._physics = [Physics(sim) for sim in sims] if job.physics else []
-        self._episodes: dict[int, tuple[int, list[Array]]] = {}  # Each one's seed and decisions so far.
-        self._starts: dict[int, Array] = {}
-        self._pending_starts: list[Array] | None = [] if reward.reads_start else None
-        self._rows = [self._reset(i) for i in range(len(sims))]
-        self._pending: list[tuple[Array, Array, Array, tuple[float, float], int, Ending]] = []
-        self._decisions = 0
-        self.observations = self._observe(range(len(sims)))
+        self.logger = EpisodeLogger(env.num_envs, self.scorer)
+        self.counter = counter or StepCounter()
+        self.on_step = on_step
+        """A learner that trains in one `advance` calls it after each step's rewards, so that checkpoints are taken."""
+        self._counted = Counted(env, self.counter, "training")
+        self._options = StepOptions(
+            options.action_repeat,
+            limit=None if env.spec.verdict_at_end else options.episode_steps,
+            outcome_every=env.spec.outcome_every if reward.program else 1,
+        )
+        self._all = np.arange(env.num_envs)
+        self._rng = np.random.default_rng([job.seed, 1])
+        self._pending: list[_AgentStep] = []
+        # What it takes to replay each copy's current episode: its seed, its length in agent steps, and the actions.
+        self._seeds, self._lengths = np.zeros((2, env.num_envs), dtype=np.int64)
+        self._actions: deque[Array] = deque(maxlen=env.spec.episode_steps)
+        self._starts = env.states.copy()
+        self._reset(self._all)
+        self.observations = self._observe(self._all)
+        """Of shape (copies, observation size)."""
+
+    @property
+    def env_steps(self) -> int:
+        """The simulator steps that training has taken."""
+        return self.counter.steps["training"]
 
     def step(self, actions: Array) -> Step:
-        """Takes one agent step. `actions` has shape (environments, action size)."""
-        self.sims[0].step_ahead(self.sims, actions, self._options.action_repeat, self._cut)
-        terminated, ended = np.zeros((2, len(self.sims)), dtype=bool)
-        for i, (sim, action) in enumerate(zip(self.sims, actions, strict=True)):
-            self._episodes[i][1].append(action)
-            for _ in range(self._options.action_repeat):
-                row, is_terminal, truncated = sim.step(action)
-                over = is_terminal or truncated or sim.steps == self._cut
-                ending = Ending.of(is_terminal, truncated, cut=True) if over else Ending.RUNNING
-                outcome = self._outcome(sim) if over or sim.steps % self._outcome_every == 0 else (0.0, False)
-                self._pending.append((self._rows[i], action, row, outcome, self._decisions, ending))
-                if self._pending_starts is not None:
-                    self._pending_starts.append(self._starts[i])
-                self._rows[i] = row
-                self.env_steps += 1
-                if over:
-                    terminated[i], ended[i] = is_terminal, True
-                    break
-            self._decisions += 1
-        next_obs = self.observations = self._observe(range(len(self.sims)))
-        if restarted := np.flatnonzero(ended).tolist():
-            for i in restarted:
-                self._rows[i] = self._reset(i)
-            self.observations = next_obs.copy()
-            self.observations[restarted] = self._observe(restarted)
-        return Step(next_obs, terminated, ended)
+        """Takes one agent step in every copy. `actions` has shape (copies, action size)."""
+        env = self.env
+        actions = np.array(actions, np.float64).reshape(self.num_envs, -1)
+        states, skipped, acting = env.states.copy(), ~env.running, self._all[env.running]
+        steps = self._counted.step(acting, actions[acting], self._options)
+        self._pending.append(_AgentStep(states, self._starts, actions, steps))
+        self._actions.append(actions)
+        self._lengths += 1
 
-    def restart(self, i: int, seed: int | None) -> None:
-        """Ends an episode early, after its rewards have been collected."""
-        self.progress.end(i)
-        self._rows[i] = self._reset(i, seed)
-        self.observations = self._observe(range(len(self.sims)))
-
-    def collect(self) -> Steps:
-        """The simulator steps since the last call."""
-        states, actions, next_states, outcomes, decisions, endings = map(np.array, zip(*self._pending, strict=True))
-        if not np.isfinite(next_states).all():
-            raise SetupError(f"A field became NaN or infinite within {self.env_steps:,} steps. Fix the task.")
-        self._pending, self._decisions = [], 0
-        moves = Transitions(
-            states, actions, next_states, np.array(self._pending_starts) if self._pending_starts else None
-        )
-        if self._pending_starts:
-            self._pending_starts = []
-        owners = decisions % len(self.sims)
-        sparse = scores = self.sims[0].step_score(next_states, outcomes)
-        if self.scorer.pays_at_end and not self.program:
-            sparse = self.progress.final_scores(scores, owners, endings)
-        return Steps(moves, outcomes[:, 0], scores, sparse, outcomes, decisions, owners, endings)
+        next_obs = self.observations = self._observe(self._all)
+        terminated, ended = skipped.copy(), ~env.running
+        if ended.any():
+            terminated[steps.copies[steps.endings == Ending.TERMINATED]] = True
+            due = env.due_for_reset()
+            interrupted = due[env.running[due]]
+            steps.endings[steps.copies.searchsorted(interrupted, side="right") - 1] = Ending.CUT
+            ended[interrupted] = True
+            if len(due):
+                self._reset(due)
+                self.observations = next_obs.copy()
+                self.observations[due] = self._observe(due)
+        return Step(next_obs, terminated, ended, skipped)
 
     def rewards(self) -> Array:
-        """The reward of each agent step since the last call, of shape (agent steps, environments). Logs the steps."""
-        steps = self.collect()
-        components = self.reward.components(steps)
-        if self.combine:
-            components = self.combine(components, steps.step_score, steps.owners, steps.endings)
+        """The reward of each agent step since the last call, of shape (agent steps, copies). It also logs the steps."""
+        batch = self.collect()
+        components = self.reward.components(batch)
+        if self.weighting:
+            components = self.weighting.weighted(components, batch)
         total = np.sum(list(components.values()), axis=0)
-        self.progress.add(components, total, steps.step_score, steps.owners, steps.endings)
-        return np.bincount(steps.decisions, total).reshape(-1, len(self.sims))
+        self.logger.add(components, total, batch.step_score, batch.copies, batch.endings)
+        return batch.per_agent_step(total)
+
+    def collect(self) -> Batch:
+        """The simulator steps since the last call, for a learner that computes and logs its rewards by itself."""
+        states, starts, actions, parts = zip(*self._pending, strict=True)
+        self._pending = []
+        steps = SimSteps.join(parts)
+        if not np.isfinite(steps.next_states).all():
+            raise SetupError(f"A field became NaN or infinite within {self.env_steps:,} steps. Fix the task.")
+        times = np.arange(len(parts)).repeat([len(part.copies) for part in parts])
+        agent_steps = times * self.num_envs + steps.copies
+        # Within an agent step, each simulator step begins where the one before it ended.
+        before = np.concatenate(states)[agent_steps]
+        repeated = np.flatnonzero(agent_steps[1:] == agent_steps[:-1])
+        before[repeated + 1] = steps.next_states[repeated]
+        start = np.concatenate(starts)[agent_steps] if self.reward.reads_start else None
+        transitions = Transitions(before, np.concatenate(actions)[agent_steps], steps.next_states, start)
+
+        if self.scorer.success_at == "share":  # A sampled success flag counts for all steps since the last sample.
+            steps.outcomes[:, 1] *= (steps.numbers - 1) % (self._options.outcome_every or 1) + 1
+        sparse = scores = self.env.spec.step_score(steps.next_states, steps.outcomes)
+        if self.scorer.pays_at_end and not self.reward.program:
+            sparse = self.logger.final_scores(scores, steps.copies, steps.endings)
+        shape = len(parts), self.num_envs
+        return Batch(transitions, steps.outcomes[:, 0], scores, sparse, steps.copies, steps.endings, agent_steps, shape)
+
+    def restart(self, copy: int, seed: int | None) -> None:
+        """Ends a copy's episode early, after its rewards have been collected."""
+        self.logger.end(copy)
+        self._reset(np.array([copy]), None if seed is None else np.array([seed]))
+        self.observations = self._observe(self._all)
 
     def snapshot(self) -> Snapshot:
-        """The state between rollouts. Environments cannot be copied, so `restore` replays each episode's actions."""
+        """The state after a call of `rewards`. Simulators cannot be copied, so `restore` replays their episodes."""
         return {
-            "episodes": [[seed, np.array(actions)] for seed, actions in self._episodes.values()],
-            "seeds": self._seeds.bit_generator.state,
-            "progress": self.progress.snapshot(),
-            "env_steps": self.env_steps,
+            "episodes": [self._seeds, self._lengths, np.array(list(self._actions)[-max(self._lengths.max(), 1) :])],
+            "rng": self._rng.bit_generator.state,
+            "logger": self.logger.snapshot(),
+            "steps": dict(self.counter.steps),
+            "weighting": self.weighting.snapshot() if self.weighting else None,
         }
 
     def restore(self, state: Snapshot) -> None:
-        for i, (seed, actions) in enumerate(state["episodes"]):
-            self._replay(i, seed, actions)
-        self._seeds.bit_generator.state, self.env_steps = state["seeds"], state["env_steps"]
-        self.progress.restore(state["progress"])
-        self.observations = self._observe(range(len(self.sims)))
+        self._seeds[:], self._lengths[:], actions = state["episodes"]
+        self._actions.extend(actions)
+        self._rng.bit_generator.state = state["rng"]
+        self.logger.restore(state["logger"])
+        self.counter.steps.update(state["steps"])
+        if self.weighting:
+            self.weighting.restore(state["weighting"])
+        self._replay(self._all)
 
     @contextmanager
-    def borrowed(self) -> Iterator[Simulator]:
-        """Lends the first simulator between rollouts, and replays its episode afterwards."""
-        seed, actions = self._episodes[0]
-        yield self.sims[0]
-        self._replay(0, seed, np.array(actions))
-        self.observations = self._observe(range(len(self.sims)))
+    def borrowed(self) -> Iterator[VecEnv]:
+        """Lends the first copy after a call of `rewards`, and then puts the training's episodes back as they were."""
+        yield self.env
+        self._replay(self._all[:1] if self.sims else self._all)
 
-    def _replay(self, i: int, seed: int, actions: Array) -> None:
-        self._rows[i] = self._reset(i, seed)
-        self._episodes[i][1].extend(actions)
-        for action in actions.repeat(self._options.action_repeat, axis=0):
-            self._rows[i], is_terminal, truncated = self.sims[i].step(action)
-            if is_terminal or truncated:  # The environment does not repeat itself.
-                self._rows[i] = self._reset(i, seed)
-                break
+    def _replay(self, copies: Array) -> None:
+        """Brings these copies back to where their episodes were, or else starts new ones. No step is counted."""
+        seeds, lengths = self._seeds[copies], self._lengths[copies]
+        if not self.env.spec.resets_one_copy:
+            lengths[:] = 0
+            for copy in copies:
+                self.logger.end(copy)
+        # The longest episode begins first, so that all arrive at the present together.
+        for ago in range(lengths.max(), 0, -1):
+            if (begins := lengths == ago).any():
+                self._reset(copies[begins], seeds[begins])
+            if len(acting := copies[lengths >= ago]):
+                self.env.step(acting, self._actions[-ago][acting], self._options._replace(outcome_every=None))
+                lengths[~self.env.running[copies] & (lengths >= ago)] = 0  # It does not repeat itself.
+        if (fresh := lengths == 0).any():
+            self._reset(copies[fresh], seeds[fresh])
+        self._lengths[copies] = lengths
+        self.observations = self._observe(self._all)
 
-    def _outcome(self, sim: Simulator) -> tuple[float, float]:
-        """The reference reward and success flag. Under `share`, a sampled flag counts for all steps since the last."""
-        reference, flag = sim.outcome()
-        if self.scorer.success_at != "share":
-            return reference, flag
-        steps_since_sample = (sim.steps - 1) % self._outcome_every + 1
-        return reference, flag * steps_since_sample
+    def _reset(self, copies: Array, seeds: Array | None = None) -> None:
+        if seeds is None:
+            seeds = self._rng.integers(EVALUATION_SEEDS, size=len(copies))
+        self.env.reset(copies, seeds)
+        self._seeds[copies], self._lengths[copies] = seeds, 0
+        self._starts = self._starts.copy()  # Pending steps refer to the old array.
+        self._starts[copies] = self.env.states[copies]
 
-    def _reset(self, i: int, seed: int | None = None) -> Array:
-        seed = int(self._seeds.integers(EVALUATION_SEEDS)) if seed is None else seed
-        self._episodes[i] = (seed, [])
-        if self._physics:
-            draw = np.random.default_rng([seed, 3]).uniform
-            self._physics[i].set(**{name: draw(*bounds) for name, bounds in sorted(self._job.physics.items())})
-        self._starts[i] = self.sims[i].reset(seed)
-        return self._starts[i]
-
-    def _observe(self, which: Sequence[int]) -> Array:
-        if self.program and self._job.own_observation:
-            return self.program.observe(np.array([self._rows[i] for i in which]))
-        observations = np.array([self.sims[i].observation() for i in which])
+    def _observe(self, copies: Array) -> Array:
+        observations = self.env.observations(copies)
         if not np.isfinite(observations).all():
             raise SetupError(f"An observation became NaN or infinite at step {self.env_steps:,}. Fix the task.")
         return observations

@@ -1,7 +1,6 @@
 """Logs a training's episodes, and averages them into its learning curves."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import astuple, replace
+from collections.abc import Mapping
 from statistics import fmean
 from typing import NamedTuple
 
@@ -11,6 +10,9 @@ from rewardsmith.records.arrays import Array
 from rewardsmith.records.training import Curves
 from rewardsmith.tasks.scoring import Ending, Scorer, ScoreTotals
 from rewardsmith.train.learner import Snapshot
+
+# The columns of an episode's running totals: its return, and then the attributes of `ScoreTotals`.
+_COLUMNS = _RETURN, _STEPS, _TOTAL, _FIRST, _LAST, _LOWEST = range(6)
 
 
 class EpisodeStats(NamedTuple):
@@ -22,13 +24,15 @@ class EpisodeStats(NamedTuple):
 
 
 class EpisodeLogger:
-    """Collects steps from several environments. Each call of `mark` adds one point to the curves."""
+    """Collects simulator steps from several copies of an environment. Each call of `mark` adds a point to the curves.
 
-    def __init__(self, environments: int, scorer: Scorer) -> None:
+    Steps come as arrays of shape (steps,), with each copy's in order of time. See `SimSteps` for `copies` and `endings`.
+    """
+
+    def __init__(self, num_envs: int, scorer: Scorer) -> None:
         self.scorer = scorer
         self.points: list[EpisodeStats] = []
-        self._returns = [0.0] * environments
-        self._totals = [ScoreTotals() for _ in range(environments)]
+        self._running = np.zeros((num_envs, len(_COLUMNS)))
         self._finished: list[EpisodeStats] = []
         self._sums: dict[str, float] = {}
         self._steps = 0
@@ -36,33 +40,30 @@ class EpisodeLogger:
         self._components: list[dict[str, float]] = []
 
     def add(
-        self, components: Mapping[str, Array], total: Array, step_score: Array, owners: Array, endings: Array
+        self, components: Mapping[str, Array], total: Array, step_score: Array, copies: Array, endings: Array
     ) -> None:
-        """Takes arrays of shape (steps,), in order of time: `owners` has environment indices, `endings` `Ending`s."""
         for name, values in components.items():
             self._sums[name] = self._sums.get(name, 0.0) + float(values.sum())
         self._steps += len(total)
-        for owner, rows in _episode_parts(owners, endings):
-            self._returns[owner] += float(total[rows].sum())
-            self._totals[owner].add(step_score[rows])
-            if ending := Ending(int(endings[rows[-1]])):
-                self.end(owner, ending)
+        lasts, totals = self._episode_totals(total, step_score, copies, endings)
+        ended = endings[lasts] != Ending.RUNNING
+        self._finished += map(self._stats, totals[ended], endings[lasts[ended]])
+        self._running[copies[lasts]] = 0.0
+        self._running[copies[lasts[~ended]]] = totals[~ended]
 
-    def end(self, owner: int, ending: Ending = Ending.CUT) -> None:
-        """Logs the episode that environment `owner` is in, unless it has no steps yet."""
-        if self._totals[owner].steps:
-            self._finished.append(self._stats(owner, ending))
-        self._returns[owner], self._totals[owner] = 0.0, ScoreTotals()
+    def end(self, copy: int) -> None:
+        """Logs the episode that a copy is in as cut short, unless it has no steps yet."""
+        if self._running[copy, _STEPS]:
+            self._finished.append(self._stats(self._running[copy], Ending.CUT))
+        self._running[copy] = 0.0
 
-    def final_scores(self, step_score: Array, owners: Array, endings: Array) -> Array:
+    def final_scores(self, step_score: Array, copies: Array, endings: Array) -> Array:
         """For steps not yet added: each episode's score at its last step, and zero elsewhere."""
         scores = np.zeros_like(step_score)
-        totals = [replace(each) for each in self._totals]
-        for owner, rows in _episode_parts(owners, endings):
-            totals[owner].add(step_score[rows])
-            if ending := Ending(int(endings[rows[-1]])):
-                scores[rows[-1]] = self.scorer.score_totals(totals[owner], ending)
-                totals[owner] = ScoreTotals()
+        if endings.any():
+            for last, totals in zip(*self._episode_totals(scores, step_score, copies, endings), strict=True):
+                if endings[last]:
+                    scores[last] = self._stats(totals, endings[last]).score
         return scores
 
     @property
@@ -74,7 +75,7 @@ class EpisodeLogger:
         """Adds and returns a point: the mean of the episodes that ended since the last one."""
         # Unfinished episodes are not comparable with whole ones, so they count only before any has ended.
         episodes = self._finished or self.points[-1:]
-        episodes = episodes or [self._stats(owner, Ending.RUNNING) for owner in range(len(self._totals))]
+        episodes = episodes or [self._stats(totals, Ending.RUNNING) for totals in self._running]
         self.points.append(EpisodeStats(*map(fmean, zip(*episodes, strict=True))))
         self._env_steps.append(env_steps)
         self._components.append({name: total / self._steps for name, total in self._sums.items()})
@@ -95,24 +96,35 @@ class EpisodeLogger:
         return tuple(point.score for point in self.points) if self.scorer.measure else ()
 
     def snapshot(self) -> Snapshot:
-        state = {name: value for name, value in vars(self).items() if name != "scorer"}
-        return state | {"_totals": [astuple(each) for each in self._totals]}
+        return {name: value for name, value in vars(self).items() if name != "scorer"}
 
     def restore(self, state: Snapshot) -> None:
         vars(self).update(state)
         self.points = [EpisodeStats(*row) for row in state["points"]]
         self._finished = [EpisodeStats(*row) for row in state["_finished"]]
-        self._totals = [ScoreTotals(*row) for row in state["_totals"]]
+        self._running = state["_running"].copy()
 
-    def _stats(self, owner: int, ending: Ending) -> EpisodeStats:
-        totals = self._totals[owner]
-        return EpisodeStats(self._returns[owner], self.scorer.score_totals(totals, ending), float(totals.steps))
+    def _episode_totals(self, rewards: Array, step_score: Array, copies: Array, endings: Array) -> tuple[Array, Array]:
+        """For each episode that these steps belong to: the index of its last one, and its totals up to there."""
+        order = np.argsort(copies, kind="stable")
+        copies, scores = copies[order], step_score[order]
+        new_copy = np.append(True, copies[1:] != copies[:-1])
+        new_episode = new_copy | np.append(True, endings[order[:-1]] != Ending.RUNNING)
+        firsts = np.flatnonzero(new_episode)
+        lasts = np.append(firsts[1:], len(order)) - 1
 
+        # Only a copy's first episode here can have begun earlier.
+        totals = np.where(new_copy[firsts, None], self._running[copies[firsts]], 0.0)
+        totals[:, _FIRST] = np.where(totals[:, _STEPS] > 0, totals[:, _FIRST], scores[firsts])
+        totals[:, _LAST] = scores[lasts]
+        totals[:, _LOWEST] = np.minimum(totals[:, _LOWEST], np.minimum.reduceat(scores, firsts))
+        totals[:, _STEPS] += lasts - firsts + 1
+        # With a zero before each episode's values, `reduceat` rounds their sum exactly as `sum` does.
+        padded = np.zeros((2, len(order) + len(firsts)))
+        padded[:, np.arange(len(order)) + new_episode.cumsum()] = rewards[order], scores
+        totals[:, [_RETURN, _TOTAL]] += np.add.reduceat(padded, firsts + np.arange(len(firsts)), axis=1).T
+        return order[lasts], totals
 
-def _episode_parts(owners: Array, endings: Array) -> Iterator[tuple[int, Array]]:
-    """Splits steps by environment and then by episode. Yields each part's environment and row numbers."""
-    order = np.argsort(owners, kind="stable")
-    breaks = (np.diff(owners[order]) != 0) | (endings[order][:-1] != 0)
-    for rows in np.split(order, np.flatnonzero(breaks) + 1):
-        if len(rows):
-            yield int(owners[rows[0]]), rows
+    def _stats(self, totals: Array, ending: int) -> EpisodeStats:
+        own_return, steps, *scores = totals.tolist()
+        return EpisodeStats(own_return, self.scorer.score_totals(ScoreTotals(int(steps), *scores), Ending(ending)), steps)

@@ -1,157 +1,235 @@
-"""Runs one training, which can pause and resume."""
+"""Runs one training: builds its environment and learner, takes checkpoints, and decides when to pause or stop."""
 
 import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from functools import cached_property, partial
 
+import numpy as np
 from pydantic_core import to_jsonable_python
 
 from rewardsmith import plugins
 from rewardsmith.errors import RewardFault
-from rewardsmith.methods.mira.combining import Combining, combination_of
 from rewardsmith.policies.actor import blended
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.records.training import TrainJob, TrainResult
+from rewardsmith.records.training import StopReason, TrainJob, TrainResult
 from rewardsmith.rewards.source import open_reward
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.catalog import load_task, setup_faults
-from rewardsmith.tasks.sim.start import make_simulator
-from rewardsmith.train.examiner import CHECKPOINTS, CheckpointEvaluator
+from rewardsmith.tasks.loading.catalog import setup_faults
+from rewardsmith.tasks.scoring import Scorer
+from rewardsmith.tasks.sim.physics import RandomPhysics
+from rewardsmith.tasks.sim.start import make_vec_env
+from rewardsmith.tasks.sim.vec_env import StepCapReached, StepCounter, VecEnv
+from rewardsmith.train.checkpoints import CHECKPOINTS, Checkpoint, keep, mean_return, solves_task
+from rewardsmith.train.environments import Environments
 from rewardsmith.train.keys import options_of, training_key
 from rewardsmith.train.learner import Learner, Resumable, Snapshot, SnapshotStore
-from rewardsmith.train.mastery import CappedEnvironments, StepCapReached, passes
 from rewardsmith.train.status import report_progress
 
 POINTS = 10
+"""In a learning curve. A checkpoint is taken at each."""
 POINTS_UNTIL_SOLVED = 24
-"""Each is a chance to stop."""
+"""The same with early stopping, where each is a chance to stop."""
 GATE_SUCCESS = 0.01
+"""A training stops at `gate_share` of its steps if its score has never reached this."""
 SAVE_EVERY_S = 30.0
 STEP_CAP = "step_cap"
 """The `cause` of a training that `caps.env_steps` interrupted. Such a result is never cached or recorded."""
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    policy: Policy
-    env_steps: int
-    own_return: float
-    train_seconds: float
-    """Wall time spent acting and learning so far."""
-
-
-def keep(kept: Checkpoint | None, latest: Checkpoint, rule: str) -> Checkpoint:
-    """The checkpoint to keep. A peak looks at the candidate's own return alone; ties go to the first."""
-    if kept is None or rule == "last" or latest.own_return > kept.own_return:
-        return latest
-    return kept
-
-
 class Training:
-    def __init__(self, job: TrainJob, envs: CappedEnvironments, learner: Learner, points: int) -> None:
-        self.job, self.envs, self.learner, self.points = job, envs, learner, points
+    """One training in progress. What it opens is closed with `stack`."""
+
+    def __init__(
+        self, job: TrainJob, info: TaskInfo, store: Store, stack: ExitStack, points: int, counter: StepCounter
+    ) -> None:
+        self.job, self.info, self.points, self._stack = job, info, points, stack
         self.kept: Checkpoint | None = None
-        self.seconds, self.passed = 0.0, 0
-        envs.on_step = self._between_steps
-        self.examiner: CheckpointEvaluator | None = None
-        self.examined, self.evaluation_steps = 0, 0
-        self.solved = False
+        self.seconds = 0.0
+        """Wall time spent acting, learning and testing."""
+        self.stop_reason: StopReason | None = None
+        """None until it has ended. A pause is no end."""
+        self._points_passed = self._evaluations_passed = 0
+        self._traits = plugins.traits("learners", job.learner)
+
+        options, learner_class = options_of(job, info), plugins.load("learners", job.learner)
+        start = Policy(*store.get_arrays(job.start_policy)) if job.start_policy and job.start_share else None
+        self._reward = stack.enter_context(open_reward(job.reward, info, job.limits))
+        env = self._wrapped(stack.enter_context(closing(make_vec_env(info, options.num_envs))))
+        weighting = plugins.load("wrappers", "combine")(env.num_envs, Scorer.of(info), start) if job.combine else None
+        self.envs = Environments(
+            env, job, options, self._reward, info, counter=counter, weighting=weighting, on_step=self._within_advance
+        )
+        if start and job.start_share < 1:
+            start = blended(start, learner_class(self.envs, job, options, None).policy(), job.start_share)
+        self.learner: Learner = learner_class(self.envs, job, options, start)
+
+    def _wrapped(self, env: VecEnv) -> VecEnv:
+        """`env` as the learner meets it."""
+        if self.job.physics:
+            env = RandomPhysics(env, partial(_uniform_physics, self.job.physics))
+        if self.job.own_observation and self._reward.program:
+            env = plugins.load("wrappers", "own_observation")(env, self._reward.program)
+        return env
+
+    def run(self, snapshots: SnapshotStore) -> None:
+        """Trains until there is a `stop_reason`, or until `job.until`. It carries on from a snapshot if there is one."""
+        pause_at, resumable = self.job.until or math.inf, isinstance(self.learner, Resumable)
+        if resumable and (saved := snapshots.load()) and saved["env_steps"] < pause_at:
+            self.restore(saved)
+        saved_at = self.seconds
+        while True:
+            checkpoint = self.advance()
+            if self.stop_reason:
+                snapshots.clear()
+                break
+            paused = self.envs.env_steps >= pause_at
+            if resumable and (paused or self.seconds - saved_at > SAVE_EVERY_S):
+                snapshots.save(self.snapshot())
+                saved_at = self.seconds
+            if paused:
+                break
+        if not checkpoint:  # After the snapshot, so that a pause leaves no trace in the curves of the resumed training.
+            self._take_checkpoint()
 
     def advance(self) -> Checkpoint | None:
-        """One update. Gives a checkpoint at about `points` evenly spaced moments, the last at the end."""
+        """One update of the learner. Gives a checkpoint at about `points` evenly spaced moments, the last at the end."""
         began = time.perf_counter()
         self.learner.advance()
         self.seconds += time.perf_counter() - began
-        self._examine_if_due()
-        return self.mark() if self.envs.finished else self._mark_if_due()
+        self._evaluate_if_due()
+        out_of_steps = self._traits.own_loop or self.envs.env_steps >= self.job.steps
+        checkpoint = self._take_checkpoint() if out_of_steps else self._checkpoint_if_due()
+        if checkpoint:
+            self.stop_reason = self._reason_to_stop(checkpoint, out_of_steps)
+        if self.stop_reason == "solved":
+            self.kept = checkpoint
+        return checkpoint
 
-    def _between_steps(self) -> None:
-        """Keeps the checkpoints coming where a trainer takes all its steps in one `advance`."""
+    def _reason_to_stop(self, checkpoint: Checkpoint, out_of_steps: bool) -> StopReason | None:
+        """The stop rule. It is applied at every checkpoint."""
+        job = self.job
+        if job.until_solved and self._solves_task(checkpoint.policy):
+            return "solved"
+        at_gate = job.gate_share < 1 and checkpoint.env_steps >= job.gate_share * job.steps
+        if at_gate and max(self.envs.logger.task_curve()) < GATE_SUCCESS:
+            return "gate"
+        return "budget" if out_of_steps else None
+
+    def _solves_task(self, policy: Policy) -> bool:
+        began = time.perf_counter()
+        # Borrowing a copy saves building a simulator, but a batched one would have to replay all its copies.
+        if self.envs.sims or self.info.alone:
+            with self.envs.borrowed() as env:
+                solved = solves_task(policy, env, self.envs, self.job)
+        else:
+            solved = solves_task(policy, self._wrapped(self._spare_env), self.envs, self.job)
+        self.seconds += time.perf_counter() - began
+        return solved
+
+    @cached_property
+    def _spare_env(self) -> VecEnv:
+        return self._stack.enter_context(closing(make_vec_env(self.info, 1)))
+
+    def _within_advance(self) -> None:
+        """Keeps the checkpoints coming where a learner takes all its steps in one `advance`."""
         if self.envs.env_steps < self.job.steps:
-            self._examine_if_due()
-            self._mark_if_due()
+            self._evaluate_if_due()
+            self._checkpoint_if_due()
 
-    def _examine_if_due(self) -> None:
-        if self.examiner and (due := self.envs.env_steps * CHECKPOINTS // self.job.steps) > self.examined:
-            own_return, steps = self.examiner.own_return(policy := self.learner.policy())
-            self.examined, self.evaluation_steps = due, self.evaluation_steps + steps
+    def _evaluate_if_due(self) -> None:
+        if self.job.checkpoint != "peak_evaluation" or not self._traits.learns:
+            return
+        if (due := self.envs.env_steps * CHECKPOINTS // self.job.steps) > self._evaluations_passed:
+            self._evaluations_passed, policy = due, self._policy()
+            own_return = mean_return(policy, self._spare_env, self.envs, self.job)
             self.kept = keep(self.kept, Checkpoint(policy, self.envs.env_steps, own_return, self.seconds), "peak")
 
-    def _mark_if_due(self) -> Checkpoint | None:
+    def _checkpoint_if_due(self) -> Checkpoint | None:
         due = self.envs.env_steps * self.points // self.job.steps
-        if due > self.passed and (self.envs.progress.has_new_episodes or self.envs.env_steps >= self.job.steps):
-            self.passed = due
-            return self.mark()
+        if due > self._points_passed and self.envs.logger.has_new_episodes:
+            self._points_passed = due
+            return self._take_checkpoint()
         return None
 
-    def mark(self) -> Checkpoint:
-        point = self.envs.progress.mark(self.envs.env_steps)
-        latest = Checkpoint(self.learner.policy(), self.envs.env_steps, point.own_return, self.seconds)
-        if not self.examined:
+    def _take_checkpoint(self) -> Checkpoint:
+        """Also adds a point to the curves."""
+        point = self.envs.logger.mark(self.envs.env_steps)
+        latest = Checkpoint(self._policy(), self.envs.env_steps, point.own_return, self.seconds)
+        if not self._evaluations_passed:
             self.kept = keep(self.kept, latest, self.job.checkpoint)
         return latest
 
-    def test(self, checkpoint: Checkpoint) -> None:
-        began = time.perf_counter()
-        self.solved = passes(checkpoint.policy, self.envs, self.job)
-        self.seconds += time.perf_counter() - began
-        self.kept = checkpoint if self.solved else self.kept
+    def _policy(self) -> Policy:
+        policy, weighting = self.learner.policy(), self.envs.weighting
+        return Policy(policy.arrays, {**policy.about, **weighting.about()}) if weighting else policy
 
     def so_far(self) -> TrainResult:
-        progress = self.envs.progress
-        return TrainResult(env_steps=self.envs.env_steps, curves=progress.curves(), task_curve=progress.task_curve())
+        logger = self.envs.logger
+        return TrainResult(env_steps=self.envs.env_steps, curves=logger.curves(), task_curve=logger.task_curve())
 
-    @property
-    def hopeless(self) -> bool:
-        job, progress = self.job, self.envs.progress
-        at_gate = job.gate_share < 1 and self.envs.env_steps >= job.gate_share * job.steps
-        return at_gate and max(progress.task_curve()) < GATE_SUCCESS
+    def result(self, store: Store) -> TrainResult:
+        """After `run`. It stores the kept policy."""
+        envs, kept = self.envs, self.kept
+        assert kept
+        return TrainResult(
+            env_steps=envs.env_steps,
+            extra_steps=envs.counter.steps["test"],
+            evaluation_steps=envs.counter.steps["evaluation"],
+            stop_reason=self.stop_reason or "budget",
+            policy=store.put_arrays(kept.policy.arrays, kept.policy.about),
+            policy_env_steps=kept.env_steps,
+            curves=envs.logger.curves(),
+            task_curve=envs.logger.task_curve(),
+            options=to_jsonable_python(options_of(self.job, self.info)),
+            details=getattr(self.learner, "details", {}),
+            **(envs.weighting.result(self.job.reward, kept.policy) if envs.weighting else {}),
+        )
 
     def snapshot(self) -> Snapshot:
         assert isinstance(self.learner, Resumable)
-        state = {"envs": self.envs.snapshot(), "learner": self.learner.snapshot(), "passed": self.passed}
-        state["examined"] = [self.examined, self.evaluation_steps]
+        state = {
+            "env_steps": self.envs.env_steps,
+            "seconds": self.seconds,
+            "passed": [self._points_passed, self._evaluations_passed],
+            "envs": self.envs.snapshot(),
+            "learner": self.learner.snapshot(),
+        }
         if kept := self.kept:
             state["kept"] = [dict(kept.policy.arrays), dict(kept.policy.about), kept.env_steps, kept.own_return]
-        return state | {"seconds": self.seconds, "env_steps": self.envs.env_steps, "test_steps": self.envs.test_steps}
+        return state
 
     def restore(self, state: Snapshot) -> None:
         assert isinstance(self.learner, Resumable)
         self.envs.restore(state["envs"])
         self.learner.restore(state["learner"])
-        self.passed, self.seconds, self.envs.test_steps = state["passed"], state["seconds"], state["test_steps"]
-        self.examined, self.evaluation_steps = state["examined"]
+        self.seconds = state["seconds"]
+        self._points_passed, self._evaluations_passed = state["passed"]
         if "kept" in state:
             arrays, about, env_steps, own_return = state["kept"]
             self.kept = Checkpoint(Policy(arrays, about), env_steps, own_return, self.seconds)
 
 
+def _uniform_physics(ranges: dict[str, tuple[float, float]], seed: int) -> dict[str, float]:
+    rng = np.random.default_rng([seed, 3])
+    return {name: rng.uniform(*bounds) for name, bounds in sorted(ranges.items())}
+
+
 @contextmanager
-def training(job: TrainJob, info: TaskInfo, store: Store, points: int = POINTS) -> Iterator[Training]:
-    task = load_task(job.task.name)
-    options = options_of(job, info)
-    learner_class = plugins.load("learners", job.learner)
-    start = Policy(*store.get_arrays(job.start_policy)) if job.start_policy else None
+def training(
+    job: TrainJob, info: TaskInfo, store: Store, points: int = POINTS, counter: StepCounter | None = None
+) -> Iterator[Training]:
+    """A training that is ready for its first `advance`. A fault of the task raises SetupError."""
     with ExitStack() as stack, setup_faults(job.task.name):
-        reward = stack.enter_context(open_reward(job.reward, info, job.limits))
-        sims = [stack.enter_context(closing(make_simulator(task))) for _ in range(options.num_envs)]
-        envs = CappedEnvironments(sims, job, options, reward, info)
-        if start and job.start_share < 1:
-            start = blended(start, learner_class(envs, job, options, None).policy(), job.start_share)
-        learner = learner_class(envs, job, options, start)
-        run = Training(job, envs, Combining(learner, envs, start) if job.combine else learner, points)
-        if job.checkpoint == "peak_evaluation" and plugins.traits("learners", job.learner).learns:
-            run.examiner = CheckpointEvaluator(job, info, reward, stack)
-        yield run
+        yield Training(job, info, store, stack, points, counter or StepCounter())
 
 
 def checkpoints(job: TrainJob, info: TaskInfo, store: Store, points: int = POINTS) -> Iterator[Checkpoint]:
     """Trains, and yields the policy on the way."""
     with training(job, info, store, points) as run:
-        while run.envs.env_steps < job.steps and not run.envs.finished:
+        while not run.stop_reason:
             if checkpoint := run.advance():
                 yield checkpoint
 
@@ -177,61 +255,19 @@ def train(job: TrainJob, info: TaskInfo, store: Store, step_cap: float = math.in
 
     Training and tests together never pass `step_cap` simulator steps. If they would, the cause is `STEP_CAP`.
     """
-    snapshots, run = snapshots_of(job, info, store), None
+    snapshots, counter = snapshots_of(job, info, store), StepCounter(step_cap)
     try:
         with (
-            training(job, info, store, POINTS_UNTIL_SOLVED if job.until_solved else POINTS) as run,
+            training(job, info, store, POINTS_UNTIL_SOLVED if job.until_solved else POINTS, counter) as run,
             report_progress(store, training_key(job, info), run.so_far),
         ):
-            run.envs.step_cap = step_cap
-            _train(run, snapshots)
+            run.run(snapshots)
     except StepCapReached:
-        assert run
-        spent, tested = run.envs.env_steps, run.envs.test_steps
-        return TrainResult(cause=STEP_CAP, message="It has no steps left.", env_steps=spent, extra_steps=tested), 0.0
+        cause, line, message = STEP_CAP, None, "It has no steps left."
     except RewardFault as fault:
         snapshots.clear()
-        spent, tested = (run.envs.env_steps, run.envs.test_steps) if run else (0, 0)
-        return TrainResult(
-            cause=fault.cause, line=fault.line, message=fault.message, env_steps=spent, extra_steps=tested
-        ), 0.0
-    assert run.kept
-    result = TrainResult(
-        env_steps=run.envs.env_steps,
-        extra_steps=run.envs.test_steps,
-        stop_reason="solved" if run.solved else "gate" if run.hopeless else "budget",
-        policy=store.put_arrays(run.kept.policy.arrays, run.kept.policy.about),
-        policy_env_steps=run.kept.env_steps,
-        evaluation_steps=run.evaluation_steps,
-        curves=run.envs.progress.curves(),
-        task_curve=run.envs.progress.task_curve(),
-        combination=combination_of(job.reward, run.kept.policy) if job.combine else None,
-        options=to_jsonable_python(options_of(job, info)),
-        details=getattr(run.learner, "details", {}),
-    )
-    return result, run.seconds
-
-
-def _train(run: Training, snapshots: SnapshotStore) -> None:
-    job, envs, resumable = run.job, run.envs, isinstance(run.learner, Resumable)
-    stop = min(job.until or job.steps, job.steps)
-    if resumable and (saved := snapshots.load()) and saved["env_steps"] < stop:
-        run.restore(saved)
-    marked, saved_at = None, run.seconds
-    while envs.env_steps < stop and not envs.finished:
-        marked = run.advance()
-        if marked and job.until_solved:
-            run.test(marked)
-        if marked and (run.solved or run.hopeless):
-            return snapshots.clear()
-        if (
-            resumable
-            and envs.env_steps < job.steps
-            and (envs.env_steps >= stop or run.seconds - saved_at > SAVE_EVERY_S)
-        ):
-            snapshots.save(run.snapshot())
-            saved_at = run.seconds
-    if envs.env_steps >= job.steps:
-        snapshots.clear()
-    if not marked:  # After the snapshot, so that a pause leaves no trace in the curves of the resumed training.
-        run.mark()
+        cause, line, message = fault.cause, fault.line, fault.message
+    else:
+        return run.result(store), run.seconds
+    spent, tested = counter.steps["training"], counter.steps["test"]
+    return TrainResult(cause=cause, line=line, message=message, env_steps=spent, extra_steps=tested), 0.0

@@ -84,14 +84,14 @@ class MPC:
             scorer=envs.scorer,
         )
         count = len(played.episode)
-        envs.env_steps += count + controller.planning_steps - imagined
+        envs.counter.steps["training"] += count + controller.planning_steps - imagined
         endings = np.zeros(count, dtype=int)
         # An episode that the budget cut short cannot be compared with those before it.
-        if played.terminated or count >= whole / 2 or not envs.progress.points:
+        if played.terminated or count >= whole / 2 or not envs.logger.points:
             endings[-1] = played.ending
-        owners = np.zeros(count, dtype=int)
+        copies = np.zeros(count, dtype=int)
         paid = envs.reward.components(played)
-        envs.progress.add(paid, np.sum(list(paid.values()), axis=0), played.step_score, owners, endings)
+        envs.logger.add(paid, np.sum(list(paid.values()), axis=0), played.step_score, copies, endings)
 
     def policy(self) -> Policy:
         planner = {"reward": self.job.reward, "samples": self.options.samples, "segments": self.options.segments}

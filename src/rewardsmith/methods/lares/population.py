@@ -21,8 +21,8 @@ from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.scoring import Ending
-from rewardsmith.tasks.sim.start import make_simulator
-from rewardsmith.train.environments import Environments, Steps
+from rewardsmith.tasks.sim.start import make_vec_env
+from rewardsmith.train.environments import Batch, Environments
 from rewardsmith.train.episode_logger import EpisodeLogger
 from rewardsmith.train.job import POINTS
 from rewardsmith.train.keys import options_of
@@ -70,9 +70,9 @@ def matched(rewards: Array, target: Array, centre: bool) -> tuple[float, float]:
     return scale, float(target.mean() - scale * rewards.mean()) if centre else 0.0
 
 
-def by_decision(steps: Steps, action_repeat: int) -> dict[str, Array]:
+def by_decision(steps: Batch, action_repeat: int) -> dict[str, Array]:
     """One episode's steps, as the buffer keeps them: each decision's states, action, start and number of steps."""
-    held = np.bincount(steps.decisions)
+    held = np.bincount(steps.agent_steps)
     first = np.cumsum(held) - held
     later = first[:, None] + np.minimum(np.arange(action_repeat), held[:, None] - 1)
     moves = steps.transitions
@@ -104,7 +104,7 @@ def relabel(rows: Mapping[str, Array], program: Program) -> Array:
 class PopulationAgent:
     agent: Agent
     program: Program
-    progress: EpisodeLogger
+    logger: EpisodeLogger
     fixed_map: tuple[float, float] | None = None
     """A scale and shift of its reward that hold for the whole round. Without them it standardises as it goes."""
     env_steps: int = 0
@@ -115,16 +115,16 @@ class PopulationAgent:
     def reward_map(self) -> tuple[float, float]:
         return self.fixed_map or self.agent.reward_map()
 
-    def record(self, steps: Steps) -> None:
+    def record(self, steps: Batch) -> None:
         """`steps` are one episode's, from its start."""
         moves = steps.transitions
         components = self.program.components(replace(moves, start=np.broadcast_to(moves.state[0], moves.state.shape)))
-        self.progress.add(
-            components, np.sum([*components.values()], axis=0), steps.step_score, steps.owners, steps.endings
+        self.logger.add(
+            components, np.sum([*components.values()], axis=0), steps.step_score, steps.copies, steps.endings
         )
 
     def mark(self, pooled_steps: int) -> None:
-        self.progress.mark(pooled_steps)
+        self.logger.mark(pooled_steps)
         self.marked_steps = self.env_steps
 
 
@@ -133,7 +133,6 @@ class Population:
 
     def __init__(self, job: PopulationJob, info: TaskInfo, store: Store, stack: ExitStack) -> None:
         self.job, self.info, self.store, self.first = job, info, store, next(iter(job.jobs.values()))
-        task = load_task(self.first.task.name)
         self.options = options_of(self.first, info)
         self.seats: dict[str, PopulationAgent] = {}
         self.broken: dict[str, TrainResult] = {}
@@ -141,9 +140,9 @@ class Population:
         for id, each in job.jobs.items():
             with self._guard(id):
                 programs[id] = stack.enter_context(Program(each.reward, info, each.limits))
-        sim = stack.enter_context(closing(make_simulator(task)))
+        env = stack.enter_context(closing(make_vec_env(info, 1)))
         self.envs = Environments(
-            [sim], self.first, self.options, RewardSource(self.first.reward, next(iter(programs.values()), None)), info
+            env, self.first, self.options, RewardSource(self.first.reward, next(iter(programs.values()), None)), info
         )
         self.replay, self.recent_scores = Replay(), deque[float](maxlen=WINDOW)
         self.bandit = Thompson(list(programs), np.random.default_rng([self.first.seed, 4]))
@@ -255,8 +254,8 @@ class Population:
                     policy.arrays, {**policy.about, "reward_map": seat.reward_map, "replay": replay}
                 ),
                 policy_env_steps=self.envs.env_steps,
-                curves=seat.progress.curves(),
-                task_curve=seat.progress.task_curve(),
+                curves=seat.logger.curves(),
+                task_curve=seat.logger.task_curve(),
                 details={"episodes_acted": seat.episodes, "elite": id in self.job.elites},
                 replay=replay,
             )

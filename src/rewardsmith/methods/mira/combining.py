@@ -1,4 +1,4 @@
-"""Learns how to weigh a reward's factors while another learner trains on the result (after MIRA)."""
+"""Learns how to weigh a reward's factors while a learner trains on the result (after MIRA)."""
 
 from typing import Any
 
@@ -8,9 +8,9 @@ from rewardsmith.methods.mira.gates import Gates, gated_code
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.combination import Combination
 from rewardsmith.records.policy import Policy
-from rewardsmith.tasks.scoring import Ending
-from rewardsmith.train.environments import Environments
-from rewardsmith.train.learner import Learner, Resumable, Snapshot
+from rewardsmith.tasks.scoring import Ending, Scorer
+from rewardsmith.train.environments import Batch
+from rewardsmith.train.learner import Snapshot
 
 KEPT_STEPS = 65_536
 """Past this, every other stored episode is forgotten."""
@@ -19,32 +19,24 @@ GROWTH = 0.15
 """The gates are fitted again when the stored steps have grown by this share."""
 
 
-class Combining:
-    """A learner around another. The gates travel in the policy file, so a warm start keeps them too."""
+class LearnedCombination:
+    """A `Weighting` whose gates are fitted so that the episodes' returns agree with their scores."""
 
-    def __init__(self, learner: Learner, environments: Environments, start: Policy | None) -> None:
-        self.learner, self.scorer = learner, environments.scorer
+    def __init__(self, num_envs: int, scorer: Scorer, start: Policy | None) -> None:
+        self.scorer = scorer
         self.inherited = dict(start.about.get("gates", ())) if start else {}
         self.gates: Gates | None = None
         # Episodes have a row per step: the factors, then the step's score.
-        self.running: list[list[Array]] = [[] for _ in environments.sims]
+        self.running: list[list[Array]] = [[] for _ in range(num_envs)]
         self.episodes: list[Array] = []
         self.outcomes: list[float] = []
         """Each stored episode's score, which is all that the gates learn from."""
         self.unfitted_steps = 0
-        environments.combine = self.combine
-        if isinstance(learner, Resumable):
-            self.snapshot, self.restore = self._snapshot, self._restore
 
-    def advance(self) -> None:
-        self.learner.advance()
-
-    def combine(
-        self, components: dict[str, Array], step_score: Array, owners: Array, endings: Array
-    ) -> dict[str, Array]:
+    def weighted(self, components: dict[str, Array], batch: Batch) -> dict[str, Array]:
         gates = self.gates or Gates.start(list(components), self.inherited)
         factors = np.column_stack([components[name] for name in gates.names])
-        self._store(np.column_stack([factors, step_score]), owners, endings)
+        self._store(np.column_stack([factors, batch.step_score]), batch.copies, batch.endings)
         stored = sum(map(len, self.episodes))
         if len(self.episodes) >= LEAST_EPISODES and self.unfitted_steps >= GROWTH * stored:
             anchor = Gates.start(gates.names, self.inherited)
@@ -55,10 +47,10 @@ class Combining:
         self.gates = gates
         return dict(zip(gates.names, (gates(factors) * factors).T, strict=True))
 
-    def _store(self, table: Array, owners: Array, endings: Array) -> None:
+    def _store(self, table: Array, copies: Array, endings: Array) -> None:
         for i, running in enumerate(self.running):
-            own = endings[owners == i]
-            *ends, rest = np.split(table[owners == i], np.flatnonzero(own) + 1)
+            own = endings[copies == i]
+            *ends, rest = np.split(table[copies == i], np.flatnonzero(own) + 1)
             for end, ending in zip(ends, own[own != 0], strict=True):
                 self.episodes.append(np.concatenate([*running, end]))
                 self.outcomes.append(self.scorer.score(self.episodes[-1][:, -1], Ending(ending)))
@@ -66,12 +58,14 @@ class Combining:
                 running.clear()
             running.append(rest)
 
-    def policy(self) -> Policy:
-        policy = self.learner.policy()
+    def about(self) -> dict[str, Any]:
         if self.gates is None:
-            return policy
-        about = {"gates": list(self.gates.rows().items()), "combination": self._figures(self.gates)}
-        return Policy(policy.arrays, {**policy.about, **about})
+            return {}
+        return {"gates": list(self.gates.rows().items()), "combination": self._figures(self.gates)}
+
+    def result(self, code: str, policy: Policy) -> dict[str, Any]:
+        frozen = gated_code(code, dict(policy.about["gates"]))
+        return {"combination": Combination(code=frozen, **policy.about["combination"])}
 
     def _figures(self, gates: Gates) -> dict[str, Any]:
         factors = np.concatenate([*self.episodes, *(part for parts in self.running for part in parts)])[:, :-1]
@@ -95,18 +89,10 @@ class Combining:
             "agreement": agreement,
         }
 
-    def _snapshot(self) -> Snapshot:
-        assert isinstance(self.learner, Resumable) and self.gates
-        kept = [self.running, self.episodes, self.outcomes, self.unfitted_steps]
-        return {"learner": self.learner.snapshot(), "gates": self.gates.rows(), "kept": kept}
+    def snapshot(self) -> Snapshot:
+        assert self.gates
+        return {"gates": self.gates.rows(), "kept": [self.running, self.episodes, self.outcomes, self.unfitted_steps]}
 
-    def _restore(self, state: Snapshot) -> None:
-        assert isinstance(self.learner, Resumable)
-        self.learner.restore(state["learner"])
+    def restore(self, state: Snapshot) -> None:
         self.gates = Gates.start(list(state["gates"]), state["gates"])
         self.running, self.episodes, self.outcomes, self.unfitted_steps = state["kept"]
-
-
-def combination_of(code: str, policy: Policy) -> Combination:
-    """The combination as it stood when `policy` was taken."""
-    return Combination(code=gated_code(code, dict(policy.about["gates"])), **policy.about["combination"])

@@ -20,7 +20,8 @@ from rewardsmith.store.cache import Store
 from rewardsmith.tasks.scoring import Scorer
 from rewardsmith.tasks.sim.start import with_simulator
 from rewardsmith.train.episode_logger import EpisodeLogger
-from rewardsmith.train.job import POINTS, Checkpoint, keep
+from rewardsmith.train.job import POINTS
+from rewardsmith.train.checkpoints import Checkpoint, keep
 from rewardsmith.train.schedulers.scheduler import Group, JobRunner
 
 GROUP = 512
@@ -86,8 +87,8 @@ def _live(tabular: TabularAgents, store: Store) -> list[TrainResult]:
         tabular.advance()
         due = tabular.env_steps * POINTS // steps
         for i, agent in enumerate(tabular.agents):
-            if due > passed[i] and (agent.progress.has_new_episodes or tabular.env_steps == steps):
-                passed[i], point = due, agent.progress.mark(tabular.env_steps)
+            if due > passed[i] and (agent.logger.has_new_episodes or tabular.env_steps == steps):
+                passed[i], point = due, agent.logger.mark(tabular.env_steps)
                 latest = Checkpoint(tabular.policy(i), tabular.env_steps, point.own_return, 0.0)
                 kept[i] = keep(kept.get(i), latest, agent.job.checkpoint)
     return [
@@ -95,8 +96,8 @@ def _live(tabular: TabularAgents, store: Store) -> list[TrainResult]:
             env_steps=steps,
             policy=store.put_arrays(kept[i].policy.arrays, kept[i].policy.about),
             policy_env_steps=kept[i].env_steps,
-            curves=agent.progress.curves(),
-            task_curve=agent.progress.task_curve(),
+            curves=agent.logger.curves(),
+            task_curve=agent.logger.task_curve(),
         )
         for i, agent in enumerate(tabular.agents)
     ]

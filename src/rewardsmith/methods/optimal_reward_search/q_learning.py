@@ -47,7 +47,7 @@ class Agent:
     options: QOptions
     components: Mapping[str, Array]
     """As `priced` gives them."""
-    progress: EpisodeLogger
+    logger: EpisodeLogger
     start: Policy | None = None
 
 
@@ -81,7 +81,7 @@ class TabularAgents:
         self.recent: deque[Array] = deque(maxlen=AVERAGED)
         self.age = np.zeros(len(agents), dtype=int)
         # `sparse` pays a task's score only when the episode ends.
-        self.deferred = np.array([a.job.reward == SPARSE and a.progress.scorer.pays_at_end for a in agents])
+        self.deferred = np.array([a.job.reward == SPARSE and a.logger.scorer.pays_at_end for a in agents])
         self.owed = np.zeros(len(agents))
 
     def advance(self) -> None:
@@ -90,7 +90,7 @@ class TabularAgents:
         entries, ended = self._live(count)
         self.env_steps += count
         self.recent.append(self.q.copy())
-        owners = np.zeros(count, dtype=int)
+        copies = np.zeros(count, dtype=int)
         for agent, entry, over, deferred in zip(self.agents, entries.T, ended.T, self.deferred, strict=True):
             step_score, paid = (
                 self.table.step_score[entry % len(self.table.reached)],
@@ -99,8 +99,8 @@ class TabularAgents:
             terminated = self.table.terminated[entry % len(self.table.reached)]
             endings = np.where(terminated, Ending.TERMINATED, np.where(over, Ending.TRUNCATED, Ending.RUNNING))
             if deferred:
-                paid = {SPARSE: agent.progress.final_scores(step_score, owners, endings)}
-            agent.progress.add(paid, np.sum(list(paid.values()), axis=0), step_score, owners, endings)
+                paid = {SPARSE: agent.logger.final_scores(step_score, copies, endings)}
+            agent.logger.add(paid, np.sum(list(paid.values()), axis=0), step_score, copies, endings)
 
     def _live(self, count: int) -> tuple[Array, Array]:
         """Each step's entry in its agent's components, and whether it ended an episode, as (count, agents)."""
@@ -114,7 +114,7 @@ class TabularAgents:
             self.q.reshape(-1),
             self.agents[0].options.gamma * ~table.terminated,
         )
-        summed = self.agents[0].progress.scorer.success_at != "last"
+        summed = self.agents[0].logger.scorer.success_at != "last"
         thresholds = list(table.chances.T[:-1].copy())
         entries, ended = np.empty(explore.shape, dtype=np.intp), np.empty(explore.shape, dtype=bool)
 
@@ -184,11 +184,11 @@ class QLearning:
     def __init__(self, environments: Environments, job: TrainJob, options: QOptions, start: Policy | None) -> None:
         self.envs, table = environments, tabulate(environments.sims[0])
         reward = priced(table, environments.reward)
-        self.tabular = TabularAgents(table, [Agent(job, options, reward, environments.progress, start)])
+        self.tabular = TabularAgents(table, [Agent(job, options, reward, environments.logger, start)])
 
     def advance(self) -> None:
         self.tabular.advance()
-        self.envs.env_steps = self.tabular.env_steps
+        self.envs.counter.steps["training"] = self.tabular.env_steps
 
     def policy(self) -> Policy:
         return self.tabular.policy(0)

@@ -61,7 +61,7 @@ def tabulate(sim: Simulator) -> Table:
     chances, reached, reference, terminated = padded.reshape(-1, 4).T
     left, action = np.divmod(np.arange(len(reached)) // branches, actions)
     before, after = np.array(rows)[left], np.array(rows)[reached.astype(int)]
-    scores = sim.step_score(after, np.stack([reference, np.zeros_like(reference)], axis=1))
+    scores = sim.spec.step_score(after, np.stack([reference, np.zeros_like(reference)], axis=1))
     return Table(
         states=states,
         actions=actions,

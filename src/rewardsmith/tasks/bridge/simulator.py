@@ -1,4 +1,4 @@
-"""A Simulator whose environment runs in another interpreter."""
+"""A `Simulator`, and a list of them, whose environment runs in another interpreter."""
 
 import json
 import math
@@ -16,7 +16,8 @@ from rewardsmith.tasks.bridge import process, wire
 from rewardsmith.tasks.loading.inputs import journal_for
 from rewardsmith.tasks.reading import on_newest_frame, what_is_read
 from rewardsmith.tasks.sim.hidden_resets import ResetDetector
-from rewardsmith.tasks.sim.simulator import Simulator
+from rewardsmith.tasks.sim.simulator import Simulator, SimulatorList
+from rewardsmith.tasks.sim.vec_env import SimSteps, StepOptions, VecEnv
 from rewardsmith.tasks.task import Task
 
 
@@ -84,11 +85,16 @@ class BridgedSimulator(Simulator):
         self._record = self._table(self._process.ask_json(wire.RESET, [self._number, int(seed)]))[0]
         return self._record.take(self._indices)
 
-    def step_ahead(self, sims: Sequence[Any], actions: Array, action_repeat: int, limit: int | None) -> None:
-        last = min(limit or self.episode_steps, self.episode_steps)
+    @staticmethod
+    def vec_env(sims: Sequence[Simulator]) -> VecEnv:
+        return BridgedList(sims)
+
+    def fetch(self, sims: Sequence[Any], actions: Array, options: StepOptions) -> None:
+        """Has the worker take an agent step in all `sims` in one exchange. Their `step` then hands out the results."""
+        last = min(options.limit or self.episode_steps, self.episode_steps)
         orders, queues = [len(sims)], {}
         for sim in sims:
-            orders += sim._number, max(1, min(action_repeat, last - sim.steps))
+            orders += sim._number, max(1, min(options.action_repeat, last - sim.steps))
             queues[sim._number] = sim._ahead
         request = np.array(orders, np.float64).tobytes() + np.asarray(actions, np.float64).tobytes()
         table = self._table(self._process.ask(wire.STEP, request))
@@ -98,7 +104,7 @@ class BridgedSimulator(Simulator):
 
     def step(self, action: Array) -> tuple[Array, bool, bool]:
         if not self._ahead:
-            self.step_ahead([self], action, 1, None)
+            self.fetch([self], action, StepOptions())
         self._record, row, self._tail = self._ahead.popleft()
         return self._stepped(row, self._tail[2], self._tail[3])
 
@@ -131,11 +137,20 @@ class BridgedSimulator(Simulator):
         return table
 
     def _raise_for_bad_value(self, record: Array) -> None:
-        for name, value in vars(self.state(record.take(self._indices)[None])).items():
+        for name, value in vars(self.spec.named(record.take(self._indices)[None])).items():
             probe.filled(name, self.task.fields[name], value)
         probe.check_finite_observation(record[: self._observed], self.steps)
         if not math.isfinite(reward := record[-wire.TAIL]):
             raise probe.bad_reward(str(reward))
+
+
+class BridgedList(SimulatorList):
+    """Steps all its simulators in one exchange with the worker."""
+
+    def step(self, copies: Array, actions: Array, options: StepOptions) -> SimSteps:
+        sims: list[Any] = [self.sims[copy] for copy in copies.tolist()]
+        sims[0].fetch(sims, actions, options)
+        return super().step(copies, actions, options)
 
 
 def _space(found: dict[str, Any]) -> Any:

@@ -97,7 +97,7 @@ class WorkerEnv:
 
     def step(self, action: Any, times: int, records: list[bytes]) -> None:
         for _ in range(times):
-            native = int(action[0]) if self.is_discrete else stepping.native(action, self.shape, self.dtype)
+            native = int(action[0]) if self.is_discrete else stepping.native_action(action, self.shape, self.dtype)
             obs, reward, terminated, truncated, info = self.driver.step(native)
             records.append(self.record(obs, reward, terminated, truncated, info))
             if terminated or truncated:

@@ -197,7 +197,7 @@ def _try_task(sim: Simulator, ref: TaskRef) -> Description:
     played = [_random_episode(sim, seed, observed) for seed in range(4)]
     notes = sim.notes + _wrapper_notes(task, wrappers_before, sim.observations_by_wrapper() if is_unedited else [])
     rows = np.concatenate([p.episode.states for p in played])
-    values = vars(sim.state(rows))
+    values = vars(sim.spec.named(rows))
     check_score_function(task, values)
     info = TaskInfo(
         ref=ref,

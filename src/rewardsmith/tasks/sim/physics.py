@@ -1,10 +1,13 @@
 """Scales the friction, masses, motors and damping of a running MuJoCo simulator."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from rewardsmith.tasks.sim.simulator import Simulator
+from rewardsmith.records.arrays import Array
+from rewardsmith.tasks.sim.vec_env import VecEnv, VecEnvWrapper
 
 _ARRAYS = {
     "friction": ("geom_friction", "pair_friction"),
@@ -49,3 +52,16 @@ class Physics:
         for muscle in self._muscles:
             values[muscle] = nominal[muscle]
             values[muscle, 2 if nominal[muscle, 2] >= 0 else 3] *= motor
+
+
+class RandomPhysics(VecEnvWrapper):
+    """Gives each episode its own physics. `draw` turns an episode's seed into the arguments of `Physics.set`."""
+
+    def __init__(self, env: VecEnv, draw: Callable[[int], Mapping[str, float]]) -> None:
+        super().__init__(env)
+        self._physics, self._draw = [Physics(sim) for sim in env.sims], draw
+
+    def reset(self, copies: Array, seeds: Array) -> None:
+        for copy, seed in zip(copies.tolist(), seeds.tolist(), strict=True):
+            self._physics[copy].set(**self._draw(seed))
+        self.env.reset(copies, seeds)

@@ -1,9 +1,10 @@
-"""Steps one environment, and returns its fields as a state row and its observation as a flat array."""
+"""`Simulator` steps one Gymnasium environment and reads its fields. `SimulatorList` makes a `VecEnv` of several."""
 
 import math
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from functools import cached_property
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,10 +13,12 @@ from gymnasium import spaces
 from rewardsmith.records.arrays import Array
 from rewardsmith.tasks import probe
 from rewardsmith.tasks.faults import TaskFault
-from rewardsmith.tasks.reading import env_driver, on_newest_frame, score_states, with_defaults
+from rewardsmith.tasks.reading import env_driver, on_newest_frame, with_defaults
 from rewardsmith.tasks.sim.hidden_resets import ResetDetector
 from rewardsmith.tasks.stepping import EnvInterfaceError, is_flag, native_action
-from rewardsmith.tasks.task import RETURN, Task
+from rewardsmith.tasks.task import Task
+from rewardsmith.tasks.scoring import Ending
+from rewardsmith.tasks.sim.vec_env import EnvSpec, SimSteps, StepOptions, VecEnv
 from rewardsmith.tasks.wrappers import observations_by_wrapper, stacked_frames, terminates_when_unhealthy
 
 
@@ -27,7 +30,7 @@ class Simulator:
     """
 
     outcome_every = 1
-    """How many steps may pass between calls of `outcome` where an estimate is enough."""
+    """See `EnvSpec`."""
 
     def __init__(self, task: Task, render: bool = False) -> None:
         self.task = task
@@ -47,9 +50,17 @@ class Simulator:
         self.terminates_when_unhealthy = terminates_when_unhealthy(self.env)
         self.steps, self._over = 0, False
         self.verdict_at_end = isinstance(task.success, str) and task.success not in self._info
-        """`info` tells of success only when an episode ends, so one that is cut short has no score."""
         self._action_space, self._observation_space = self.env.action_space, self.env.observation_space
         self._index_fields()
+
+    @cached_property
+    def spec(self) -> EnvSpec:
+        return EnvSpec(self.task, self.action, self.shapes, self.episode_steps, self.verdict_at_end, self.outcome_every)
+
+    @staticmethod
+    def vec_env(sims: Sequence["Simulator"]) -> VecEnv:
+        """The vector environment whose copies are these simulators, which must be of this class and of one task."""
+        return SimulatorList(sims)
 
     def _index_fields(self) -> None:
         """Prepares one index array that reads all the fields in a Box observation. The others are read one by one."""
@@ -92,12 +103,6 @@ class Simulator:
         self._over = timed_out or bool(terminated)
         return row, bool(terminated), timed_out
 
-    def step_ahead(self, sims: Sequence["Simulator"], actions: Array, action_repeat: int, limit: int | None) -> None:
-        """Announces that each of `sims` will now `step` its action `action_repeat` times, or until its episode is over.
-
-        An episode is also over at `limit` steps. Another interpreter takes all those steps in one exchange.
-        """
-
     def observation(self) -> Array:
         """The policy's current input, as float64 of shape (observation size,)."""
         space = self._observation_space
@@ -130,26 +135,10 @@ class Simulator:
             )
         return False
 
-    def step_score(self, next_states: Array, outcomes: Array) -> Array:
-        """Each step's success (0 or 1) or score, from state rows and their `outcome`s of shape (steps, 2)."""
-        if self.task.measure is None:
-            return np.zeros(len(next_states))
-        if isinstance(self.task.success, str):
-            return outcomes[:, 1]
-        if self.task.score == RETURN:
-            return outcomes[:, 0]
-        return score_states(self.task, vars(self.state(next_states.copy())))
-
     def observations_by_wrapper(self) -> list[tuple[str, list[float], list[float]]]:
         """See `wrappers.observations_by_wrapper`. Reset the simulator afterwards."""
         with redirect_stdout(sys.stderr):
             return observations_by_wrapper(self.env)
-
-    def state(self, rows: Array) -> SimpleNamespace:
-        """A batch of state rows as named fields, each of shape (rows, *its shape)."""
-        ends = np.cumsum([int(np.prod(shape)) for shape in self.shapes.values()])
-        parts = zip(self.shapes.items(), np.split(rows, ends[:-1], axis=1), strict=True)
-        return SimpleNamespace(**{name: part.reshape(len(rows), *shape) for (name, shape), part in parts})
 
     def render(self) -> Array:
         """An upright RGB frame. Needs `render=True`."""
@@ -179,3 +168,45 @@ class Simulator:
             shape = probe.read_checked(name, field, self.obs, self._info, self.env).shape
             if math.prod(shape) != math.prod(self.shapes[name]):
                 raise probe.changed_shape(name, self.shapes[name], shape)
+
+
+class SimulatorList:
+    """A `VecEnv` that steps its simulators in turn."""
+
+    def __init__(self, sims: Sequence[Simulator]) -> None:
+        self.sims, self.spec, self.num_envs = sims, sims[0].spec, len(sims)
+        self.states = np.zeros((len(sims), sum(map(math.prod, self.spec.shapes.values()))))
+        self.running = np.zeros(len(sims), dtype=bool)
+
+    def reset(self, copies: Array, seeds: Array) -> None:
+        for copy, seed in zip(copies.tolist(), seeds.tolist(), strict=True):
+            self.states[copy], self.running[copy] = self.sims[copy].reset(seed), True
+
+    def step(self, copies: Array, actions: Array, options: StepOptions) -> SimSteps:
+        action_repeat, limit, outcome_every = options
+        labels, rows, outcomes = [], [], []
+        for at, copy in enumerate(copies.tolist()):
+            sim, action = self.sims[copy], actions[at]
+            for _ in range(action_repeat):
+                row, terminated, truncated = sim.step(action)
+                ended = terminated or truncated or sim.steps == limit
+                labels.append((copy, sim.steps, int(Ending.of(terminated, truncated, cut=True)) if ended else 0))
+                rows.append(row)
+                is_needed = ended or (outcome_every and sim.steps % outcome_every == 0)
+                outcomes.append(sim.outcome() if is_needed else (math.nan, False))
+                if ended:
+                    self.running[copy] = False
+                    break
+            self.states[copy] = row
+        table = np.array(labels)
+        return SimSteps(table[:, 0], table[:, 1], table[:, 2], np.array(rows), np.array(outcomes, np.float64))
+
+    def observations(self, copies: Array) -> Array:
+        return np.array([self.sims[copy].observation() for copy in copies.tolist()])
+
+    def due_for_reset(self) -> Array:
+        return np.flatnonzero(~self.running)
+
+    def close(self) -> None:
+        for sim in self.sims:
+            sim.close()

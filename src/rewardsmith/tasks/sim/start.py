@@ -1,14 +1,25 @@
-"""Creates a task's simulator: a plain one, its suite's faster one, or one in another interpreter."""
+"""Builds a task's vector environment or its single simulator, with the adapter that the task needs."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import TypeVar
 
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.sim.simulator import Simulator
+from rewardsmith.records.task import TaskInfo
+from rewardsmith.tasks.sim.vec_env import VecEnv
 from rewardsmith.tasks.task import Task
 
 T = TypeVar("T")
+
+
+def make_vec_env(info: TaskInfo, num_envs: int, *, original: bool = False) -> VecEnv:
+    """`num_envs` copies of the task. The caller closes it. `original` is that of `make_simulator`."""
+    task = load_task(info.ref.name)
+    with ExitStack() as on_failure:
+        sims = [on_failure.enter_context(closing(make_simulator(task, original=original))) for _ in range(num_envs)]
+        on_failure.pop_all()
+    return sims[0].vec_env(sims)
 
 
 def make_simulator(task: Task, *, original: bool = False, render: bool = False) -> Simulator:

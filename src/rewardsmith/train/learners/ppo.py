@@ -124,8 +124,8 @@ class PPO:
 
         self.inputs = ObsNormalizer(environments.observations.shape[1], {}, profile.normalise, start)
         self.reward_moments, self.return_moments = RunningMeanStd(1), RunningMeanStd(1)
-        self.discounted = np.zeros(len(environments.sims))
-        self.noise = self.rng.standard_normal((len(environments.sims), action.size))
+        self.discounted = np.zeros(environments.num_envs)
+        self.noise = self.rng.standard_normal((environments.num_envs, action.size))
 
         self.actor = self._network(*hidden_of(start, profile.hidden), sum(self.choices) or action.size, gain=0.01)
         self.critic = self._network(*profile.hidden, 1, gain=1.0)

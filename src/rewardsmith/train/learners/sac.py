@@ -266,7 +266,7 @@ class SAC:
     def advance(self) -> None:
         agent, envs, replay = self.agent, self.envs, self.replay
         rollout: list[dict[str, Array]] = []
-        while len(rollout) * len(envs.sims) < ROLLOUT and envs.env_steps < self.job.steps:
+        while len(rollout) * envs.num_envs < ROLLOUT and envs.env_steps < self.job.steps:
             rollout.append(experience(agent, envs, len(replay)))
         rows = stacked(rollout) | {"reward": envs.rewards().ravel()}
         replay.add(rows)

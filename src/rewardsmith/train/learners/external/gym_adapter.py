@@ -75,7 +75,7 @@ class GymAdapter(gymnasium.Env[Any, Any]):
         self.action_hash.update(flat.tobytes())
         with _environment_errors():
             step, reward = envs.step(flat[None]), envs.rewards().item()
-            if envs.program:
+            if envs.reward.program:
                 self.largest_reward = max(self.largest_reward, abs(reward))
             envs.on_step()
         terminated, ended = bool(step.terminated[0]), bool(step.ended[0])

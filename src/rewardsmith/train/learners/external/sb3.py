@@ -79,7 +79,6 @@ class StableBaselines:
         # Left alone, it would finish its last rollout past the budget on which methods are compared.
         with trainer_faults(self.job.learner, env=self.adapter), suppress(StepLimitReached):
             self.model.learn(ceil(self.job.steps / self.options.action_repeat))
-        self.envs.finished = True
 
     def policy(self) -> Policy:
         policy, action = self.model.policy, self.envs.action

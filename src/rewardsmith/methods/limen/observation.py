@@ -1,0 +1,14 @@
+"""Shows a learner what the reward's code returns from `observation`, in place of the environment's own (after LIMEN)."""
+
+from rewardsmith.records.arrays import Array
+from rewardsmith.sandbox.program import Program
+from rewardsmith.tasks.sim.vec_env import VecEnv, VecEnvWrapper
+
+
+class DesignedObservation(VecEnvWrapper):
+    def __init__(self, env: VecEnv, program: Program) -> None:
+        super().__init__(env)
+        self.program = program
+
+    def observations(self, copies: Array) -> Array:
+        return self.program.observe(self.env.states[copies])
