@@ -127,7 +127,7 @@ def test_the_planner_foresees_what_happens_and_leaves_the_episode_replayable(nam
 
         def pay(batch):
             imagined.append(batch.next_state)
-            state = twin.state(batch.next_state)
+            state = twin.spec.named(batch.next_state)
             if name == "mujoco/hopper":
                 return state.forward_velocity
             return -np.linalg.norm(state.fingertip_pos - state.goal_pos, axis=1)

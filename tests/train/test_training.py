@@ -12,12 +12,11 @@ from rewardsmith.records.policy import Policy
 from rewardsmith.records.training import TrainJob
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.sim.start import make_vec_env
+from rewardsmith.train.checkpoints import keep
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.job import train
-from rewardsmith.train.checkpoints import keep
 from rewardsmith.train.learners.ppo import PpoOptions
 
 COUNTER = """

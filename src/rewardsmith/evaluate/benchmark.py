@@ -13,11 +13,9 @@ from rewardsmith.records.evaluation import Benchmark, Rollouts
 from rewardsmith.records.task import SuccessAt, TaskInfo, TaskRef
 from rewardsmith.records.training import Limits
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.catalog import load_task, setup_faults
+from rewardsmith.tasks.loading.catalog import setup_faults
 from rewardsmith.tasks.scoring import Ending, Scorer
 from rewardsmith.tasks.sim.physics import RandomPhysics
-from rewardsmith.tasks.sim.rollout import rollout
-from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.tasks.sim.start import make_vec_env
 from rewardsmith.tasks.sim.vec_env import VecEnv, VecEnvWrapper
 

@@ -18,8 +18,8 @@ from rewardsmith.records.training import Limits
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.sim.rollout import BatchActor, Trajectory, in_first_copy, random_actor, rollouts
-from rewardsmith.tasks.sim.vec_env import VecEnv
 from rewardsmith.tasks.sim.simulator import Simulator
+from rewardsmith.tasks.sim.vec_env import VecEnv
 
 IDLE, RANDOM = "idle", "random"
 UNTRAINED = (IDLE, RANDOM)

@@ -127,4 +127,6 @@ class EpisodeLogger:
 
     def _stats(self, totals: Array, ending: int) -> EpisodeStats:
         own_return, steps, *scores = totals.tolist()
-        return EpisodeStats(own_return, self.scorer.score_totals(ScoreTotals(int(steps), *scores), Ending(ending)), steps)
+        return EpisodeStats(
+            own_return, self.scorer.score_totals(ScoreTotals(int(steps), *scores), Ending(ending)), steps
+        )

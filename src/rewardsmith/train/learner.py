@@ -75,7 +75,7 @@ class SnapshotStore:
 class Learner(Protocol):
     """Built as `cls(environments: Environments, job: TrainJob, options, start: Policy | None)`.
 
-    `options` is an instance of its `Options`, a subclass of `LearnerOptions`. If it has none, they are PPO's `Profile`.
+    `options` is an instance of its `Options`, a subclass of `LearnerOptions`. If it has none, they are just those.
 
     If it has `details`, a dictionary of JSON values, they join the result.
     """

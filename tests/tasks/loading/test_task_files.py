@@ -55,7 +55,7 @@ def test_every_source_of_a_field_and_nothing_on_stdout(tmp_path, store, capsys):
     row, terminated, truncated = sim.step(np.array([1.0, -1.0]))
     assert (row.tolist(), terminated, truncated) == ([x + 1, y - 1, x + 1, 1, 1, -1, 1, 2], False, False)
     assert sim.observation().tolist() == [x + 1, y - 1, 0, 1]
-    assert sim.step_score(row[None], np.zeros((1, 2))).tolist() == [x + 1]
+    assert sim.spec.step_score(row[None], np.zeros((1, 2))).tolist() == [x + 1]
     printed = capsys.readouterr()
     assert printed.out == "" and "loading" in printed.err and "stepping" in printed.err
     assert task_files(name) == [tmp_path / "my_task.py", tmp_path / "walker_env.py"]

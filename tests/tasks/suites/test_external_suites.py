@@ -36,7 +36,7 @@ def model_of(package, path):
 
 
 def named(sim, row):
-    return {name: value[0] for name, value in vars(sim.state(row[None])).items()}
+    return {name: value[0] for name, value in vars(sim.spec.named(row[None])).items()}
 
 
 def push_on(model, data, body):

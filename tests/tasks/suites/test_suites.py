@@ -91,7 +91,7 @@ TRUTH = {"metaworld": metaworld_truth, "mujoco": mujoco_truth, "minigrid": minig
 
 def assert_fields_match(sim, row, before):
     truth = TRUTH[sim.task.suite](sim.env.unwrapped, before)
-    fields = vars(sim.state(row[None]))
+    fields = vars(sim.spec.named(row[None]))
     assert fields.keys() == truth.keys()
     for name, value in truth.items():
         np.testing.assert_allclose(fields[name][0], value, atol=1e-9, err_msg=name)
@@ -122,7 +122,7 @@ def test_contract(name):
         if task.suite == "minigrid":
             assert len(np.unique(seen, axis=0)) == len(np.unique(starts, axis=0))
         elif "goal_pos" in task.fields:
-            goal = sim.state(starts[-1][None]).goal_pos[0]
+            goal = sim.spec.named(starts[-1][None]).goal_pos[0]
             assert goal.any() and np.isin(goal, seen[-1]).all(), "the policy sees the goal"
 
         before = {"mujoco": lambda: centre(env), "minigrid": lambda: locked_door(env)}.get(task.suite, list)()
@@ -140,7 +140,7 @@ def test_contract(name):
     if task.suite == "metaworld":
         read = np.concatenate([np.arange(39)[field.obs] for field in task.fields.values() if not field.get], None)
         assert not np.isin(read, range(18, 36)).any(), "the previous frame leaks"
-        moved = sim.state(np.diff(first.episode.states[:2], axis=0))
+        moved = sim.spec.named(np.diff(first.episode.states[:2], axis=0))
         assert np.abs([moved.object_pos, moved.goal_pos]).max() < 0.02, "the first state is stale"
 
 

@@ -33,9 +33,9 @@ def normal(seed, *shape):
 
 def batch(reward=None):
     return {
-        "seen": normal(1, 16, 5),
+        "obs": normal(1, 16, 5),
         "action": np.tanh(normal(2, 16, 2)),
-        "reached": normal(3, 16, 5),
+        "next_obs": normal(3, 16, 5),
         "discount": 0.5 * (np.arange(16) % 2),
         "reward": normal(4, 16) if reward is None else reward,
     }
@@ -76,16 +76,18 @@ def test_the_written_out_targets_and_gradients_equal_autograds(value, norm):
 
     onward, log_prob = sampled(actor, next_obs, noise)
     soft = pooled(targets(torch.hstack([next_obs, onward])), 0)[:, 0] - 0.1 * log_prob
-    goals = (rewards + discount * soft).detach().float()
-    assert np.allclose(ours.soft_targets(rows["reward"], rows["reached"], rows["discount"], noise), goals, atol=1e-5)
+    td_target = (rewards + discount * soft).detach().float()
+    assert np.allclose(
+        ours.soft_targets(rows["reward"], rows["next_obs"], rows["discount"], noise), td_target, atol=1e-5
+    )
 
-    (0.5 * (critics(torch.hstack([obs, action]))[..., 0] - goals).square().mean(1).sum()).backward()
-    ours.differentiate_critics(np.hstack([rows["seen"], rows["action"]]), goals.numpy())
+    (0.5 * (critics(torch.hstack([obs, action]))[..., 0] - td_target).square().mean(1).sum()).backward()
+    ours.differentiate_critics(np.hstack([rows["obs"], rows["action"]]), td_target.numpy())
     assert np.allclose(ours.critics.grad, critics.gradient(), atol=1e-5)
 
     chosen, log_prob = sampled(actor, obs, noise)
     (0.1 * log_prob - pooled(critics(torch.hstack([obs, chosen])), 0)[:, 0]).mean().backward()
-    assert ours.differentiate_actor(rows["seen"], noise) == pytest.approx(-log_prob.mean().item(), abs=1e-4)
+    assert ours.differentiate_actor(rows["obs"], noise) == pytest.approx(-log_prob.mean().item(), abs=1e-4)
     assert np.allclose(ours.actor.grad, actor.gradient(), atol=1e-5)
 
 
@@ -94,9 +96,9 @@ def test_returns_over_three_decisions_by_hand():
     replay, row = Replay(), np.arange(8)
     replay.add(
         {
-            "seen": row,
+            "obs": row,
             "action": row,
-            "reached": row,
+            "next_obs": row,
             "r": 2.0**row,
             "terminated": row == 2,
             "ended": np.isin(row, (2, 5)),
@@ -104,7 +106,7 @@ def test_returns_over_three_decisions_by_hand():
     )
     found = returns(replay, np.array([0, 1, 3, 4, 7]), 2, "r", (1.0, 0.0), OPTIONS.changed({"n_steps": 3}))
     assert found["reward"].tolist() == [1 + 4 / 2, 2 + 8 / 2 + 32 / 4, 8 + 32 / 2, 16 + 64 / 2, 128]
-    assert found["reached"].tolist() == [2, 5, 5, 6, 7]
+    assert found["next_obs"].tolist() == [2, 5, 5, 6, 7]
     assert found["discount"].tolist() == [0, 0.125, 0.25, 0.25, 0.5]
 
 
@@ -118,7 +120,7 @@ def test_adam_by_hand():
 
 def test_the_policy_file_takes_the_agents_most_likely_action():
     ours, obs = agent(), 3 * normal(0, 9, 5) + 1
-    ours.notice(obs, normal(1, 9), np.zeros(9))
+    ours.update_statistics(obs, normal(1, 9), np.zeros(9))
     standardised = (obs - obs.mean(0)) / np.sqrt(obs.var(0) + 1e-3)
     likeliest = squash(ours.actor(standardised), np.zeros((9, 2)))[0]
     assert np.allclose(ours.policy().act(obs), ours.within_bounds(likeliest), atol=1e-5)
@@ -128,7 +130,7 @@ def test_the_policy_file_takes_the_agents_most_likely_action():
 @pytest.mark.parametrize(("terminated", "expected"), [((0, 0), [-1, 1]), ((0, 1), [-0.6, 0.6])])
 def test_rewards_are_standardised_with_their_mean_counted_where_episodes_end(terminated, expected):
     ours, rewards = agent(), np.array([1.0, 7.0])
-    ours.notice(np.zeros((2, 5)), rewards, np.array(terminated))
+    ours.update_statistics(np.zeros((2, 5)), rewards, np.array(terminated))
     scale, shift = ours.reward_map()
     assert scale * rewards + shift == pytest.approx(expected, abs=1e-4)
 
@@ -136,7 +138,7 @@ def test_rewards_are_standardised_with_their_mean_counted_where_episodes_end(ter
 def test_centring_does_not_change_whether_ending_pays():
     # Under a reward of 1 a step, going on is worth 2 and ending 1. Shifted by -1, they must still be 1 apart.
     replay, row = Replay(), np.arange(2)
-    replay.add({"seen": row, "action": row, "reached": row, "r": np.ones(2), "terminated": row == 1, "ended": row == 1})
+    replay.add({"obs": row, "action": row, "next_obs": row, "r": np.ones(2), "terminated": row == 1, "ended": row == 1})
     assert returns(replay, row, 1, "r", (1.0, -1.0), OPTIONS)["reward"].tolist() == [0, -1]
 
 

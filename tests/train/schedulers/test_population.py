@@ -110,20 +110,20 @@ def test_the_next_round_relabels_the_buffer_rescales_to_the_elite_and_follows_it
     job = population(world, 45, rewards, starts, elites=("best", "second"), replay=first["a"].replay)
     with ExitStack() as stack:
         second = Population(job, *world, stack)
-        rows, seats = second.replay.contents(), second.seats
+        rows, members = second.replay.contents(), second.members
         # Episodes of 9 steps are 5 decisions, the last of one step.
-        assert rows["held"].tolist() == [2, 2, 2, 2, 1] * 60
-        assert np.allclose(rows["best"], (rows["reached"] - rows["seen"])[:, 0], atol=1e-6)
-        best, new = (seats[id].reward_map[0] * rows[id] + seats[id].reward_map[1] for id in ("best", "new"))
+        assert rows["steps"].tolist() == [2, 2, 2, 2, 1] * 60
+        assert np.allclose(rows["best"], (rows["next_obs"] - rows["obs"])[:, 0], atol=1e-6)
+        best, new = (members[id].reward_map[0] * rows[id] + members[id].reward_map[1] for id in ("best", "new"))
         assert (new.mean(), new.std()) == pytest.approx((best.mean(), best.std()), abs=1e-6)
-        assert list(seats["second"].reward_map) == world[1].get_arrays(first["b"].policy)[1]["reward_map"]
-        assert np.array_equal(seats["new"].agent.critics.flat, seats["best"].agent.critics.flat)
+        assert list(members["second"].reward_map) == world[1].get_arrays(first["b"].policy)[1]["reward_map"]
+        assert np.array_equal(members["new"].agent.critics.flat, members["best"].agent.critics.flat)
 
         anchors = {}
-        for id, seat in seats.items():
-            seat.agent.update = lambda batch, anchor, id=id: anchors.update({id: anchor})
+        for id, member in members.items():
+            member.agent.update = lambda batch, anchor, id=id: anchors.update({id: anchor})
         second.train()
-        assert anchors == {"best": None, "second": None, "new": seats["best"].agent}
+        assert anchors == {"best": None, "second": None, "new": members["best"].agent}
 
 
 def test_a_reward_that_breaks_loses_its_seat_and_the_rest_spend_the_budget(world):

@@ -90,7 +90,9 @@ class Controller:
         whole = replace(whole, start=np.broadcast_to(self.start, whole.state.shape))
         owners = np.repeat(np.arange(len(paths)), [len(path.transitions) for path in paths])
         outcomes = np.concatenate([path.outcomes for path in paths])
-        sparse = scores = outcomes[:, 1] if self.reward.program else self.twin.spec.step_score(whole.next_state, outcomes)
+        sparse = scores = (
+            outcomes[:, 1] if self.reward.program else self.twin.spec.step_score(whole.next_state, outcomes)
+        )
         if self.twin.task.measure != "success":
             sparse = scores * np.array([path.over for path in paths])[owners]
         return np.bincount(owners, self.reward.total(ScoredSteps(whole, outcomes[:, 0], scores, sparse)))

@@ -29,7 +29,7 @@ from rewardsmith.train.learners.ppo import profile_for
 @dataclass(frozen=True, config=TYPED)
 class MpcOptions(LearnerOptions):
     samples: Annotated[int, Field(ge=3, le=10_000)] = 64
-    """Plans tried at each decision."""
+    """Plans tried at each agent step."""
     segments: Count = 5
     """Actions in a plan."""
 

@@ -19,7 +19,7 @@ from rewardsmith.records.training import TrainJob, TrainResult
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.catalog import load_task, setup_faults
+from rewardsmith.tasks.loading.catalog import setup_faults
 from rewardsmith.tasks.scoring import Ending
 from rewardsmith.tasks.sim.start import make_vec_env
 from rewardsmith.train.environments import Batch, Environments
@@ -27,7 +27,7 @@ from rewardsmith.train.episode_logger import EpisodeLogger
 from rewardsmith.train.job import POINTS
 from rewardsmith.train.keys import options_of
 from rewardsmith.train.learners.replay import Replay
-from rewardsmith.train.learners.sac import Agent, experience, stacked
+from rewardsmith.train.learners.sac import Agent, collect_step, stacked
 
 WINDOW = 50
 """Episodes of each agent that count."""
@@ -70,34 +70,41 @@ def matched(rewards: Array, target: Array, centre: bool) -> tuple[float, float]:
     return scale, float(target.mean() - scale * rewards.mean()) if centre else 0.0
 
 
-def by_decision(steps: Batch, action_repeat: int) -> dict[str, Array]:
-    """One episode's steps, as the buffer keeps them: each decision's states, action, start and number of steps."""
-    held = np.bincount(steps.agent_steps)
-    first = np.cumsum(held) - held
-    later = first[:, None] + np.minimum(np.arange(action_repeat), held[:, None] - 1)
+def by_agent_step(steps: Batch, action_repeat: int) -> dict[str, Array]:
+    """One episode's steps, as the buffer keeps them: each agent step's states, action, start and number of steps."""
+    lengths = np.bincount(steps.agent_steps)
+    first = np.cumsum(lengths) - lengths
+    later = first[:, None] + np.minimum(np.arange(action_repeat), lengths[:, None] - 1)
     moves = steps.transitions
     states = np.concatenate([moves.state[first, None], moves.next_state[later]], axis=1)
-    kept = {"states": states, "taken": moves.action[first], "start": np.tile(moves.state[0], (len(held), 1))}
-    return {name: column.astype(np.float32) for name, column in kept.items()} | {"held": held}
+    kept = {"states": states, "env_action": moves.action[first], "start": np.tile(moves.state[0], (len(lengths), 1))}
+    return {name: column.astype(np.float32) for name, column in kept.items()} | {"steps": lengths}
 
 
-def with_starts(rows: Mapping[str, Array]) -> Mapping[str, Array]:
-    """A buffer of format 1 kept none. There an episode begins with any row that does not follow on from the last."""
-    if "start" in rows:
-        return rows
+_EARLIER_COLUMNS = {"seen": "obs", "reached": "next_obs", "taken": "env_action", "held": "steps"}
+
+
+def from_stored(stored: Mapping[str, Array]) -> dict[str, Array]:
+    """A stored buffer's columns. Formats 1 and 2 named some differently, and lacked others."""
+    rows = {_EARLIER_COLUMNS.get(name, name): column for name, column in stored.items()}
     states = rows["states"]
-    begins = np.append(True, (states[1:, 0] != states[:-1, -1]).any(axis=1))
-    return {**rows, "start": states[begins, 0][np.cumsum(begins) - 1]}
+    rows.setdefault("skipped", np.zeros(len(states), dtype=bool))
+    # Without a record of where episodes end, no return may span two rows.
+    rows.setdefault("ended", np.ones(len(states), dtype=bool))
+    if "start" not in rows:  # An episode begins with any row that does not follow on from the last.
+        begins = np.append(True, (states[1:, 0] != states[:-1, -1]).any(axis=1))
+        rows["start"] = states[begins, 0][np.cumsum(begins) - 1]
+    return rows
 
 
 def relabel(rows: Mapping[str, Array], program: Program) -> Array:
-    """Each stored decision's reward: the sum over the steps for which its action was held."""
+    """Each stored agent step's reward: the sum over the steps for which its action was repeated."""
     states = rows["states"].astype(np.float64)
-    decision, step = np.nonzero(np.arange(states.shape[1] - 1) < rows["held"][:, None])
-    moves = Transitions(states[decision, step], rows["taken"][decision].astype(np.float64), states[decision, step + 1])
+    row, step = np.nonzero(np.arange(states.shape[1] - 1) < rows["steps"][:, None])
+    moves = Transitions(states[row, step], rows["env_action"][row].astype(np.float64), states[row, step + 1])
     if program.reads_start:
-        moves = replace(moves, start=rows["start"][decision].astype(np.float64))
-    return np.bincount(decision, program.total(moves))
+        moves = replace(moves, start=rows["start"][row].astype(np.float64))
+    return np.bincount(row, program.total(moves))
 
 
 @dataclass
@@ -129,12 +136,12 @@ class PopulationAgent:
 
 
 class Population:
-    """A reward that breaks loses its seat, and the others carry on."""
+    """A reward that breaks drops out, and the others carry on."""
 
     def __init__(self, job: PopulationJob, info: TaskInfo, store: Store, stack: ExitStack) -> None:
         self.job, self.info, self.store, self.first = job, info, store, next(iter(job.jobs.values()))
         self.options = options_of(self.first, info)
-        self.seats: dict[str, PopulationAgent] = {}
+        self.members: dict[str, PopulationAgent] = {}
         self.broken: dict[str, TrainResult] = {}
         programs = {}
         for id, each in job.jobs.items():
@@ -152,66 +159,65 @@ class Population:
             agent = plugins.load("learners", self.first.learner).agent_class(
                 self.envs, job.jobs[id], self.options, starts.get(id)
             )
-            self.seats[id] = PopulationAgent(agent, program, EpisodeLogger(1, self.envs.scorer))
+            self.members[id] = PopulationAgent(agent, program, EpisodeLogger(1, self.envs.scorer))
         if job.replay:
-            self._take_over(with_starts(store.get_arrays(job.replay)[0]), starts)
+            self._take_over(from_stored(store.get_arrays(job.replay)[0]), starts)
 
     @contextmanager
     def _guard(self, id: str) -> Iterator[None]:
         try:
             yield
         except RewardFault as fault:
-            spent = self.seats.pop(id).env_steps if id in self.seats else 0
+            spent = self.members.pop(id).env_steps if id in self.members else 0
             self.broken[id] = TrainResult(cause=fault.cause, line=fault.line, message=fault.message, env_steps=spent)
 
     @property
     def leader(self) -> str | None:
-        return next((id for id in self.job.elites if id in self.seats), None)
+        return next((id for id in self.job.elites if id in self.members), None)
 
     def _labels(self, rows: Mapping[str, Array]) -> dict[str, Array]:
         """A column for every candidate. A broken reward's holds zeros."""
-        count = len(rows["held"])
+        count = len(rows["steps"])
         labels = {id: np.zeros(count) for id in self.job.jobs}
-        for id, seat in list(self.seats.items()):
+        for id, member in list(self.members.items()):
             with self._guard(id):
                 for start in range(0, count, RELABELLED_AT_ONCE):
                     part = slice(start, start + RELABELLED_AT_ONCE)
-                    labels[id][part] = relabel({name: column[part] for name, column in rows.items()}, seat.program)
+                    labels[id][part] = relabel({name: column[part] for name, column in rows.items()}, member.program)
         return labels
 
     def _take_over(self, rows: Mapping[str, Array], starts: Mapping[str, Policy]) -> None:
         """Relabels the last round's buffer, and brings new rewards to the leader's scale, so its critics fit them."""
         labels = self._labels(rows)
-        # A buffer of format 1 does not say where episodes end, so no return may span two of its rows.
-        self.replay.add({"ended": np.ones(len(rows["held"]), dtype=bool), **rows, **labels})
+        self.replay.add({**rows, **labels})
         leader = self.leader
-        for id, seat in self.seats.items():
+        for id, member in self.members.items():
             if leader is None or id not in starts:
-                seat.agent.notice(rows["seen"], labels[id], rows["terminated"])
+                member.agent.update_statistics(rows["obs"], labels[id], rows["terminated"])
                 continue
             scale, shift = starts[id if id in self.job.elites else leader].about["reward_map"]
             if id not in self.job.elites:
                 scale, shift = matched(labels[id], scale * labels[leader] + shift, not self.envs.can_terminate)
-            seat.fixed_map = scale, shift
-            seat.agent.inherit_critics(starts[id])
+            member.fixed_map = scale, shift
+            member.agent.inherit_critics(starts[id])
 
     def train(self) -> None:
         envs, passed = self.envs, 0
-        while self.seats and envs.env_steps < self.first.steps:
-            for id in self.bandit.sweep(list(self.seats)):
-                if id in self.seats and envs.env_steps < self.first.steps:
+        while self.members and envs.env_steps < self.first.steps:
+            for id in self.bandit.sweep(list(self.members)):
+                if id in self.members and envs.env_steps < self.first.steps:
                     self.turn(id)
             if (due := envs.env_steps * POINTS // self.first.steps) > passed:
                 passed = due
-                for seat in self.seats.values():
-                    if seat.env_steps > seat.marked_steps:
-                        seat.mark(envs.env_steps)
+                for member in self.members.values():
+                    if member.env_steps > member.marked_steps:
+                        member.mark(envs.env_steps)
 
     def turn(self, id: str) -> None:
         """One agent plays an episode. Then every agent learns."""
-        envs, actor, rollout, over = self.envs, self.seats[id], [], False
+        envs, actor, rollout, over = self.envs, self.members[id], [], False
         while not over and envs.env_steps < self.first.steps:
-            rollout.append(experience(actor.agent, envs, len(self.replay)))
+            rollout.append(collect_step(actor.agent, envs, len(self.replay)))
             [over] = rollout[-1]["ended"]
         rollout[-1]["ended"][:] = True  # The next row may be another round's.
         self.latest = steps = envs.collect()
@@ -221,14 +227,14 @@ class Population:
         with self._guard(id):
             actor.record(steps)
 
-        rows = stacked(rollout) | by_decision(steps, self.options.action_repeat)
+        rows = stacked(rollout) | by_agent_step(steps, self.options.action_repeat)
         labels = self._labels(rows)
         self.replay.add(rows | labels)
-        leader = self.seats[self.leader].agent if self.leader else None
-        for each, seat in self.seats.items():
-            seat.agent.notice(rows["seen"], labels[each], rows["terminated"])
-            follows = seat.fixed_map is not None and each not in self.job.elites
-            seat.agent.learn(self.replay, len(rollout), each, seat.reward_map, leader if follows else None)
+        leader = self.members[self.leader].agent if self.leader else None
+        for each, member in self.members.items():
+            member.agent.update_statistics(rows["obs"], labels[each], rows["terminated"])
+            follows = member.fixed_map is not None and each not in self.job.elites
+            member.agent.learn(self.replay, len(rollout), each, member.reward_map, leader if follows else None)
 
     def _succeeded(self, step_score: float) -> bool:
         """Where scores are not 0 or 1, an episode succeeds if it beats the median of everyone's latest."""
@@ -238,25 +244,25 @@ class Population:
         return step_score > median(self.recent_scores)
 
     def results(self) -> dict[str, TrainResult]:
-        for id, seat in list(self.seats.items()):
-            if not seat.episodes:  # The budget ended before its turn. Its curves show the last shared episode.
+        for id, member in list(self.members.items()):
+            if not member.episodes:  # The budget ended before its turn. Its curves show the last shared episode.
                 with self._guard(id):
-                    seat.record(self.latest)
-                    seat.mark(self.envs.env_steps)
+                    member.record(self.latest)
+                    member.mark(self.envs.env_steps)
         shared = {name: column for name, column in self.replay.contents().items() if name not in self.job.jobs}
-        replay = self.store.put_arrays(shared) if self.seats else None
+        replay = self.store.put_arrays(shared) if self.members else None
         results = dict(self.broken)
-        for id, seat in self.seats.items():
-            policy = seat.agent.policy()
+        for id, member in self.members.items():
+            policy = member.agent.policy()
             results[id] = TrainResult(
-                env_steps=seat.env_steps,
+                env_steps=member.env_steps,
                 policy=self.store.put_arrays(
-                    policy.arrays, {**policy.about, "reward_map": seat.reward_map, "replay": replay}
+                    policy.arrays, {**policy.about, "reward_map": member.reward_map, "replay": replay}
                 ),
                 policy_env_steps=self.envs.env_steps,
-                curves=seat.logger.curves(),
-                task_curve=seat.logger.task_curve(),
-                details={"episodes_acted": seat.episodes, "elite": id in self.job.elites},
+                curves=member.logger.curves(),
+                task_curve=member.logger.task_curve(),
+                details={"episodes_acted": member.episodes, "elite": id in self.job.elites},
                 replay=replay,
             )
         return results

@@ -19,9 +19,9 @@ from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.scoring import Scorer
 from rewardsmith.tasks.sim.start import with_simulator
+from rewardsmith.train.checkpoints import Checkpoint, keep
 from rewardsmith.train.episode_logger import EpisodeLogger
 from rewardsmith.train.job import POINTS
-from rewardsmith.train.checkpoints import Checkpoint, keep
 from rewardsmith.train.schedulers.scheduler import Group, JobRunner
 
 GROUP = 512

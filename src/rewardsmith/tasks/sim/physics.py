@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.records.arrays import Array
+from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.tasks.sim.vec_env import VecEnv, VecEnvWrapper
 
 _ARRAYS = {

@@ -1,8 +1,8 @@
 """Runs episodes of a policy and scores them. Every evaluation, probe and audit goes through `rollouts`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 

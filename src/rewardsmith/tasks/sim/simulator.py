@@ -5,7 +5,6 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from functools import cached_property
-from types import SimpleNamespace
 
 import numpy as np
 from gymnasium import spaces
@@ -14,11 +13,11 @@ from rewardsmith.records.arrays import Array
 from rewardsmith.tasks import probe
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.reading import env_driver, on_newest_frame, with_defaults
+from rewardsmith.tasks.scoring import Ending
 from rewardsmith.tasks.sim.hidden_resets import ResetDetector
+from rewardsmith.tasks.sim.vec_env import EnvSpec, SimSteps, StepOptions, VecEnv
 from rewardsmith.tasks.stepping import EnvInterfaceError, is_flag, native_action
 from rewardsmith.tasks.task import Task
-from rewardsmith.tasks.scoring import Ending
-from rewardsmith.tasks.sim.vec_env import EnvSpec, SimSteps, StepOptions, VecEnv
 from rewardsmith.tasks.wrappers import observations_by_wrapper, stacked_frames, terminates_when_unhealthy
 
 

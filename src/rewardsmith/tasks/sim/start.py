@@ -4,9 +4,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import TypeVar
 
+from rewardsmith.records.task import TaskInfo
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.sim.simulator import Simulator
-from rewardsmith.records.task import TaskInfo
 from rewardsmith.tasks.sim.vec_env import VecEnv
 from rewardsmith.tasks.task import Task
 

@@ -45,6 +45,8 @@ def restore_into(arrays: list[Array], moments: list[RunningMeanStd], rng: np.ran
 
 
 class ObsNormalizer:
+    """Standardises observations. `update` gathers statistics, which take effect at the next `apply`."""
+
     def __init__(self, size: int, features: dict[str, Array], normalise: bool, start: Policy | None) -> None:
         """`features` are those of `with_features`, and each standardised input's `obs_gain`.
 
@@ -54,21 +56,21 @@ class ObsNormalizer:
             {k: v for k, v in start.arrays.items() if k.startswith(("feature_", "obs_gain"))} if start else features
         )
         self.size = with_features(np.zeros((1, size)), self.features).shape[1]
-        self.moments, self._normalise, self._clip = RunningMeanStd(self.size), normalise, 10.0 if normalise else 1e30
+        self.stats, self._normalise, self._clip = RunningMeanStd(self.size), normalise, 10.0 if normalise else 1e30
         if start:
-            self.moments.count, self.moments.mean = start.about["obs_count"], start.arrays["obs_mean"]
+            self.stats.count, self.stats.mean = start.about["obs_count"], start.arrays["obs_mean"]
             plain_std = start.arrays["obs_std"] * self.features.get("obs_gain", 1.0)
-            self.moments.var = np.maximum(plain_std**2 - OBS_VARIANCE_FLOOR * normalise, 0)
+            self.stats.var = np.maximum(plain_std**2 - OBS_VARIANCE_FLOOR * normalise, 0)
         self._features32 = {name: array.astype(np.float32) for name, array in self.features.items()}
-        self.adopt()
+        self.apply()
 
-    def notice(self, obs: Array) -> None:
+    def update(self, obs: Array) -> None:
         if self._normalise:
-            self.moments.add(with_features(obs, self.features))
+            self.stats.add(with_features(obs, self.features))
 
-    def adopt(self) -> None:
-        """From now on, standardises by all that it has noticed."""
-        self._mean, self._std = self.moments.mean, np.sqrt(self.moments.var + OBS_VARIANCE_FLOOR * self._normalise)
+    def apply(self) -> None:
+        """From now on, standardises by all the observations so far."""
+        self._mean, self._std = self.stats.mean, np.sqrt(self.stats.var + OBS_VARIANCE_FLOOR * self._normalise)
         self._std /= self.features.get("obs_gain", 1.0)
         self._shift, self._scale = self._mean.astype(np.float32), (1 / self._std).astype(np.float32)
 
@@ -80,7 +82,7 @@ class ObsNormalizer:
     def policy(self, arrays: Mapping[str, Array], action: ActionInfo, job: TrainJob, **about: Any) -> Policy:
         """A copy of an actor's `arrays`, behind this map."""
         arrays = {**arrays, **self.features, "obs_mean": self._mean, "obs_std": self._std}
-        about |= {"obs_clip": self._clip, "obs_count": self.moments.count, "own_observation": job.own_observation}
+        about |= {"obs_clip": self._clip, "obs_count": self.stats.count, "own_observation": job.own_observation}
         about |= {"action_kind": action.kind, "action_shape": action.shape}
         return Policy({name: array.copy() for name, array in arrays.items()}, about)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, fields
-from operator import attrgetter
 from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, ValidationError
@@ -22,15 +21,13 @@ Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=4096)], ...], Field(min_l
 @dataclass(frozen=True, config=TYPED)
 class LearnerOptions:
     num_envs: Annotated[int, Field(ge=1, le=256)] = 1
-    """Environments stepped in turn."""
+    """Copies of the environment."""
     gamma: Share = 0.99
-    """The discount per decision."""
+    """The discount per agent step."""
     action_repeat: Count = 1
-    """Simulator steps per decision. The reward is still taken at every step."""
+    """Simulator steps per agent step. The reward is still taken at every step."""
     episode_steps: Count | None = None
     """Cuts training episodes short. Scoring always uses whole ones."""
-
-    hold = property(attrgetter("action_repeat"))
 
     @classmethod
     def for_task(cls, task: Task, info: TaskInfo, profile: str) -> Self:
@@ -73,22 +70,26 @@ class LearnerOptions:
         return float(self.gamma ** (1 / self.action_repeat))
 
 
-DECISIONS_PER_LEG = 5
-"""In which the effector should cover the task's usual distance."""
+AGENT_STEPS_PER_LEG = 5
+"""A *leg* is the time that the effector needs to cover the task's usual distance, such as that to the object."""
 LEGS_AHEAD, LEGS_PER_EPISODE = 1.5, 5
-CHANGE_PER_DECISION = 0.1
+"""How far the discount looks ahead, and where training episodes are cut."""
+CHANGE_PER_AGENT_STEP = 0.1
 """Without roles: the share of their range by which fields may change while an action is repeated."""
 MOST_REPEAT = 4
 
 
 def timescales(task: Task, info: TaskInfo) -> dict[str, Any]:
-    """As options. A task's own `action_repeat` is kept."""
+    """The options `action_repeat`, `gamma` and `episode_steps` that suit how fast the task moves.
+
+    A task's own `action_repeat` is kept.
+    """
     pace = info.pace
     # A policy needs room to steer: before the time limit, and before random actions would have ended the episode.
     room = min(MOST_REPEAT, info.episode_steps / 40, pace.episode_steps / 30)
     if pace.length and pace.speed and pace.change < 1 and info.having("object"):
         leg = pace.length / pace.speed
-        repeat = task.action_repeat or max(1, round(min(leg / DECISIONS_PER_LEG, room)))
+        repeat = task.action_repeat or max(1, round(min(leg / AGENT_STEPS_PER_LEG, room)))
         ahead = max(LEGS_AHEAD * leg / repeat, 10)
         cut = repeat * round(max(LEGS_PER_EPISODE * leg / repeat, 2 * ahead))
         # A cut would hide an early end, and a short horizon its price.
@@ -100,7 +101,7 @@ def timescales(task: Task, info: TaskInfo) -> dict[str, Any]:
             }
     else:
         repeat = task.action_repeat or max(
-            1, round(min(CHANGE_PER_DECISION / (pace.change or 1), room, info.episode_steps / 100))
+            1, round(min(CHANGE_PER_AGENT_STEP / (pace.change or 1), room, info.episode_steps / 100))
         )
     return {
         "action_repeat": repeat,
@@ -109,5 +110,5 @@ def timescales(task: Task, info: TaskInfo) -> dict[str, Any]:
     }
 
 
-def _discount(decisions_ahead: float) -> float:
-    return round(1 - 1 / min(decisions_ahead, 50), 3)
+def _discount(horizon: float) -> float:
+    return round(1 - 1 / min(horizon, 50), 3)

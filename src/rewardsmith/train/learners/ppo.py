@@ -28,7 +28,7 @@ class PpoOptions(LearnerOptions):
     hidden: Widths = (64, 64)
     """The hidden layers' widths."""
     num_steps: Count = 2048
-    """Decisions per environment between updates."""
+    """Agent steps per environment between updates."""
     update_epochs: Count = 10
     num_minibatches: Count = 32
     learning_rate: Positive = 3e-4
@@ -43,7 +43,7 @@ class PpoOptions(LearnerOptions):
     normalise: bool = False
     """Standardise observations and rewards, and scale actions to their bounds."""
     noise_memory: Share = 0.0
-    """Correlation of the exploration noise from one decision to the next."""
+    """Correlation of the exploration noise from one agent step to the next."""
 
     @classmethod
     def for_task(cls, task: Task, info: TaskInfo, profile: str) -> Self:
@@ -88,48 +88,50 @@ _OWN = replace(_QUICK, num_steps=64, update_epochs=10, learning_rate=2e-3, ent_c
 def profile_for(task: Task, name: str) -> PpoOptions:
     if name == "standard":
         return PpoOptions()
-    profile = _BY_SUITE.get(task.suite, _OWN)
-    return replace(profile, action_repeat=task.action_repeat) if task.action_repeat else profile
+    options = _BY_SUITE.get(task.suite, _OWN)
+    return replace(options, action_repeat=task.action_repeat) if task.action_repeat else options
 
 
 def gae(
-    rewards: Array, values: Array, next_values: Array, terminated: Array, ended: Array, profile: PpoOptions
+    rewards: Array, values: Array, next_values: Array, terminated: Array, ended: Array, options: PpoOptions
 ) -> Array:
     """Generalised advantage estimates, with time on the first axis.
 
     `next_values` are those of the observations before any reset. An episode that ran out of time is
     therefore continued by its value, and only one that terminated is worth nothing more.
     """
-    deltas = rewards + profile.gamma * next_values * ~terminated - values
-    carry = profile.gamma * profile.gae_lambda * ~ended
+    deltas = rewards + options.gamma * next_values * ~terminated - values
+    carry = options.gamma * options.gae_lambda * ~ended
     for t in reversed(range(len(deltas) - 1)):
         deltas[t] += carry[t] * deltas[t + 1]
     return deltas
 
 
 class PPO:
+    """The `ppo` learner, for continuous and discrete actions."""
+
     Options = PpoOptions
 
-    def __init__(self, environments: Environments, job: TrainJob, profile: PpoOptions, start: Policy | None) -> None:
-        self.envs, self.job, self.profile = environments, job, profile
+    def __init__(self, environments: Environments, job: TrainJob, options: PpoOptions, start: Policy | None) -> None:
+        self.envs, self.job, self.options = environments, job, options
         self.rng = np.random.default_rng([job.seed, 2])
         action = environments.action
         self.continuous = action.kind == "box"
         self.low = np.array([-np.inf if bound is None else bound for bound in action.low])
         self.high = np.array([np.inf if bound is None else bound for bound in action.high])
-        scaled = np.isfinite(self.high - self.low) & profile.normalise
+        scaled = np.isfinite(self.high - self.low) & options.normalise
         low, high = np.where(scaled, self.low, -1.0), np.where(scaled, self.high, 1.0)
         self.shift, self.scale = (high + low) / 2, (high - low) / 2
         self.choices = [] if self.continuous else (self.high - self.low + 1).astype(int).tolist()
 
-        self.inputs = ObsNormalizer(environments.observations.shape[1], {}, profile.normalise, start)
-        self.reward_moments, self.return_moments = RunningMeanStd(1), RunningMeanStd(1)
+        self.normalizer = ObsNormalizer(environments.observations.shape[1], {}, options.normalise, start)
+        self.reward_stats, self.return_stats = RunningMeanStd(1), RunningMeanStd(1)
         self.discounted = np.zeros(environments.num_envs)
         self.noise = self.rng.standard_normal((environments.num_envs, action.size))
 
-        self.actor = self._network(*hidden_of(start, profile.hidden), sum(self.choices) or action.size, gain=0.01)
-        self.critic = self._network(*profile.hidden, 1, gain=1.0)
-        self.log_std = np.full(action.size, profile.log_std, np.float32)
+        self.actor = self._network(*hidden_of(start, options.hidden), sum(self.choices) or action.size, gain=0.01)
+        self.critic = self._network(*options.hidden, 1, gain=1.0)
+        self.log_std = np.full(action.size, options.log_std, np.float32)
         self.log_std_grad = np.zeros_like(self.log_std)
         self.adams = [Adam(flat, 0.0, eps=1e-5) for flat in (self.actor.flat, self.critic.flat, self.log_std)]
         if start is not None:
@@ -138,51 +140,51 @@ class PPO:
 
     def _network(self, *sizes: int, gain: float) -> Network:
         """With orthogonal weights."""
-        network = Network((self.inputs.size, *sizes), self.rng, activation="tanh")
+        network = Network((self.normalizer.size, *sizes), self.rng, activation="tanh")
         for weight, bias in zip(network.weights, network.biases, strict=True):
             left, _, right = np.linalg.svd(self.rng.standard_normal(weight.shape), full_matrices=False)
             weight[:], bias[:] = left @ right * (gain if weight is network.weights[-1] else math.sqrt(2)), 0
         return network
 
     def advance(self) -> None:
-        envs, profile = self.envs, self.profile
+        envs, options = self.envs, self.options
         remaining = 1 - envs.env_steps / self.job.steps
-        self.inputs.adopt()
+        self.normalizer.apply()
         rollout: list[tuple[Array, ...]] = []
-        while len(rollout) < profile.num_steps and envs.env_steps < self.job.steps:
+        while len(rollout) < options.num_steps and envs.env_steps < self.job.steps:
             obs = envs.observations
-            sample, action = self._act(self.actor(self.inputs(obs)))
+            sample, action = self._act(self.actor(self.normalizer(obs)))
             step = envs.step(action)
-            rollout.append((obs, sample, step.next_obs, step.terminated, step.ended))
-        obs, actions, next_obs, terminated, ended = map(np.array, zip(*rollout, strict=True))
+            rollout.append((obs, sample, step.next_obs, step.terminated, step.ended, step.skipped))
+        obs, actions, next_obs, terminated, ended, skipped = map(np.array, zip(*rollout, strict=True))
         rewards = envs.rewards()
         obs, actions, next_obs = (column.reshape(rewards.size, -1) for column in (obs, actions, next_obs))
 
-        first = not self.inputs.moments.count
-        self.inputs.notice(obs)
+        first = not self.normalizer.stats.count
+        self.normalizer.update(obs)
         if first:  # A fresh policy all but ignores its input, so the switch changes nothing it did.
-            self.inputs.adopt()
-        rewards = self._normalised_rewards(rewards, ended) if profile.normalise else rewards
-        inputs, actions = self.inputs(obs), actions.astype(np.float32 if self.continuous else np.intp)
+            self.normalizer.apply()
+        rewards = self._normalised_rewards(rewards, ended) if options.normalise else rewards
+        inputs, actions = self.normalizer(obs), actions.astype(np.float32 if self.continuous else np.intp)
         log_probs, _ = self._log_probs(self.actor(inputs), actions)
-        values, next_values = (self.critic(x).reshape(rewards.shape) for x in (inputs, self.inputs(next_obs)))
-        advantages = gae(rewards, values, next_values, terminated, ended, profile)
+        values, next_values = (self.critic(x).reshape(rewards.shape) for x in (inputs, self.normalizer(next_obs)))
+        advantages = gae(rewards, values, next_values, terminated, ended, options)
 
-        rate = profile.learning_rate * (remaining if profile.anneal_lr else 1)
-        size = max(2, profile.num_envs * profile.num_steps // profile.num_minibatches)
+        rate = options.learning_rate * (remaining if options.anneal_lr else 1)
+        size = max(2, options.num_envs * options.num_steps // options.num_minibatches)
         with np.errstate(over="ignore", invalid="ignore"):  # `_descend` skips what overflowed.
             targets = np.array([advantages.ravel(), (advantages + values).ravel()], np.float32)
-            for _ in range(profile.update_epochs):
-                order = self.rng.permutation(len(inputs))
+            for _ in range(options.update_epochs):
+                order = self.rng.permutation(np.flatnonzero(~skipped))
                 columns = [column[order] for column in (inputs, actions, log_probs, *targets)]
-                for start in range(0, len(inputs) - 1, size):
+                for start in range(0, len(order) - 1, size):
                     self.differentiate(*(column[start : start + size] for column in columns))
                     self._descend(rate)
 
     def _act(self, output: Array) -> tuple[Array, Array]:
         """What was sampled, and the action that the environments get."""
         if self.continuous:
-            memory, fresh = self.profile.noise_memory, self.rng.standard_normal(output.shape)
+            memory, fresh = self.options.noise_memory, self.rng.standard_normal(output.shape)
             self.noise[:] = memory * self.noise + math.sqrt(1 - memory**2) * fresh
             sample = output + np.exp(self.log_std) * self.noise
             return sample, np.minimum(np.maximum(self.shift + self.scale * sample, self.low), self.high)
@@ -192,28 +194,28 @@ class PPO:
 
     def differentiate(self, x: Array, actions: Array, old: Array, advantages: Array, returns: Array) -> None:
         """Fills the gradients of the loss: clipped surrogate + vf_coef * squared error - ent_coef * entropy."""
-        profile, count = self.profile, len(x)
+        options, count = self.options, len(x)
         log_probs, parts = self._log_probs(self.actor(x), actions)
         advantages = advantages - advantages.sum() / count
         advantages /= math.sqrt(advantages @ advantages / (count - 1)) + 1e-8
         ratio = np.exp(log_probs - old)
         surrogate = advantages * ratio
-        unclipped = surrogate <= advantages * ratio.clip(1 - profile.clip_coef, 1 + profile.clip_coef)
+        unclipped = surrogate <= advantages * ratio.clip(1 - options.clip_coef, 1 + options.clip_coef)
         grad = (surrogate * unclipped / -count)[:, None]  # of the loss in each log-probability
         if self.continuous:
             [z] = parts
             at_output = grad * z / np.exp(self.log_std)
-            self.log_std_grad[:] = (grad * (z * z - 1)).sum(axis=0) - profile.ent_coef
+            self.log_std_grad[:] = (grad * (z * z - 1)).sum(axis=0) - options.ent_coef
         else:
             columns = []
             for table, chosen in zip(parts, actions.T, strict=True):
                 chances = np.exp(table)
                 entropy = -(chances * table).sum(axis=1, keepdims=True)
-                columns.append(chances * (profile.ent_coef / count * (table + entropy) - grad))
+                columns.append(chances * (options.ent_coef / count * (table + entropy) - grad))
                 columns[-1][np.arange(count), chosen] += grad[:, 0]
             at_output, self.log_std_grad[:] = np.hstack(columns), 0
         self.actor.backward(at_output)
-        self.critic.backward((self.critic(x) - returns[:, None]) * (2 * profile.vf_coef / count))
+        self.critic.backward((self.critic(x) - returns[:, None]) * (2 * options.vf_coef / count))
 
     def _descend(self, rate: float) -> None:
         grads = (self.actor.grad, self.critic.grad, self.log_std_grad)
@@ -221,7 +223,7 @@ class PPO:
         if not math.isfinite(norm):  # Only rewards too large for float32 get here.
             return
         for adam, grad in zip(self.adams, grads, strict=True):
-            grad *= min(1.0, self.profile.max_grad_norm / (norm + 1e-6))
+            grad *= min(1.0, self.options.max_grad_norm / (norm + 1e-6))
             adam.rate = rate
             adam.descend(grad)
 
@@ -238,20 +240,20 @@ class PPO:
         return [output[:, end - size : end] for size, end in zip(self.choices, accumulate(self.choices), strict=True)]
 
     def _normalised_rewards(self, rewards: Array, ended: Array) -> Array:
-        # Where an episode can end early, a constant decides whether ending pays, so it must stay.
+        # Where an episode can end early, a constant decides whether ending is better, so it must stay.
         if not self.envs.can_terminate:
-            self.reward_moments.add(rewards.reshape(-1, 1))
-            rewards = rewards - self.reward_moments.mean
+            self.reward_stats.add(rewards.reshape(-1, 1))
+            rewards = rewards - self.reward_stats.mean
         returns = np.empty_like(rewards)
         for t, reward in enumerate(rewards):
-            returns[t] = self.profile.gamma * self.discounted + reward
+            returns[t] = self.options.gamma * self.discounted + reward
             self.discounted = returns[t] * ~ended[t]
-        self.return_moments.add(returns.reshape(-1, 1))
-        return rewards / (np.sqrt(self.return_moments.var + 1e-12 * self.return_moments.mean**2).item() or 1.0)
+        self.return_stats.add(returns.reshape(-1, 1))
+        return rewards / (np.sqrt(self.return_stats.var + 1e-12 * self.return_stats.mean**2).item() or 1.0)
 
     def _changing(self) -> tuple[list[Array], list[RunningMeanStd]]:
         arrays = [self.discounted, self.noise, *(array for adam in self.adams for array in adam.state)]
-        return arrays, [self.inputs.moments, self.reward_moments, self.return_moments]
+        return arrays, [self.normalizer.stats, self.reward_stats, self.return_stats]
 
     def snapshot(self) -> Snapshot:
         return snapshot_of(*self._changing(), self.rng)
@@ -263,6 +265,6 @@ class PPO:
         arrays = self.actor.arrays("actor") | {"action_low": self.low, "action_high": self.high}
         if self.continuous:
             arrays |= {"action_shift": self.shift, "action_scale": self.scale}
-        return self.inputs.policy(
-            arrays, self.envs.action, self.job, hold=self.profile.action_repeat, layers=len(self.actor.weights)
+        return self.normalizer.policy(
+            arrays, self.envs.action, self.job, hold=self.options.action_repeat, layers=len(self.actor.weights)
         )

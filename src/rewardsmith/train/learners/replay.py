@@ -10,7 +10,7 @@ MAX_BYTES = 128 * 2**20
 
 
 class Replay:
-    """Named columns with a row per decision. When they would outgrow `max_bytes`, new rows replace the oldest."""
+    """Named columns with a row per agent step. When they would outgrow `max_bytes`, new rows replace the oldest."""
 
     def __init__(self, max_bytes: int = MAX_BYTES) -> None:
         self.max_bytes, self.added, self.capacity = max_bytes, 0, 1
@@ -30,10 +30,17 @@ class Replay:
             column[places] = rows[name][-self.capacity :]
         self.added += count
 
-    def take(self, ages: Array, *names: str) -> dict[str, Array]:
-        """The named columns, or all, at the given rows. Row 0 is the oldest."""
-        places = (self.added - len(self) + ages) % self.capacity
+    def take(self, rows: Array, *names: str) -> dict[str, Array]:
+        """The named columns, or all, at these row numbers. Row 0 is the oldest."""
+        places = (self.added - len(self) + rows) % self.capacity
         return {name: self._columns[name][places] for name in names or self._columns}
+
+    def sample(self, rng: np.random.Generator, count: int) -> Array:
+        """Random row numbers, never of a row that the column `skipped` marks."""
+        rows = rng.integers(len(self), size=count)
+        while (skipped := self.take(rows, "skipped")["skipped"]).any():
+            rows[skipped] = rng.integers(len(self), size=skipped.sum())
+        return rows
 
     def contents(self) -> dict[str, Array]:
         """Every row, oldest first. Adding them to an empty buffer makes an equal one."""

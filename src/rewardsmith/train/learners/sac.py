@@ -28,13 +28,13 @@ LOG_STD_MIN, LOG_STD_MAX = -20.0, 2.0
 REWARD_CLIP = 1e9
 """Keeps squared gradients within float32."""
 ROLLOUT = 32
-"""Decisions between two calls of the reward."""
+"""Agent steps between two calls of the reward."""
 PREPARED = 4
 """Updates whose targets are computed at once, before the target networks move."""
 CRITIC_HEAD_START = 500
 """Updates for which an inherited actor stands still, so that a critic that knows nothing does not undo it."""
-COLUMNS = ("seen", "action", "reached", "terminated", "ended")
-"""As stored buffers spell them. `seen` is the observation, and `reached` the next."""
+COLUMNS = ("obs", "action", "next_obs", "terminated", "ended", "skipped")
+"""Of the replay buffer, beside the rewards. `environments.Step` explains them."""
 
 
 def refuse_actions(action: ActionInfo, task: str) -> None:
@@ -58,8 +58,8 @@ class Agent:
         self.rng = np.random.default_rng([job.seed, 2])
         self.low, self.high = np.array(envs.action.low), np.array(envs.action.high)
         features = options.features(envs.task) if envs.task and not job.own_observation else {}
-        self.inputs = ObsNormalizer(envs.observations.shape[1], features, options.normalise, start)
-        inputs, outputs = self.inputs.size, envs.action.size
+        self.normalizer = ObsNormalizer(envs.observations.shape[1], features, options.normalise, start)
+        inputs, outputs = self.normalizer.size, envs.action.size
         self.actor = Network((inputs, *hidden_of(start, options.hidden), 2 * outputs), self.rng)
         if options.normalise:  # It starts out all but ignoring its input.
             self.actor.weights[-1] *= 0.1
@@ -71,7 +71,7 @@ class Agent:
         self.log_alpha = np.log(np.array([options.alpha], np.float32))
         self.adams = [Adam(x, options.learning_rate) for x in (self.critics.flat, self.actor.flat, self.log_alpha)]
         self.noise = self._noise(len(envs.observations))
-        self.reward_moments = RunningMeanStd(2)
+        self.reward_stats = RunningMeanStd(2)
         self.inherited, self.head_start = start is not None, CRITIC_HEAD_START if start else 0
         if start is not None:
             self.actor.load("actor", start.arrays)
@@ -83,53 +83,55 @@ class Agent:
             self.log_alpha[:], self.head_start = start.arrays["log_alpha"], 0
 
     def act(self, obs: Array, stored: int) -> Array:
-        """`stored` is how many decisions there are to learn from."""
+        """`stored` is how many agent steps there are to learn from."""
         if stored < self.options.learning_starts and not self.inherited:
             return self.rng.uniform(-1, 1, self.noise.shape).astype(np.float32)
         memory = self.options.noise_memory
         self.noise[:] = memory * self.noise + math.sqrt(1 - memory**2) * self._noise(len(obs))
-        return squash(self.actor(self.inputs(obs)), self.noise)[0]
+        return squash(self.actor(self.normalizer(obs)), self.noise)[0]
 
     def within_bounds(self, action: Array) -> Array:
         return np.clip(self.low + (self.high - self.low) * (action + 1.0) / 2, self.low, self.high)
 
-    def notice(self, obs: Array, rewards: Array, terminated: Array) -> None:
-        """Adds new decisions to the statistics by which observations and rewards are standardised."""
-        self.inputs.notice(obs)
-        self.inputs.adopt()
-        self.reward_moments.add(np.column_stack([rewards, terminated]))
+    def update_statistics(self, obs: Array, rewards: Array, terminated: Array) -> None:
+        """Adds new agent steps to the statistics by which observations and rewards are standardised."""
+        self.normalizer.update(obs)
+        self.normalizer.apply()
+        self.reward_stats.add(np.column_stack([rewards, terminated]))
 
     def reward_map(self) -> tuple[float, float]:
-        """The scale and then the shift that standardise the rewards noticed so far."""
+        """The scale and then the shift that standardise the rewards so far."""
         if not self.options.normalise:
             return 1.0, 0.0
-        (mean, ends), (var, _) = self.reward_moments.mean.tolist(), self.reward_moments.var.tolist()
+        (mean, ends), (var, _) = self.reward_stats.mean.tolist(), self.reward_stats.var.tolist()
         # Where episodes end, the mean is part of what there is to learn.
         weight = min(1.0, 1e-6 + ends / (1 - self.options.gamma + 1e-9) ** 2)
         scale = 1 / (math.sqrt(var + weight * mean**2) or 1.0)
-        return scale, -mean * scale * (self.options.gamma < 1)
+        return scale, -mean * scale if self.options.gamma < 1 else 0.0
 
     def learn(
         self, replay: Replay, fresh: int, column: str, reward_map: tuple[float, float], anchor: "Agent | None" = None
     ) -> None:
-        """Takes the updates that the `fresh` newest decisions have earned, on the rewards in `column`."""
+        """Takes the updates that are due for the `fresh` newest rows, on the rewards in `column`."""
         options = self.options
-        due = (int(options.updates_per_decision * added) for added in (replay.added, replay.added - fresh))
-        count = (next(due) - next(due)) * (len(replay) >= options.learning_starts)
+        if len(replay) < options.learning_starts:
+            return
+        rate = options.updates_per_decision
+        count = int(rate * replay.added) - int(rate * (replay.added - fresh))
         for done in range(0, count, PREPARED):
-            ages = self.rng.integers(len(replay), size=min(PREPARED, count - done) * options.batch_size)
-            self.update(returns(replay, ages, len(self.noise), column, reward_map, options), anchor)
+            rows = replay.sample(self.rng, min(PREPARED, count - done) * options.batch_size)
+            self.update(returns(replay, rows, len(self.noise), column, reward_map, options), anchor)
 
     def update(self, batch: Mapping[str, Array], anchor: "Agent | None" = None) -> None:
         """An update for each `batch_size` rows. Both losses gain their squared distance to `anchor`."""
         options, (critic_adam, actor_adam, alpha_adam) = self.options, self.adams
-        obs = self.inputs(batch["seen"])
-        goals = self.soft_targets(
-            batch["reward"], self.inputs(batch["reached"]), batch["discount"], self._noise(len(obs))
+        obs = self.normalizer(batch["obs"])
+        td_target = self.soft_targets(
+            batch["reward"], self.normalizer(batch["next_obs"]), batch["discount"], self._noise(len(obs))
         )
-        taken, starts = np.hstack([obs, batch["action"]]), range(0, len(obs), options.batch_size)
+        inputs, starts = np.hstack([obs, batch["action"]]), range(0, len(obs), options.batch_size)
         for rows in (slice(start, start + options.batch_size) for start in starts):
-            self.differentiate_critics(taken[rows], goals[rows])
+            self.differentiate_critics(inputs[rows], td_target[rows])
             if anchor:
                 self.critics.grad += 2 * (self.critics.flat - anchor.critics.flat)
             critic_adam.descend(self.critics.grad)
@@ -147,21 +149,21 @@ class Agent:
         value = (self._shares(values) * values).sum(axis=0)[:, 0] - np.exp(self.log_alpha) * log_prob
         return (np.clip(rewards, -REWARD_CLIP, REWARD_CLIP) + discount * value).astype(np.float32)
 
-    def differentiate_critics(self, taken: Array, goals: Array) -> None:
-        """For the loss: half the sum of the critics' mean squared errors. `taken` is observations and actions."""
-        self.critics.backward((self.critics(taken) - goals[:, None]) / len(goals))
+    def differentiate_critics(self, inputs: Array, td_target: Array) -> None:
+        """For the loss: half the sum of the critics' mean squared errors. `inputs` are observations and actions."""
+        self.critics.backward((self.critics(inputs) - td_target[:, None]) / len(td_target))
 
     def differentiate_actor(self, obs: Array, noise: Array) -> float:
         """For the loss: the mean of alpha * log-probability - the critics' value. Gives the entropy."""
         size, alpha = self.action.size, np.exp(self.log_alpha)
         output = self.actor(obs)
         action, log_prob, offset = squash(output, noise)
-        at_sums = self.critics.backward(self._shares(self.critics(np.hstack([obs, action]))), fill=False)
-        uphill = (at_sums @ self.critics.weights[0][:, -size:].mT).sum(axis=0)
-        room, log_std = 1 - action * action, output[:, size:]
-        at_mean = (2 * alpha * action / (room + 1e-6) - uphill) * room
-        at_log_std = (at_mean * offset - alpha) * ((log_std >= LOG_STD_MIN) & (log_std <= LOG_STD_MAX))
-        self.actor.backward(np.hstack([at_mean, at_log_std]) / len(obs))
+        d_sums = self.critics.backward(self._shares(self.critics(np.hstack([obs, action]))), fill=False)
+        dq_da = (d_sums @ self.critics.weights[0][:, -size:].mT).sum(axis=0)
+        tanh_slope, log_std = 1 - action * action, output[:, size:]
+        d_mean = (2 * alpha * action / (tanh_slope + 1e-6) - dq_da) * tanh_slope
+        d_log_std = (d_mean * offset - alpha) * ((log_std >= LOG_STD_MIN) & (log_std <= LOG_STD_MAX))
+        self.actor.backward(np.hstack([d_mean, d_log_std]) / len(obs))
         return -float(log_prob.mean())
 
     def _shares(self, values: Array) -> Array:
@@ -178,18 +180,18 @@ class Agent:
         arrays |= {"action_low": self.low, "action_high": self.high}
         arrays |= {"action_shift": (self.high + self.low) / 2, "action_scale": (self.high - self.low) / 2}
         about = {"hold": self.options.action_repeat, "layers": len(self.actor.weights)}
-        return self.inputs.policy(arrays, self.action, self.job, activation="relu", squashed=True, **about)
+        return self.normalizer.policy(arrays, self.action, self.job, activation="relu", squashed=True, **about)
 
     def _changing(self) -> tuple[list[Array], list[RunningMeanStd]]:
         arrays = [self.targets.flat, self.noise, *(array for adam in self.adams for array in adam.state)]
-        return arrays, [self.inputs.moments, self.reward_moments]
+        return arrays, [self.normalizer.stats, self.reward_stats]
 
     def snapshot(self) -> Snapshot:
         return snapshot_of(*self._changing(), self.rng)
 
     def restore(self, state: Snapshot) -> None:
         restore_into(*self._changing(), self.rng, state)
-        self.inputs.adopt()
+        self.normalizer.apply()
 
 
 def squash(output: Array, noise: Array) -> tuple[Array, Array, Array]:
@@ -198,42 +200,50 @@ def squash(output: Array, noise: Array) -> tuple[Array, Array, Array]:
     log_std = np.minimum(np.maximum(output[:, size:], LOG_STD_MIN), LOG_STD_MAX)
     offset = np.exp(log_std) * noise
     action = np.tanh(output[:, :size] + offset)
-    surprise = 0.5 * noise * noise + log_std + 0.5 * math.log(2 * math.pi) + np.log(1 - action * action + 1e-6)
-    return action, -surprise.sum(axis=1), offset
+    neg_log_prob = 0.5 * noise * noise + log_std + 0.5 * math.log(2 * math.pi) + np.log(1 - action * action + 1e-6)
+    return action, -neg_log_prob.sum(axis=1), offset
 
 
 def returns(
-    replay: Replay, ages: Array, stride: int, column: str, reward_map: tuple[float, float], options: SacOptions
+    replay: Replay, rows: Array, stride: int, column: str, reward_map: tuple[float, float], options: SacOptions
 ) -> dict[str, Array]:
-    """The rows at `ages`, each with the return of up to `n_steps` decisions, where that led, and the discount there.
+    """The rows at `rows`, each with the return of up to `n_steps` agent steps, where that led, and the discount there.
 
-    An environment's decisions lie `stride` rows apart. An episode that ran out of time is continued by its value,
+    An environment's agent steps lie `stride` rows apart. An episode that ran out of time is continued by its value,
     and only one that terminated is not.
     """
-    last, going = ages, np.ones(len(ages), dtype=bool)
-    total, discount = np.zeros(len(ages)), np.ones(len(ages))
+    last, going = rows, np.ones(len(rows), dtype=bool)
+    total, discount = np.zeros(len(rows)), np.ones(len(rows))
     for step in range(options.n_steps):
-        last = last + stride * going * (step > 0)
+        if step:
+            last = np.where(going, last + stride, last)
         row = replay.take(last, column, "ended")
         total += going * discount * (reward_map[0] * row[column] + reward_map[1])
         discount[going] *= options.gamma
         going &= ~row["ended"] & (last + stride < len(replay))
-    end = replay.take(last, "reached", "terminated")
-    if options.gamma < 1:  # A shift goes on being paid after the end, or it would decide whether ending pays.
+    end = replay.take(last, "next_obs", "terminated")
+    if options.gamma < 1:  # A shift goes on being earned after the end, or it would decide whether ending is better.
         total += end["terminated"] * discount * reward_map[1] / (1 - options.gamma)
-    return replay.take(ages, "seen", "action") | {
+    return replay.take(rows, "obs", "action") | {
         "reward": total,
-        "reached": end["reached"],
+        "next_obs": end["next_obs"],
         "discount": discount * ~end["terminated"],
     }
 
 
-def experience(agent: Agent, envs: Environments, stored: int) -> dict[str, Array]:
-    """Takes one decision in every environment, and gives the rows of `COLUMNS`."""
+def collect_step(agent: Agent, envs: Environments, stored: int) -> dict[str, Array]:
+    """Takes one agent step in every environment, and gives the rows of `COLUMNS`."""
     obs = envs.observations
     action = agent.act(obs, stored)
     step = envs.step(agent.within_bounds(action))
-    values = (obs.astype(np.float32), action, step.next_obs.astype(np.float32), step.terminated, step.ended)
+    values = (
+        obs.astype(np.float32),
+        action,
+        step.next_obs.astype(np.float32),
+        step.terminated,
+        step.ended,
+        step.skipped,
+    )
     return dict(zip(COLUMNS, values, strict=True))
 
 
@@ -242,6 +252,8 @@ def stacked(rows: list[dict[str, Array]]) -> dict[str, Array]:
 
 
 class SAC:
+    """The `sac` learner: one `Agent` and its replay buffer."""
+
     Options = SacOptions
     agent_class = Agent
     """What a population is made of."""
@@ -267,10 +279,11 @@ class SAC:
         agent, envs, replay = self.agent, self.envs, self.replay
         rollout: list[dict[str, Array]] = []
         while len(rollout) * envs.num_envs < ROLLOUT and envs.env_steps < self.job.steps:
-            rollout.append(experience(agent, envs, len(replay)))
+            rollout.append(collect_step(agent, envs, len(replay)))
         rows = stacked(rollout) | {"reward": envs.rewards().ravel()}
         replay.add(rows)
-        agent.notice(rows["seen"], rows["reward"], rows["terminated"])
+        taken = ~rows["skipped"]
+        agent.update_statistics(rows["obs"][taken], rows["reward"][taken], rows["terminated"][taken])
         agent.learn(replay, len(rows["reward"]), "reward", agent.reward_map())
 
     def policy(self) -> Policy:

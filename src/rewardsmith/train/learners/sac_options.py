@@ -55,12 +55,12 @@ class SacOptions(LearnerOptions):
     target_entropy: float = -1.0
     """Per action value. `alpha` is tuned to keep the policy at it."""
     learning_starts: Count = 100
-    """Decisions taken at random before the first update."""
+    """Agent steps taken at random before the first update."""
     updates_per_decision: Annotated[float, Field(gt=0, le=32)] = 1.0
     policy_frequency: Count = 1
     """Updates of the critics for one of the actor."""
     n_steps: Annotated[int, Field(ge=1, le=100)] = 1
-    """Decisions whose rewards are summed before the critics' estimate takes over."""
+    """Agent steps whose rewards are summed before the critics' estimate takes over."""
     critics: Annotated[int, Field(ge=1, le=16)] = 2
     critic_value: Literal["min", "mean"] = "min"
     layer_norm: bool = False
@@ -68,7 +68,7 @@ class SacOptions(LearnerOptions):
     normalise: bool = False
     """Standardise observations and rewards."""
     noise_memory: Share = 0.0
-    """Correlation of the exploration noise from one decision to the next."""
+    """Correlation of the exploration noise from one agent step to the next."""
     differences: tuple[tuple[str, str], ...] = ()
     """Pairs of fields with roles. The policy also sees each second minus first."""
     difference_unit: Positive = 1.0

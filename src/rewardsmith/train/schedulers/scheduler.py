@@ -15,6 +15,8 @@ R = TypeVar("R")
 
 
 class Group(NamedTuple):
+    """Jobs that train together, in one worker."""
+
     jobs: Mapping[str, TrainJob]
     env_steps: int
     """What they spend together."""
@@ -27,7 +29,7 @@ class CostEstimate(NamedTuple):
 
     trainings: float
     episodes: int = 0
-    """Played beside them."""
+    """Test episodes, beside the trainings."""
     fewest: float | None = None
     """The trainings after which the round may end at the earliest, if that is sooner."""
 
@@ -49,7 +51,7 @@ class JobRunner(Protocol):
         """For jobs that train together. Calls `work(jobs, *shared, task, store)` on each group, and caches it whole."""
 
     def score(self, policies: Mapping[str, tuple[TrainJob, str]], episodes: int) -> dict[str, Rollouts | RewardFault]:
-        """Plays each job's policy on the same starts, which selection and confirmation never use."""
+        """Runs each job's policy from the same seeds, which selection and confirmation never use."""
 
     def each(self, work: Callable[..., R], arguments: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, R]]:
         """Calls `work` in workers, uncached, and yields (index, result). A `Store` argument follows it there."""
@@ -61,7 +63,7 @@ class JobRunner(Protocol):
 class Scheduler(Protocol):
     """Built as `cls(plan: TrainPlan)`. Unless `plan.supervised`, it must not read the task's score.
 
-    One that does not train every candidate in full has a static `estimate(train settings, size, inherits) -> Effort`.
+    One that does not train every candidate in full has a static `estimate(train settings, size, inherits) -> CostEstimate`.
     """
 
     def train(
