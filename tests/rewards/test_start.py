@@ -9,7 +9,7 @@ from sliding import SLIDER, SMALL
 from tiny import files, search
 
 from rewardsmith import api
-from rewardsmith.methods.lares.population import train_population, with_starts
+from rewardsmith.methods.lares.population import from_stored, train_population
 from rewardsmith.methods.optimal_reward_search.lockstep import train_together
 from rewardsmith.records.audit import Audit
 from rewardsmith.records.training import TrainJob
@@ -66,7 +66,7 @@ def test_a_shared_buffer_keeps_starts_for_a_later_rounds_reward():
     replay = trained(paying("next_state.x")).replay
     rows = store.get_arrays(replay)[0]
     np.testing.assert_array_equal(rows["start"][:, 0], rows["states"][:, 0, 1])
-    np.testing.assert_array_equal(with_starts({"states": rows["states"]})["start"], rows["start"])
+    np.testing.assert_array_equal(from_stored({"states": rows["states"]})["start"], rows["start"])
     assert_alike(*(trained(code, replay) for code in TWINS))
 
 

@@ -24,7 +24,7 @@ class Policy:
     actions `action_shift` and `action_scale`. With `feature_weight` and `feature_bias`, see `with_features`.
     A learner may add what it needs to resume."""
     about: Mapping[str, Any]
-    """`hold` (the action repeat), `obs_clip`, `layers`, `action_kind`, `action_shape`, and whether it has its `own_observation`.
+    """`hold` (the action repeat), `obs_clip`, `layers`, `action_kind`, `action_shape`, and `own_observation`.
     Hidden layers use tanh unless `activation` is `relu`. If it is `squashed`, the output is the means, which pass
     through tanh, and then the log-deviations."""
 

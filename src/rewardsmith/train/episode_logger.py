@@ -26,7 +26,7 @@ class EpisodeStats(NamedTuple):
 class EpisodeLogger:
     """Collects simulator steps from several copies of an environment. Each call of `mark` adds a point to the curves.
 
-    Steps come as arrays of shape (steps,), with each copy's in order of time. See `SimSteps` for `copies` and `endings`.
+    Steps come as arrays of shape (steps,), with each copy's in order of time. See `SimSteps`.
     """
 
     def __init__(self, num_envs: int, scorer: Scorer) -> None:

@@ -75,7 +75,7 @@ class Training:
         return env
 
     def run(self, snapshots: SnapshotStore) -> None:
-        """Trains until there is a `stop_reason`, or until `job.until`. It carries on from a snapshot if there is one."""
+        """Trains until there is a `stop_reason`, or until `job.until`. It resumes from a snapshot, if any."""
         pause_at, resumable = self.job.until or math.inf, isinstance(self.learner, Resumable)
         if resumable and (saved := snapshots.load()) and saved["env_steps"] < pause_at:
             self.restore(saved)
@@ -95,7 +95,7 @@ class Training:
             self._take_checkpoint()
 
     def advance(self) -> Checkpoint | None:
-        """One update of the learner. Gives a checkpoint at about `points` evenly spaced moments, the last at the end."""
+        """One update of the learner. Gives a checkpoint at about `points` even intervals, and at the end."""
         began = time.perf_counter()
         self.learner.advance()
         self.seconds += time.perf_counter() - began

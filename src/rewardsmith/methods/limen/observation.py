@@ -1,4 +1,4 @@
-"""Shows a learner what the reward's code returns from `observation`, in place of the environment's own (after LIMEN)."""
+"""Shows a learner the `observation` that the reward's code designs, in place of the environment's (after LIMEN)."""
 
 from rewardsmith.records.arrays import Array
 from rewardsmith.sandbox.program import Program

@@ -63,7 +63,8 @@ class JobRunner(Protocol):
 class Scheduler(Protocol):
     """Built as `cls(plan: TrainPlan)`. Unless `plan.supervised`, it must not read the task's score.
 
-    One that does not train every candidate in full has a static `estimate(train settings, size, inherits) -> CostEstimate`.
+    One that does not train every candidate in full has a static `estimate(train settings, size, inherits)`, which
+    gives a `CostEstimate`.
     """
 
     def train(
