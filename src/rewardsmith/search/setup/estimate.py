@@ -11,7 +11,7 @@ from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.search.setup.fit import fitted
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.describe import describe, description
-from rewardsmith.train.examiner import CHECKPOINTS, EPISODES
+from rewardsmith.train.checkpoints import CHECKPOINTS, EPISODES
 from rewardsmith.train.keys import options_of
 from rewardsmith.train.schedulers.scheduler import CostEstimate
 
