@@ -337,14 +337,17 @@ def _origin(file: str) -> str:
 def _owners(frame: FrameType | None, housekeeping: bool) -> tuple[list[Recorder], Caller]:
     """The recorders whose code is on the stack, between the read and the nearest call from rewardsmith."""
     files, packages, origins, importing = set(), set(), [], False
-    while frame and (origin := _origin(frame.f_code.co_filename)) not in ("ours", "stepper"):
+    while frame:
+        code = frame.f_code  # Once, because reading it is itself an audit event.
+        if (origin := _origin(code.co_filename)) in ("ours", "stepper"):
+            break
         module = str(frame.f_globals.get("__name__"))
         if origin != "python":
-            files.add(frame.f_code.co_filename)
+            files.add(code.co_filename)
             packages.add(module.partition(".")[0])
             origins.append(origin)
-            importing = importing or (origin == "installed" and frame.f_code.co_name == "<module>")
-        elif not (origins or housekeeping) and (module in _HOUSEKEEPING or frame.f_code.co_name in _HOUSEKEEPING):
+            importing = importing or (origin == "installed" and code.co_name == "<module>")
+        elif not (origins or housekeeping) and (module in _HOUSEKEEPING or code.co_name in _HOUSEKEEPING):
             return [], Caller(False, False)
         frame = frame.f_back
     owners = [each for each in _recorders if each.package in packages or not files.isdisjoint(each.code)]
@@ -431,6 +434,8 @@ def _audit(event: str, about: tuple[Any, ...]) -> None:
         if not about[1]:
             return
     frame = sys._getframe().f_back
+    if event == "exec" and _needs_no_note(about[0].co_filename, frame):
+        return
     is_pattern = "glob" in event
     _report(frame, lambda *whose: _note_event(event, about, *whose), event in _IMPORTS or is_pattern)
     if event == "exec" and isinstance(code := about[0], CodeType) and _origin(code.co_filename) == "user":
@@ -438,6 +443,21 @@ def _audit(event: str, about: tuple[Any, ...]) -> None:
             for recorder in _recorders:
                 if code.co_filename in recorder.code:
                     recorder.note_code(code, Caller(is_user=True, importing=False))
+
+
+def _needs_no_note(file: str, frame: FrameType | None) -> bool:
+    """Whether code about to be run is Python's own, or is imported by its installed package as that is imported.
+
+    The package was noted then. This saves a walk up a deep stack for each of the thousands of modules in a library.
+    """
+    if not (installed := _INSTALLED.match(file)):
+        return _origin(file) == "python"
+    while frame and str(frame.f_globals.get("__name__")).startswith(("importlib", "_frozen_importlib")):
+        frame = frame.f_back
+    if not frame or frame.f_globals.get("__name__") == "__main__":
+        return False
+    importer = frame.f_code
+    return importer.co_name == "<module>" and importer.co_filename.startswith(f"{installed[0]}/")
 
 
 def _wrap_path_function(owner: Any, name: str, builds: bool) -> None:
