@@ -57,7 +57,7 @@ def read_distances(workspace: Workspace) -> DistanceTable:
         record = read_record(path, SearchDistances)
         arrays, _ = read_arrays(workspace.winner_folder / Path(record.vectors).name)
         return DistanceTable(record.names, arrays["vectors"], record)
-    pairs = {}
+    pairs: dict[frozenset[str], float] = {}
     for round in range(1, len(workspace.summary().rounds) + 1):
         if stored := workspace.measurements(round).distances:
             for first, row in ({REFERENCE: stored.to_reference} | stored.between).items():

@@ -167,7 +167,9 @@ def _search(workspace: Workspace, search: SearchView, table: DistanceTable) -> R
         "candidates.json": (list(_CANDIDATE_COLUMNS), ([row[name] for name in _CANDIDATE_COLUMNS] for row in rows))
     }
     if names := _compared(search, table):
-        listed = ([name, *np.where(np.isnan(row), None, row).tolist()] for name, row in _distance_rows(table, names))
+        listed = (
+            [name, *np.where(np.isnan(row), np.array(None), row).tolist()] for name, row in _distance_rows(table, names)
+        )
         tables["epic.json"] = (["reward", *names], listed)
         links["EPIC distances"] = "{run}/artifacts/epic.json"
 

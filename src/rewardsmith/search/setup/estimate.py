@@ -1,6 +1,7 @@
 """What a search will cost, before it starts."""
 
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 
@@ -64,7 +65,6 @@ def _estimate(s: Settings, task: TaskInfo, steps_per_s: float | None) -> Estimat
     trained = sizes
     if s.verify.screen == "alignment":
         trained = [min(size, max(2, ceil(size * s.verify.keep_share))) for size in sizes]
-    strategy, evaluator = s.traits("select.strategy"), s.traits("evaluate.fitness")
     costing = getattr(
         plugins.load("planners", s.train.planner), "estimate", lambda train, size, inherits: CostEstimate(size)
     )
@@ -82,42 +82,17 @@ def _estimate(s: Settings, task: TaskInfo, steps_per_s: float | None) -> Estimat
         episodes += plugins.load("hooks", "report.randomisations").scoring_episodes(s)
     options = options_of(TrainJob.of(s.train, task.ref, REFERENCE, 0), task)
     episodes *= options.steps_per_step
-    total = (
-        env_steps
-        + (retrainings + s.report.audit) * (s.report.steps or s.train.steps)
-        + episodes * task.episode_steps
-        + SETUP_STEPS
-    )
+    full_trainings = retrainings + 1 if s.report.audit else retrainings
+    total = env_steps + full_trainings * (s.report.steps or s.train.steps) + episodes * task.episode_steps + SETUP_STEPS
 
-    bills: list[tuple[int, int]] = []  # (calls, tokens of each)
-    frames = s.judge.frames * FRAME_TOKENS + PROMPT_TOKENS + REPLY_TOKENS
-    if s.reads_prompts:
-        for done, size in enumerate(sizes):
-            turns = min(done % (s.search.restart_every or len(sizes)), s.generate.history) * strategy.has_parents
-            asked = size - (
-                round(size * s.generate.splice_share) if done else len(s.search.start_from) + bool(s.search.after)
-            )
-            asked -= int(size * strategy.kept_share) if done else 0
-            asked *= 1 + s.generate.reward_api
-            bills.append((asked, PROMPT_TOKENS + turns * TURN_TOKENS + REPLY_TOKENS))
-            parents = min(turns, 1) * (1 if strategy.single_chain else size)
-            bills.append((parents * (s.feedback.summarise + s.generate.redescribe), TURN_TOKENS + REPLY_TOKENS))
-            bills.append((parents * s.feedback.review, frames))
-        bills.append((s.report.randomisations, PROMPT_TOKENS + REPLY_TOKENS))
-        if s.verify.refit and len(sizes) > 1:
-            bills.append((plugins.load("hooks", "verify.refit").CRITICS, PROMPT_TOKENS + REPLY_TOKENS))
-    if evaluator.scores_subtasks or (s.feedback.subtasks and s.reads_prompts):
-        bills.append((sum(trained) * s.judge.rollouts * (1 if s.judge.is_person else s.judge.repeats), frames))
-        bills.append((1 + len(sizes), PROMPT_TOKENS + REPLY_TOKENS))
-    if evaluator.compares_pairs:
-        bills.append((sum(size * (size + 1) for size in trained), 2 * frames))
+    bills = [*_model_bills(s, sizes), *_judge_bills(s, sizes, trained)]
     # A table is stepped far faster than a simulator, and in lockstep the candidates cost little but their scoring.
     together = "tabular" in s.traits("train.planner").learner_needs
-    slow = (total - env_steps * together) / (6 if s.traits("train.learner").tabular else 1)
+    slow = (total - env_steps if together else total) / (6 if s.traits("train.learner").tabular else 1)
     simulating = 1 / description(task.ref.name, Store.default()).steps_per_s
     learning = 1 / steps_per_s - simulating if steps_per_s else options.seconds_per_step
     seconds = slow * simulating + max(0, slow - episodes * task.episode_steps) * learning
-    seconds += JOB_S * (retrainings + sum(trained) * (not together))
+    seconds += JOB_S * (retrainings if together else retrainings + sum(trained))
     return Estimate(
         env_steps=env_steps,
         total_steps=total,
@@ -125,3 +100,47 @@ def _estimate(s: Settings, task: TaskInfo, steps_per_s: float | None) -> Estimat
         tokens=sum(calls * tokens for calls, tokens in bills),
         minutes=(START_S + seconds / min(s.workers or os.cpu_count() or 1, max(*trained, retrainings))) / 60,
     )
+
+
+def _model_bills(s: Settings, sizes: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """The calls that writing rewards takes, as (calls, tokens of each). `sizes` holds each round's candidates."""
+    if not s.reads_prompts:
+        return
+    strategy = s.traits("select.strategy")
+    calls_per_reward = 2 if s.generate.reward_api else 1
+    for done, size in enumerate(sizes):
+        since_restart = done % (s.search.restart_every or len(sizes))
+        turns = min(since_restart, s.generate.history) if strategy.has_parents else 0
+        if done:
+            ready = round(size * s.generate.splice_share) + int(size * strategy.kept_share)
+        else:
+            ready = len(s.search.start_from) + (1 if s.search.after else 0)
+        yield (size - ready) * calls_per_reward, PROMPT_TOKENS + turns * TURN_TOKENS + REPLY_TOKENS
+        if not turns:
+            continue
+        parents = 1 if strategy.single_chain else size
+        if s.feedback.summarise:
+            yield parents, TURN_TOKENS + REPLY_TOKENS
+        if s.generate.redescribe:
+            yield parents, TURN_TOKENS + REPLY_TOKENS
+        if s.feedback.review:
+            yield parents, _episode_tokens(s)
+    yield s.report.randomisations, PROMPT_TOKENS + REPLY_TOKENS
+    if s.verify.refit and len(sizes) > 1:
+        yield plugins.load("hooks", "verify.refit").CRITICS, PROMPT_TOKENS + REPLY_TOKENS
+
+
+def _judge_bills(s: Settings, sizes: Sequence[int], trained: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """The calls that rating policies takes, as (calls, tokens of each). `trained` counts each round's policies."""
+    evaluator = s.traits("evaluate.fitness")
+    if evaluator.scores_subtasks or (s.feedback.subtasks and s.reads_prompts):
+        repeats = 1 if s.judge.is_person else s.judge.repeats
+        yield sum(trained) * s.judge.rollouts * repeats, _episode_tokens(s)
+        yield 1 + len(sizes), PROMPT_TOKENS + REPLY_TOKENS
+    if evaluator.compares_pairs:
+        yield sum(size * (size + 1) for size in trained), 2 * _episode_tokens(s)
+
+
+def _episode_tokens(s: Settings) -> int:
+    """The tokens of one question to the judge about one episode."""
+    return s.judge.frames * FRAME_TOKENS + PROMPT_TOKENS + REPLY_TOKENS
