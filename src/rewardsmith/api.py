@@ -25,7 +25,7 @@ from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
 from rewardsmith.tasks.loading.pinning import pin_task_sources
 
 if TYPE_CHECKING:
-    from rewardsmith.project.draft.write import Draft
+    from rewardsmith.project.draft import Draft
     from rewardsmith.rate.agreement import Results
     from rewardsmith.records.task import SuccessAt, TaskInfo
     from rewardsmith.search.execution.resources import Resources
@@ -90,7 +90,7 @@ def new(
     settings: Values | None = None,
 ) -> "Draft":
     """Drafts a task file from a Gymnasium id, `package:id` or `module:factory`, with the model if one is set."""
-    from rewardsmith.project.draft.write import draft
+    from rewardsmith.project.draft import draft
     from rewardsmith.search.execution.resources import Resources
 
     s = resolve(_with_params(settings, only=("model.", "requests.")), "new")

@@ -187,3 +187,12 @@ def test_an_export_honours_the_tasks_arguments_actions_and_rule_of_success(space
     steps = [env.step(np.array(action)) for action in actions]
     assert [step[1] for step in steps] == [3, 14, 15]
     assert [step[4]["benchmark_score"] for step in steps] == scores
+
+
+def test_an_export_leaves_out_the_functions_that_only_a_search_calls():
+    Path("pull.py").write_text(pull(1))
+    [file] = api.export("pull.py", "exported", task=slider())
+    assert "def adapt_env(" in file.read_text() and "def explain(" not in file.read_text()
+    env = runpy.run_path(str(file))["make_env"]()
+    (x, goal), _ = env.reset(seed=0)
+    assert env.step(np.zeros(1))[1] == pytest.approx(-abs(x - goal))

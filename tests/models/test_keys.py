@@ -10,7 +10,7 @@ from rewardsmith.config.resolve import resolve
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.models.connect import connect, probe
-from rewardsmith.models.endpoint import Endpoint, with_address
+from rewardsmith.models.model import Endpoint, with_address
 from rewardsmith.records.calls import Message, Request
 from rewardsmith.store.cache import Store
 

@@ -18,7 +18,7 @@ from rewardsmith.config.resolve import resolve
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.models.connect import connect, probe
-from rewardsmith.models.endpoint import Endpoint
+from rewardsmith.models.model import Endpoint
 from rewardsmith.records.calls import Message, ModelCall, Request
 from rewardsmith.store.cache import Store
 

@@ -16,8 +16,7 @@ from rewardsmith.config.model_settings import JudgeSettings, ModelSettings, Requ
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.models import served
 from rewardsmith.models.connect import connect, probe
-from rewardsmith.models.endpoint import Endpoint
-from rewardsmith.models.model import MAX_RESPONSE_BYTES
+from rewardsmith.models.model import MAX_RESPONSE_BYTES, Endpoint
 from rewardsmith.records.calls import Message, Request
 from rewardsmith.store.cache import Store
 

@@ -23,8 +23,7 @@ from rewardsmith.generate.proposer import Proposal
 from rewardsmith.select.greedy import Independent
 from rewardsmith.policies.actor import PolicyActor
 from rewardsmith.records.policy import Policy
-from rewardsmith.train.ppo import PPO
-from rewardsmith.train.profiles import Profile
+from rewardsmith.train.learners.ppo import PPO, PpoOptions
 
 PRESET = Path(__file__).with_name("preset.yaml")
 
@@ -62,11 +61,11 @@ class Scored:
 
 class Tuned(PPO):
     @dataclass(frozen=True)
-    class Options(Profile):
+    class Options(PpoOptions):
         mark: int = 1
 
     def policy(self):
-        return Policy({}, {"kind": "mine", "hold": 1, "action": self.profile.mark})
+        return Policy({}, {"kind": "mine", "hold": 1, "action": self.options.mark})
 
 
 class Constant(PolicyActor):

@@ -8,7 +8,7 @@ from rewardsmith import api
 from rewardsmith.cli.commands import app
 from rewardsmith.config.settings import Settings
 from rewardsmith.rate.agreement import agreement
-from rewardsmith.rate.ledger import Ledger
+from rewardsmith.rate.search import Ledger
 from rewardsmith.records.ratings import Rating
 
 

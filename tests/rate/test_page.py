@@ -12,10 +12,9 @@ from rewardsmith import api
 from rewardsmith.cli.commands import rate
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.rate import server
-from rewardsmith.rate.ledger import Ledger
 from rewardsmith.rate.page import app_for
 from rewardsmith.rate.queue import queue, sample
-from rewardsmith.rate.search import Videos, open_search
+from rewardsmith.rate.search import Ledger, Videos, open_search
 from rewardsmith.records.arrays import Episode
 from rewardsmith.records.evaluation import Measurements
 from rewardsmith.records.plans import ReportPlan

@@ -14,9 +14,8 @@ from tiny import JUDGE, files, search
 
 from rewardsmith import api
 from rewardsmith.errors import WaitingForReplies
-from rewardsmith.rate.ledger import Ledger
 from rewardsmith.rate.page import app_for
-from rewardsmith.rate.search import Videos
+from rewardsmith.rate.search import Ledger, Videos
 from rewardsmith.records.ratings import Clip
 from rewardsmith.report.serving import server_for
 from rewardsmith.store.cache import Store

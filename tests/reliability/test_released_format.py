@@ -18,7 +18,7 @@ from rewardsmith.report.write import write_report
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.setup.configure import configure
 from rewardsmith.search.setup.earlier_formats import earlier_beginning, with_earlier_defaults
-from rewardsmith.search.setup.up_to_date import Stamps
+from rewardsmith.search.setup.resume import Stamps
 from rewardsmith.store.cache import Store, read_arrays
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace

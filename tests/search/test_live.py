@@ -17,8 +17,8 @@ from rewardsmith import api
 from rewardsmith.cli import console, dvc
 from rewardsmith.cli.console import ProgressBars, ProgressLines
 from rewardsmith.errors import WaitingForReplies
-from rewardsmith.rate.gallery import gallery_for
 from rewardsmith.rate.search import Videos, open_search
+from rewardsmith.rate.server import gallery_for
 from rewardsmith.records.training import Curves, TrainResult
 from rewardsmith.report.live import LiveViewReader, live_page
 from rewardsmith.report.write import write_report

@@ -15,8 +15,7 @@ from sliding import FROM_FILE, SLIDER, slider
 
 from rewardsmith.errors import InputError
 from rewardsmith.tasks.loading.catalog import TaskChanged, has_changed, load_task, require, task_ref
-from rewardsmith.tasks.loading.inputs import OUTSIDE_VERSION
-from rewardsmith.tasks.loading.packages import package_digest
+from rewardsmith.tasks.loading.inputs import OUTSIDE_VERSION, package_digest
 from rewardsmith.tasks.loading.pinning import pin_task_sources
 from rewardsmith.tasks.sim.start import make_simulator
 

@@ -10,14 +10,14 @@ from tiny import BROKEN, TINY, scripted, search, served
 from typer.testing import CliRunner
 
 from rewardsmith import api
-from rewardsmith.cli import studies
+from rewardsmith.cli import commands
 from rewardsmith.studies import analysis
 from rewardsmith.tracking.connection import connect
 
 pytestmark = pytest.mark.slow
 
 app = typer.Typer()
-for function in (studies.climb, studies.compare):
+for function in (commands.climb, commands.compare):
     app.command()(function)
 
 

@@ -69,7 +69,7 @@ def _configure(files: Workspace, rounds_held: int) -> None:
 
 def _require_unchanged(name: str, files: Workspace) -> None:
     """An input may be edited after `configure`, and put back before DVC looks again."""
-    from rewardsmith.search.setup.inputs import stage_code
+    from rewardsmith.search.setup.resume import stage_code
     from rewardsmith.tasks.loading.catalog import TaskChanged, require
     from rewardsmith.tasks.loading.stored import pin_inputs
 
@@ -83,9 +83,8 @@ def _require_unchanged(name: str, files: Workspace) -> None:
 
 
 def _stage(name: str, files: Workspace) -> None:
-    from rewardsmith.search.execution.history import History
     from rewardsmith.search.live import LiveUpdater
-    from rewardsmith.search.loop import run_report, run_stage
+    from rewardsmith.search.loop import History, run_report, run_stage
     from rewardsmith.train.status import subscribed
 
     with subscribed(LiveUpdater(files, one_stage=True)):

@@ -11,10 +11,8 @@ import numpy as np
 
 from rewardsmith.errors import InputError, NoWinner
 from rewardsmith.export import header
-from rewardsmith.export.find_task import FoundTask, task_by_name, task_of_search
-from rewardsmith.export.reward_part import reward_part
-from rewardsmith.export.source_text import Part, carried, import_block, joined, title
-from rewardsmith.export.task_part import task_part
+from rewardsmith.export.source_text import Part, carried, import_block, joined, reward_part, title
+from rewardsmith.export.task_part import FoundTask, task_by_name, task_of_search, task_part
 from rewardsmith.policies.actor import standalone
 from rewardsmith.records.candidates import Verdict
 from rewardsmith.records.policy import Policy
@@ -37,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Training:
+class _TrainingSettings:
     """The conditions under which a reward was trained on."""
 
     action_repeat: int
@@ -54,7 +52,7 @@ class _Reward:
     code: str
     about: list[str]
     """The header's paragraphs."""
-    training: _Training
+    training: _TrainingSettings
     observation_size: int | None
     """Set if the policy sees what the code's `observation` returns."""
     policy_module: str | None = None
@@ -111,19 +109,21 @@ def export_reward(source: Path, verdict: Verdict, info: TaskInfo, out: Path) -> 
     """Writes the accepted code of the file `source` as `out`, or under its own name in the folder `out`."""
     path = out if out.suffix == ".py" else out / source.with_suffix(".py").name
     task = task_by_name(info.ref.name)
-    training = _Training(load_task(info.ref.name).action_repeat or 1)
+    training = _TrainingSettings(load_task(info.ref.name).action_repeat or 1)
     reward = _Reward(verdict.code, header.about_file(source.name, info, task.notes), training, verdict.observation_size)
     return _write({path: _text(path, reward, task, info).encode(), path.with_suffix(".npz"): None}, path.parent, task)
 
 
-def _training(workspace: Workspace, winner: Winner, member: EvaluatedCandidate, policy: Policy) -> _Training:
+def _training(workspace: Workspace, winner: Winner, member: EvaluatedCandidate, policy: Policy) -> _TrainingSettings:
     """The winner's conditions are those of its confirmation, which may use another profile than the search."""
     options = workspace.trainings(member.round).results[member.id].options
     confirmations = workspace.confirmation().rewards.get(WINNER, ())
     if member.id == winner.id and confirmations and confirmations[0].result.policy:
         options = confirmations[0].result.options
         policy = Policy(*read_arrays(winner_policy(workspace, winner, member)))
-    return _Training(policy.action_repeat, options.get("episode_steps"), options.get("gamma", _Training.discount))
+    return _TrainingSettings(
+        policy.action_repeat, options.get("episode_steps"), options.get("gamma", _TrainingSettings.discount)
+    )
 
 
 def _write(files: dict[Path, bytes | None], folder: Path, task: FoundTask) -> list[Path]:

@@ -18,8 +18,7 @@ from typing import IO
 
 from rewardsmith.config.credentials import JUDGE_KEY, MODEL_KEY, mask_keys
 from rewardsmith.config.model_settings import ModelSettings, RequestSettings
-from rewardsmith.models.endpoint import Endpoint
-from rewardsmith.models.model import MAX_RESPONSE_BYTES, RequestFailed, as_text
+from rewardsmith.models.model import MAX_RESPONSE_BYTES, Endpoint, RequestFailed, as_text
 from rewardsmith.records.base import Stored, digest
 from rewardsmith.records.calls import ModelCall, Request, Usage
 from rewardsmith.store.cache import Store

@@ -12,8 +12,7 @@ from pathlib import Path
 from rewardsmith.config.model_settings import RequestSettings
 from rewardsmith.errors import SetupError
 from rewardsmith.models.command import Command, command_files, file_digest
-from rewardsmith.models.endpoint import Endpoint
-from rewardsmith.models.model import INTERRUPTED, Billed, Client, RequestFailed
+from rewardsmith.models.model import INTERRUPTED, Billed, Client, Endpoint, RequestFailed
 from rewardsmith.records.base import Stored, digest
 from rewardsmith.records.calls import ModelCall, Request, Usage
 from rewardsmith.store.cache import Store

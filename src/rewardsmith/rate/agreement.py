@@ -7,8 +7,7 @@ from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 
-from rewardsmith.rate.ledger import Ledger
-from rewardsmith.rate.search import Search, open_search
+from rewardsmith.rate.search import Ledger, Search, open_search
 from rewardsmith.records.ratings import Rating
 
 FEWEST = 3
@@ -41,7 +40,7 @@ class Agreement:
 
 
 @dataclass(frozen=True)
-class Rated:
+class RatedCandidate:
     """A candidate's clip. The ratings are means over its raters."""
 
     id: str
@@ -72,7 +71,7 @@ class Answer:
 @dataclass(frozen=True)
 class Results:
     ratings: int
-    candidates: tuple[Rated, ...]
+    candidates: tuple[RatedCandidate, ...]
     agreement: tuple[Agreement, ...]
     unmatched: int = 0
     """Further ratings, left out above because a rerun replaced their episodes. They count again if those return."""
@@ -174,10 +173,10 @@ def _outcome(first: float, second: float) -> float:
     return 1 + (first > second) - (first < second)
 
 
-def _candidates(search: Search, ratings: Sequence[Rating]) -> Iterator[Rated]:
+def _candidates(search: Search, ratings: Sequence[Rating]) -> Iterator[RatedCandidate]:
     for id, played in search.played.items():
         if own := [rating for rating in ratings if rating.shown == (played.episode,)]:
-            yield Rated(
+            yield RatedCandidate(
                 id,
                 raters=len({rating.rater for rating in own}),
                 completion=fmean(rating.completion for rating in own if rating.completion),

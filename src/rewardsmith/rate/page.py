@@ -12,9 +12,8 @@ from werkzeug.wrappers import Response as AnyResponse
 
 from rewardsmith.errors import RewardsmithError
 from rewardsmith.rate.agreement import agreement
-from rewardsmith.rate.ledger import Ledger, rater_name
 from rewardsmith.rate.queue import Item, open_questions, queue, sample, write_replies
-from rewardsmith.rate.search import Search, Videos, open_search
+from rewardsmith.rate.search import Ledger, Search, Videos, open_search, rater_name
 from rewardsmith.records.base import digest
 from rewardsmith.records.ratings import LONGEST_COMMENT, LONGEST_NAME, Rating
 from rewardsmith.report.serving import private_app, send_video

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from rewardsmith.rate.ledger import episode_id
-from rewardsmith.rate.search import Search
+from rewardsmith.rate.search import Search, episode_id
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.ratings import Clip, Question, Rating, subject
 from rewardsmith.store.cache import project_root

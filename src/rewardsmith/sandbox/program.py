@@ -11,9 +11,8 @@ from rewardsmith.records.arrays import Array, Transitions
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Limits
 from rewardsmith.sandbox import source, wire
-from rewardsmith.sandbox.launch import library_paths
 from rewardsmith.sandbox.outputs import valid_name
-from rewardsmith.sandbox.process import Process, garbled, over_limit
+from rewardsmith.sandbox.process import SandboxProcess, garbled, library_paths, over_limit
 
 REMAINDER = "remainder"
 _CAUSES = ("syntax", "signature", "forbidden", "error", "shape", "non_finite", "timeout", "memory")
@@ -45,7 +44,7 @@ class Program:
             "action_shape": task.action.shape,
             "discrete": task.action.kind != "box",
         }
-        self._process: Process | None = None
+        self._process: SandboxProcess | None = None
         try:
             self.load(code)
         except BaseException:
@@ -196,7 +195,7 @@ class Program:
         _expect(batch.action, self._action_width)
         _expect(batch.next_state, self._width)
 
-    def _ready(self) -> Process:
+    def _ready(self) -> SandboxProcess:
         """The child, with the code loaded. It is started anew if it has ended or lacks a library."""
         if self._loaded and self._process and self._process.open:
             return self._process
@@ -209,13 +208,13 @@ class Program:
         if not (self._process and self._process.open and libraries <= self._process.libraries):
             self.close()
             paths = {library: library_paths(library) for library in sorted(libraries)}
-            self._process = Process(self._setup | {"libraries": paths}, self._limits)
+            self._process = SandboxProcess(self._setup | {"libraries": paths}, self._limits)
         self._ask(self._process, {"do": "load", "code": self._code, "start": self.reads_start, "watch": 0}, [], 0)
         self._loaded = True
         return self._process
 
     def _ask(
-        self, process: Process, request: dict[str, Any], arrays: list[Array], max_values: int, calls: int = 1
+        self, process: SandboxProcess, request: dict[str, Any], arrays: list[Array], max_values: int, calls: int = 1
     ) -> tuple[dict[str, Any], Array]:
         function = "observation" if request["do"] == "observe" else "reward"
         try:

@@ -4,14 +4,22 @@
 stamps. Imports lie inside the functions, so that each DVC stage loads only what it uses.
 """
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from rewardsmith.config.settings import Settings
+from rewardsmith.records.calls import Spending
+from rewardsmith.records.state import SearchState
 from rewardsmith.records.summary import Summary
-from rewardsmith.search.execution.history import History
+from rewardsmith.search.execution.caps import CapReached, Meter, any_cap_set, fewest_round_steps
+from rewardsmith.search.execution.resources import Resources
+from rewardsmith.store.files import write_record
 from rewardsmith.store.previous import drop_previous, keep_previous, restoring_on_failure
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import require
@@ -19,6 +27,51 @@ from rewardsmith.tasks.loading.fingerprint import track_plugins
 from rewardsmith.tasks.loading.pinning import pin_task_sources
 from rewardsmith.tasks.loading.stored import save_inputs
 from rewardsmith.train.status import stage, subscribed
+
+log = logging.getLogger(__name__)
+
+
+class History:
+    """Gives each stage the search's state so far, and a budget meter that counts what earlier stages spent.
+
+    Call it in the order of the stages. It reads each file once, so late stages are as quick as early ones.
+    """
+
+    def __init__(self, files: Workspace) -> None:
+        self.files, self._state = files, SearchState()
+        self._rounds, self._spending = 0, list[Spending]()
+
+    def state_before(self, round: int) -> SearchState:
+        """The state after the earlier rounds, counted from the latest restart."""
+        while self._rounds < round - 1:
+            self._rounds += 1
+            self._state = self._state.after(selection := self.files.selection(self._rounds))
+            if selection.restarts:
+                self._state = self._state.afresh()
+        return self._state
+
+    @contextmanager
+    def capped(self, name: str, round: int) -> Iterator[Resources]:
+        """Resources that refuse work past a cap. The stop then stands in place of the stage's record."""
+        files, caps = self.files, self.files.caps()
+        if any_cap_set(caps):
+            for place in range(len(self._spending), (round - 1) * len(STAGES) + list(STAGES).index(name)):
+                rounds_over, step = divmod(place, len(STAGES))
+                self._spending.append(files.spending(list(STAGES)[step], rounds_over + 1))
+        round_steps = fewest_round_steps(files, round) if name == "generate" and caps.env_steps else 0
+        meter = Meter(caps, self._spending, round_steps)
+        try:
+            yield replace(self._resources, meter=meter)
+        except CapReached as reached:
+            log.info("Round %d: stopping at caps.%s", round, reached.cap)
+            write_record(files.record_file(name, round), meter.stopped(reached.cap, round))
+        if meter.added != Spending():
+            write_record(files.spending_file(name, round), meter.added)
+
+    @cached_property
+    def _resources(self) -> Resources:
+        return Resources.of(self.files)
+
 
 STAGES = {  # Each is the function of that name in `search/stages/`, with the round's earlier records that it reads.
     "generate": [],
@@ -34,8 +87,7 @@ def run(
 ) -> Summary:
     """Runs or resumes the search in the folder `out`. If it fails, the last finished results stay there."""
     from rewardsmith.config.resolve import resolve
-    from rewardsmith.search.execution.folder import claimed
-    from rewardsmith.search.setup.up_to_date import Finished
+    from rewardsmith.search.setup.resume import Finished, claimed
 
     with pin_task_sources():
         track_plugins()
@@ -52,7 +104,7 @@ def run(
 def _search(files: Workspace, settings: Settings, report: bool, track: bool, complete: Callable[[], None]) -> Summary:
     from rewardsmith.search.live import LiveUpdater
     from rewardsmith.search.setup.configure import configure
-    from rewardsmith.search.setup.up_to_date import Stamps
+    from rewardsmith.search.setup.resume import Stamps
 
     stamps, history = Stamps(files, settings.caps), History(files)
     configure(settings, files, finished=stamps.up_to_date)

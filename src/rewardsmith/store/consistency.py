@@ -45,7 +45,7 @@ def consistent_round(files: Workspace, round: int) -> Selection:
 
 
 def consistent_summary(files: Workspace) -> tuple[Summary, SearchState]:
-    """The summary and the final state, if the first was drawn from the second. Raises Unearned."""
+    """The summary and the final state, if the first was drawn from the second. Raises InconsistentSearch."""
     summary, plan, state = files.summary(), files.report_plan(), SearchState()
     for key, value in plan.settings.decisive().items():
         if summary.settings.get(key, value) != value:

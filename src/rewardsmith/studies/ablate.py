@@ -23,7 +23,7 @@ from rewardsmith.studies.arms import (
     why_unrunnable,
 )
 from rewardsmith.studies.report import (
-    Section,
+    ReportSection,
     StudyReport,
     budget_table,
     format_interval,
@@ -186,7 +186,7 @@ def _sweep(study: AblateStudy, design: AblationDesign, scores: pd.DataFrame) -> 
     )
 
 
-def _effects_section(pooled: pd.DataFrame) -> Section:
+def _effects_section(pooled: pd.DataFrame) -> ReportSection:
     columns: dict[str, str | tuple[str, str, str]] = {
         "Change": "change",
         "Difference": ("difference", "difference_low", "difference_high"),
@@ -198,7 +198,7 @@ def _effects_section(pooled: pd.DataFrame) -> Section:
         "Corrected p": "p_holm",
         "Verdict": "verdict",
     }
-    return Section(
+    return ReportSection(
         "Effects",
         "The difference is the change in score, averaged over baselines and paired on task and seed. Blue effects "
         "pass a permutation test with Holm's correction, and their 95% interval excludes 0. Glass's delta is the "
@@ -207,9 +207,9 @@ def _effects_section(pooled: pd.DataFrame) -> Section:
     )
 
 
-def _sweep_section(sweep: pd.DataFrame, method: str) -> Section:
+def _sweep_section(sweep: pd.DataFrame, method: str) -> ReportSection:
     shapes = sweep.assign(shape=sweep["rounds"].astype(str) + " x " + sweep["candidates"].astype(str))
-    return Section(
+    return ReportSection(
         "Rounds against candidates",
         f"{method} with the same number of trainings, spread as rounds x candidates.",
         [
@@ -219,7 +219,7 @@ def _sweep_section(sweep: pd.DataFrame, method: str) -> Section:
     )
 
 
-def _variance_section(variance: pd.DataFrame) -> Section:
+def _variance_section(variance: pd.DataFrame) -> ReportSection:
     columns = {
         "Baseline": "arm",
         "Task": "task",
@@ -228,7 +228,7 @@ def _variance_section(variance: pd.DataFrame) -> Section:
         "Training seed": "training_variance",
         "Search seed's share": "search_share",
     }
-    return Section(
+    return ReportSection(
         "Where the variance comes from",
         "The search seed decides which reward is found. The training seed decides how well that reward is "
         "learned, and includes the luck of the scored episodes. It takes two seeds of each kind to tell.",

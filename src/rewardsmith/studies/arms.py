@@ -19,8 +19,8 @@ from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
 from rewardsmith.search.setup.estimate import estimate
 from rewardsmith.search.setup.fit import fitted
-from rewardsmith.search.setup.inputs import code_digests
 from rewardsmith.search.setup.preflight import refuse_unfit
+from rewardsmith.search.setup.resume import code_digests
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import DamagedFile, lock, read_json
 from rewardsmith.store.layout import Layout

@@ -20,7 +20,7 @@ from rewardsmith.studies.analysis import compare_arms, mean_table
 from rewardsmith.studies.arms import CANDIDATES, ROUNDS, Arm, make_arm, step_budget
 from rewardsmith.studies.report import (
     BUDGET_TOLERANCE,
-    Section,
+    ReportSection,
     StudyReport,
     budget_table,
     format_interval,
@@ -147,12 +147,12 @@ def run_command(preset_file: str, settings: Mapping[str, Any]) -> str:
     return shlex.join(words)
 
 
-def _result_section(settings: Mapping[str, Any], preset: str) -> Section:
+def _result_section(settings: Mapping[str, Any], preset: str) -> ReportSection:
     text = (
         f"The best trial's changes are saved as a method in {PRESET_FILE}, beside this page. Copy it to your "
         "project's folder. This command adds the budget and settings under which the climb measured it:"
     )
-    return Section("Use the result", text, code=(run_command(f"./{PRESET_FILE}", settings), preset))
+    return ReportSection("Use the result", text, code=(run_command(f"./{PRESET_FILE}", settings), preset))
 
 
 def _why(trial: Trial, history: ClimbHistory) -> str:
@@ -177,9 +177,9 @@ def _why(trial: Trial, history: ClimbHistory) -> str:
     return f"Not kept: it {against}, and its mean is no higher."
 
 
-def _path_section(study: ClimbStudy, rows: pd.DataFrame, picture: Markup) -> Section:
+def _path_section(study: ClimbStudy, rows: pd.DataFrame, picture: Markup) -> ReportSection:
     columns = {"Trial": "number", "Change": "change", "Score": "value", "Verdict": "why"}
-    return Section(
+    return ReportSection(
         "The path",
         f"Each trial searched {', '.join(study.tasks)} with seeds {', '.join(map(str, study.seeds))}, and is "
         "scored by its retrained winners. Among several tasks, a task's own metric is divided by the largest mean "
@@ -244,7 +244,7 @@ def _held_out_sentences(found: dict[str, Any], start: str, changes: Mapping[str,
         yield "On none of the budgets tried does its mean reach the start's."
 
 
-def _held_out_section(means: pd.DataFrame, seeds: Sequence[int]) -> Section:
+def _held_out_section(means: pd.DataFrame, seeds: Sequence[int]) -> ReportSection:
     tasks = means[means["level"] == "task"].assign(muted=lambda rows: rows["arm"].isin(BASELINES))
     columns: dict[str, str | tuple[str, str, str]] = {
         "On": "over",
@@ -254,7 +254,7 @@ def _held_out_section(means: pd.DataFrame, seeds: Sequence[int]) -> Section:
     }
     if means["normalised_mean"].notna().any():
         columns["Normalised"] = ("normalised_mean", "normalised_low", "normalised_high")
-    return Section(
+    return ReportSection(
         "Held out",
         f"New searches with seeds {', '.join(map(str, seeds))}, which had no say in the climb. Intervals are 95%.",
         [

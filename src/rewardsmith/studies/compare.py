@@ -20,9 +20,9 @@ from rewardsmith.studies.analysis import (
 )
 from rewardsmith.studies.arms import Arm, estimate_cost, make_arm, search_grid, step_budget
 from rewardsmith.studies.report import (
-    Section,
+    ReportSection,
+    ReportTable,
     StudyReport,
-    Table,
     budget_table,
     differing_settings,
     format_interval,
@@ -126,7 +126,7 @@ def _sentence(row: pd.Series) -> str:
     return f"{row['arm']}: {outcome} {row['against']} (difference {gap}, {row['pairs']} pairs)."
 
 
-def _score_section(means: pd.DataFrame, scores: pd.DataFrame) -> Section:
+def _score_section(means: pd.DataFrame, scores: pd.DataFrame) -> ReportSection:
     tasks = means[means["level"] == "task"].assign(muted=lambda rows: rows["arm"].isin(BASELINES))
     columns: dict[str, str | tuple[str, str, str]] = {
         "On": "over",
@@ -137,7 +137,7 @@ def _score_section(means: pd.DataFrame, scores: pd.DataFrame) -> Section:
         "Normalised": ("normalised_mean", "normalised_low", "normalised_high"),
     }
     pools = means[means["level"] != "task"]
-    return Section(
+    return ReportSection(
         "Scores",
         "A search's score is that of its winner, retrained on fresh seeds. Intervals are 95%, over "
         "searches. A normalised score is 0 at the sparse reward and 1 at the environment's own.",
@@ -152,7 +152,7 @@ def _score_section(means: pd.DataFrame, scores: pd.DataFrame) -> Section:
     )
 
 
-def _pool_table(name: str, means: pd.DataFrame, scores: pd.DataFrame) -> Table:
+def _pool_table(name: str, means: pd.DataFrame, scores: pd.DataFrame) -> ReportTable:
     """The means over one group of tasks. A column that no row can fill is left out, and the caption says why."""
     scores = scores if name == ALL else scores[scores["suite"] == name]
     tasks, normalised = scores["task"].unique(), scores.dropna(subset="normalised")["task"].unique()
@@ -170,7 +170,7 @@ def _pool_table(name: str, means: pd.DataFrame, scores: pd.DataFrame) -> Table:
     return make_table(means, columns | {"Searches": "searches", "Failed": "failed"})._replace(caption=" ".join(words))
 
 
-def _verdict_section(verdicts: pd.DataFrame) -> Section:
+def _verdict_section(verdicts: pd.DataFrame) -> ReportSection:
     columns: dict[str, str | tuple[str, str, str]] = {
         "Method": "arm",
         "Against": "against",
@@ -181,7 +181,7 @@ def _verdict_section(verdicts: pd.DataFrame) -> Section:
         "Pairs": "pairs",
         "Corrected p": "p_holm",
     }
-    return Section(
+    return ReportSection(
         "Verdicts",
         "Paired on task and seed. A verdict needs a permutation test with Holm's correction, and a 95% interval "
         "that excludes 0. Where tasks differ in unit, each task's own metric is divided by its largest mean.",
@@ -189,15 +189,15 @@ def _verdict_section(verdicts: pd.DataFrame) -> Section:
     )
 
 
-def _pivot_table(rows: pd.DataFrame, index: str, columns: str, values: str, corner: str) -> Table:
+def _pivot_table(rows: pd.DataFrame, index: str, columns: str, values: str, corner: str) -> ReportTable:
     wide = rows.pivot_table(index=index, columns=columns, values=values, aggfunc="first", sort=False)
     named = wide.rename_axis(corner).reset_index()
     return make_table(named, {str(name): name for name in named})
 
 
-def _rating_section(ratings: pd.DataFrame) -> Section:
+def _rating_section(ratings: pd.DataFrame) -> ReportSection:
     pooled = ratings[ratings["over"] == ALL].sort_values("rating", ascending=False, kind="stable")
-    return Section(
+    return ReportSection(
         "Bradley-Terry ratings",
         "Each task and seed is a match between every two methods, and a failed search loses it. A gap of 1 "
         "means odds of e to 1. Ratings give an order, but no verdict.",
@@ -205,7 +205,7 @@ def _rating_section(ratings: pd.DataFrame) -> Section:
     )
 
 
-def _progress_section(progress: pd.DataFrame, means: pd.DataFrame) -> Section:
+def _progress_section(progress: pd.DataFrame, means: pd.DataFrame) -> ReportSection:
     figures = []
     baselines = means[means["arm"].isin(BASELINES)]
     for task, rows in progress.groupby("task", sort=False):
@@ -213,7 +213,7 @@ def _progress_section(progress: pd.DataFrame, means: pd.DataFrame) -> Section:
         for x, axis in (("env_steps", "simulator steps"), ("tokens", "tokens")):
             if rows[x].any():
                 figures.append((str(task), charts.lines(rows, x, "score", (axis, "selection score"), levels)))
-    return Section(
+    return ReportSection(
         "Score against cost",
         "The candidate that would have won after each round, as scored during the search. Picking the best "
         "flatters it; the dashed baselines were not picked."
@@ -222,7 +222,7 @@ def _progress_section(progress: pd.DataFrame, means: pd.DataFrame) -> Section:
     )
 
 
-def _budget_section(budgets: pd.DataFrame, differences: pd.DataFrame) -> Section:
+def _budget_section(budgets: pd.DataFrame, differences: pd.DataFrame) -> ReportSection:
     columns = {
         "Method": "arm",
         "Rounds": "rounds",
@@ -241,7 +241,7 @@ def _budget_section(budgets: pd.DataFrame, differences: pd.DataFrame) -> Section
     marked = differences.assign(
         value=[value if matters else f"({value})" for value, matters in differences[["value", "effective"]].values]
     )
-    return Section(
+    return ReportSection(
         "Budgets and settings",
         "Means for one search, then every setting that differs. A value in brackets has no effect here.",
         tables=[make_table(whole, columns), _pivot_table(marked, "setting", "arm", "value", "Setting")],

@@ -49,26 +49,26 @@ class Column(NamedTuple):
     numeric: bool
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     columns: list[Column]
     rows: list[list[str]]
     caption: str = ""
 
 
-class Section(NamedTuple):
+class ReportSection(NamedTuple):
     """A part of the page: a heading, a paragraph, then figures with their captions, tables and code blocks."""
 
     title: str
     text: str
     figures: Sequence[tuple[str, Markup]] = ()
-    tables: Sequence[Table] = ()
+    tables: Sequence[ReportTable] = ()
     code: Sequence[str] = ()
 
 
-def make_table(data: pd.DataFrame, columns: Mapping[str, str | tuple[str, str, str]]) -> Table:
+def make_table(data: pd.DataFrame, columns: Mapping[str, str | tuple[str, str, str]]) -> ReportTable:
     """A table for the page. `columns` maps each heading to a column of `data`, or to three: mean, low and high."""
     if data.empty:
-        return Table([], [])
+        return ReportTable([], [])
     headings = [
         Column(heading, isinstance(source, tuple) or pd.api.types.is_numeric_dtype(data[source]))
         for heading, source in columns.items()
@@ -80,7 +80,7 @@ def make_table(data: pd.DataFrame, columns: Mapping[str, str | tuple[str, str, s
         ]
         for row in data.to_dict("records")
     ]
-    return Table(headings, rows)
+    return ReportTable(headings, rows)
 
 
 def format_value(value: Any) -> str:
@@ -107,7 +107,7 @@ class StudyReport:
     title: str
     findings: list[str]
     notes: list[str]
-    sections: list[Section]
+    sections: list[ReportSection]
     tables: dict[str, pd.DataFrame]
     """Written as CSV files. `searches` must be among them."""
     fields: dict[str, Any]
@@ -183,7 +183,7 @@ def _caveats(study: Study, arms: Sequence[Arm], searches: pd.DataFrame) -> list[
     return notes
 
 
-def _distance_section(by_round: pd.DataFrame, by_task: pd.DataFrame, candidates: pd.DataFrame) -> Section:
+def _distance_section(by_round: pd.DataFrame, by_task: pd.DataFrame, candidates: pd.DataFrame) -> ReportSection:
     random = by_task.set_index("task")["random_epic"]
     axis, figures = "EPIC to the reference", []
     for task, rows in distinct_candidates(candidates).dropna(subset="epic").groupby("task", sort=False):
@@ -192,7 +192,7 @@ def _distance_section(by_round: pd.DataFrame, by_task: pd.DataFrame, candidates:
             (str(task), charts.lines(rounds, "round", "epic", ("round", axis), {"random": random[task]})),
             (f"{task}, each candidate", charts.scatter(rows, "epic", "benchmark_score", (axis, "score"))),
         ]
-    return Section(
+    return ReportSection(
         "Distance to the reference reward",
         "EPIC is 0 for equivalent rewards, about 0.71 for unrelated ones and 1 for opposite ones. Random "
         "rewards weigh the next state's fields at random. A negative correlation means that candidates "
@@ -216,7 +216,7 @@ def _distance_section(by_round: pd.DataFrame, by_task: pd.DataFrame, candidates:
     )
 
 
-def _failure_section(searches: pd.DataFrame) -> list[Section]:
+def _failure_section(searches: pd.DataFrame) -> list[ReportSection]:
     failed = searches[searches["status"] != OK]
     columns = {
         "Configuration": "arm",
@@ -227,7 +227,7 @@ def _failure_section(searches: pd.DataFrame) -> list[Section]:
         "Folder": "folder",
     }
     text = "Each folder's summary.json gives the cause for every candidate."
-    return [Section("Failed searches", text, tables=[make_table(failed, columns)])] if len(failed) else []
+    return [ReportSection("Failed searches", text, tables=[make_table(failed, columns)])] if len(failed) else []
 
 
 def _learner_proposer_feedback(arm: Arm) -> dict[str, str]:

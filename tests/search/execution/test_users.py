@@ -14,8 +14,7 @@ from tiny import TINY, files, prompts, search, served
 
 from rewardsmith import api
 from rewardsmith.errors import InputError, NoWinner, SetupError, WaitingForReplies
-from rewardsmith.rate.ledger import Ledger
-from rewardsmith.rate.search import open_search
+from rewardsmith.rate.search import Ledger, open_search
 from rewardsmith.records.ratings import Rating
 from rewardsmith.search.stages import evaluate
 from rewardsmith.store import keys

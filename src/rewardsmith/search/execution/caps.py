@@ -17,6 +17,7 @@ from rewardsmith.records.base import digest
 from rewardsmith.records.calls import Charge, ModelCall, Request, Spending, Spent, Stopped, Usage
 from rewardsmith.records.plans import GeneratePlan, TrainPlan
 from rewardsmith.records.training import REFERENCE, TrainJob
+from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
 
 MESSAGE_TOKENS = 100
@@ -206,6 +207,14 @@ class Meter:
             usd=usd,
             env_steps=sum(self._steps.values()),
         )
+
+
+def closing_meter(files: Workspace) -> Meter:
+    """The meter for the report stage, which caps model calls but not environment steps."""
+    stop = files.stop()
+    rounds = range(1, stop.round + 1) if stop else files.finished_rounds()
+    spending = (files.spending(stage, round) for round in rounds for stage in STAGES)
+    return Meter(files.caps().model_copy(update={"env_steps": None}), spending)
 
 
 @dataclass(frozen=True)

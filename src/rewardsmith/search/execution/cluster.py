@@ -19,7 +19,7 @@ from rewardsmith.store.files import write_bytes
 from rewardsmith.store.keys import simulation_code
 from rewardsmith.tasks.loading import catalog
 from rewardsmith.tasks.loading.inputs import HISTORY
-from rewardsmith.tasks.loading.pinning import Command, command, pin_task_sources
+from rewardsmith.tasks.loading.pinning import PinnedCommand, command, pin_task_sources
 from rewardsmith.train.job import snapshots_of
 from rewardsmith.verify.consent import require_consent_on_node
 
@@ -36,7 +36,7 @@ class _Parcel:
     code: str
     variables: dict[str, str]
     model_code: bool
-    command: Command
+    command: PinnedCommand
     files: dict[str, bytes]
     """By their path in the cache."""
 

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 S = TypeVar("S", bound=Stored)
 
 
-class Trained(Stored):
+class CachedTraining(Stored):
     """The cached result of one training, or of a group. Its time stays out of the files that stages depend on."""
 
     results: dict[str, TrainResult]
@@ -80,22 +80,22 @@ def _make(namespace: str, work: Callable[..., Any], key: str, job: Any, info: Ta
     return record
 
 
-def _train(step_caps: Mapping[str, float], job: TrainJob, info: TaskInfo, store: Store) -> Trained:
+def _train(step_caps: Mapping[str, float], job: TrainJob, info: TaskInfo, store: Store) -> CachedTraining:
     result, seconds = train(job, info, store, step_caps[digest(job)])
     if seconds > 1:  # Closed simulators lie in reference cycles, and hold far more memory than the collector sees.
         gc.collect()
-    return Trained(results={"": result}, train_seconds=seconds)
+    return CachedTraining(results={"": result}, train_seconds=seconds)
 
 
-def train_all(jobs: Mapping[str, TrainJob], info: TaskInfo, resources: Resources) -> dict[str, Trained]:
+def train_all(jobs: Mapping[str, TrainJob], info: TaskInfo, resources: Resources) -> dict[str, CachedTraining]:
     """Each job's result, under the job's label."""
     whole = {label: training_key(job, info) for label, job in jobs.items()}
     step_caps = resources.meter.before_training({whole[label]: steps_needed(job, info) for label, job in jobs.items()})
     work = partial(_train, {digest(job): step_caps[whole[label]] for label, job in jobs.items()})
     wanted, done = {label: (digest(whole[label], job.until), job) for label, job in jobs.items()}, {}
     with training_batch(jobs, whole, resources.store) as ended:
-        for label, trained, fresh in _cached("trainings", Trained, work, wanted, info, resources):
-            assert isinstance(trained, Trained)
+        for label, trained, fresh in _cached("trainings", CachedTraining, work, wanted, info, resources):
+            assert isinstance(trained, CachedTraining)
             done[label], result = trained, trained.result
             ended(label, result)
             news = f"{result.env_steps:,} steps in {trained.train_seconds:.0f} s"
@@ -117,10 +117,14 @@ def train_all(jobs: Mapping[str, TrainJob], info: TaskInfo, resources: Resources
     return {label: done[label] for label in jobs}
 
 
-def _train_group(work: Callable[..., dict[str, TrainResult]], group: Group, info: TaskInfo, store: Store) -> Trained:
+def _train_group(
+    work: Callable[..., dict[str, TrainResult]], group: Group, info: TaskInfo, store: Store
+) -> CachedTraining:
     options = to_jsonable_python(options_of(next(iter(group.jobs.values())), info))
     results = work(group.jobs, *group.shared, info, store)
-    return Trained(results={id: result.model_copy(update={"options": options}) for id, result in results.items()})
+    return CachedTraining(
+        results={id: result.model_copy(update={"options": options}) for id, result in results.items()}
+    )
 
 
 def _group_steps_needed(group: Group, info: TaskInfo) -> int:
@@ -139,8 +143,8 @@ def train_groups(
         keyed[digest(work.__qualname__, training_key(first, info), list(asked.items()), group.shared)] = group
     resources.meter.before_training({key: _group_steps_needed(group, info) for key, group in keyed.items()})
     wanted, results = {key: (key, group) for key, group in keyed.items()}, dict[str, TrainResult]()
-    for _, trained, _ in _cached("groups", Trained, partial(_train_group, work), wanted, info, resources):
-        assert isinstance(trained, Trained)
+    for _, trained, _ in _cached("groups", CachedTraining, partial(_train_group, work), wanted, info, resources):
+        assert isinstance(trained, CachedTraining)
         results |= trained.results
         log.info("  trained %d of %d", len(results), sum(len(group.jobs) for group in groups))
     for key, group in keyed.items():

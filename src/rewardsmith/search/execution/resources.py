@@ -16,11 +16,11 @@ from rewardsmith.config.collector import collect_less
 from rewardsmith.config.model_settings import ModelSettings, RequestSettings
 from rewardsmith.config.settings import Settings
 from rewardsmith.errors import RewardsmithError, SetupError
+from rewardsmith.models.connect import CachedModel
 from rewardsmith.models.model import Model
 from rewardsmith.records.plans import Runtime
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.search.execution.caps import Meter
-from rewardsmith.search.execution.replies import CachedModel
 from rewardsmith.store.cache import Store
 from rewardsmith.store.keys import simulation_code
 from rewardsmith.store.workspace import Workspace
@@ -119,7 +119,7 @@ class Resources:
 def _work_in(
     folder: Path,
     variables: dict[str, str],
-    command: pinning.Command,
+    command: pinning.PinnedCommand,
     code: str,
     work: Callable[..., R],
     *arguments: Any,

@@ -8,7 +8,7 @@ from rewardsmith.errors import NoWinner, SetupError
 from rewardsmith.records.summary import Summary
 from rewardsmith.report.video import winner_video
 from rewardsmith.report.write import write_report
-from rewardsmith.search.execution.history import closing_meter
+from rewardsmith.search.execution.caps import closing_meter
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.confirm import confirm
 from rewardsmith.search.finish.summary import conclude

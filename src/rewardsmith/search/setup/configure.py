@@ -1,7 +1,11 @@
-"""Checks the settings against the task, and writes each stage's plan: the settings and digests that it depends on."""
+"""Checks the settings against the task, and writes each stage's plan: the settings and digests that it depends on.
+
+It also loads the winner of the search that `search.after` names, as a starting point.
+"""
 
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from rewardsmith.config.files import read_text
@@ -10,21 +14,24 @@ from rewardsmith.config.rules import idle_choices
 from rewardsmith.config.settings import RUNTIME, Settings
 from rewardsmith.config.trainers import shortcomings
 from rewardsmith.errors import InputError
-from rewardsmith.models.endpoint import with_address
+from rewardsmith.models.connect import gather_replies
+from rewardsmith.models.model import with_address
+from rewardsmith.policies.actor import learned
 from rewardsmith.records import plans
 from rewardsmith.records.base import Stored
+from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import Selection
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
-from rewardsmith.search.execution.replies import gather_replies
 from rewardsmith.search.execution.resources import Resources
-from rewardsmith.search.setup.curriculum import earlier_winner
 from rewardsmith.search.setup.earlier_formats import earlier_beginning, kept_stages, with_earlier_defaults
 from rewardsmith.search.setup.estimate import estimate
 from rewardsmith.search.setup.fit import fitted
-from rewardsmith.search.setup.inputs import code_digests, earlier_files, parts_inputs, user_files
 from rewardsmith.search.setup.preflight import preflight, refuse_unfit, try_untrained
-from rewardsmith.store.files import holds, write_record
+from rewardsmith.search.setup.resume import code_digests, earlier_files, earlier_search, parts_inputs, user_files
+from rewardsmith.store.cache import Store, read_arrays
+from rewardsmith.store.consistency import consistent_summary, winner_policy
+from rewardsmith.store.files import DamagedFile, holds, write_record
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.manifest import refuse_edited
 from rewardsmith.store.previous import keep_previous
@@ -32,10 +39,66 @@ from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import inputs_of, task_sources
 from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.loading.stored import inputs_record_id, save_inputs, save_sources
-from rewardsmith.tasks.sim.coverage import with_coverage_ranges
+from rewardsmith.tasks.sim.coverage import sample, with_coverage_ranges
 from rewardsmith.train.keys import options_of
+from rewardsmith.verify.checks import verify_reply
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """The winner of the search that `search.after` names."""
+
+    code: str
+    policy: str
+    """A blob's name."""
+
+
+def earlier_winner(settings: Settings, task: TaskInfo, store: Store) -> Earlier | None:
+    """Raises InputError unless both the reward and the policy can be used on this task, by this learner."""
+    if not (folder := settings.search.after):
+        return None
+    reward_file, files = earlier_files(settings)[0], earlier_search(folder)
+    try:
+        summary, state = consistent_summary(files)
+        assert summary.winner
+        won = state.members[summary.winner.id]
+        policy_file = winner_policy(files, summary.winner, won)
+    except DamagedFile as error:
+        raise InputError(f"search.after: {error}") from None
+    code, plan, policy = read_text(reward_file), files.report_plan(), Policy(*read_arrays(policy_file))
+    if code != won.reward:
+        log.warning("%s has been edited, so the policy and the scores beside it are another reward's.", reward_file)
+
+    def refuse(problem: str) -> InputError:
+        return InputError(f"search.after: the winner of {folder} {problem}")
+
+    if not learned(policy):
+        raise refuse("was solved by planning, so it has no policy. Start from a search that learns one.")
+    learner, profile = plan.settings.train.learner, plan.settings.confirming_profile
+    if learner != settings.train.learner:
+        raise refuse(f"was trained with train.learner={learner}. Set the same here.")
+    if {settings.train.profile, settings.confirming_profile} != {profile}:
+        raise refuse(f"was trained under `{profile}`. Set train.profile={profile} and report.profile=same.")
+    if policy.about["own_observation"]:
+        raise refuse("has an observation of its own design. Start from a search without generate.observation.")
+    if _spaces(plan.task) != _spaces(task):
+        raise refuse(
+            f"acts on {_spaces(plan.task)}, but {task.ref.name} has {_spaces(task)}. "
+            "Choose two tasks with the same observations and actions."
+        )
+    limits = Limits.of(settings.verify)
+    verdict = verify_reply(code, task, sample(task.ref.name, store), limits)
+    if not verdict.ok:
+        raise refuse(f"has a reward that {task.ref.name} cannot use ({verdict.cause}): {verdict.message}")
+    return Earlier(code, store.put(policy_file.read_bytes(), policy_file.suffix))
+
+
+def _spaces(task: TaskInfo) -> str:
+    action = task.action
+    choices = "" if action.kind == "box" else f" from {action.low} to {action.high}"
+    return f"{task.observation_size} observed values and {action.size} {action.kind} action value(s){choices}"
 
 
 def configure(

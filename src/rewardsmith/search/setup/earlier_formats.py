@@ -12,15 +12,16 @@ from rewardsmith import plugins
 from rewardsmith.config.model_settings import ModelSettings
 from rewardsmith.config.resolve import combine
 from rewardsmith.config.settings import AUTO, PARTS, Settings
-from rewardsmith.models.endpoint import with_address
+from rewardsmith.models.model import with_address
 from rewardsmith.records.base import FORMAT, Stored
 from rewardsmith.records.plans import GeneratePlan, ReportPlan
 from rewardsmith.records.task import TaskInfo, TaskRef
 from rewardsmith.store.files import DamagedFile, read_json, read_record, write_record
 from rewardsmith.store.layout import STAGES
+from rewardsmith.store.manifest import adopt
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import inputs_of, task_ref
-from rewardsmith.tasks.loading.inputs import History
+from rewardsmith.tasks.loading.inputs import LateInputs
 
 log = logging.getLogger(__name__)
 
@@ -88,6 +89,16 @@ def with_earlier_defaults(settings: Settings, began: Beginning | None) -> Settin
     return settings.with_train(max_steps=None).model_copy(update=without)
 
 
+def adopt_report(files: Workspace) -> None:
+    """Lists the files of an older search that has no list. The reward, which people edit, is checked first."""
+    with suppress(DamagedFile):
+        rewards = [run.job.reward.encode() for run in files.confirmation().rewards.get("winner", ())]
+        winner = [files.winner_folder / name for name in ("policy.safetensors", "video.mp4")]
+        winner += files.winner_folder.glob("randomised_*.safetensors")
+        winner += [path for path in files.winner_folder.glob("reward.py") if path.read_bytes() in rewards]
+        adopt([*winner, *(files.reports / name for name in files.REPORTS if name != files.summary_file.name)])
+
+
 def kept_stages(
     files: Workspace,
     settings: Settings,
@@ -120,7 +131,9 @@ def _same_task(held: ReportPlan, ref: TaskRef) -> bool:
         return held.task.ref == ref
     # Earlier formats did not record what a task read, so only one that reads nothing is known to be the same.
     inputs = inputs_of(ref.name)
-    reads_data = any(not name.startswith("package:") for name in (*inputs.values, *History.load(inputs.base).inputs()))
+    reads_data = any(
+        not name.startswith("package:") for name in (*inputs.values, *LateInputs.load(inputs.base).inputs())
+    )
     return not reads_data and (held.task.ref.source, held.task.ref.success_at) == (ref.source, ref.success_at)
 
 

@@ -37,15 +37,9 @@ def _pick(settings: Settings, task: TaskInfo, store: Store) -> tuple[Settings, s
             return others[0], "the actions are unbounded"
         return others[0], "the budget ends before SAC's first update"
     speed = description(task.ref.name, store).steps_per_s
-    if (
-        speed > QUICK_SIMULATOR
-        and (settings.train.max_steps or settings.train.steps) >= MANY_STEPS
-        and not task.having("object")
-    ):
-        return others[
-            0
-        ], f"the simulator takes {speed:,.0f} steps a second, so many steps are cheaper than many updates"
-    return (
-        frugal,
-        f"the actions are continuous, and it needs the fewest steps. The simulator takes {speed:,.0f} a second",
-    )
+    steps = settings.train.max_steps or settings.train.steps
+    if speed > QUICK_SIMULATOR and steps >= MANY_STEPS and not task.having("object"):
+        why = f"the simulator takes {speed:,.0f} steps a second, so many steps are cheaper than many updates"
+        return others[0], why
+    why = f"the actions are continuous, and it needs the fewest steps. The simulator takes {speed:,.0f} a second"
+    return frugal, why

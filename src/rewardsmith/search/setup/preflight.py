@@ -17,8 +17,6 @@ from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.setup.estimate import Estimate, estimate
 from rewardsmith.search.stages.findings import untrained_rollouts
 from rewardsmith.tasks.sim.coverage import sample
-from rewardsmith.tasks.sim.physics import WITH_MUJOCO, mujoco_of
-from rewardsmith.tasks.sim.start import with_simulator
 from rewardsmith.tasks.video.render import rendering_problem
 from rewardsmith.verify.checks import verify_reply
 from rewardsmith.verify.consent import require_consent, sandbox_layers
@@ -40,21 +38,12 @@ class Preflight:
 def refuse_unsupported(settings: Settings, task: TaskInfo) -> None:
     """Lets each chosen part that has a `check(settings, task)` refuse the task, before any work."""
     parts = [plugins.load(group, settings.part(key)) for key, group in reversed(PARTS.items())]
+    parts += [plugins.load("hooks", name) for name in settings.hooks]
     try:
-        for check in (*(part.check for part in parts if hasattr(part, "check")), _check_physics):
+        for check in (part.check for part in parts if hasattr(part, "check")):
             check(settings, task)
     except Unsupported as refusal:
         raise InputError(f"These settings cannot run on {task.ref.name}: {refusal}") from None
-
-
-def _check_physics(settings: Settings, task: TaskInfo) -> None:
-    if settings.report.randomisations and not with_simulator(task.ref.name, mujoco_of):
-        fix = f"{WITH_MUJOCO} Or set report.randomisations=0."
-        raise Unsupported("report.randomisations changes a MuJoCo model", "has none in this interpreter", fix)
-    if settings.report.randomisations and task.measure is None:
-        raise Unsupported(
-            "report.randomisations sweeps the task's score", "has none", "Give the Task `success=` or `score=`."
-        )
 
 
 def refuse_unfit(settings: Settings, task: TaskInfo) -> None:

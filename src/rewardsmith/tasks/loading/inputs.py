@@ -5,24 +5,104 @@ A fingerprint is needed before the work, but a task may first open a file late i
 - The *base* covers the code, and what is read while the file is imported and one environment is built.
 - Any *late* input is noted in the cache with its first value, before a result that depends on it is stored. It enters
   the fingerprint only while it has another value. Finding one therefore invalidates nothing, and changing it does.
+
+A package counts by its version, and by any file edited since it was installed.
 """
 
+import csv
+import hashlib
 import logging
+import os
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping
+from base64 import urlsafe_b64encode
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
+from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
 from rewardsmith.records.base import Stored, digest
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading import pinning
-from rewardsmith.tasks.loading.packages import package_digest
 from rewardsmith.tasks.loading.pinning import Inputs
-from rewardsmith.tasks.loading.reads import Recorder, variable_digest
+from rewardsmith.tasks.loading.reads import ABSENT, Recorder, file_digest, variable_digest
 from rewardsmith.tasks.loading.sources import TaskSources
+
+_CHECKOUT_FILES = (".py", ".so", ".xml", ".urdf")
+"""The code and models of a package that is not installed. Its other files count when they are read."""
+
+
+@cache
+def package_version(module: str) -> str:
+    """The version of the distribution that holds a top-level module, or "" if none does."""
+    try:
+        return metadata.version(module)
+    except metadata.PackageNotFoundError:
+        # Slow, and needed only where a distribution is named unlike its module.
+        return ",".join(sorted(metadata.version(name) for name in _distributions().get(module, ())))
+
+
+_distributions = cache(metadata.packages_distributions)
+
+
+def package_digest(module: str) -> str:
+    """`module` is a top-level name, or the path of a package in another interpreter. Nothing is imported."""
+    places = [Path(module)] if "/" in module else _places(module)
+    return digest([_place_digest(place) for place in places]) if places else ABSENT
+
+
+def _places(module: str) -> list[Path]:
+    try:
+        spec = find_spec(module)
+    except (ImportError, ValueError):
+        return []
+    if spec and spec.submodule_search_locations:
+        return [Path(place) for place in spec.submodule_search_locations]
+    return [Path(str(spec.origin))] if spec and spec.has_location else []
+
+
+def _place_digest(place: Path) -> str:
+    site, module = place.parent, place.name.partition(".")[0]
+    if site.name in ("site-packages", "dist-packages") and (records := _records(site, module)):
+        return digest([(record.parent.name, dict(_edited_files(record, module))) for record in records])
+    files = [place] if place.is_file() else sorted(_checkout_files(place))
+    return digest({str(path.relative_to(site)): file_digest(str(path)) for path in files})
+
+
+def _records(site: Path, module: str) -> list[Path]:
+    """The installer's lists of files, for the distributions that hold the module."""
+    records = sorted(site.glob("*.dist-info/RECORD"))
+    named = [record for record in records if record.parent.name.lower().startswith(f"{module.lower()}-")]
+    return named or [record for record in records if module in _top_level_names(record)]
+
+
+@cache
+def _top_level_names(record: Path) -> set[str]:
+    return {line.partition("/")[0].partition(".")[0] for line in record.read_text(errors="replace").splitlines()}
+
+
+def _edited_files(record: Path, module: str) -> Iterator[tuple[str, str]]:
+    """An installer writes its list last, so only a newer file needs to be compared with the hash in that list."""
+    site, installed_at = record.parents[1], record.stat().st_mtime_ns
+    for row in csv.reader(record.read_text(errors="replace").splitlines()):
+        if len(row) < 2 or not row[1] or row[0].endswith(".pyc") or not row[0].startswith(module):
+            continue
+        try:
+            if os.stat(f"{site}/{row[0]}").st_mtime_ns >= installed_at:  # noqa: PTH116
+                hashed = hashlib.sha256((site / row[0]).read_bytes())
+                if row[1] != "sha256=" + urlsafe_b64encode(hashed.digest()).decode().rstrip("="):
+                    yield row[0], hashed.hexdigest()
+        except OSError:
+            yield row[0], ABSENT
+
+
+def _checkout_files(folder: Path) -> Iterator[Path]:
+    for parent, _, names in os.walk(folder):
+        yield from (Path(parent, name) for name in names if name.endswith(_CHECKOUT_FILES))
+
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +113,7 @@ _EXACT_KINDS = ("file:", "variable:", "package:")
 """A change to one of these stops a running command. The other kinds also match logs and folders that grow."""
 
 
-class History(Stored):
+class LateInputs(Stored):
     """The late inputs of one base."""
 
     first: dict[str, tuple[str, ...]] = {}
@@ -42,21 +122,21 @@ class History(Stored):
     """The paths among them that the code writes itself."""
 
     @staticmethod
-    def load(base: str) -> "History":
+    def load(base: str) -> "LateInputs":
         """Each addition is a file of its own, so processes need no lock. A damaged one counts as a changed input."""
-        store, history = Store.default(), History()
+        store, history = Store.default(), LateInputs()
         for path in sorted((store.root / HISTORY / base).glob("*.json")):
-            part = store.get_record(f"{HISTORY}/{base}", path.stem, History)
-            history = history.merged(part or History(first={f"damaged:{path.stem}": ()}))
+            part = store.get_record(f"{HISTORY}/{base}", path.stem, LateInputs)
+            history = history.merged(part or LateInputs(first={f"damaged:{path.stem}": ()}))
         return history
 
     def save(self, base: str) -> None:
         Store.default().put_record(f"{HISTORY}/{base}", digest(self), self)
 
-    def merged(self, other: "History") -> "History":
+    def merged(self, other: "LateInputs") -> "LateInputs":
         names = sorted({*self.first, *other.first})
         first = {name: tuple(sorted({*self.first.get(name, ()), *other.first.get(name, ())})) for name in names}
-        return History(first=first, written=tuple(sorted({*self.written, *other.written})))
+        return LateInputs(first=first, written=tuple(sorted({*self.written, *other.written})))
 
     def inputs(self) -> list[str]:
         """Without the paths that the code only names in order to write them."""
@@ -200,15 +280,15 @@ def changed_inputs(inputs: Inputs, tracked: Tracked | None) -> list[str]:
     return [name for name in exact if {tracked.value(name), reads.get(name, expected[name][0])} != {*expected[name]}]
 
 
-def _note_new(tracked: Tracked, base: str, known: Iterable[str]) -> History:
+def _note_new(tracked: Tracked, base: str, known: Iterable[str]) -> LateInputs:
     """Adds what this process has read to the base's history, and returns all of that."""
-    history, reads, written = History.load(base), tracked.reads(), tracked.recorder.written.copy()
+    history, reads, written = LateInputs.load(base), tracked.reads(), tracked.recorder.written.copy()
     seen = {*known, *history.first}
     outputs = {f"named:{path}" for path in written}
     first = {name: (value,) for name, value in reads.items() if name not in seen and name not in outputs}
     paths = {name.partition(":")[2] for name in (*seen, *first) if name.startswith(("file:", "named:"))}
-    new = History(first=first, written=tuple(sorted(paths & written - {*history.written})))
-    if new != History():
+    new = LateInputs(first=first, written=tuple(sorted(paths & written - {*history.written})))
+    if new != LateInputs():
         new.save(base)
     return history.merged(new)
 

@@ -40,7 +40,7 @@ REFS: dict[str, "TaskRef"] = {}
 
 
 @dataclass(frozen=True)
-class Command:
+class PinnedCommand:
     """What a worker needs to see the task as its command does."""
 
     id: str
@@ -50,12 +50,12 @@ class Command:
     inputs: Mapping[str, Inputs]
 
 
-_running: list[Command] = []
+_running: list[PinnedCommand] = []
 _lock = threading.Lock()
 
 
 @contextmanager
-def pin_task_sources(inherited: Command | None = None) -> Iterator[None]:
+def pin_task_sources(inherited: PinnedCommand | None = None) -> Iterator[None]:
     """Within it, each task is read and fingerprinted once. It may be nested, and entered by several threads."""
     with _lock:
         _running.append(_running[0] if _running else inherited or command())
@@ -73,11 +73,11 @@ def pin_task_sources(inherited: Command | None = None) -> Iterator[None]:
                 REFS.clear()
 
 
-def command() -> Command:
+def command() -> PinnedCommand:
     """The running command. Outside of one, each call stands for a new command."""
     for running in _running[:1]:
-        return Command(running.id, running.variables, dict(SOURCES), dict(INPUTS))
-    return Command(uuid4().hex, dict(os.environ), {}, {})
+        return PinnedCommand(running.id, running.variables, dict(SOURCES), dict(INPUTS))
+    return PinnedCommand(uuid4().hex, dict(os.environ), {}, {})
 
 
 def once(pinned: dict[str, T], name: str, find: Callable[[], T]) -> T:

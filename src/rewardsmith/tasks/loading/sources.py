@@ -121,7 +121,7 @@ def _imports(name: str, source: Source) -> tuple[str, ...]:
         tree = ast.parse(source.text, source.path)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         line, problem = getattr(error, "lineno", None) or 1, getattr(error, "msg", "too deeply nested")
-        raise SetupError(f"{source.path}, line {line}: SyntaxError: {problem}. Mend the code there.") from None
+        raise SetupError(f"{source.path}, line {line}: SyntaxError: {problem}. Fix the code there.") from None
     package = name.split(".") if source.is_package else name.split(".")[:-1]
     paths = [package, *(found.split(".") for node in ast.walk(tree) for found in _named(node, package))]
     return tuple(sorted({".".join(p[: n + 1]) for p in paths if all(p) for n in range(len(p))}))

@@ -13,7 +13,7 @@ from rewardsmith.store.layout import Layout
 from rewardsmith.tasks.importer import Source
 from rewardsmith.tasks.loading import pinning
 from rewardsmith.tasks.loading.catalog import inputs_of, require, task_ref, task_sources
-from rewardsmith.tasks.loading.inputs import History, Tracked, in_words
+from rewardsmith.tasks.loading.inputs import LateInputs, Tracked, in_words
 from rewardsmith.tasks.loading.pinning import Inputs
 from rewardsmith.tasks.loading.reads import Recorder
 from rewardsmith.tasks.loading.sources import TaskSources
@@ -22,7 +22,7 @@ from rewardsmith.tasks.loading.sources import TaskSources
 class _StoredInputs(Stored):
     inputs: dict[str, Inputs] = {}
     """Of the task, and of each trainer file or plug-in."""
-    histories: dict[str, History] = {}
+    histories: dict[str, LateInputs] = {}
     """By base."""
     record_id: str = ""
     """See `inputs_record_id`."""
@@ -84,7 +84,7 @@ def save_inputs(files: Layout, inputs: dict[str, Inputs] | None = None, record_i
     """Copies the late inputs that have been found so far from the cache. `configure` passes the other arguments."""
     held = _held(files)
     inputs = held.inputs if inputs is None else inputs
-    histories = {each.base: History.load(each.base) for each in inputs.values()}
+    histories = {each.base: LateInputs.load(each.base) for each in inputs.values()}
     record = _StoredInputs(inputs=inputs, histories=histories, record_id=record_id or held.record_id)
     if record != held:
         write_record(files.inputs_file, record)
@@ -93,7 +93,7 @@ def save_inputs(files: Layout, inputs: dict[str, Inputs] | None = None, record_i
 def restore_inputs(files: Layout) -> None:
     """Tells the cache what the search's results have read. Call it before trusting them."""
     for base, history in _held(files).histories.items():
-        known = History.load(base)
+        known = LateInputs.load(base)
         if known.merged(history) != known:
             history.save(base)
             pinning.INPUTS.clear()
@@ -130,7 +130,7 @@ def current_task(name: str) -> StoredTask | None:
     if (sources := task_sources(name)) is None:
         return None
     recorder, inputs = _recorder(ref.name, sources, str(Path.cwd())), inputs_of(ref.name)
-    known = _values(inputs, History.load(inputs.base))
+    known = _values(inputs, LateInputs.load(inputs.base))
     return _described(sources, recorder, {name: Tracked(recorder).value(name) for name in known})
 
 
@@ -142,7 +142,7 @@ def _recorder(name: str, sources: TaskSources, working_folder: str) -> Recorder:
     return recorder
 
 
-def _values(inputs: Inputs, history: History) -> dict[str, str]:
+def _values(inputs: Inputs, history: LateInputs) -> dict[str, str]:
     """Each input's digest as the results read it."""
     values = {name: first[0] for name, first in history.first.items() if first} | inputs.values
     outputs = history.first.keys() - history.inputs()

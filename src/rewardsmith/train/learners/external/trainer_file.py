@@ -80,7 +80,6 @@ class TrainerFile:
                 f"The trainer {job.learner} took none of its {steps:,} steps, so it made no update. If it needs "
                 "whole rollouts, raise train.steps or shorten them."
             )
-        self.envs.finished = True
         try:
             # Its modules are unloaded by now, so their code is stored too, and a later edit cannot change it.
             self.name = function.keep(policy, learner_digest(job.learner))

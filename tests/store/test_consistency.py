@@ -12,7 +12,7 @@ from rewardsmith.errors import InputError
 from rewardsmith.rate.search import open_search
 from rewardsmith.report.views import read_search
 from rewardsmith.store.layout import STAGES
-from rewardsmith.tracking.contents import of_search
+from rewardsmith.tracking.contents import finished_search
 from rewardsmith.tracking.mirror import mirror
 
 pytestmark = pytest.mark.slow
@@ -53,11 +53,11 @@ def test_a_policy_with_one_bit_changed_is_named(finished):
         with pytest.raises(InputError, match=f"{path.name} is damaged"):
             use()
     with pytest.raises(InputError, match=r"policy\.safetensors is damaged"):
-        of_search(finished, read_search(finished))
+        finished_search(finished, read_search(finished))
 
 
 def test_an_edited_winner_is_not_what_is_exported(finished, caplog):
     (finished.winner_folder / "reward.py").write_text(pull(7))
     code, _ = api.export("old")
-    assert pull(1) in code.read_text() and of_search(finished, read_search(finished)).texts["reward.py"] == pull(1)
+    assert pull(1) in code.read_text() and finished_search(finished, read_search(finished)).texts["reward.py"] == pull(1)
     assert after().winner and "reward.py has been edited" in caplog.text

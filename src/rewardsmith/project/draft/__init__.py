@@ -1,1 +1,0 @@
-"""Drafts a task file from an environment and a goal."""
