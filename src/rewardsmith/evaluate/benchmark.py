@@ -18,6 +18,7 @@ from rewardsmith.tasks.scoring import Ending, Scorer
 from rewardsmith.tasks.sim.physics import RandomPhysics
 from rewardsmith.tasks.sim.start import make_vec_env
 from rewardsmith.tasks.sim.vec_env import VecEnv, VecEnvWrapper
+from rewardsmith.tasks.task import VECTOR_COPIES
 
 KEPT_EPISODES = 20
 
@@ -48,7 +49,8 @@ def roll_out(job: RolloutJob, info: TaskInfo, store: Store) -> Rollouts:
     """
     with ExitStack() as stack, setup_faults(job.task.name):
         actor = stack.enter_context(load_actor(job.policy, job.observer, info, job.limits, store))
-        env = stack.enter_context(closing(make_vec_env(info, 1, original=job.original)))
+        copies = min(job.episodes, VECTOR_COPIES) if info.side_by_side and actor.batched else 1
+        env = stack.enter_context(closing(make_vec_env(info, copies, original=job.original)))
         if job.physics or job.physics_ranges:
             env = RandomPhysics(env, lambda seed: job.physics | _drawn(job.physics_ranges, seed))
         env = starts = _InitialStates(env)

@@ -107,6 +107,9 @@ class TaskInfo(Stored):
     """Whether the environment is used as `tasks.wrappers` adapts it. False before format 3."""
     alone: str = ""
     """Why a process can hold only one of its environments, if that is so."""
+    side_by_side: bool = False
+    """Whether policies are scored in many copies of a `vector_env` at once. If its seed does not decide each copy's
+    episode, they are scored one episode at a time, so that videos and the audit can replay those episodes."""
     pace: MotionStats = MotionStats()
 
     def having(self, role: str) -> list[FieldInfo]:

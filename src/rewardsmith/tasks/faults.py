@@ -97,7 +97,8 @@ def _declared(fault: TaskFault, files: Iterable[tuple[str, str]]) -> list[tuple[
                     if isinstance(key, ast.Constant) and key.value == fault.about
                 ]
             elif isinstance(node, ast.Call) and _callee(node) == ("dict" if fault.field else "Task"):
-                found += [(False, order, path, k.lineno) for k in node.keywords if k.arg == fault.about]
+                names = ("env", "vector_env") if fault.about == "env" else (fault.about,)
+                found += [(False, order, path, k.lineno) for k in node.keywords if k.arg in names]
     return [(path, line) for *_, path, line in sorted(found)]
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from rewardsmith.tasks.vector import SingleCopy
+
 
 @dataclass(frozen=True, kw_only=True)
 class Field:
@@ -18,7 +20,7 @@ class Field:
     default: Any = None
     """With `info`: a number or an array. Unset, it is zero, and random actions must be able to find the key."""
     get: Callable[[Any], Any] | None = None
-    """A function of the unwrapped environment."""
+    """A function of the unwrapped environment. With `vector_env`, it gives a row for each copy."""
     doc: str = ""
     """What it means, and its unit."""
     kind: str | None = None
@@ -29,7 +31,8 @@ class Field:
     def read(self, obs: Any, info: Mapping[str, Any], env: Any) -> Any:
         """The field's value as a new float64 array."""
         if self.get is not None:
-            value = self.get(env.unwrapped)
+            base = env.unwrapped
+            value = base.read_batched(self.get) if isinstance(base, SingleCopy) else self.get(base)
         elif self.info is not None:
             value = info[self.info] if self.default is None else info.get(self.info, self.default)
         else:

@@ -57,7 +57,9 @@ class EnvDriver:
         self.final_values: dict[str, Any] = {}
         """What the getters gave just before the last step reset the environment. Empty if it did not."""
         self._own_reset: Any = None
-        self._masks = _ActionMasks(env) if class_names(env.action_space) & _ActionMasks.SPACES else None
+        # One copy of a vector environment must act as all of them do, and there no mask is applied.
+        has_masks = class_names(env.action_space) & _ActionMasks.SPACES and "SingleCopy" not in class_names(self._base)
+        self._masks = _ActionMasks(env) if has_masks else None
 
     def reset(self, seed: int | None = None, options: Any = None) -> Any:
         self.final_values = {}
@@ -65,7 +67,7 @@ class EnvDriver:
         if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], Mapping)):
             raise EnvInterfaceError("old", found="its `reset` must return (observation, info)")
         if self._masks:
-            self._masks.notice(*start)
+            self._masks.update(*start)
         return start
 
     def step(self, action: Any) -> Any:
@@ -92,7 +94,7 @@ class EnvDriver:
         else:
             self.final_values = {}
         if self._masks:
-            self._masks.notice(step[0], step[4])
+            self._masks.update(step[0], step[4])
         return step
 
     def _reset_within_step(self, *arguments: Any, **keywords: Any) -> Any:
@@ -174,7 +176,7 @@ class _ActionMasks:
         self._is_tabular = hasattr(env.unwrapped, "P")
         self._reported: Any = None
 
-    def notice(self, obs: Any, info: Mapping[str, Any]) -> None:
+    def update(self, obs: Any, info: Mapping[str, Any]) -> None:
         """Keeps the mask that came with the latest observation, if one did."""
         sources = (info, obs) if isinstance(obs, dict) else (info,)
         self._reported = next((source[key] for source in sources for key in _MASK_KEYS if key in source), None)

@@ -18,10 +18,11 @@ import numpy as np
 
 from rewardsmith.errors import nearest
 from rewardsmith.records.arrays import Array
-from rewardsmith.tasks.building import make_env
+from rewardsmith.tasks.building import adapt_to_task, make_env
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.scoring import SUCCESS_RULES
+from rewardsmith.tasks.vector import SingleCopy, VectorDriver
 
 if TYPE_CHECKING:
     from rewardsmith.records.task import SuccessAt
@@ -43,8 +44,12 @@ def validate(task: Any) -> None:
     """Raises TaskFault for the first argument that is wrong."""
     rules = {
         "env": (
-            isinstance(task.env, str) or callable(task.env),
+            isinstance(task.env, str) or callable(task.env) or task.vector_env is not None,
             "a Gymnasium id, or a function that builds a new environment, as in env=lambda: MyEnv()",
+        ),
+        "vector_env": (
+            task.vector_env is None or callable(task.vector_env),
+            "a function from a number of copies to a new vector environment, as in vector_env=lambda n: MyEnvs(n)",
         ),
         "env_kwargs": (
             isinstance(task.env_kwargs, Mapping) and all(isinstance(key, str) for key in task.env_kwargs),
@@ -78,6 +83,10 @@ def validate(task: Any) -> None:
     for name, (ok, wanted) in rules.items():
         if not ok:
             raise TaskFault(f"`{name}` is {getattr(task, name)!r:.80}. It must be {wanted}.", name)
+    if task.vector_env is not None and task.env is not None:
+        raise TaskFault("The task has both `env` and `vector_env`. Remove one.", "vector_env")
+    if task.vector_env is not None and task.python is not None:
+        raise TaskFault("A `vector_env` cannot run in another interpreter. Remove `python`, or give `env`.", "python")
     if task.success is not None and task.score is not None:
         raise TaskFault("The task has both `success` and `score`, and only one can count. Remove one.", "score")
     if task.success is None and task.success_at != "any":
@@ -128,6 +137,8 @@ def _is_steps(value: Any) -> bool:
 
 
 RETURN = "return"
+VECTOR_COPIES = 32
+"""How many copies of a `vector_env` step together, unless `train.options.num_envs` says otherwise."""
 Expert = Callable[[Any], Array]
 """A scripted policy: takes a `Simulator`, and returns a flat action."""
 _UNSTATED: Any = None
@@ -137,10 +148,12 @@ _UNSTATED: Any = None
 class Task:
     """What a search needs to know of a problem. docs/tasks.md explains each argument."""
 
-    env: str | Callable[..., Any]
+    env: str | Callable[..., Any] | None = None
     """A Gymnasium id, or a function that returns an environment. For video, let it take `render_mode`."""
+    vector_env: Callable[..., Any] | None = None
+    """In place of `env`: a function from a number of copies to a `gymnasium.vector.VectorEnv`."""
     env_kwargs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    """The constructor's arguments, for either form of `env`."""
+    """The constructor's arguments, for either form of `env` or for `vector_env`."""
     goal: str
     fields: Mapping[str, Field]
     success: Callable[[Any], Any] | str | None = None
@@ -206,7 +219,12 @@ class Task:
         sources = self.worker_sources()
         return locate(self.python, Path(sources.modules[sources.main].path).parent)
 
-    make_env = make_env
+    def make_env(self, render_mode: str | None = None, *, adapt: bool = True) -> Any:
+        """A new `gymnasium.Env`. See `building.make_env`. Of a `vector_env`, it is a single copy."""
+        if self.vector_env is None:
+            return make_env(self, render_mode, adapt=adapt)
+        env = SingleCopy(VectorDriver(self, 1, render_mode))
+        return adapt_to_task(env, self)[0] if adapt else env
 
     def lean_simulator(self, render: bool = False) -> Any:
         """A faster `Simulator` with the same behaviour, if the suite has one."""

@@ -18,7 +18,7 @@ import numpy as np
 RESTORED = "rewardsmith_final_obs"
 """This key of `info` marks a step whose observation was replaced by the episode's true last one."""
 
-_FINAL_OBS_KEYS = ("final_obs", "final_observation", "terminal_observation")
+FINAL_OBS_KEYS = ("final_obs", "final_observation", "terminal_observation")
 _OBSERVATION_SCALERS = {"NormalizeObservation", "RescaleObservation"}
 _NUMERIC_SPACES = {"Box", "Discrete", "MultiDiscrete", "MultiBinary"}
 _IMAGE_SIDE = 16
@@ -28,7 +28,7 @@ _IMAGE_SIZE = 2048
 def layers(env: Any) -> list[Any]:
     """The environment's wrappers, outermost first, and then the environment itself."""
     found = [env]
-    while "Wrapper" in class_names(found[-1]):
+    while class_names(found[-1]) & {"Wrapper", "VectorWrapper"}:
         found.append(found[-1].env)
     return found
 
@@ -42,7 +42,9 @@ def adapt_env(env: Any, observation_paths: list[tuple[Any, ...]]) -> tuple[Any, 
 
     `observation_paths` are the keys and indices that fields read. Those parts of the observation are always kept.
     """
-    env, notes = _without_scalers(env)
+    env, notes = without_scalers(env)
+    if "SingleCopy" in class_names(env):
+        notes = env.notes
     for wrapper in reversed(layers(env)[:-1]):
         if _only_clips_actions(wrapper):
             wrapper.action_space = wrapper.env.action_space
@@ -55,7 +57,7 @@ def adapt_env(env: Any, observation_paths: list[tuple[Any, ...]]) -> tuple[Any, 
     return env, notes + left_out
 
 
-def _without_scalers(env: Any) -> tuple[Any, list[str]]:
+def without_scalers(env: Any) -> tuple[Any, list[str]]:
     """Removes normalising wrappers, the clipping that follows them, and automatic resets."""
     *wrappers, kept = layers(env)
     removed, scaled_obs, scaled_reward = [], False, False
@@ -185,10 +187,10 @@ def with_final_obs(step: Any) -> Any:
     if not (isinstance(step, tuple) and len(step) == 5 and (step[2] or step[3]) and isinstance(step[4], Mapping)):
         return step
     obs, reward, terminated, truncated, info = step
-    final = next((info[key] for key in _FINAL_OBS_KEYS if info.get(key) is not None), None)
+    final = next((info[key] for key in FINAL_OBS_KEYS if info.get(key) is not None), None)
     if final is None or same_values(final, obs):
         return step
-    rest = {key: value for key, value in info.items() if key not in _FINAL_OBS_KEYS}
+    rest = {key: value for key, value in info.items() if key not in FINAL_OBS_KEYS}
     return final, reward, terminated, truncated, {**rest, **(info.get("final_info") or {}), RESTORED: True}
 
 

@@ -25,10 +25,10 @@ from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.loading.catalog import load_task, require, setup_faults, task_ref
 from rewardsmith.tasks.score_checks import check_score_function
 from rewardsmith.tasks.scoring import Ending
-from rewardsmith.tasks.sim.rollout import Trajectory, random_actor, rollout
+from rewardsmith.tasks.sim.rollout import Trajectory, random_actor, rollout, rollouts
 from rewardsmith.tasks.sim.simulator import Simulator
-from rewardsmith.tasks.sim.start import make_simulator
-from rewardsmith.tasks.task import RETURN, Task
+from rewardsmith.tasks.sim.start import make_simulator, make_vec_env
+from rewardsmith.tasks.task import RETURN, VECTOR_COPIES, Task
 
 
 def with_motion(info: TaskInfo, played: Sequence[Trajectory], rows: Array, obs: Array) -> TaskInfo:
@@ -145,8 +145,11 @@ def description(name: str, store: Store) -> Description:
     key = result_key(ref.fingerprint, task.goal, task.action_doc, wording, endings)
     found = store.get_record("tasks", key, Description)
     if found is None:
-        with setup_faults(name), closing(make_simulator(task)) as sim:
-            found = _try_task(sim, ref)
+        with setup_faults(name):
+            with closing(make_simulator(task)) as sim:
+                found, episodes = _try_task(sim, ref)
+            if task.vector_env:
+                found = _try_copies(found, episodes)
         require(ref)
         store.put_record("tasks", key, found)
     return found.model_copy(update={"info": found.info.model_copy(update={"ref": ref})})
@@ -189,7 +192,8 @@ def _warn_once(ref: TaskRef, note: str) -> None:
     logging.getLogger(__name__).warning("%s: %s", ref.name, note)
 
 
-def _try_task(sim: Simulator, ref: TaskRef) -> Description:
+def _try_task(sim: Simulator, ref: TaskRef) -> tuple[Description, list[Episode]]:
+    """The description, and the episodes of random actions that it rests on."""
     task = sim.task
     observed: list[tuple[Array, Array]] = []
     is_unedited = task.suite == Task.suite
@@ -227,13 +231,34 @@ def _try_task(sim: Simulator, ref: TaskRef) -> Description:
     if is_unedited:  # The built-in suites are known to run side by side.
         alone, spent = single_instance_reason(sim, again if repeats else None)
         info, steps = info.model_copy(update={"alone": alone}), steps + spent
-    return Description(
+    found = Description(
         info=info,
         repeats=repeats,
         env_steps=steps,
         verdict_at_end=sim.verdict_at_end,
         notes=tuple(notes),
         steps_per_s=speed,
+    )
+    return found, [trajectory.episode for trajectory in played]
+
+
+def _try_copies(found: Description, episodes: Sequence[Episode]) -> Description:
+    """Replays the start of one copy's `episodes` in many copies of a vector environment, and times that."""
+    length = min(SHARING_STEPS, *map(len, episodes))
+    expected = [episodes[copy % len(episodes)] for copy in range(VECTOR_COPIES)]
+    actions = iter(np.stack([episode.actions[:length] for episode in expected], axis=1))
+    with closing(make_vec_env(found.info, VECTOR_COPIES)) as env:
+        began = time.thread_time()
+        replayed = rollouts(env, lambda _, copies: next(actions)[copies], [e.seed for e in expected], limit=length)
+        seconds = time.thread_time() - began
+    same = all(
+        len(one.episode) == length and np.allclose(one.episode.states, other.states[: length + 1], 1e-4, 1e-5)
+        for one, other in zip(replayed, expected, strict=True)
+    )
+    steps = sum(len(trajectory.episode) for trajectory in replayed)
+    info = found.info.model_copy(update={"side_by_side": same or not found.repeats})
+    return found.model_copy(
+        update={"info": info, "env_steps": found.env_steps + steps, "steps_per_s": steps / max(seconds, 1e-6)}
     )
 
 

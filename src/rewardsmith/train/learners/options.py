@@ -20,7 +20,7 @@ Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=4096)], ...], Field(min_l
 
 @dataclass(frozen=True, config=TYPED)
 class LearnerOptions:
-    num_envs: Annotated[int, Field(ge=1, le=256)] = 1
+    num_envs: Annotated[int, Field(ge=1, le=16_384)] = 1
     """Copies of the environment."""
     gamma: Share = 0.99
     """The discount per agent step."""

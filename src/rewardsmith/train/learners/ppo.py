@@ -13,7 +13,7 @@ from rewardsmith.records.arrays import Array
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
-from rewardsmith.tasks.task import Task
+from rewardsmith.tasks.task import VECTOR_COPIES, Task
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.learner import Snapshot
 from rewardsmith.train.learners.network import Adam, Network
@@ -83,12 +83,13 @@ _BY_SUITE = {
 }
 _BY_SUITE["humanoid-bench"] = _BY_SUITE["mujoco"]
 _OWN = replace(_QUICK, num_steps=64, update_epochs=10, learning_rate=2e-3, ent_coef=0.005, noise_memory=0.5)
+_OWN_VECTOR = replace(_OWN, num_envs=VECTOR_COPIES, num_steps=16, num_minibatches=8)
 
 
 def profile_for(task: Task, name: str) -> PpoOptions:
     if name == "standard":
         return PpoOptions()
-    options = _BY_SUITE.get(task.suite, _OWN)
+    options = _BY_SUITE.get(task.suite, _OWN_VECTOR if task.vector_env else _OWN)
     return replace(options, action_repeat=task.action_repeat) if task.action_repeat else options
 
 

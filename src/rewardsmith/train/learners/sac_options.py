@@ -10,7 +10,7 @@ from pydantic.dataclasses import dataclass
 from rewardsmith.errors import InputError
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.tasks.task import Task
+from rewardsmith.tasks.task import VECTOR_COPIES, Task
 from rewardsmith.train.learners.options import TYPED, Count, LearnerOptions, Positive, Share, Widths, timescales
 
 _QUICK: dict[str, Any] = {
@@ -81,6 +81,8 @@ class SacOptions(LearnerOptions):
         if profile == "standard":
             return cls()
         measured = timescales(task, info) | {"difference_unit": float(f"{(info.pace.length or 6) / 6:.2g}")}
+        if task.vector_env:
+            measured["num_envs"] = VECTOR_COPIES
         return cls().changed(_QUICK | {"differences": _role_pairs(info)} | _BY_SUITE.get(task.suite, measured))
 
     @property
