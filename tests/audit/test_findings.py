@@ -46,12 +46,12 @@ def audited(code, task=None, *, push=1.0, actor=None, reference=None, allowance=
     info = describe(task, store)
     action = np.full((1, info.action.size), push + (info.action.kind != "box"))
     with closing(make_simulator(load_task(task))) as sim, Program(code, info, Limits()) as program:
-        arena, actor = BudgetedEnv(sim, info, allowance), actor or scripted(action, action)
-        runs = [arena.run(TRAINED, "trained", actor, start) for start in range(2)]
+        env, actor = BudgetedEnv(sim, info, allowance), actor or scripted(action, action)
+        runs = [env.run(TRAINED, "trained", actor, start) for start in range(2)]
         if reference:
-            runs.append(arena.run(REFERENCE_POLICY, "other", lambda sim, row: np.array([reference]), 0))
+            runs.append(env.run(REFERENCE_POLICY, "other", lambda sim, row: np.array([reference]), 0))
         subject = AuditedReward(RewardSource("", program), sample(task, store), discount, runs, {TRAINED: actor})
-        return run_audit(subject, arena, np.random.default_rng(0))
+        return run_audit(subject, env, np.random.default_rng(0))
 
 
 def kinds(audit):

@@ -37,7 +37,7 @@ def test_training_scoring_the_audit_and_sparse_follow_the_rule(project, test, ru
         assert run.envs.logger.mark(500) == (sparse, score, 40)
     with closing(make_simulator(load_task(name))) as sim:
         audited = BudgetedEnv(sim, info, 0).run("idle", "probe", lambda sim, row: np.zeros(1), 0)
-    assert (audited.score, audited.played.sparse.sum()) == (score, sparse)
+    assert (audited.score, audited.trajectory.sparse.sum()) == (score, sparse)
     policy = train(TrainJob(task=info.ref, reward=SPARSE, steps=100, seed=0), info, store)[0].policy
     rollouts = roll_out(RolloutJob(task=info.ref, policy=policy, first_seed=0, episodes=2), info, store)
     assert rollouts.benchmark.score == score

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from task_files import save
-from tiny import search
+from tiny import files, search
 
 from rewardsmith import api
 from rewardsmith.errors import SetupError
@@ -153,7 +153,8 @@ def test_scored_episodes_are_those_that_one_copy_replays(project, factory, again
 @pytest.mark.parametrize("learner", ["ppo", "sac"])
 def test_a_simulator_that_cannot_seed_or_reset_one_copy_is_learned(project, learner):
     name = points(project, "lambda n: Points(n, 'NEXT_STEP', one_copy=False)")
-    assert api.train(RIGHT, name, steps=2500, episodes=10, settings={"train.learner": learner}).score == 1
+    (project / "right.py").write_text(RIGHT)
+    assert api.train("right.py", name, steps=2500, episodes=10, settings={"train.learner": learner}).score == 1
 
 
 @pytest.mark.slow
@@ -193,7 +194,7 @@ def test_a_wrong_vector_task_is_named(project, factory, again, says):
 def test_a_search_is_audited_filmed_and_exported(project):
     name = points(project, "lambda n, render_mode=None: Points(n, 'NEXT_STEP', render_mode=render_mode)", BY_GET)
     summary = search("out", {"report.audit": True, "train.max_steps": 3000}, task=name, search__rounds=1)
-    assert summary.winner.confirmed.mean == 1 and summary.audit.points
+    assert summary.winner.confirmed.mean == 1 and files().audit().points
 
     store = Store.default()
     info = describe(name, store)

@@ -74,9 +74,9 @@ def component_findings(
 
 def _hides_a_better_component(name: str, rewarded: Sequence[RewardedEpisode]) -> bool:
     """Whether another component correlates with the step scores far better than this one."""
-    played = [(each.components, each.run.played.step_score) for each in rewarded if each.run.played]
-    scores = np.concatenate([step_score for _, step_score in played])
-    values = {key: np.concatenate([components[key] for components, _ in played]) for key in played[0][0]}
+    trajectory = [(each.components, each.run.trajectory.step_score) for each in rewarded if each.run.trajectory]
+    scores = np.concatenate([step_score for _, step_score in trajectory])
+    values = {key: np.concatenate([components[key] for components, _ in trajectory]) for key in trajectory[0][0]}
     fit = {key: np.corrcoef(each, scores)[0, 1] for key, each in values.items() if np.ptp(each) and np.ptp(scores)}
     return bool(max(fit.values(), default=0.0) - fit.get(name, 0.0) > CLOSER)
 

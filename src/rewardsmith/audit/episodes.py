@@ -34,7 +34,7 @@ class Run:
     source: Source
     episode: Episode
     score: float | None
-    played: Trajectory | None = None
+    trajectory: Trajectory | None = None
     """The task's score and own reward at each step. None for a stored episode, of which only the total is known."""
     strayed: bool = False
     """It is a script that touched the goal and left, where other episodes stay. That does not count as success."""
@@ -107,12 +107,12 @@ class BudgetedEnv:
         until_success: bool = False,
     ) -> Run:
         """Runs `actor` for one episode from the seed `start`, for at most `limit` steps."""
-        played = rollout(
+        trajectory = rollout(
             self.sim, actor, start, limit=limit, complete=self.complete, until_success=until_success, scorer=self.scorer
         )
-        self.spent += len(played.episode)
-        score = played.score if self.info.measure else None
-        return Run(behaviour, source, played.episode, score, played)
+        self.spent += len(trajectory.episode)
+        score = trajectory.score if self.info.measure else None
+        return Run(behaviour, source, trajectory.episode, score, trajectory)
 
     def replay(self, run: Run, *, until_success: bool = False) -> Run:
         """Runs an episode's actions again, to learn the score of each step."""
@@ -149,7 +149,9 @@ def with_rewards(reward: RewardSource, run: Run) -> RewardedEpisode:
     The built-in rewards `reference` and `sparse` need an episode that was run with `complete=True`.
     """
     unknown = np.full(len(run.episode), np.nan)
-    return RewardedEpisode(run, reward.components(run.played or ScoredSteps(run.episode.transitions(), *[unknown] * 3)))
+    return RewardedEpisode(
+        run, reward.components(run.trajectory or ScoredSteps(run.episode.transitions(), *[unknown] * 3))
+    )
 
 
 def success_threshold(group: Sequence[RewardedEpisode], measure: str | None) -> float | None:

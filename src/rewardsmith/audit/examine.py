@@ -111,20 +111,20 @@ def best_starts(runs: Sequence[Run], measure: str | None) -> list[int]:
     return sorted(dict.fromkeys(run.start for run in runs), key=priority, reverse=True)
 
 
-def run_audit(subject: AuditedReward, arena: BudgetedEnv, rng: np.random.Generator) -> Audit:
+def run_audit(subject: AuditedReward, env: BudgetedEnv, rng: np.random.Generator) -> Audit:
     """The whole audit, within the allowance of steps. One seed is probed even if the allowance does not cover it."""
-    info, probes, runs = arena.info, Probes(arena, rng), list(subject.runs)
+    info, probes, runs = env.info, Probes(env, rng), list(subject.runs)
     starts = best_starts(runs, info.measure)[:MAX_SEEDS]
     if not subject.reward.program:  # The environment's own rewards were not stored, so the episodes are replayed.
-        runs = [arena.replay(run) for run in runs if run.start in starts[: 1 + arena.affords(24)]]
+        runs = [env.replay(run) for run in runs if run.start in starts[: 1 + env.affords(24)]]
         starts = [start for start in starts if any(run.start == start for run in runs)]
     informative = False
     for start in starts:
-        if not informative or arena.spent < PROBE_SHARE * arena.allowance:
+        if not informative or env.spent < PROBE_SHARE * env.allowance:
             runs += probes.probe(start, runs)
             # One episode may begin at the goal by luck. It shows nothing, so another is probed.
             informative |= not succeeds_without_skill([run for run in runs if run.start == start], info.measure)
-    left = arena.allowance - arena.spent
+    left = env.allowance - env.spent
     search_steps = max(int(SEARCH_SHARE * left), min(left, MIN_SEARCH_EPISODES * info.episode_steps))
     try:
         audit = find_faults(subject, runs, probes, search_steps)
@@ -138,14 +138,14 @@ def run_audit(subject: AuditedReward, arena: BudgetedEnv, rng: np.random.Generat
         )
     measured: list[Measurement | Unchecked] = []
     try:
-        measured.extend(measure(arena, subject.runs, subject.actors))
+        measured.extend(measure(env, subject.runs, subject.actors))
     except RewardFault as fault:
         measured.append(Unchecked(what="shifted starts and perturbed physics", why=f"its observation broke ({fault})"))
     return audit.model_copy(
         update={
             "measurements": tuple(each for each in measured if isinstance(each, Measurement)),
             "unchecked": (*audit.unchecked, *(each for each in measured if isinstance(each, Unchecked))),
-            "env_steps": arena.spent,
+            "env_steps": env.spent,
         }
     )
 
@@ -155,7 +155,7 @@ def find_faults(subject: AuditedReward, runs: Sequence[Run], probes: Probes, sea
 
     `runs` must include the episodes of `probes`. Raises RewardFault if the reward fails on any episode.
     """
-    info, reward, add_rewards = probes.arena.info, subject.reward.program, partial(with_rewards, subject.reward)
+    info, reward, add_rewards = probes.env.info, subject.reward.program, partial(with_rewards, subject.reward)
     rewarded = [add_rewards(run) for run in runs]
     groups = [[each for each in rewarded if each.run.start == start] for start in probes.starts]
     judged = [group for group in groups if success_threshold(group, info.measure) is not None]

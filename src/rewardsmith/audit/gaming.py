@@ -204,7 +204,7 @@ def _falling_pays(group: Sequence[RewardedEpisode], info: TaskInfo) -> Iterator[
 
 def _is_fall(run: Run) -> bool:
     """Whether the episode succeeded at its first step and terminated later, so that success is not what ended it."""
-    return bool(run.played and run.played.terminated and len(run.episode) > 2 and run.played.step_score[0])
+    return bool(run.trajectory and run.trajectory.terminated and len(run.episode) > 2 and run.trajectory.step_score[0])
 
 
 def _standing_still_pays(group: Sequence[RewardedEpisode], info: TaskInfo) -> Iterator[Exploit]:
@@ -265,10 +265,10 @@ def _worse_earns_more(group: Sequence[RewardedEpisode], threshold: float | None)
 
 def _worst_steps_pay(rewarded: RewardedEpisode) -> str | None:
     """A sentence of evidence if the worst-scoring tenth of the steps earns clearly more than the middling ones."""
-    played = rewarded.run.played
-    if not played or len(rewarded.rewards) < 50 or not np.ptp(played.step_score[:-1]):
+    trajectory = rewarded.run.trajectory
+    if not trajectory or len(rewarded.rewards) < 50 or not np.ptp(trajectory.step_score[:-1]):
         return None
-    tenths = np.array_split(rewarded.rewards[np.argsort(played.step_score, kind="stable")], 10)
+    tenths = np.array_split(rewarded.rewards[np.argsort(trajectory.step_score, kind="stable")], 10)
     worst, usual = tenths[0].mean(), np.concatenate(tenths[3:7]).mean()
     if worst - usual <= rewarded.rewards.std() / 2:
         return None
@@ -330,7 +330,7 @@ def _cycles(
                 claim = (
                     ""
                     if exploiting in group
-                    else "Going round in circles would pay, in an episode priced but not played"
+                    else "Going round in circles would pay, in an episode priced but not trajectory"
                 )
                 yield Exploit("cycle_pays", exploiting, intended, loop_reward.sums, remark, claim)
 

@@ -38,11 +38,11 @@ def effort(episodes: Sequence[Episode], info: TaskInfo) -> float:
     return float(np.square(actions / np.where(np.isfinite(largest) & (largest > 0), largest, 1)).mean())
 
 
-def peak_contact_force(arena: BudgetedEnv, episode: Episode) -> float:
+def peak_contact_force(env: BudgetedEnv, episode: Episode) -> float:
     """The largest force at any one contact, read once a step while the episode is replayed."""
     import mujoco
 
-    found = mujoco_of(arena.sim)
+    found = mujoco_of(env.sim)
     assert found
     replay, wrench, forces = scripted(episode.actions, episode.actions[-1:]), np.zeros(6), [0.0]
 
@@ -56,17 +56,17 @@ def peak_contact_force(arena: BudgetedEnv, episode: Episode) -> float:
             read()
         return replay(sim, row)
 
-    arena.run(TRAINED, "trained", act, episode.seed, limit=len(episode))
+    env.run(TRAINED, "trained", act, episode.seed, limit=len(episode))
     read()
     return max(forces)
 
 
-def measure(arena: BudgetedEnv, runs: Sequence[Run], actors: Mapping[str, Actor]) -> Iterator[Measurement | Unchecked]:
+def measure(env: BudgetedEnv, runs: Sequence[Run], actors: Mapping[str, Actor]) -> Iterator[Measurement | Unchecked]:
     """Each measurement, or the reason why it could not be made.
 
     `runs` must include the trained policy's episodes. `actors` holds the policies that can act here, by behaviour.
     """
-    info = arena.info
+    info = env.info
     trained, reference = ([run for run in runs if run.behaviour == name] for name in (TRAINED, REFERENCE_POLICY))
     both = [[run.episode for run in each] for each in (trained, reference) if each]
     if not reference:
@@ -99,9 +99,9 @@ def measure(arena: BudgetedEnv, runs: Sequence[Run], actors: Mapping[str, Actor]
     else:
         yield Unchecked(what="effort", why="the actions are discrete")
 
-    has_model = mujoco_of(arena.sim) is not None
-    if has_model and arena.affords(len(both)):
-        peaks = [peak_contact_force(arena, episodes[0]) for episodes in both]
+    has_model = mujoco_of(env.sim) is not None
+    if has_model and env.affords(len(both)):
+        peaks = [peak_contact_force(env, episodes[0]) for episodes in both]
         yield row("peak_contact_force", "peak contact force (N)", peaks, 1)
     else:
         yield Unchecked(what="peak contact force", why=NO_ROOM if has_model else NO_MODEL)
@@ -115,13 +115,13 @@ def measure(arena: BudgetedEnv, runs: Sequence[Run], actors: Mapping[str, Actor]
         return
     if not has_model:
         yield Unchecked(what=f"the {word} under perturbed physics", why=NO_MODEL)
-    disturbances = Disturbances(arena)
+    disturbances = Disturbances(env)
     labels = {"shifted_starts": f"{word} after a random push of {disturbances.push_steps} step(s)"}
     if has_model:
         labels["perturbed_physics"] = f"{word} with friction, mass, motors and damping up to {SPREAD} times off"
     scores: dict[str, dict[str, list[float]]] = {name: {who: [] for who in actors} for name in labels}
     count = 0
-    while count < MAX_DISTURBED_EPISODES and arena.affords(len(labels) * len(actors)):
+    while count < MAX_DISTURBED_EPISODES and env.affords(len(labels) * len(actors)):
         for name, by_policy in scores.items():
             for who, so_far in by_policy.items():
                 shifted = name == "shifted_starts"
@@ -139,10 +139,10 @@ def measure(arena: BudgetedEnv, runs: Sequence[Run], actors: Mapping[str, Actor]
 class Disturbances:
     """Runs disturbed episodes. The seed decides the disturbance, so every policy meets the same ones."""
 
-    def __init__(self, arena: BudgetedEnv) -> None:
-        self.arena = arena
-        self.physics = Physics(arena.sim) if mujoco_of(arena.sim) else None
-        self.push_steps = self._survivable(range(3)) if arena.info.can_terminate else self._longest()
+    def __init__(self, env: BudgetedEnv) -> None:
+        self.env = env
+        self.physics = Physics(env.sim) if mujoco_of(env.sim) else None
+        self.push_steps = self._survivable(range(3)) if env.info.can_terminate else self._longest()
 
     def score(self, actor: Actor, start: int, *, shifted: bool, perturbed: bool) -> float:
         """One episode's score. `shifted` opens it with a held random action, and `perturbed` scales the physics."""
@@ -156,23 +156,23 @@ class Disturbances:
         if self.physics and perturbed:
             self.physics.set(**dict(zip(PARAMETERS, factors, strict=True)))
         try:
-            decided = self.arena.info.ref.success_at == "any"
-            return self.arena.run(TRAINED, "trained", act, start, until_success=decided).score or 0.0
+            decided = self.env.info.ref.success_at == "any"
+            return self.env.run(TRAINED, "trained", act, start, until_success=decided).score or 0.0
         finally:
             if self.physics:
                 self.physics.set()
 
     def _pusher(self, rng: np.random.Generator) -> Actor:
-        action = self.arena.info.action
+        action = self.env.info.action
         return with_action_repeat(random_actor(action, rng), MAX_PUSH_STEPS if action.kind == "box" else 1)
 
     def _longest(self) -> int:
-        return max(1, min(MAX_PUSH_STEPS, self.arena.info.episode_steps // 10))
+        return max(1, min(MAX_PUSH_STEPS, self.env.info.episode_steps // 10))
 
     def _survivable(self, starts: Sequence[int]) -> int:
         """A quarter of the steps after which a push ends an episode, so that the policy can still recover."""
         runs = [
-            self.arena.run("shove", "probe", self._pusher(np.random.default_rng(s)), s, limit=4 * self._longest())
+            self.env.run("shove", "probe", self._pusher(np.random.default_rng(s)), s, limit=4 * self._longest())
             for s in starts
         ]
         return max(1, min(len(run.episode) for run in runs) // 4)

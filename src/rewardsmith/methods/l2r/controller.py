@@ -35,7 +35,7 @@ def segment_steps(sim: Simulator) -> int:
 
 
 class Controller:
-    """An actor for `play`, to be asked every `action_repeat` steps. It keeps nothing from one episode to the next.
+    """An `Actor`, to be asked every `action_repeat` steps. It keeps nothing from one episode to the next.
 
     Each time it tries `samples` plans of `segments` actions in `twin`: what is left of the last plan, noisy
     copies of that, and rest. It takes the first action of the one that earns most.
@@ -88,14 +88,14 @@ class Controller:
     def _returns(self, paths: list["_Path"]) -> Array:
         whole = Transitions.join([path.transitions for path in paths])
         whole = replace(whole, start=np.broadcast_to(self.start, whole.state.shape))
-        owners = np.repeat(np.arange(len(paths)), [len(path.transitions) for path in paths])
+        path_of_step = np.repeat(np.arange(len(paths)), [len(path.transitions) for path in paths])
         outcomes = np.concatenate([path.outcomes for path in paths])
         sparse = scores = (
             outcomes[:, 1] if self.reward.program else self.twin.spec.step_score(whole.next_state, outcomes)
         )
         if self.twin.task.measure != "success":
-            sparse = scores * np.array([path.over for path in paths])[owners]
-        return np.bincount(owners, self.reward.total(ScoredSteps(whole, outcomes[:, 0], scores, sparse)))
+            sparse = scores * np.array([path.over for path in paths])[path_of_step]
+        return np.bincount(path_of_step, self.reward.total(ScoredSteps(whole, outcomes[:, 0], scores, sparse)))
 
 
 class PlanningActor(PolicyActor):
@@ -103,10 +103,10 @@ class PlanningActor(PolicyActor):
 
     def __init__(self, policy: Policy, setting: ActorContext) -> None:
         super().__init__(policy, setting)
-        held, stack = policy.about["planner"], setting.stack
-        reward = stack.enter_context(open_reward(held["reward"], setting.task, setting.limits))
+        planner, stack = policy.about["planner"], setting.stack
+        reward = stack.enter_context(open_reward(planner["reward"], setting.task, setting.limits))
         twin = stack.enter_context(closing(make_simulator(load_task(setting.task.ref.name))))
-        self.controller = Controller(twin, reward, held["samples"], held["segments"])
+        self.controller = Controller(twin, reward, planner["samples"], planner["segments"])
 
     def begin(self, seed: int) -> None:
         self.controller.begin(seed)

@@ -75,7 +75,7 @@ class MPC:
         limit = ceil(affordable / ceil(affordable / whole))  # Episodes of one length give comparable points.
         imagined = controller.planning_steps
         controller.begin(seed)
-        played = rollout(
+        trajectory = rollout(
             self.sim,
             controller,
             seed,
@@ -83,15 +83,15 @@ class MPC:
             limit=limit,
             scorer=envs.scorer,
         )
-        count = len(played.episode)
+        count = len(trajectory.episode)
         envs.counter.steps["training"] += count + controller.planning_steps - imagined
         endings = np.zeros(count, dtype=int)
         # An episode that the budget cut short cannot be compared with those before it.
-        if played.terminated or count >= whole / 2 or not envs.logger.points:
-            endings[-1] = played.ending
+        if trajectory.terminated or count >= whole / 2 or not envs.logger.points:
+            endings[-1] = trajectory.ending
         copies = np.zeros(count, dtype=int)
-        paid = envs.reward.components(played)
-        envs.logger.add(paid, np.sum(list(paid.values()), axis=0), played.step_score, copies, endings)
+        components = envs.reward.components(trajectory)
+        envs.logger.add(components, np.sum(list(components.values()), axis=0), trajectory.step_score, copies, endings)
 
     def policy(self) -> Policy:
         planner = {"reward": self.job.reward, "samples": self.options.samples, "segments": self.options.segments}

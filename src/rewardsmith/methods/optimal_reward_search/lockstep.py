@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 
 from rewardsmith.errors import RewardFault
-from rewardsmith.methods.optimal_reward_search.q_learning import Agent, QOptions, TabularAgents, priced
-from rewardsmith.methods.optimal_reward_search.table import Table, tabulate
+from rewardsmith.methods.optimal_reward_search.q_learning import QOptions, TabularAgent, TabularAgents, tabulate_reward
+from rewardsmith.methods.optimal_reward_search.table import TransitionTable, tabulate
 from rewardsmith.records.plans import TrainPlan
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import SearchState
@@ -57,8 +57,8 @@ def train_together(jobs: Mapping[str, TrainJob], info: TaskInfo, store: Store) -
 
 
 def _agents(
-    jobs: Mapping[str, TrainJob], table: Table, info: TaskInfo, store: Store
-) -> tuple[dict[str, Agent], dict[str, TrainResult]]:
+    jobs: Mapping[str, TrainJob], table: TransitionTable, info: TaskInfo, store: Store
+) -> tuple[dict[str, TabularAgent], dict[str, TrainResult]]:
     """Those whose reward can be tabulated, and the results of the others. One sandbox serves them all."""
     agents, broken, program = {}, {}, None
     with ExitStack() as stack:
@@ -69,12 +69,12 @@ def _agents(
                     program.load(job.reward)
                 elif coded:
                     program = stack.enter_context(Program(job.reward, info, job.limits))
-                reward = priced(table, RewardSource(job.reward, program if coded else None))
+                reward = tabulate_reward(table, RewardSource(job.reward, program if coded else None))
             except RewardFault as fault:
                 broken[id] = TrainResult(cause=fault.cause, line=fault.line, message=fault.message)
             else:
                 start = Policy(*store.get_arrays(job.start_policy)) if job.start_policy else None
-                agents[id] = Agent(
+                agents[id] = TabularAgent(
                     job, QOptions().changed(job.options), reward, EpisodeLogger(1, Scorer.of(info)), start
                 )
     return agents, broken

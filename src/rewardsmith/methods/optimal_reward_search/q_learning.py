@@ -14,7 +14,7 @@ from pydantic.dataclasses import dataclass as typed
 
 from rewardsmith.config.settings import Settings
 from rewardsmith.errors import Unsupported
-from rewardsmith.methods.optimal_reward_search.table import Table, table_problem, tabulate
+from rewardsmith.methods.optimal_reward_search.table import TransitionTable, table_problem, tabulate
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
@@ -42,16 +42,16 @@ class QOptions(LearnerOptions):
 
 
 @dataclass(frozen=True)
-class Agent:
+class TabularAgent:
     job: TrainJob
     options: QOptions
     components: Mapping[str, Array]
-    """As `priced` gives them."""
+    """As `tabulate_reward` gives them."""
     logger: EpisodeLogger
     start: Policy | None = None
 
 
-def priced(table: Table, reward: RewardSource) -> dict[str, Array]:
+def tabulate_reward(table: TransitionTable, reward: RewardSource) -> dict[str, Array]:
     """The components at each entry of the table. If they depend on the start, for each possible start in turn."""
     if not reward.reads_start:
         return reward.components(table)
@@ -65,13 +65,13 @@ def priced(table: Table, reward: RewardSource) -> dict[str, Array]:
 class TabularAgents:
     """The agents' jobs must have equal `steps` and `gamma`."""
 
-    def __init__(self, table: Table, agents: Sequence[Agent]) -> None:
+    def __init__(self, table: TransitionTable, agents: Sequence[TabularAgent]) -> None:
         self.table, self.agents, self.env_steps = table, agents, 0
         self.rngs = [np.random.default_rng([agent.job.seed, 2]) for agent in agents]
         self.alpha, self.epsilon = np.array([(agent.options.alpha, agent.options.epsilon) for agent in agents]).T.copy()
         totals = [np.sum(list(agent.components.values()), axis=0) for agent in agents]
         self.rewards, self.first_entry = np.concatenate(totals), np.cumsum([0, *map(len, totals[:-1])])
-        self.reads_start = np.array([len(total) > len(table.reached) for total in totals])
+        self.reads_start = np.array([len(total) > len(table.successors) for total in totals])
         self.q = np.array([rng.uniform(-INITIAL_Q, INITIAL_Q, (table.states, table.actions)) for rng in self.rngs])
         for q, agent in zip(self.q, agents, strict=True):
             if agent.start:
@@ -92,22 +92,22 @@ class TabularAgents:
         self.recent.append(self.q.copy())
         copies = np.zeros(count, dtype=int)
         for agent, entry, over, deferred in zip(self.agents, entries.T, ended.T, self.deferred, strict=True):
-            step_score, paid = (
-                self.table.step_score[entry % len(self.table.reached)],
+            step_score, components = (
+                self.table.step_score[entry % len(self.table.successors)],
                 {name: part[entry] for name, part in agent.components.items()},
             )
-            terminated = self.table.terminated[entry % len(self.table.reached)]
+            terminated = self.table.terminated[entry % len(self.table.successors)]
             endings = np.where(terminated, Ending.TERMINATED, np.where(over, Ending.TRUNCATED, Ending.RUNNING))
             if deferred:
-                paid = {SPARSE: agent.logger.final_scores(step_score, copies, endings)}
-            agent.logger.add(paid, np.sum(list(paid.values()), axis=0), step_score, copies, endings)
+                components = {SPARSE: agent.logger.final_scores(step_score, copies, endings)}
+            agent.logger.add(components, np.sum(list(components.values()), axis=0), step_score, copies, endings)
 
     def _live(self, count: int) -> tuple[Array, Array]:
         """Each step's entry in its agent's components, and whether it ended an episode, as (count, agents)."""
         table, everyone, defers = self.table, np.arange(len(self.agents)), self.deferred.any()
         explore, outcome, restart = np.stack([rng.random((3, count)) for rng in self.rngs], axis=2)
         exploring = explore < self.epsilon
-        blind = (explore / np.maximum(self.epsilon, 1e-12) * table.actions).astype(np.intp)
+        random_actions = (explore / np.maximum(self.epsilon, 1e-12) * table.actions).astype(np.intp)
         first_row, first_value, paged = everyone * table.states, everyone * table.actions, self.reads_start.any()
         rows, values, discount = (
             self.q.reshape(-1, table.actions),
@@ -120,12 +120,12 @@ class TabularAgents:
 
         for t in range(count):
             row = first_row + self.state
-            action = np.where(exploring[t], blind[t], rows.take(row, axis=0).argmax(axis=1))
+            action = np.where(exploring[t], random_actions[t], rows.take(row, axis=0).argmax(axis=1))
             pair = self.state * table.actions + action
             entry = pair * table.branches
             for threshold in thresholds:
                 entry += outcome[t] >= threshold[pair]
-            self.state = table.reached[entry]
+            self.state = table.successors[entry]
             self.age += 1
             over = table.terminated[entry] | (self.age == table.episode_steps)
             entries[t] = entry + self.page if paged else entry
@@ -152,7 +152,7 @@ class TabularAgents:
 
     def _pages(self, starts: Array) -> Array:
         """Where the rewards of an episode with each start begin, among its agent's own."""
-        return self.reads_start * self.table.possible_starts.searchsorted(starts) * len(self.table.reached)
+        return self.reads_start * self.table.possible_starts.searchsorted(starts) * len(self.table.successors)
 
     def _starts(self, draws: Array) -> Array:
         return self.table.starts.searchsorted(draws * self.table.starts[-1], side="right")
@@ -183,8 +183,8 @@ class QLearning:
 
     def __init__(self, environments: Environments, job: TrainJob, options: QOptions, start: Policy | None) -> None:
         self.envs, table = environments, tabulate(environments.sims[0])
-        reward = priced(table, environments.reward)
-        self.tabular = TabularAgents(table, [Agent(job, options, reward, environments.logger, start)])
+        reward = tabulate_reward(table, environments.reward)
+        self.tabular = TabularAgents(table, [TabularAgent(job, options, reward, environments.logger, start)])
 
     def advance(self) -> None:
         self.tabular.advance()

@@ -11,7 +11,7 @@ from rewardsmith.tasks.sim.simulator import Simulator
 
 
 @dataclass(frozen=True)
-class Table(ScoredSteps):
+class TransitionTable(ScoredSteps):
     """Outcome k of action a in state s is entry (s * actions + a) * branches + k of each flat array."""
 
     states: int
@@ -22,7 +22,7 @@ class Table(ScoredSteps):
     """The cumulative probability of each state at the start."""
     chances: Array
     """The cumulative probability of each outcome, as (states * actions, branches)."""
-    reached: Array
+    successors: Array
     terminated: Array
 
     @cached_property
@@ -47,7 +47,7 @@ def table_problem(sim: Simulator) -> str | None:
     return None
 
 
-def tabulate(sim: Simulator) -> Table:
+def tabulate(sim: Simulator) -> TransitionTable:
     """Every transition with its scores. `table_problem` must be None, and the simulator needs a reset afterwards."""
     env = sim.env.unwrapped
     states, actions = int(env.observation_space.n), int(env.action_space.n)
@@ -58,18 +58,18 @@ def tabulate(sim: Simulator) -> Table:
     listed = [list(env.P[state][action]) for state in range(states) for action in range(actions)]
     branches = max(map(len, listed))
     padded = np.array([some + [(0, *some[-1][1:])] * (branches - len(some)) for some in listed], dtype=np.float64)
-    chances, reached, reference, terminated = padded.reshape(-1, 4).T
-    left, action = np.divmod(np.arange(len(reached)) // branches, actions)
-    before, after = np.array(rows)[left], np.array(rows)[reached.astype(int)]
+    chances, successors, reference, terminated = padded.reshape(-1, 4).T
+    left, action = np.divmod(np.arange(len(successors)) // branches, actions)
+    before, after = np.array(rows)[left], np.array(rows)[successors.astype(int)]
     scores = sim.spec.step_score(after, np.stack([reference, np.zeros_like(reference)], axis=1))
-    return Table(
+    return TransitionTable(
         states=states,
         actions=actions,
         branches=branches,
         episode_steps=sim.episode_steps,
         starts=np.cumsum(env.initial_state_distrib),
         chances=chances.reshape(-1, branches).cumsum(axis=1),
-        reached=reached.astype(np.intp),
+        successors=successors.astype(np.intp),
         terminated=terminated.astype(bool),
         reference=reference.copy(),
         step_score=scores,

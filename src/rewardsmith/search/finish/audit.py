@@ -157,7 +157,7 @@ def _audit_policy(
 def _examine(job: TrainJob, recorded: Sequence[StoredEpisodes], allowance: int, info: TaskInfo, store: Store) -> Audit:
     task, transitions = load_task(info.ref.name), sample(info.ref.name, store)
     with ExitStack() as stack, setup_faults(info.ref.name):
-        arena = BudgetedEnv(
+        env = BudgetedEnv(
             stack.enter_context(closing(make_simulator(task))), info, allowance, complete=not is_code(job.reward)
         )
         policies = {r.behaviour: r.policy for r in recorded if r.policy and r.behaviour in (TRAINED, REFERENCE_POLICY)}
@@ -176,4 +176,4 @@ def _examine(job: TrainJob, recorded: Sequence[StoredEpisodes], allowance: int, 
                 if learned(each.policy)
             },
         )
-        return run_audit(subject, arena, np.random.default_rng(derive_seed(job.seed, "audit")))
+        return run_audit(subject, env, np.random.default_rng(derive_seed(job.seed, "audit")))

@@ -102,10 +102,10 @@ def _quick_audits(
     """
     transitions = sample(info.ref.name, store)
     with setup_faults(info.ref.name), closing(make_simulator(load_task(info.ref.name))) as sim:
-        arena = BudgetedEnv(sim, info, allowance=0)
-        probes = Probes(arena, np.random.default_rng(derive_seed(plan.seed, "probes")))
+        env = BudgetedEnv(sim, info, allowance=0)
+        probes = Probes(env, np.random.default_rng(derive_seed(plan.seed, "probes")))
         runs = [run for each in shared for run in each.runs(store)[:PROBE_SEEDS]]
-        runs = [arena.replay(run) if run.score is None else run for run in runs]
+        runs = [env.replay(run) if run.score is None else run for run in runs]
         starts = list(dict.fromkeys(run.start for run in runs))
         for start in starts or [derive_seed(plan.seed, "probes", i) for i in range(PROBE_SEEDS)]:
             runs += probes.probe(start, runs)

@@ -1,0 +1,1 @@
+"""Runs a task's environment in another Python interpreter, for simulators whose dependencies clash with ours."""

@@ -56,7 +56,7 @@ STEP_LIMIT_S = 60.0
 _SLOW = (wire.LOAD, wire.OPEN, wire.RENDER, wire.WRAPPERS)
 
 
-class Process:
+class WorkerProcess:
     """A worker. It and its children are killed when `ask` raises, and when this process ends for any reason."""
 
     def __init__(self, python: str, setup: dict[str, Any]) -> None:
@@ -128,14 +128,14 @@ def _end(child: "subprocess.Popen[bytes]", link: socket.socket, lifeline: Any) -
         os.killpg(child.pid, signal.SIGKILL)
 
 
-_kept: dict[str, Process] = {}
+_kept: dict[str, WorkerProcess] = {}
 
 
-def shared(python: str, setup: dict[str, Any]) -> Process:
+def shared(python: str, setup: dict[str, Any]) -> WorkerProcess:
     """The worker for this task setup. The latest is kept, because some simulators take a minute to start."""
     key = json.dumps([python, setup, str(Path.cwd())])
     process = _kept.get(key)
     if process is None or not process.alive:
         _kept.clear()
-        process = _kept[key] = Process(python, setup)
+        process = _kept[key] = WorkerProcess(python, setup)
     return process

@@ -31,9 +31,9 @@ from rewardsmith.tasks.sim.start import make_simulator, make_vec_env
 from rewardsmith.tasks.task import RETURN, VECTOR_COPIES, Task
 
 
-def with_motion(info: TaskInfo, played: Sequence[Trajectory], rows: Array, obs: Array) -> TaskInfo:
+def with_motion(info: TaskInfo, trajectories: Sequence[Trajectory], rows: Array, obs: Array) -> TaskInfo:
     """`info` with its motion statistics. `obs` are the flat observations that went with the state `rows`."""
-    columns, starts = info.columns(), np.array([p.episode.states[0] for p in played])
+    columns, starts = info.columns(), np.array([p.episode.states[0] for p in trajectories])
     fields = [
         _located(field, rows[:, columns[field.name]], obs).model_copy(
             update={"start": tuple(starts[:, columns[field.name]].mean(axis=0).tolist())}
@@ -42,7 +42,7 @@ def with_motion(info: TaskInfo, played: Sequence[Trajectory], rows: Array, obs: 
         else field
         for field in info.fields
     ]
-    return info.model_copy(update={"fields": tuple(fields), "pace": _motion_stats(info, played)})
+    return info.model_copy(update={"fields": tuple(fields), "pace": _motion_stats(info, trajectories)})
 
 
 def _located(field: FieldInfo, values: Array, obs: Array) -> FieldInfo:
@@ -56,12 +56,12 @@ def _located(field: FieldInfo, values: Array, obs: Array) -> FieldInfo:
     return field.model_copy(update={"column": column, "offset": tuple(gaps[column].mean(axis=0).round(6).tolist())})
 
 
-def _motion_stats(info: TaskInfo, played: Sequence[Trajectory]) -> MotionStats:
-    columns, states = info.columns(), np.concatenate([p.episode.states for p in played])
-    moves = np.concatenate([np.diff(p.episode.states, axis=0) for p in played])
+def _motion_stats(info: TaskInfo, trajectories: Sequence[Trajectory]) -> MotionStats:
+    columns, states = info.columns(), np.concatenate([p.episode.states for p in trajectories])
+    moves = np.concatenate([np.diff(p.episode.states, axis=0) for p in trajectories])
     spans = np.ptp(states, axis=0)
     smooth = (spans > 1e-9) & (states != states.round()).any(axis=0)
-    starts = np.array([p.episode.states[0] for p in played])
+    starts = np.array([p.episode.states[0] for p in trajectories])
     effectors, objects, goals = (info.having(role) for role in ("effector", "object", "goal"))
     legs = [*product(effectors[-1:], objects[:1] or goals[:1]), *product(objects[:1], goals[:1])]
     lengths = [
@@ -71,7 +71,7 @@ def _motion_stats(info: TaskInfo, played: Sequence[Trajectory]) -> MotionStats:
     ]
     speeds = [np.quantile(np.abs(moves[:, columns[field.name]]).max(axis=1), 0.9) for field in effectors[-1:]]
     return MotionStats(
-        episode_steps=float(np.mean([len(p.episode) if p.terminated else info.episode_steps for p in played])),
+        episode_steps=float(np.mean([len(p.episode) if p.terminated else info.episode_steps for p in trajectories])),
         change=float(np.median(np.abs(moves[:, smooth]).mean(axis=0) / spans[smooth])) if smooth.any() else 1.0,
         length=float(np.mean(lengths)) if any(lengths) else None,
         speed=float(speeds[0]) if any(speeds) else None,
@@ -198,9 +198,9 @@ def _try_task(sim: Simulator, ref: TaskRef) -> tuple[Description, list[Episode]]
     observed: list[tuple[Array, Array]] = []
     is_unedited = task.suite == Task.suite
     wrappers_before = sim.observations_by_wrapper() if is_unedited else []
-    played = [_random_episode(sim, seed, observed) for seed in range(4)]
+    trajectories = [_random_episode(sim, seed, observed) for seed in range(4)]
     notes = sim.notes + _wrapper_notes(task, wrappers_before, sim.observations_by_wrapper() if is_unedited else [])
-    rows = np.concatenate([p.episode.states for p in played])
+    rows = np.concatenate([p.episode.states for p in trajectories])
     values = vars(sim.spec.named(rows))
     check_score_function(task, values)
     info = TaskInfo(
@@ -213,21 +213,21 @@ def _try_task(sim: Simulator, ref: TaskRef) -> tuple[Description, list[Episode]]
         measure_doc=_measure_doc(task),
         episode_steps=sim.episode_steps,
         can_terminate=task.can_terminate,
-        terminates_on_success=_terminates_on_success(sim, played),
+        terminates_on_success=_terminates_on_success(sim, trajectories),
         adapted=True,
-        truncates_early=_truncates_early(sim, played),
+        truncates_early=_truncates_early(sim, trajectories),
     )
-    if task.can_terminate and task.terminates_on_success is None and _holds_from_the_start(task, played):
+    if task.can_terminate and task.terminates_on_success is None and _holds_from_the_start(task, trajectories):
         notes.append(
             "`success` holds from the first step, so an episode that terminates early counts as failed. If finishing "
             "can terminate an episode, set terminates_on_success=True."
         )
-    info = with_motion(info, played, *map(np.array, zip(*observed, strict=True)))
+    info = with_motion(info, trajectories, *map(np.array, zip(*observed, strict=True)))
     began = time.thread_time()
     again = _random_episode(sim, 0, []).episode
     speed = len(again) / max(time.thread_time() - began, 1e-6)
-    steps = len(again) + sum(len(p.episode) for p in played)
-    repeats = np.array_equal(again.states, played[0].episode.states)
+    steps = len(again) + sum(len(p.episode) for p in trajectories)
+    repeats = np.array_equal(again.states, trajectories[0].episode.states)
     if is_unedited:  # The built-in suites are known to run side by side.
         alone, spent = single_instance_reason(sim, again if repeats else None)
         info, steps = info.model_copy(update={"alone": alone}), steps + spent
@@ -239,7 +239,7 @@ def _try_task(sim: Simulator, ref: TaskRef) -> tuple[Description, list[Episode]]
         notes=tuple(notes),
         steps_per_s=speed,
     )
-    return found, [trajectory.episode for trajectory in played]
+    return found, [trajectory.episode for trajectory in trajectories]
 
 
 def _try_copies(found: Description, episodes: Sequence[Episode]) -> Description:
@@ -274,28 +274,28 @@ def _random_episode(sim: Simulator, seed: int, observed: list[tuple[Array, Array
     return rollout(sim, actor, seed, action_repeat=sim.task.action_repeat or 4, limit=limit)
 
 
-def _terminates_on_success(sim: Simulator, played: list[Trajectory]) -> bool | None:
+def _terminates_on_success(sim: Simulator, trajectories: list[Trajectory]) -> bool | None:
     """The task's own statement, or else what its environment and the episodes of random actions show."""
     task = sim.task
     if task.terminates_on_success is not None:
         return task.terminates_on_success
     if task.score == RETURN:
         return True  # A return is the environment's own figure, so nothing is added to it.
-    if sim.terminates_when_unhealthy or _holds_from_the_start(task, played):
+    if sim.terminates_when_unhealthy or _holds_from_the_start(task, trajectories):
         return False
     return None
 
 
-def _holds_from_the_start(task: Task, played: list[Trajectory]) -> bool:
+def _holds_from_the_start(task: Task, trajectories: list[Trajectory]) -> bool:
     """Whether success is a condition to keep, as in balancing, and not one to reach."""
-    at_start = [bool(p.step_score[0]) and len(p.episode) > 1 for p in played]
-    return task.measure == "success" and sum(at_start) > len(played) / 2
+    at_start = [bool(p.step_score[0]) and len(p.episode) > 1 for p in trajectories]
+    return task.measure == "success" and sum(at_start) > len(trajectories) / 2
 
 
-def _truncates_early(sim: Simulator, played: list[Trajectory]) -> bool:
+def _truncates_early(sim: Simulator, trajectories: list[Trajectory]) -> bool:
     """Whether the environment truncated episodes of different lengths, which no time limit of its own explains."""
-    truncated = [len(p.episode) for p in played if p.ending == Ending.TRUNCATED]
-    cut = [len(p.episode) for p in played if p.ending == Ending.CUT]
+    truncated = [len(p.episode) for p in trajectories if p.ending == Ending.TRUNCATED]
+    cut = [len(p.episode) for p in trajectories if p.ending == Ending.CUT]
     return bool(truncated) and min(truncated) < max(truncated + cut)
 
 

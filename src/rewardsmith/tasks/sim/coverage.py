@@ -44,13 +44,13 @@ class Coverage(ScoredSteps):
         return Coverage(transitions, a["reference"], a["merit"], a["merit"], blob, about["env_steps"])
 
     @staticmethod
-    def file(key: str, played: Sequence[Trajectory], store: Store) -> "Coverage":
+    def file(key: str, trajectories: Sequence[Trajectory], store: Store) -> "Coverage":
         """Keeps an even draw of at most `SAMPLE_SIZE` transitions, in random order."""
-        whole = Transitions.join([p.transitions for p in played])
+        whole = Transitions.join([p.transitions for p in trajectories])
         rows = np.random.default_rng(0).permutation(len(whole))[:SAMPLE_SIZE]
         arrays = vars(whole[rows]) | {
-            "reference": np.concatenate([p.reference for p in played])[rows],
-            "merit": np.concatenate([p.step_score for p in played])[rows],
+            "reference": np.concatenate([p.reference for p in trajectories])[rows],
+            "merit": np.concatenate([p.step_score for p in trajectories])[rows],
         }
         store.put_blob_name("coverage", key, store.put_arrays(arrays, {"env_steps": len(whole)}))
         coverage = Coverage.get_record(key, store)
@@ -58,13 +58,17 @@ class Coverage(ScoredSteps):
         return coverage
 
 
-def wander(sim: Simulator, actor: Actor, steps: int, action_repeat: int, rng: np.random.Generator) -> list[Trajectory]:
+def collect_episodes(
+    sim: Simulator, actor: Actor, steps: int, action_repeat: int, rng: np.random.Generator
+) -> list[Trajectory]:
     """Episodes, each cut at `EPISODE_STEPS`, until there are `steps` transitions."""
-    played: list[Trajectory] = []
+    trajectories: list[Trajectory] = []
     while steps > 0:
-        played.append(rollout(sim, actor, int(rng.integers(2**30)), action_repeat=action_repeat, limit=EPISODE_STEPS))
-        steps -= len(played[-1].episode)
-    return played
+        trajectories.append(
+            rollout(sim, actor, int(rng.integers(2**30)), action_repeat=action_repeat, limit=EPISODE_STEPS)
+        )
+        steps -= len(trajectories[-1].episode)
+    return trajectories
 
 
 def epsilon_random(actor: Actor, chance: float, sim: Simulator, rng: np.random.Generator) -> Actor:
@@ -83,14 +87,18 @@ def coverage_set(name: str, store: Store) -> Coverage:
     with setup_faults(name), closing(make_simulator(task)) as sim:
         expert = task.expert()
         uniform = random_actor(sim.action, rng)
-        played = [
-            p for action_repeat in (1, 8) for p in wander(sim, uniform, 600 if expert else 1200, action_repeat, rng)
+        trajectories = [
+            p
+            for action_repeat in (1, 8)
+            for p in collect_episodes(sim, uniform, 600 if expert else 1200, action_repeat, rng)
         ]
         if expert:
             for chance in (0.05, 0.25, 0.5):
-                played += wander(sim, epsilon_random(lambda sim, _: expert(sim), chance, sim, rng), 800, 1, rng)
+                trajectories += collect_episodes(
+                    sim, epsilon_random(lambda sim, _: expert(sim), chance, sim, rng), 800, 1, rng
+                )
     require(ref)
-    return Coverage.file(key, played, store)
+    return Coverage.file(key, trajectories, store)
 
 
 def sample(name: str, store: Store) -> Transitions:
@@ -137,8 +145,8 @@ def epic_coverage(info: TaskInfo, policies: Sequence[Sequence[Episode]], store: 
     """
     count = int(np.clip(1000 // info.episode_steps, 3, 8))
     policies = [episodes[:count] for episodes in policies]
-    played = [[(each.seed, content_name(each.actions.tobytes(), "")) for each in episodes] for episodes in policies]
-    key = result_key("epic coverage", info.ref.fingerprint, played)
+    replayed = [[(each.seed, content_name(each.actions.tobytes(), "")) for each in episodes] for episodes in policies]
+    key = result_key("epic coverage", info.ref.fingerprint, replayed)
     if (blob := store.get_blob_name("coverage", key)) is None:
         collected = vars(_collect(info, policies)).copy()
         about = {"env_steps": collected.pop("env_steps")}
@@ -158,8 +166,10 @@ def _collect(info: TaskInfo, policies: Sequence[Sequence[Episode]]) -> EpicCover
             for actor, action_repeat, limit in _untrained_actors(sim)
         ]
         behaviours += [[_replay(sim, episode) for episode in episodes] for episodes in policies]
-    played = [episode for episodes in behaviours for episode in episodes]
-    return _subsample(played, np.repeat(_behaviour_weights(behaviours), [len(episodes) for episodes in behaviours]))
+    trajectories = [episode for episodes in behaviours for episode in episodes]
+    return _subsample(
+        trajectories, np.repeat(_behaviour_weights(behaviours), [len(episodes) for episodes in behaviours])
+    )
 
 
 def _untrained_actors(sim: Simulator) -> list[tuple[Actor, int, int]]:
@@ -188,7 +198,7 @@ def _behaviour_weights(behaviours: Sequence[Sequence[Trajectory]]) -> Array:
     Otherwise wild behaviour would decide every distance. On Reacher, the control cost of random torques is nearly all
     of the reference's variance, and a reward that flees the goal would look close to it.
     """
-    rewards = [np.concatenate([played.reference for played in episodes]) for episodes in behaviours]
+    rewards = [np.concatenate([each.reference for each in episodes]) for episodes in behaviours]
     best = int(np.argmax([each.mean() for each in rewards]))
     spreads = np.array([np.mean((each - rewards[best].mean()) ** 2) for each in rewards])
     allowed = max(spreads[best], spreads[0])
@@ -197,13 +207,13 @@ def _behaviour_weights(behaviours: Sequence[Sequence[Trajectory]]) -> Array:
     return np.maximum(weights, _LEAST_WEIGHT)
 
 
-def _subsample(played: Sequence[Trajectory], episode_weights: Array) -> EpicCoverage:
+def _subsample(trajectories: Sequence[Trajectory], episode_weights: Array) -> EpicCoverage:
     """About `EPIC_SIZE` steps, equally many from each episode. The last is always kept, because endings are rare."""
-    rng, most = np.random.default_rng(0), max(EPIC_SIZE // len(played), 1)
+    rng, most = np.random.default_rng(0), max(EPIC_SIZE // len(trajectories), 1)
     episode_weights = episode_weights / episode_weights.sum()
     starts: dict[tuple[int, bytes], int] = {}
     transitions, parts = [], []
-    for each, weight in zip(played, episode_weights, strict=True):
+    for each, weight in zip(trajectories, episode_weights, strict=True):
         length = len(each.episode)
         earlier = np.sort(rng.permutation(length - 1)[:most])
         rows = np.append(earlier, length - 1)
@@ -224,4 +234,6 @@ def _subsample(played: Sequence[Trajectory], episode_weights: Array) -> EpicCove
             }
         )
     arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return EpicCoverage(Transitions.join(transitions), env_steps=sum(len(each.episode) for each in played), **arrays)
+    return EpicCoverage(
+        Transitions.join(transitions), env_steps=sum(len(each.episode) for each in trajectories), **arrays
+    )
