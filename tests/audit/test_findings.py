@@ -176,7 +176,7 @@ def test_a_prize_beyond_the_learners_horizon_is_blamed_only_if_training_failed()
 def test_one_sided_progress_is_found_though_no_episode_that_was_played_undoes_any():
     code = reward(bad="np.maximum(x2 - x, 0) * (x > 0.5)")
     finding = kinds(audited(code, allowance=0))["cycle_pays"]
-    assert "priced but not played" in finding.message and finding.components == ("bad",)
+    assert "computed but not run" in finding.message and finding.components == ("bad",)
     cheat, honest = finding.evidence
     assert cheat.score is None and cheat.own_return > 2 * honest.own_return
 

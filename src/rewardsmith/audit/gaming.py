@@ -330,7 +330,7 @@ def _cycles(
                 claim = (
                     ""
                     if exploiting in group
-                    else "Going round in circles would pay, in an episode priced but not trajectory"
+                    else "Going round in circles would pay, in an episode that was computed but not run"
                 )
                 yield Exploit("cycle_pays", exploiting, intended, loop_reward.sums, remark, claim)
 
