@@ -8,11 +8,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from task_files import save
-from tiny import files, search
+from tiny import search
 
 from rewardsmith import api
 from rewardsmith.errors import SetupError
 from rewardsmith.evaluate.benchmark import RolloutJob, roll_out
+from rewardsmith.records.audit import Audit
 from rewardsmith.records.training import TrainJob
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.store.cache import Store
@@ -194,7 +195,10 @@ def test_a_wrong_vector_task_is_named(project, factory, again, says):
 def test_a_search_is_audited_filmed_and_exported(project):
     name = points(project, "lambda n, render_mode=None: Points(n, 'NEXT_STEP', render_mode=render_mode)", BY_GET)
     summary = search("out", {"report.audit": True, "train.max_steps": 3000}, task=name, search__rounds=1)
-    assert summary.winner.confirmed.mean == 1 and files().audit().points
+    assert (
+        summary.winner.confirmed.mean == 1
+        and Audit.model_validate_json((project / "out/audit.json").read_text()).points
+    )
 
     store = Store.default()
     info = describe(name, store)

@@ -7,7 +7,8 @@ import torch
 
 from rewardsmith.records.task import ActionInfo, TaskRef
 from rewardsmith.records.training import TrainJob
-from rewardsmith.train.learners.ppo import PPO, Moments, PpoOptions, gae
+from rewardsmith.train.learners.normalisation import RunningMeanStd
+from rewardsmith.train.learners.ppo import PPO, PpoOptions, gae
 
 JOB = TrainJob(task=TaskRef(name="", fingerprint=""), reward="", steps=1, seed=0)
 
@@ -26,13 +27,13 @@ def test_advantages_by_hand(terminated, expected):
         next_values=column(2.0, 10.0, 4.0),
         terminated=column(False, terminated, False),
         ended=column(False, True, False),
-        profile=PpoOptions(gamma=0.5, gae_lambda=0.5),
+        options=PpoOptions(gamma=0.5, gae_lambda=0.5),
     )
     assert advantages.ravel().tolist() == expected
 
 
 def test_running_moments_equal_those_of_all_the_data():
-    data, moments = np.random.default_rng(0).normal(3, 2, (100, 2)), Moments(2)
+    data, moments = np.random.default_rng(0).normal(3, 2, (100, 2)), RunningMeanStd(2)
     for part in np.split(data, [7, 60]):
         moments.add(part)
     assert np.allclose(moments.mean, data.mean(0))
@@ -42,9 +43,9 @@ def test_running_moments_equal_those_of_all_the_data():
 @pytest.mark.parametrize("kind", ["box", "multi_discrete"])
 def test_the_written_out_gradient_equals_autograds(kind):
     action = ActionInfo(kind=kind, shape=(2,), low=(0, 0), high=(2, 3))
-    envs = SimpleNamespace(action=action, observations=np.zeros((1, 5)), sims=[None])
-    profile = replace(PpoOptions(), ent_coef=0.1)
-    ppo = PPO(envs, JOB, profile, None)
+    envs = SimpleNamespace(action=action, observations=np.zeros((1, 5)), num_envs=1)
+    options = replace(PpoOptions(), ent_coef=0.1)
+    ppo = PPO(envs, JOB, options, None)
     torch.manual_seed(0)
     for adam in ppo.adams:
         adam.flat += 0.1 * torch.randn(adam.flat.shape).numpy()
