@@ -59,5 +59,6 @@ def test_a_policy_with_one_bit_changed_is_named(finished):
 def test_an_edited_winner_is_not_what_is_exported(finished, caplog):
     (finished.winner_folder / "reward.py").write_text(pull(7))
     code, _ = api.export("old")
-    assert pull(1) in code.read_text() and finished_search(finished, read_search(finished)).texts["reward.py"] == pull(1)
+    logged, _ = finished_search(finished, read_search(finished))
+    assert pull(1) in code.read_text() and logged.texts["reward.py"] == pull(1)
     assert after().winner and "reward.py has been edited" in caplog.text

@@ -40,7 +40,7 @@ class BlobName(Stored):
 class Store:
     """Holds blobs (files named by a hash of their content) and JSON records, each under a folder's name and a key.
 
-    Make the key of a computed result with `store.keys.result_key`.
+    Make the key of a computed result with `result_key`.
     """
 
     root: Path
