@@ -34,10 +34,14 @@ BLAMED = {
 @pytest.fixture(scope="module")
 def task_and_sample(tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("cache"))
-    wander = coverage.wander
+    collect_episodes = coverage.collect_episodes
     with pytest.MonkeyPatch.context() as patch:
         # A fifth of the usual steps of each kind of behaviour, since physics is most of this test's cost.
-        patch.setattr(coverage, "wander", lambda sim, actor, steps, *rest: wander(sim, actor, steps // 5, *rest))
+        patch.setattr(
+            coverage,
+            "collect_episodes",
+            lambda sim, actor, steps, *rest: collect_episodes(sim, actor, steps // 5, *rest),
+        )
         yield cache(lambda name: (describe(name, store), coverage.sample(name, store)))
 
 
