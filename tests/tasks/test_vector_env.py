@@ -197,7 +197,7 @@ def test_a_search_is_audited_filmed_and_exported(project):
     summary = search("out", {"report.audit": True, "train.max_steps": 3000}, task=name, search__rounds=1)
     assert (
         summary.winner.confirmed.mean == 1
-        and Audit.model_validate_json((project / "out/audit.json").read_text()).points
+        and Audit.model_validate_json((project / "out/winner/audit.json").read_text()).points
     )
 
     store = Store.default()

@@ -171,6 +171,7 @@ class _ActionMasks:
             for name in _MASK_METHODS
             if (name in vars(layer) or hasattr(type(layer), name)) and layer.action_space == space
         ]
+        self._owner: Any
         self._owner, self._name = providers[0] if providers else (None, "")
         # A table of transitions, as Taxi has, defines every action in every state. Its mask is only a hint.
         self._is_tabular = hasattr(env.unwrapped, "P")

@@ -112,7 +112,7 @@ class VectorDriver:
                 raise _last_state_lost(f"info[{key!r}]", f"Return its last values in info['final_info'][{key!r}]")
         if isinstance(final_obs, list) or getattr(final_obs, "dtype", None) == object:  # noqa: E721
             obs = deepcopy(state.obs)  # Gymnasium gives an observation for each copy that ended, and None elsewhere.
-            for copy in np.flatnonzero(ended):
+            for copy in np.flatnonzero(ended).tolist():
                 _set_row(obs, copy, to_numpy(final_obs[copy]))
             return BatchedState(obs, final_info)
         return BatchedState(to_numpy(final_obs), final_info)
@@ -205,5 +205,7 @@ def _first_row(value: Any) -> Any:
         return {key: _first_row(part) for key, part in value.items()}
     if isinstance(value, tuple):
         return tuple(map(_first_row, value))
-    is_batched = isinstance(value, list | np.ndarray) and getattr(value, "ndim", 1) and len(value) == 1
+    is_batched = (
+        np.shape(value)[:1] == (1,) if isinstance(value, np.ndarray) else isinstance(value, list) and len(value) == 1
+    )
     return deepcopy(value[0]) if is_batched else value

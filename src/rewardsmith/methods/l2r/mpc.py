@@ -9,7 +9,7 @@ from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
-from pydantic.dataclasses import dataclass
+from pydantic.dataclasses import dataclass as typed
 
 from rewardsmith.config.settings import Settings
 from rewardsmith.errors import Unsupported
@@ -26,7 +26,7 @@ from rewardsmith.train.learners.options import TYPED, Count, LearnerOptions
 from rewardsmith.train.learners.ppo import profile_for
 
 
-@dataclass(frozen=True, config=TYPED)
+@typed(frozen=True, config=TYPED)
 class MpcOptions(LearnerOptions):
     samples: Annotated[int, Field(ge=3, le=10_000)] = 64
     """Plans tried at each agent step."""
