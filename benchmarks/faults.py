@@ -89,6 +89,13 @@ def outcome(files):
     return found | {"summary": files.summary_file.read_bytes()}
 
 
+def compare(found, unbroken):
+    changed = [name for name in found.keys() | unbroken.keys() if found.get(name) != unbroken.get(name)]
+    for name in changed:
+        print("changed:", name)
+    counts["results changed"] += bool(changed)
+
+
 def processes_left():
     deadline = time.monotonic() + GRACE_S
     while (left := psutil.Process().children(recursive=True)) and time.monotonic() < deadline:
@@ -176,7 +183,7 @@ def main(kills=50, faulty_replies=200):
         while counts["kills"] < kills:
             searches += 1
             script.start(project := root / str(searches))
-            counts["results changed"] += kill_until_finished(project, settings, searches % 3 == 2, kills) != unbroken
+            compare(kill_until_finished(project, settings, searches % 3 == 2, kills), unbroken)
             print(dict(counts), file=sys.stderr, flush=True)
         counts["calls in flight at a kill, sent again"] = counts.pop("answered calls sent again", 0)
         while counts["faulty replies"] < faulty_replies:
@@ -185,7 +192,7 @@ def main(kills=50, faulty_replies=200):
             # Only the replies are at stake here, so the trainings are copied.
             shutil.copytree(root / "unbroken/.rewardsmith", project / ".rewardsmith")
             shutil.rmtree(project / ".rewardsmith/replies")
-            counts["results changed"] += retry_until_finished(project, settings) != unbroken
+            compare(retry_until_finished(project, settings), unbroken)
         counts["saved calls repeated"] += counts.pop("answered calls sent again", 0)
     print("\n".join(f"{name}: {count}" for name, count in sorted((dict(counts) | {"searches": searches}).items())))
     sys.exit(any(counts[name] for name in HARMS))
