@@ -43,7 +43,8 @@ def test_the_prompt_states_how_the_reward_will_really_be_trained(project, untrie
     options = {"train.options": {"gamma": 0.9, "action_repeat": 3, "episode_steps": 60}, "train.probe_share": 0.5}
     own = first_prompt(project / "b", **chosen | options)
     assert "up to 500,000 steps, in episodes of at most 60 steps. Each action is held for 3 steps" in own
-    assert "discount is 0.9 per action, so the learner looks about 30 steps ahead" in own
+    per_step = "(0.965489 per step, the figure to use in potential-based shaping)"
+    assert f"discount is 0.9 per action {per_step}, so the learner looks about 30 steps ahead" in own
 
 
 def test_the_prompt_guesses_no_discount_for_the_users_own_trainer(project, untried):
