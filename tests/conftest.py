@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 
@@ -15,6 +16,16 @@ def _no_outside_world(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("OPENAI_", "MLFLOW_TRACKING", "MLFLOW_RUN", "DVC_ROOT", "REWARDSMITH_")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _restore_logger():
+    """A command that is run in this process takes over our logger, and later tests would then capture nothing."""
+    log = logging.getLogger("rewardsmith")
+    handlers, propagate, level = list(log.handlers), log.propagate, log.level
+    yield
+    log.handlers, log.propagate = handlers, propagate
+    log.setLevel(level)
 
 
 @pytest.fixture(scope="session")
