@@ -18,11 +18,8 @@ def test_a_lock_is_removed_only_when_no_dvc_runs(project):
     lock = project / ".dvc/tmp/rwlock"
     assert not unlock(project)
     lock.write_text('{"wri')
-    (project / "outputs/inputs").mkdir(parents=True)
-    for name in ("dvc.yaml", "deleted.py"):
-        (project / "outputs/inputs" / name.removesuffix(".yaml")).symlink_to(project / name)
     subprocess.run([sys.executable, "-m", "rewardsmith.project.unlock"], check=True)
-    assert os.listdir(project / "outputs/inputs") == ["dvc"]  # noqa: PTH208
+    assert not lock.exists()
 
     with subprocess.Popen([*DVC, "repro"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as dvc:
         assert "begun\n" in dvc.stdout

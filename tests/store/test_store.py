@@ -1,4 +1,3 @@
-import logging
 from pathlib import Path
 
 import numpy as np
@@ -68,10 +67,7 @@ def test_a_truncated_array_file_is_named(tmp_path):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-def test_a_full_disk_anywhere_is_one_line(capsys, monkeypatch):
-    log = logging.getLogger("rewardsmith")
-    for name in ("handlers", "propagate"):
-        monkeypatch.setattr(log, name, getattr(log, name))
+def test_a_full_disk_anywhere_is_one_line(capsys):
     with pytest.raises(SystemExit, match="2"), console():
         Path("/dev/full").write_text("x")
     assert "Free some space" in capsys.readouterr().err

@@ -113,6 +113,7 @@ def console() -> Iterator[None]:
     handler = ProgressBars() if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else ProgressLines()
     handler.setFormatter(_SafeFormatter())
     log = logging.getLogger("rewardsmith")
+    handlers, propagate, level = log.handlers, log.propagate, log.level
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
     try:
@@ -129,6 +130,9 @@ def console() -> Iterator[None]:
     except KeyboardInterrupt:
         log.error("Interrupted. The same command resumes.")
         sys.exit(130)
+    finally:
+        log.handlers, log.propagate = handlers, propagate
+        log.setLevel(level)
 
 
 def print_json(value: Any) -> None:

@@ -28,12 +28,10 @@ LATE = {
 
 
 def with_fuse(line):
-    """Sound until the fourth batch of one size, so it passes verification, whose batches differ."""
-    return f"""calls = []
-def reward(state, action, next_state):
-    calls.append(len(action))
+    """Sound but for a batch of one whole PPO rollout, so it passes verification, whose batches have other sizes."""
+    return f"""def reward(state, action, next_state):
     paid = next_state.agent_pos[:, 0]
-    if calls == [len(action)] * 4:
+    if len(action) == 512:
         {line}
     return paid
 """
@@ -118,6 +116,7 @@ def test_with_mlflow_down_the_search_finishes_and_the_same_command_mirrors_it_la
         assert {run.data.tags["kind"] for run in mlflow.client.search_runs([mlflow.experiment_id])} == {
             "search",
             "candidate",
+            "retraining",
         }
 
 

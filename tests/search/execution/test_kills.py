@@ -78,7 +78,9 @@ def test_a_search_killed_in_training_resumes_beside_a_twin_that_shares_its_cache
     assert files("out").summary() == files("twin").summary()
     assert len(server.requests) == 1
     with connect() as mlflow:
-        assert [run.info.status for run in mlflow.client.search_runs([mlflow.experiment_id])] == ["FINISHED"] * 2
+        runs = mlflow.client.search_runs([mlflow.experiment_id])
+    logged = sorted((run.data.tags["kind"], run.info.status) for run in runs)
+    assert logged == [(kind, "FINISHED") for kind in ("candidate", "retraining", "search")]
 
 
 def test_under_dvc_a_stage_ends_with_dvc_and_a_cap_can_be_raised(start):
