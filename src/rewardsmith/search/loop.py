@@ -66,7 +66,9 @@ class History:
             log.info("Round %d: stopping at caps.%s", round, reached.cap)
             write_record(files.record_file(name, round), meter.stopped(reached.cap, round))
         if meter.added != Spending():
-            write_record(files.spending_file(name, round), meter.added)
+            # Sorted, because replies and trainings finish in any order.
+            calls, steps = (dict(sorted(each.items())) for each in (meter.added.calls, meter.added.env_steps))
+            write_record(files.spending_file(name, round), Spending(calls=calls, env_steps=steps))
 
     @cached_property
     def _resources(self) -> Resources:
