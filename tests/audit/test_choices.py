@@ -88,7 +88,8 @@ def test_a_search_screens_feeds_back_and_audits_its_winner():
     files = tiny.files()
     played, result = files.measurements(1).rollouts[dead.id], files.trainings(1).results[dead.id]
     assert played.env_steps == 2 * 60
-    assert summary.cost.evaluation_steps == played.env_steps + setup_steps(rail(), Store.default())
+    untrained = sum(score.episodes * 60 for score in summary.untrained.values())
+    assert summary.cost.evaluation_steps == played.env_steps + setup_steps(rail(), Store.default()) + untrained
 
     audit = read_record(files.winner_folder / "audit.json", Audit)
     assert [finding.kind for finding in audit.findings] == ["dead_component"]

@@ -101,13 +101,17 @@ def test_epic_ignores_pay_for_the_start_alone_and_sees_the_rest():
     Path("shaped.py").write_text(
         paying("abs(next_state.x - state.start.x) + (0.99 * next_state.x - state.x) * state.start.x")
     )
-    assert api.distance("x.py", "moved.py", "task.py") == api.distance("away.py", "shaped.py", "task.py") == 0
+    assert (
+        api.distance("x.py", "moved.py", "task.py")
+        == api.distance("away.py", "shaped.py", "task.py", discount=0.99)
+        == 0
+    )
     assert api.distance("x.py", "away.py", "task.py") > 0.3
 
 
 @pytest.mark.slow
 def test_a_search_trains_scores_and_audits_it():
-    task()
+    task(MOVED.replace("< NEAR", "> NEAR"))
     Path("mine.py").write_text(TWINS[0])
     summary = search("out", SMALL, task="task.py", search__start_from=["mine.py"], search__rounds=2, report__audit=True)
     assert [row.status for row in summary.candidates] == ["trained", "trained"]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from rewardsmith.records.arrays import Array
 from rewardsmith.tasks.faults import TaskFault
@@ -56,6 +56,8 @@ class VectorDriver:
             raise TaskFault(message, "vector_env")
         self.env, self.notes = without_scalers(env)
         self.num_envs, self._task = num_envs, task
+        from gymnasium.vector import AutoresetMode  # Not above: plain tasks also run on older Gymnasium.
+
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
         self._device: Any = None
@@ -83,7 +85,7 @@ class VectorDriver:
         state = BatchedState(to_numpy(obs), info)
         terminated, truncated = (self._per_copy(flags, "endings") != 0 for flags in (terminated, truncated))
         final, ended = None, terminated | truncated
-        if ended.any() and (self.mode == AutoresetMode.SAME_STEP or "final_obs" in info):
+        if ended.any() and (self.mode == gymnasium.vector.AutoresetMode.SAME_STEP or "final_obs" in info):
             final = self._final_state(state, ended)
         return BatchedStep(state, self._per_copy(reward, "rewards"), terminated, truncated, final)
 

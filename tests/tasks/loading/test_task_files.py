@@ -184,7 +184,7 @@ def test_a_description_is_reused_but_never_stale(tmp_path, store, monkeypatch):
     first = describe(name, store)
     moved = str(shutil.copy(name, tmp_path / "moved.py"))
     with monkeypatch.context() as patch:
-        patch.setattr(describing, "simulator", None)
+        patch.setattr(describing, "make_vec_env", None)
         again = describe(moved, store)
     assert (again.ref.name, again.ref.fingerprint, again.fields) == (moved, first.ref.fingerprint, first.fields)
     Path(name).write_text(MOUNTAIN_CAR.replace('doc="per step"', 'doc="per step", role="goal"'))

@@ -185,8 +185,8 @@ print(loaded())
 def test_an_invalid_opengl_backend_does_not_stop_a_simulator():
     script = """
 from rewardsmith.tasks.loading.catalog import load_task
-from rewardsmith.tasks.sim.start import simulator
-print([len(simulator(load_task(name)).reset(0)) for name in ("mujoco/hopper", "metaworld/reach")])
+from rewardsmith.tasks.sim.start import make_simulator
+print([len(make_simulator(load_task(name)).reset(0)) for name in ("mujoco/hopper", "metaworld/reach")])
 """
     variables = os.environ | {"MUJOCO_GL": "nonsense"}
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True, env=variables)

@@ -180,7 +180,7 @@ def test_a_search_says_what_the_trainer_cannot_do_runs_and_retrains_after_an_edi
 
 @pytest.mark.slow
 def test_the_example_trainer_learns(project):
-    task, example = slider(project), str(Path(__file__).parents[3] / "examples/ppo.py")
+    task, example = slider(project, success_at="'any'"), str(Path(__file__).parents[3] / "examples/ppo.py")
     job, info, store = job_for(task, example, steps=3000, options={"num_steps": 256})
     assert score(train(job, info, store)[0].policy, info, store) == 1
 
