@@ -58,7 +58,9 @@ def test_nothing_is_trained_twice(project, monkeypatch, caplog):
     # The folder alone is enough to carry on, even from the parent's policy.
     shutil.rmtree(project / "cache")
     longer = search(search__rounds=2)
-    assert longer.candidates[:2] == first.candidates
+    # EPIC is measured at the end, on the episodes of all the search's policies.
+    kept = [[c.model_dump(exclude={"epic"}) for c in each.candidates[:2]] for each in (longer, first)]
+    assert kept[0] == kept[1]
     assert trainings_run(caplog) == 3
 
 
