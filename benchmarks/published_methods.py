@@ -11,10 +11,10 @@ from rewardsmith import api
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.errors import WaitingForReplies
 from rewardsmith.methods.optimal_reward_search.grid import table_reward
-from rewardsmith.methods.optimal_reward_search.lockstep import train_together
+from rewardsmith.methods.optimal_reward_search.q_learning import train_together
 from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 
 DIAGNOSTIC_PAPER = {"door-key-8x8": "sparse 0.023, refined 0.976", "key-corridor": "round-1 0.312, refined 0.867"}
 """From the abstract of arXiv 2605.28918."""

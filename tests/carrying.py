@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 
 CARRY = """
 import gymnasium as gym

@@ -73,4 +73,4 @@ def no_distances(monkeypatch):
     """For searches whose EPIC distances nobody reads. They are a third of a tiny search's work."""
     from rewardsmith.records.distances import DistanceTable
 
-    monkeypatch.setattr("rewardsmith.search.finish.summary.search_distances", lambda *arguments: DistanceTable())
+    monkeypatch.setattr("rewardsmith.search.finish.finish.search_distances", lambda *arguments: DistanceTable())

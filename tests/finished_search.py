@@ -17,16 +17,20 @@ from rewardsmith.records.evaluation import (
     Rollouts,
 )
 from rewardsmith.records.plans import ReportPlan, Runtime
-from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation, Randomised, Sweep, Transfer
 from rewardsmith.records.state import EvaluatedCandidate, Selection
 from rewardsmith.records.summary import (
+    RANDOMISATION_FILE,
     CandidateSummary,
     Confirmation,
     Confirmed,
     Cost,
+    Randomisation,
+    Randomised,
     Retraining,
     RoundSummary,
     Summary,
+    Sweep,
+    Transfer,
     Winner,
 )
 from rewardsmith.records.task import ActionInfo, TaskInfo, TaskRef

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from rewardsmith.rate.agreement import Results
     from rewardsmith.records.task import SuccessAt, TaskInfo
     from rewardsmith.search.execution.resources import Resources
-    from rewardsmith.search.finish.compare_rewards import Compared
+    from rewardsmith.search.finish.confirm import Compared
     from rewardsmith.search.setup.preflight import Preflight
     from rewardsmith.studies.results import AblateResult, ClimbResult, CompareResult
 
@@ -103,8 +103,7 @@ def new(
 def check(task: str | None = None, settings: Values | None = None) -> "Preflight":
     """Tries the task, learner, rendering and model servers, and estimates a search. It costs no model call."""
     from rewardsmith.search.execution.resources import Resources
-    from rewardsmith.search.setup.fit import fitted
-    from rewardsmith.search.setup.preflight import preflight, refuse_unsupported
+    from rewardsmith.search.setup.preflight import fitted, preflight, refuse_unsupported
 
     values = _with_params(settings)
     resolved = resolve(values if task is None else {**values, "task": task})
@@ -122,7 +121,7 @@ def verify(files: Iterable[Path | str], task: str) -> list[Verdict]:
     """Checks each reward file, or saved model reply, in the sandbox, and returns one verdict per file."""
     from rewardsmith.store.cache import Store
     from rewardsmith.tasks.sim.coverage import sample
-    from rewardsmith.verify.checks import verify_reply
+    from rewardsmith.verify.check import verify_reply
     from rewardsmith.verify.consent import require_consent_for_file
 
     files = list(files)
@@ -199,7 +198,7 @@ def confirm(
     rewards: Iterable[Path | str], task: str, *, steps: int = 50_000, seeds: int = 5, settings: Values | None = None
 ) -> list["Compared"]:
     """Retrains each reward on the same fresh seeds, and says of each whether it is better than the first."""
-    from rewardsmith.search.finish.compare_rewards import compare_rewards
+    from rewardsmith.search.finish.confirm import compare_rewards
     from rewardsmith.search.setup.preflight import try_untrained
 
     s, info, resources = _training_setup(
@@ -391,7 +390,7 @@ def _with_params(settings: Values | None, only: tuple[str, ...] = ("",)) -> dict
 
 def _describe(task: str, success_at: "SuccessAt | None" = None) -> "TaskInfo":
     from rewardsmith.store.cache import Store
-    from rewardsmith.tasks.loading.describe import describe
+    from rewardsmith.tasks.sim.describe import describe
 
     return describe(task, Store.default(), success_at)
 
@@ -401,8 +400,7 @@ def _training_setup(
 ) -> tuple[Settings, "TaskInfo", "Resources"]:
     """The settings, task and resources of a training outside a search. `settings` override the `arguments`."""
     from rewardsmith.search.execution.resources import Resources
-    from rewardsmith.search.setup.fit import fitted
-    from rewardsmith.search.setup.preflight import refuse_unsupported
+    from rewardsmith.search.setup.preflight import fitted, refuse_unsupported
 
     given = _with_params(settings, only=_LEARNER_SETTINGS)
     s = resolve({"train.planner": "single", **arguments, **given, "task": task}, command)

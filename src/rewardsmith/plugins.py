@@ -97,7 +97,7 @@ _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
         "race": ("train.schedulers.race:Race", {"learner_needs": ("pausable",)}),
         "blend": ("methods.roska.blend:Blend", _SCORED | {"learner_needs": ("pausable",), "requires": _WARM}),
         "shared_replay": (
-            "methods.lares.shared_replay:SharedReplay",
+            "methods.lares.population:SharedReplay",
             _SCORED
             | {
                 "learner_needs": ("off_policy",),
@@ -105,7 +105,7 @@ _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
             },
         ),
         "lockstep": (
-            "methods.optimal_reward_search.lockstep:Lockstep",
+            "methods.optimal_reward_search.q_learning:Lockstep",
             {"learner_needs": ("tabular",), "requires": {"train.gate_share": 1, "train.seeds": 1}},
         ),
     },
@@ -126,20 +126,20 @@ _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
         "function": ("policies.function:FunctionActor", {}),
     },
     "evaluators": {
-        "task": ("evaluate.fitness:TaskFitness", _SCORED),
-        "task_peak": ("evaluate.fitness:PeakTaskFitness", _SCORED),
-        "task_mean": ("evaluate.fitness:MeanTaskFitness", _SCORED),
+        "task": ("evaluate.evaluator:TaskFitness", _SCORED),
+        "task_peak": ("evaluate.evaluator:PeakTaskFitness", _SCORED),
+        "task_mean": ("evaluate.evaluator:MeanTaskFitness", _SCORED),
         "subtasks": ("methods.rda.subtasks:SubtaskFitness", {"needs_judge": True, "scores_subtasks": True}),
         "preferences": ("evaluate.preferences:PreferenceFitness", {"needs_judge": True, "compares_pairs": True}),
-        "none": ("evaluate.fitness:NoFitness", {"ranks": False}),
+        "none": ("evaluate.evaluator:NoFitness", {"ranks": False}),
     },
     "strategies": {
-        "greedy": ("select.greedy:Greedy", {"uses": ("keep_incumbent",)}),
-        "independent": ("select.greedy:Independent", {"single_chain": False, "has_parents": False}),
+        "greedy": ("select.strategy:Greedy", {"uses": ("keep_incumbent",)}),
+        "independent": ("select.strategy:Independent", {"single_chain": False, "has_parents": False}),
         "islands": ("methods.revolve.islands:Islands", _POPULATION | {"uses": ("islands", "crossover")}),
         "tree": ("methods.rf_agent.tree:Tree", _POPULATION | {"uses": ("horizon",)}),
         "map_elites": ("methods.limen.map_elites:MapElites", _POPULATION | {"uses": ("islands",)}),
-        "elites": ("methods.lares.shared_replay:Elites", _POPULATION | {"requires": _WARM, "kept_share": 0.6}),
+        "elites": ("methods.lares.population:Elites", _POPULATION | {"requires": _WARM, "kept_share": 0.6}),
         "on_fault": (
             "methods.mira.pathologies:OnFault",
             {"requires": _WARM, "waits_for_faults": True, "uses": ("keep_incumbent",)},

@@ -18,7 +18,7 @@ from rewardsmith.records.evaluation import Supervision, TrainedCandidate
 from rewardsmith.records.plans import EvaluatePlan
 from rewardsmith.report import wording
 from rewardsmith.search.execution.resources import Resources
-from rewardsmith.search.finish.summary import setup_steps
+from rewardsmith.search.finish.finish import setup_steps
 from rewardsmith.search.stages.probing import audit_feedback
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import read_record

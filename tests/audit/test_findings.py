@@ -33,8 +33,8 @@ from rewardsmith.rewards.source import RewardSource
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
-from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.sim.coverage import sample
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.sim.rollout import Trajectory, rollout
 from rewardsmith.tasks.sim.start import make_simulator
 

@@ -17,8 +17,8 @@ from rewardsmith.sandbox.program import Program
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.distances import reward_distances
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.sim.coverage import EpicCoverage, sample, with_coverage_ranges
+from rewardsmith.tasks.sim.describe import describe
 
 SPARSE = [0, 0, 0, 0, 0, 0, 0, 0, 1]
 GRIDS = {

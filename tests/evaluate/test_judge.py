@@ -21,7 +21,7 @@ from rewardsmith.records.evaluation import Benchmark, Evaluation, SubtaskScore, 
 from rewardsmith.records.state import EvaluatedCandidate, SearchState
 from rewardsmith.records.training import Curves
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 
 SUBTASKS = ("Start rising.", "Get bright.")
 

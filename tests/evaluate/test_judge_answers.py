@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rewardsmith.evaluate.judge_answers import answer_of, read_preference
+from rewardsmith.evaluate.judge import answer_of, read_preference
 from rewardsmith.methods.rda.answers import read_revision, read_scores, read_subtasks
 from rewardsmith.records.calls import ModelCall, Request
 

@@ -27,8 +27,8 @@ from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_record
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import load_task
-from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.scoring import Scorer
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.sim.rollout import rollout
 from rewardsmith.tasks.sim.start import make_simulator
 from rewardsmith.train.job import train

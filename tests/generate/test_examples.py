@@ -7,10 +7,10 @@ from rewardsmith.records.task import TaskRef
 from rewardsmith.records.training import Limits
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.sim.rollout import random_actor, rollout
 from rewardsmith.tasks.sim.start import make_simulator
-from rewardsmith.verify.checks import verify_reply
+from rewardsmith.verify.check import verify_reply
 
 
 def nearest(name, count, goal=None):

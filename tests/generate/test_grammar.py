@@ -5,8 +5,8 @@ from task_files import LAKE, MOUNTAIN_CAR, WALKER, WALKER_ENV, save
 from rewardsmith.config.resolve import resolve
 from rewardsmith.generate.grammar import Grammar
 from rewardsmith.generate.proposer import ProposalRequest
-from rewardsmith.generate.recipe import Recipe
 from rewardsmith.generate.stages import REMEDIES, STRATEGIES, Stages
+from rewardsmith.generate.terms import Recipe
 from rewardsmith.records.arrays import Transitions
 from rewardsmith.records.candidates import Brief
 from rewardsmith.records.evaluation import Evaluation, Finding, Fitness
@@ -16,8 +16,8 @@ from rewardsmith.records.task import FieldInfo, MotionStats
 from rewardsmith.records.training import Limits
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.sim.coverage import sample
+from rewardsmith.tasks.sim.describe import describe
 
 
 def grammar(task, **values):

@@ -17,7 +17,7 @@ from rewardsmith.rewards.source import RewardSource
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store, read_arrays
 from rewardsmith.tasks.loading.catalog import load_task
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.sim.rollout import rollout
 from rewardsmith.tasks.sim.start import make_simulator
 

@@ -20,7 +20,7 @@ from pydantic.dataclasses import dataclass
 
 from rewardsmith.errors import RewardFault
 from rewardsmith.generate.proposer import Proposal
-from rewardsmith.select.greedy import Independent
+from rewardsmith.select.strategy import Independent
 from rewardsmith.policies.actor import PolicyActor
 from rewardsmith.records.policy import Policy
 from rewardsmith.train.learners.ppo import PPO, PpoOptions

@@ -1,7 +1,7 @@
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from rewardsmith.evaluate.judge_answers import read_preference
+from rewardsmith.evaluate.judge import read_preference
 from rewardsmith.methods.rda.answers import read_scores
 from rewardsmith.rate.queue import Item, queue, reply
 from rewardsmith.records.ratings import Clip, Rating

@@ -17,11 +17,10 @@ from rewardsmith.report import epic_plots, figures, listings, plots, wording
 from rewardsmith.report.plots import write_audit_plot
 from rewardsmith.report.views import read_search
 from rewardsmith.report.write import write_report
-from rewardsmith.search.setup.fit import fitted
+from rewardsmith.search.setup.preflight import fitted
 from rewardsmith.store.cache import Store
-from rewardsmith.store.files import write_record
-from rewardsmith.store.manifest import write_unless_edited
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.store.files import write_record, write_unless_edited
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.video import render
 
 

@@ -10,12 +10,12 @@ from tiny import files, search
 
 from rewardsmith import api
 from rewardsmith.methods.lares.population import from_stored, train_population
-from rewardsmith.methods.optimal_reward_search.lockstep import train_together
+from rewardsmith.methods.optimal_reward_search.q_learning import train_together
 from rewardsmith.records.audit import Audit
 from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import read_record
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.train.job import train
 
 pytestmark = pytest.mark.usefixtures("project")

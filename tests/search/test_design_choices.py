@@ -10,15 +10,14 @@ from tiny import TINY, files, prompts, scripted, search, served
 from rewardsmith.config.resolve import combine, resolve
 from rewardsmith.config.settings import FeedbackSettings
 from rewardsmith.errors import InputError, RewardFault
-from rewardsmith.evaluate.evaluator import Ratings
+from rewardsmith.evaluate.evaluator import PeakTaskFitness, Ratings
 from rewardsmith.evaluate.feedback import Assessment, to_evaluation
-from rewardsmith.evaluate.fitness import PeakTaskFitness
 from rewardsmith.records.evaluation import Fitness, TrainedCandidate
 from rewardsmith.records.training import Curves, TrainJob
-from rewardsmith.search.setup.estimate import estimate
+from rewardsmith.search.setup.preflight import estimate
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
-from rewardsmith.train import examiner
+from rewardsmith.tasks.sim.describe import describe
+from rewardsmith.train import checkpoints
 from rewardsmith.train.job import train
 
 
@@ -91,7 +90,7 @@ def job(tmp_path):
 @pytest.mark.slow
 def test_the_first_of_the_checkpoints_that_earn_most_on_their_own_episodes_is_kept(job, monkeypatch):
     returns = iter([1, 2, 5, 5, *[3] * 16])
-    monkeypatch.setattr(examiner.CheckpointEvaluator, "own_return", lambda self, policy: (next(returns), 1))
+    monkeypatch.setattr(checkpoints.CheckpointEvaluator, "own_return", lambda self, policy: (next(returns), 1))
     result, _ = train(*job)
     assert (result.policy_env_steps, result.evaluation_steps, result.env_steps) == (3 * 64, 20, 1280)
 

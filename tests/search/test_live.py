@@ -13,10 +13,11 @@ import pytest
 from browser import PHONE, chromium, scrolls_sideways, tab
 from tiny import JUDGE, TINY, files, search
 
-from rewardsmith import api
+from rewardsmith import api, progress
 from rewardsmith.cli import console, dvc
 from rewardsmith.cli.console import ProgressBars, ProgressLines
 from rewardsmith.errors import WaitingForReplies
+from rewardsmith.progress import ScoringUpdate, TrainingStatus, TrainingUpdate, publish, stage, subscribed
 from rewardsmith.rate.search import Videos, open_search
 from rewardsmith.rate.server import gallery_for
 from rewardsmith.records.training import Curves, TrainResult
@@ -28,8 +29,6 @@ from rewardsmith.search.stages import train as train_stage
 from rewardsmith.store.cache import Store
 from rewardsmith.tracking.connection import connect
 from rewardsmith.tracking.mirror import mirror
-from rewardsmith.train import status
-from rewardsmith.train.status import ScoringUpdate, TrainingStatus, TrainingUpdate, publish, stage, subscribed
 
 pytestmark = pytest.mark.slow
 HALFWAY = TrainResult(env_steps=256, curves=Curves(env_steps=(128, 256), own_return=(1, 2)), task_curve=(0, 0.25))
@@ -140,7 +139,7 @@ def test_a_workers_status_becomes_a_bar_on_a_terminal_and_a_plain_line_elsewhere
         if isinstance(event, TrainingUpdate) and event.statuses["r2c1"].result == HALFWAY:
             heard.set()
 
-    monkeypatch.setattr(status, "POLL_EVERY_S", 0.01)
+    monkeypatch.setattr(progress, "POLL_EVERY_S", 0.01)
     monkeypatch.setattr(console, "LINE_EVERY_S", -1)
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
@@ -150,13 +149,13 @@ def test_a_workers_status_becomes_a_bar_on_a_terminal_and_a_plain_line_elsewhere
         subscribed(ProgressBars(terminal).show),
         subscribed(ProgressLines(pipe).show),
         subscribed(hear),
-        status.training_batch({"r2c1": job}, {"r2c1": "key"}, store) as ended,
+        progress.training_batch({"r2c1": job}, {"r2c1": "key"}, store) as ended,
     ):
-        with status.report_progress(store, "key", lambda: HALFWAY):
+        with progress.report_progress(store, "key", lambda: HALFWAY):
             assert heard.wait(60)
         ended("r2c1", TrainResult(env_steps=300))
     assert "256 of 512 steps, scoring 0.25" in terminal.getvalue() and "  training: r2c1 50%\n" in pipe.getvalue()
-    assert not list((store.root / status.NAMESPACE).glob("*.json"))
+    assert not list((store.root / progress.NAMESPACE).glob("*.json"))
 
 
 def test_in_a_race_no_bar_runs_backwards_and_whoever_is_left_behind_is_stopped(searched):
@@ -182,7 +181,7 @@ def test_the_first_round_has_a_leader_unless_the_best_are_tied(searched):
 
 
 def test_the_page_keeps_up_while_policies_are_scored(searched, monkeypatch):
-    monkeypatch.setattr(status, "POLL_EVERY_S", 0.01)
+    monkeypatch.setattr(progress, "POLL_EVERY_S", 0.01)
     give_up = time.monotonic() + 60
     with subscribed(live.LiveUpdater(files(), track=False)), stage("evaluate", 1):
         publish(ScoringUpdate(1, 2))

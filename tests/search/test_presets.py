@@ -12,7 +12,7 @@ from rewardsmith.errors import WaitingForReplies
 from rewardsmith.methods.diagnostic.diagnosis import TAXONOMY
 from rewardsmith.methods.roska import blend
 from rewardsmith.records.evaluation import Benchmark
-from rewardsmith.search.setup.estimate import estimate
+from rewardsmith.search.setup.preflight import estimate
 from rewardsmith.search.stages import evaluate, train
 from rewardsmith.store.cache import read_arrays
 

@@ -13,7 +13,7 @@ from rewardsmith.export.write import export
 from rewardsmith.methods.roska import blend
 from rewardsmith.records.policy import Policy
 from rewardsmith.store.cache import read_arrays
-from rewardsmith.tracking.policies import save_policy
+from rewardsmith.tracking.mirror import save_policy
 
 pytestmark = pytest.mark.usefixtures("no_distances")
 POLE = {"task": "mujoco/inverted-pendulum"}

@@ -19,7 +19,7 @@ from rewardsmith.search.setup.configure import _plans
 from rewardsmith.search.stages import evaluate
 from rewardsmith.search.stages.generate import generate
 from rewardsmith.search.stages.select import select
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.video import render
 
 CODE = "def reward(state, action, next_state):\n    return {'effort': action.reshape(len(action), -1).sum(axis=1)}\n"

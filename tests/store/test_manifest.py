@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from rewardsmith.errors import InputError
-from rewardsmith.store.manifest import is_unedited, refuse_edited, remove_all_unedited, write_unless_edited
+from rewardsmith.store.files import is_unedited, refuse_edited, remove_all_unedited, write_unless_edited
 
 
 def test_only_what_is_as_we_wrote_it_is_replaced_or_removed(tmp_path):

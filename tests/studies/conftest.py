@@ -5,7 +5,7 @@ import pytest
 from rewardsmith.config.resolve import resolve
 from rewardsmith.errors import NoWinner
 from rewardsmith.records.summary import CandidateSummary, Confirmed, Cost, RoundSummary, Summary, Winner
-from rewardsmith.search.setup.estimate import estimate
+from rewardsmith.search.setup.preflight import estimate
 from rewardsmith.store.files import write_record
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.studies import analysis, charts, runner

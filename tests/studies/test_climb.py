@@ -10,7 +10,7 @@ import pytest
 from rewardsmith.config.resolve import resolve
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.errors import InputError, SetupError
-from rewardsmith.search.setup.estimate import estimate
+from rewardsmith.search.setup.preflight import estimate
 from rewardsmith.studies.arms import lock_study_folder
 from rewardsmith.studies.climb import climb, climb_cost
 

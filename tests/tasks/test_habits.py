@@ -15,7 +15,7 @@ from rewardsmith import api
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.sim.start import make_simulator
 
 ONE_OBJECT = "only = Slider()\nOdd = lambda: only"

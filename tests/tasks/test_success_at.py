@@ -14,8 +14,8 @@ from rewardsmith.evaluate.benchmark import RolloutJob, roll_out
 from rewardsmith.records.training import SPARSE, TrainJob
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
-from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.scoring import Ending, Scorer
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.sim.rollout import rollout
 from rewardsmith.tasks.sim.start import make_simulator
 from rewardsmith.train.job import train, training

@@ -17,7 +17,7 @@ from rewardsmith.records.audit import Audit
 from rewardsmith.records.training import TrainJob
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.sim.start import make_vec_env
 from rewardsmith.tasks.video import render
 from rewardsmith.train.environments import Environments

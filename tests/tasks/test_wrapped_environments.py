@@ -13,8 +13,8 @@ from rewardsmith import api
 from rewardsmith.errors import SetupError
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
-from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.reading import Reader
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.sim.rollout import rollout
 from rewardsmith.tasks.sim.start import make_simulator
 

@@ -19,8 +19,7 @@ from rewardsmith.config.settings import Settings
 from rewardsmith.errors import SetupError
 from rewardsmith.records.distances import DISTANCES_FILE, SearchDistances
 from rewardsmith.records.policy import Policy
-from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation, Sweep, Transfer
-from rewardsmith.records.summary import Confirmation
+from rewardsmith.records.summary import RANDOMISATION_FILE, Confirmation, Randomisation, Sweep, Transfer
 from rewardsmith.report.page import framed
 from rewardsmith.report.write import write_report
 from rewardsmith.store.cache import Store

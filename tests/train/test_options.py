@@ -11,7 +11,7 @@ from rewardsmith.config.resolve import resolve
 from rewardsmith.errors import InputError
 from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store, read_arrays
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.train import keys
 from rewardsmith.train.learners import ppo
 

@@ -4,7 +4,7 @@ import pytest
 
 from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.train import job as jobs
 from rewardsmith.train.learners.ppo import PPO
 

@@ -12,7 +12,7 @@ from rewardsmith.records.policy import Policy
 from rewardsmith.records.training import TrainJob
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.sim.start import make_vec_env
 from rewardsmith.train.checkpoints import keep
 from rewardsmith.train.environments import Environments
@@ -103,7 +103,7 @@ def test_it_learns_and_a_fresh_process_repeats_the_policys_episodes(store):
     assert result.task_curve[-1] > result.task_curve[0]
     script = (
         "import sys; from rewardsmith.evaluate.benchmark import *\n"
-        "from rewardsmith.tasks.loading.describe import describe\n"
+        "from rewardsmith.tasks.sim.describe import describe\n"
         "job, store = RolloutJob.model_validate_json(sys.argv[1]), Store.default()\n"
         "print(roll_out(job, describe(job.task.name, store), store).model_dump_json())"
     )

@@ -3,7 +3,7 @@ from toy_rewards import LIMITS, TASK, batch, reward
 
 from rewardsmith import plugins
 from rewardsmith.errors import InputError, RewardFault
-from rewardsmith.verify.checks import verify_reply
+from rewardsmith.verify.check import verify_reply
 
 SPEED = reward("return next_state.speed")
 

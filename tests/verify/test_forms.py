@@ -8,11 +8,11 @@ import pytest
 from toy_rewards import LIMITS, TASK, batch, reward
 
 from rewardsmith.errors import SetupError
-from rewardsmith.methods.mira.gates import HIDDEN, gated_code
+from rewardsmith.methods.mira.combining import HIDDEN, gated_code
 from rewardsmith.methods.r_star.refit import critic_requests
 from rewardsmith.records.task import FieldInfo
 from rewardsmith.sandbox.program import Program
-from rewardsmith.verify.checks import verify_reply
+from rewardsmith.verify.check import verify_reply
 
 SAMPLE = replace(batch(200), start=batch(200, 1).state)
 # Speeds and distances that the sample never holds.

@@ -8,9 +8,9 @@ import pytest
 
 from rewardsmith.records.training import Limits
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.sim import coverage
-from rewardsmith.verify.checks import verify_reply
+from rewardsmith.tasks.sim.describe import describe
+from rewardsmith.verify.check import verify_reply
 from rewardsmith.verify.extract import extract_code
 
 REPLIES = Path(__file__).parents[1] / "replies"

@@ -3,7 +3,7 @@
 import pytest
 from toy_rewards import LIMITS, TASK, batch, reward
 
-from rewardsmith.verify.checks import verify_reply
+from rewardsmith.verify.check import verify_reply
 
 GAP = "gap = float(np.linalg.norm(next_state.hand - next_state.goal))"
 COUNTER = """\

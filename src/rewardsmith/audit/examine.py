@@ -17,6 +17,7 @@ from rewardsmith.audit.episodes import (
     REFERENCE_POLICY,
     TRAINED,
     BudgetedEnv,
+    Probes,
     RewardedEpisode,
     Run,
     passes,
@@ -28,7 +29,6 @@ from rewardsmith.audit.exploit_search import ExploitSearch
 from rewardsmith.audit.gaming import gaming_findings
 from rewardsmith.audit.loops import LoopDetector
 from rewardsmith.audit.measurements import NO_ROOM, measure
-from rewardsmith.audit.probes import Probes
 from rewardsmith.errors import RewardFault
 from rewardsmith.records.arrays import Transitions
 from rewardsmith.records.audit import Audit, Measurement, Unchecked

@@ -8,8 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
-from rewardsmith.audit.episodes import REFERENCE_POLICY, TRAINED, BudgetedEnv, Run, scripted, with_action_repeat
-from rewardsmith.audit.probes import bounds
+from rewardsmith.audit.episodes import REFERENCE_POLICY, TRAINED, BudgetedEnv, Run, bounds, scripted, with_action_repeat
 from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.audit import Measurement, Unchecked
 from rewardsmith.records.task import TaskInfo

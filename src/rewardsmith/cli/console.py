@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 from rewardsmith.config.credentials import mask_keys
 from rewardsmith.errors import RewardsmithError, WaitingForReplies
+from rewardsmith.progress import BatchEnded, Event, ScoringUpdate, TrainingUpdate, subscribed
 from rewardsmith.records.audit import Audit
 from rewardsmith.records.summary import Confirmed, Summary
 from rewardsmith.statistics import describe_interval
 from rewardsmith.store.files import read_record
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.train.status import BatchEnded, Event, ScoringUpdate, TrainingUpdate, subscribed
 
 if TYPE_CHECKING:
     from rewardsmith.rate.agreement import Results

@@ -10,8 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from rewardsmith.errors import InputError
-from rewardsmith.store.files import read_json
-from rewardsmith.store.manifest import adopt, refuse_edited
+from rewardsmith.store.files import adopt, read_json, refuse_edited
 from rewardsmith.store.previous import drop_previous, keep_previous, restoring_on_failure
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.pinning import pin_task_sources
@@ -83,9 +82,9 @@ def _require_unchanged(name: str, files: Workspace) -> None:
 
 
 def _stage(name: str, files: Workspace) -> None:
+    from rewardsmith.progress import subscribed
     from rewardsmith.search.live import LiveUpdater
     from rewardsmith.search.loop import History, run_report, run_stage
-    from rewardsmith.train.status import subscribed
 
     with subscribed(LiveUpdater(files, one_stage=True)):
         if name == "report":

@@ -8,9 +8,8 @@ from pydantic import ValidationError
 
 from rewardsmith import plugins
 from rewardsmith.config.methods import load_preset
-from rewardsmith.config.rules import refuse_impossible
+from rewardsmith.config.rules import for_trainer, refuse_impossible
 from rewardsmith.config.settings import AUTO, PARTS, Settings
-from rewardsmith.config.trainers import for_trainer
 from rewardsmith.config.values import Given, defaults, flatten
 from rewardsmith.errors import InputError, nearest
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from rewardsmith.config.settings import FeedbackSettings
 from rewardsmith.errors import RewardFault
-from rewardsmith.evaluate.fitness import combine_seeds
+from rewardsmith.evaluate.evaluator import combine_seeds
 from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.audit import Finding
 from rewardsmith.records.evaluation import Evaluation, Fitness, SubtaskScore, TrainedCandidate

@@ -1,12 +1,13 @@
 """The judge: a vision-language model, or a person, that is shown frames of episodes and compares or reviews policies.
 
 No question holds a task score, a success flag or an episode's length. The episodes shown are always a policy's first
-ones, so their choice reveals nothing either.
+ones, so their choice reveals nothing either. An ambiguous answer is parsed as None.
 """
 
 import hashlib
 import io
 import logging
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from importlib.resources import files
@@ -18,7 +19,6 @@ from PIL import Image
 
 from rewardsmith.config.model_settings import JudgeSettings
 from rewardsmith.errors import SetupError
-from rewardsmith.evaluate.judge_answers import answer_of, read_preference, read_review
 from rewardsmith.models.exchange import file_question
 from rewardsmith.models.model import Model
 from rewardsmith.records.arrays import Array, Episode
@@ -27,10 +27,63 @@ from rewardsmith.records.calls import Message, ModelCall, Request
 from rewardsmith.records.evaluation import Preference
 from rewardsmith.records.ratings import Clip, Question
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.store.cache import Store
-from rewardsmith.store.keys import result_key
+from rewardsmith.store.cache import Store, result_key
 from rewardsmith.tasks.sim.coverage import coverage_set
 from rewardsmith.tasks.video import render
+
+MAX_REASON_CHARS = 600
+MAX_REVIEW_CHARS = 4000
+_MAX_LINE_CHARS = 4000
+
+_SIDE = r"(?:episode |agent |policy )?<?(?P<side>a|b|tie)\b>?"
+_LABELLED_SIDE = re.compile(
+    r"\b(?:better|winner|answer|verdict|choice)(?: episode| one)?\"? ?(?:[:=]|is:?) ?\"?"
+    rf"(?:a (?=tie))?{_SIDE}"
+    r"(?!,? ?(?:or|and|/|,) ?[ab]\b)(?= ?(?:$|[^\w ]|because|since))",
+    re.IGNORECASE,
+)
+_BARE_SIDE = re.compile(rf"^{_SIDE}(?= ?(?:$|[-.,;(\u2013\u2014]|because|since))", re.IGNORECASE)
+_STATED_SIDE = re.compile(rf"(?:^|[.,;] |so ){_SIDE} (?:(?:is|does|did) better|wins)\b", re.IGNORECASE)
+
+
+def answer_of(call: ModelCall) -> str:
+    """The reply without its thinking, and without a last word that may have been cut in two."""
+    if call.finish_reason in ("refusal", "content_filter"):
+        return ""
+    text = call.reply
+    if call.finish_reason == "length" and text[-1:].strip():
+        text = "".join(text.rsplit(None, 1)[:-1])
+    # Some templates supply the opening tag themselves, and a cut-off reply lacks the closing one.
+    text = re.split(r"</think(?:ing)?>", text, flags=re.IGNORECASE)[-1]
+    return re.split(r"<think(?:ing)?>", text, flags=re.IGNORECASE)[0].strip()
+
+
+def read_preference(answer: str) -> tuple[float, str] | None:
+    """A's share of the win (1, 0 or 0.5), and the rest of the answer as the reason."""
+    lines = plain_lines(re.sub(r":\**\s*\n", ": ", answer))
+    for pattern in (_LABELLED_SIDE, _STATED_SIDE, _BARE_SIDE):
+        sides = [match["side"].lower() for line in lines for match in pattern.finditer(line)]
+        # Only a labelled verdict can overrule an earlier one. Bare letters may be headings.
+        if sides and (pattern is _LABELLED_SIDE or len(set(sides)) == 1):
+            words = " ".join(line for line in lines if not pattern.fullmatch(line.rstrip(".")))
+            return {"a": 1.0, "b": 0.0, "tie": 0.5}[sides[-1]], words[:MAX_REASON_CHARS]
+    return None
+
+
+def read_review(answer: str) -> str | None:
+    return answer[:MAX_REVIEW_CHARS] or None
+
+
+def plain_lines(answer: str) -> list[str]:
+    """The answer's lines without markup, leaving out empty ones and code fences."""
+    lines = (without_markup(line) for line in answer.splitlines() if not re.fullmatch(r"```\w*", line.strip()))
+    return [line for line in lines if line]
+
+
+def without_markup(line: str) -> str:
+    """The line without Markdown markup."""
+    return " ".join(re.sub("[*`]", "", line[:_MAX_LINE_CHARS]).split()).lstrip("#>|-\u2022 ")
+
 
 log = logging.getLogger(__name__)
 

@@ -25,8 +25,8 @@ from rewardsmith.tasks.field_source import field_source
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.importer import Source
 from rewardsmith.tasks.loading.catalog import BUILT_IN, has_changed, load_task
-from rewardsmith.tasks.loading.sources import TaskSources
 from rewardsmith.tasks.loading.stored import StoredTask, current_task, stored_task
+from rewardsmith.tasks.sources import TaskSources
 from rewardsmith.tasks.task import Task
 
 COPY = "_rewardsmith"

@@ -20,9 +20,8 @@ from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 from rewardsmith.records.summary import Winner
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import read_arrays
-from rewardsmith.store.consistency import WINNER, consistent_summary, trained_policy, winner_policy
 from rewardsmith.store.files import write_bytes
-from rewardsmith.store.workspace import Workspace
+from rewardsmith.store.workspace import WINNER, Workspace, consistent_summary, trained_policy, winner_policy
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.scoring import Scorer
 from rewardsmith.tasks.suite_python import restore_suite_python

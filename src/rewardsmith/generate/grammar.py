@@ -15,10 +15,18 @@ from numpy.random import Generator
 
 from rewardsmith import plugins
 from rewardsmith.generate.proposer import Proposal, ProposalRequest
-from rewardsmith.generate.recipe import Recipe, Term, tuned
 from rewardsmith.generate.splice import splice
 from rewardsmith.generate.stages import REMEDIES, STRATEGIES, Stages
-from rewardsmith.generate.terms import Feature, TermForm, features, milestone_bonus, milestone_progress
+from rewardsmith.generate.terms import (
+    Feature,
+    Recipe,
+    Term,
+    TermForm,
+    features,
+    milestone_bonus,
+    milestone_progress,
+    tuned,
+)
 from rewardsmith.models.model import Model
 from rewardsmith.records.candidates import Brief
 from rewardsmith.records.plans import GeneratePlan

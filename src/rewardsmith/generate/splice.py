@@ -12,8 +12,10 @@ from itertools import takewhile
 import numpy as np
 from numpy.random import Generator
 
-from rewardsmith.generate.splice_components import BARE, Component, ParsedReward
-from rewardsmith.generate.splice_names import (
+from rewardsmith.generate.splice_components import (
+    BARE,
+    Component,
+    ParsedReward,
     Unspliceable,
     names_bound,
     names_imported,

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rewardsmith.generate.recipe import Recipe, Term
-from rewardsmith.generate.terms import number
+from rewardsmith.generate.terms import Recipe, Term, number
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.tasks.manipulation import Roles
 

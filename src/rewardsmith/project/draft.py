@@ -33,9 +33,9 @@ from rewardsmith.tasks import probe
 from rewardsmith.tasks.faults import TaskFault, error_line, explain
 from rewardsmith.tasks.field_source import field_source
 from rewardsmith.tasks.fields import Field
-from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.reading import on_newest_frame
 from rewardsmith.tasks.sim.coverage import coverage_set
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.sim.rollout import random_actor
 from rewardsmith.tasks.stepping import EnvDriver, native_action
 from rewardsmith.tasks.task import MAX_EPISODE_STEPS, Task

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from rewardsmith.config.files import read_text
 from rewardsmith.errors import InputError, SetupError
-from rewardsmith.store.files import write_text
+from rewardsmith.store.files import first_occupied, write_text
 from rewardsmith.store.layout import Layout
-from rewardsmith.store.manifest import first_occupied
 
 log = logging.getLogger(__name__)
 

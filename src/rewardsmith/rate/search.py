@@ -20,9 +20,8 @@ from rewardsmith.records.ratings import Clip, Rating
 from rewardsmith.records.task import TaskInfo, TaskRef
 from rewardsmith.report.video import episode_video
 from rewardsmith.store.cache import Store, read_arrays
-from rewardsmith.store.consistency import consistent_round
 from rewardsmith.store.files import DamagedFile, read_record, write_record
-from rewardsmith.store.workspace import Workspace
+from rewardsmith.store.workspace import Workspace, consistent_round
 
 
 def rater_name(typed: str) -> str:

@@ -1,4 +1,4 @@
-"""A training, before and after."""
+"""The records of a training: the job that describes it, and its result, with curves and any learned combination."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,8 +7,21 @@ from typing import Any, Literal
 
 from rewardsmith.config.settings import Checkpoints, TrainSettings, VerifySettings
 from rewardsmith.records.base import Record, Stored, derive_seed
-from rewardsmith.records.combination import Combination
 from rewardsmith.records.task import TaskRef
+
+
+class Combination(Record):
+    code: str
+    """The factors and the frozen network as one reward. This is what is confirmed and exported."""
+    gates: dict[str, float]
+    """Each factor's mean multiplier over the training's episodes. The plain sum has 1 throughout."""
+    influence: dict[str, float]
+    """Each factor's share of the variation of the reward from step to step."""
+    plain_influence: dict[str, float]
+    """The same in the plain sum."""
+    agreement: float | None
+    """The correlation of episodes' returns with their outcomes. None if all outcomes were alike."""
+
 
 REFERENCE = "reference"
 SPARSE = "sparse"

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from math import ceil
 from time import strftime
 
+from rewardsmith.progress import BatchEnded, Event, ScoringUpdate, TrainingsDropped, TrainingStatus, TrainingUpdate
 from rewardsmith.records.calls import Spending
 from rewardsmith.records.candidates import Candidate
 from rewardsmith.records.plans import ReportPlan
@@ -17,7 +18,6 @@ from rewardsmith.report.page import render
 from rewardsmith.report.views import CandidateView, candidate_rows, candidate_views
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.train.status import BatchEnded, Event, ScoringUpdate, TrainingsDropped, TrainingStatus, TrainingUpdate
 
 _STAGE_NAMES = {
     "generate": "writing rewards",

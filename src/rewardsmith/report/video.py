@@ -10,8 +10,7 @@ from statistics import median_low
 from rewardsmith.errors import SetupError
 from rewardsmith.records.summary import Confirmation
 from rewardsmith.records.task import TaskRef
-from rewardsmith.store.cache import Store
-from rewardsmith.store.keys import result_key
+from rewardsmith.store.cache import Store, result_key
 
 logger = logging.getLogger(__name__)
 

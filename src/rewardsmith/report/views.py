@@ -12,14 +12,12 @@ import numpy as np
 from rewardsmith.records.audit import Audit
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Candidate, Verdict
-from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
-from rewardsmith.records.summary import CandidateSummary, Confirmation, Summary
+from rewardsmith.records.summary import RANDOMISATION_FILE, CandidateSummary, Confirmation, Randomisation, Summary
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainResult
-from rewardsmith.store.consistency import consistent_summary
 from rewardsmith.store.files import S, read_record
-from rewardsmith.store.workspace import Workspace
+from rewardsmith.store.workspace import Workspace, consistent_summary
 
 SHOW_ALL_UP_TO = 500
 SHOWN_OF_MORE = 100

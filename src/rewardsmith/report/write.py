@@ -12,7 +12,7 @@ from rewardsmith.report.plots import audit_svg
 from rewardsmith.report.video import WinnerVideo, winner_video
 from rewardsmith.report.views import SearchView, read_search
 from rewardsmith.store.cache import Store
-from rewardsmith.store.manifest import remove_unless_edited, write_unless_edited
+from rewardsmith.store.files import remove_unless_edited, write_unless_edited
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.verify.consent import sandbox_layers
 

@@ -21,8 +21,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from rewardsmith.sandbox import allowed, confine, wire
-from rewardsmith.sandbox.missing_field import missing_field_advice
-from rewardsmith.sandbox.outputs import BadOutput, observation_table, reward_parts
+from rewardsmith.sandbox.outputs import BadOutput, missing_field_advice, observation_table, reward_parts
 from rewardsmith.sandbox.state_writes import find_writes
 from rewardsmith.sandbox.watch import Watch
 

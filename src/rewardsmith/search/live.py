@@ -10,12 +10,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from rewardsmith.errors import RewardsmithError
+from rewardsmith.progress import Event, StageEnded, StageStarted, TrainingUpdate, polling
 from rewardsmith.records.base import Stored, digest
 from rewardsmith.report.live import LiveView, LiveViewReader, live_page
 from rewardsmith.store.cache import Store
-from rewardsmith.store.manifest import write_unless_edited
+from rewardsmith.store.files import write_unless_edited
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.train.status import Event, StageEnded, StageStarted, TrainingUpdate, polling
 
 if TYPE_CHECKING:
     from rewardsmith.tracking.mirror import LiveMirror
@@ -161,7 +161,7 @@ class LiveUpdater:
         return replace(now, env_steps=spent, seconds=seconds, seconds_left=left)
 
     def _planned(self, now: LiveView) -> tuple[int, int]:
-        from rewardsmith.search.setup.estimate import estimate
+        from rewardsmith.search.setup.preflight import estimate
 
         settings, report = now.plan.settings, now.plan.settings.report
         retrainings = report.confirm_seeds * (3 if report.baselines else 1) + report.audit

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from rewardsmith.config.settings import Settings
+from rewardsmith.progress import stage, subscribed
 from rewardsmith.records.calls import Spending
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.summary import Summary
@@ -26,7 +27,6 @@ from rewardsmith.tasks.loading.catalog import require
 from rewardsmith.tasks.loading.fingerprint import track_plugins
 from rewardsmith.tasks.loading.pinning import pin_task_sources
 from rewardsmith.tasks.loading.stored import save_inputs
-from rewardsmith.train.status import stage, subscribed
 
 log = logging.getLogger(__name__)
 

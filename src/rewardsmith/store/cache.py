@@ -1,4 +1,4 @@
-"""The cache of model replies, trainings and scorings that all of a project's searches share.
+"""The cache of model replies, trainings and scorings that all of a project's searches share, and its keys.
 
 It lies outside DVC's outputs, so that a stage that runs again finds its earlier work.
 """
@@ -9,14 +9,15 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
 
 from rewardsmith.records.arrays import Array, Episode
-from rewardsmith.records.base import FORMAT, Stored
+from rewardsmith.records.base import FORMAT, Stored, digest
 from rewardsmith.store.files import DamagedFile, S, damaged, lock, read_record, refuse_newer, write_bytes, write_record
 
 
@@ -135,3 +136,52 @@ def read_arrays(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
         raise DamagedFile(f"{path} is missing. Run the search again to rebuild it.") from None
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError):
         raise damaged(path) from None
+
+
+PACKAGE = Path(__file__).parents[1]
+
+Scope = Literal["simulation", "search", "report"]
+_PRESENTATION = ("api.py", "cli", "export", "project", "rate", "report", "studies", "tracking")
+_LEFT_OUT: dict[Scope, tuple[str, ...]] = {
+    "simulation": (*_PRESENTATION, "generate", "select", "models"),
+    "search": _PRESENTATION,
+    "report": (),
+}
+"""The parts of the package that each kind of work never runs. Every other file counts, and so does any new one."""
+
+
+def result_key(*inputs: Any) -> str:
+    """The key under which to cache a training, a scoring or any other result that rewardsmith computes.
+
+    `inputs` are records or JSON values, and must include the task's fingerprint if the task was run. The key also
+    covers our own code. Model replies do not use it, because they depend on their request alone.
+    """
+    return digest(simulation_code(), *inputs)
+
+
+@cache
+def simulation_code() -> str:
+    """A digest of the code that this process trains and scores with."""
+    return code_digest("simulation")
+
+
+def code_digest(scope: Scope) -> str:
+    """A digest of every file of ours, prompts included, that the scope's work may read."""
+    found = {}
+    for folder, subfolders, names in os.walk(PACKAGE):
+        left_out = _LEFT_OUT[scope] if folder == str(PACKAGE) else ("__pycache__",)
+        subfolders[:] = [name for name in subfolders if name not in (*left_out, "__pycache__")]
+        for name in names:
+            # Editors keep hidden files and backups beside the ones that are open.
+            if name not in left_out and not name.startswith((".", "#")) and not name.endswith("~"):
+                path = f"{folder}/{name}"
+                found[path.removeprefix(str(PACKAGE))] = _module_digest(path) if name.endswith(".py") else _digest(path)
+    return digest(found)
+
+
+def _digest(path: str) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
+# A running process keeps the code that it imported, whatever is edited later. Prompts are read anew on each use.
+_module_digest = cache(_digest)

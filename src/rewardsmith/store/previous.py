@@ -11,9 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rewardsmith.errors import NoWinner, RewardsmithError, WaitingForReplies
-from rewardsmith.store.files import cannot_write, read_json, write_bytes
+from rewardsmith.store.files import LIST, cannot_write, is_unedited, read_json, write_bytes
 from rewardsmith.store.layout import BLOB, STAGES, Layout
-from rewardsmith.store.manifest import LIST, is_unedited
 
 log = logging.getLogger(__name__)
 

@@ -19,11 +19,11 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.distances import reward_distances
-from rewardsmith.search.setup.fit import fitted
+from rewardsmith.search.setup.preflight import fitted
 from rewardsmith.statistics import LEVEL, RATE, Interval, difference, holm, interval, is_constant, sign_flip_p
 from rewardsmith.studies.results import BASELINES, PAIR, count_failures, task_scales
 from rewardsmith.studies.spec import BASELINE_METHOD
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 
 NO_DIFFERENCE = "no detectable difference"
 ALL = "all tasks"

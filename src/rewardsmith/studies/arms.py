@@ -17,19 +17,16 @@ from rewardsmith.config.settings import Settings
 from rewardsmith.config.values import defaults
 from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
-from rewardsmith.search.setup.estimate import estimate
-from rewardsmith.search.setup.fit import fitted
-from rewardsmith.search.setup.preflight import refuse_unfit
+from rewardsmith.search.setup.preflight import estimate, fitted, refuse_unfit
 from rewardsmith.search.setup.resume import code_digests
 from rewardsmith.store.cache import Store
-from rewardsmith.store.files import DamagedFile, lock, read_json
+from rewardsmith.store.files import DamagedFile, adopt, first_occupied, is_unedited, lock, read_json, refuse_edited
 from rewardsmith.store.layout import Layout
-from rewardsmith.store.manifest import adopt, first_occupied, is_unedited, refuse_edited
 from rewardsmith.studies.results import StudyCost
 from rewardsmith.studies.spec import Study, TasksAndSeeds
 from rewardsmith.tasks.loading.catalog import load_task, task_files, task_ref, task_sources
-from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.loading.stored import restore_inputs
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.train.keys import learner_digest
 
 ROUNDS, CANDIDATES = "search.rounds", "search.candidates"

@@ -21,7 +21,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.records.base import derive_seed, digest
-from rewardsmith.store.manifest import write_unless_edited
+from rewardsmith.store.files import write_unless_edited
 from rewardsmith.studies.analysis import random_distances
 from rewardsmith.studies.arms import SearchSpec, estimate_cost, lock_study_folder, restore_search_inputs, search_grid
 from rewardsmith.studies.climb_report import (

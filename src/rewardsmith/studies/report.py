@@ -10,12 +10,10 @@ import pandas as pd
 from markupsafe import Markup
 
 from rewardsmith.report.page import MISSING, number, printable, render
-from rewardsmith.search.setup.estimate import estimate
-from rewardsmith.search.setup.fit import fitted
+from rewardsmith.search.setup.preflight import estimate, fitted
 from rewardsmith.statistics import FEWEST_UNBOUNDED, is_constant
 from rewardsmith.store.cache import Store
-from rewardsmith.store.files import write_record
-from rewardsmith.store.manifest import write_unless_edited
+from rewardsmith.store.files import write_record, write_unless_edited
 from rewardsmith.studies import charts
 from rewardsmith.studies.analysis import (
     distance_by_round,
@@ -35,7 +33,7 @@ from rewardsmith.studies.results import (
 )
 from rewardsmith.studies.search_space import format_setting
 from rewardsmith.studies.spec import ClimbStudy, Study
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 
 R = TypeVar("R", bound=StudyResult)
 

@@ -14,7 +14,7 @@ import pandas as pd
 from rewardsmith.records.base import FORMAT, Record, Stored
 from rewardsmith.records.summary import Summary
 from rewardsmith.statistics import RATE, gain_p
-from rewardsmith.store.manifest import write_unless_edited
+from rewardsmith.store.files import write_unless_edited
 
 Rows = tuple[dict[str, Any], ...]
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import pandas as pd
 
 from rewardsmith.errors import InputError, NoWinner, SetupError, WaitingForReplies
+from rewardsmith.progress import subscribed
 from rewardsmith.records.base import digest
 from rewardsmith.records.summary import Summary
 from rewardsmith.search.execution.resources import HALT
@@ -34,7 +35,6 @@ from rewardsmith.studies.spec import Study
 from rewardsmith.tasks.loading.catalog import task_files
 from rewardsmith.tracking.mirror import mirror
 from rewardsmith.tracking.runs import group_run
-from rewardsmith.train.status import subscribed
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from rewardsmith.config.settings import RUNTIME
 from rewardsmith.config.values import flatten
 from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
-from rewardsmith.search.setup.estimate import estimate
+from rewardsmith.search.setup.preflight import estimate
 from rewardsmith.studies.arms import ROUNDING, Arm, make_arm, step_budget, why_unrunnable
 from rewardsmith.studies.spec import SMALL_BUDGET, ClimbStudy, Study
 from rewardsmith.tasks.loading.catalog import load_task

@@ -26,7 +26,7 @@ from rewardsmith.tasks.vector import SingleCopy, VectorDriver
 
 if TYPE_CHECKING:
     from rewardsmith.records.task import SuccessAt
-    from rewardsmith.tasks.loading.sources import TaskSources
+    from rewardsmith.tasks.sources import TaskSources
 
 
 MAX_FIELDS = 500

@@ -14,8 +14,7 @@ from rewardsmith.records.base import digest
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Candidate
 from rewardsmith.records.distances import DistanceTable
-from rewardsmith.records.randomisation import RANDOMISATION_FILE
-from rewardsmith.records.summary import Retraining, Summary
+from rewardsmith.records.summary import RANDOMISATION_FILE, Retraining, Summary
 from rewardsmith.records.training import REFERENCE, TrainResult
 from rewardsmith.report import wording
 from rewardsmith.report.epic_plots import read_distances
@@ -23,9 +22,8 @@ from rewardsmith.report.live import LiveView
 from rewardsmith.report.views import CandidateView, SearchView
 from rewardsmith.rewards.source import is_code
 from rewardsmith.store.cache import Store
-from rewardsmith.store.consistency import WINNER, trained_policy, winner_policy
 from rewardsmith.store.layout import STAGES
-from rewardsmith.store.workspace import Workspace
+from rewardsmith.store.workspace import WINNER, Workspace, trained_policy, winner_policy
 from rewardsmith.tracking.runs import Point, as_params, safe_names
 
 RunStatus = Literal["FINISHED", "FAILED", "RUNNING", "SCHEDULED", "KILLED"]

@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from rewardsmith import plugins
 from rewardsmith.errors import RewardFault
 from rewardsmith.policies.actor import blended
+from rewardsmith.progress import report_progress
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import StopReason, TrainJob, TrainResult
@@ -26,7 +27,6 @@ from rewardsmith.train.checkpoints import CHECKPOINTS, Checkpoint, keep, mean_re
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.keys import options_of, training_key
 from rewardsmith.train.learner import Learner, Resumable, Snapshot, SnapshotStore
-from rewardsmith.train.status import report_progress
 
 POINTS = 10
 """In a learning curve. A checkpoint is taken at each."""

@@ -8,7 +8,7 @@ from rewardsmith.policies.function import folder_mark
 from rewardsmith.records.base import digest
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
-from rewardsmith.store.keys import result_key
+from rewardsmith.store.cache import result_key
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.loading.fingerprint import part_inputs
 from rewardsmith.train.learners.options import LearnerOptions
@@ -16,12 +16,14 @@ from rewardsmith.train.learners.options import LearnerOptions
 
 def options_of(job: TrainJob, info: TaskInfo) -> LearnerOptions:
     """The learner's defaults for this task and profile, changed by the job's own."""
-    defaults = plugins.options_class(job.learner).for_task(load_task(job.task.name), info, job.profile)
-    if info.alone and job.options.get("num_envs", 1) != 1:
+    task = load_task(job.task.name)
+    defaults = plugins.options_class(job.learner).for_task(task, info, job.profile)
+    alone = info.alone and task.vector_env is None  # A vector environment's copies are all within one.
+    if alone and job.options.get("num_envs", 1) != 1:
         raise InputError(
             f"{job.task.name} allows one environment at a time: {info.alone}. Unset train.options.num_envs."
         )
-    return defaults.changed({"num_envs": 1} if info.alone else {}).changed(job.options)
+    return defaults.changed({"num_envs": 1} if alone else {}).changed(job.options)
 
 
 def training_key(job: TrainJob, info: TaskInfo) -> str:

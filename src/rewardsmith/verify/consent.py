@@ -13,7 +13,7 @@ from rewardsmith.errors import RewardFault, SetupError
 from rewardsmith.sandbox import process
 from rewardsmith.sandbox.source import parse
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.verify.blocks import fenced
+from rewardsmith.verify.extract import fenced
 
 OPT_IN = "REWARDSMITH_ALLOW_UNCONFINED"
 _LAYER_NAMES = {"rlimits": "resource limits", "landlock": "Landlock", "seccomp": "seccomp"}

@@ -16,7 +16,7 @@ from rewardsmith.records.arrays import Array, Transitions
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.sandbox import watch
 from rewardsmith.sandbox.allowed import ADAPTERS, BY_NAME, EUREKA_FUNCTION, ISAAC_LAB_METHOD
-from rewardsmith.sandbox.missing_field import missing_field_advice
+from rewardsmith.sandbox.outputs import missing_field_advice
 from rewardsmith.sandbox.program import Program
 from rewardsmith.sandbox.source import bound_names, parse
 from rewardsmith.verify.purity import KeepsState, check_reward

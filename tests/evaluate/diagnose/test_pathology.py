@@ -1,7 +1,7 @@
 import pytest
 
 from rewardsmith.methods.mira.pathologies import pathologies
-from rewardsmith.records.combination import Combination
+from rewardsmith.records.training import Combination
 
 RISING, FLAT = (0.0, 0.2, 0.5), (0.3, 0.4, 0.32)
 

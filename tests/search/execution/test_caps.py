@@ -15,7 +15,7 @@ from rewardsmith.records.calls import Message, ModelCall, Request
 from rewardsmith.records.training import TrainJob
 from rewardsmith.search.execution.caps import CapReached, Meter, no_tighter
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.train.job import STEP_CAP, train
 
 MODEL = ModelSettings(name="m", max_tokens=100)

@@ -17,11 +17,9 @@ from rewardsmith.errors import InputError, NoWinner, SetupError, WaitingForRepli
 from rewardsmith.rate.search import Ledger, open_search
 from rewardsmith.records.ratings import Rating
 from rewardsmith.search.stages import evaluate
-from rewardsmith.store import keys
-from rewardsmith.store.cache import Store
-from rewardsmith.store.consistency import consistent_summary
-from rewardsmith.store.keys import PACKAGE
-from rewardsmith.store.workspace import Workspace
+from rewardsmith.store import cache
+from rewardsmith.store.cache import PACKAGE, Store
+from rewardsmith.store.workspace import Workspace, consistent_summary
 from rewardsmith.tasks.loading.stored import stored_task
 
 
@@ -117,13 +115,13 @@ def test_our_own_code_counts_and_no_reply_is_bought_for_it(project, monkeypatch)
 
 def test_every_file_of_ours_is_in_a_digest(project, monkeypatch):
     copy = shutil.copytree(PACKAGE, project / "copy", ignore=shutil.ignore_patterns("__pycache__"))
-    monkeypatch.setattr(keys, "PACKAGE", copy)
+    monkeypatch.setattr(cache, "PACKAGE", copy)
     for folder in (copy, *(path for path in copy.iterdir() if path.is_dir())):
-        before = {scope: keys.code_digest(scope) for scope in ("simulation", "report")}
+        before = {scope: cache.code_digest(scope) for scope in ("simulation", "report")}
         (folder / "added.py").write_text("")
-        assert keys.code_digest("report") != before["report"]
+        assert cache.code_digest("report") != before["report"]
         if folder.name in ("copy", "tasks", "rewards", "sandbox", "policies", "train", "records", "config", "search"):
-            assert keys.code_digest("simulation") != before["simulation"], folder
+            assert cache.code_digest("simulation") != before["simulation"], folder
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from model_server import ModelServer, text_of
 from tiny import files, search, served
 
 from rewardsmith.methods.dreureka.ranges import bounded, draw_ranges, read_ranges
-from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation
+from rewardsmith.records.summary import RANDOMISATION_FILE, Randomisation
 from rewardsmith.store.files import read_record
 from rewardsmith.tasks.sim.physics import Physics
 

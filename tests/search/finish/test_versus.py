@@ -9,7 +9,7 @@ from rewardsmith import api
 from rewardsmith.cli.commands import app
 from rewardsmith.errors import RewardFault
 from rewardsmith.records.evaluation import Benchmark
-from rewardsmith.search.finish.compare_rewards import verdict
+from rewardsmith.search.finish.confirm import verdict
 
 
 def runs(*successes):

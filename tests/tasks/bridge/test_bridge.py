@@ -20,7 +20,7 @@ from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.bridge import interpreter, process, wire
 from rewardsmith.tasks.loading.catalog import BUILT_IN, load_task, setup_faults, task_ref
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.sim.physics import mujoco_of
 from rewardsmith.tasks.sim.rollout import random_actor, rollout
 from rewardsmith.tasks.sim.start import make_simulator

@@ -10,7 +10,7 @@ from rewardsmith.errors import InputError, RewardFault, SetupError
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.sim.start import make_simulator
 
 TEST = "state.position >= 0.45"

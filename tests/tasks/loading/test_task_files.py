@@ -9,10 +9,10 @@ import pytest
 from task_files import LAKE, MOUNTAIN_CAR, WALKER, WALKER_ENV, install, save
 
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading import describe as describing
 from rewardsmith.tasks.loading import fingerprint
 from rewardsmith.tasks.loading.catalog import load_task, task_files, task_names, task_ref
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim import describe as describing
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.sim.start import make_simulator
 
 

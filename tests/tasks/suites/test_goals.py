@@ -4,7 +4,7 @@ import mujoco
 import pytest
 
 from rewardsmith.tasks.loading.catalog import load_task
-from rewardsmith.tasks.suites.metaworld_words import WORDS
+from rewardsmith.tasks.suites.metaworld import WORDS
 
 
 @pytest.mark.parametrize("name", [name for name in WORDS if "wall" in name])

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 
-from rewardsmith.methods.mira.gates import Gates, gated_code, loss
+from rewardsmith.methods.mira.combining import Gates, gated_code, loss
 from rewardsmith.methods.mira.pathologies import DEAD_GATE
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.training import Limits, TrainJob
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.sim.coverage import sample
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.train.job import train
 
 TASK = "mujoco/inverted-pendulum"

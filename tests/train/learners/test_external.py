@@ -18,7 +18,7 @@ from rewardsmith.evaluate.benchmark import RolloutJob, roll_out
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.train.job import train, training
 
 TRAINER = """\

@@ -12,9 +12,9 @@ from rewardsmith.config.resolve import resolve
 from rewardsmith.errors import InputError
 from rewardsmith.records.policy import Policy, with_features
 from rewardsmith.records.training import TrainJob
-from rewardsmith.search.setup import fit
+from rewardsmith.search.setup import preflight
 from rewardsmith.store.cache import Store, read_arrays
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.train.keys import options_of
 
 
@@ -61,15 +61,15 @@ def test_time_scales_follow_the_motion(project):
     ],
 )
 def test_auto_says_what_it_picked(project, monkeypatch, env, values, picked, why):
-    monkeypatch.setattr(fit, "QUICK_SIMULATOR", 1)
-    settings, said = fit.fitted(resolve(values), gymnasium_task(env), Store.default())
+    monkeypatch.setattr(preflight, "QUICK_SIMULATOR", 1)
+    settings, said = preflight.fitted(resolve(values), gymnasium_task(env), Store.default())
     assert settings.train.learner == picked
     assert why in said and bool(said) == bool(why)
 
 
 def test_whoever_sets_a_budget_gets_it(project):
     def budget(**values):
-        s, _ = fit.fitted(
+        s, _ = preflight.fitted(
             resolve({key.replace("__", "."): v for key, v in values.items()}), carrying(), Store.default()
         )
         return s.train.steps, s.train.max_steps, s.search.stop_when_solved

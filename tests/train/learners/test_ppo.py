@@ -7,7 +7,7 @@ import torch
 
 from rewardsmith.records.task import ActionInfo, TaskRef
 from rewardsmith.records.training import TrainJob
-from rewardsmith.train.learners.normalisation import RunningMeanStd
+from rewardsmith.train.learners.network import RunningMeanStd
 from rewardsmith.train.learners.ppo import PPO, PpoOptions, gae
 
 JOB = TrainJob(task=TaskRef(name="", fingerprint=""), reward="", steps=1, seed=0)

@@ -12,12 +12,11 @@ from tiny import files, search
 
 from rewardsmith.evaluate.benchmark import RolloutJob, roll_out
 from rewardsmith.methods.optimal_reward_search.grid import LEVELS, points, table_reward
-from rewardsmith.methods.optimal_reward_search.lockstep import train_together
-from rewardsmith.methods.optimal_reward_search.table import tabulate
+from rewardsmith.methods.optimal_reward_search.q_learning import tabulate, train_together
 from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.sim.rollout import random_actor, rollout
 from rewardsmith.tasks.sim.start import make_simulator
 from rewardsmith.tasks.suites.gridworld_env import HungryThirsty

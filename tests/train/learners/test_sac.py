@@ -9,11 +9,10 @@ from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import ActionInfo, TaskRef
 from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.train.job import train
 from rewardsmith.train.learners.network import Adam
-from rewardsmith.train.learners.replay import Replay
-from rewardsmith.train.learners.sac import PREPARED, Agent, returns, squash
+from rewardsmith.train.learners.sac import PREPARED, Agent, Replay, returns, squash
 from rewardsmith.train.learners.sac_options import SacOptions
 
 JOB = TrainJob(task=TaskRef(name="toy", fingerprint=""), reward="", steps=1, seed=0)

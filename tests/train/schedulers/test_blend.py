@@ -10,7 +10,7 @@ from rewardsmith.records.state import SearchState
 from rewardsmith.records.task import TaskRef
 from rewardsmith.records.training import Curves, TrainJob, TrainResult
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.train.job import train, training
 
 

@@ -8,7 +8,7 @@ from rewardsmith.methods.lares.population import Population, PopulationJob, Thom
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 
 PUSH = """
 import gymnasium, numpy as np

@@ -15,19 +15,26 @@ from rewardsmith.methods.dreureka.ranges import GRIDS, bounded, draw_ranges, ran
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.evaluation import Benchmark
 from rewardsmith.records.plans import ReportPlan
-from rewardsmith.records.randomisation import RANDOMISATION_FILE, Randomisation, Randomised, Ranges, Sweep, Transfer
 from rewardsmith.records.state import EvaluatedCandidate
-from rewardsmith.records.summary import Confirmed, Retraining
+from rewardsmith.records.summary import (
+    RANDOMISATION_FILE,
+    Confirmed,
+    Randomisation,
+    Randomised,
+    Ranges,
+    Retraining,
+    Sweep,
+    Transfer,
+)
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
 from rewardsmith.search.execution.caps import CapReached
 from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.confirm import confirmed
-from rewardsmith.search.finish.summary import FollowUp
+from rewardsmith.search.finish.finish import FollowUp
 from rewardsmith.statistics import describe_interval
-from rewardsmith.store.files import write_record
-from rewardsmith.store.manifest import write_unless_edited
+from rewardsmith.store.files import write_record, write_unless_edited
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.sim.physics import WITH_MUJOCO, mujoco_of
 from rewardsmith.tasks.sim.start import with_simulator

@@ -9,7 +9,7 @@ from pydantic import FiniteFloat, TypeAdapter, ValidationError
 from rewardsmith.generate.proposer import prompt_renderer, without_thinking
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.calls import Message, Request
-from rewardsmith.records.randomisation import Randomised, Ranges, Sweep
+from rewardsmith.records.summary import Randomised, Ranges, Sweep
 
 _WIDE = (0.01, 0.1, 0.5, 2.0, 5.0, 10.0)
 _NARROW = (0.5, 0.75, 0.9, 1.1, 1.5, 2.0)

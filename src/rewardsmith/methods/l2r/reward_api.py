@@ -28,7 +28,7 @@ from rewardsmith.records.candidates import Verdict
 from rewardsmith.records.plans import GeneratePlan
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.task import FieldInfo, TaskInfo
-from rewardsmith.verify.blocks import fenced, without_reasoning
+from rewardsmith.verify.extract import fenced, without_reasoning
 
 MAX_CALLS = 20
 MAX_CHARS = 10_000

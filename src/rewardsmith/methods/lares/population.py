@@ -1,5 +1,8 @@
-"""SAC agents with a reward each, one simulator, and one replay buffer that is relabelled under every reward."""
+"""LaRes's scheduler and strategy: SAC agents with a reward each share one simulator and one replay buffer, which is
+relabelled under every reward.
+"""
 
+import logging
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -10,14 +13,19 @@ import numpy as np
 from numpy.random import Generator
 
 from rewardsmith import plugins
+from rewardsmith.config.settings import TrainSettings
 from rewardsmith.errors import RewardFault
 from rewardsmith.records.arrays import Array, Transitions
 from rewardsmith.records.base import Record
+from rewardsmith.records.candidates import Brief
+from rewardsmith.records.plans import TrainPlan
 from rewardsmith.records.policy import Policy
+from rewardsmith.records.state import SearchState, ranked
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.records.training import TrainJob, TrainResult
+from rewardsmith.records.training import Trainings, TrainJob, TrainResult
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.sandbox.program import Program
+from rewardsmith.select.strategy import Independent
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import setup_faults
 from rewardsmith.tasks.scoring import Ending
@@ -26,8 +34,8 @@ from rewardsmith.train.environments import Batch, Environments
 from rewardsmith.train.episode_logger import EpisodeLogger
 from rewardsmith.train.job import POINTS
 from rewardsmith.train.keys import options_of
-from rewardsmith.train.learners.replay import Replay
-from rewardsmith.train.learners.sac import Agent, collect_step, stacked
+from rewardsmith.train.learners.sac import Agent, Replay, collect_step, stacked
+from rewardsmith.train.schedulers.scheduler import CostEstimate, Group, JobRunner
 
 WINDOW = 50
 """Episodes of each agent that count."""
@@ -275,3 +283,52 @@ def train_population(
         population = Population(PopulationJob(jobs=dict(jobs), elites=tuple(elites), replay=replay), info, store, stack)
         population.train()
         return population.results()
+
+
+log = logging.getLogger(__name__)
+
+
+class SharedReplay:
+    """An elite is a candidate with its parent's reward unchanged. The fittest of them leads."""
+
+    @staticmethod
+    def estimate(train: TrainSettings, size: int, inherits: bool) -> CostEstimate:
+        return CostEstimate(1.0)
+
+    def __init__(self, plan: TrainPlan) -> None:
+        pass
+
+    def train(
+        self,
+        jobs: Mapping[str, TrainJob],
+        parents: Mapping[str, tuple[str, ...]],
+        state: SearchState,
+        runner: JobRunner,
+    ) -> Trainings:
+        elites = [
+            id
+            for member in ranked(state.members.values())
+            for id, job in jobs.items()
+            if parents[id][:1] == (member.id,) and job.reward.strip() == member.code.strip()
+        ]
+        store, policies = runner.store, [member.policy for member in state.members.values() if member.policy]
+        replay = store.get_arrays(policies[-1])[1].get("replay") if policies else None
+        results = runner.train_groups(
+            train_population, [Group(jobs, next(iter(jobs.values())).steps, (elites, replay))]
+        )
+        for id, result in results.items():
+            log.info("  %s: %s", id, result.message or f"acted for {result.env_steps:,} of the shared steps")
+        return Trainings(jobs=dict(jobs), results={id: results[id] for id in jobs})
+
+
+class Elites(Independent):
+    """Three places in five go to the last round's fittest, unchanged. The other places refine the best of them."""
+
+    def ask(self, state: SearchState, count: int, rng: Generator) -> list[Brief]:
+        rated = ranked(state.members.values())
+        if not rated:
+            return [Brief()] * count
+        latest = max(member.round for member in rated)
+        population = [member for member in rated if member.round == latest]
+        kept = [Brief(operator="keep", parents=(member.id,)) for member in population[: count * 3 // 5]]
+        return kept + [Brief(operator="refine", parents=(population[0].id,))] * (count - len(kept))

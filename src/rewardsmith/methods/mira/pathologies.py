@@ -12,9 +12,9 @@ from rewardsmith.config.settings import Settings
 from rewardsmith.evaluate.feedback import Diagnosis
 from rewardsmith.records.audit import Finding
 from rewardsmith.records.candidates import Brief
-from rewardsmith.records.combination import Combination
 from rewardsmith.records.state import SearchState
-from rewardsmith.select.greedy import Greedy
+from rewardsmith.records.training import Combination
+from rewardsmith.select.strategy import Greedy
 
 SOLVED = 0.9
 """From this success rate on, nothing counts as a pathology."""

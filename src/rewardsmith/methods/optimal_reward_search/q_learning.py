@@ -1,30 +1,107 @@
-"""Epsilon-greedy tabular Q-learning (Watkins, 1989), for any number of agents in one array.
-
-It steps the task's table, not its environment. An agent's life depends on its own job alone, never on who
-learns beside it.
+"""Tabular Q-learning (Watkins, 1989) on a task's transition table, and the `lockstep` scheduler, which steps hundreds
+of such agents in one array.
 """
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import ceil
 
 import numpy as np
+from gymnasium import Wrapper, spaces, wrappers
 from pydantic.dataclasses import dataclass as typed
 
 from rewardsmith.config.settings import Settings
-from rewardsmith.errors import Unsupported
-from rewardsmith.methods.optimal_reward_search.table import TransitionTable, table_problem, tabulate
-from rewardsmith.records.arrays import Array
+from rewardsmith.errors import RewardFault, Unsupported
+from rewardsmith.records.arrays import Array, ScoredSteps, Transitions
+from rewardsmith.records.plans import TrainPlan
 from rewardsmith.records.policy import Policy
+from rewardsmith.records.state import SearchState
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.records.training import SPARSE, TrainJob
-from rewardsmith.rewards.source import RewardSource
-from rewardsmith.tasks.scoring import Ending
+from rewardsmith.records.training import SPARSE, Trainings, TrainJob, TrainResult
+from rewardsmith.rewards.source import RewardSource, is_code
+from rewardsmith.sandbox.program import Program
+from rewardsmith.store.cache import Store
+from rewardsmith.tasks.scoring import Ending, Scorer
+from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.tasks.sim.start import with_simulator
+from rewardsmith.train.checkpoints import Checkpoint, keep
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.episode_logger import EpisodeLogger
+from rewardsmith.train.job import POINTS
 from rewardsmith.train.learners.options import TYPED, LearnerOptions, Share
+from rewardsmith.train.schedulers.scheduler import Group, JobRunner
+
+
+@dataclass(frozen=True)
+class TransitionTable(ScoredSteps):
+    """Outcome k of action a in state s is entry (s * actions + a) * branches + k of each flat array."""
+
+    states: int
+    actions: int
+    branches: int
+    episode_steps: int
+    starts: Array
+    """The cumulative probability of each state at the start."""
+    chances: Array
+    """The cumulative probability of each outcome, as (states * actions, branches)."""
+    successors: Array
+    terminated: Array
+
+    @cached_property
+    def possible_starts(self) -> Array:
+        return np.flatnonzero(np.diff(self.starts, prepend=0.0) > 0)
+
+
+def table_problem(sim: Simulator) -> str | None:
+    """Why the task has no table, as the end of a sentence about it."""
+    env, task = getattr(sim, "env", None), sim.task
+    both = (env.observation_space, env.action_space) if env else (None,)
+    if not (env and all(isinstance(space, spaces.Discrete) and space.start == 0 for space in both)):
+        return "does not have one Discrete observation and one Discrete action"
+    if not all(hasattr(env.unwrapped, name) for name in ("P", "initial_state_distrib", "s")):
+        return "does not keep `P`, `initial_state_distrib` and `s`, as Gymnasium's toy-text worlds do"
+    while isinstance(env, Wrapper):
+        if not isinstance(env, wrappers.TimeLimit | wrappers.OrderEnforcing | wrappers.PassiveEnvChecker):
+            return f"is wrapped in {type(env).__name__}, which its table knows nothing of"
+        env = env.env
+    if isinstance(task.success, str) or any(field.info for field in task.fields.values()):
+        return "reads `info`, which a table does not hold"
+    return None
+
+
+def tabulate(sim: Simulator) -> TransitionTable:
+    """Every transition with its scores. `table_problem` must be None, and the simulator needs a reset afterwards."""
+    env = sim.env.unwrapped
+    states, actions = int(env.observation_space.n), int(env.action_space.n)
+    rows = []
+    for state in range(states):
+        env.s = state
+        rows.append(np.concatenate([field.read(state, {}, env) for field in sim.task.fields.values()], axis=None))
+    listed = [list(env.P[state][action]) for state in range(states) for action in range(actions)]
+    branches = max(map(len, listed))
+    padded = np.array([some + [(0, *some[-1][1:])] * (branches - len(some)) for some in listed], dtype=np.float64)
+    chances, successors, reference, terminated = padded.reshape(-1, 4).T
+    left, action = np.divmod(np.arange(len(successors)) // branches, actions)
+    before, after = np.array(rows)[left], np.array(rows)[successors.astype(int)]
+    scores = sim.spec.step_score(after, np.stack([reference, np.zeros_like(reference)], axis=1))
+    return TransitionTable(
+        states=states,
+        actions=actions,
+        branches=branches,
+        episode_steps=sim.episode_steps,
+        starts=np.cumsum(env.initial_state_distrib),
+        chances=chances.reshape(-1, branches).cumsum(axis=1),
+        successors=successors.astype(np.intp),
+        terminated=terminated.astype(bool),
+        reference=reference.copy(),
+        step_score=scores,
+        sparse=scores,
+        transitions=Transitions(before, action[:, None].astype(np.float64), after),
+    )
+
 
 INITIAL_Q = 0.001
 LONGEST_STRETCH = 2500
@@ -192,3 +269,82 @@ class QLearning:
 
     def policy(self) -> Policy:
         return self.tabular.policy(0)
+
+
+GROUP = 512
+"""Agents in one worker."""
+
+
+class Lockstep:
+    def __init__(self, plan: TrainPlan) -> None:
+        pass
+
+    def train(
+        self,
+        jobs: Mapping[str, TrainJob],
+        parents: Mapping[str, tuple[str, ...]],
+        state: SearchState,
+        runner: JobRunner,
+    ) -> Trainings:
+        pairs = list(jobs.items())
+        parts = [dict(pairs[first : first + GROUP]) for first in range(0, len(pairs), GROUP)]
+        results = runner.train_groups(
+            train_together, [Group(part, sum(job.steps for job in part.values())) for part in parts]
+        )
+        return Trainings(jobs=dict(jobs), results={id: results[id] for id in jobs})
+
+
+def train_together(jobs: Mapping[str, TrainJob], info: TaskInfo, store: Store) -> dict[str, TrainResult]:
+    """The jobs must have equal `steps`."""
+    table = with_simulator(info.ref.name, tabulate)
+    agents, results = _agents(jobs, table, info, store)
+    if agents:
+        results |= zip(agents, _live(TabularAgents(table, list(agents.values())), store), strict=True)
+    return results
+
+
+def _agents(
+    jobs: Mapping[str, TrainJob], table: TransitionTable, info: TaskInfo, store: Store
+) -> tuple[dict[str, TabularAgent], dict[str, TrainResult]]:
+    """Those whose reward can be tabulated, and the results of the others. One sandbox serves them all."""
+    agents, broken, program = {}, {}, None
+    with ExitStack() as stack:
+        for id, job in jobs.items():
+            coded = is_code(job.reward)
+            try:
+                if coded and program:
+                    program.load(job.reward)
+                elif coded:
+                    program = stack.enter_context(Program(job.reward, info, job.limits))
+                reward = tabulate_reward(table, RewardSource(job.reward, program if coded else None))
+            except RewardFault as fault:
+                broken[id] = TrainResult(cause=fault.cause, line=fault.line, message=fault.message)
+            else:
+                start = Policy(*store.get_arrays(job.start_policy)) if job.start_policy else None
+                agents[id] = TabularAgent(
+                    job, QOptions().changed(job.options), reward, EpisodeLogger(1, Scorer.of(info)), start
+                )
+    return agents, broken
+
+
+def _live(tabular: TabularAgents, store: Store) -> list[TrainResult]:
+    steps, passed = tabular.agents[0].job.steps, [0] * len(tabular.agents)
+    kept: dict[int, Checkpoint] = {}
+    while tabular.env_steps < steps:
+        tabular.advance()
+        due = tabular.env_steps * POINTS // steps
+        for i, agent in enumerate(tabular.agents):
+            if due > passed[i] and (agent.logger.has_new_episodes or tabular.env_steps == steps):
+                passed[i], point = due, agent.logger.mark(tabular.env_steps)
+                latest = Checkpoint(tabular.policy(i), tabular.env_steps, point.own_return, 0.0)
+                kept[i] = keep(kept.get(i), latest, agent.job.checkpoint)
+    return [
+        TrainResult(
+            env_steps=steps,
+            policy=store.put_arrays(kept[i].policy.arrays, kept[i].policy.about),
+            policy_env_steps=kept[i].env_steps,
+            curves=agent.logger.curves(),
+            task_curve=agent.logger.task_curve(),
+        )
+        for i, agent in enumerate(tabular.agents)
+    ]

@@ -20,7 +20,7 @@ from rewardsmith.records.plans import VerifyPlan
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Limits
 from rewardsmith.sandbox.program import Program
-from rewardsmith.verify.checks import verify_reply
+from rewardsmith.verify.check import verify_reply
 
 CRITICS = 5
 """How many critic programs the model is asked for."""

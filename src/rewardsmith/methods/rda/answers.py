@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from rewardsmith.evaluate.judge_answers import MAX_REASON_CHARS, plain_lines, without_markup
+from rewardsmith.evaluate.judge import MAX_REASON_CHARS, plain_lines, without_markup
 
 MAX_SUBTASKS = 10
 

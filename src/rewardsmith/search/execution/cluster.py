@@ -14,9 +14,8 @@ from typing import Any
 from rewardsmith.errors import RewardsmithError, SetupError
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
-from rewardsmith.store.cache import Store
+from rewardsmith.store.cache import Store, simulation_code
 from rewardsmith.store.files import write_bytes
-from rewardsmith.store.keys import simulation_code
 from rewardsmith.tasks.loading import catalog
 from rewardsmith.tasks.loading.inputs import HISTORY
 from rewardsmith.tasks.loading.pinning import PinnedCommand, command, pin_task_sources

@@ -10,20 +10,19 @@ from pydantic_core import to_jsonable_python
 
 from rewardsmith.errors import RewardFault
 from rewardsmith.evaluate.benchmark import RolloutJob, roll_out
+from rewardsmith.progress import ScoringUpdate, batch, training_batch
 from rewardsmith.records.base import Stored, derive_seed, digest
 from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Trainings, TrainJob, TrainResult
 from rewardsmith.search.execution.caps import CapReached
 from rewardsmith.search.execution.resources import Resources
-from rewardsmith.store.cache import Store
-from rewardsmith.store.keys import result_key
+from rewardsmith.store.cache import Store, result_key
 from rewardsmith.tasks.loading.catalog import require
 from rewardsmith.train.environments import EVALUATION_SEEDS
 from rewardsmith.train.job import STEP_CAP, steps_needed, train
 from rewardsmith.train.keys import options_of, training_key
 from rewardsmith.train.schedulers.scheduler import Group
-from rewardsmith.train.status import ScoringUpdate, batch, training_batch
 
 log = logging.getLogger(__name__)
 

@@ -21,8 +21,7 @@ from rewardsmith.models.model import Model
 from rewardsmith.records.plans import Runtime
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.search.execution.caps import Meter
-from rewardsmith.store.cache import Store
-from rewardsmith.store.keys import simulation_code
+from rewardsmith.store.cache import Store, simulation_code
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading import pinning
 from rewardsmith.tasks.suite_python import SUITE_PYTHON, set_suite_python

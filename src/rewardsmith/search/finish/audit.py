@@ -30,8 +30,7 @@ from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.confirm import WINNER
 from rewardsmith.search.stages.findings import check_policies
-from rewardsmith.store.cache import Store
-from rewardsmith.store.keys import result_key
+from rewardsmith.store.cache import Store, result_key
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.sim.coverage import sample
 from rewardsmith.tasks.sim.start import make_simulator

@@ -10,9 +10,8 @@ from pathlib import Path
 
 from rewardsmith.config.files import read_text
 from rewardsmith.config.model_settings import RequestSettings
-from rewardsmith.config.rules import idle_choices
+from rewardsmith.config.rules import idle_choices, shortcomings
 from rewardsmith.config.settings import RUNTIME, Settings
-from rewardsmith.config.trainers import shortcomings
 from rewardsmith.errors import InputError
 from rewardsmith.models.connect import gather_replies
 from rewardsmith.models.model import with_address
@@ -25,23 +24,19 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.setup.earlier_formats import earlier_beginning, kept_stages, with_earlier_defaults
-from rewardsmith.search.setup.estimate import estimate
-from rewardsmith.search.setup.fit import fitted
-from rewardsmith.search.setup.preflight import preflight, refuse_unfit, try_untrained
+from rewardsmith.search.setup.preflight import estimate, fitted, preflight, refuse_unfit, try_untrained
 from rewardsmith.search.setup.resume import code_digests, earlier_files, earlier_search, parts_inputs, user_files
 from rewardsmith.store.cache import Store, read_arrays
-from rewardsmith.store.consistency import consistent_summary, winner_policy
-from rewardsmith.store.files import DamagedFile, holds, write_record
+from rewardsmith.store.files import DamagedFile, holds, refuse_edited, write_record
 from rewardsmith.store.layout import STAGES
-from rewardsmith.store.manifest import refuse_edited
 from rewardsmith.store.previous import keep_previous
-from rewardsmith.store.workspace import Workspace
+from rewardsmith.store.workspace import Workspace, consistent_summary, winner_policy
 from rewardsmith.tasks.loading.catalog import inputs_of, task_sources
-from rewardsmith.tasks.loading.describe import describe
 from rewardsmith.tasks.loading.stored import inputs_record_id, save_inputs, save_sources
 from rewardsmith.tasks.sim.coverage import sample, with_coverage_ranges
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.train.keys import options_of
-from rewardsmith.verify.checks import verify_reply
+from rewardsmith.verify.check import verify_reply
 
 log = logging.getLogger(__name__)
 

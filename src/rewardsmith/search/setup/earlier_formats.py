@@ -16,9 +16,8 @@ from rewardsmith.models.model import with_address
 from rewardsmith.records.base import FORMAT, Stored
 from rewardsmith.records.plans import GeneratePlan, ReportPlan
 from rewardsmith.records.task import TaskInfo, TaskRef
-from rewardsmith.store.files import DamagedFile, read_json, read_record, write_record
+from rewardsmith.store.files import DamagedFile, adopt, read_json, read_record, write_record
 from rewardsmith.store.layout import STAGES
-from rewardsmith.store.manifest import adopt
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import inputs_of, task_ref
 from rewardsmith.tasks.loading.inputs import LateInputs

@@ -17,10 +17,17 @@ from rewardsmith.errors import InputError
 from rewardsmith.models.command import command_files, file_digest
 from rewardsmith.records.base import FORMAT, Stored, digest
 from rewardsmith.search.execution.caps import no_tighter
-from rewardsmith.store.cache import Store, project_root
-from rewardsmith.store.files import DamagedFile, digest_files, lock, read_record, write_record
-from rewardsmith.store.keys import code_digest, simulation_code
-from rewardsmith.store.manifest import LIST, first_occupied, refuse_edited
+from rewardsmith.store.cache import Store, code_digest, project_root, simulation_code
+from rewardsmith.store.files import (
+    LIST,
+    DamagedFile,
+    digest_files,
+    first_occupied,
+    lock,
+    read_record,
+    refuse_edited,
+    write_record,
+)
 from rewardsmith.store.previous import has_previous
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import task_files, task_ref

@@ -9,9 +9,8 @@ from contextlib import closing
 
 import numpy as np
 
-from rewardsmith.audit.episodes import TRAINED, BudgetedEnv, StoredEpisodes
+from rewardsmith.audit.episodes import TRAINED, BudgetedEnv, Probes, StoredEpisodes
 from rewardsmith.audit.examine import AuditedReward, find_faults, rising_without_success
-from rewardsmith.audit.probes import Probes
 from rewardsmith.errors import RewardFault
 from rewardsmith.records.audit import GAMING, Audit
 from rewardsmith.records.base import derive_seed

@@ -8,6 +8,7 @@ from typing import Any
 from rewardsmith import plugins
 from rewardsmith.errors import RewardFault
 from rewardsmith.generate.proposer import lineage
+from rewardsmith.progress import TrainingsDropped, publish
 from rewardsmith.records.base import derive_seed, digest
 from rewardsmith.records.candidates import Candidate, Proposals, Verdicts
 from rewardsmith.records.evaluation import Rollouts
@@ -18,11 +19,10 @@ from rewardsmith.records.training import Trainings, TrainJob, TrainResult
 from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all, train_groups
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.describe import describe
+from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.train.job import snapshots_of
 from rewardsmith.train.keys import options_of
 from rewardsmith.train.schedulers.scheduler import Group, R, Scheduler
-from rewardsmith.train.status import TrainingsDropped, publish
 
 log = logging.getLogger(__name__)
 

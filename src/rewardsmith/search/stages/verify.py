@@ -14,7 +14,7 @@ from rewardsmith.records.training import Limits
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.stages.probing import audit_screen
 from rewardsmith.tasks.sim.coverage import sample
-from rewardsmith.verify.checks import verify_reply
+from rewardsmith.verify.check import verify_reply
 from rewardsmith.verify.screens import Screened, recent_episodes
 
 log = logging.getLogger(__name__)

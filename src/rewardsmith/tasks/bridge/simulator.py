@@ -15,8 +15,7 @@ from rewardsmith.tasks import probe
 from rewardsmith.tasks.bridge import process, wire
 from rewardsmith.tasks.loading.inputs import journal_for
 from rewardsmith.tasks.reading import on_newest_frame, what_is_read
-from rewardsmith.tasks.sim.hidden_resets import ResetDetector
-from rewardsmith.tasks.sim.simulator import Simulator, SimulatorList
+from rewardsmith.tasks.sim.simulator import ResetDetector, Simulator, SimulatorList
 from rewardsmith.tasks.sim.vec_env import SimSteps, StepOptions, VecEnv
 from rewardsmith.tasks.task import Task
 

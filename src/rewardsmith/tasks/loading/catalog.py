@@ -10,9 +10,10 @@ from pathlib import Path
 from rewardsmith import plugins
 from rewardsmith.errors import InputError, RewardsmithError, SetupError, nearest
 from rewardsmith.records.task import TaskRef
+from rewardsmith.tasks import sources
 from rewardsmith.tasks.faults import TaskFault, explain
 from rewardsmith.tasks.importer import SourceImporter
-from rewardsmith.tasks.loading import pinning, reads, sources
+from rewardsmith.tasks.loading import pinning, reads
 from rewardsmith.tasks.loading.fingerprint import source_digest, task_inputs, track_part
 from rewardsmith.tasks.loading.inputs import (
     TRACKED,
@@ -23,10 +24,10 @@ from rewardsmith.tasks.loading.inputs import (
     track_package,
 )
 from rewardsmith.tasks.loading.pinning import Inputs
+from rewardsmith.tasks.opengl import drop_broken_backend
 from rewardsmith.tasks.suites import assistax, gridworld, humanoid_bench, metaworld, minigrid, mujoco
 from rewardsmith.tasks.suites.external import ExternalTask
 from rewardsmith.tasks.task import Task
-from rewardsmith.tasks.video.opengl import drop_broken_backend
 
 # A suite imports its simulator only when an environment is built.
 BUILT_IN = metaworld.TASKS | mujoco.TASKS | minigrid.TASKS | gridworld.TASKS | humanoid_bench.TASKS | assistax.TASKS

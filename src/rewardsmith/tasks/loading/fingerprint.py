@@ -18,7 +18,7 @@ from rewardsmith.tasks.loading import pinning
 from rewardsmith.tasks.loading.inputs import Tracked, fingerprinted, package_inputs, track_file, track_package
 from rewardsmith.tasks.loading.inputs import package_version as package_version
 from rewardsmith.tasks.loading.pinning import Inputs
-from rewardsmith.tasks.loading.sources import TaskSources, of_file
+from rewardsmith.tasks.sources import TaskSources, of_file
 from rewardsmith.tasks.task import Task
 
 _WORDING = {"Task": ("goal", "action_doc"), "Field": ("doc", "kind", "role")}

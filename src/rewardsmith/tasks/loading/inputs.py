@@ -29,7 +29,7 @@ from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading import pinning
 from rewardsmith.tasks.loading.pinning import Inputs
 from rewardsmith.tasks.loading.reads import ABSENT, Recorder, file_digest, variable_digest
-from rewardsmith.tasks.loading.sources import TaskSources
+from rewardsmith.tasks.sources import TaskSources
 
 _CHECKOUT_FILES = (".py", ".so", ".xml", ".urdf")
 """The code and models of a package that is not installed. Its other files count when they are read."""

@@ -13,7 +13,7 @@ from rewardsmith.records.base import Record
 
 if TYPE_CHECKING:
     from rewardsmith.records.task import TaskRef
-    from rewardsmith.tasks.loading.sources import TaskSources
+    from rewardsmith.tasks.sources import TaskSources
 
 T = TypeVar("T")
 

@@ -16,7 +16,7 @@ from rewardsmith.tasks.loading.catalog import inputs_of, require, task_ref, task
 from rewardsmith.tasks.loading.inputs import LateInputs, Tracked, in_words
 from rewardsmith.tasks.loading.pinning import Inputs
 from rewardsmith.tasks.loading.reads import Recorder
-from rewardsmith.tasks.loading.sources import TaskSources
+from rewardsmith.tasks.sources import TaskSources
 
 
 class _StoredInputs(Stored):

@@ -12,8 +12,7 @@ import numpy as np
 
 from rewardsmith.records.arrays import Array, Episode, ScoredSteps, Transitions
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.store.cache import Store, content_name
-from rewardsmith.store.keys import result_key
+from rewardsmith.store.cache import Store, content_name, result_key
 from rewardsmith.tasks.loading.catalog import load_task, require, setup_faults, task_ref
 from rewardsmith.tasks.sim.rollout import Actor, Trajectory, finite_action_bounds, random_actor, rollout
 from rewardsmith.tasks.sim.simulator import Simulator

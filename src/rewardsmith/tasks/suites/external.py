@@ -9,7 +9,7 @@ from typing import ClassVar
 from rewardsmith.tasks.bridge.interpreter import locate
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.importer import Source
-from rewardsmith.tasks.loading.sources import TaskSources
+from rewardsmith.tasks.sources import TaskSources
 from rewardsmith.tasks.suite_python import SUITE_PYTHON
 from rewardsmith.tasks.task import Task
 

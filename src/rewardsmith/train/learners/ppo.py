@@ -16,8 +16,15 @@ from rewardsmith.records.training import TrainJob
 from rewardsmith.tasks.task import VECTOR_COPIES, Task
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.learner import Snapshot
-from rewardsmith.train.learners.network import Adam, Network
-from rewardsmith.train.learners.normalisation import ObsNormalizer, RunningMeanStd, hidden_of, restore_into, snapshot_of
+from rewardsmith.train.learners.network import (
+    Adam,
+    Network,
+    ObsNormalizer,
+    RunningMeanStd,
+    hidden_of,
+    restore_into,
+    snapshot_of,
+)
 from rewardsmith.train.learners.options import TYPED, Count, LearnerOptions, Positive, Share, Widths, timescales
 
 

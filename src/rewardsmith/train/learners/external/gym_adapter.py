@@ -1,25 +1,27 @@
-"""Shows a training's environment to an external trainer as one Gymnasium environment, and sorts out who failed.
+"""What every external trainer gets: its options, and the training's environment as one Gymnasium environment.
 
-An error is the trainer's (a SetupError, which stops the search) unless it came from the reward or the task, or the
-reward's size made the trainer diverge (a RewardFault, which fails one candidate).
+It also tells the trainer's errors from the reward's.
 """
 
+import inspect
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
-from hashlib import sha256
-from typing import Any
+from dataclasses import field
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from pydantic.dataclasses import dataclass
 
-from rewardsmith.errors import RewardFault, SetupError
+from rewardsmith.errors import InputError, RewardFault, SetupError, nearest
 from rewardsmith.policies.function import flat_action, observation_space
 from rewardsmith.tasks.faults import error_line, explain
 from rewardsmith.tasks.sim.rollout import finite_action_bounds
 from rewardsmith.train.environments import EVALUATION_SEEDS, Environments
+from rewardsmith.train.learners.options import TYPED, LearnerOptions
 
 LARGE_REWARD = 100.0
 """If a trainer reaches NaN on smaller rewards than this, its own settings are the cause."""
@@ -52,8 +54,6 @@ class GymAdapter(gymnasium.Env[Any, Any]):
                 side.reshape(envs.action.shape).astype(np.float32) for side in finite_action_bounds(envs.action)
             )
             self.action_space = spaces.Box(low, high)
-        self.action_hash = sha256()
-        """Of every action taken so far."""
         self.largest_reward = 0.0
         """The largest magnitude that a candidate's code has given so far."""
 
@@ -72,7 +72,6 @@ class GymAdapter(gymnasium.Env[Any, Any]):
         if not self._in_episode:
             raise gymnasium.error.ResetNeeded("Call env.reset() before the first step and after each episode")
         flat = flat_action(action, envs.action)
-        self.action_hash.update(flat.tobytes())
         with _environment_errors():
             step, reward = envs.step(flat[None]), envs.rewards().item()
             if envs.reward.program:
@@ -128,3 +127,32 @@ def trainer_faults(name: str, files: Sequence[tuple[str, str]] = (), env: GymAda
             raise RewardFault("non_finite", message) from error
         cause = explain(error, name, files) if files else f"{error_line(error)}. Check train.options."
         raise SetupError(f"The trainer {name} failed. {cause}") from error
+
+
+_ENVIRONMENT_OPTIONS = ("action_repeat", "episode_steps", "num_envs")
+
+
+@dataclass(frozen=True, config=TYPED)
+class ExternalOptions(LearnerOptions):
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """For the trainer: all of `train.options` but those that shape its environment, such as `action_repeat`."""
+
+    @classmethod
+    def check(cls, given: Mapping[str, Any], learner: str) -> None:
+        LearnerOptions.check({name: given[name] for name in (*_ENVIRONMENT_OPTIONS, "gamma") if name in given}, learner)
+        if given.get("num_envs", 1) != 1:
+            raise InputError(f"{learner} is handed one environment. Unset train.options.num_envs.")
+
+    def changed(self, given: Mapping[str, Any]) -> Self:
+        arguments = self.arguments | {name: value for name, value in given.items() if name not in _ENVIRONMENT_OPTIONS}
+        return super().changed({**given, "arguments": arguments})
+
+
+def refuse_unknown(given: Mapping[str, Any], learner: str, function: Callable[..., Any], *supplied: str) -> None:
+    """Raises InputError for an option that `function` does not take, or one of those `supplied` by rewardsmith."""
+    parameters = inspect.signature(function).parameters
+    takes_any = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
+    known = [name for name in (*parameters, *_ENVIRONMENT_OPTIONS) if name not in supplied]
+    for name in given:
+        if name in supplied or not (takes_any or name in known):
+            raise InputError(f"train.options.{name}: `{learner}` has no such option. {nearest(name, known)}")

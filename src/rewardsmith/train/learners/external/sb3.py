@@ -17,8 +17,8 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 from torch import nn
 
+from rewardsmith.config.rules import refuse_too_short
 from rewardsmith.config.settings import Settings
-from rewardsmith.config.trainers import refuse_too_short
 from rewardsmith.errors import InputError, Unsupported
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import ActionInfo, TaskInfo
@@ -26,8 +26,13 @@ from rewardsmith.records.training import TrainJob
 from rewardsmith.tasks.faults import error_line
 from rewardsmith.tasks.sim.rollout import finite_action_bounds
 from rewardsmith.train.environments import Environments
-from rewardsmith.train.learners.external.gym_adapter import GymAdapter, StepLimitReached, trainer_faults
-from rewardsmith.train.learners.external.options import ExternalOptions, refuse_unknown
+from rewardsmith.train.learners.external.gym_adapter import (
+    ExternalOptions,
+    GymAdapter,
+    StepLimitReached,
+    refuse_unknown,
+    trainer_faults,
+)
 
 _STATE = "critic.sb3."
 """The prefix under which a policy file holds all of the model's weights. Only a warm start reads them."""

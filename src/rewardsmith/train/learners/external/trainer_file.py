@@ -9,8 +9,8 @@ from math import ceil
 from pickle import PickleError
 from typing import Any
 
+from rewardsmith.config.rules import refuse_too_short
 from rewardsmith.config.settings import Settings
-from rewardsmith.config.trainers import refuse_too_short
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.policies import function
 from rewardsmith.records.base import digest
@@ -22,8 +22,14 @@ from rewardsmith.tasks.importer import SourceImporter
 from rewardsmith.tasks.loading.fingerprint import package_version, trainer_sources
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.keys import learner_digest
-from rewardsmith.train.learners.external.gym_adapter import LARGE_REWARD, GymAdapter, StepLimitReached, trainer_faults
-from rewardsmith.train.learners.external.options import ExternalOptions, refuse_unknown
+from rewardsmith.train.learners.external.gym_adapter import (
+    LARGE_REWARD,
+    ExternalOptions,
+    GymAdapter,
+    StepLimitReached,
+    refuse_unknown,
+    trainer_faults,
+)
 
 USUAL_ROLLOUT = 2048
 """A trainer may finish its last rollout: up to the next multiple of this, or a tenth more steps. All are counted."""

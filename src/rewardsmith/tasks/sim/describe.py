@@ -17,8 +17,7 @@ from rewardsmith.errors import InputError
 from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.base import Stored
 from rewardsmith.records.task import FieldInfo, MotionStats, SuccessAt, TaskInfo, TaskRef
-from rewardsmith.store.cache import Store
-from rewardsmith.store.keys import result_key
+from rewardsmith.store.cache import Store, result_key
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.field_source import field_source
 from rewardsmith.tasks.fields import Field
