@@ -64,6 +64,10 @@ class TrainJob(Record):
     """Its share in the actor's first weights. The rest is fresh."""
     combine: bool = False
     """Learn how to weigh the reward's components."""
+    steer: bool = False
+    """Scale the reward's components by how the policy measures against the task's requirements."""
+    weight_ranges: dict[str, tuple[float, float]] = {}
+    """With `steer`: the lowest and highest factor, by component. Equal ends freeze it, and (0, 0) drops it."""
     gate_share: float = 1.0
     until_solved: bool = False
     """Stop as soon as the policy passes a test of the task."""
@@ -117,6 +121,12 @@ class TrainResult(Stored):
     task_curve: tuple[float, ...] = ()
     """The task's score in the training episodes, at the points of `curves`. Empty if it has none."""
     combination: Combination | None = None
+    weights: dict[str, float] = {}
+    """If it was steered: each component's factor when the kept policy was taken."""
+    alive_bonus: float = 0.0
+    """What steering added to every step's reward at that time."""
+    links: dict[str, str] = {}
+    """The requirement that each steered component serves. One that serves none is left out."""
     replay: str | None = None
     """The blob of a shared replay buffer."""
     options: dict[str, Any] = {}
