@@ -3,12 +3,14 @@
 `Benchmark` holds the task's own scores, which we report. `Evaluation` is all that the search may see of a candidate.
 """
 
+from collections.abc import Sequence
 from statistics import fmean
 
 from rewardsmith.records.audit import Finding as Finding
 from rewardsmith.records.base import Record, Stored
 from rewardsmith.records.calls import ModelCall, images_in
 from rewardsmith.records.distances import RoundDistances
+from rewardsmith.records.task import RequirementInfo
 from rewardsmith.records.training import Curves
 
 
@@ -23,10 +25,34 @@ class Benchmark(Record):
     """1 if any step succeeded. Empty if `scores` already say that."""
     first: tuple[float, ...] = ()
     """1 if the first step succeeded."""
+    requirements: dict[str, tuple[float, ...]] = {}
+    """Each requirement's value, by name. `scores` is 0 where one is missed. The rest is empty without requirements."""
+    terminated: tuple[bool, ...] = ()
+    """Whether the episode failed by ending before its time limit without success."""
+    lasted: tuple[float, ...] = ()
+    """The episode's length, as a share of the time limit."""
+    success: tuple[float, ...] = ()
+    """What the success test alone would score. Empty if the task has none."""
 
     @property
     def score(self) -> float:
         return fmean(self.scores)
+
+    def violation(self, requirements: Sequence[RequirementInfo]) -> float:
+        """How far the episodes are from passing, on average. It is 0 only if all of them pass.
+
+        A missed requirement adds `1 - 1 / ratio`, which is less than 1, and a failed success test adds 1. An episode
+        that is `terminated` counts as more than all of that together, and more the sooner it ended.
+        """
+        totals = []
+        for episode in range(len(self.scores)):
+            if self.terminated and self.terminated[episode]:
+                totals.append(len(requirements) + 2 - (self.lasted[episode] if self.lasted else 0.0))
+                continue
+            ratios = [each.ratio(self.requirements[each.name][episode]) for each in requirements]
+            unsuccessful = 1 - self.success[episode] if self.success else 0.0
+            totals.append(unsuccessful + sum(1 - 1 / ratio for ratio in ratios if ratio > 1))
+        return fmean(totals)
 
 
 class Rollouts(Stored):

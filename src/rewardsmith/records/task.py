@@ -1,11 +1,14 @@
 """The description of a task that proposers, the sandbox and the report read. It never holds the reference reward."""
 
 from math import prod
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from rewardsmith.records.base import Record, Stored
 
 SuccessAt = Literal["any", "last", "share"]
+Over = Literal["mean", "max", "min", "sum", "last", "custom"]
 
 
 class FieldInfo(Record):
@@ -29,10 +32,62 @@ class FieldInfo(Record):
     column: int | None = None
     """With a role: the index at which the flat observation holds it, if it does, apart from the constant `offset`."""
     offset: tuple[float, ...] = ()
+    appended: Literal["history", "running", "requirement"] | None = None
+    """None for a field that is read from the environment. The others are computed from the episode so far, and follow
+    those in the row: `prev_action`, `step` and `terminated`; a `Field(update=)`; a requirement's measure of the step."""
 
     @property
     def size(self) -> int:
         return prod(self.shape)
+
+
+class RequirementInfo(Record):
+    """A limit on an episode, such as a mean speed error of at most 0.25 m/s."""
+
+    name: str
+    field: str
+    """The field that holds its measure of each step: `next_state.<field>` measures the step that led there."""
+    over: Over = "mean"
+    """How the steps' measures make the episode's value. `custom` is a function of the task's."""
+    min: float | None = None
+    max: float | None = None
+    unit: str = ""
+    doc: str = ""
+    idle_meets: bool = False
+    """Whether a policy that does nothing meets it. If not, it states the goal, as a speed does."""
+    spread: float = 1.0
+    """The size of its values under random actions. It is the `scale` where the limit is zero."""
+
+    @property
+    def scale(self) -> float:
+        """The change of value that moves `ratio` by 1: half the width of a band, or else the size of the limit."""
+        if self.min is not None and self.max is not None and self.min < self.max:
+            return (self.max - self.min) / 2
+        return abs(self.min or self.max or self.spread)
+
+    @property
+    def limit(self) -> str:
+        """The limit in words, such as "at most 0.25 m/s"."""
+        if self.min is None:
+            words = f"at most {self.max:g}"
+        elif self.max is None:
+            words = f"at least {self.min:g}"
+        else:
+            words = f"from {self.min:g} to {self.max:g}"
+        return f"{words} {self.unit}".rstrip()
+
+    def meets(self, value: float) -> bool:
+        return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
+
+    def ratio(self, value: Any) -> Any:
+        """A value, or an array of them, as a multiple of the limit: 1 at the limit, above 1 if missed, never negative.
+
+        For positive limits it is `value / max`, or `2 - value / min`. In a band it is 0 in the middle.
+        """
+        above = -np.inf if self.max is None else value - self.max
+        below = -np.inf if self.min is None else self.min - value
+        ratios = np.maximum(0.0, 1 + np.maximum(above, below) / self.scale)
+        return ratios if np.ndim(ratios) else float(ratios)
 
 
 class ActionInfo(Record):
@@ -111,6 +166,8 @@ class TaskInfo(Stored):
     """Whether policies are scored in many copies of a `vector_env` at once. If its seed does not decide each copy's
     episode, they are scored one episode at a time, so that videos and the audit can replay those episodes."""
     pace: MotionStats = MotionStats()
+    requirements: tuple[RequirementInfo, ...] = ()
+    """With any, `measure` is `success`, and an episode succeeds only if it meets them all."""
 
     def having(self, role: str) -> list[FieldInfo]:
         """The positions with this role, as declared."""
