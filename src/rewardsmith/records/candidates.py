@@ -51,6 +51,10 @@ class Candidate(Record):
     idea: str = ""
     prior: float | None = None
     """The proposer's own rating, from -1 to 1."""
+    factors: dict[str, float] = {}
+    """If it is the user's reward with other weights: each component's factor on the original."""
+    steer_within: dict[str, tuple[float, float]] | None = None
+    """If set, its training is steered whatever `train.steer` says, with these bounds on the components' factors."""
     calls: tuple[ModelCall, ...] = ()
 
 

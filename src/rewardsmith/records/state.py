@@ -37,6 +37,11 @@ class EvaluatedCandidate(Record):
     observation_size: int | None = None
     policy: str | None = None
     """The name of the trained policy's blob."""
+    factors: dict[str, float] = {}
+    """As in `Candidate`."""
+    steered_weights: dict[str, float] = {}
+    alive_bonus: float = 0.0
+    """The factors and the constant at which steering left its training. Empty and 0 if it was not steered."""
     evaluation: Evaluation = Evaluation()
 
     def with_evaluation(self, **changes: Any) -> "EvaluatedCandidate":
