@@ -4,7 +4,7 @@ It is the core's only way to the papers' code in `methods/`. That code is either
 a module that a stage calls while one setting is on.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -211,6 +211,12 @@ def package(group: Group, name: str) -> str | None:
     """The top-level module of an installed part."""
     entry = None if name in _BUILT_IN.get(group, {}) else _entries(group).get(name)
     return entry.module.partition(".")[0] if entry else None
+
+
+def hook_functions(hooks: Iterable[str], name: str) -> list[Callable[..., Any]]:
+    """The function `name` of each of these hooks that defines one."""
+    modules = [load("hooks", hook) for hook in hooks]
+    return [getattr(module, name) for module in modules if hasattr(module, name)]
 
 
 AUTO_LEARNERS = ("sac", "ppo")
