@@ -1,10 +1,10 @@
 """The proposer that needs no language model: it composes, mutates and crosses reward terms.
 
 Its priors hold for any task: an effector approaches objects, objects go to goals, later stages are worth more, and
-flags are milestones. Selection does the rest.
+flags are milestones. Each requirement gets a term of its own. Selection does the rest.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, zip_longest
@@ -15,6 +15,7 @@ from numpy.random import Generator
 
 from rewardsmith import plugins
 from rewardsmith.generate.proposer import Proposal, ProposalRequest
+from rewardsmith.generate.requirements import OUTLINES, RequirementTerms
 from rewardsmith.generate.splice import splice
 from rewardsmith.generate.stages import REMEDIES, STRATEGIES, Stages
 from rewardsmith.generate.terms import (
@@ -28,6 +29,7 @@ from rewardsmith.generate.terms import (
     tuned,
 )
 from rewardsmith.models.model import Model
+from rewardsmith.records.audit import Finding
 from rewardsmith.records.candidates import Brief
 from rewardsmith.records.plans import GeneratePlan
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
@@ -57,6 +59,7 @@ class Grammar:
         self.arrivals = self._distances("effector", "goal")
         self.flags = [s for s in self.features if s.family == "flag"]
         self.stages = Stages.of(plan.task) if plan.task.action.kind == "box" else None
+        self.limits = RequirementTerms(plan.task, plan.steered) if plan.task.requirements else None
 
     def propose(self, requests: Sequence[ProposalRequest], state: SearchState) -> list[Proposal]:
         seen = {member.code for member in state.members.values()}
@@ -91,12 +94,29 @@ class Grammar:
         recipe = Recipe.read(parents[0].code) if parents and brief.operator != "different" else None
         if recipe and parents[0].evaluation.diagnoses:
             return "", self._fix_diagnoses(recipe, parents[0], rng)
-        # For a staged reward, random edits are not worth training once findings or tuning can guide them.
+        # With stages or requirements, random edits are not worth training once findings or tuning can guide them.
         guided = recipe and (parents[0].evaluation.findings or (self.tunes and brief.operator == "refine"))
-        if recipe and not _all_fitness_is_zero(state) and not (self.stages and guided):
+        if recipe and not _all_fitness_is_zero(state) and not ((self.stages or self.limits) and guided):
             for _ in range(1 if brief.operator == "mutate" else int(rng.integers(1, 3))):
                 recipe = _pick(rng, self._edits(brief))(recipe, rng)
             return "", recipe
+        if self.limits:
+            return self._within_limits(self.limits, turn, attempt, rng)
+        return self._for_goal(turn, attempt, rng)
+
+    def _within_limits(self, limits: RequirementTerms, turn: int, attempt: int, rng: Generator) -> tuple[str, Recipe]:
+        """A fresh reward for a task with requirements. Where they do not teach the goal, the usual terms do."""
+        has_roles = bool(self.stages or self.deliveries or self.arrivals)
+        if not (has_roles or (self.task.has_success_test and (turn % 2 or not limits.states_goal))):
+            return limits.fresh(Recipe(), turn + attempt, rng)
+        # The goal is the harder part, so each of its strategies is tried before the limits' terms vary.
+        strategy = turn + attempt
+        idea, goal = self._for_goal(strategy, strategy, rng)
+        outline = 0 if strategy < len(STRATEGIES) else int(rng.integers(len(OUTLINES)))
+        return idea, limits.fresh(goal, outline, rng)[1]
+
+    def _for_goal(self, turn: int, attempt: int, rng: Generator) -> tuple[str, Recipe]:
+        """A fresh reward for the task's goal alone, and its idea."""
         if not self.stages:
             return "", self._fresh(turn, rng)
         # Each strategy is tried with its own weights before any gets random ones.
@@ -112,16 +132,27 @@ class Grammar:
         if not (parent and (recipe := Recipe.read(parent.code))):
             return
         kinds = [finding.kind for finding in parent.evaluation.findings]
-        if self.stages and (weights := self.stages.read(recipe)):
-            staged = self.stages.recipe
-            by_kind = [[(idea, staged(edit(weights))) for idea, edit in REMEDIES.get(kind, ())] for kind in kinds]
-        else:
-            by_kind = [list(self._unstaged_fixes(kind, recipe, rng)) for kind in kinds]
+        by_kind = [list(self._fixes_of(finding, recipe, rng)) for finding in parent.evaluation.findings]
         if self.tunes and ("still_improving" in kinds or parent.fitness):
             by_kind.append(
                 [("Keep the terms, and tune their weights.", tuned(recipe, state, int(rng.integers(2**31))))]
             )
         yield from filter(None, chain(*zip_longest(*by_kind)))
+
+    def _fixes_of(self, finding: Finding, recipe: Recipe, rng: Generator) -> Iterator[tuple[str, Recipe]]:
+        """Edits for one finding, likeliest first."""
+        if not self.limits:
+            yield from self._goal_fixes(finding.kind, recipe, rng)
+            return
+        yield from self.limits.fixes(finding, recipe)
+        if (goal := self.limits.goal_part(recipe)).terms:
+            for idea, fixed in self._goal_fixes(finding.kind, goal, rng):
+                yield idea, self.limits.with_goal_part(recipe, fixed)
+
+    def _goal_fixes(self, kind: str, recipe: Recipe, rng: Generator) -> Iterable[tuple[str, Recipe]]:
+        if self.stages and (weights := self.stages.read(recipe)):
+            return [(idea, self.stages.recipe(edit(weights))) for idea, edit in REMEDIES.get(kind, ())]
+        return self._unstaged_fixes(kind, recipe, rng)
 
     def _unstaged_fixes(self, kind: str, recipe: Recipe, rng: Generator) -> Iterator[tuple[str, Recipe]]:
         """Edits for one finding, for a reward that is not made of stages, such as a user's own."""
@@ -207,7 +238,7 @@ class Grammar:
         """
         crashes = 0 < self.task.pace.episode_steps < self.task.episode_steps / 2
         for time in (s for s in self.features if s.family == "time"):
-            hurry = self.task.measure == "success" and not (crashes and rng.random() < 0.5)
+            hurry = self.task.has_success_test and not (crashes and rng.random() < 0.5)
             form = time.form("cost" if hurry else "bonus")
             return recipe.plus(time, form, scale * _pick(rng, (0.5, 1.0, 2.0)))
         return recipe
@@ -226,7 +257,7 @@ class Grammar:
     def _change_form(self, recipe: Recipe, rng: Generator) -> Recipe:
         term = _pick(rng, recipe.terms)
         feature = self._feature_of(term)
-        if feature is None:
+        if feature is None or (self.limits and term.name in self.limits.requirements):
             return self._reweigh(recipe, rng)
         return recipe.without(term.name).plus(feature, _pick(rng, feature.forms), term.weight)
 
@@ -241,7 +272,8 @@ class Grammar:
     def _drop(self, recipe: Recipe, rng: Generator) -> Recipe:
         if len(recipe.terms) < 3:
             return self._add(recipe, rng)
-        return recipe.without(_pick(rng, recipe.terms).name)
+        name = _pick(rng, recipe.terms).name
+        return self._reweigh(recipe, rng) if self.limits and name in self.limits.requirements else recipe.without(name)
 
     def _fix_diagnoses(self, recipe: Recipe, parent: EvaluatedCandidate, rng: Generator) -> Recipe:
         """The recipe with a fix for each of the parent's diagnoses, such as `dead_factor` or `flooding`."""

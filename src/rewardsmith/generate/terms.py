@@ -56,14 +56,15 @@ def number(value: float) -> str:
 
 
 def features(task: TaskInfo) -> list[Feature]:
-    """Every feature of the task. At least one of them reads a field."""
-    points = [f for f in task.fields if f.role in POSITION_ROLES or (f.kind == "position" and f.shape)]
+    """Every feature of the task's own and running fields. At least one of them reads a field."""
+    fields = [field for field in task.fields if field.appended != "requirement"]
+    points = [f for f in fields if f.role in POSITION_ROLES or (f.kind == "position" and f.shape)]
     points.sort(key=lambda field: ROLE_ORDER.index(field.role))
     found = [_distance(a, b) for a, b in combinations(points, 2) if _comparable(a, b)]
     paired = {field.name for feature in found for field in feature.fields}
     # An array that random actions never change is a last resort.
-    others_usable = bool(found) or any(not field.shape or field.high > field.low for field in task.fields)
-    for field in task.fields:
+    others_usable = bool(found) or any(not field.shape or field.high > field.low for field in fields)
+    for field in fields:
         if not field.shape:
             found.append(_flag(field) if field.kind == "flag" else _quantity(field, field.name, ""))
         elif field.name not in paired and (field.high > field.low or not others_usable):
@@ -247,10 +248,13 @@ class Recipe:
         return self.opening + body + self.closing
 
     def plus(self, feature: Feature, form: TermForm, weight: float) -> "Recipe":
+        """A copy with a term for the feature, which replaces any of the same form."""
+        return self.with_term(f"{feature.name}_{form.name}", weight, form.expression)
+
+    def with_term(self, name: str, weight: float, expression: str) -> "Recipe":
         """A copy with one more term, which replaces any of the same name."""
         state, action, next_state = self.parameters
-        expression = form.expression.format(s=state, a=action, n=next_state)
-        name = f"{feature.name}_{form.name}"
+        expression = expression.format(s=state, a=action, n=next_state)
         return replace(self, terms=(*self.without(name).terms, Term(name, weight, expression)))
 
     def without(self, *names: str) -> "Recipe":

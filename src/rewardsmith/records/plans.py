@@ -70,6 +70,8 @@ class GeneratePlan(RoundPlan):
     """Set if a judge describes each parent."""
     guidance: tuple[str, ...]
     findings: bool = False
+    steered: bool = False
+    """Whether measurement will set the weights of the reward's components during training."""
     given: dict[str, str]
     """The text of the user's reward files, by path."""
     learning: Learning | None = None
