@@ -3,7 +3,7 @@
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -31,6 +31,9 @@ class Proposal:
     form: Form = "program"
     idea: str = ""
     """The design in words, if the reply does not state it."""
+    factors: dict[str, float] = field(default_factory=dict)
+    steer_within: dict[str, tuple[float, float]] | None = None
+    """Both are as in `Candidate`."""
 
 
 class Proposer(Protocol):

@@ -45,6 +45,20 @@ class Winner(Record):
     """None if the task has no measure, or the reward broke when retrained."""
 
 
+class Term(Record):
+    """One component of a tuned reward."""
+
+    weight: float
+    """The factor on the original."""
+    needed: bool
+    """False if the winner scores about as well without it."""
+    old: float
+    new: float
+    """Its coefficient in the original and in the winner. It counts as 1 where none is written."""
+    without: Confirmed | None = None
+    """The winner's score when retrained without it. None if that was not tried, or broke."""
+
+
 class CandidateSummary(Record):
     """One row of the summary's table of candidates."""
 
@@ -102,6 +116,8 @@ class Summary(Stored):
     """None if no candidate reached a trained policy."""
     baselines: dict[str, Confirmed] = {}
     """`reference` and `sparse`, trained on the winner's seeds, under its stop rule and step limit."""
+    terms: dict[str, Term] = {}
+    """Only from `tune`, whose baseline is the `original`."""
     untrained: dict[str, Confirmed] = {}
     """The scores of an `idle` and a `random` policy."""
     no_better_than: tuple[str, ...] = ()

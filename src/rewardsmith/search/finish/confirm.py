@@ -12,6 +12,7 @@ from statistics import fmean
 
 import numpy as np
 
+from rewardsmith import plugins
 from rewardsmith.config.settings import Settings
 from rewardsmith.errors import InputError, RewardFault
 from rewardsmith.records.base import derive_seed
@@ -80,7 +81,10 @@ def confirm(files: Workspace, resources: Resources) -> Confirmation:
     }
     seeds = "1 fresh seed" if count == 1 else f"{count} fresh seeds"
     log.info("Confirming %s: training %s on %s", winner.id, ", ".join(rewards), seeds)
-    return Confirmation(rewards=retrain(jobs, count, settings, plan.task, resources))
+    confirmation = Confirmation(rewards=retrain(jobs, count, settings, plan.task, resources))
+    for extend in plugins.hook_functions(settings.hooks, "extend_confirmation"):
+        confirmation = extend(confirmation, winner, files, resources)
+    return confirmation
 
 
 def retrain(

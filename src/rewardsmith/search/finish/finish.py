@@ -5,7 +5,7 @@ In the cost, cached work counts as if it had been done again.
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from rewardsmith import plugins
 from rewardsmith.errors import NoWinner, SetupError
@@ -20,6 +20,7 @@ from rewardsmith.records.summary import (
     Cost,
     RoundSummary,
     Summary,
+    Term,
     Winner,
 )
 from rewardsmith.records.training import REFERENCE
@@ -50,6 +51,7 @@ class FollowUp:
     notes: tuple[str, ...] = ()
     calls: tuple[ModelCall, ...] = ()
     env_steps: int = 0
+    terms: dict[str, Term] = field(default_factory=dict)
 
 
 def round_summaries(files: Workspace) -> list[RoundSummary]:
@@ -140,6 +142,8 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
     if audit:
         write_record(files.winner_folder / "audit.json", audit)
     follow_up = FollowUp()
+    for follow in plugins.hook_functions(settings.hooks, "follow_up") if best else ():
+        follow_up = follow(best, scores, files, resources)
     if best and settings.report.randomisations:
         hook = plugins.load("hooks", "report.randomisations")
         follow_up = hook.randomise(best, retrainings[WINNER], scores.all_scores, files, resources)
@@ -160,6 +164,7 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
         supervised=settings.supervised,
         winner=winner,
         baselines={name: score for name, score in baselines.items() if score},
+        terms=follow_up.terms,
         untrained=scores.of_untrained(),
         no_better_than=tuple(scores.unbeaten),
         candidates=tuple(candidates.values()),

@@ -66,6 +66,8 @@ def generate(plan: GeneratePlan, state: SearchState, resources: Resources) -> Pr
             form=proposal.form,
             idea=proposal.idea or stated_idea(proposal.reply),
             prior=stated_rating(proposal.reply) if brief.rate else None,
+            factors=proposal.factors,
+            steer_within=proposal.steer_within,
             calls=proposal.calls,
         )
         for slot, (brief, origin, proposal) in enumerate(ready, 1)

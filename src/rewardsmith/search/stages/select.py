@@ -110,5 +110,8 @@ def _evaluated(
         message=message,
         observation_size=verdict.observation_size,
         policy=result.policy if result and status == "trained" else None,
+        factors=candidate.factors,
+        steered_weights=result.weights if result else {},
+        alive_bonus=result.alive_bonus if result else 0.0,
         evaluation=evaluation,
     )

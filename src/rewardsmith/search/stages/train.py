@@ -125,10 +125,16 @@ def plan_jobs(plan: TrainPlan, proposals: Proposals, verdicts: Verdicts, state: 
             combine=choices.combine == "learned",
             gate_share=choices.gate_share,
             limits=plan.limits,
+            **_steering(candidate),
         )
         for candidate, verified in zip(proposals.candidates, verdicts.candidates, strict=True)
         if verified.verdict.ok and not verified.screened
     }
+
+
+def _steering(candidate: Candidate) -> dict[str, Any]:
+    """The job's fields for a candidate that asks to be steered."""
+    return {} if candidate.steer_within is None else {"steer": True, "weight_ranges": candidate.steer_within}
 
 
 def _inherited(candidate: Candidate, state: SearchState) -> str | None:
