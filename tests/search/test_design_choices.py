@@ -17,7 +17,6 @@ from rewardsmith.records.training import Curves, TrainJob
 from rewardsmith.search.setup.preflight import estimate
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.sim.describe import describe
-from rewardsmith.train import checkpoints
 from rewardsmith.train.job import train
 
 
@@ -90,9 +89,10 @@ def job(tmp_path):
 @pytest.mark.slow
 def test_the_first_of_the_checkpoints_that_earn_most_on_their_own_episodes_is_kept(job, monkeypatch):
     returns = iter([1, 2, 5, 5, *[3] * 16])
-    monkeypatch.setattr(checkpoints.CheckpointEvaluator, "own_return", lambda self, policy: (next(returns), 1))
+    monkeypatch.setattr("rewardsmith.train.job.mean_return", lambda *arguments: next(returns))
     result, _ = train(*job)
-    assert (result.policy_env_steps, result.evaluation_steps, result.env_steps) == (3 * 64, 20, 1280)
+    assert (result.policy_env_steps, result.env_steps) == (3 * 64, 1280)
+    assert next(returns, None) is None, "All 20 checkpoints are evaluated."
 
 
 @pytest.mark.slow
