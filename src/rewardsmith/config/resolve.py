@@ -14,7 +14,11 @@ from rewardsmith.config.values import Given, defaults, flatten
 from rewardsmith.errors import InputError, nearest
 
 _PARTS: dict[str, plugins.Group] = PARTS | {"verify.checks": "checks"}
-_ADAPTIVE = {"train.max_steps": "train.steps", "search.stop_when_solved": "search.rounds"}
+_ADAPTIVE = {
+    "train.max_steps": {"train.steps"},
+    "train.max_steps_with_requirements": {"train.steps", "train.max_steps"},
+    "search.stop_when_solved": {"search.rounds"},
+}
 """Whoever sets a budget gets it, so these choices of a preset lapse."""
 _BUDGET = ("search.rounds", "search.candidates", "select.horizon")
 
@@ -53,7 +57,7 @@ def combine(values: Mapping[Any, Any] | None = None, source: str = "settings") -
     own = flatten(values or {}, source)
     preset = load_preset(str(own["method"].value if "method" in own else defaults()["method"]))
     own["method"] = Given(preset.name, source)
-    lapsed = [key for key, fixed in _ADAPTIVE.items() if fixed in own]
+    lapsed = [key for key, fixed in _ADAPTIVE.items() if fixed & own.keys()]
     preset = replace(preset, choices={key: given for key, given in preset.choices.items() if key not in lapsed})
     settings = _build(preset.choices | own)
     if settings.search.budget == "published":

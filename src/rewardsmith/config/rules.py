@@ -218,6 +218,16 @@ def for_trainer(s: Settings) -> Settings:
     return s.with_train(**plain).model_copy(update={"cluster": cluster})
 
 
+def why_no_steering(s: Settings) -> str:
+    """Why these settings' trainings cannot be steered, as a clause. Empty if they can."""
+    learner = s.traits("train.learner")
+    if learner.opaque or not learner.has_network:
+        return f"{s.train.learner} gives no network to measure while it trains"
+    if {"off_policy", "tabular"} & set(s.traits("train.planner").learner_needs):
+        return f"train.planner={s.train.planner} trains its candidates together"
+    return "train.combine=learned sets the weights" if s.train.combine == "learned" else ""
+
+
 def shortcomings(s: Settings) -> list[str]:
     """Sentences that tell the user what `for_trainer` drops. Empty for a built-in learner."""
     learner, name = s.traits("train.learner"), s.train.learner

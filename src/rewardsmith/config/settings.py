@@ -52,7 +52,7 @@ class SearchSettings(Section):
 
 class GenerateSettings(Section):
     proposer: str = "auto"
-    """`model`, `grammar`, `grid` or an installed one. `auto` is `model` when a model is set."""
+    """`model`, `grammar`, `grid`, `weights` or an installed one. `auto` is `model` when a model is set."""
     context: Literal["fields", "class", "source"] = "fields"
     """The model sees the fields as a list, as a typed class, or as the code that reads them."""
     history: int = Field(1, ge=1, le=1000)
@@ -73,6 +73,8 @@ class GenerateSettings(Section):
     """Candidates also define what the policy observes."""
     tune_weights: bool = False
     """The grammar also writes children with the terms of a promising parent, and weights from Optuna."""
+    ranges: dict[str, tuple[float, float]] = {}
+    """`weights`: the lowest and highest factor on a component's weight, as in `{slip: [0.5, 10]}`."""
     splice_share: float = Field(0.0, ge=0, le=1)
     """Share of children made by moving a component between two parents, without a model."""
 
@@ -113,6 +115,10 @@ class TrainSettings(Section):
     max_steps: int | None = Field(None, ge=1, le=10**10)
     """With a success test, in place of `steps`: train until the policy passes a test of the task, up to this many.
     A preset's value lapses if you set `steps`."""
+    max_steps_with_requirements: int | None = Field(None, ge=1, le=10**10)
+    """Replaces `max_steps` on a task with requirements. A preset's value lapses if you set `steps` or `max_steps`."""
+    steer: bool = False
+    """On a task with requirements: measure the policy as it trains, and scale the reward's components to meet them."""
     profile: Literal["quick", "standard"] = "quick"
     """`quick` is tuned to learn soon. `standard` is Stable-Baselines3's defaults."""
     checkpoint: Checkpoints = "last"
@@ -187,6 +193,8 @@ class ReportSettings(Section):
     """Episodes on which each of those policies is scored."""
     baselines: bool = True
     """Train `reference` and `sparse` on the same seeds."""
+    term_seeds: int = Field(3, ge=1, le=100)
+    """`tune`: seeds on which the winner is retrained without each component, to see whether it is needed."""
     profile: Literal["same", "quick", "standard"] = "same"
     """The learner's profile in these retrainings."""
     steps: int | None = Field(None, ge=1, le=10**10)
@@ -275,6 +283,7 @@ class Settings(Section):
         reads = {key: self.traits(key).reads_score for key in PARTS} | {
             "verify.screen": self.verify.screen == "audit",
             "train.gate_share": self.train.gate_share < 1,
+            "train.steer": self.train.steer,
             "feedback.audit": self.feedback.audit,
         }
         for name in self.hooks:

@@ -1,6 +1,6 @@
 """The records of a training: the job that describes it, and its result, with curves and any learned combination."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from statistics import fmean, median
 from typing import Any, Literal
@@ -25,6 +25,38 @@ class Combination(Record):
 
 REFERENCE = "reference"
 SPARSE = "sparse"
+ALIVE_BONUS = "alive_bonus"
+"""The name of the component that steering adds."""
+
+_WEIGHTED = '''{code}
+
+
+{unweighted} = reward
+
+
+def reward(state, action, next_state):
+    """The components above, each multiplied by its weight."""
+    weights = {weights!r}
+    parts = {unweighted}(state, action, next_state)
+    total, parts = parts if isinstance(parts, tuple) else (None, parts)
+    parts = dict(parts or {{"reward": total}}) if hasattr(parts, "keys") else {{"reward": parts}}
+    if total is not None:
+        # What the total holds beyond its named parts belongs to the last component.
+        last = list(weights)[-1]
+        parts[last] = total - sum(1.0 * part for name, part in parts.items() if name != last)
+    parts = {{name: weights.get(name, 1.0) * part for name, part in parts.items()}}
+{bonus}    return parts
+'''
+
+
+def weighted_code(code: str, weights: Mapping[str, float], alive_bonus: float = 0.0) -> str:
+    """A reward whose components are those of `code` times `weights`, which lists them all in their order."""
+    unweighted = "unweighted_reward"
+    while unweighted in code:
+        unweighted += "_"
+    bonus = f"    parts[{ALIVE_BONUS!r}] = parts.get({ALIVE_BONUS!r}, 0.0) + {alive_bonus!r}\n" if alive_bonus else ""
+    return _WEIGHTED.format(code=code.rstrip(), unweighted=unweighted, weights=dict(weights), bonus=bonus)
+
 
 StopReason = Literal[
     "budget",  # it took all its steps, or is paused
@@ -84,6 +116,7 @@ class TrainJob(Record):
         """A whole training from scratch, as the settings ask, unless `more` says otherwise."""
         chosen = train.model_dump(include={"learner", "options", "profile", "steps", "checkpoint"})
         chosen["until_solved"] = train.max_steps is not None
+        chosen["steer"] = train.steer and reward not in (REFERENCE, SPARSE)
         return TrainJob(task=task, reward=reward, seed=seed, **chosen | more)
 
     def again(self, n: int, until: int | None = None) -> "TrainJob":
@@ -119,7 +152,11 @@ class TrainResult(Stored):
     """When the kept checkpoint was taken."""
     curves: Curves = Curves()
     task_curve: tuple[float, ...] = ()
-    """The task's score in the training episodes, at the points of `curves`. Empty if it has none."""
+    """The task's score in the training episodes, at the points of `curves`. Empty if it has none.
+
+    With requirements it is the score in a few episodes without exploration noise."""
+    violation_curve: tuple[float, ...] = ()
+    """With requirements: the `Benchmark.violation` of those episodes."""
     combination: Combination | None = None
     weights: dict[str, float] = {}
     """If it was steered: each component's factor when the kept policy was taken."""
@@ -138,6 +175,32 @@ class TrainResult(Stored):
     def solved(self) -> bool:
         return self.stop_reason == "solved"
 
+    def final_code(self, code: str) -> str:
+        """The reward `code` as the kept policy met it last: with its learned combination, or its steered weights."""
+        if self.combination:
+            return self.combination.code
+        return weighted_code(code, self.weights, self.alive_bonus) if self.weights else code
+
+    def weight_lines(self) -> list[str]:
+        """For people: a line for each steered component, and one for the alive bonus."""
+        lines = [
+            f"{name}: x {weight:.3g}" + (f", for the requirement {self.links[name]}" if name in self.links else "")
+            for name, weight in self.weights.items()
+        ]
+        return [*lines, f"and {self.alive_bonus:.3g} added to every step"] if self.alive_bonus else lines
+
+    def steering_note(self) -> str:
+        """A comment to put above the reward's code, for whoever takes that alone. Empty if it was not steered."""
+        if not self.weights:
+            return ""
+        lines = [
+            "This reward was steered: during training, measurements of the requirements scaled its components.",
+            "With fixed weights, these or the final ones, it may miss the limits. To train it as it was confirmed, use",
+            "`rewardsmith export`, or `rewardsmith train` with `-S train.steer=true`. One training ended with:",
+            *(f"    {line}" for line in self.weight_lines()),
+        ]
+        return "".join(f"# {line}\n" for line in lines)
+
     def dropped(self, because: str) -> "TrainResult":
         """This result as that of a training which a scheduler ended early, with the reason for the report."""
         note = f"Stopped after {self.env_steps:,} steps: {because}."
@@ -147,8 +210,10 @@ class TrainResult(Stored):
         """Whether the task's score, or unless `by_score` the reward's own return, rose over the last third.
 
         It must have risen by a tenth of all that it has covered, and by more than it jumps from point to point.
+        A fall in the violation of requirements counts as a rise of the score.
         """
-        for curve in [self.task_curve] if by_score else [self.task_curve, self.curves.own_return]:
+        scores = [self.task_curve, tuple(-violation for violation in self.violation_curve)]
+        for curve in scores if by_score else [*scores, self.curves.own_return]:
             if len(curve) >= 4:
                 before, after = last_thirds(curve)
                 jitter = median(abs(b - a) for a, b in pairwise(curve))

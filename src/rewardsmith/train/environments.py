@@ -23,6 +23,7 @@ from rewardsmith.tasks.sim.vec_env import Counted, SimSteps, StepCounter, StepOp
 from rewardsmith.train.episode_logger import EpisodeLogger
 from rewardsmith.train.learner import Snapshot
 from rewardsmith.train.learners.options import LearnerOptions
+from rewardsmith.train.steering import Steering
 
 EVALUATION_SEEDS = 2**30
 """Training episodes take seeds below this and scored ones from it upwards, so those are unseen."""
@@ -105,6 +106,11 @@ class Environments:
         on_step: Callable[[], object] = lambda: None,
     ) -> None:
         self.env, self.reward, self.task, self.weighting = env, reward, task, weighting
+        self.steering: Steering | None = None
+        if job.steer and task.requirements and reward.program:
+            self.steering = Steering(job, task, has_success=env.spec.task.success is not None)
+        self.terms = np.zeros(0)
+        """With steering, the latest `rewards` are these, of shape (agent steps, copies, terms), times its `factors`."""
         self.num_envs, self.sims = env.num_envs, env.sims
         self.action, self.can_terminate = env.spec.action, env.spec.task.can_terminate
         self.scorer = replace(Scorer.of(task), success_at=job.task.success_at)
@@ -166,7 +172,11 @@ class Environments:
             components = self.weighting.weighted(components, batch)
         total = np.sum(list(components.values()), axis=0)
         self.logger.add(components, total, batch.step_score, batch.copies, batch.endings)
-        return batch.per_agent_step(total)
+        if not self.steering:
+            return batch.per_agent_step(total)
+        terms = self.steering.terms(components, batch.transitions.next_state)
+        self.terms = np.stack([batch.per_agent_step(term) for term in terms], axis=-1)
+        return self.terms @ self.steering.factors
 
     def collect(self) -> Batch:
         """The simulator steps since the last call, for a learner that computes and logs its rewards by itself."""
@@ -206,6 +216,7 @@ class Environments:
             "logger": self.logger.snapshot(),
             "steps": dict(self.counter.steps),
             "weighting": self.weighting.snapshot() if self.weighting else None,
+            "steering": self.steering.snapshot() if self.steering else None,
         }
 
     def restore(self, state: Snapshot) -> None:
@@ -216,6 +227,8 @@ class Environments:
         self.counter.steps.update(state["steps"])
         if self.weighting:
             self.weighting.restore(state["weighting"])
+        if self.steering:
+            self.steering.restore(state["steering"])
         self._replay(self._all)
 
     @contextmanager

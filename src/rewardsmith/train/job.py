@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import cached_property, partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from rewardsmith import plugins
 from rewardsmith.errors import RewardFault
 from rewardsmith.policies.actor import blended
 from rewardsmith.progress import report_progress
+from rewardsmith.records.evaluation import Benchmark
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import StopReason, TrainJob, TrainResult
@@ -23,10 +24,21 @@ from rewardsmith.tasks.scoring import Scorer
 from rewardsmith.tasks.sim.physics import RandomPhysics
 from rewardsmith.tasks.sim.start import make_vec_env
 from rewardsmith.tasks.sim.vec_env import StepCapReached, StepCounter, VecEnv
-from rewardsmith.train.checkpoints import CHECKPOINTS, Checkpoint, keep, mean_return, solves_task
+from rewardsmith.train.checkpoints import (
+    CHECKPOINTS,
+    Checkpoint,
+    keep,
+    mean_return,
+    measure,
+    shortfall,
+    solved_in,
+    solves_task,
+)
+from rewardsmith.train.controller import MEASURING_EPISODES
 from rewardsmith.train.environments import Environments
 from rewardsmith.train.keys import options_of, training_key
 from rewardsmith.train.learner import Learner, Resumable, Snapshot, SnapshotStore
+from rewardsmith.train.steering import measurements_in
 
 POINTS = 10
 """In a learning curve. A checkpoint is taken at each."""
@@ -53,6 +65,13 @@ class Training:
         """None until it has ended. A pause is no end."""
         self._points_passed = self._evaluations_passed = 0
         self._traits = plugins.traits("learners", job.learner)
+        self._measures = bool(info.requirements) and self._traits.has_network and not self._traits.opaque
+        """Whether each checkpoint is measured against requirements, which exploration noise would break."""
+        self._keep_rule = "least_violation" if self._measures and (job.steer or job.until_solved) else job.checkpoint
+        self._measured: Benchmark | None = None
+        """The latest measurement."""
+        self._scores: list[float] = []
+        self._violations: list[float] = []
 
         options, learner_class = options_of(job, info), plugins.load("learners", job.learner)
         start = Policy(*store.get_arrays(job.start_policy)) if job.start_policy and job.start_share else None
@@ -91,7 +110,8 @@ class Training:
                 saved_at = self.seconds
             if paused:
                 break
-        if not checkpoint:  # After the snapshot, so that a pause leaves no trace in the curves of the resumed training.
+        # After the snapshot, so that a pause leaves no trace in the curves of the resumed training.
+        if not checkpoint and not (self.kept and self._keep_rule == "least_violation"):
             self._take_checkpoint()
 
     def advance(self) -> Checkpoint | None:
@@ -114,11 +134,13 @@ class Training:
         if job.until_solved and self._solves_task(checkpoint.policy):
             return "solved"
         at_gate = job.gate_share < 1 and checkpoint.env_steps >= job.gate_share * job.steps
-        if at_gate and max(self.envs.logger.task_curve()) < GATE_SUCCESS:
+        if at_gate and max(self._task_curve()) < GATE_SUCCESS:
             return "gate"
         return "budget" if out_of_steps else None
 
     def _solves_task(self, policy: Policy) -> bool:
+        if self._measured:
+            return solved_in(self._measured)
         began = time.perf_counter()
         # Borrowing a copy saves building a simulator, but a batched one would have to replay all its copies.
         if self.envs.sims or self.info.alone:
@@ -129,9 +151,22 @@ class Training:
         self.seconds += time.perf_counter() - began
         return solved
 
+    def _measure(self, policy: Policy) -> tuple[float, float]:
+        """The policy's `shortfall`. The same episodes serve the curves, steering and early stopping."""
+        began = time.perf_counter()
+        with self.envs.borrowed() if self.info.alone else nullcontext(self._spare_env) as env:
+            self._measured = measured = measure(policy, env, self.envs, self.job)
+        self.seconds += time.perf_counter() - began
+        self._scores.append(measured.score)
+        self._violations.append(measured.violation(self.info.requirements))
+        if self.envs.steering:
+            self.envs.steering.adjust(measured)
+        return shortfall(measured, self.info.requirements)
+
     @cached_property
     def _spare_env(self) -> VecEnv:
-        return self._stack.enter_context(closing(make_vec_env(self.info, 1)))
+        copies = MEASURING_EPISODES if self._measures and not self.info.alone else 1
+        return self._stack.enter_context(closing(make_vec_env(self.info, copies)))
 
     def _within_advance(self) -> None:
         """Keeps the checkpoints coming where a learner takes all its steps in one `advance`."""
@@ -140,7 +175,7 @@ class Training:
             self._checkpoint_if_due()
 
     def _evaluate_if_due(self) -> None:
-        if self.job.checkpoint != "peak_evaluation" or not self._traits.learns:
+        if self._keep_rule != "peak_evaluation" or not self._traits.learns:
             return
         if (due := self.envs.env_steps * CHECKPOINTS // self.job.steps) > self._evaluations_passed:
             self._evaluations_passed, policy = due, self._policy()
@@ -149,26 +184,33 @@ class Training:
 
     def _checkpoint_if_due(self) -> Checkpoint | None:
         due = self.envs.env_steps * self.points // self.job.steps
-        if due > self._points_passed and self.envs.logger.has_new_episodes:
+        if due > self._points_passed and (self._measures or self.envs.logger.has_new_episodes):
             self._points_passed = due
             return self._take_checkpoint()
         return None
 
     def _take_checkpoint(self) -> Checkpoint:
         """Also adds a point to the curves."""
+        policy = self._policy()
+        missed = self._measure(policy) if self._measures else ()
         point = self.envs.logger.mark(self.envs.env_steps)
-        latest = Checkpoint(self._policy(), self.envs.env_steps, point.own_return, self.seconds)
+        latest = Checkpoint(policy, self.envs.env_steps, point.own_return, self.seconds, missed)
         if not self._evaluations_passed:
-            self.kept = keep(self.kept, latest, self.job.checkpoint)
+            self.kept = keep(self.kept, latest, self._keep_rule)
         return latest
 
     def _policy(self) -> Policy:
         policy, weighting = self.learner.policy(), self.envs.weighting
+        if self.envs.steering:
+            return Policy(policy.arrays, {**policy.about, "steering": self.envs.steering.about()})
         return Policy(policy.arrays, {**policy.about, **weighting.about()}) if weighting else policy
 
+    def _task_curve(self) -> tuple[float, ...]:
+        return tuple(self._scores) if self._measures else self.envs.logger.task_curve()
+
     def so_far(self) -> TrainResult:
-        logger = self.envs.logger
-        return TrainResult(env_steps=self.envs.env_steps, curves=logger.curves(), task_curve=logger.task_curve())
+        curves = self.envs.logger.curves()
+        return TrainResult(env_steps=self.envs.env_steps, curves=curves, task_curve=self._task_curve())
 
     def result(self, store: Store) -> TrainResult:
         """After `run`. It stores the kept policy."""
@@ -182,10 +224,12 @@ class Training:
             policy=store.put_arrays(kept.policy.arrays, kept.policy.about),
             policy_env_steps=kept.env_steps,
             curves=envs.logger.curves(),
-            task_curve=envs.logger.task_curve(),
+            task_curve=self._task_curve(),
+            violation_curve=tuple(self._violations),
             options=to_jsonable_python(options_of(self.job, self.info)),
             details=getattr(self.learner, "details", {}),
             **(envs.weighting.result(self.job.reward, kept.policy) if envs.weighting else {}),
+            **kept.policy.about.get("steering", {}),
         )
 
     def snapshot(self) -> Snapshot:
@@ -194,11 +238,13 @@ class Training:
             "env_steps": self.envs.env_steps,
             "seconds": self.seconds,
             "passed": [self._points_passed, self._evaluations_passed],
+            "measured": [self._scores, self._violations],
             "envs": self.envs.snapshot(),
             "learner": self.learner.snapshot(),
         }
         if kept := self.kept:
-            state["kept"] = [dict(kept.policy.arrays), dict(kept.policy.about), kept.env_steps, kept.own_return]
+            policy = [dict(kept.policy.arrays), dict(kept.policy.about)]
+            state["kept"] = [policy, kept.env_steps, kept.own_return, kept.shortfall]
         return state
 
     def restore(self, state: Snapshot) -> None:
@@ -207,9 +253,10 @@ class Training:
         self.learner.restore(state["learner"])
         self.seconds = state["seconds"]
         self._points_passed, self._evaluations_passed = state["passed"]
+        self._scores, self._violations = state["measured"]
         if "kept" in state:
-            arrays, about, env_steps, own_return = state["kept"]
-            self.kept = Checkpoint(Policy(arrays, about), env_steps, own_return, self.seconds)
+            policy, env_steps, own_return, missed = state["kept"]
+            self.kept = Checkpoint(Policy(*policy), env_steps, own_return, self.seconds, tuple(missed))
 
 
 def _uniform_physics(ranges: dict[str, tuple[float, float]], seed: int) -> dict[str, float]:
@@ -256,9 +303,12 @@ def train(job: TrainJob, info: TaskInfo, store: Store, step_cap: float = math.in
     Training and tests together never pass `step_cap` simulator steps. If they would, the cause is `STEP_CAP`.
     """
     snapshots, counter = snapshots_of(job, info, store), StepCounter(step_cap)
+    points = POINTS_UNTIL_SOLVED if job.until_solved else POINTS
+    if job.steer and info.requirements:
+        points = measurements_in(job.steps)
     try:
         with (
-            training(job, info, store, POINTS_UNTIL_SOLVED if job.until_solved else POINTS, counter) as run,
+            training(job, info, store, points, counter) as run,
             report_progress(store, training_key(job, info), run.so_far),
         ):
             run.run(snapshots)

@@ -63,7 +63,7 @@ def earlier_winner(settings: Settings, task: TaskInfo, store: Store) -> Earlier 
     except DamagedFile as error:
         raise InputError(f"search.after: {error}") from None
     code, plan, policy = read_text(reward_file), files.report_plan(), Policy(*read_arrays(policy_file))
-    if code != won.reward:
+    if not code.endswith(won.reward):  # A steered winner begins with a note.
         log.warning("%s has been edited, so the policy and the scores beside it are another reward's.", reward_file)
 
     def refuse(problem: str) -> InputError:

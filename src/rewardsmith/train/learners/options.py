@@ -85,6 +85,10 @@ def timescales(task: Task, info: TaskInfo) -> dict[str, Any]:
     A task's own `action_repeat` is kept.
     """
     pace = info.pace
+    if info.requirements:  # A repeat would hide the action's changes, and a cut would change sums and peaks.
+        repeat = task.action_repeat or 1
+        ahead = max(info.episode_steps / repeat / 10, 20)
+        return {"action_repeat": repeat, "gamma": _discount(ahead), "episode_steps": None}
     # A policy needs room to steer: before the time limit, and before random actions would have ended the episode.
     room = min(MOST_REPEAT, info.episode_steps / 40, pace.episode_steps / 30)
     if pace.length and pace.speed and pace.change < 1 and info.having("object"):

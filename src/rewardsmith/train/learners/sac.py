@@ -34,10 +34,10 @@ MAX_BYTES = 128 * 2**20
 
 
 class Replay:
-    """Named columns with a row per agent step. When they would outgrow `max_bytes`, new rows replace the oldest."""
+    """Named columns with a row per agent step. Past `max_bytes` or `max_rows`, new rows replace the oldest."""
 
-    def __init__(self, max_bytes: int = MAX_BYTES) -> None:
-        self.max_bytes, self.added, self.capacity = max_bytes, 0, 1
+    def __init__(self, max_bytes: int = MAX_BYTES, max_rows: int | None = None) -> None:
+        self.max_bytes, self.max_rows, self.added, self.capacity = max_bytes, max_rows, 0, 1
         self._columns: dict[str, Array] = {}
 
     def __len__(self) -> int:
@@ -46,6 +46,7 @@ class Replay:
     def add(self, rows: Mapping[str, Array]) -> None:
         if not self._columns:
             self.capacity = max(1, self.max_bytes // sum(column[:1].nbytes for column in rows.values()))
+            self.capacity = min(self.capacity, self.max_rows or self.capacity)
             # Pages of zeros take no memory until they are written.
             self._columns = {name: np.zeros((self.capacity, *c.shape[1:]), c.dtype) for name, c in rows.items()}
         count = len(next(iter(rows.values())))
@@ -58,6 +59,10 @@ class Replay:
         """The named columns, or all, at these row numbers. Row 0 is the oldest."""
         places = (self.added - len(self) + rows) % self.capacity
         return {name: self._columns[name][places] for name in names or self._columns}
+
+    def reweigh(self, factors: Array) -> None:
+        """Sets every row's `reward` to its `terms` times `factors`."""
+        self._columns["reward"][: len(self)] = self._columns["terms"][: len(self)] @ factors
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         """Random row numbers, never of a row that the column `skipped` marks."""
@@ -107,7 +112,8 @@ class Agent:
         features = options.features(envs.task) if envs.task and not job.own_observation else {}
         self.normalizer = ObsNormalizer(envs.observations.shape[1], features, options.normalise, start)
         inputs, outputs = self.normalizer.size, envs.action.size
-        self.actor = Network((inputs, *hidden_of(start, options.hidden), 2 * outputs), self.rng)
+        sizes = (inputs, *hidden_of(start, options.hidden), 2 * outputs)
+        self.actor = Network(sizes, self.rng)
         if options.normalise:  # It starts out all but ignoring its input.
             self.actor.weights[-1] *= 0.1
         self.critics, self.targets = (
@@ -122,6 +128,11 @@ class Agent:
         self.inherited, self.head_start = start is not None, CRITIC_HEAD_START if start else 0
         if start is not None:
             self.actor.load("actor", start.arrays)
+        self.kept_actor = self.actor
+        """The one that `policy` gives."""
+        if options.actor_average:
+            self.kept_actor = Network(sizes, np.random.default_rng(0))
+            self.kept_actor.flat[:] = self.actor.flat
 
     def inherit_critics(self, start: Policy) -> None:
         """For a reward on the same scale as the one that `start` learned from. Critics of another shape are no use."""
@@ -168,6 +179,8 @@ class Agent:
         for done in range(0, count, PREPARED):
             rows = replay.sample(self.rng, min(PREPARED, count - done) * options.batch_size)
             self.update(returns(replay, rows, len(self.noise), column, reward_map, options), anchor)
+        if options.actor_average:
+            self.kept_actor.flat += min(1.0, fresh / options.actor_average) * (self.actor.flat - self.kept_actor.flat)
 
     def update(self, batch: Mapping[str, Array], anchor: "Agent | None" = None) -> None:
         """An update for each `batch_size` rows. Both losses gain their squared distance to `anchor`."""
@@ -223,7 +236,7 @@ class Agent:
         return self.rng.standard_normal((rows, self.action.size), np.float32)
 
     def policy(self) -> Policy:
-        arrays = self.actor.arrays("actor") | {"critics": self.critics.flat, "log_alpha": self.log_alpha}
+        arrays = self.kept_actor.arrays("actor") | {"critics": self.critics.flat, "log_alpha": self.log_alpha}
         arrays |= {"action_low": self.low, "action_high": self.high}
         arrays |= {"action_shift": (self.high + self.low) / 2, "action_scale": (self.high - self.low) / 2}
         about = {"hold": self.options.action_repeat, "layers": len(self.actor.weights)}
@@ -231,6 +244,8 @@ class Agent:
 
     def _changing(self) -> tuple[list[Array], list[RunningMeanStd]]:
         arrays = [self.targets.flat, self.noise, *(array for adam in self.adams for array in adam.state)]
+        if self.options.actor_average:
+            arrays.append(self.kept_actor.flat)
         return arrays, [self.normalizer.stats, self.reward_stats]
 
     def snapshot(self) -> Snapshot:
@@ -320,7 +335,10 @@ class SAC:
 
     def __init__(self, environments: Environments, job: TrainJob, options: SacOptions, start: Policy | None) -> None:
         self.envs, self.job = environments, job
-        self.agent, self.replay = self.agent_class(environments, job, options, start), Replay()
+        self.agent = self.agent_class(environments, job, options, start)
+        self.replay = Replay(max_rows=options.buffer_size)
+        self._factors: list[float] = []
+        """With steering: those behind the buffer's rewards."""
 
     def advance(self) -> None:
         agent, envs, replay = self.agent, self.envs, self.replay
@@ -328,18 +346,36 @@ class SAC:
         while len(rollout) * envs.num_envs < ROLLOUT and envs.env_steps < self.job.steps:
             rollout.append(collect_step(agent, envs, len(replay)))
         rows = stacked(rollout) | {"reward": envs.rewards().ravel()}
+        if envs.steering:
+            rows["terms"] = np.concatenate(envs.terms)
         replay.add(rows)
         taken = ~rows["skipped"]
         agent.update_statistics(rows["obs"][taken], rows["reward"][taken], rows["terminated"][taken])
+        if envs.steering and envs.steering.factors.tolist() != self._factors:
+            self._reweigh(envs.steering.factors)
         agent.learn(replay, len(rows["reward"]), "reward", agent.reward_map())
+
+    def _reweigh(self, factors: Array) -> None:
+        """Rewards all stored steps at the new weights. The critics follow within a few hundred updates."""
+        self._factors = factors.tolist()
+        self.replay.reweigh(factors)
+        rows = self.replay.take(np.arange(len(self.replay)), "reward", "terminated", "skipped")
+        self.agent.reward_stats = RunningMeanStd(2)
+        self.agent.reward_stats.add(np.column_stack([rows["reward"], rows["terminated"]])[~rows["skipped"]])
 
     def policy(self) -> Policy:
         return self.agent.policy()
 
     def snapshot(self) -> Snapshot:
-        return {"agent": self.agent.snapshot(), "replay": self.replay.contents(), "added": self.replay.added}
+        return {
+            "agent": self.agent.snapshot(),
+            "replay": self.replay.contents(),
+            "added": self.replay.added,
+            "factors": self._factors,
+        }
 
     def restore(self, state: Snapshot) -> None:
         self.agent.restore(state["agent"])
         self.replay.added = state["added"] - len(state["replay"]["reward"])
         self.replay.add(state["replay"])
+        self._factors = state["factors"]

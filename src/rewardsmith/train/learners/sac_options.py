@@ -30,6 +30,17 @@ _QUICK: dict[str, Any] = {
     "normalise": True,
     "noise_memory": 0.5,
 }
+_WITH_REQUIREMENTS: dict[str, Any] = {
+    "num_envs": 8,
+    "learning_rate": 1e-3,
+    "learning_starts": 1024,
+    "updates_per_decision": 0.25,
+    "policy_frequency": 2,
+    "target_entropy": -0.5,
+    "buffer_size": 40_000,
+    "actor_average": 2048,
+}
+"""Meeting limits takes a longer and steadier training than reaching a goal does."""
 _BY_SUITE: dict[str, dict[str, Any]] = {
     "metaworld": {
         "action_repeat": 4,
@@ -56,6 +67,10 @@ class SacOptions(LearnerOptions):
     """Per action value. `alpha` is tuned to keep the policy at it."""
     learning_starts: Count = 100
     """Agent steps taken at random before the first update."""
+    buffer_size: Annotated[int, Field(ge=1000)] | None = None
+    """The latest agent steps that are kept. Never more than fit in 128 MiB."""
+    actor_average: Annotated[int, Field(ge=0)] = 0
+    """The policy that is tested and kept is the actor's running mean over about so many agent steps."""
     updates_per_decision: Annotated[float, Field(gt=0, le=32)] = 1.0
     policy_frequency: Count = 1
     """Updates of the critics for one of the actor."""
@@ -81,9 +96,12 @@ class SacOptions(LearnerOptions):
         if profile == "standard":
             return cls()
         measured = timescales(task, info) | {"difference_unit": float(f"{(info.pace.length or 6) / 6:.2g}")}
+        if info.requirements:
+            measured |= _WITH_REQUIREMENTS
         if task.vector_env:
             measured["num_envs"] = VECTOR_COPIES
-        return cls().changed(_QUICK | {"differences": _role_pairs(info)} | _BY_SUITE.get(task.suite, measured))
+        chosen = measured if info.requirements else _BY_SUITE.get(task.suite, measured)
+        return cls().changed(_QUICK | {"differences": _role_pairs(info)} | chosen)
 
     @property
     def seconds_per_step(self) -> float:
