@@ -229,6 +229,7 @@ def _plans(
             guidance=tuple(text for since, text in sorted(s.search.guidance.items()) if since <= round),
             given=given if round == 1 else {},
             findings=s.feedback.findings and s.supervised,
+            steered=s.train.steer,
             learning=learning if reads_prompts else None,
         ),
         "verify": plans.VerifyPlan(
