@@ -51,6 +51,7 @@ __all__ = [
     "run",
     "tasks",
     "train",
+    "tune",
     "ui",
     "verify",
     "watch",
@@ -69,6 +70,8 @@ _LEARNER_SETTINGS = (
     "suite_python",
 )
 """What `train`, `confirm` and `audit` take from `params.yaml`. Their budget, seed and task are their arguments."""
+_TUNING_SETTINGS = (*_LEARNER_SETTINGS, "seed", "train.steps", "train.max_steps", "train.profile", "caps.", "report.")
+"""What `tune` takes from it. The rest chooses a method, and `tune` is one."""
 
 
 def run(out: Path | str, settings: Values | None = None, *, report: bool = True, track: bool = True) -> Summary:
@@ -79,6 +82,32 @@ def run(out: Path | str, settings: Values | None = None, *, report: bool = True,
     from rewardsmith.search.loop import run
 
     return run(out, _with_params(settings), report=report, track=track)
+
+
+def tune(
+    reward: Path | str,
+    task: str,
+    out: Path | str,
+    settings: Values | None = None,
+    *,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
+    report: bool = True,
+    track: bool = True,
+) -> Summary:
+    """A search that changes only the weights of the reward's components. The other arguments are those of `run`.
+
+    `ranges` bounds the factor on a component's weight, as in `{"slip": (0.5, 10)}`. The summary's `terms` hold the
+    factors, and `winner/tuned.py` in `out` is the reward's file with the new numbers.
+    """
+    from rewardsmith.search.loop import run
+
+    arguments: dict[str, Any] = {"task": task, "search.start_from": [str(reward)]}
+    if ranges:
+        arguments["generate.ranges"] = dict(ranges)
+    given = _with_params(settings, only=_TUNING_SETTINGS)
+    for key in arguments.keys() & given.keys():
+        raise InputError(f"tune sets {key} from its own arguments. Leave that setting out.")
+    return run(out, {"method": "tune", **given, **flatten(arguments, "tune")}, report=report, track=track)
 
 
 def new(
@@ -164,7 +193,10 @@ def train(
     episodes: int = 20,
     settings: Values | None = None,
 ) -> Trained:
-    """Trains one policy, and scores it on fresh episodes of the unmodified environment."""
+    """Trains one policy, and scores it on fresh episodes of the unmodified environment.
+
+    The reward is trained on as it is written, unless `settings` turn `train.steer` on.
+    """
     from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
     from rewardsmith.search.setup.preflight import try_untrained
     from rewardsmith.search.stages.findings import check_policies
@@ -195,7 +227,7 @@ def train(
 
 @pin_task_sources()
 def confirm(
-    rewards: Iterable[Path | str], task: str, *, steps: int = 50_000, seeds: int = 5, settings: Values | None = None
+    rewards: Iterable[Path | str], task: str, *, steps: int = 50_000, seeds: int = 6, settings: Values | None = None
 ) -> list["Compared"]:
     """Retrains each reward on the same fresh seeds, and says of each whether it is better than the first."""
     from rewardsmith.search.finish.confirm import compare_rewards
@@ -403,7 +435,7 @@ def _training_setup(
     from rewardsmith.search.setup.preflight import fitted, refuse_unsupported
 
     given = _with_params(settings, only=_LEARNER_SETTINGS)
-    s = resolve({"train.planner": "single", **arguments, **given, "task": task}, command)
+    s = resolve({"train.planner": "single", "train.steer": False, **arguments, **given, "task": task}, command)
     resources, info = Resources.for_settings(s), _describe(task, s.success_at)
     s, picked = fitted(s, info, resources.store)
     if picked:

@@ -90,6 +90,10 @@ _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
     "proposers": {
         "grammar": ("generate.grammar:Grammar", {"reads_prompts": False}),
         "grid": ("methods.optimal_reward_search.grid:Grid", {"reads_prompts": False}),
+        "weights": (
+            "methods.tune.search:Weights",
+            {"reads_prompts": False, "requires": {"select.strategy": "fixed_weights", "train.steer": False}},
+        ),
         "model": ("generate.model_proposer:ModelProposer", {"needs_model": True}),
     },
     "planners": {
@@ -136,6 +140,7 @@ _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
     "strategies": {
         "greedy": ("select.strategy:Greedy", {"uses": ("keep_incumbent",)}),
         "independent": ("select.strategy:Independent", {"single_chain": False, "has_parents": False}),
+        "fixed_weights": ("methods.tune.search:FixedWeights", _POPULATION),
         "islands": ("methods.revolve.islands:Islands", _POPULATION | {"uses": ("islands", "crossover")}),
         "tree": ("methods.rf_agent.tree:Tree", _POPULATION | {"uses": ("horizon",)}),
         "map_elites": ("methods.limen.map_elites:MapElites", _POPULATION | {"uses": ("islands",)}),
@@ -152,9 +157,14 @@ _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
     },
     # Each is named after the setting that turns it on. Besides what its stage calls, the module may define
     # `clashes(settings)`, which yields a message for each setting that it cannot run with, and `check(settings, task)`.
+    # The report stage calls any `extend_confirmation` and `follow_up`, whose trainings `retrainings` counts.
     "hooks": {
         "generate.examples": ("methods.text2reward.examples", {}),
         "generate.observation": ("methods.limen.map_elites", {}),
+        "generate.proposer=weights": (
+            "methods.tune.finish",
+            _SCORED | {"uses": ("generate.ranges", "report.term_seeds")},
+        ),
         "generate.redescribe": ("methods.rf_agent.ideas", {}),
         "generate.reward_api": ("methods.l2r.reward_api", {}),
         "verify.refit": ("methods.r_star.refit", {}),

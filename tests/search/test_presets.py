@@ -16,8 +16,8 @@ from rewardsmith.search.setup.preflight import estimate
 from rewardsmith.search.stages import evaluate, train
 from rewardsmith.store.cache import read_arrays
 
-# These need continuous actions, a MuJoCo model or a table of states, and run with their mechanisms' tests.
-ELSEWHERE = ("dreureka", "l2r", "lares", "optimal-reward-search")
+# These need continuous actions, a MuJoCo model, a table of states or a given reward, and have tests of their own.
+ELSEWHERE = ("dreureka", "l2r", "lares", "optimal-reward-search", "tune")
 PRESETS = [name for name in preset_names() if name not in ELSEWHERE]
 UNSUPERVISED = [name for name in PRESETS if not combine({"method": name}).supervised]
 

@@ -18,6 +18,7 @@ from rewardsmith import api
 from rewardsmith.cli.console import audit_lines, plain, print_json, print_outcome, print_ratings
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.errors import InputError, RewardFault
+from rewardsmith.records.summary import Summary
 from rewardsmith.statistics import describe_interval
 from rewardsmith.store.workspace import Workspace
 
@@ -58,10 +59,54 @@ def run(
     """Run one search without DVC, on the settings of ./params.yaml (if any) and -S. The same command resumes it."""
     with redirect_stdout(sys.stderr):  # Ray prints its own warnings.
         summary = api.run(out, parse_assignments(assignments or ()))
+    _print_search(summary, out, as_json)
+
+
+@app.command()
+def tune(
+    reward: Annotated[str, Argument(help="The file of your reward, which returns its components by name.")],
+    task: TaskName,
+    out: Annotated[Path, Option(help="The search's folder.")],
+    ranges: Annotated[
+        list[str] | None,
+        Option("--range", metavar="NAME=LOW:HIGH", help="Bound the factor on a weight. 1:1 keeps it as it is."),
+    ] = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Tune the weights of your own reward, and say which of its components are needed. The same command resumes."""
+    with redirect_stdout(sys.stderr):  # Ray prints its own warnings.
+        summary = api.tune(reward, task, out, parse_assignments(assignments or ()), ranges=_ranges(ranges or []))
+    _print_search(summary, out, as_json)
+
+
+def _ranges(words: list[str]) -> dict[str, tuple[float, float]]:
+    ranges = {}
+    for word in words:
+        name, _, ends = word.rpartition("=")
+        if name in ranges:
+            raise InputError(f"The range of {name} is given twice. Keep one.")
+        try:
+            low, high = map(float, ends.split(":"))
+        except ValueError:
+            name = ""
+        if not name:
+            raise InputError(f"--range {word}: write it as NAME=LOW:HIGH, such as --range slip=0.5:10.")
+        ranges[name] = (low, high)
+    return ranges
+
+
+def _print_search(summary: Summary, out: Path, as_json: bool) -> None:
     if as_json:
-        print_json(summary.model_dump(mode="json"))
-    else:
-        print_outcome(summary, Workspace.of_run(out))
+        return print_json(summary.model_dump(mode="json"))
+    print_outcome(summary, Workspace.of_run(out))
+    if summary.terms:
+        width = max(map(len, ["component", *summary.terms]))
+        print(f"\n{'component':<{width}}{'old':>11}{'new':>11}{'factor':>11}  needed  score without it")
+        for name, term in summary.terms.items():
+            weights = "".join(f"{value:>11.4g}" for value in (term.old, term.new, term.weight))
+            without = f"{term.without.mean:.2f}" if term.without else "not measured"
+            print(plain(f"{name:<{width}}{weights}  {'yes' if term.needed else 'no':<8}{without}"))
 
 
 @app.command()
@@ -164,7 +209,7 @@ def confirm(
     rewards: Annotated[list[str], Argument(help="Files, `reference` or `sparse`. The first is the one to beat.")],
     task: TaskName,
     steps: Annotated[str, Option(metavar="N", help="Simulator steps of each training.")] = "50000",
-    seeds: Annotated[int, Option(min=1, help="Trainings of each reward.")] = 5,
+    seeds: Annotated[int, Option(min=1, help="Trainings of each reward.")] = 6,
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:

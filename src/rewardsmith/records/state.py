@@ -41,7 +41,8 @@ class EvaluatedCandidate(Record):
     """As in `Candidate`."""
     steered_weights: dict[str, float] = {}
     alive_bonus: float = 0.0
-    """The factors and the constant at which steering left its training. Empty and 0 if it was not steered."""
+    links: dict[str, str] = {}
+    """The `weights`, `alive_bonus` and `links` of its training, if that was steered."""
     evaluation: Evaluation = Evaluation()
 
     def with_evaluation(self, **changes: Any) -> "EvaluatedCandidate":
