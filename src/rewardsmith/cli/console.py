@@ -7,7 +7,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,8 @@ from rewardsmith.config.credentials import mask_keys
 from rewardsmith.errors import RewardsmithError, WaitingForReplies
 from rewardsmith.progress import BatchEnded, Event, ScoringUpdate, TrainingUpdate, subscribed
 from rewardsmith.records.audit import Audit
-from rewardsmith.records.summary import Confirmed, Summary
+from rewardsmith.records.summary import Confirmed, RequirementResult, Summary
+from rewardsmith.records.task import RequirementInfo
 from rewardsmith.statistics import describe_interval
 from rewardsmith.store.files import read_record
 from rewardsmith.store.workspace import Workspace
@@ -151,7 +152,7 @@ def print_outcome(summary: Summary, files: Workspace) -> None:
     rows = {}
     if confirmed := winner.confirmed:
         rows[f"confirmed {summary.measure}"] = interval(confirmed)
-        if summary.measure == "success":
+        if summary.measure == "success" and not confirmed.requirements:
             rows["counted"] = _SUCCESS_RULES[summary.success_at]
             rates = {"last": confirmed.final_step, "any": confirmed.any_step}
             others = {rule: rate for rule, rate in rates.items() if rule != summary.success_at and rate is not None}
@@ -166,8 +167,22 @@ def print_outcome(summary: Summary, files: Workspace) -> None:
     print(f"\n{verdict.headline}\n{fill(verdict.detail, 110)}")
     print(f"\nWinner: {winner.id}, by {summary.method} on {summary.task}")
     print("\n".join(f"  {name:<19}{value}" for name, value in rows.items()))
+    if confirmed and confirmed.requirements:
+        print("\n".join(["", *requirement_lines(files.report_plan().task.requirements, confirmed.requirements), ""]))
     for note in summary.notes:
         print(plain(note))
+
+
+def requirement_lines(requirements: Sequence[RequirementInfo], results: Mapping[str, RequirementResult]) -> list[str]:
+    """A table of each requirement's mean value, its limit, and the share of the episodes that meet it."""
+    from rewardsmith.evaluate.requirements import with_unit
+
+    rows = [("requirement", "mean", "limit", "met in")]
+    for each in requirements:
+        result = results[each.name]
+        rows.append((each.name, with_unit(result.value, each), each.limit, f"{result.met:.0%}"))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [plain("  " + "  ".join(map(str.ljust, row, widths)).rstrip()) for row in rows]
 
 
 def print_ratings(results: "Results") -> None:

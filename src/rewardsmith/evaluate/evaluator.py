@@ -9,9 +9,11 @@ from statistics import fmean, median
 from typing import TYPE_CHECKING, Protocol
 
 from rewardsmith.config.settings import EvaluateSettings
+from rewardsmith.evaluate.requirements import shortfall
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.evaluation import Fitness, Preference, SubtaskScore, Supervision, TrainedCandidate
 from rewardsmith.records.state import SearchState
+from rewardsmith.records.task import RequirementInfo
 
 if TYPE_CHECKING:
     from rewardsmith.evaluate.judge import Judge
@@ -30,6 +32,8 @@ class Round:
     judge: "Judge | None" = None
     subtask_scores: Mapping[str, Sequence[SubtaskScore]] = field(default_factory=dict)
     """By candidate id, if a judge scored subtasks."""
+    requirements: Sequence[RequirementInfo] = ()
+    """The task's."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ class TaskFitness(WithSettings):
             else:  # The 2 puts a training that solved the task above any that did not.
                 speed = 2 + result.unused_budget
             fitness[id] = Fitness(value=result.benchmark.score, tiebreak=speed, tiebreak_name=_LEARNING_SPEED)
-        return Ratings(fitness)
+        return _with_violations(fitness, round)
 
 
 class PeakTaskFitness(WithSettings):
@@ -106,7 +110,7 @@ class PeakTaskFitness(WithSettings):
                 tiebreak=fmean(result.curve) + result.benchmark.score,
                 tiebreak_name="the mean score in training plus the trained policy's score",
             )
-        return Ratings(fitness)
+        return _with_violations(fitness, round)
 
 
 class MeanTaskFitness(WithSettings):
@@ -124,7 +128,7 @@ class MeanTaskFitness(WithSettings):
                 tiebreak=result.benchmark.score,
                 tiebreak_name="the trained policy's score",
             )
-        return Ratings(fitness)
+        return _with_violations(fitness, round)
 
 
 class NoFitness(WithSettings):
@@ -136,6 +140,24 @@ class NoFitness(WithSettings):
 
 def _task_scores(round: Round) -> dict[str, Supervision]:
     return {candidate.id: candidate.supervision for candidate in round.entrants if candidate.supervision}
+
+
+def _with_violations(fitness: Mapping[str, Fitness], round: Round) -> Ratings:
+    """On a task with requirements, the violation lowers each tiebreak, and a candidate that never passes gets minus it.
+
+    It takes the place of a value of 0, so that strategies which weigh parents by fitness have something to go by.
+    """
+    if not round.requirements:
+        return Ratings(fitness)
+    ratings = {}
+    for id, result in _task_scores(round).items():
+        own, violation = fitness[id], shortfall(result.benchmark, round.requirements, result.progress)
+        ratings[id] = Fitness(
+            value=own.value if own.value or result.benchmark.score else -violation,
+            tiebreak=own.tiebreak - violation,
+            tiebreak_name=f"{own.tiebreak_name}, less the violation of the requirements",
+        )
+    return Ratings(ratings)
 
 
 def combine_seeds(seeds: Sequence[Fitness], rule: str) -> Fitness | None:

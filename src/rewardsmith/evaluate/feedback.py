@@ -11,6 +11,7 @@ import numpy as np
 from rewardsmith.config.settings import FeedbackSettings
 from rewardsmith.errors import RewardFault
 from rewardsmith.evaluate.evaluator import combine_seeds
+from rewardsmith.evaluate.requirements import requirement_results, with_unit
 from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.audit import Finding
 from rewardsmith.records.evaluation import Evaluation, Fitness, SubtaskScore, TrainedCandidate
@@ -58,6 +59,8 @@ class Assessment:
     trajectories: Trajectories | None = None
     diagnoses: list[Diagnosis] = field(default_factory=list)
     findings: Sequence[Finding] = ()
+    steered_weights: Mapping[str, float] = field(default_factory=dict)
+    """The factors that steering had given the components when the policy was kept."""
 
 
 def to_evaluation(seeds: Sequence[Assessment | RewardFault], over_seeds: str) -> Evaluation:
@@ -92,6 +95,7 @@ def render_feedback(seeds: Sequence[Assessment]) -> str:
     paragraphs = [
         _training_curves(first),
         _task_score(first),
+        _requirements(first),
         _subtask_scores(first),
         first.evaluator_comment,
         first.audit,
@@ -113,7 +117,9 @@ def _training_curves(assessment: Assessment) -> str:
         return ""
     curves = assessment.candidate.curves
     lines = [f"Each component's mean per step, at even points through {curves.env_steps[-1]:,} steps of training:"]
-    lines += [_curve(name, values) for name, values in curves.components.items()]
+    # A requirement's component is its measure, scaled, which an unsupervised search must not see.
+    hidden = () if assessment.candidate.supervision else [each.name for each in assessment.task.requirements]
+    lines += [_curve(name, values) for name, values in curves.components.items() if name not in hidden]
     if assessment.task.can_terminate and _may_show_length(assessment):
         lines += ["And at the same points:", _curve("episode length", curves.episode_length)]
     return "\n".join(lines)
@@ -126,6 +132,21 @@ def _task_score(assessment: Assessment) -> str:
     name = "success rate" if assessment.task.measure == "success" else "task score (higher is better)"
     final = f"- {name} of the trained policy on new starts: {supervision.benchmark.score:.3g}"
     return "\n".join(["How well it did the task:", _curve(f"{name} in training", supervision.curve), final])
+
+
+def _requirements(assessment: Assessment) -> str:
+    supervision, requirements = assessment.candidate.supervision, assessment.task.requirements
+    if not (supervision and requirements):
+        return ""
+    results = requirement_results([supervision.benchmark], requirements)
+    lines = ["The trained policy against the requirements, as a mean over its episodes:"]
+    for each in requirements:
+        value, met = with_unit(results[each.name].value, each), results[each.name].met
+        lines.append(f"- {each.name}: {value} (must be {each.limit}), met in {met:.0%} of the episodes")
+    if weights := assessment.steered_weights:
+        factors = ", ".join(f"{name} {factor:.3g}" for name, factor in weights.items())
+        lines.append(f"Steering had scaled the components by: {factors}.")
+    return "\n".join(lines)
 
 
 def _subtask_scores(assessment: Assessment) -> str:

@@ -3,6 +3,8 @@
 A check is a function that takes a `PolicyRun` and returns a `Finding`, or None if it has nothing to say. To add a kind
 of finding, write such a function and list it in `CHECKS`. The report, `train --json` and the proposer's feedback then
 show it. To make the grammar act on it, also add its kind to `REMEDIES` in `generate/stages.py`.
+
+The findings on requirements and on gaits are in `requirements` and `gait`.
 """
 
 import re
@@ -13,6 +15,8 @@ from statistics import fmean, median
 
 import numpy as np
 
+from rewardsmith.evaluate.gait import gait_findings
+from rewardsmith.evaluate.requirements import falls, missed_requirements
 from rewardsmith.records.arrays import Array, Episode, Transitions
 from rewardsmith.records.audit import Finding
 from rewardsmith.records.evaluation import Benchmark
@@ -97,11 +101,33 @@ def check_policy(run: PolicyRun) -> list[Finding]:
     """
     if is_healthy(run.benchmark, run.task):
         return []
-    findings = [finding for check in CHECKS if (finding := check(run))]
+    if run.task.requirements:
+        findings = _within_limits(run)
+    else:
+        findings = [finding for check in CHECKS if (finding := check(run))] + gait_findings(run.task, run.episodes)
     sizes = _largest_components(run.training)
     if sizes and findings and findings[0].kind != "still_improving":
         findings[0] = findings[0].model_copy(update={"message": f"{findings[0].message} {sizes}"})
     return findings
+
+
+def _within_limits(run: PolicyRun) -> list[Finding]:
+    """The findings on a task with requirements: falls, the success test, each missed requirement, and the gait."""
+    findings = falls(run.benchmark, run.task)
+    success = run.benchmark.success
+    if success and fmean(success) < HEALTHY_SUCCESS_RATE:
+        # The other checks explain the success test, so they see its scores alone.
+        alone = replace(run, benchmark=_success_alone(run.benchmark))
+        if run.idle:
+            alone = replace(alone, idle=replace(run.idle, benchmark=_success_alone(run.idle.benchmark)))
+        findings += [finding for check in CHECKS if check is not still_improving and (finding := check(alone))]
+    findings += missed_requirements(run.benchmark, run.task) + gait_findings(run.task, run.episodes)
+    improving = still_improving(run)
+    return [*findings, improving] if improving else findings
+
+
+def _success_alone(benchmark: Benchmark) -> Benchmark:
+    return benchmark.model_copy(update={"scores": benchmark.success})
 
 
 def does_not_stay(run: PolicyRun) -> Finding | None:

@@ -226,9 +226,12 @@ class EpisodeViewer:
             text += " The simulator measured:"
             text += "".join(f"\n{name}: {self._values(episode.states[step])}" for name, step in moments)
         if components:
+            hidden = [each.name for each in self._task.requirements]  # Such a component is the measure, scaled.
             text += "\n\nWhat the reward's components paid on arriving there:"
             for name, step in moments[1:]:
-                values = (f"{key}={each[max(step - 1, 0)]:.3g}" for key, each in components.items())
+                values = (
+                    f"{key}={each[max(step - 1, 0)]:.3g}" for key, each in components.items() if key not in hidden
+                )
                 text += f"\n{name}: {'; '.join(values)}"
         return Message(role="user", text=text, images=self.frames(episode, steps))
 
@@ -261,7 +264,7 @@ class EpisodeViewer:
 
 
 def fields_without_score(task: TaskInfo, store: Store) -> dict[str, slice]:
-    """`task.columns()` without the scalar fields that would leak the task's score, such as a success flag.
+    """`task.columns()` without the fields that would leak the task's score: a success flag, or a requirement's measure.
 
     A field leaks if it is perfectly correlated with the score on the coverage set. If the score never changes there,
     any field that is always 0 or always 1 could be the success flag, and is left out too.
@@ -280,4 +283,5 @@ def fields_without_score(task: TaskInfo, store: Store) -> dict[str, slice]:
             return bool(abs(np.corrcoef(values, score)[0, 1]) > _LEAKING_CORRELATION)
         return not field_varies and not score_varies and values[0] in (0, 1)
 
-    return {name: columns for name, columns in task.columns().items() if not leaks_score(columns)}
+    measures = {each.field for each in task.requirements}
+    return {name: at for name, at in task.columns().items() if name not in measures and not leaks_score(at)}

@@ -43,6 +43,8 @@ class ModelProposer:
             "task", task=plan.task, context=choices.context, examples=self.examples, learning=plan.learning
         )
         texts = [task + ("\n\n" + render_prompt("safety") if choices.safety else "")]
+        if plan.steered:
+            texts[0] += "\n\n" + render_prompt("steering", task=plan.task)
         for member in turns:
             texts += [
                 render_prompt("answer", member=member, whole_reply=choices.reflection),

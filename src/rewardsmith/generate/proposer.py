@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from rewardsmith.evaluate.requirements import statement
 from rewardsmith.records.calls import Message, ModelCall
 from rewardsmith.records.candidates import Brief, Form
 from rewardsmith.records.state import EvaluatedCandidate, SearchState
@@ -55,6 +56,7 @@ def prompt_renderer(package: str) -> Callable[..., str]:
     """A function `render(name, **values)` that fills in the Jinja template `prompts/<name>.md` in `package`."""
     loader = PackageLoader(package, "prompts")
     templates = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    templates.filters["statement"] = statement
 
     def render(name: str, **values: Any) -> str:
         return templates.get_template(f"{name}.md").render(values).strip()

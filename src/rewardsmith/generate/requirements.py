@@ -30,7 +30,7 @@ class Cost:
 
 
 COSTS = {
-    # A convex cost of the goal has a stable best speed. With a linear one, a policy swings between standing and running.
+    # A convex cost of the goal has a stable best speed. A linear one swings between standing and running.
     "square": Cost("-{x} ** 2 / 2", lambda x: x**2 / 2),
     "linear": Cost("-{bare}", lambda x: x),
     "soft": Cost("-(np.hypot({bare}, 1) - 1)", lambda x: float(np.hypot(x, 1)) - 1),

@@ -1,5 +1,6 @@
 """The records of a finished search: `summary.json`, the winner's retrainings, and `winner/randomisation.json`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from rewardsmith.records.base import Record, Stored
@@ -8,6 +9,20 @@ from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.state import Status
 from rewardsmith.records.task import SuccessAt
 from rewardsmith.records.training import TrainJob, TrainResult
+
+
+class RequirementResult(Record):
+    """How some episodes did on one requirement."""
+
+    value: float
+    """The mean over the episodes."""
+    met: float
+    """The share of them that meet it."""
+
+
+def requirement_metrics(results: Mapping[str, RequirementResult]) -> dict[str, float]:
+    """The results under the names that DVC and MLflow show, such as `requirements/power/met`."""
+    return {f"requirements/{name}/{key}": figure for name, result in results.items() for key, figure in result}
 
 
 class Confirmed(Record):
@@ -29,6 +44,8 @@ class Confirmed(Record):
     """The steps for which each seed trained."""
     initial_states: int | None = None
     """How many different initial states a seed's episodes had."""
+    requirements: dict[str, RequirementResult] = {}
+    """Over the episodes of all seeds, by name."""
 
 
 class Winner(Record):
@@ -138,6 +155,7 @@ class Summary(Stored):
         if self.winner:
             if confirmed := self.winner.confirmed:
                 figures |= {f"confirmed_{name}": getattr(confirmed, name) for name in ("mean", "low", "high")}
+                figures |= requirement_metrics(confirmed.requirements)
             figures["selection_score"] = self.winner.selection_score
         figures |= {f"{name}_score": baseline.mean for name, baseline in self.baselines.items()}
         figures |= self.cost.model_dump(include={"env_steps", "model_calls", "tokens"})

@@ -15,10 +15,11 @@ import numpy as np
 from rewardsmith import plugins
 from rewardsmith.config.settings import Settings
 from rewardsmith.errors import InputError, RewardFault
+from rewardsmith.evaluate.requirements import requirement_results
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.evaluation import Benchmark, Rollouts
 from rewardsmith.records.summary import Confirmation, Confirmed, Retraining
-from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.task import RequirementInfo, TaskInfo
 from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
 from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
 from rewardsmith.search.execution.resources import Resources
@@ -123,6 +124,7 @@ class FinalScores:
     """The idle and random policies' episodes."""
     selection_score: float | None
     """The winner's score during the search."""
+    requirements: Sequence[RequirementInfo] = ()
 
     @cached_property
     def all_scores(self) -> list[float]:
@@ -164,7 +166,11 @@ class FinalScores:
         scores = _benchmarks(rollouts)
         any_step = [flag for each in scores if each.final for flag in each.touched or each.scores]
         return confirmed(scores, self.all_scores).model_copy(
-            update={"any_step": fmean(any_step) if any_step else None, "initial_states": rollouts[0].initial_states}
+            update={
+                "any_step": fmean(any_step) if any_step else None,
+                "initial_states": rollouts[0].initial_states,
+                "requirements": requirement_results(scores, self.requirements),
+            }
         )
 
 

@@ -136,7 +136,8 @@ def conclude(files: Workspace, confirmation: Confirmation, resources: Resources)
         for round in rounds
         for row in candidate_rows(files, round, state)
     }
-    scores = FinalScores(confirmation, untrained, candidates[best.id].benchmark_score if best else None)
+    selection_score = candidates[best.id].benchmark_score if best else None
+    scores = FinalScores(confirmation, untrained, selection_score, plan.task.requirements)
     winner = _write_winner(best, scores, files, store) if best else None
     audit = audit_winner(plan.task, confirmation, resources) if best and settings.report.audit else None
     if audit:

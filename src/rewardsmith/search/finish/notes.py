@@ -10,10 +10,12 @@ from rewardsmith.config.settings import AUTO, Settings
 from rewardsmith.errors import RewardFault
 from rewardsmith.policies.actor import IDLE
 from rewardsmith.records.audit import Audit, Finding
+from rewardsmith.records.evaluation import Benchmark
 from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 from rewardsmith.records.summary import CandidateSummary, Retraining, Winner
 from rewardsmith.search.finish.confirm import WINNER, FinalScores
+from rewardsmith.search.finish.tradeoffs import tradeoff_notes
 from rewardsmith.search.stages.select import all_tied
 from rewardsmith.store.workspace import Workspace
 
@@ -39,6 +41,8 @@ def search_notes(
     notes += _no_model(plan.settings)
     if winner is None:
         notes += _no_winner(state)
+    if winner and winner.confirmed:
+        notes += tradeoff_notes(winner.confirmed, _trained_policies(files, scores), plan.task.requirements)
     if audit and audit.shortfall:
         notes.append(f"Audit: {audit.shortfall}")
     notes += _score_caveats(scores)
@@ -73,7 +77,11 @@ def advice(winner: Winner, findings: Sequence[Finding], plan: ReportPlan) -> Ite
     fails = confirmed.mean < FAILING_BELOW if plan.task.measure == "success" else "no_better_than_idle" in messages
     if not fails:
         return
-    yield f"Nothing works yet. How far the best policy, {winner.id}, got: {' '.join(messages.values())}"
+    # The notes on trade-offs give the missed requirements.
+    if observed := [
+        finding.message for finding in findings if finding.kind in messages.keys() - {"requirement_missed"}
+    ]:
+        yield f"Nothing works yet. How far the best policy, {winner.id}, got: {' '.join(observed)}"
     if "still_improving" in messages:
         yield f"Most likely it needs longer. Run the search again with -S train.steps={2 * settings.train.steps}."
         return
@@ -85,6 +93,16 @@ def advice(winner: Winner, findings: Sequence[Finding], plan: ReportPlan) -> Ite
         f"Most likely the reward is at fault ({next(iter(messages))}). Fix a copy of {winner.reward_file} "
         f"and try it with `rewardsmith train COPY.py --task {shlex.quote(plan.task.ref.name)}`, or {alternative}."
     )
+
+
+def _trained_policies(files: Workspace, scores: FinalScores) -> dict[str, Benchmark]:
+    """The episodes of every candidate and retraining, under names for a note. Empty without requirements."""
+    if not scores.requirements:
+        return {}
+    scored = {id: each for round in files.finished_rounds() for id, each in files.measurements(round).rollouts.items()}
+    for name, runs in scores.confirmation.rewards.items():
+        scored |= {f"{name} retraining {n}": run.rollouts for n, run in enumerate(runs, 1) if run.rollouts}
+    return {name: each.benchmark for name, each in scored.items() if each.benchmark}
 
 
 def _no_model(settings: Settings) -> Iterator[str]:
@@ -130,7 +148,7 @@ def _untrained_user_rewards(files: Workspace, candidates: Mapping[str, Candidate
 
 def _selection_notes(files: Workspace, state: SearchState, candidates: Sequence[CandidateSummary]) -> list[str]:
     """Each round's warnings, and whether selection had anything to go by."""
-    rated = ranked(state.members.values())
+    plan, rated = files.report_plan(), ranked(state.members.values())
     if all_tied(rated):
         return ["All candidates tied, so selection had no signal, and the winner is arbitrary. Try more train.steps."]
     notes = [note for round in files.finished_rounds() for note in files.selection(round).notes]
@@ -141,7 +159,7 @@ def _selection_notes(files: Workspace, state: SearchState, candidates: Sequence[
     # Where all reached the same fitness above 0 in different numbers of steps, learning speed is a real signal.
     if rated[0].fitness == rated[-1].fitness and not (unequal_steps and rated[0].fitness):
         notes.append("All candidates tied on fitness, so selection had no signal but a tiebreak.")
-    elif scores and not any(scores):
+    elif scores and not any(scores) and not (plan.task.requirements and plan.settings.supervised):
         notes.append("Every candidate scored 0 in its test episodes, so selection had no signal from the task.")
     return notes
 
@@ -160,6 +178,11 @@ def _confirmation_notes(plan: ReportPlan, best: EvaluatedCandidate, retrainings:
         yield "One confirmation seed says little about the luck of training. Raise report.confirm_seeds."
     if settings.train.warm_start and best.brief.parents and "train.warm_start" not in inactive(settings):
         yield "During the search the winner inherited its parent's policy. It was confirmed without."
+    if retrainings[0].result.weights:
+        yield (
+            "The winner was confirmed with its weights steered during each training, and is exported with that "
+            "controller. Its final weights alone may not teach the task."
+        )
     if best.learned_code:
         yield "The winner includes its learned combination, frozen. It was confirmed in that form."
 

@@ -122,6 +122,7 @@ def _evaluate_seed(
             subtask_scores=rated.subtask_scores.get(id, ()),
             evaluator_comment=rated.ratings.feedback.get(id, ""),
             audit=audits.get(id, ""),
+            steered_weights=results[id].weights if candidate.supervision else {},
             # Findings are drawn from the task's score.
             findings=findings.get(id, ()) if plan.feedback.findings and candidate.supervision else (),
         )
@@ -159,7 +160,7 @@ def _rate(
 ) -> RatedRound:
     """Runs the evaluator, with a judge if the method has one."""
     evaluator: Evaluator = plugins.load("evaluators", plan.evaluate.fitness)(plan.evaluate)
-    round = Round(candidates, state, plan.across_rounds)
+    round = Round(candidates, state, plan.across_rounds, requirements=plan.task.requirements)
     if plan.judge is None:
         return RatedRound(evaluator.rate(round), state.subtasks)
 

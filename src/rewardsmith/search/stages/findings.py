@@ -53,7 +53,8 @@ def check_policies(
         if rollouts.benchmark and not is_healthy(rollouts.benchmark, task)
     }
     idle, idle_steps = None, 0
-    if failing and not (Roles.of(task) and task.measure == "success"):
+    compares_with_idle = not task.requirements or any(benchmark.success for benchmark in failing.values())
+    if failing and compares_with_idle and not (Roles.of(task) and task.measure == "success"):
         idled = untrained_rollout(IDLE, IDLE_EPISODES, task, resources)
         assert idled.benchmark
         idle = ScoredEpisodes(resources.store.get_episodes(idled.episodes), idled.benchmark)

@@ -12,6 +12,7 @@ import numpy as np
 
 from rewardsmith.config.settings import TrainSettings
 from rewardsmith.errors import RewardFault
+from rewardsmith.evaluate.requirements import shortfall
 from rewardsmith.records.arrays import Episode, Transitions
 from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.plans import TrainPlan
@@ -81,7 +82,8 @@ class Race:
             elif len(running) > places:
                 standings = self._standings({id: jobs[id] for id in running}, results, ranking_steps, runner)
                 dropped |= _cut(running, standings, places)
-            if stops_when_solved and share >= 1 / 2:
+            # Under requirements, a policy can be far along and still pass no episode.
+            if stops_when_solved and share >= 1 / 2 and not runner.task.requirements:
                 stalled = [id for id in running if id not in dropped and _stalled(results[id])]
                 dropped |= dict.fromkeys(stalled, "it had no success in training, and was no longer improving")
             running = [id for id in running if id not in dropped]
@@ -112,14 +114,16 @@ class Race:
         if not self.supervised:
             votes = _votes(list(jobs.values())[:MOST_VOTERS], list(episodes.values()), runner)
             return {id: {"standing under the round's rewards": vote} for id, vote in zip(episodes, votes, strict=True)}
-        return {
-            id: {
-                f"score in {count} test episodes": each.benchmark.score if each.benchmark else 0.0,
-                "score in its latest training episodes": fmean(results[id].task_curve[-2:] or [0]),
-                "progress towards the goal": progress(episodes[id], runner.task),
-            }
-            for id, each in rollouts.items()
-        }
+        standings = {}
+        for id, each in rollouts.items():
+            nearness = progress(episodes[id], runner.task)
+            standing = {f"score in {count} test episodes": each.benchmark.score if each.benchmark else 0.0}
+            if each.benchmark and (requirements := runner.task.requirements):
+                standing["margin on the requirements"] = -shortfall(each.benchmark, requirements, nearness)
+            standing["score in its latest training episodes"] = fmean(results[id].task_curve[-2:] or [0])
+            standing["progress towards the goal"] = nearness
+            standings[id] = standing
+        return standings
 
 
 def episodes_at_cut(env_steps: int) -> int:
