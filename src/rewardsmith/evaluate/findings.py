@@ -314,6 +314,15 @@ def still_improving(run: PolicyRun) -> Finding | None:
     score_before, score_after = last_thirds(training.task_curve)
     if score_after < score_before:
         return None
+    if training.violation_curve:
+        before, after = last_thirds(training.violation_curve)
+        message = (
+            f"The policy was still learning when training ended at {training.env_steps:,} steps. Over the last third, "
+            f"its violation of the requirements fell from {before:.2g} to {after:.2g}."
+        )
+        # Steering changes the reward itself, so a rising return would prove nothing.
+        improving = after < before and training.gaining(by_score=True)
+        return Finding(kind="still_improving", message=message) if improving else None
     return_before, return_after = last_thirds(training.curves.own_return)
     measure = "success rate" if has_success_test else "score"
     change = f"stayed at {score_after:.2g}"

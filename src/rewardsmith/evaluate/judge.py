@@ -19,6 +19,7 @@ from PIL import Image
 
 from rewardsmith.config.model_settings import JudgeSettings
 from rewardsmith.errors import SetupError
+from rewardsmith.evaluate.requirements import statement
 from rewardsmith.models.exchange import file_question
 from rewardsmith.models.model import Model
 from rewardsmith.records.arrays import Array, Episode
@@ -179,11 +180,16 @@ class Judge:
             )
         return attempts
 
+    @property
+    def goal(self) -> str:
+        """The task's goal, with its requirements."""
+        return "\n".join([self.task.goal, *(f"- {statement(each)}" for each in self.task.requirements)])
+
     def goal_text(self) -> str:
         """The task's goal, followed by the fields' descriptions if the judge is shown their values."""
         if self.settings.states:
-            return f"{self.task.goal}\n\nWhat the simulator measures:\n{self.fields_text()}"
-        return self.task.goal
+            return f"{self.goal}\n\nWhat the simulator measures:\n{self.fields_text()}"
+        return self.goal
 
     def fields_text(self) -> str:
         shown = (field for field in self.task.fields if field.name in self.viewer.columns)
@@ -227,11 +233,10 @@ class EpisodeViewer:
             text += "".join(f"\n{name}: {self._values(episode.states[step])}" for name, step in moments)
         if components:
             hidden = [each.name for each in self._task.requirements]  # Such a component is the measure, scaled.
+            components = {key: each for key, each in components.items() if key not in hidden}
             text += "\n\nWhat the reward's components paid on arriving there:"
             for name, step in moments[1:]:
-                values = (
-                    f"{key}={each[max(step - 1, 0)]:.3g}" for key, each in components.items() if key not in hidden
-                )
+                values = (f"{key}={each[max(step - 1, 0)]:.3g}" for key, each in components.items())
                 text += f"\n{name}: {'; '.join(values)}"
         return Message(role="user", text=text, images=self.frames(episode, steps))
 

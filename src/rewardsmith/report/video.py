@@ -2,14 +2,18 @@
 
 import logging
 import threading
+from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median_low
 
 from rewardsmith.errors import SetupError
+from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.summary import Confirmation
 from rewardsmith.records.task import TaskRef
+from rewardsmith.report.views import SearchView
+from rewardsmith.report.wording import BASELINE_TITLES, rival_baseline
 from rewardsmith.store.cache import Store, result_key
 
 logger = logging.getLogger(__name__)
@@ -18,8 +22,8 @@ _render_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
-class WinnerVideo:
-    """The video at the top of the report, or the reason why there is none."""
+class Video:
+    """A video at the top of the report, or the reason why there is none."""
 
     video: bytes = b""
     why_missing: str = ""
@@ -28,21 +32,60 @@ class WinnerVideo:
     score: float | None = None
     final: float | None = None
     """The episode's score, and whether its last step succeeded."""
+    values: Mapping[str, float] = field(default_factory=dict)
+    """The episode's value of each requirement."""
+    ended_early: bool = False
+    title: str = ""
+    about: str = ""
+    """For the video beside the winner's: whose policy it shows, and how that was trained."""
 
 
-def winner_video(task: TaskRef, confirmation: Confirmation, store: Store) -> WinnerVideo:
+def winner_video(task: TaskRef, confirmation: Confirmation, store: Store) -> Video:
     """A typical episode of the first retraining: the first one with the median score, however bad that is."""
     retrainings = confirmation.rewards.get("winner", ())
     if not (retrainings and (rollouts := retrainings[0].rollouts)):
-        return WinnerVideo(why_missing="The first retraining left no policy to show.")
+        return Video(why_missing="The first retraining left no policy to show.")
+    return _typical_episode(task, rollouts, store, original=True)
+
+
+def comparison_video(search: SearchView, store: Store) -> Video | None:
+    """On a task with requirements: a typical episode of a policy to compare the winner with, if there is one.
+
+    That is the first reward that was trained. If steering had already set its weights, or if it is the winner, a
+    baseline says more: the user's original reward, or the environment's own.
+    """
+    if not (search.task.requirements and search.winner):
+        return None
+    first = next(view for view in search.candidates.values() if view.row.status == "trained")
+    baseline = rival_baseline(search.summary)
+    if baseline and (first is search.winner or first.training.weights):
+        run = search.confirmation.rewards[baseline][0]
+        title, training, rollouts, original = BASELINE_TITLES[baseline], run.result, run.rollouts, True
+    elif first is not search.winner:
+        title, training, rollouts, original = f"The first reward, {first.row.id}", first.training, first.rollouts, False
+    else:
+        return None
+    assert rollouts, "It has a score."
+    about = f"Trained for {training.env_steps:,} steps, with {'steered' if training.weights else 'fixed'} weights."
+    return replace(_typical_episode(search.task.ref, rollouts, store, original), title=title, about=about)
+
+
+def _typical_episode(task: TaskRef, rollouts: Rollouts, store: Store, original: bool) -> Video:
     benchmark, recorded = rollouts.benchmark, len(store.get_episodes(rollouts.episodes))
     index = benchmark.scores.index(median_low(benchmark.scores[:recorded])) if benchmark else 0
     try:
-        video = episode_video(task, rollouts.episodes, index, store, original=True).read_bytes()
+        video = episode_video(task, rollouts.episodes, index, store, original).read_bytes()
     except SetupError as error:
-        return WinnerVideo(why_missing=str(error), failed=True)
-    final = benchmark.final[index] if benchmark and benchmark.final else None
-    return WinnerVideo(video, score=benchmark.scores[index] if benchmark else None, final=final)
+        return Video(why_missing=str(error), failed=True)
+    if benchmark is None:
+        return Video(video)
+    return Video(
+        video,
+        score=benchmark.scores[index],
+        final=benchmark.final[index] if benchmark.final else None,
+        values={name: values[index] for name, values in benchmark.requirements.items()},
+        ended_early=bool(benchmark.terminated and benchmark.terminated[index]),
+    )
 
 
 def episode_video(task: TaskRef, episodes: str, index: int, store: Store, original: bool = False) -> Path:

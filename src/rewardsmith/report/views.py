@@ -1,19 +1,28 @@
 """Joins a search's stored records by candidate, for the report, the watch page and MLflow."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
+from rewardsmith.evaluate.requirements import requirement_results
 from rewardsmith.records.audit import Audit
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Candidate, Verdict
+from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
-from rewardsmith.records.summary import RANDOMISATION_FILE, CandidateSummary, Confirmation, Randomisation, Summary
+from rewardsmith.records.summary import (
+    RANDOMISATION_FILE,
+    CandidateSummary,
+    Confirmation,
+    Randomisation,
+    RequirementResult,
+    Summary,
+)
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainResult
 from rewardsmith.store.files import S, read_record
@@ -40,6 +49,10 @@ class CandidateView:
     calls: tuple[ModelCall, ...]
     findings: tuple[str, ...]
     """Why its policy fails, in sentences."""
+    rollouts: Rollouts | None = None
+    """Its policy's evaluation episodes."""
+    requirements: Mapping[str, RequirementResult] = field(default_factory=dict)
+    """How those episodes did on each of the task's requirements."""
 
     @property
     def status(self) -> str:
@@ -159,16 +172,18 @@ def candidate_views(
     workspace: Workspace, rows: Iterable[CandidateSummary], state: SearchState
 ) -> dict[str, CandidateView]:
     """The view of each of these candidates, by id. The rows must be in the order of their rounds."""
-    candidates = {}
+    candidates, requirements = {}, workspace.report_plan().task.requirements
     for round, round_rows in groupby(rows, lambda row: row.round):
         proposals = {each.id: each for each in workspace.proposals(round).candidates}
         verified = {each.id: each for each in workspace.verdicts(round).candidates}
-        results, findings = workspace.trainings(round).results, workspace.measurements(round).findings
+        results, measured = workspace.trainings(round).results, workspace.measurements(round)
         for row in round_rows:
             proposal, checked, result = proposals[row.id], verified[row.id], results.get(row.id, TrainResult())
-            calls, diagnosis = proposal.calls + checked.calls, tuple(f.message for f in findings.get(row.id, ()))
+            calls, rollouts = proposal.calls + checked.calls, measured.rollouts.get(row.id)
+            diagnosis = tuple(finding.message for finding in measured.findings.get(row.id, ()))
+            met = requirement_results([rollouts.benchmark], requirements) if rollouts and rollouts.benchmark else {}
             candidates[row.id] = CandidateView(
-                row, state.members[row.id], proposal, checked.refusals, result, calls, diagnosis
+                row, state.members[row.id], proposal, checked.refusals, result, calls, diagnosis, rollouts, met
             )
     return candidates
 

@@ -5,14 +5,16 @@ The verdict claims no more than the intervals allow.
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from rewardsmith import plugins
 from rewardsmith.config.resolve import combine
+from rewardsmith.evaluate.requirements import with_unit as with_unit
 from rewardsmith.records.audit import GAMING, Audit
-from rewardsmith.records.summary import Confirmed, Summary
+from rewardsmith.records.summary import Confirmed, RequirementResult, Summary
+from rewardsmith.records.task import RequirementInfo
 from rewardsmith.report.page import number
 from rewardsmith.report.views import CandidateView, SearchView
 
@@ -29,6 +31,9 @@ _SUCCEED = {
     "share": "succeed at {} of their episodes' steps",
 }
 _UNTRAINED = {"idle": "doing nothing", "random": "acting at random"}
+BASELINE_TITLES = {"original": "Your original reward", "reference": "The environment's own reward"}
+"""The baselines that the first screen may set beside the winner's requirements, the preferred one first."""
+_OVER = {"mean": "mean", "max": "peak", "min": "lowest", "sum": "sum", "last": "at the end", "custom": ""}
 _EQUAL_STEPS = 0.95
 """Two trainings count as equally long within this ratio, since a learner can overshoot its steps by one update."""
 FINDINGS: dict[str, tuple[str, str]] = {  # By kind: the finding's title, and the check's.
@@ -111,10 +116,13 @@ def _success_headline(confirmed: Confirmed) -> tuple[Tone, str]:
 
 
 def _success_rates(confirmed: Confirmed, success_at: str) -> str:
-    sentence = f"Retrained on fresh seeds, its policies {_SUCCEED[success_at].format(_percent(confirmed.mean))}"
+    if confirmed.requirements:
+        share = percent(confirmed.mean)
+        return f"Retrained on fresh seeds, its policies do the task within every limit in {share} of their episodes."
+    sentence = f"Retrained on fresh seeds, its policies {_SUCCEED[success_at].format(percent(confirmed.mean))}"
     if success_at != "last" and confirmed.final_step is not None:
         joint = "but only" if confirmed.final_step < confirmed.mean - SOMETIMES else "and"
-        sentence += f", {joint} {_percent(confirmed.final_step)} end in success"
+        sentence += f", {joint} {percent(confirmed.final_step)} end in success"
     return f"{sentence}."
 
 
@@ -123,7 +131,7 @@ def _trainings_that_worked(confirmed: Confirmed) -> str:
     return f"{worked} of {count} training{'s' if count > 1 else ''} worked, scoring {WORKS} or more."
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     """Never rounds to all or nothing."""
     return f"{share:.0%}" if share in (0, 1) or 0.01 <= share <= 0.99 else f"{share:.2%}"
 
@@ -145,6 +153,27 @@ def _against_baselines(winner: Confirmed, baselines: Mapping[str, Confirmed]) ->
         f"{words} the {' and '.join(names)} {'rewards' if len(names) > 1 else 'reward'}."
         for words, names in groups.items()
     ]
+
+
+def rival_baseline(summary: Summary) -> str | None:
+    """The baseline that is shown beside the winner on a task with requirements, if one was trained."""
+    return next((name for name in BASELINE_TITLES if name in summary.baselines), None)
+
+
+def limit(requirement: RequirementInfo) -> str:
+    """A limit with what it applies to, such as "peak at most 40 N"."""
+    return f"{_OVER[requirement.over]} {requirement.limit}".lstrip()
+
+
+def requirement_tone(result: RequirementResult) -> Tone:
+    return "good" if result.met >= WORKS else "mixed" if result.met >= SOMETIMES else "bad"
+
+
+def episode_result(values: Mapping[str, float], requirements: Sequence[RequirementInfo]) -> str:
+    """Which requirements one episode misses, with its values."""
+    missed = [each for each in requirements if not each.meets(values[each.name])]
+    figures = ", ".join(f"`{each.name}` ({with_unit(values[each.name], each)})" for each in missed)
+    return f"It misses {figures}." if missed else ""
 
 
 def outcome(summary: Summary, audit: Audit | None = None) -> Conclusion:

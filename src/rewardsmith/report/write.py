@@ -9,7 +9,7 @@ from typing import Any
 from rewardsmith.report import epic_plots, listings, plots, wording
 from rewardsmith.report.page import render
 from rewardsmith.report.plots import audit_svg
-from rewardsmith.report.video import WinnerVideo, winner_video
+from rewardsmith.report.video import Video, comparison_video, winner_video
 from rewardsmith.report.views import SearchView, read_search
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import remove_unless_edited, write_unless_edited
@@ -26,25 +26,26 @@ def write_report(workspace: Workspace, store: Store) -> None:
     write_unless_edited(workspace.reports / "curves.csv", _curves_csv(search))
     # A child process renders the video, so that can go on while the figures are drawn.
     with ThreadPoolExecutor(1) as pool:
-        rendering = pool.submit(_video, workspace, search, store)
+        rendering = pool.submit(_videos, workspace, search, store)
         figures = _figures(search) | {"epic": epic_plots.epic_section(workspace, search)}
-    clip = rendering.result()
+    clip, comparison = rendering.result()
     video_file = workspace.winner_folder / "video.mp4"
     if clip.video:
         write_unless_edited(video_file, clip.video)
     else:
         remove_unless_edited(video_file)  # it would show an earlier search's winner
-    write_unless_edited(workspace.reports / "index.html", _page(search, clip, figures))
+    write_unless_edited(workspace.reports / "index.html", _page(search, clip, comparison, figures))
 
 
-def _video(workspace: Workspace, search: SearchView, store: Store) -> WinnerVideo:
+def _videos(workspace: Workspace, search: SearchView, store: Store) -> tuple[Video, Video | None]:
+    """The winner's video, and the one to show beside it."""
     if not workspace.report_plan().settings.report.video:
-        return WinnerVideo(why_missing="The setting report.video is off.")
+        return Video(why_missing="The setting report.video is off."), None
     workspace.restore_blobs(store)
     clip = winner_video(search.task.ref, search.confirmation, store)
     if clip.failed:
         logger.warning("No video: %s", clip.why_missing)
-    return clip
+    return clip, comparison_video(search, store) if clip.video else None
 
 
 def _curves_csv(search: SearchView) -> str:
@@ -68,7 +69,7 @@ def _figures(search: SearchView) -> dict[str, Any]:
     }
 
 
-def _page(search: SearchView, clip: WinnerVideo, figures: dict[str, Any]) -> str:
+def _page(search: SearchView, clip: Video, comparison: Video | None, figures: dict[str, Any]) -> str:
     return render(
         "rewardsmith.report",
         "search.html",
@@ -78,6 +79,8 @@ def _page(search: SearchView, clip: WinnerVideo, figures: dict[str, Any]) -> str
         wording=wording,
         clip=clip,
         video=b64encode(clip.video).decode(),
+        comparison=comparison,
+        comparison_video=b64encode(comparison.video).decode() if comparison else "",
         plots=figures,
         epic_section=figures["epic"],
         listings=listings,

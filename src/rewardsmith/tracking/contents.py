@@ -9,12 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from rewardsmith.config.settings import OPTIONS
+from rewardsmith.evaluate.requirements import requirement_results
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.base import digest
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Candidate
 from rewardsmith.records.distances import DistanceTable
-from rewardsmith.records.summary import RANDOMISATION_FILE, Retraining, Summary
+from rewardsmith.records.summary import RANDOMISATION_FILE, Retraining, Summary, requirement_metrics
 from rewardsmith.records.training import REFERENCE, TrainResult
 from rewardsmith.report import wording
 from rewardsmith.report.epic_plots import read_distances
@@ -111,11 +112,12 @@ def candidate(workspace: Workspace, view: CandidateView) -> RunContents:
     steps = f"It trained for {result.env_steps:,} steps, where its curves end." if result.env_steps else ""
     if result.extra_steps:
         steps += f" The metric env_steps also counts {result.extra_steps:,} for probes, tests and further seeds."
+    figures = _measured(row.model_dump(include={"fitness", "benchmark_score", "epic", "env_steps"}))
     problem = f"{row.status.capitalize()}: {row.message}" if row.message else ""
     return replace(
         begun,
         tags=begun.tags | {name: str(value) for name, value in tags.items() if value},
-        metrics=_measured(row.model_dump(include={"fitness", "benchmark_score", "epic", "env_steps"})),
+        metrics=figures | requirement_metrics(view.requirements) | _weights(result),
         description=_paragraphs(_links(links), *map(_escaped, (problem, steps, *view.findings))),
         texts={
             "reward.py": member.code,
@@ -152,6 +154,7 @@ def _search(workspace: Workspace, search: SearchView, table: DistanceTable) -> R
         links |= {"Winning reward": "{run}/artifacts/reward.py", "Policy": "{run}/artifacts"}
     delivered = next((run.result for run in search.confirmation.rewards.get(WINNER, ())), TrainResult())
     params |= _options(delivered)
+    metrics |= _weights(delivered)
 
     calls = [call for calls in search.round_calls.values() for call in calls]
     if physics := search.physics:
@@ -238,13 +241,16 @@ def _retrainings(workspace: Workspace, search: SearchView) -> Iterator[tuple[str
             about = f"Retraining {number} of the {reward} reward, from scratch on a fresh seed."
             policy = _retrained_policy(workspace, each)
             run = _training(f"{reward}, retraining {number}", "retraining", reward, about, each.result, policy)
-            benchmark = each.rollouts.benchmark if each.rollouts else None
+            metrics = run.metrics
+            if benchmark := each.rollouts.benchmark if each.rollouts else None:
+                results = requirement_results([benchmark], search.task.requirements)
+                metrics = metrics | {"benchmark_score": benchmark.score} | requirement_metrics(results)
             yield (
                 digest("retraining", reward, number, each),
                 replace(
                     run,
                     params=run.params | {"seed": str(each.seed)},
-                    metrics=run.metrics | ({"benchmark_score": benchmark.score} if benchmark else {}),
+                    metrics=metrics,
                     texts={"reward.py": each.job.reward if is_code(each.job.reward) else ""},
                 ),
             )
@@ -278,7 +284,7 @@ def _training(name: str, kind: str, reward: str, about: str, result: TrainResult
         name=name,
         params=as_params(_options(result)),
         tags={"kind": kind, "reward": reward, "status": "failed" if result.cause else "trained"},
-        metrics={"env_steps": result.env_steps},
+        metrics={"env_steps": result.env_steps} | _weights(result),
         curves=_curves(result),
         description=_paragraphs(about, _escaped(result.message), _links({"Report": "{search}/artifacts/index.html"})),
         policy=policy,
@@ -323,6 +329,12 @@ def _title(method: str, task: str, seed: int) -> str:
 
 def _options(result: TrainResult) -> dict[str, Any]:
     return {f"{OPTIONS}.{name}": value for name, value in result.options.items()}
+
+
+def _weights(result: TrainResult) -> dict[str, float]:
+    """A steered training's final factors."""
+    names = (f"weights/{name}" for name in safe_names(result.weights))
+    return dict(zip(names, result.weights.values(), strict=True))
 
 
 def _measured(values: Mapping[str, float | None]) -> dict[str, float]:

@@ -66,7 +66,7 @@ class SubtaskJudge(Judge):
         # An episode of no steps, to render an initial state. NaN means that the replay is not checked against it.
         unknown_state = np.full((1, sum(field.size for field in self.task.fields)), np.nan)
         scene = Episode(derive_seed(self.seed, "scene"), unknown_state, np.empty((0, self.task.action.size)))
-        prompt = own_prompt("split", goal=self.task.goal, fields=self.fields_text())
+        prompt = own_prompt("split", goal=self.goal, fields=self.fields_text())
         message = prompt.model_copy(update={"images": self.viewer.frames(scene, [0])})
         return self.ask([self.request("split", message)], answers.read_subtasks)[0] or whole_goal
 
@@ -112,7 +112,7 @@ class SubtaskJudge(Judge):
             score = graded.get(subtask)
             grade = f"grade {score.score:.2f}. {score.reason}" if score else "no grade"
             lines.append(f"{number}. {subtask}\n   {grade}")
-        request = self.request("revise", own_prompt("revise", goal=self.task.goal, grades="\n".join(lines)))
+        request = self.request("revise", own_prompt("revise", goal=self.goal, grades="\n".join(lines)))
         return self.ask([request], partial(answers.read_revision, subtasks=subtasks))[0] or tuple(subtasks)
 
     def _components(self, code: str, episodes: Sequence[Episode], limits: Limits) -> dict[int, dict[str, Array]]:

@@ -190,9 +190,11 @@ def _clear_winner_folder(files: Workspace) -> None:
 def _write_winner(best: EvaluatedCandidate, scores: FinalScores, files: Workspace, store: Store) -> Winner:
     """Saves the winner's code, and the policy and episodes of its first retraining."""
     first = scores.confirmation.rewards[WINNER][0]
-    write_unless_edited(files.reports / REWARD_FILE, best.reward)
+    write_unless_edited(files.reports / REWARD_FILE, first.result.steering_note() + best.reward)
     write_unless_edited(files.reports / POLICY_FILE, store.get(first.result.policy or str(best.policy)))
-    files.keep_blobs(files.winner_folder, [first.rollouts.episodes if first.rollouts else None], store)
+    # With requirements, the report also shows a baseline's episode.
+    filmed = [runs[0] for runs in scores.confirmation.rewards.values()] if scores.requirements else [first]
+    files.keep_blobs(files.winner_folder, [run.rollouts.episodes for run in filmed if run.rollouts], store)
     return Winner(
         id=best.id,
         reward_file=REWARD_FILE,

@@ -77,10 +77,8 @@ def advice(winner: Winner, findings: Sequence[Finding], plan: ReportPlan) -> Ite
     fails = confirmed.mean < FAILING_BELOW if plan.task.measure == "success" else "no_better_than_idle" in messages
     if not fails:
         return
-    # The notes on trade-offs give the missed requirements.
-    if observed := [
-        finding.message for finding in findings if finding.kind in messages.keys() - {"requirement_missed"}
-    ]:
+    # The notes on trade-offs already give the missed requirements.
+    if observed := [message for kind, message in messages.items() if kind != "requirement_missed"]:
         yield f"Nothing works yet. How far the best policy, {winner.id}, got: {' '.join(observed)}"
     if "still_improving" in messages:
         yield f"Most likely it needs longer. Run the search again with -S train.steps={2 * settings.train.steps}."

@@ -148,7 +148,7 @@ def _trained_candidate(
         )
     return TrainedCandidate(
         id=id,
-        code=result.combination.code if result.combination else job.reward,
+        code=result.final_code(job.reward),
         curves=result.curves,
         episodes=rollouts.episodes,
         supervision=supervision,

@@ -62,8 +62,7 @@ def check_policies(
     findings = {}
     for id in sorted(failing, key=lambda id: -failing[id].score)[:MOST_DIAGNOSED]:
         job, result, rollouts = trained[id]
-        code = result.combination.code if result.combination else job.reward
         episodes = resources.store.get_episodes(rollouts.episodes)
-        with suppress(RewardFault), open_reward(code, task, job.limits) as reward:
+        with suppress(RewardFault), open_reward(result.final_code(job.reward), task, job.limits) as reward:
             findings[id] = tuple(check_policy(PolicyRun(task, episodes, failing[id], result, reward, idle)))
     return findings, idle_steps
