@@ -72,7 +72,8 @@ def test_candidates_rank_by_score_and_then_by_violation(evaluator):
     }
     round = Round([candidate(*each) for each in policies.items()], SearchState(), requirements=TASK.requirements)
     fitness = evaluator(EvaluateSettings()).rate(round).fitness
-    assert sorted(reversed(fitness), key=lambda id: (-fitness[id].value, -fitness[id].tiebreak)) == list(policies)
+    keys = [(fitness[id].value, fitness[id].tiebreak) for id in policies]
+    assert keys == sorted(set(keys), reverse=True)
     assert 0 > fitness["near"].value > fitness["far"].value > fitness["falls"].value
 
 

@@ -113,5 +113,6 @@ def _evaluated(
         factors=candidate.factors,
         steered_weights=result.weights if result else {},
         alive_bonus=result.alive_bonus if result else 0.0,
+        links=result.links if result else {},
         evaluation=evaluation,
     )
