@@ -16,7 +16,8 @@ from rewardsmith.config.credentials import mask_keys
 from rewardsmith.errors import RewardsmithError, WaitingForReplies
 from rewardsmith.progress import BatchEnded, Event, ScoringUpdate, TrainingUpdate, subscribed
 from rewardsmith.records.audit import Audit
-from rewardsmith.records.summary import Confirmed, RequirementResult, Summary
+from rewardsmith.records.requirements import RequirementResult, with_unit
+from rewardsmith.records.summary import Confirmed, Summary
 from rewardsmith.records.task import RequirementInfo
 from rewardsmith.statistics import describe_interval
 from rewardsmith.store.files import read_record
@@ -175,8 +176,6 @@ def print_outcome(summary: Summary, files: Workspace) -> None:
 
 def requirement_lines(requirements: Sequence[RequirementInfo], results: Mapping[str, RequirementResult]) -> list[str]:
     """A table of each requirement's mean value, its limit, and the share of the episodes that meet it."""
-    from rewardsmith.evaluate.requirements import with_unit
-
     rows = [("requirement", "mean", "limit", "met in")]
     for each in requirements:
         result = results[each.name]

@@ -9,9 +9,9 @@ from statistics import fmean, median
 from typing import TYPE_CHECKING, Protocol
 
 from rewardsmith.config.settings import EvaluateSettings
-from rewardsmith.evaluate.requirements import shortfall
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.evaluation import Fitness, Preference, SubtaskScore, Supervision, TrainedCandidate
+from rewardsmith.records.requirements import shortfall
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.task import RequirementInfo
 

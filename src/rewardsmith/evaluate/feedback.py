@@ -11,10 +11,10 @@ import numpy as np
 from rewardsmith.config.settings import FeedbackSettings
 from rewardsmith.errors import RewardFault
 from rewardsmith.evaluate.evaluator import combine_seeds
-from rewardsmith.evaluate.requirements import requirement_results, with_unit
 from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.audit import Finding
 from rewardsmith.records.evaluation import Evaluation, Fitness, SubtaskScore, TrainedCandidate
+from rewardsmith.records.requirements import requirement_results, with_unit
 from rewardsmith.records.task import TaskInfo
 
 SHOWN_STEPS = 6

@@ -19,7 +19,6 @@ from PIL import Image
 
 from rewardsmith.config.model_settings import JudgeSettings
 from rewardsmith.errors import SetupError
-from rewardsmith.evaluate.requirements import statement
 from rewardsmith.models.exchange import file_question
 from rewardsmith.models.model import Model
 from rewardsmith.records.arrays import Array, Episode
@@ -27,6 +26,7 @@ from rewardsmith.records.base import derive_seed
 from rewardsmith.records.calls import Message, ModelCall, Request
 from rewardsmith.records.evaluation import Preference
 from rewardsmith.records.ratings import Clip, Question
+from rewardsmith.records.requirements import statement
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.store.cache import Store, result_key
 from rewardsmith.tasks.sim.coverage import coverage_set

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rewardsmith.evaluate.requirements import statement
 from rewardsmith.records.calls import Message, ModelCall
 from rewardsmith.records.candidates import Brief, Form
+from rewardsmith.records.requirements import statement
 from rewardsmith.records.state import EvaluatedCandidate, SearchState
 
 

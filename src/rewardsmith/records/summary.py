@@ -1,28 +1,14 @@
 """The records of a finished search: `summary.json`, the winner's retrainings, and `winner/randomisation.json`."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from rewardsmith.records.base import Record, Stored
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.evaluation import Rollouts
+from rewardsmith.records.requirements import RequirementResult, requirement_metrics
 from rewardsmith.records.state import Status
 from rewardsmith.records.task import SuccessAt
 from rewardsmith.records.training import TrainJob, TrainResult
-
-
-class RequirementResult(Record):
-    """How some episodes did on one requirement."""
-
-    value: float
-    """The mean over the episodes."""
-    met: float
-    """The share of them that meet it."""
-
-
-def requirement_metrics(results: Mapping[str, RequirementResult]) -> dict[str, float]:
-    """The results under the names that DVC and MLflow show, such as `requirements/power/met`."""
-    return {f"requirements/{name}/{key}": figure for name, result in results.items() for key, figure in result}
 
 
 class Confirmed(Record):

@@ -9,20 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from rewardsmith.evaluate.requirements import requirement_results
 from rewardsmith.records.audit import Audit
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Candidate, Verdict
 from rewardsmith.records.evaluation import Rollouts
+from rewardsmith.records.requirements import RequirementResult, requirement_results
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
-from rewardsmith.records.summary import (
-    RANDOMISATION_FILE,
-    CandidateSummary,
-    Confirmation,
-    Randomisation,
-    RequirementResult,
-    Summary,
-)
+from rewardsmith.records.summary import RANDOMISATION_FILE, CandidateSummary, Confirmation, Randomisation, Summary
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainResult
 from rewardsmith.store.files import S, read_record

@@ -11,9 +11,10 @@ from typing import Literal
 
 from rewardsmith import plugins
 from rewardsmith.config.resolve import combine
-from rewardsmith.evaluate.requirements import with_unit as with_unit
 from rewardsmith.records.audit import GAMING, Audit
-from rewardsmith.records.summary import Confirmed, RequirementResult, Summary
+from rewardsmith.records.requirements import RequirementResult
+from rewardsmith.records.requirements import with_unit as with_unit
+from rewardsmith.records.summary import Confirmed, Summary
 from rewardsmith.records.task import RequirementInfo
 from rewardsmith.report.page import number
 from rewardsmith.report.views import CandidateView, SearchView

@@ -9,13 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from rewardsmith.config.settings import OPTIONS
-from rewardsmith.evaluate.requirements import requirement_results
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.base import digest
 from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Candidate
 from rewardsmith.records.distances import DistanceTable
-from rewardsmith.records.summary import RANDOMISATION_FILE, Retraining, Summary, requirement_metrics
+from rewardsmith.records.requirements import requirement_metrics, requirement_results
+from rewardsmith.records.summary import RANDOMISATION_FILE, Retraining, Summary
 from rewardsmith.records.training import REFERENCE, TrainResult
 from rewardsmith.report import wording
 from rewardsmith.report.epic_plots import read_distances

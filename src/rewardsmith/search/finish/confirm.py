@@ -15,9 +15,9 @@ import numpy as np
 from rewardsmith import plugins
 from rewardsmith.config.settings import Settings
 from rewardsmith.errors import InputError, RewardFault
-from rewardsmith.evaluate.requirements import requirement_results
 from rewardsmith.records.base import derive_seed
 from rewardsmith.records.evaluation import Benchmark, Rollouts
+from rewardsmith.records.requirements import requirement_results
 from rewardsmith.records.summary import Confirmation, Confirmed, Retraining
 from rewardsmith.records.task import RequirementInfo, TaskInfo
 from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob

@@ -7,9 +7,9 @@ that none can.
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
-from rewardsmith.evaluate.requirements import requirement_results, with_unit
 from rewardsmith.records.evaluation import Benchmark
-from rewardsmith.records.summary import Confirmed, RequirementResult
+from rewardsmith.records.requirements import RequirementResult, requirement_results, with_unit
+from rewardsmith.records.summary import Confirmed
 from rewardsmith.records.task import RequirementInfo
 
 PASSING_FROM = 0.8

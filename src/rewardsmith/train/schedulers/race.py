@@ -12,10 +12,10 @@ import numpy as np
 
 from rewardsmith.config.settings import TrainSettings
 from rewardsmith.errors import RewardFault
-from rewardsmith.evaluate.requirements import shortfall
 from rewardsmith.records.arrays import Episode, Transitions
 from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.plans import TrainPlan
+from rewardsmith.records.requirements import shortfall
 from rewardsmith.records.state import SearchState
 from rewardsmith.records.training import Trainings, TrainJob, TrainResult
 from rewardsmith.sandbox.program import Program
