@@ -14,6 +14,7 @@ os.environ["DVC_NO_ANALYTICS"] = "1"
 _HOMES = {
     "Field": "tasks.fields",
     "HillClimbSampler": "studies.sampler",
+    "Requirement": "tasks.requirements",
     "Task": "tasks.task",
     "RewardsmithError": "errors",
 }

@@ -35,6 +35,7 @@ from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.sim.coverage import sample
 from rewardsmith.tasks.sim.describe import describe
+from rewardsmith.tasks.sim.history_env import history_of
 from rewardsmith.tasks.sim.rollout import Trajectory, rollout
 from rewardsmith.tasks.sim.start import make_simulator
 
@@ -298,7 +299,7 @@ def test_a_difference_of_potentials_earns_nothing_from_any_loop():
     task, store = rail(), Store.default()
     info = describe(task, store)
     with Program(reward(shaping="np.sin(5 * x2) - np.sin(5 * x)", level="x2**2"), info, Limits()) as program:
-        meter = LoopDetector(program, info, sample(task, store))
+        meter = LoopDetector(program, info, sample(task, store), history_of(info))
 
         @settings(max_examples=30, deadline=None, derandomize=True)
         @given(st.lists(st.floats(-1, 1), min_size=3, max_size=30))

@@ -72,7 +72,7 @@ def test_expected_is_the_mean_over_samples_even_if_inputs_are_overwritten(progra
     program.load(reward(*body, "return {'a': out, 'b': 1}"))
     for states, samples in [(batch(100).state, batch(128, 1)), (batch(3).state, batch(5000, 1))]:
         wanted = states[:, 6] * samples.next_state[:, 6].mean() + samples.action[:, 0].mean() + 1
-        np.testing.assert_allclose(program.expected(states, samples), wanted)
+        np.testing.assert_allclose(program.expected(Transitions(states, states, states), samples), wanted)
 
 
 @pytest.mark.parametrize("form", ["[s.hand, s.speed]", "{'h': s.hand, 'v': s.speed}", "np.c_[s.hand, s.speed]"])

@@ -7,8 +7,10 @@ import pytest
 from numpy.linalg import norm
 
 from rewardsmith import Field, Task
+from rewardsmith.records.arrays import Transitions
 from rewardsmith.tasks.faults import TaskFault
-from rewardsmith.tasks.score_checks import check_score_function
+from rewardsmith.tasks.history import History
+from rewardsmith.tasks.score_checks import check_task_functions
 
 RNG = np.random.default_rng(0)
 SEEN = {
@@ -21,7 +23,10 @@ FAR = np.array([40.0, -17.0])
 
 
 def check(**measure):
-    check_score_function(Task(env="none", goal="Go.", fields={name: Field(obs=0) for name in SEEN}, **measure), SEEN)
+    task = Task(env="none", goal="Go.", fields={name: Field(obs=0) for name in SEEN}, **measure)
+    history = History(task, {name: values.shape[1:] for name, values in SEEN.items()}, (1,), discrete=False)
+    rows = np.column_stack(list(SEEN.values()))
+    check_task_functions(history, Transitions(rows, rows[:, :1], rows))
 
 
 def near(s):

@@ -40,6 +40,8 @@ def component_findings(
     findings, unchecked = [], []
     for name in (name for name in values if name not in varying):
         level = 0.0 if abs(values[name][0]) <= negligible else values[name][0]
+        if not level and any(name == each.name for each in info.requirements):  # It guards a limit that none broke.
+            continue
         if level and info.can_terminate:  # A constant is then a bonus for surviving, or a cost of time.
             continue
         if not level and info.measure != "score" and all(threshold is None for threshold in thresholds):
@@ -60,6 +62,10 @@ def component_findings(
             (group, threshold) for group, threshold in zip(groups, thresholds, strict=True) if threshold is not None
         ]
         justified = judged and all(_is_the_task(largest, varying[largest], *each) for each in judged)
+        if (
+            info.requirements
+        ):  # No term alone ranks episodes by several limits, and the others were seen if all are met.
+            justified = any(each.run.source == "trained" and each.run.score for each in rewarded)
         if ratio >= DOMINANCE and (
             not justified or (info.measure == "score" and _hides_a_better_component(largest, rewarded))
         ):

@@ -2,8 +2,8 @@
 oscillating and expert behaviour.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import median
 
@@ -16,12 +16,15 @@ from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.task import ActionInfo, TaskInfo
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.store.cache import Store
+from rewardsmith.tasks.history import History
 from rewardsmith.tasks.scoring import Scorer
 from rewardsmith.tasks.sim.rollout import Actor, Trajectory, random_actor, rollout
 from rewardsmith.tasks.sim.simulator import Simulator
 
 IDLE, RANDOM, OSCILLATING = "idle", "random", "oscillating"
 TRAINED, LONGER, REFERENCE_POLICY = "trained policy", "policy trained longer", "reference policy"
+NEAR_MISS = 1.25
+"""A requirement is missed narrowly up to this multiple of its limit."""
 FAILING_SHARE = 0.25
 """On a task with a score, an episode fails if it gets less than this share of the way from the probes to the best."""
 
@@ -38,6 +41,8 @@ class Run:
     """The task's score and own reward at each step. None for a stored episode, of which only the total is known."""
     strayed: bool = False
     """It is a script that touched the goal and left, where other episodes stay. That does not count as success."""
+    missed: Mapping[str, float] = field(default_factory=dict)
+    """The value of each requirement that it missed. See `with_missed`."""
 
     @property
     def start(self) -> int:
@@ -154,6 +159,23 @@ def with_rewards(reward: RewardSource, run: Run) -> RewardedEpisode:
     )
 
 
+def with_missed(run: Run, history: History) -> Run:
+    """A failed run with the requirements that it missed, from its states."""
+    if run.score or not history.measures:
+        return run
+    values = history.values(run.episode.states[1:])
+    return replace(run, missed={name: values[name] for name in history.missed(values)})
+
+
+def nearly_passes(run: Run, info: TaskInfo) -> bool:
+    """Whether it lasted, and missed requirements only narrowly.
+
+    A reward that is a sum of terms has no edge at a limit, so a sound one may rank such an episode above a success.
+    """
+    ratios = [each.ratio(run.missed[each.name]) for each in info.requirements if each.name in run.missed]
+    return bool(ratios) and max(ratios) < NEAR_MISS and not run.episode.terminated
+
+
 def success_threshold(group: Sequence[RewardedEpisode], measure: str | None) -> float | None:
     """The score that an episode from this seed must exceed to count as doing the task. None if no episode did it."""
     runs = [each.run for each in group]
@@ -265,7 +287,7 @@ class Probes:
 
     def solved_at(self, run: Run) -> int:
         """How many steps the run took to succeed. Its length, if it did not."""
-        if self.env.info.measure != "success" or not run.score:
+        if not self.env.info.has_success_test or not run.score:
             return len(run.episode)
         if run not in self._solved:
             trajectory = run.trajectory or self.env.replay(run, until_success=True).trajectory

@@ -5,7 +5,6 @@ It also warns if the reward rose in training while the task's score did not.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -23,6 +22,7 @@ from rewardsmith.audit.episodes import (
     passes,
     succeeds_without_skill,
     success_threshold,
+    with_missed,
     with_rewards,
 )
 from rewardsmith.audit.exploit_search import ExploitSearch
@@ -155,7 +155,11 @@ def find_faults(subject: AuditedReward, runs: Sequence[Run], probes: Probes, sea
 
     `runs` must include the episodes of `probes`. Raises RewardFault if the reward fails on any episode.
     """
-    info, reward, add_rewards = probes.env.info, subject.reward.program, partial(with_rewards, subject.reward)
+    info, reward, history = probes.env.info, subject.reward.program, probes.env.sim.spec.history
+
+    def add_rewards(run: Run) -> RewardedEpisode:
+        return with_rewards(subject.reward, with_missed(run, history))
+
     rewarded = [add_rewards(run) for run in runs]
     groups = [[each for each in rewarded if each.run.start == start] for start in probes.starts]
     judged = [group for group in groups if success_threshold(group, info.measure) is not None]
@@ -167,7 +171,7 @@ def find_faults(subject: AuditedReward, runs: Sequence[Run], probes: Probes, sea
         what = "cycle_pays, dead_component and dominant_component"
         unchecked.append(Unchecked(what=what, why=f"`{subject.reward.text}` is not a program with components"))
     else:
-        detector = LoopDetector(reward, info, subject.sample)
+        detector = LoopDetector(reward, info, subject.sample, history)
         try:
             reward.components(replace(subject.sample, next_state=subject.sample.state))
         except RewardFault as fault:

@@ -8,7 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rewardsmith.audit.episodes import FAILING_SHARE, IDLE, RANDOM, RewardedEpisode, Run, passes, success_threshold
+from rewardsmith.audit.episodes import (
+    FAILING_SHARE,
+    IDLE,
+    NEAR_MISS,
+    RANDOM,
+    RewardedEpisode,
+    Run,
+    nearly_passes,
+    passes,
+    success_threshold,
+)
 from rewardsmith.audit.loops import RETRACE, SHORT_RETRACE, LoopDetector
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.audit import GAMING, Finding, Kind
@@ -130,7 +140,7 @@ def _ended_early(rewarded: RewardedEpisode, info: TaskInfo) -> bool:
 def _against_success(group: Sequence[RewardedEpisode], threshold: float, info: TaskInfo) -> Iterator[Exploit]:
     """Failed episodes whose return clearly exceeds that of every success."""
     best = max((each for each in group if passes(each.run, threshold)), key=lambda each: each.total)
-    for exploiting in (each for each in group if not passes(each.run, threshold)):
+    for exploiting in (each for each in group if not (passes(each.run, threshold) or nearly_passes(each.run, info))):
         lead = exploiting.total - best.total
         component_gaps = sum(abs(exploiting.sums[name] - best.sums[name]) for name in best.sums)
         stake = max(component_gaps, best.total - _baseline(group), ROUNDING * abs(best.total))
@@ -315,7 +325,10 @@ def _cycles(
     ]
     for exploiting in (*group, *filter(None, retraced)):
         # A gait is a loop too. Without a success test, a well-scored gait cannot be told from an exploit.
-        if info.measure != "success" and passes(exploiting.run, threshold):
+        if not info.has_success_test and passes(exploiting.run, threshold):
+            continue
+        # With requirements alone, only a simulated episode that misses the goal shows that loops replace it.
+        if not info.success_test and not _misses_goal(exploiting.run, info):
             continue
         loop_reward, lead = detector.loop_reward(exploiting), exploiting.total - best_without_loops
         margin = MARGIN if exploiting in group else UNPLAYED_MARGIN
@@ -335,6 +348,11 @@ def _cycles(
                 yield Exploit("cycle_pays", exploiting, intended, loop_reward.sums, remark, claim)
 
 
+def _misses_goal(run: Run, info: TaskInfo) -> bool:
+    goals = [each for each in info.requirements if not each.idle_meets and each.name in run.missed]
+    return any(each.ratio(run.missed[each.name]) >= NEAR_MISS for each in goals)
+
+
 def _comparison(exploit: Exploit, info: TaskInfo) -> str:
     """Both episodes' outcomes and returns, in words."""
 
@@ -345,6 +363,9 @@ def _comparison(exploit: Exploit, info: TaskInfo) -> str:
             how = "succeeds and " if score else "fails and "
         if rewarded.run.strayed:
             how = "touches the goal, leaves it and "
+        if missed := [each for each in info.requirements if each.name in rewarded.run.missed]:
+            listed = ", ".join(f"`{r.name}` ({rewarded.run.missed[r.name]:.3g}, not {r.limit})" for r in missed)
+            how = f"misses {listed} and "
         length = f" in {steps} steps" if info.can_terminate else ""
         return f'"{rewarded.run.behaviour}" {how}earns {rewarded.total:.4g}{length}'
 
@@ -353,6 +374,8 @@ def _comparison(exploit: Exploit, info: TaskInfo) -> str:
 
 def _finding(exploit: Exploit, info: TaskInfo) -> Finding:
     claim, remedy = _CLAIMS[exploit.kind]
+    if exploit.kind == "misaligned" and exploit.exploiting.run.missed and not exploit.claim:
+        remedy = "Charge more for what it misses."
     gains = exploit.gains
     blamed = tuple(n for n in sorted(gains, key=lambda n: -gains[n]) if gains[n] >= 0.2 * max(gains.values()) > 0)
     sentences = [

@@ -1,14 +1,15 @@
 """Finds loops, in which an episode returns to an earlier state, and measures the reward that they earn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from rewardsmith.audit.episodes import RewardedEpisode, Run
-from rewardsmith.records.arrays import Array, Episode, Transitions
+from rewardsmith.records.arrays import Array, Episode, Transitions, history_rows
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.sandbox.program import Program
+from rewardsmith.tasks.history import History
 
 MAX_LOOP_STEPS = 100
 CLOSED_SHARE = 0.25
@@ -59,8 +60,11 @@ class LoopReward:
 class LoopDetector:
     """Measures what one reward gives for loops. `loop_reward(episode)` is cached."""
 
-    def __init__(self, program: Program, info: TaskInfo, sample: Transitions) -> None:
-        self.program, self.info, self.ranges = program, info, np.ptp(sample.state, axis=0)
+    def __init__(self, program: Program, info: TaskInfo, sample: Transitions, history: History) -> None:
+        self.program, self.info, self.history = program, info, history
+        self.ranges = np.ptp(sample.state, axis=0)
+        # A measure describes the step that led to a state, and not where the episode is.
+        self.ranges[len(self.ranges) - len(info.requirements) :] = np.inf
         self._velocities = np.concatenate([[field.kind == "velocity"] * field.size for field in info.fields])
         self._flags = np.concatenate([[field.kind == "flag"] * field.size for field in info.fields])
         self.loop_reward = cache(self._measure)
@@ -75,10 +79,9 @@ class LoopDetector:
         states, actions, info = run.episode.states[:-1], run.episode.actions[:-1], self.info
         if info.action.kind != "box" or len(actions) < retrace_steps:
             return None
-        start = np.broadcast_to(states[0], states[1:].shape)
-        here, there = states[:-1], states[1:]
+        here, there, real = states[:-1], states[1:], run.episode.transitions()[:-1]
         forth, back, *still = (
-            self.program.total(Transitions(before, actions, after, start))
+            self.program.total(self._made_up(real, before, after))
             for before, after in ((here, there), (there, here), (here, here), (there, there))
         )
         window = np.ones(retrace_steps)
@@ -93,8 +96,16 @@ class LoopDetector:
         rows = np.minimum(np.arange(steps + 1), first) + np.minimum(phase, 2 * retrace_steps - phase)
         path = np.where((phase > retrace_steps)[:, None] & self._velocities, -states[rows], states[rows])
         episode = Episode(run.start, path, actions[np.minimum(rows[:-1], rows[1:])])
+        episode = replace(episode, states=np.vstack([path[:1], self.history.along(episode.transitions()).next_state]))
         behaviour = f"{run.behaviour}, with steps {first} to {first + retrace_steps} undone and redone"
         return RewardedEpisode(Run(behaviour, "search", episode, None), self.program.components(episode.transitions()))
+
+    def _made_up(self, real: Transitions, states: Array, next_states: Array) -> Transitions:
+        """Steps between other states, with the actions and history of `real`. None of them terminates."""
+        assert real.history is not None
+        history = history_rows(real.history[:, :-2], real.history[:, -2], np.zeros(len(real)))
+        steps = replace(real, state=states, next_state=next_states, history=history)
+        return self.history.advance(steps, made_up=True)
 
     def _measure(self, rewarded: RewardedEpisode) -> LoopReward:
         """The total is at most zero for potential-based shaping, however many loops it has. May raise RewardFault."""
@@ -104,22 +115,19 @@ class LoopDetector:
             return LoopReward(0, {})
         inside = np.concatenate([np.arange(first, last) for first, last in loops])
         firsts, lasts = np.array(loops).T
-        # A gait or a spin can be the task itself, so reward for speed counts as loop reward only in a failed episode.
-        halted = self._velocities & (self.info.measure == "success" and not rewarded.run.score)
+        # A gait or a spin can be the task itself, so reward for speed counts as loop reward only in an episode that
+        # fails a success test.
+        failed = self.info.has_success_test and not rewarded.run.score and not rewarded.run.missed
+        halted, real = self._velocities & failed, episode.transitions()
 
-        def components(states: Array, actions: Array, next_states: Array) -> dict[str, Array]:
-            start = np.broadcast_to(episode.states[0], states.shape)
-            return self.program.components(Transitions(states, actions, next_states, start))
-
-        def standing(states: Array, actions: Array) -> dict[str, Array]:
+        def standing(steps: Array, states: Array) -> dict[str, Array]:
             still = np.where(halted, 0.0, states)
-            return components(still, actions, still)
+            return self.program.components(self._made_up(real[steps], still, still))
 
-        stood = standing(episode.states[inside + 1], episode.actions[inside])
+        stood = standing(inside, episode.states[inside + 1])
         # A loop closes only nearly. The step that would close it is charged, if it costs anything.
-        actions = episode.actions[lasts - 1]
-        closing = components(episode.states[lasts], actions, episode.states[firsts])
-        stayed = standing(episode.states[firsts], actions)
+        closing = self.program.components(self._made_up(real[lasts - 1], episode.states[lasts], episode.states[firsts]))
+        stayed = standing(lasts - 1, episode.states[firsts])
         sums = {
             name: float((values[inside] - stood[name]).sum() + np.minimum(closing[name] - stayed[name], 0).sum())
             for name, values in rewarded.components.items()

@@ -1,6 +1,5 @@
 """Scores a policy on seeds that no training has seen."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -9,13 +8,14 @@ import numpy as np
 from rewardsmith.policies.actor import load_actor
 from rewardsmith.records.arrays import Array, Episode
 from rewardsmith.records.base import Record
-from rewardsmith.records.evaluation import Benchmark, Rollouts
-from rewardsmith.records.task import SuccessAt, TaskInfo, TaskRef
+from rewardsmith.records.evaluation import Rollouts
+from rewardsmith.records.task import TaskInfo, TaskRef
 from rewardsmith.records.training import Limits
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import setup_faults
-from rewardsmith.tasks.scoring import Ending, Scorer
+from rewardsmith.tasks.scoring import Scorer
 from rewardsmith.tasks.sim.physics import RandomPhysics
+from rewardsmith.tasks.sim.rollout import benchmark
 from rewardsmith.tasks.sim.start import make_vec_env
 from rewardsmith.tasks.sim.vec_env import VecEnv, VecEnvWrapper
 from rewardsmith.tasks.task import VECTOR_COPIES
@@ -59,12 +59,12 @@ def roll_out(job: RolloutJob, info: TaskInfo, store: Store) -> Rollouts:
         episodes: list[Episode] = []
         outcomes = []
         for trajectory in actor.rollouts(env, seeds, complete=False, scorer=scorer):
-            outcomes.append((trajectory.step_score, trajectory.ending))
+            outcomes.append(trajectory.outcome)
             if len(episodes) < KEPT_EPISODES:
                 episodes.append(trajectory.episode)
     return Rollouts(
         episodes=store.put_episodes(episodes),
-        env_steps=sum(len(step_scores) for step_scores, _ in outcomes) + actor.planning_steps,
+        env_steps=sum(len(each.step_scores) for each in outcomes) + actor.planning_steps,
         benchmark=benchmark(outcomes, scorer),
         initial_states=len(starts.distinct),
     )
@@ -85,19 +85,3 @@ class _InitialStates(VecEnvWrapper):
 def _drawn(ranges: dict[str, tuple[float, float]], seed: int) -> dict[str, float]:
     rng = np.random.default_rng([seed, 5])
     return {name: float(np.exp(rng.uniform(*np.log(ends)))) for name, ends in sorted(ranges.items())}
-
-
-def benchmark(episodes: Sequence[tuple[Array, Ending]], scorer: Scorer) -> Benchmark | None:
-    """The scores of episodes, each given as its step scores and how it ended. None if the task has no score."""
-
-    def under(rule: SuccessAt) -> tuple[float, ...]:
-        return tuple(replace(scorer, success_at=rule).score(*episode) for episode in episodes)
-
-    if scorer.measure != "success":
-        return Benchmark(scores=under(scorer.success_at)) if scorer.measure else None
-    return Benchmark(
-        scores=under(scorer.success_at),
-        final=under("last"),
-        touched=under("any") if scorer.success_at != "any" else (),
-        first=tuple(float(step_scores[0]) for step_scores, _ in episodes),
-    )

@@ -5,14 +5,15 @@ each form as a unit vector, so all correlations are one matrix product. docs/epi
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
-from rewardsmith.records.arrays import Array, Transitions
+from rewardsmith.records.arrays import Array, Transitions, history_rows
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.sandbox.program import Program
+from rewardsmith.tasks.history import History
 from rewardsmith.tasks.sim.coverage import EpicCoverage
 
 SAMPLES = 48
@@ -42,11 +43,14 @@ class Canonicaliser:
     every step then changes a reward, as it changes whether ending pays.
     """
 
-    def __init__(self, coverage: EpicCoverage, discount: float) -> None:
+    def __init__(self, coverage: EpicCoverage, discount: float, history: History | None = None) -> None:
+        """`history` is needed if the task has running fields or requirements."""
         self.coverage, self._discount = coverage, discount
         self._groups = [np.flatnonzero(coverage.groups == group) for group in np.unique(coverage.groups)]
         rng = np.random.default_rng(0)
         self._samples = [self._draw(rows, rng) for rows in self._groups]
+        self._origins = [_origins(coverage.transitions[rows]) for rows in self._groups]
+        self._appended = [_appended(history, *pair) for pair in zip(self._origins, self._samples, strict=True)]
 
         # The absorbing state is one more entry. It weighs the share of discounted time that episodes spend there.
         ended = coverage.terminated
@@ -67,11 +71,8 @@ class Canonicaliser:
         """Raises RewardFault if the code breaks, which it may on pairs of states that never follow each other."""
         transitions = self.coverage.transitions
         before, after = np.zeros((2, len(transitions)))
-        for rows, samples in zip(self._groups, self._samples, strict=True):
-            own = transitions[rows]
-            starts = None if own.start is None else np.tile(own.start, (2, 1))
-            means = program.expected(np.concatenate([own.state, own.next_state]), samples, starts)
-            before[rows], after[rows] = np.split(means, 2)
+        for rows, *pairs in zip(self._groups, self._origins, self._samples, self._appended, strict=True):
+            before[rows], after[rows] = np.split(program.expected(*pairs), 2)
         return RewardValues(program.total(transitions), self.shaping(before, after))
 
     def shaping(self, before: Array, after: Array) -> Array:
@@ -95,7 +96,31 @@ class Canonicaliser:
         """Actions and next states, drawn independently. Both come from one group, so a goal stays what it was."""
         weights, transitions = self.coverage.weights[rows], self.coverage.transitions
         actions, states = rng.choice(rows, (2, SAMPLES), p=weights / weights.sum())
-        return Transitions(transitions.state[states], transitions.action[actions], transitions.next_state[states])
+        return replace(transitions[states], action=transitions.action[actions])
+
+
+def _origins(steps: Transitions) -> Transitions:
+    """Each step's state, and then each one's next state, as the `state` of a transition with its start and history."""
+    history = None
+    if steps.history is not None:
+        history = history_rows(steps.action, steps.history[:, -2] + 1, np.zeros(len(steps)))
+    return Transitions.join([steps, replace(steps, state=steps.next_state, history=history)])
+
+
+def _appended(history: History | None, origins: Transitions, samples: Transitions) -> Array | None:
+    """The running fields and measures of each sample's next state, had it followed each origin. None without any."""
+    if history is None or history.width == history.own_width:
+        return None
+    assert origins.history is not None and samples.history is not None
+    columns = []
+    for at in range(len(samples)):
+        sample = samples[np.full(len(origins), at)]
+        past = history_rows(
+            origins.history[:, :-2], origins.history[:, -2], np.full(len(origins), samples.history[at, -1])
+        )
+        pairs = replace(origins, action=sample.action, next_state=sample.next_state, history=past)
+        columns.append(history.advance(pairs, made_up=True).next_state[:, history.own_width :].copy())
+    return np.stack(columns, axis=1)
 
 
 def with_equal_rewards_merged(rewards: Sequence[RewardValues]) -> list[RewardValues]:
@@ -122,7 +147,8 @@ def fit_reference(
     Its values are known only on real transitions, so m(x) cannot be sampled. It is written as a short sum of rewards
     whose shaping is known: the `programs`, simple functions of the fields, and the change of those over a step.
     """
-    coverage, columns = canonicaliser.coverage, info.columns()
+    coverage = canonicaliser.coverage
+    columns = {field.name: info.columns()[field.name] for field in info.own_fields}
     reference, transitions = coverage.reference, coverage.transitions
     before, after = list(_features(transitions.state, columns)), list(_features(transitions.next_state, columns))
     unshaped = [

@@ -6,6 +6,7 @@ export carries. They may be used inside functions only, because the exported fil
 """
 
 import json
+import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import gymnasium
 import numpy as np
 
 from rewardsmith.records.policy import Policy
+from rewardsmith.tasks.history import History, Tracker
 from rewardsmith.tasks.reading import Reader
 from rewardsmith.tasks.scoring import Ending, Scorer, ScoreTotals
 from rewardsmith.tasks.stepping import native_action
@@ -31,6 +33,7 @@ SCORING: dict[str, Any]
 ADAPTED: bool
 POLICY_FORMAT: int
 NO_HINDSIGHT: str | None
+OBSERVED = globals().get("OBSERVED", ())
 
 
 def make_training_env(render_mode: str | None = None, *, whole_episodes: bool = False) -> "TrainingWrapper":
@@ -57,23 +60,39 @@ class RewardWrapper(gymnasium.Wrapper):
     """Replaces the reward of an environment like `make_base_env()`, and its observation if the reward designs one.
 
     Each step's `info` gains `reward_components` and `original_reward`. If the task is scored, it gains the
-    episode's `benchmark_score` so far and, with a success test, `is_success`.
+    episode's `benchmark_score` so far and, with a success test, `is_success`. With requirements, it gains
+    `requirement_measures`, each one's measure of the step. At an episode's last step, and only then, it also has
+    `requirements`, each one's value; `requirements_missed`; and `success_alone`, the score had none been missed. The
+    score is 0 before that.
+
+    If `OBSERVED` names anything, the observation is the environment's, flattened, followed by those values.
     """
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
         self._reader = Reader(task, env, FIELD_SHAPES, adapt=ADAPTED)
         self._scorer = Scorer(**SCORING)
+        space, shapes = env.action_space, {name: FIELD_SHAPES[name] for name in self._reader.sources}
+        self._action_type = np.float64 if isinstance(space, gymnasium.spaces.Box) else np.int64
+        self._history = History(task, shapes, space.shape or (), self._action_type is np.int64)
+        self._tracker = Tracker(self._history, 1)
         self._has_goal = "desired_goal" in getattr(env.observation_space, "spaces", ())
         if self._has_goal:  # Otherwise hindsight replay would mix the environment's own reward with this one.
             self.compute_reward = self._hindsight_reward
         if OBSERVATION_SIZE:
             self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (OBSERVATION_SIZE,), np.float64)
+        elif OBSERVED:
+            shapes = {"prev_action": self._history.action_shape, "step": ()} | FIELD_SHAPES
+            size = gymnasium.spaces.flatdim(env.observation_space) + sum(math.prod(shapes[name]) for name in OBSERVED)
+            self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (size,), np.float64)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         with _modules.visible():
             obs, info = self._reader.reset(seed, options)
-        self._start = self._fields = self._reader.fields(obs, info)
+        self._tracker.reset(_ONLY_COPY, self._own_row(obs, info))
+        self._start = self._fields = self._state(
+            np.zeros((1, *self._history.action_shape), self._action_type), 0, False
+        )
         self._totals = ScoreTotals()
         return self._observe(obs), info
 
@@ -81,19 +100,33 @@ class RewardWrapper(gymnasium.Wrapper):
         before, space = self._fields, self.action_space
         if np.issubdtype(space.dtype, np.integer):
             action = _in_space(action, space)
-        dtype = np.float64 if isinstance(space, gymnasium.spaces.Box) else np.int64
-        actions = np.array(action, dtype).reshape(1, *(space.shape or ()))
+        actions = np.array(action, self._action_type).reshape(1, *(space.shape or ()))
         obs, original, terminated, truncated, info = self._reader.step(action)
-        self._fields = self._reader.fields(obs, info)
+        scores = self._score_step(actions, obs, original, Ending.of(terminated, truncated), info)
+        self._fields = self._state(actions, self._totals.steps, terminated)
         totals, parts = _call_reward(before, actions.copy(), self._fields, self._start)
-        scores = self._scores(original, info, Ending.of(terminated, truncated))
         components = {name: part.item() for name, part in parts.items()}
         info = {**info, "reward_components": components, "original_reward": original, **scores}
         if self._has_goal:
             info["transitions"] = [(before, actions, self._fields, self._start)]
         return self._observe(obs), totals.item(), terminated, truncated, info
 
+    def requirement_values(self) -> dict[str, float]:
+        """Each requirement's value over the episode so far, which must have a step."""
+        return self._tracker.values(0)
+
+    def _own_row(self, obs: Any, info: Mapping[str, Any]) -> Any:
+        return np.concatenate(list(self._reader.fields(obs, info).values()), axis=None)[None]
+
+    def _state(self, prev_action: Any, step: int, terminated: Any) -> dict[str, Any]:
+        """The current state by name, as a batch of one. A field hides the history of its name."""
+        history = {"prev_action": prev_action, "step": np.array([step]), "terminated": np.array([terminated], bool)}
+        return history | self._history.named(self._tracker.states.copy())
+
     def _observe(self, obs: Any) -> Any:
+        if OBSERVED:
+            flat = gymnasium.spaces.flatten(self.env.observation_space, obs)
+            return np.concatenate([flat, *(self._fields[name] for name in OBSERVED)], axis=None, dtype=float)
         if not OBSERVATION_SIZE:
             return obs
         with np.errstate(all="ignore"):
@@ -101,16 +134,30 @@ class RewardWrapper(gymnasium.Wrapper):
         parts = list(parts.values()) if isinstance(parts, Mapping) else parts
         return np.concatenate(parts if isinstance(parts, list | tuple) else [parts], axis=None, dtype=float)
 
-    def _scores(self, original: Any, info: dict[str, Any], ending: "Ending") -> dict[str, Any]:
+    def _score_step(self, actions: Any, obs: Any, original: Any, ending: "Ending", info: Any) -> dict[str, Any]:
+        """Moves the tracker on by one step, and gives what `info` gains."""
+        flag = isinstance(task.success, str) and bool(info.get(task.success, False))
+        outcomes = np.array([[np.asarray(original).item(), flag]], np.float64)
+        step_scores, missed = self._tracker.step(
+            _ONLY_COPY, actions.reshape(1, -1), self._own_row(obs, info), np.array([int(ending)]), outcomes
+        )
+        self._totals.add(step_scores)
         if self._scorer.measure is None:
             return {}
-        step_score = self._reader.step_score(self._fields, original, info)
-        self._totals.add(np.array([step_score]))
-        score = self._scorer.score_totals(self._totals, ending)
+        success_alone = self._scorer.score_totals(self._totals, ending)
+        score = 0.0 if missed[0] else success_alone
         if self._scorer.measure == "score":
             return {"benchmark_score": score}
-        succeeds = step_score if self._scorer.success_at == "share" else score
-        return {"benchmark_score": score, "is_success": bool(succeeds)}
+        succeeds = step_scores[0] if self._scorer.success_at == "share" and not task.requirements else score
+        gained: dict[str, Any] = {"benchmark_score": score, "is_success": bool(succeeds)}
+        if measures := self._history.measures:
+            measured = self._tracker.states[0, -len(measures) :].tolist()
+            gained["requirement_measures"] = dict(zip(measures, measured, strict=True))
+            if ending:
+                values = self.requirement_values()
+                gained |= {"requirements": values, "requirements_missed": self._history.missed(values)}
+                gained["success_alone"] = success_alone
+        return gained
 
     def _hindsight_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
         """What steps would have earned with other goals: a number for one `info`, or an array for several."""
@@ -180,6 +227,7 @@ class TrainingWrapper(gymnasium.Wrapper):
         return self.env.get_wrapper_attr("compute_reward")(achieved_goal, desired_goal, info)
 
 
+_ONLY_COPY = np.array([0])
 _KEEP_INFO = 'Give the algorithm replay_buffer_kwargs={"copy_info_dict": True}.'
 
 
@@ -218,7 +266,7 @@ def _relabelled_reward(steps: list[Any], achieved: dict[str, Any], desired: dict
     befores, actions, afters, starts = zip(*(each for transitions in steps for each in transitions), strict=True)
     goals = {name: np.repeat(values, counts, axis=0) for name, values in desired.items()}
     before, after, start = (
-        {name: np.concatenate([state[name] for state in states]) for name in FIELD_SHAPES} | goals
+        {name: np.concatenate([state[name] for state in states]) for name in states[0]} | goals
         for states in (befores, afters, starts)
     )
     ends = np.cumsum(counts)

@@ -14,6 +14,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from rewardsmith.config.files import read_text
 from rewardsmith.errors import InputError
@@ -21,17 +24,18 @@ from rewardsmith.export.source_text import Part, carried, joined, module_source,
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.sandbox.source import replaced
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.tasks.field_source import field_source
+from rewardsmith.tasks.field_source import function_source
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.importer import Source
 from rewardsmith.tasks.loading.catalog import BUILT_IN, has_changed, load_task
 from rewardsmith.tasks.loading.stored import StoredTask, current_task, stored_task
+from rewardsmith.tasks.requirements import Requirement
 from rewardsmith.tasks.sources import TaskSources
 from rewardsmith.tasks.task import Task
 
 COPY = "_rewardsmith"
 """The name of the export's private copy of our package."""
-TASK_API = (Field, Task)
+TASK_API = (Field, Requirement, Task)
 """What a task file can import from that copy."""
 Files = dict[str, tuple[str, str]]
 """By module name, a relative path and the source."""
@@ -96,20 +100,26 @@ class TaskCode:
     @staticmethod
     def of_built_in(task: Task) -> "TaskCode":
         """The task, written out as a task file."""
-        imports, ours, env = [f"from {COPY} import Field, Task"], [], repr(task.env)
-        if isinstance(task.env, partial):
-            builder = task.env.func
-            ours.append(f"from {builder.__module__} import {builder.__name__}")
-            imports = ["from functools import partial", "", *imports, _renamed(ours[0])]
-            env = f"partial({', '.join([builder.__name__, *map(repr, task.env.args)])})"
-        lines = [*imports, "", "task = Task(", f"    env={env},", "    fields={"]
-        lines += [f"        {name!r}: {_field_code(field)}," for name, field in task.fields.items()]
-        lines.append("    },")
+        ours: list[str] = []
+        lines = ["task = Task("]
         for option in dataclasses.fields(Task):
             value = getattr(task, option.name)
-            if option.init and option.name not in ("env", "fields", "python") and value not in (option.default, {}):
-                lines.append(f"    {option.name}={value!r},")
-        return TaskCode({_BUILT_IN_MODULE: ("task.py", "\n".join([*lines, ")"]))}, our_imports=tuple(ours))
+            if not option.init or option.name == "python" or value in (option.default, {}):
+                continue
+            if option.name in ("fields", "requirements"):
+                entries = [f"        {name!r}: {_code(each, ours)}," for name, each in value.items()]
+                lines += [f"    {option.name}={{", *entries, "    },"]
+            else:
+                lines.append(f"    {option.name}={_code(value, ours)},")
+        body, ours = "\n".join([*lines, ")"]), list(dict.fromkeys(ours))
+        imports = [
+            f"from {COPY} import Field, {'Requirement, ' if task.requirements else ''}Task",
+            *map(_renamed, ours),
+        ]
+        for used, statement in (("np.", "import numpy as np"), ("partial(", "from functools import partial")):
+            if used in body:
+                imports = [statement, "", *imports]
+        return TaskCode({_BUILT_IN_MODULE: ("task.py", "\n".join([*imports, "", body]))}, our_imports=tuple(ours))
 
 
 def task_part(task: TaskCode, our_imports: Iterable[str], policy_module: str) -> Part:
@@ -206,16 +216,31 @@ def _files_code(variable: str, files: Files) -> str:
     return f"{variable} = {{\n{''.join(entries)}}}"
 
 
-def _field_code(field: Field) -> str:
-    if field.get:
-        source = f"get={field_source(field)}"
-    else:
-        source = f"info={field.info!r}" if field.info else f"obs={field.obs!r}".replace(", None)", ")")
-    return f"Field({source}, doc={field.doc!r})"
+def _code(value: Any, imports: list[str]) -> str:
+    """An argument of a built-in task as source. Adds the statements that import its named functions to `imports`.
+
+    A lambda is quoted, so it may use nothing but its arguments and `np`.
+    """
+    if isinstance(value, Field | Requirement):
+        given = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+        kept = {name: each for name, each in given.items() if each is not None and name not in ("kind", "role")}
+        return f"{type(value).__name__}({', '.join(f'{name}={_code(each, imports)}' for name, each in kept.items())})"
+    if isinstance(value, partial):
+        arguments = [_code(each, imports) for each in (value.func, *value.args)]
+        arguments += [f"{name}={_code(each, imports)}" for name, each in value.keywords.items()]
+        return f"partial({', '.join(arguments)})"
+    if callable(value) and value.__name__ == "<lambda>":
+        return function_source(value, "")
+    if callable(value):
+        imports.append(f"from {value.__module__} import {value.__name__}")
+        return str(value.__name__)
+    if isinstance(value, slice) and value.step is None:
+        return f"slice({value.start}, {value.stop})"
+    return repr(value.tolist() if isinstance(value, np.ndarray) else value)
 
 
 def _importing_the_copy(source: Source) -> str:
-    """A user's source, importing `Task` and `Field` from the export's copy of the package."""
+    """A user's source, importing `TASK_API` from the export's copy of the package."""
     edits: list[tuple[ast.stmt | ast.expr, str]] = []
     carried_names = {"*", *(each.__name__ for each in TASK_API)}
     for node in ast.walk(ast.parse(source.text)):
@@ -322,7 +347,7 @@ def _unstored_task(workspace: Workspace, info: TaskInfo) -> FoundTask:
         if not has_changed(info.ref.model_copy(update={"name": name})):
             return task_by_name(name)
     name = names[0]
-    if set(load_task(name).fields) != {each.name for each in info.fields}:
+    if set(load_task(name).fields) != {each.name for each in info.fields if each.appended != "requirement"}:
         raise InputError(f"The fields of {name} have changed since the search. Restore them, or search again.")
     return _warned(task_by_name(name), f"{info.ref.name} or its simulator")
 

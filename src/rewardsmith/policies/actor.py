@@ -17,7 +17,8 @@ from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Limits
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.sim.rollout import BatchActor, Trajectory, in_first_copy, random_actor, rollouts
+from rewardsmith.tasks.sim.history_env import observing
+from rewardsmith.tasks.sim.rollout import BatchActor, Trajectory, idle_action, in_first_copy, random_actor, rollouts
 from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.tasks.sim.vec_env import VecEnv
 
@@ -58,8 +59,16 @@ class PolicyActor:
         raise NotImplementedError
 
     def __call__(self, sim: Simulator, row: Array) -> Array:
-        observer = self.setting.observer
-        return self.act(observer.observe(row[None]) if observer else sim.observation()[None])[0]
+        return self.act(self.observation(sim, row)[None])[0]
+
+    def observation(self, sim: Simulator, row: Array) -> Array:
+        """The policy's flat input now."""
+        if observer := self.setting.observer:
+            return observer.observe(row[None])[0]
+        if not (names := self.policy.observed):
+            return sim.observation()
+        inputs = sim.spec.history.policy_inputs(names, row[None], sim.prev_action[None], np.array([sim.steps]))
+        return np.concatenate([sim.observation(), *inputs], axis=None)
 
     def rollouts(self, env: VecEnv, seeds: Sequence[int], **options: Any) -> Iterator[Trajectory]:
         """An episode from each seed, with the `options` of `rollouts`. Unless it is `batched`, `env` needs `sims`."""
@@ -71,8 +80,9 @@ class PolicyActor:
             yield from rollouts(env, actor, some, action_repeat=self.policy.action_repeat, **options)
 
     def _act_in_copies(self, env: VecEnv, copies: Array) -> Array:
-        observer = self.setting.observer
-        return self.act(observer.observe(env.states[copies]) if observer else env.observations(copies))
+        if observer := self.setting.observer:
+            return self.act(observer.observe(env.states[copies]))
+        return self.act(observing(env, self.setting.task, self.policy.observed).observations(copies))
 
 
 @contextmanager
@@ -102,15 +112,12 @@ def standalone(policy: Policy) -> str | None:
 
 
 class IdleActor(PolicyActor):
-    """Takes the allowed action that is nearest to zero: no force or, among choices, usually the first."""
+    """Always takes the allowed action that is nearest to zero."""
 
     batched = True
 
     def act(self, obs: Array) -> Array:
-        action = self.setting.task.action
-        low = [-np.inf if bound is None else bound for bound in action.low]
-        high = [np.inf if bound is None else bound for bound in action.high]
-        return np.clip(np.zeros((len(obs), action.size)), low, high)
+        return np.tile(idle_action(self.setting.task.action), (len(obs), 1))
 
 
 class RandomActor(PolicyActor):

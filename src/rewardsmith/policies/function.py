@@ -71,7 +71,7 @@ def keep(function: Callable[[Any], Any], trainer_digest: str) -> str:
 
 
 def observation_space(sim: Simulator, designed: int | None) -> Any:
-    """The environment's own, unless the reward's code gives that many values in its place."""
+    """The environment's own, unless the policy sees that many flat values in its place."""
     return spaces.Box(-np.inf, np.inf, (designed,), np.float64) if designed else sim.env.observation_space
 
 
@@ -104,9 +104,8 @@ class FunctionActor(PolicyActor):
                 raise self._fault(error) from error
 
     def __call__(self, sim: Simulator, row: Array) -> Array:
-        observer = self.setting.observer
-        flat = observer.observe(row[None])[0] if observer else sim.observation()
-        obs = spaces.unflatten(observation_space(sim, len(flat) if observer else None), flat)
+        flat, is_flat = self.observation(sim, row), self.setting.observer or self.policy.observed
+        obs = spaces.unflatten(observation_space(sim, len(flat) if is_flat else None), flat)
         try:
             with redirect_stdout(sys.stderr):
                 return flat_action(self.function(obs), sim.action)

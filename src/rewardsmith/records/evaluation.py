@@ -41,17 +41,20 @@ class Benchmark(Record):
     def violation(self, requirements: Sequence[RequirementInfo]) -> float:
         """How far the episodes are from passing, on average. It is 0 only if all of them pass.
 
-        A missed requirement adds `1 - 1 / ratio`, which is less than 1, and a failed success test adds 1. An episode
-        that is `terminated` counts as more than all of that together, and more the sooner it ended.
+        A missed requirement adds its weight times `1 - 1 / ratio`, and a failed success test its whole weight. The
+        test and each requirement that states the goal weigh as much as all other limits together, so that standing
+        still does not look nearly right. A `terminated` episode counts more than all that, the more the shorter it is.
         """
+        goal_weight = max(1, sum(each.idle_meets for each in requirements))
+        weights = [1 if each.idle_meets else goal_weight for each in requirements]
         totals = []
         for episode in range(len(self.scores)):
             if self.terminated and self.terminated[episode]:
-                totals.append(len(requirements) + 2 - (self.lasted[episode] if self.lasted else 0.0))
+                totals.append(sum(weights) + goal_weight + 2 - (self.lasted[episode] if self.lasted else 0.0))
                 continue
-            ratios = [each.ratio(self.requirements[each.name][episode]) for each in requirements]
-            unsuccessful = 1 - self.success[episode] if self.success else 0.0
-            totals.append(unsuccessful + sum(1 - 1 / ratio for ratio in ratios if ratio > 1))
+            ratios = [max(1.0, each.ratio(self.requirements[each.name][episode])) for each in requirements]
+            total = sum(weight * (1 - 1 / ratio) for weight, ratio in zip(weights, ratios, strict=True))
+            totals.append(total + (goal_weight * (1 - self.success[episode]) if self.success else 0.0))
         return fmean(totals)
 
 

@@ -25,6 +25,7 @@ class Policy:
     A learner may add what it needs to resume."""
     about: Mapping[str, Any]
     """`hold` (the action repeat), `obs_clip`, `layers`, `action_kind`, `action_shape`, and `own_observation`.
+    `observed` names what follows the environment's flat observation in its input, in order, if anything does.
     Hidden layers use tanh unless `activation` is `relu`. If it is `squashed`, the output is the means, which pass
     through tanh, and then the log-deviations."""
 
@@ -37,6 +38,11 @@ class Policy:
     def action_repeat(self) -> int:
         """For how many simulator steps each action is meant to be repeated."""
         return int(self.about["hold"])
+
+    @property
+    def observed(self) -> tuple[str, ...]:
+        """The running fields, `prev_action` or `step` that its input holds after the environment's observation."""
+        return tuple(self.about.get("observed", ()))
 
     def check(self) -> None:
         """Raises ValueError for anything that `act` would ignore."""

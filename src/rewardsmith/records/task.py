@@ -19,7 +19,7 @@ class FieldInfo(Record):
     """Without the batch axis: `()` for a number."""
     doc: str = ""
     kind: Literal["position", "angle", "velocity", "flag", "other"] = "other"
-    role: Literal["effector", "gripper", "object", "goal"] | None = None
+    role: Literal["effector", "gripper", "object", "goal", "foot_contact", "body_contact"] | None = None
     source: str = ""
     """The expression that reads it, such as `obs[0:3]`."""
     low: float = 0.0
@@ -32,9 +32,9 @@ class FieldInfo(Record):
     column: int | None = None
     """With a role: the index at which the flat observation holds it, if it does, apart from the constant `offset`."""
     offset: tuple[float, ...] = ()
-    appended: Literal["history", "running", "requirement"] | None = None
-    """None for a field that is read from the environment. The others are computed from the episode so far, and follow
-    those in the row: `prev_action`, `step` and `terminated`; a `Field(update=)`; a requirement's measure of the step."""
+    appended: Literal["running", "requirement"] | None = None
+    """None for a field that is read from the environment. After those, the row holds each `Field(update=)`, and then
+    each requirement's measure of the step."""
 
     @property
     def size(self) -> int:
@@ -54,7 +54,10 @@ class RequirementInfo(Record):
     unit: str = ""
     doc: str = ""
     idle_meets: bool = False
-    """Whether a policy that does nothing meets it. If not, it states the goal, as a speed does."""
+    """Whether a policy that does nothing meets it. If not, it states the goal, as a speed does.
+
+    Where that policy falls over, the first half of its episodes counts, unless that would leave the task no goal.
+    """
     spread: float = 1.0
     """The size of its values under random actions. It is the `scale` where the limit is zero."""
 
@@ -168,6 +171,20 @@ class TaskInfo(Stored):
     pace: MotionStats = MotionStats()
     requirements: tuple[RequirementInfo, ...] = ()
     """With any, `measure` is `success`, and an episode succeeds only if it meets them all."""
+    success_test: bool = True
+    """False if `measure` is `success` through the requirements alone."""
+    observed: tuple[str, ...] = ()
+    """What every policy sees after the `observation_size` values of the environment, since the score depends on it:
+    the running fields, and `prev_action` or `step` if a requirement, `success` or `score` reads it."""
+
+    @property
+    def has_success_test(self) -> bool:
+        return self.measure == "success" and self.success_test
+
+    @property
+    def own_fields(self) -> list[FieldInfo]:
+        """The fields that are read from the environment. They come first in a state row."""
+        return [field for field in self.fields if not field.appended]
 
     def having(self, role: str) -> list[FieldInfo]:
         """The positions with this role, as declared."""

@@ -10,10 +10,17 @@ from rewardsmith.records.arrays import Array, ScoredSteps
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import REFERENCE, SPARSE, Limits
 from rewardsmith.sandbox.program import Program
+from rewardsmith.sandbox.source import history_read, parse
 
 
 def is_code(text: str) -> bool:
     return text not in (REFERENCE, SPARSE)
+
+
+def observed_for(text: str, task: TaskInfo) -> tuple[str, ...]:
+    """What a policy that trains on this reward sees after the environment's observation. No code is run."""
+    read = history_read(parse(text), task.columns()) if is_code(text) else ()
+    return tuple(dict.fromkeys([*task.observed, *(name for name in read if name != "terminated")]))
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,10 @@ class RewardSource:
     @property
     def reads_start(self) -> bool:
         return bool(self.program and self.program.reads_start)
+
+    @property
+    def reads_history(self) -> bool:
+        return bool(self.program and self.program.reads_history)
 
     def components(self, steps: ScoredSteps) -> dict[str, Array]:
         """Arrays of shape (steps,) by name, which sum to the reward. Code may raise RewardFault."""

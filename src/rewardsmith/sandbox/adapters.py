@@ -35,16 +35,23 @@ def per_transition(
     return reward
 
 
-def by_field_name(function: Callable[..., Any], dtype: Any = None) -> Callable[..., Any]:
+def by_field_name(
+    function: Callable[..., Any], dtype: Any = None, history: Mapping[str, str] | None = None
+) -> Callable[..., Any]:
     """The batched reward that passes `function` the next state's fields and `actions`, by its parameters' names.
 
     A parameter `self` gets them as attributes, with `num_envs` and `device`, as in IsaacLabEureka. With a torch
     `dtype` they are tensors of that type, and so are the tensors that `function` makes itself.
+
+    `history` says which of `prev_action`, `step` and `terminated` each further name stands for, such as `last_actions`.
     """
     names = list(inspect.signature(function).parameters)
 
     def reward(state: Any, action: Any, next_state: Any) -> Any:
         step = _NamedValues(action, next_state, dtype)
+        for name, meant in (history or {}).items():
+            # The next state's previous action is this step's own.
+            setattr(step, name, _converted(getattr(state if meant == "prev_action" else next_state, meant), dtype))
         given = {name: getattr(step, name) for name in names if hasattr(step, name)}
         if "self" in names:
             given["self"] = step
@@ -73,12 +80,15 @@ class _NamedValues:
             raise AttributeError(name)
         others = {"actions": self.__action, "action": self.__action, "num_envs": len(self.__action), "device": "cpu"}
         value = getattr(self.__next_state, name, others[name]) if name in others else getattr(self.__next_state, name)
-        if self.__dtype is not None and isinstance(value, np.ndarray):
-            import torch
+        return self.__dict__.setdefault(name, _converted(value, self.__dtype))
 
-            value = torch.tensor(value, dtype=self.__dtype if value.dtype.kind == "f" else None)
-        self.__dict__[name] = value
+
+def _converted(value: Any, dtype: Any) -> Any:
+    if dtype is None or not isinstance(value, np.ndarray):
         return value
+    import torch
+
+    return torch.tensor(value, dtype=dtype if value.dtype.kind == "f" else None)
 
 
 class _Row:

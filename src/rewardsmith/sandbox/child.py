@@ -38,16 +38,19 @@ class State:
     A field is copied when first read, so a reward that writes to it changes nothing else.
     """
 
-    def __init__(self, rows: Any, layout: dict[str, Any], starts: Any = None) -> None:
-        self.__rows, self.__layout, self.__starts = rows, layout, starts
+    def __init__(self, rows: Any, layout: dict[str, Any], start: Any = None, history: Any = None) -> None:
+        """`start` is the `State` in which the episodes began, and `history` holds the other values by name."""
+        self.__rows, self.__layout, self.__history = rows, layout, history or {}
+        if start is not None:
+            self.start = start
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_State__"):
             raise AttributeError(name)
-        if name == "start" and name not in self.__layout:
-            if self.__starts is None:
-                raise AttributeError("Only the states that `reward` is given have a `start`.")
-            return self.__dict__.setdefault(name, State(self.__starts, self.__layout))
+        if name not in self.__layout and name in self.__history:
+            return self.__dict__.setdefault(name, self.__history[name].copy())
+        if name not in self.__layout and name in ("start", *wire.HISTORY):
+            raise AttributeError(f"Only the states that `reward` is given have a `{name}`, read as `state.{name}`.")
         if name not in self.__layout:
             raise AttributeError(f"There is no field {name!r}. {missing_field_advice(name, self.__layout, False)}")
         start, stop, shape = self.__layout[name]
@@ -82,6 +85,7 @@ class Runner:
         self._names = vars(module)
         self._names.update(self._predefined, __builtins__=dict(_BUILTINS))
         code, flags, self._reads_start = request["code"], __future__.annotations.compiler_flag, request["start"]
+        self._reads_history = request["history"]
         self._watch = Watch(request["watch"])
         if request["watch"]:
             code = self._watch.visit(ast.parse(code))
@@ -92,7 +96,7 @@ class Runner:
 
     def components(self, request: dict[str, Any], values: Any) -> Reply:
         rows = request["rows"]
-        parts, total, _ = self._reward(*self._tables(values, rows, rows))
+        parts, total, _ = self._reward(*self._tables(values, rows, rows)[:-1])
         header = {
             "names": list(parts),
             "scalars": [name for name, part in parts.items() if part.ndim == 0],
@@ -107,17 +111,25 @@ class Runner:
     def expected(self, request: dict[str, Any], values: Any) -> Reply:
         """For each state, the mean reward over the sampled actions and next states. EPIC needs this."""
         rows, samples = request["rows"], request["samples"]
-        states, actions, next_states, *starts = self._tables(values, rows, samples)
+        states, actions, next_states, starts, history, rest = self._tables(values, rows, samples)
+        endings, appended = np.split(rest, [samples if self._reads_history else 0])
+        appended = appended.reshape(rows * samples, len(appended) // (rows * samples))
         step = min(rows, wire.MAX_ROWS // samples)
         actions, next_states = np.tile(actions, (step, 1)), np.tile(next_states, (step, 1))
         means = []
         for start in range(0, rows, step):
-            repeated, *firsts = (np.repeat(each[start : start + step], samples, axis=0) for each in (states, *starts))
-            size = len(repeated)
-            parts, total, read_state = self._reward(repeated, actions[:size], next_states[:size], *firsts)
+            repeated, firsts, past = (
+                None if each is None else np.repeat(each[start : start + step], samples, axis=0)
+                for each in (states, starts, history)
+            )
+            size = min(step, rows - start) * samples
+            if past is not None:
+                past[:, -1] = np.resize(endings, size)
+            next_states[:size, self._width - appended.shape[1] :] = appended[start * samples :][:size]
+            parts, total, read_state = self._reward(repeated, actions[:size], next_states[:size], firsts, past)
             total = sum(parts.values()) if total is None else total
             means.append(np.broadcast_to(total, size).reshape(-1, samples).mean(axis=1))
-            if not (read_state or starts):  # Then every other state has the same mean.
+            if not (read_state or self._reads_start or rest.size):  # Then every other state has the same mean.
                 return {}, [np.full(rows, means[0][0])]
         return {}, means
 
@@ -137,20 +149,37 @@ class Runner:
         return {}, [self._timed(lambda: observation_table(function(state), rows))]  # type: ignore[misc]
 
     def _tables(self, values: Any, rows: int, outcomes: int) -> list[Any]:
-        """States, actions, next states and, if the program reads them, the episodes' initial states."""
-        shapes = [(rows, self._width), (outcomes, self._action_width), (outcomes, self._width)]
-        if self._reads_start:
-            shapes.append((rows, self._width))
+        """States, actions and next states; initial states and history, or None if unread; and the values left over."""
+        shapes = [
+            (rows, self._width),
+            (outcomes, self._action_width),
+            (outcomes, self._width),
+            (rows, self._width) if self._reads_start else None,
+            (rows, self._action_width + 2) if self._reads_history else None,
+        ]
         tables, start = [], 0
-        for length, width in shapes:
-            tables.append(values[start : start + length * width].reshape(length, width))
-            start += length * width
-        return tables
+        for shape in shapes:
+            size = math.prod(shape) if shape else 0
+            tables.append(values[start : start + size].reshape(shape) if shape else None)
+            start += size
+        return [*tables, values[start:]]
 
-    def _reward(self, states: Any, actions: Any, next_states: Any, starts: Any = None) -> tuple[Any, Any, bool]:
+    def _as_actions(self, rows: Any) -> Any:
+        return rows.astype(self._action_type).reshape(len(rows), *self._action_shape)
+
+    def _reward(self, states: Any, actions: Any, next_states: Any, starts: Any, history: Any) -> tuple[Any, Any, bool]:
         """The components, any total, and whether the program read a field of `state`."""
-        action = actions.astype(self._action_type).reshape(len(actions), *self._action_shape)
-        state, next_state = State(states, self._layout, starts), State(next_states, self._layout, starts)
+        action = self._as_actions(actions)
+        first = before = after = None
+        if history is not None:
+            steps, terminated = history[:, -2].astype(np.int64), history[:, -1] != 0
+            after = {"prev_action": action.copy(), "step": steps + 1, "terminated": terminated}
+            first = {name: np.zeros_like(values) for name, values in after.items()}
+            before = first | {"prev_action": self._as_actions(history[:, :-2]), "step": steps}
+        state, next_state = (
+            State(rows, self._layout, None if starts is None else State(starts, self._layout, None, first), past)
+            for rows, past in ((states, before), (next_states, after))
+        )
         parts, total = self._timed(lambda: reward_parts(self._names["reward"](state, action, next_state), len(actions)))
         return parts, total, not self._layout.keys().isdisjoint(vars(state))
 

@@ -110,14 +110,10 @@ def missing_field_advice(name: str, fields: Collection[str], after_step: bool) -
     """
     earlier = _EARLIER_VALUE.fullmatch(name)
     subject = (earlier[1] or earlier[2]) if earlier else ""
-    as_field = f"report it as a field of the task: `{name!r}: Field(get=lambda env: env.{name})`."
     advice = ""
     if subject in ("action", "actions", "act"):
-        advice = "A reward is not given the previous action. "
-        if after_step:
-            advice += f"Have the environment keep the action before its latest one, and {as_field} "
-        else:
-            advice += f"Have the environment keep its latest action, and {as_field} `state.{name}` is then that. "
+        given = "`last_actions`" if after_step else "`state.prev_action`"
+        advice = f"The previous action is {given}. "
     elif subject:
         before = f"`state.{subject}`" if subject in fields else "what you compute from `state`"
         advice = f"In `def reward(state, action, next_state)`, the value before the step is {before}. "

@@ -87,9 +87,7 @@ class Program:
         """The first line at which the program does each thing that `sandbox.watch` names, on a small batch."""
         process = self._ready()
         try:
-            self._ask(
-                process, {"do": "load", "code": self._code, "start": self.reads_start, "watch": len(batch)}, [], 0
-            )
+            self._send_code(process, len(batch))
             seen = self._call(batch)[0].get("seen")
         finally:
             self._loaded = False
@@ -126,22 +124,25 @@ class Program:
             raise RewardFault("shape", message, source.line_of(self._tree, "observation"))
         return values.reshape(len(rows), size).copy()
 
-    def expected(self, states: Array, samples: Transitions, starts: Array | None = None) -> Array:
-        """For each row x of `states`, the mean reward of (x, action, next state) over `samples`.
+    def expected(self, origins: Transitions, samples: Transitions, appended: Array | None = None) -> Array:
+        """For each `state` x of `origins`, the mean reward of (x, action, next state) over `samples`.
 
-        `starts` holds the initial state of each x's episode. The result has shape (len(states),).
+        Each x keeps its start and history, except that the sample says whether the step terminates. `appended`, of
+        shape (origins, samples, n), replaces the last n columns of each pair's next state. The result is (origins,).
         """
-        _expect(states, self._width)
-        means = np.zeros(len(states))
+        _expect(origins.state, self._width)
+        means = np.zeros(len(origins))
         for first in range(0, len(samples), wire.MAX_ROWS):
             some = samples[first : first + wire.MAX_ROWS]
             self._expect_outcomes(some)
-            for start in range(0, len(states), wire.MAX_ROWS):
-                rows = states[start : start + wire.MAX_ROWS]
+            endings = [some.history[:, -1]] if self.reads_history and some.history is not None else []
+            at_once = wire.MAX_ROWS if appended is None else wire.MAX_ROWS // len(some)
+            for start in range(0, len(origins), at_once):
+                rows = origins[start : start + at_once]
+                last = [] if appended is None else [appended[start : start + at_once, first : first + len(some)]]
                 request = {"do": "expected", "rows": len(rows), "samples": len(some)}
                 calls = 1 + len(rows) // (wire.MAX_ROWS // len(some))
-                firsts = [table[start : start + wire.MAX_ROWS] for table in self._starts(starts)]
-                arrays = [rows, some.action, some.next_state, *firsts]
+                arrays = [rows.state, some.action, some.next_state, *self._context(rows), *endings, *last]
                 _, values = self._ask(self._ready(), request, arrays, len(rows), calls)
                 if len(values) != len(rows):
                     raise self._garbled()
@@ -152,16 +153,24 @@ class Program:
         _expect(batch.state, self._width)
         self._expect_outcomes(batch)
         process, request = self._ready(), {"do": "components", "rows": len(batch)}
-        arrays = [batch.state, batch.action, batch.next_state, *self._starts(batch.start)]
+        arrays = [batch.state, batch.action, batch.next_state, *self._context(batch)]
         return self._ask(process, request, arrays, len(batch) * (wire.MAX_COMPONENTS + 1))
 
-    def _starts(self, starts: Array | None) -> list[Array]:
-        if not self.reads_start:
-            return []
-        if starts is None:
-            raise SetupError("The reward reads `state.start`, but its caller gave Transitions without `start`.")
-        _expect(starts, self._width)
-        return [starts]
+    def _context(self, batch: Transitions) -> list[Array]:
+        """The initial states and the history, as far as the code reads them."""
+        tables = []
+        for is_read, name, width in (
+            (self.reads_start, "start", self._width),
+            (self.reads_history, "history", self._action_width + 2),
+        ):
+            if is_read:
+                if (table := getattr(batch, name)) is None:
+                    raise SetupError(
+                        f"The reward reads a state's {name}, but its caller gave Transitions without `{name}`."
+                    )
+                _expect(table, width)
+                tables.append(table)
+        return tables
 
     def _components(self, batch: Transitions) -> dict[str, Array]:
         rows, (reply, values) = len(batch), self._call(batch)
@@ -204,14 +213,20 @@ class Program:
         source.enforce_rules(self._tree, self._fields)
         self.reads_start: bool = "start" not in self._fields and source.reads_start(self._tree)
         """Whether the code reads `state.start`. Only then are initial states sent to the child."""
+        self.reads_history: tuple[str, ...] = source.history_read(self._tree, self._fields)
+        """Which of `prev_action`, `step` and `terminated` it reads. With none, `Transitions.history` is not sent."""
         libraries = source.libraries(self._tree)
         if not (self._process and self._process.open and libraries <= self._process.libraries):
             self.close()
             paths = {library: library_paths(library) for library in sorted(libraries)}
             self._process = SandboxProcess(self._setup | {"libraries": paths}, self._limits)
-        self._ask(self._process, {"do": "load", "code": self._code, "start": self.reads_start, "watch": 0}, [], 0)
+        self._send_code(self._process, 0)
         self._loaded = True
         return self._process
+
+    def _send_code(self, process: SandboxProcess, watched_rows: int) -> None:
+        reads = {"start": self.reads_start, "history": bool(self.reads_history)}
+        self._ask(process, {"do": "load", "code": self._code, "watch": watched_rows, **reads}, [], 0)
 
     def _ask(
         self, process: SandboxProcess, request: dict[str, Any], arrays: list[Array], max_values: int, calls: int = 1

@@ -3,11 +3,11 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from rewardsmith.errors import RewardFault
 from rewardsmith.sandbox import allowed
-from rewardsmith.sandbox.wire import FILE_NAME
+from rewardsmith.sandbox.wire import FILE_NAME, HISTORY
 
 MAX_CODE_CHARS = 100_000
 MAX_DEPTH = 300
@@ -77,6 +77,25 @@ def reads_start(tree: ast.Module) -> bool:
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and _dotted(node.func) == "getattr"]
     named = [getattr(argument, "value", None) for call in calls for argument in call.args]
     return "start" in named + [node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
+
+
+def history_read(tree: ast.Module, fields: Collection[str]) -> tuple[str, ...]:
+    """Which of `prev_action`, `step` and `terminated` the code reads of a state. A field of such a name is no history.
+
+    A component or a constant that is merely called `step` does not count, since a policy is shown what is read.
+    """
+    constants = {"self", "cls"}.union(*(bound_names(n) for n in tree.body if isinstance(n, ast.Assign | ast.AnnAssign)))
+    constants |= {node.name for node in tree.body if isinstance(node, ast.ClassDef)}
+    read = set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.Attribute(owner, name, ast.Load()) if _dotted(owner) not in constants - {"state", "next_state"}:
+                read.add(name)
+            case ast.Call(ast.Name("getattr"), [_, ast.Constant(str(name)), *_]):
+                read.add(name)
+            case ast.keyword("history", ast.Dict(values=values)):  # See `adapters.by_field_name`.
+                read |= {value.value for value in values if isinstance(value, ast.Constant)}
+    return tuple(name for name in HISTORY if name in read and name not in fields)
 
 
 def bound_names(node: ast.AST) -> set[str]:

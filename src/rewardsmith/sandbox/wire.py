@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+HISTORY = ("prev_action", "step", "terminated")
+"""What every state has beside its fields and `start`."""
 FILE_NAME = "<reward>"
 MODULE_NAME = "reward"
 MAX_ROWS = 4096

@@ -115,12 +115,15 @@ class Store:
         # Actions keep every digit, or a replay would drift. States are only read.
         arrays = {f"states.{i}": episode.states.astype(np.float32) for i, episode in enumerate(episodes)}
         arrays |= {f"actions.{i}": episode.actions for i, episode in enumerate(episodes)}
-        return self.put_arrays(arrays, {"seeds": [episode.seed for episode in episodes]})
+        terminated = [i for i, episode in enumerate(episodes) if episode.terminated]
+        return self.put_arrays(arrays, {"seeds": [episode.seed for episode in episodes], "terminated": terminated})
 
     def get_episodes(self, blob: str) -> list[Episode]:
         arrays, about = self.get_arrays(blob)
         return [
-            Episode(seed, arrays[f"states.{i}"].astype(np.float64), arrays[f"actions.{i}"])
+            Episode(
+                seed, arrays[f"states.{i}"].astype(np.float64), arrays[f"actions.{i}"], i in about.get("terminated", ())
+            )
             for i, seed in enumerate(about["seeds"])
         ]
 

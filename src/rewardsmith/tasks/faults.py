@@ -9,14 +9,21 @@ import gymnasium
 from rewardsmith.errors import SetupError, nearest
 
 _DETAIL_CHARS = 500
+BATCHED = (
+    "It is given many states at once: the first axis of each field is the batch. Use [:, 0] for [0], "
+    "axis=1 in norms and sums, and & or | for `and` or `or`."
+)
 
 
 class TaskFault(SetupError):
-    """Something is wrong with the Task's argument, or the field, that `about` names."""
+    """Something is wrong with the Task's argument, or the field, that `about` names.
 
-    def __init__(self, message: str, about: str = "", *, field: bool = False) -> None:
+    With `entry`, `about` is a key of `fields` or `requirements`, and the message already names it.
+    """
+
+    def __init__(self, message: str, about: str = "", *, field: bool = False, entry: bool = False) -> None:
         super().__init__(f"The field {about!r} {message}" if field else message)
-        self.about, self.field = about, field
+        self.about, self.field = about, field or entry
         self.frames: list[tuple[str, int]] = []
         """The files and lines of a traceback in another interpreter."""
 
@@ -92,7 +99,7 @@ def _declared(fault: TaskFault, files: Iterable[tuple[str, str]]) -> list[tuple[
         for node in ast.walk(ast.parse(text)):
             if fault.field and isinstance(node, ast.Dict):
                 found += [
-                    (_callee(value) != "Field", order, path, value.lineno)
+                    (_callee(value) not in ("Field", "Requirement"), order, path, value.lineno)
                     for key, value in zip(node.keys, node.values, strict=True)
                     if isinstance(key, ast.Constant) and key.value == fault.about
                 ]

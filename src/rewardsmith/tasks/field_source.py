@@ -12,13 +12,13 @@ _MAX_CHARS = 2000
 
 
 def field_source(field: Field) -> str:
-    """An expression such as `obs[0:3]`, or the source of the field's `get` function.
+    """An expression such as `obs[0:3]`, or the source of the field's `get` or `update` function.
 
     >>> field_source(Field(obs=("arm", slice(0, 3))))
     "obs['arm'][0:3]"
     """
-    if field.get is not None:
-        return _function_source(field.get)
+    if function := field.get or field.update:
+        return function_source(function, "env" if field.get else "last, state")
     if field.info is not None:
         return f"info[{field.info!r}]"
     keys = "".join(f"[{key!r}]" for key in field.path if isinstance(key, str))
@@ -33,14 +33,14 @@ def index_text(entry: Any) -> str:
     return "..." if entry is ... else str(np.asarray(entry).tolist())
 
 
-def _function_source(function: Any) -> str:
+def function_source(function: Any, arguments: str) -> str:
     """Only a lambda or a plain function is quoted: a method of the environment may hold its reward."""
     name = getattr(function, "__name__", "get")
     if inspect.isfunction(function) and (name == "<lambda>" or "." not in _local_name(function)):
         node = _definition(function)
         if node is not None and len(text := ast.unparse(node)) <= _MAX_CHARS:
             return text
-    return f"{name if name.isidentifier() else 'get'}(env)"
+    return f"{name if name.isidentifier() else 'get'}({arguments})"
 
 
 def _local_name(function: Any) -> str:

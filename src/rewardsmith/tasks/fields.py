@@ -11,7 +11,7 @@ from rewardsmith.tasks.vector import SingleCopy
 
 @dataclass(frozen=True, kw_only=True)
 class Field:
-    """Says where a quantity is read from. Give exactly one of `obs`, `info` and `get`."""
+    """Says where a quantity is read from. Give exactly one of `obs`, `info`, `get` and `update`."""
 
     obs: Any = None
     """An index, a slice or a list of indices; a key of a Dict observation, or (key, index); or `...`."""
@@ -21,12 +21,17 @@ class Field:
     """With `info`: a number or an array. Unset, it is zero, and random actions must be able to find the key."""
     get: Callable[[Any], Any] | None = None
     """A function of the unwrapped environment. With `vector_env`, it gives a row for each copy."""
+    update: Callable[[Any, Any], Any] | None = None
+    """For a running value, such as a timer: a batched function of its last value and the new state."""
+    initial: Any = None
+    """With `update`: its value at an episode's start, which also sets its shape. Unset, it is the number 0."""
     doc: str = ""
     """What it means, and its unit."""
     kind: str | None = None
     """position, angle, velocity, flag or other. Unset: inferred from its shape and values."""
     role: str | None = None
-    """effector, object or goal for a position, or gripper for how far one is open."""
+    """effector, object or goal for a position; gripper for how far one is open; foot_contact for a flag for each foot;
+    or body_contact for parts that should not touch the ground."""
 
     def read(self, obs: Any, info: Mapping[str, Any], env: Any) -> Any:
         """The field's value as a new float64 array."""

@@ -1,27 +1,18 @@
-"""Reads a task's fields and step scores from a running environment. Searches and exports share this code."""
+"""Reads a task's fields from a running environment. Searches and exports share this code."""
 
-import math
-import sys
 from collections.abc import Mapping
-from contextlib import redirect_stdout
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from rewardsmith.errors import nearest
 from rewardsmith.records.arrays import Array
-from rewardsmith.tasks.faults import TaskFault, error_line, resets_itself
+from rewardsmith.tasks.faults import TaskFault, resets_itself
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.stepping import EnvDriver, EnvInterfaceError
-from rewardsmith.tasks.task import RETURN, Task
+from rewardsmith.tasks.task import Task
 from rewardsmith.tasks.wrappers import space_parts, stacked_frames
 
-BATCHED = (
-    "It is given many states at once: the first axis of each field is the batch. Use [:, 0] for [0], "
-    "axis=1 in norms and sums, and & or | for `and` or `or`."
-)
 Shapes = Mapping[str, tuple[int, ...]]
 
 
@@ -32,7 +23,7 @@ class Reader:
         self.task, self.env, self.shapes = task, env, shapes
         self._driver = env_driver(task, env)
         frames = stacked_frames(env) if adapt else 0
-        self.sources = with_defaults(on_newest_frame(task.fields, env.observation_space, frames), shapes)
+        self.sources = with_defaults(on_newest_frame(task.read_fields, env.observation_space, frames), shapes)
         """The task's fields, as they are read from this environment."""
 
     def reset(self, seed: int | None = None, options: Any = None) -> Any:
@@ -54,16 +45,6 @@ class Reader:
             name: final[name] if name in final else f.read(obs, info, self.env) for name, f in self.sources.items()
         }
         return {name: value.reshape(1, *self.shapes[name]) for name, value in values.items()}
-
-    def step_score(self, fields: Mapping[str, Array], reward: Any, info: Mapping[str, Any]) -> float:
-        """The step's success (0 or 1), or what it adds to the task's score. 0 if the task has neither."""
-        if isinstance(self.task.success, str):
-            return float(bool(info.get(self.task.success, False)))
-        if self.task.score == RETURN:
-            return float(np.asarray(reward).item())
-        if self.task.measure is None:
-            return 0.0
-        return float(score_states(self.task, {name: value.copy() for name, value in fields.items()})[0])
 
 
 def env_driver(task: Task, env: Any) -> EnvDriver:
@@ -126,34 +107,3 @@ def _on_last_block(fields: Mapping[str, Field], size: int, frame_size: int) -> d
     if any((place >= frame_size).any() for place in places.values()):
         return {}
     return {name: replace(field, obs=(places[name] + size - frame_size).tolist()) for name, field in fields.items()}
-
-
-def raw_scores(task: Task, fields: Mapping[str, Array]) -> Array:
-    """What the task's `success` or `score` function returns for a batch of states, as float64 of shape (states,).
-
-    Raises TaskFault if it fails or has the wrong shape. It may write to `fields`.
-    """
-    function: Any = task.success or task.score
-    state, count, measure = SimpleNamespace(**fields), len(next(iter(fields.values()))), str(task.measure)
-    try:
-        with redirect_stdout(sys.stderr):
-            values = np.asarray(function(state), dtype=np.float64)
-    except Exception as error:
-        misspelt = isinstance(error, AttributeError) and error.obj is state and error.name
-        hint = nearest(misspelt, fields) if misspelt else BATCHED
-        raise TaskFault(f"The `{measure}` function failed: {error_line(error)}. {hint}", measure) from error
-    if values.shape not in ((count,), (count, 1)):
-        raise TaskFault(
-            f"The `{measure}` function must give one value per state, but gave shape {values.shape} for "
-            f"{count} states. {BATCHED}",
-            measure,
-        )
-    return values.ravel()
-
-
-def score_states(task: Task, fields: Mapping[str, Array]) -> Array:
-    """Each state's success (0 or 1), or what it adds to the score. Like `raw_scores`, but it also refuses NaN."""
-    values = raw_scores(task, fields)
-    if not math.isfinite(values.sum()):
-        raise TaskFault(f"The `{task.measure}` function gave NaN or infinity. Keep it finite.", str(task.measure))
-    return values if task.measure == "score" else (values != 0).astype(np.float64)

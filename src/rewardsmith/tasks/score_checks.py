@@ -1,19 +1,20 @@
-"""Checks that a task's `success` or `score` function judges each state alone, and always in the same way.
+"""Checks that a task's `success`, `score`, measures and updates judge each step alone, and always in the same way.
 
-Random actions may never succeed, and a test that is wrong for a batch is then false everywhere. So the function is
+Random actions may never succeed, and a test that is wrong for a batch is then false everywhere. So each function is
 also tried on made-up states, and with the outcomes of its comparisons scrambled.
 """
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import permutations
 from typing import Any
 
 import numpy as np
 
-from rewardsmith.records.arrays import Array
-from rewardsmith.tasks.faults import TaskFault
-from rewardsmith.tasks.reading import BATCHED, raw_scores, score_states
+from rewardsmith.records.arrays import Array, Transitions
+from rewardsmith.tasks.faults import BATCHED, TaskFault
+from rewardsmith.tasks.history import History, Read
 from rewardsmith.tasks.task import Task
 
 Fields = Mapping[str, Array]
@@ -25,36 +26,50 @@ _ROUNDING_FLIPS = 2
 """Scrambled comparisons are so sensitive that float32's rounding errors may change a few."""
 _UNREPEATABLE = (
     "differs between calls on the same states. It must not draw random numbers or remember earlier calls. "
-    "Keep counters and timers in the environment, and expose them as fields."
+    "For a counter or a timer, use `state.step` or a `Field(update=...)`."
 )
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 
 
-def check_score_function(task: Task, seen: Fields) -> None:
-    """Raises TaskFault for a function that is unfit. `seen` are states that the environment really produced."""
-    if not callable(task.success or task.score):
-        return
+def check_task_functions(history: History, seen: Transitions) -> None:
+    """Raises TaskFault for a function that is unfit. `seen` are steps that the environment really took."""
+    task, read = history.task, history.reader(seen)
+    if callable(task.success or task.score):
+        history.scores(read, len(seen))
+        _require_flags(task, history.raw_scores(read, len(seen)))
+        if problem := _problem(history.raw_scores, history, read, len(seen)):
+            raise TaskFault(f"The `{task.measure}` function's answer {problem}", str(task.measure))
+    functions = [("update", name, history.update) for name, field in task.fields.items() if field.update]
+    functions += [("measure", name, history.measure) for name in task.requirements]
+    for argument, name, function in functions:
+        if problem := _problem(partial(function, name), history, read, len(seen)):
+            raise TaskFault(f"The answer of the `{argument}` of {name!r} {problem}", name, entry=True)
+
+
+def _problem(call: Callable[[Read, int], Array], history: History, read: Read, count: int) -> str | None:
+    """How a function of `History` contradicts itself, as the end of a sentence. None if it does not."""
+    seen = {name: read(name) for name in history.names if name in history.shapes}
+
+    def noting(key: str) -> Array:
+        return seen.setdefault(key, read(key)).copy()
 
     def function(fields: Fields) -> Array:
-        return raw_scores(task, _copied(fields))
+        return call(lambda key: fields[key].copy(), len(next(iter(fields.values()))))
 
-    score_states(task, _copied(seen))
-    values = function(seen)
-    _require_flags(task, values)
+    values = call(noting, count)
     some = _rows(seen, np.linspace(0, len(values) - 1, min(ROWS, len(values))).astype(int))
     problem = _inconsistency(function, some)
 
     made_up = _made_up_states(seen, np.random.default_rng(0))
     trials: list[tuple[Callable[[Fields], Array], Fields, int]] = [(function, made_up, 0)]
-    trials += [(_scrambled(task, chance), some, _ROUNDING_FLIPS) for chance in (0.5, 0.9, 0.1)]
+    trials += [(_scrambled(function, chance), some, _ROUNDING_FLIPS) for chance in (0.5, 0.9, 0.1)]
     for variant, fields, tolerated in trials:
         # The function need not accept a state that cannot occur.
         with suppress(TaskFault), np.errstate(all="ignore"):
             problem = problem or _inconsistency(variant, fields, tolerated)
     if not problem and _differences(values, function(seen)):
         problem = _UNREPEATABLE
-    if problem:
-        raise TaskFault(f"The `{task.measure}` function's answer {problem}", str(task.measure))
+    return problem
 
 
 def _require_flags(task: Task, values: Array) -> None:
@@ -80,7 +95,8 @@ def _inconsistency(function: Callable[[Fields], Array], fields: Fields, tolerate
 
 
 def _differences(one: Array, other: Array) -> int:
-    return int(np.count_nonzero(~np.isclose(one, other, rtol=1e-4, atol=1e-6, equal_nan=True)))
+    close = np.isclose(one, other, rtol=1e-4, atol=1e-6, equal_nan=True)
+    return int(np.count_nonzero(~close.reshape(len(close), -1).all(axis=1)))
 
 
 def _made_up_states(seen: Fields, rng: np.random.Generator) -> Fields:
@@ -91,7 +107,8 @@ def _made_up_states(seen: Fields, rng: np.random.Generator) -> Fields:
         scales = rng.choice([0, 0.1, 1, 1, 3, 10, -3], ROWS).reshape(-1, *[1] * (values.ndim - 1))
         drawn = values[rng.integers(count, size=ROWS)]
         is_flag = np.isin(values, (0, 1)).all()
-        states[name] = rng.integers(2, size=drawn.shape).astype(np.float64) if is_flag else scales * drawn
+        states[name] = rng.integers(2, size=drawn.shape) if is_flag else scales * drawn
+        states[name] = states[name].astype(values.dtype)
     pairs = [(one, other) for one, other in permutations(seen, 2) if seen[one].shape == seen[other].shape]
     for row in range(0, ROWS if pairs else 0, 2):
         for pair in rng.integers(len(pairs), size=rng.integers(1, 5)):
@@ -100,8 +117,8 @@ def _made_up_states(seen: Fields, rng: np.random.Generator) -> Fields:
     return states
 
 
-def _scrambled(task: Task, chance: float) -> Callable[[Fields], Array]:
-    """The task's function, but each comparison of numbers holds with about this chance, whatever its limit.
+def _scrambled(judge: Callable[[Fields], Array], chance: float) -> Callable[[Fields], Array]:
+    """The function `judge`, but each comparison of numbers holds with about this chance, whatever its limit.
 
     The outcome is a fixed function of the two numbers, so a function that judges each state alone still does.
     """
@@ -128,7 +145,7 @@ def _scrambled(task: Task, chance: float) -> Callable[[Fields], Array]:
     def marked(value: Any) -> Any:
         return np.asarray(value).view(Scrambling) if isinstance(value, np.ndarray | np.generic) else value
 
-    return lambda fields: raw_scores(task, {name: marked(values.copy()) for name, values in fields.items()})
+    return lambda fields: judge({name: marked(values) for name, values in fields.items()})
 
 
 def _plain(value: Any) -> Any:
@@ -142,7 +159,3 @@ def _plain(value: Any) -> Any:
 
 def _rows(fields: Fields, rows: Array) -> Fields:
     return {name: values[rows] for name, values in fields.items()}
-
-
-def _copied(fields: Fields) -> Fields:
-    return {name: values.copy() for name, values in fields.items()}

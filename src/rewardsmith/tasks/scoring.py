@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from rewardsmith.records.task import SuccessAt, TaskInfo
 
 SUCCESS_RULES = ("any", "last", "share")
+MISSED = -1.0
+"""Replaces the last step score of an episode that missed a requirement."""
 
 
 class Ending(IntEnum):
@@ -69,17 +71,25 @@ class Scorer:
     episode_steps: int
     terminates_on_success: bool | None = None
     truncates_early: bool = False
+    has_requirements: bool = False
+    success_test: bool = True
 
     @staticmethod
     def of(info: TaskInfo) -> Scorer:
         return Scorer(
-            info.measure, info.ref.success_at, info.episode_steps, info.terminates_on_success, info.truncates_early
+            info.measure,
+            info.ref.success_at,
+            info.episode_steps,
+            info.terminates_on_success,
+            info.truncates_early,
+            bool(info.requirements),
+            info.success_test,
         )
 
     @property
     def pays_at_end(self) -> bool:
         """Whether the `sparse` reward is the episode's score at its last step. Otherwise it is each step's success."""
-        return self.measure != "success" or self.success_at == "last"
+        return self.measure != "success" or self.success_at == "last" or self.has_requirements
 
     def score(self, step_scores: Array, ending: Ending) -> float:
         """An episode's score, from its step scores of shape (steps,). A success rule gives 0 to 1.
@@ -96,9 +106,11 @@ class Scorer:
         return self.score_totals(totals, ending)
 
     def score_totals(self, totals: ScoreTotals, ending: Ending) -> float:
-        """The same from running totals. A `RUNNING` episode gets its score so far."""
+        """The same from running totals. A `RUNNING` episode gets its score so far, or 0 with requirements."""
+        if self.has_requirements and (not ending or totals.lowest < 0 or self.fails_early(totals, ending)):
+            return 0.0
         remaining = max(self.episode_steps - totals.steps, 0)
-        if ending == Ending.TRUNCATED and self.truncates_early and remaining:
+        if self._terminates(totals, ending):
             ending = Ending.TERMINATED
         if self.measure != "success":
             return totals.total + (remaining * self._step_cost(totals) if ending == Ending.TERMINATED else 0.0)
@@ -110,6 +122,15 @@ class Scorer:
         if ending in (Ending.RUNNING, Ending.TRUNCATED):
             return totals.total / max(totals.steps, 1)
         return (totals.total + (remaining if succeeds else 0)) / (totals.steps + remaining)
+
+    def fails_early(self, totals: ScoreTotals, ending: Ending) -> bool:
+        """Whether the episode terminated without success."""
+        succeeded = totals.total > 0 if self.success_at == "any" else self._terminated_in_success(totals)
+        return self._terminates(totals, ending) and not succeeded
+
+    def _terminates(self, totals: ScoreTotals, ending: Ending) -> bool:
+        is_early = self.truncates_early and totals.steps < self.episode_steps
+        return ending == Ending.TERMINATED or (ending == Ending.TRUNCATED and is_early)
 
     def _terminated_in_success(self, totals: ScoreTotals) -> bool:
         """A robot can fall while the success test still holds, so the test alone does not settle this."""

@@ -21,6 +21,7 @@ from rewardsmith.records.arrays import Array
 from rewardsmith.tasks.building import adapt_to_task, make_env
 from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.fields import Field
+from rewardsmith.tasks.requirements import Requirement, accepts
 from rewardsmith.tasks.scoring import SUCCESS_RULES
 from rewardsmith.tasks.vector import SingleCopy, VectorDriver
 
@@ -30,13 +31,15 @@ if TYPE_CHECKING:
 
 
 MAX_FIELDS = 500
+MAX_REQUIREMENTS = 30
 MAX_TEXT_CHARS = 20_000
 MAX_EPISODE_STEPS = 100_000
 _CHOICES = {
     "kind": ("position", "angle", "velocity", "flag", "other"),
-    "role": ("effector", "gripper", "object", "goal"),
+    "role": ("effector", "gripper", "object", "goal", "foot_contact", "body_contact"),
 }
 _TEXT = f"text of at most {MAX_TEXT_CHARS:,} characters"
+_BAD_NAME = "cannot be written as `state.<name>`. Use letters, digits and _, and start with a letter."
 _STEPS = f"a whole number from 1 to {MAX_EPISODE_STEPS:,}"
 
 
@@ -60,6 +63,10 @@ def validate(task: Any) -> None:
         "fields": (
             isinstance(task.fields, Mapping) and 0 < len(task.fields) <= MAX_FIELDS,
             f"a dict of 1 to {MAX_FIELDS} fields, as in {{'position': Field(obs=0)}}",
+        ),
+        "requirements": (
+            isinstance(task.requirements, Mapping) and len(task.requirements) <= MAX_REQUIREMENTS,
+            f"a dict of up to {MAX_REQUIREMENTS}, as in {{'slow': Requirement(lambda state: state.speed, max=1)}}",
         ),
         "success": (
             task.success is None or callable(task.success) or (isinstance(task.success, str) and task.success),
@@ -89,21 +96,54 @@ def validate(task: Any) -> None:
         raise TaskFault("A `vector_env` cannot run in another interpreter. Remove `python`, or give `env`.", "python")
     if task.success is not None and task.score is not None:
         raise TaskFault("The task has both `success` and `score`, and only one can count. Remove one.", "score")
-    if task.success is None and task.success_at != "any":
+    if task.requirements and task.score is not None:
+        raise TaskFault(
+            "The task has both `requirements` and `score`, and its score is the share of episodes that meet the "
+            "requirements. Remove `score`, or state it as one: Requirement(score, over='sum', min=...).",
+            "score",
+        )
+    if task.success is None and task.success_at != ("last" if task.requirements else "any"):
         raise TaskFault("`success_at` has no success test to apply. Add `success=`, or remove it.", "success_at")
     for name, field in task.fields.items():
         if problem := _field_problem(name, field):
             raise TaskFault(problem, name, field=True)
+    if not task.read_fields:
+        raise TaskFault(
+            "Every field has an `update`. Add one that reads the environment, as in Field(obs=0).", "fields"
+        )
+    for name, requirement in task.requirements.items():
+        if problem := _requirement_problem(name, requirement):
+            raise TaskFault(f"The requirement {name!r} {problem}", name, entry=True)
+
+
+def _is_name(name: Any) -> bool:
+    usable = isinstance(name, str) and name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+    return usable and not name.startswith("_")
+
+
+def _requirement_problem(name: Any, requirement: Any) -> str | None:
+    if not _is_name(name):
+        return _BAD_NAME
+    if not isinstance(requirement, Requirement):
+        return f"is {requirement!r:.80}. It must be a Requirement, as in Requirement(lambda state: state.x, max=1)."
+    if not (_is_text(requirement.doc) and _is_text(requirement.unit)):
+        return f"has a `doc` or `unit` that is not {_TEXT}. Fix it."
+    return requirement.problem()
 
 
 def _field_problem(name: Any, field: Any) -> str | None:
-    usable = isinstance(name, str) and name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
-    if not usable or name.startswith("_"):
-        return "cannot be written as `state.<name>`. Use letters, digits and _, and start with a letter."
+    if not _is_name(name):
+        return _BAD_NAME
     if not isinstance(field, Field):
         return f"is {field!r:.80}. It must be a Field, as in Field(obs=0)."
-    if sum(source is not None for source in (field.obs, field.info, field.get)) != 1:
-        return "needs exactly one of `obs`, `info` and `get`, as in Field(obs=0)."
+    if sum(source is not None for source in (field.obs, field.info, field.get, field.update)) != 1:
+        return "needs exactly one of `obs`, `info` and `get`, as in Field(obs=0), or an `update` in their place."
+    if field.update is not None and not accepts(field.update, 2):
+        return "needs an `update` that is a function of two arguments, as in update=lambda last, state: last + 1."
+    if field.initial is not None and (
+        field.update is None or not (_is_numbers(field.initial) and np.size(field.initial))
+    ):
+        return "has an `initial`, which must be finite numbers for an `update`, as in Field(update=..., initial=0)."
     if field.get is not None and not callable(field.get):
         return "has a `get` that is not a function. Write it as get=lambda env: env.state[0]."
     if field.info is not None and not isinstance(field.info, str):
@@ -156,6 +196,8 @@ class Task:
     """The constructor's arguments, for either form of `env` or for `vector_env`."""
     goal: str
     fields: Mapping[str, Field]
+    requirements: Mapping[str, Requirement] = dataclasses.field(default_factory=dict)
+    """Limits by name. An episode succeeds only if it meets them all, and passes `success` if there is one."""
     success: Callable[[Any], Any] | str | None = None
     """A batched test of a state, or a key of `info`, which may come in an episode's last step alone."""
     success_at: SuccessAt = _UNSTATED
@@ -190,15 +232,22 @@ class Task:
     def __post_init__(self) -> None:
         object.__setattr__(self, "states_success_at", self.success_at is not _UNSTATED)
         if not self.states_success_at:
-            object.__setattr__(self, "success_at", "any" if self.success is None else "last")
+            object.__setattr__(self, "success_at", "any" if self.success is None and not self.requirements else "last")
         validate(self)
+        if self.requirements and self.success is None and self.terminates_on_success is None:
+            object.__setattr__(self, "terminates_on_success", False)
         object.__setattr__(self, "action_repeat", self.action_repeat or self.hold)
 
     @property
     def measure(self) -> Literal["success", "score"] | None:
-        if self.success is not None:
+        if self.success is not None or self.requirements:
             return "success"
         return "score" if self.score is not None else None
+
+    @property
+    def read_fields(self) -> dict[str, Field]:
+        """The fields that are read from the environment, which are all but the running ones."""
+        return {name: field for name, field in self.fields.items() if field.update is None}
 
     def defined_in(self, sources: TaskSources | None) -> Task:
         """Remembers the source files that another interpreter must run to define this task."""

@@ -24,6 +24,12 @@ from rewardsmith.verify.purity import KeepsState, check_reward
 _RETRIED_ROW_BY_ROW = ("error", "shape", "impure", "non_finite")
 _WRONG_PRECISION = re.compile(r"\b(float|double)\b", re.IGNORECASE)
 _UNRELATED_TO_SHAPES = re.compile(r"^(NameError|UnboundLocalError|KeyError)|There is no field|math domain error")
+_HISTORY_NAMES = {
+    "prev_action": r"_?(last|prev|previous|old)_(actions?|act)|(actions?|act)_(last|prev|previous|old)",
+    "step": r"step|progress_buf|episode_length_buf",
+    "terminated": r"terminated|reset_terminated",
+}
+"""What Isaac Gym's, legged_gym's and Isaac Lab's rewards call a state's history."""
 _ENDING = re.compile(
     rf"\n(import torch\n)?from {ADAPTERS} import [\w, ]+\n+reward = (per_transition|by_field_name)\(.*\n\Z"
 )
@@ -35,6 +41,8 @@ class Form:
     """The function that takes fields by name, if there is no `reward`."""
     dtype: str = ""
     """Of its tensors. Empty for NumPy."""
+    history: tuple[tuple[str, str], ...] = ()
+    """Each name by which it reads `prev_action`, `step` or `terminated`, with the one that it means."""
     row_by_row: bool = False
     """Call it once for each transition."""
     keep_axis: bool = False
@@ -49,7 +57,8 @@ class Form:
         if self.by_name:
             adapters.append("by_field_name")
             dtype = f", torch.{self.dtype}" if self.dtype else ""
-            call = f"by_field_name({self.by_name}{dtype})"
+            history = f", history={dict(self.history)!r}" if self.history else ""
+            call = f"by_field_name({self.by_name}{dtype}{history})"
             if dtype and not any("torch" in bound_names(node) for node in tree.body if isinstance(node, ast.Import)):
                 imports.append("import torch")
         if self.row_by_row:
@@ -78,14 +87,18 @@ def declared_form(code: str, task: TaskInfo) -> Form:
     methods = [name for name in named if name.startswith(ISAAC_LAB_METHOD)]
     function = functions[EUREKA_FUNCTION if EUREKA_FUNCTION in named and not methods else (methods or named)[-1]]
     fields = [field.name for field in task.fields]
+    history = {}
     for name, line in _inputs_read(function):
-        if name not in (*fields, "self", "actions", "action", "num_envs", "device"):
+        meant = next((meant for meant, pattern in _HISTORY_NAMES.items() if re.fullmatch(pattern, name)), None)
+        if meant and name not in fields:
+            history[name] = meant
+        elif name not in (*fields, "self", "actions", "action", "num_envs", "device"):
             advice = missing_field_advice(name, fields, after_step=True)
             message = f"{function.name} reads {name}, which is no field. {advice} It may also read actions."
             raise RewardFault("signature", message, line)
     names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     in_numpy = names & {"np", "numpy"} and not any(re.search(r"\btorch\b", ast.unparse(node)) for node in tree.body)
-    return Form(by_name=function.name, dtype="" if in_numpy else "float64")
+    return Form(by_name=function.name, dtype="" if in_numpy else "float64", history=tuple(history.items()))
 
 
 def _inputs_read(function: ast.FunctionDef) -> list[tuple[str, int]]:

@@ -16,8 +16,8 @@ _MIXES_ROWS = "depends on other rows of the batch. Do not average, sort, differe
 _WITHOUT_STATE = (
     "One copy of the code serves all episodes, in any order, so use only its arguments, constants and local variables. "
     "In `reward(state, action, next_state)`, compute an earlier value, such as the previous distance, from `state`, "
-    "and an initial one from `state.start`. For a longer memory, such as a bonus given once an episode, have the "
-    "environment keep the value, and report it as a field."
+    "and an initial one from `state.start`. There are also `state.prev_action` and `state.step`. For a longer memory, "
+    "such as a bonus given once an episode, the task can keep the value as a field, with `Field(update=...)`."
 )
 
 

@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 
 from rewardsmith.policies.actor import ActorContext, PolicyActor
-from rewardsmith.records.arrays import Array, ScoredSteps, Transitions
+from rewardsmith.records.arrays import Array, Episode, ScoredSteps, Transitions
 from rewardsmith.records.policy import Policy
 from rewardsmith.rewards.source import RewardSource, open_reward
 from rewardsmith.tasks.loading.catalog import load_task
@@ -50,7 +50,7 @@ class Controller:
 
     def begin(self, seed: int) -> None:
         """Call it with the episode's seed, so that the twin places things as the episode does."""
-        self.start = self.twin.reset(seed)
+        self.start = self.twin.spec.history.first(self.twin.reset(seed)[None])[0]
         self.rng = np.random.default_rng([seed, 4])
         self.plan = self.rest
 
@@ -59,7 +59,7 @@ class Controller:
         if not sim.steps:
             self.start = row
         plans = self._sample()
-        paths = [self._imagine(now, row, plan) for plan in plans]
+        paths = [self._imagine(now, row, sim.prev_action, plan) for plan in plans]
         best = plans[int(np.argmax(self._returns(paths)))]
         # So few samples seldom cancel a motion by chance. Without plans that stop, the robot circles its goal.
         self.plan = np.concatenate([best[1:], self.rest[:1]])
@@ -71,28 +71,34 @@ class Controller:
         scales = np.geomspace(*NOISE, len(noise))[:, None, None] * (self.high - self.low) / 2
         return np.concatenate([[self.plan, self.rest], np.clip(self.plan + scales * noise, self.low, self.high)])
 
-    def _imagine(self, now: "_Moment", row: Array, plan: Array) -> "_Path":
+    def _imagine(self, now: "_Moment", row: Array, prev_action: Array, plan: Array) -> "_Path":
         now.impose(self.twin)
-        rows, outcomes, over = [row], [], False
+        history = self.twin.spec.history
+        rows, outcomes, terminated, over = [], [], False, False
         actions = plan.repeat(self.action_repeat, axis=0)
         for action in actions:
-            row, terminated, truncated = self.twin.step(action)
-            rows.append(row)
+            reached, terminated, truncated = self.twin.step(action)
+            rows.append(reached)
             outcomes.append((np.nan, False) if self.reward.program else self.twin.outcome())
             if over := terminated or truncated:
                 break
-        self.planning_steps += len(rows) - 1
-        states = np.array(rows)
-        return _Path(Transitions(states[:-1], actions[: len(rows) - 1], states[1:]), np.array(outcomes, float), over)
+        self.planning_steps += len(rows)
+        states = np.tile(row, (len(rows) + 1, 1))
+        states[1:, : history.own_width] = rows
+        steps = Episode(0, states, actions[: len(rows)], terminated).transitions()
+        assert steps.history is not None
+        steps.history[0, :-2] = prev_action
+        steps.history[:, -2] += now.steps
+        steps = replace(steps, start=np.broadcast_to(self.start, steps.state.shape))
+        return _Path(history.along(steps), np.array(outcomes, float), over)
 
     def _returns(self, paths: list["_Path"]) -> Array:
         whole = Transitions.join([path.transitions for path in paths])
-        whole = replace(whole, start=np.broadcast_to(self.start, whole.state.shape))
         path_of_step = np.repeat(np.arange(len(paths)), [len(path.transitions) for path in paths])
         outcomes = np.concatenate([path.outcomes for path in paths])
-        sparse = scores = (
-            outcomes[:, 1] if self.reward.program else self.twin.spec.step_score(whole.next_state, outcomes)
-        )
+        sparse = scores = outcomes[:, 1]
+        if not self.reward.program:  # A plan is no whole episode, so it meets no requirement.
+            sparse = scores = self.twin.spec.history.step_scores(whole, outcomes, np.zeros(len(whole)))
         if self.twin.task.measure != "success":
             sparse = scores * np.array([path.over for path in paths])[path_of_step]
         return np.bincount(path_of_step, self.reward.total(ScoredSteps(whole, outcomes[:, 0], scores, sparse)))

@@ -91,7 +91,9 @@ class MPC:
             endings[-1] = trajectory.ending
         copies = np.zeros(count, dtype=int)
         components = envs.reward.components(trajectory)
-        envs.logger.add(components, np.sum(list(components.values()), axis=0), trajectory.step_score, copies, endings)
+        envs.logger.add(
+            components, np.sum(list(components.values()), axis=0), trajectory.outcome.marked, copies, endings
+        )
 
     def policy(self) -> Policy:
         planner = {"reward": self.job.reward, "samples": self.options.samples, "segments": self.options.segments}

@@ -15,7 +15,7 @@ from numpy.random import Generator
 from rewardsmith import plugins
 from rewardsmith.config.settings import TrainSettings
 from rewardsmith.errors import RewardFault
-from rewardsmith.records.arrays import Array, Transitions
+from rewardsmith.records.arrays import Array, Transitions, history_rows
 from rewardsmith.records.base import Record
 from rewardsmith.records.candidates import Brief
 from rewardsmith.records.plans import TrainPlan
@@ -29,6 +29,7 @@ from rewardsmith.select.strategy import Independent
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import setup_faults
 from rewardsmith.tasks.scoring import Ending
+from rewardsmith.tasks.sim.history_env import observing
 from rewardsmith.tasks.sim.start import make_vec_env
 from rewardsmith.train.environments import Batch, Environments
 from rewardsmith.train.episode_logger import EpisodeLogger
@@ -86,7 +87,17 @@ def by_agent_step(steps: Batch, action_repeat: int) -> dict[str, Array]:
     moves = steps.transitions
     states = np.concatenate([moves.state[first, None], moves.next_state[later]], axis=1)
     kept = {"states": states, "env_action": moves.action[first], "start": np.tile(moves.state[0], (len(lengths), 1))}
+    kept["history"] = _history(
+        kept["env_action"], lengths, first == 0, steps.endings[later[:, -1]] == Ending.TERMINATED
+    )
     return {name: column.astype(np.float32) for name, column in kept.items()} | {"steps": lengths}
+
+
+def _history(actions: Array, lengths: Array, begins: Array, terminated: Array) -> Array:
+    """`history_rows` of consecutive agent steps. `begins` marks the first of each episode."""
+    before = np.cumsum(lengths) - lengths
+    prev_actions = np.where(begins[:, None], 0, np.roll(actions, 1, axis=0))
+    return history_rows(prev_actions, before - before[begins][np.cumsum(begins) - 1], terminated)
 
 
 _EARLIER_COLUMNS = {"seen": "obs", "reached": "next_obs", "taken": "env_action", "held": "steps"}
@@ -99,9 +110,12 @@ def from_stored(stored: Mapping[str, Array]) -> dict[str, Array]:
     rows.setdefault("skipped", np.zeros(len(states), dtype=bool))
     # Without a record of where episodes end, no return may span two rows.
     rows.setdefault("ended", np.ones(len(states), dtype=bool))
-    if "start" not in rows:  # An episode begins with any row that does not follow on from the last.
-        begins = np.append(True, (states[1:, 0] != states[:-1, -1]).any(axis=1))
+    # An episode begins with any row that does not follow on from the last.
+    begins = np.append(True, (states[1:, 0] != states[:-1, -1]).any(axis=1))
+    if "start" not in rows:
         rows["start"] = states[begins, 0][np.cumsum(begins) - 1]
+    if "history" not in rows:
+        rows["history"] = _history(rows["env_action"], rows["steps"], begins, rows["terminated"]).astype(np.float32)
     return rows
 
 
@@ -112,6 +126,10 @@ def relabel(rows: Mapping[str, Array], program: Program) -> Array:
     moves = Transitions(states[row, step], rows["env_action"][row].astype(np.float64), states[row, step + 1])
     if program.reads_start:
         moves = replace(moves, start=rows["start"][row].astype(np.float64))
+    if program.reads_history:
+        first, is_last = rows["history"][row], step == rows["steps"][row] - 1
+        prev_actions = np.where(step[:, None] == 0, first[:, :-2], moves.action)
+        moves = replace(moves, history=history_rows(prev_actions, first[:, -2] + step, first[:, -1] * is_last))
     return np.bincount(row, program.total(moves))
 
 
@@ -155,7 +173,8 @@ class Population:
         for id, each in job.jobs.items():
             with self._guard(id):
                 programs[id] = stack.enter_context(Program(each.reward, info, each.limits))
-        env = stack.enter_context(closing(make_vec_env(info, 1)))
+        # The agents share their experience from round to round, so their inputs cannot follow each reward.
+        env = observing(stack.enter_context(closing(make_vec_env(info, 1))), info, info.observed)
         self.envs = Environments(
             env, self.first, self.options, RewardSource(self.first.reward, next(iter(programs.values()), None)), info
         )
@@ -262,10 +281,11 @@ class Population:
         results = dict(self.broken)
         for id, member in self.members.items():
             policy = member.agent.policy()
+            observed = {"observed": self.info.observed} if self.info.observed else {}
             results[id] = TrainResult(
                 env_steps=member.env_steps,
                 policy=self.store.put_arrays(
-                    policy.arrays, {**policy.about, "reward_map": member.reward_map, "replay": replay}
+                    policy.arrays, {**policy.about, **observed, "reward_map": member.reward_map, "replay": replay}
                 ),
                 policy_env_steps=self.envs.env_steps,
                 curves=member.logger.curves(),

@@ -15,7 +15,7 @@ from pydantic.dataclasses import dataclass as typed
 
 from rewardsmith.config.settings import Settings
 from rewardsmith.errors import RewardFault, Unsupported
-from rewardsmith.records.arrays import Array, ScoredSteps, Transitions
+from rewardsmith.records.arrays import Array, ScoredSteps, Transitions, history_rows
 from rewardsmith.records.plans import TrainPlan
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import SearchState
@@ -69,6 +69,8 @@ def table_problem(sim: Simulator) -> str | None:
         env = env.env
     if isinstance(task.success, str) or any(field.info for field in task.fields.values()):
         return "reads `info`, which a table does not hold"
+    if sim.spec.history.is_needed:
+        return "has requirements, running fields or a score that reads history, which a table does not hold"
     return None
 
 
@@ -130,6 +132,14 @@ class TabularAgent:
 
 def tabulate_reward(table: TransitionTable, reward: RewardSource) -> dict[str, Array]:
     """The components at each entry of the table. If they depend on the start, for each possible start in turn."""
+    if reward.program and reward.program.reads_history:
+        if name := next((name for name in reward.program.reads_history if name != "terminated"), None):
+            raise RewardFault(
+                "signature", f"A table's states do not hold `{name}`. Read fields, or use another learner."
+            )
+        unknown = np.zeros(len(table.terminated))
+        history = history_rows(unknown, unknown, table.terminated)
+        table = replace(table, transitions=replace(table.transitions, history=history))
     if not reward.reads_start:
         return reward.components(table)
     moves, each = table.transitions, []

@@ -28,6 +28,7 @@ from rewardsmith.store.files import write_record
 from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.sim.coverage import epic_coverage
+from rewardsmith.tasks.sim.history_env import history_of
 from rewardsmith.tasks.task import Task
 from rewardsmith.train.keys import options_of
 
@@ -120,7 +121,7 @@ def _measure(
 ) -> DistanceTable:
     """Each distinct program runs once, so time and memory grow with the number of rewards, not of pairs."""
     coverage = epic_coverage(info, policies, store)
-    canonicaliser = Canonicaliser(coverage, discount)
+    canonicaliser = Canonicaliser(coverage, discount, history_of(info))
     values: dict[str, RewardValues] = {}
     for code in sorted(filter(is_code, set(rewards.values()))):
         with suppress(RewardFault), Program(code, info, limits) as program:

@@ -31,7 +31,7 @@ class BridgedSimulator(Simulator):
             "main": sources.main,
             "attribute": sources.attribute,
             "journal": journal_for(sources),
-            "readers": [(name, field.info) for name, field in task.fields.items() if field.obs is None],
+            "readers": [(name, field.info) for name, field in task.read_fields.items() if field.obs is None],
             "defaults": {
                 name: np.asarray(f.default, float).tolist() for name, f in task.fields.items() if f.default is not None
             },
@@ -54,7 +54,7 @@ class BridgedSimulator(Simulator):
             probe.check_observations(self._observation_space)
             self.action = probe.describe_actions(self.env.action_space, task.action_doc)
             self.episode_steps = probe.time_limit(task, found["limit"])
-            self.fields = on_newest_frame(task.fields, self._observation_space, found["frames"])
+            self.fields = on_newest_frame(task.read_fields, self._observation_space, found["frames"])
             probed = json.loads(self._process.ask_json(wire.OPEN, [self._number, self.episode_steps]))
             self._index_records(probed["shapes"])
             self._info = dict.fromkeys(probed["keys"])

@@ -192,7 +192,7 @@ class Worker:
         )
         self.setup = setup = json.loads(body)
         stand_in = sys.modules["rewardsmith"] = ModuleType("rewardsmith")
-        vars(stand_in).update(Task=_Arguments, Field=_Arguments)
+        vars(stand_in).update(Task=_Arguments, Field=_Arguments, Requirement=lambda *_, **__: None)
         paths = [setup["modules"][setup["main"]][0], *(path for path, _, _ in setup["modules"].values())]
         _run_file(_HERE.parent / "loading" / "reads.py").record_task(paths, setup["journal"])
         importer = _run_file(_HERE.parent / "importer.py")

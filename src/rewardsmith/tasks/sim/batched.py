@@ -39,7 +39,7 @@ class BatchedEnv:
 
     def __init__(self, task: Task, info: TaskInfo, num_envs: int) -> None:
         self.num_envs, self._action = num_envs, info.action
-        self.states = np.zeros((num_envs, sum(field.size for field in info.fields)))
+        self.states = np.zeros((num_envs, sum(field.size for field in info.own_fields)))
         self._observations = np.zeros((num_envs, info.observation_size))
         self._actions = np.zeros((num_envs, info.action.size))
         self._steps = np.zeros(num_envs, dtype=np.int64)
@@ -56,7 +56,7 @@ class BatchedEnv:
         self.spec = EnvSpec(
             task,
             info.action,
-            {field.name: field.shape for field in info.fields},
+            {field.name: field.shape for field in info.own_fields},
             info.episode_steps,
             verdict_at_end=isinstance(task.success, str) and task.success not in first_info,
             resets_one_copy=resets_one_copy,
@@ -170,6 +170,12 @@ class BatchedEnv:
     def observations(self, copies: Array) -> Array:
         return self._observations[copies]
 
+    def prev_actions(self, copies: Array) -> Array:
+        return np.where(self._steps[copies, None] > 0, self._actions[copies], 0.0)
+
+    def elapsed(self, copies: Array) -> Array:
+        return self._steps[copies]
+
     def due_for_reset(self) -> Array:
         if self.spec.resets_one_copy or not self.running.any():
             return np.flatnonzero(~self.running)
@@ -191,8 +197,8 @@ class _BatchReader:
     def __init__(self, task: Task, info: TaskInfo, driver: VectorDriver) -> None:
         self._task, self._env, self._count, self._columns = task, driver.env.unwrapped, driver.num_envs, info.columns()
         self._space = adapt_to_task(SingleCopy(driver), task)[0].observation_space
-        self._readers = {field.name: self._reader(task.fields[field.name], field.shape) for field in info.fields}
-        self._width = sum(field.size for field in info.fields)
+        self._readers = {field.name: self._reader(task.fields[field.name], field.shape) for field in info.own_fields}
+        self._width = sum(field.size for field in info.own_fields)
 
     def _reader(self, field: Field, shape: tuple[int, ...]) -> Callable[[BatchedState], Any]:
         if get := field.get:
@@ -224,8 +230,8 @@ class _BatchReader:
 
     def require_finite(self, rows: Array) -> None:
         if not math.isfinite(rows.sum()):
-            for name, columns in self._columns.items():
-                probe.filled(name, self._task.fields[name], rows[:, columns])
+            for name in self._readers:
+                probe.filled(name, self._task.fields[name], rows[:, self._columns[name]])
 
     def flags(self, state: BatchedState) -> Array:
         """The success flag of `info`, of shape (copies,). Zero where the task has none, or it is not reported."""

@@ -39,7 +39,7 @@ class Coverage(ScoredSteps):
         if (blob := store.get_blob_name("coverage", key)) is None:
             return None
         a, about = store.get_arrays(blob)
-        transitions = Transitions(a["state"], a["action"], a["next_state"], a["start"])
+        transitions = Transitions(a["state"], a["action"], a["next_state"], a["start"], a["history"])
         return Coverage(transitions, a["reference"], a["merit"], a["merit"], blob, about["env_steps"])
 
     @staticmethod
@@ -153,7 +153,7 @@ def epic_coverage(info: TaskInfo, policies: Sequence[Sequence[Episode]], store: 
         require(info.ref)
         blob = store.put_blob_name("coverage", key, store.put_arrays(collected | transitions, about))
     arrays, about = store.get_arrays(blob)
-    batch = Transitions(*(arrays.pop(name) for name in ("state", "action", "next_state", "start")))
+    batch = Transitions(*(arrays.pop(name) for name in ("state", "action", "next_state", "start", "history")))
     return EpicCoverage(batch, env_steps=about["env_steps"], **arrays)
 
 
@@ -224,7 +224,7 @@ def _subsample(trajectories: Sequence[Trajectory], episode_weights: Array) -> Ep
             {
                 "reference": each.reference[rows],
                 "step_score": each.step_score[rows],
-                "sparse": each.step_score[rows],
+                "sparse": (each.sparse if each.requirements else each.step_score)[rows],
                 "weights": weight * stands_for / length,
                 "terminated": is_last & each.terminated,
                 "steps": rows + 1,

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from rewardsmith.errors import InputError
-from rewardsmith.records.arrays import Array, Episode
+from rewardsmith.records.arrays import Array, Episode, Transitions
 from rewardsmith.records.base import Stored
 from rewardsmith.records.task import FieldInfo, MotionStats, SuccessAt, TaskInfo, TaskRef
 from rewardsmith.store.cache import Store, result_key
@@ -22,8 +22,9 @@ from rewardsmith.tasks.faults import TaskFault
 from rewardsmith.tasks.field_source import field_source
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.loading.catalog import load_task, require, setup_faults, task_ref
-from rewardsmith.tasks.score_checks import check_score_function
+from rewardsmith.tasks.score_checks import check_task_functions
 from rewardsmith.tasks.scoring import Ending
+from rewardsmith.tasks.sim.limits import describe_requirements
 from rewardsmith.tasks.sim.rollout import Trajectory, random_actor, rollout, rollouts
 from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.tasks.sim.start import make_simulator, make_vec_env
@@ -60,6 +61,7 @@ def _motion_stats(info: TaskInfo, trajectories: Sequence[Trajectory]) -> MotionS
     moves = np.concatenate([np.diff(p.episode.states, axis=0) for p in trajectories])
     spans = np.ptp(states, axis=0)
     smooth = (spans > 1e-9) & (states != states.round()).any(axis=0)
+    smooth[sum(field.size for field in info.own_fields) :] = False
     starts = np.array([p.episode.states[0] for p in trajectories])
     effectors, objects, goals = (info.having(role) for role in ("effector", "object", "goal"))
     legs = [*product(effectors[-1:], objects[:1] or goals[:1]), *product(objects[:1], goals[:1])]
@@ -101,7 +103,7 @@ def single_instance_reason(sim: Simulator, episode: Episode | None) -> tuple[str
             row, *ends = other.step(random_policy(other, row))
             if any(ends):
                 row = other.reset(episode.seed + 1)
-            if not np.array_equal(sim.step(episode.actions[at])[0], episode.states[at + 1]):
+            if not np.array_equal(sim.step(episode.actions[at])[0], episode.states[at + 1, : len(row)]):
                 return "stepping one disturbs another", 2 * (at + 1)
     return "", 2 * steps
 
@@ -140,6 +142,7 @@ def description(name: str, store: Store) -> Description:
     """Tries the task, unless the cache already holds the result."""
     task, ref = load_task(name), task_ref(name)
     wording = [(name, f.doc, f.kind, f.role, field_source(f)) for name, f in task.fields.items()]
+    wording += [(name, each.doc, each.unit, None, "") for name, each in task.requirements.items()]
     endings = task.can_terminate, task.success_at, task.terminates_on_success
     key = result_key(ref.fingerprint, task.goal, task.action_doc, wording, endings)
     found = store.get_record("tasks", key, Description)
@@ -165,9 +168,9 @@ def describe(
     if success_at is None and not load_task(name).states_success_at:
         success_at = unless_stated
     info = found.info
-    if success_at and info.measure == "success":
+    if success_at and info.has_success_test:
         ref = info.ref.model_copy(update={"success_at": success_at})
-        info = info.model_copy(update={"ref": ref, "measure_doc": _SUCCESS_DOC[success_at]})
+        info = info.model_copy(update={"ref": ref, "measure_doc": _measure_doc(load_task(name), success_at)})
     if found.verdict_at_end and info.ref.success_at == "share":
         raise InputError(
             f"{info.ref.name} reports success only at an episode's last step, so the share of successful steps is "
@@ -200,22 +203,27 @@ def _try_task(sim: Simulator, ref: TaskRef) -> tuple[Description, list[Episode]]
     trajectories = [_random_episode(sim, seed, observed) for seed in range(4)]
     notes = sim.notes + _wrapper_notes(task, wrappers_before, sim.observations_by_wrapper() if is_unedited else [])
     rows = np.concatenate([p.episode.states for p in trajectories])
-    values = vars(sim.spec.named(rows))
-    check_score_function(task, values)
+    history = sim.spec.history
+    values = history.named(rows)
+    check_task_functions(history, Transitions.join([p.transitions for p in trajectories]))
+    fields = {**sim.fields, **{name: field for name, field in task.fields.items() if field.update}}
     info = TaskInfo(
         ref=ref,
         goal=task.goal,
-        fields=tuple(_field(name, field, values[name]) for name, field in sim.fields.items()),
+        fields=tuple(_field(name, field, values[name]) for name, field in fields.items()),
         action=sim.action,
         observation_size=len(sim.observation()),
         measure=task.measure,
-        measure_doc=_measure_doc(task),
+        measure_doc=_measure_doc(task, task.success_at),
         episode_steps=sim.episode_steps,
         can_terminate=task.can_terminate,
         terminates_on_success=_terminates_on_success(sim, trajectories),
         adapted=True,
         truncates_early=_truncates_early(sim, trajectories),
+        success_test=task.success is not None or not task.requirements,
+        observed=history.observed,
     )
+    info, idle_steps = describe_requirements(info, sim, trajectories)
     if task.can_terminate and task.terminates_on_success is None and _holds_from_the_start(task, trajectories):
         notes.append(
             "`success` holds from the first step, so an episode that terminates early counts as failed. If finishing "
@@ -225,7 +233,7 @@ def _try_task(sim: Simulator, ref: TaskRef) -> tuple[Description, list[Episode]]
     began = time.thread_time()
     again = _random_episode(sim, 0, []).episode
     speed = len(again) / max(time.thread_time() - began, 1e-6)
-    steps = len(again) + sum(len(p.episode) for p in trajectories)
+    steps = idle_steps + len(again) + sum(len(p.episode) for p in trajectories)
     repeats = np.array_equal(again.states, trajectories[0].episode.states)
     if is_unedited:  # The built-in suites are known to run side by side.
         alone, spent = single_instance_reason(sim, again if repeats else None)
@@ -288,7 +296,7 @@ def _terminates_on_success(sim: Simulator, trajectories: list[Trajectory]) -> bo
 def _holds_from_the_start(task: Task, trajectories: list[Trajectory]) -> bool:
     """Whether success is a condition to keep, as in balancing, and not one to reach."""
     at_start = [bool(p.step_score[0]) and len(p.episode) > 1 for p in trajectories]
-    return task.measure == "success" and sum(at_start) > len(trajectories) / 2
+    return task.success is not None and sum(at_start) > len(trajectories) / 2
 
 
 def _truncates_early(sim: Simulator, trajectories: list[Trajectory]) -> bool:
@@ -318,10 +326,14 @@ def _wrapper_notes(task: Task, before: WrapperViews, after: WrapperViews) -> lis
     return notes
 
 
-def _measure_doc(task: Task) -> str:
+def _measure_doc(task: Task, success_at: SuccessAt) -> str:
     """The score in words. Quoting the test's code would hand the proposer a reward."""
-    if task.measure == "success":
-        return _SUCCESS_DOC[task.success_at]
+    if task.success is not None:
+        counted = ", counting only episodes that meet every requirement" if task.requirements else ""
+        return _SUCCESS_DOC[success_at] + counted
+    if task.requirements:
+        ending = "" if task.terminates_on_success or not task.can_terminate else " and do not end early"
+        return f"the share of episodes that meet every requirement{ending}"
     if task.score == RETURN:
         return "the environment's own return per episode; higher is better"
     return "the task's own score, summed over an episode; higher is better" if task.measure else ""
@@ -341,6 +353,7 @@ def _field(name: str, field: Field, values: Array) -> FieldInfo:
         low=float(values.min()),
         high=float(values.max()),
         ranges=tuple(zip(values.min(axis=0), values.max(axis=0), strict=True)) if short else (),
+        appended="running" if field.update else None,
     )
 
 

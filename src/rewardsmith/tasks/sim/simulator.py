@@ -79,6 +79,8 @@ class Simulator:
 
     outcome_every = 1
     """See `EnvSpec`."""
+    prev_action: Array
+    """The flat action that led to the current state, as a `SimulatorList` keeps it."""
 
     def __init__(self, task: Task, render: bool = False) -> None:
         self.task = task
@@ -88,7 +90,7 @@ class Simulator:
             self.episode_steps = probe.time_limit(task, probe.declared_time_limit(self.env))
             self._driver = env_driver(task, self.env)
             self.obs, self._reward, self._info = probe.first_step(self._driver)
-            fields = on_newest_frame(task.fields, self.env.observation_space, stacked_frames(self.env))
+            fields = on_newest_frame(task.read_fields, self.env.observation_space, stacked_frames(self.env))
             absent = [f.info for f in fields.values() if f.info and f.default is None and f.info not in self._info]
             info = {**self._info, **self._driver.find_info(absent, self.episode_steps)}
             self.shapes = probe.field_shapes(fields, self.obs, info, self.env)
@@ -107,7 +109,7 @@ class Simulator:
 
     @staticmethod
     def vec_env(sims: Sequence["Simulator"]) -> VecEnv:
-        """The vector environment whose copies are these simulators, which must be of this class and of one task."""
+        """The adapter whose copies are these simulators, which must be of this class and of one task."""
         return SimulatorList(sims)
 
     def _index_fields(self) -> None:
@@ -229,6 +231,7 @@ class SimulatorList:
     def reset(self, copies: Array, seeds: Array) -> None:
         for copy, seed in zip(copies.tolist(), seeds.tolist(), strict=True):
             self.states[copy], self.running[copy] = self.sims[copy].reset(seed), True
+            self.sims[copy].prev_action = np.zeros(self.spec.action.size)
 
     def step(self, copies: Array, actions: Array, options: StepOptions) -> SimSteps:
         action_repeat, limit, outcome_every = options
@@ -245,12 +248,18 @@ class SimulatorList:
                 if ended:
                     self.running[copy] = False
                     break
-            self.states[copy] = row
+            self.states[copy], sim.prev_action = row, action.copy()
         table = np.array(labels)
         return SimSteps(table[:, 0], table[:, 1], table[:, 2], np.array(rows), np.array(outcomes, np.float64))
 
     def observations(self, copies: Array) -> Array:
         return np.array([self.sims[copy].observation() for copy in copies.tolist()])
+
+    def prev_actions(self, copies: Array) -> Array:
+        return np.array([self.sims[copy].prev_action for copy in copies.tolist()])
+
+    def elapsed(self, copies: Array) -> Array:
+        return np.array([self.sims[copy].steps for copy in copies.tolist()])
 
     def due_for_reset(self) -> Array:
         return np.flatnonzero(~self.running)

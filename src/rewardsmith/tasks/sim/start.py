@@ -7,6 +7,7 @@ from typing import TypeVar
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.tasks.loading.catalog import load_task, setup_faults
 from rewardsmith.tasks.sim.batched import BatchedEnv
+from rewardsmith.tasks.sim.history_env import with_history
 from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.tasks.sim.vec_env import VecEnv
 from rewardsmith.tasks.task import Task
@@ -18,11 +19,11 @@ def make_vec_env(info: TaskInfo, num_envs: int, *, original: bool = False) -> Ve
     """`num_envs` copies of the task. The caller closes it. `original` is that of `make_simulator`."""
     task = load_task(info.ref.name)
     if task.vector_env and num_envs > 1:
-        return BatchedEnv(task, info, num_envs)
+        return with_history(BatchedEnv(task, info, num_envs))
     with ExitStack() as on_failure:
         sims = [on_failure.enter_context(closing(make_simulator(task, original=original))) for _ in range(num_envs)]
         on_failure.pop_all()
-    return sims[0].vec_env(sims)
+    return with_history(sims[0].vec_env(sims))
 
 
 def make_simulator(task: Task, *, original: bool = False, render: bool = False) -> Simulator:

@@ -13,6 +13,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
@@ -21,7 +22,8 @@ import numpy as np
 from rewardsmith.errors import RewardsmithError
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.task import ActionInfo
-from rewardsmith.tasks.reading import score_states
+from rewardsmith.tasks.history import History
+from rewardsmith.tasks.scoring import MISSED
 from rewardsmith.tasks.task import RETURN, Task
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ class EnvSpec:
     task: Task
     action: ActionInfo
     shapes: Mapping[str, tuple[int, ...]]
-    """Each field's shape, in the order of a state row."""
+    """The shape of each field that is read from the environment, in the order of a state row."""
     episode_steps: int
     """The time limit."""
     verdict_at_end: bool = False
@@ -45,21 +47,24 @@ class EnvSpec:
     resets_one_copy: bool = True
     """Whether a copy can be reset at any time while the others go on."""
 
+    @cached_property
+    def history(self) -> History:
+        return History(self.task, self.shapes, self.action.shape, self.action.kind != "box")
+
     def named(self, rows: Array) -> SimpleNamespace:
         """A batch of state rows as named fields, each of shape (rows, *its shape)."""
-        ends = np.cumsum([math.prod(shape) for shape in self.shapes.values()])
-        parts = zip(self.shapes.items(), np.split(rows, ends[:-1], axis=1), strict=True)
-        return SimpleNamespace(**{name: part.reshape(len(rows), *shape) for (name, shape), part in parts})
+        return SimpleNamespace(**self.history.named(rows))
 
     def step_score(self, next_states: Array, outcomes: Array) -> Array:
-        """Each step's success (0 or 1) or score, from those two arrays of `SimSteps`."""
+        """Each step's success (0 or 1) or score, or `MISSED`, from those two arrays of `SimSteps`."""
         if self.task.measure is None:
             return np.zeros(len(next_states))
-        if isinstance(self.task.success, str):
-            return outcomes[:, 1]
-        if self.task.score == RETURN:
-            return outcomes[:, 0]
-        return score_states(self.task, vars(self.named(next_states.copy())))
+        if self.history.is_needed:
+            return np.where(outcomes[:, 2], MISSED, outcomes[:, 1])
+        if callable(self.task.success or self.task.score):
+            fields = self.history.named(next_states)
+            return self.history.scores(lambda name: fields[name].copy(), len(next_states))
+        return outcomes[:, 0 if self.task.score == RETURN else 1]
 
 
 class StepOptions(NamedTuple):
@@ -84,7 +89,11 @@ class SimSteps(NamedTuple):
     next_states: Array
     """Of shape (steps, state size). At an ending it is the episode's true last state."""
     outcomes: Array
-    """Of shape (steps, 2): the reference reward, and the success flag of `info`. NaN and 0 where they were skipped."""
+    """Of shape (steps, 2): the reference reward, and the success flag of `info`. NaN and 0 where they were skipped.
+
+    Where `history.is_needed`, the second column is the step score, and a third is 1 if the step ends an episode that
+    missed a requirement.
+    """
 
     @staticmethod
     def join(parts: Sequence[SimSteps]) -> SimSteps:
@@ -120,6 +129,12 @@ class VecEnv(Protocol):
 
     def observations(self, copies: Array) -> Array:
         """What the policy sees now, of shape (len(copies), observation size). After an ending, the last observation."""
+
+    def prev_actions(self, copies: Array) -> Array:
+        """The flat action that led to each copy's current state. Zero at the start of an episode."""
+
+    def elapsed(self, copies: Array) -> Array:
+        """The simulator steps that each copy has taken in its episode."""
 
     def due_for_reset(self) -> Array:
         """The copies to reset now, to keep all of them busy. With `spec.resets_one_copy`, those that are not running.

@@ -54,6 +54,7 @@ def frames(task_name: str, episode: Episode, steps: Sequence[int], px: int, *, o
     pictures, rows = zip(*_renderer.render(task_name, request), strict=True)
     recorded = episode.states[wanted]
     # A NaN stands for a state that was not recorded, and compares as no drift.
+    recorded = recorded[:, : len(rows[0])]  # The environment holds no running fields or measures.
     if (np.abs(np.array(rows) - recorded) > 1e-3 * (1 + np.abs(recorded))).any():
         log.warning(
             f"Replaying an episode of {task_name} gave other states than were recorded, so the pictures may "
