@@ -1,6 +1,6 @@
 """The controller's links, starting weights and adjustments, against cases worked by hand."""
 
-from math import exp, inf
+from math import exp
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from rewardsmith.records.task import RequirementInfo
 from rewardsmith.train.controller import Controller, Limit
 
 SPEED, POWER, NOISE = np.random.default_rng(0).uniform(0, 4, (3, 1024))
-LIMITS = {"speed": Limit(-inf, 1, 1, is_goal=True), "power": Limit(-inf, 1, 1, is_goal=False)}
+LIMITS = {"speed": Limit(None, 1, 1, is_goal=True), "power": Limit(None, 1, 1, is_goal=False)}
 NAMED = {"speed": -(SPEED**2), "power": -0.1 * POWER}
 
 
@@ -77,5 +77,5 @@ def test_the_alive_bonus_is_paid_only_where_the_policy_can_fall():
 @pytest.mark.parametrize(("low", "high"), [(None, 2), (2, None), (-1, 3), (None, 0), (None, -2)])
 def test_its_ratios_are_those_that_are_reported(low, high):
     info, values = RequirementInfo(name="x", field="x", min=low, max=high), np.linspace(-5, 5, 21)
-    limit = Limit(-inf if low is None else low, inf if high is None else high, info.scale, is_goal=False)
+    limit = Limit(low, high, info.scale, is_goal=False)
     assert limit.ratio(values) == pytest.approx(info.ratio(values))

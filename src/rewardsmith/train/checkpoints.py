@@ -14,7 +14,7 @@ from rewardsmith.records.evaluation import Benchmark
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import RequirementInfo
 from rewardsmith.records.training import TrainJob
-from rewardsmith.tasks.sim.rollout import Trajectory, rollouts
+from rewardsmith.tasks.sim.rollout import Trajectory, benchmark, rollouts
 from rewardsmith.tasks.sim.vec_env import Counted, VecEnv
 from rewardsmith.train.controller import MEASURING_EPISODES
 from rewardsmith.train.environments import EVALUATION_SEEDS, Environments
@@ -71,8 +71,6 @@ def measure(policy: Policy, env: VecEnv, envs: Environments, job: TrainJob) -> B
     With `job.until_solved`, a policy that passes them all gets more, for as long as it can still be `solved_in` them.
     They run side by side in `env`, and their steps count as the test steps of `envs`.
     """
-    from rewardsmith.tasks.sim.rollout import benchmark
-
     seeds = np.random.default_rng([job.seed, 6, envs.env_steps]).integers(EVALUATION_SEEDS, size=MOST_EPISODES)
     episodes: list[Trajectory] = []
     with ExitStack() as stack:
@@ -83,7 +81,7 @@ def measure(policy: Policy, env: VecEnv, envs: Environments, job: TrainJob) -> B
             failures = sum(episode.score < 1 for episode in episodes)
             if not job.until_solved or failures > min(batch, 1):
                 break
-    measured = benchmark(episodes, envs.scorer)
+    measured = benchmark([episode.outcome for episode in episodes], envs.scorer)
     assert measured
     return measured
 

@@ -28,17 +28,19 @@ FLOOR, STUCK_FLOOR, CEILING = 0.3, 0.01, 1e4
 
 
 class Limit(NamedTuple):
-    """What the controller knows of a requirement. A missing bound is infinite."""
+    """What the controller knows of a requirement."""
 
-    low: float
-    high: float
+    min: float | None
+    max: float | None
     scale: float
     is_goal: bool
     """An idle policy misses it."""
 
     def ratio(self, values: Any) -> Any:
         """The values as multiples of the limit, as `RequirementInfo.ratio` gives them."""
-        return np.maximum(0.0, 1 + np.maximum(values - self.high, self.low - values) / self.scale)
+        above = -np.inf if self.max is None else values - self.max
+        below = -np.inf if self.min is None else self.min - values
+        return np.maximum(0.0, 1 + np.maximum(above, below) / self.scale)
 
 
 class Controller:

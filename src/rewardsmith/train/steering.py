@@ -1,6 +1,5 @@
 """Connects a `Controller` to one training: it is shown each batch of steps, and told each measurement."""
 
-import math
 from statistics import fmean
 from typing import Any
 
@@ -25,15 +24,7 @@ def measurements_in(steps: int) -> int:
 
 
 def limits_of(task: TaskInfo) -> dict[str, Limit]:
-    return {
-        each.name: Limit(
-            -math.inf if each.min is None else each.min,
-            math.inf if each.max is None else each.max,
-            each.scale,
-            is_goal=not each.idle_meets,
-        )
-        for each in task.requirements
-    }
+    return {each.name: Limit(each.min, each.max, each.scale, is_goal=not each.idle_meets) for each in task.requirements}
 
 
 def can_fall(task: TaskInfo) -> bool:
