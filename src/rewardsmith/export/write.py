@@ -19,6 +19,7 @@ from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 from rewardsmith.records.summary import Winner
 from rewardsmith.records.task import TaskInfo
+from rewardsmith.rewards.source import observed_for
 from rewardsmith.store.cache import read_arrays
 from rewardsmith.store.files import write_bytes
 from rewardsmith.store.workspace import WINNER, Workspace, consistent_summary, trained_policy, winner_policy
@@ -54,6 +55,8 @@ class _Reward:
     training: _TrainingSettings
     observation_size: int | None
     """Set if the policy sees what the code's `observation` returns."""
+    observed: tuple[str, ...]
+    """What the policy sees after the environment's observation."""
     policy_module: str | None = None
     """The module that acts on its policy. None if no policy is exported."""
 
@@ -95,6 +98,7 @@ def export(workspace: Workspace, out: Path, top: int = 1) -> list[Path]:
             about=header.about_member(summary, member, info.goal, policy_module is None, steps, task.notes),
             training=_training(workspace, summary.winner, member, policy),
             observation_size=member.observation_size if policy.about["own_observation"] else None,
+            observed=policy.observed,
             policy_module=policy_module,
         )
         files[path] = _text(path, reward, task, info).encode()
@@ -109,7 +113,9 @@ def export_reward(source: Path, verdict: Verdict, info: TaskInfo, out: Path) -> 
     path = out if out.suffix == ".py" else out / source.with_suffix(".py").name
     task = task_by_name(info.ref.name)
     training = _TrainingSettings(load_task(info.ref.name).action_repeat or 1)
-    reward = _Reward(verdict.code, header.about_file(source.name, info, task.notes), training, verdict.observation_size)
+    observed = () if verdict.observation_size else observed_for(verdict.code, info)
+    about = header.about_file(source.name, info, task.notes)
+    reward = _Reward(verdict.code, about, training, verdict.observation_size, observed)
     return _write({path: _text(path, reward, task, info).encode(), path.with_suffix(".npz"): None}, path.parent, task)
 
 
@@ -166,6 +172,8 @@ def _npz(policy: Policy) -> bytes:
 def _text(path: Path, reward: _Reward, task: FoundTask, info: TaskInfo) -> str:
     """The whole exported file."""
     why_not = header.why_no_hindsight(reward.code, info, bool(reward.observation_size))
+    if reward.observed:
+        why_not = f"the observation is flat, with {' and '.join(reward.observed)} appended, and has no goal to swap"
     examples = [header.usage(path, bool(reward.policy_module), reward.training.action_repeat)]
     if header.is_goal_conditioned(info):
         examples.append(header.hindsight_usage(info, why_not))
@@ -198,6 +206,7 @@ def _constants(reward: _Reward, info: TaskInfo, why_no_hindsight: str | None) ->
         *(f"    {field.name!r}: {field.shape}," for field in info.fields),
         "}",
         f"OBSERVATION_SIZE = {reward.observation_size}  # Set if the policy sees what `observation` above returns.",
+        f"OBSERVED = {reward.observed}  # What the policy sees after the environment's own flat observation.",
         f"ADAPTED = {info.adapted}  # Whether normalising wrappers, text and images are taken off the environment.",
         f"POLICY_FORMAT = {POLICY_FORMAT}",
         f"NO_HINDSIGHT = {why_no_hindsight!r}",

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from rewardsmith.errors import SetupError
-from rewardsmith.records.arrays import Array, ScoredSteps, Transitions
+from rewardsmith.records.arrays import Array, ScoredSteps, Transitions, history_rows
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import TrainJob
@@ -83,6 +83,8 @@ class _AgentStep(NamedTuple):
 
     states: Array
     starts: Array
+    prev_actions: Array | None
+    """None unless the reward reads history."""
     actions: Array
     steps: SimSteps
 
@@ -108,7 +110,7 @@ class Environments:
         self.env, self.reward, self.task, self.weighting = env, reward, task, weighting
         self.steering: Steering | None = None
         if job.steer and task.requirements and reward.program:
-            self.steering = Steering(job, task, has_success=env.spec.task.success is not None)
+            self.steering = Steering(job, task)
         self.terms = np.zeros(0)
         """With steering, the latest `rewards` are these, of shape (agent steps, copies, terms), times its `factors`."""
         self.num_envs, self.sims = env.num_envs, env.sims
@@ -145,8 +147,9 @@ class Environments:
         env = self.env
         actions = np.array(actions, np.float64).reshape(self.num_envs, -1)
         states, skipped, acting = env.states.copy(), ~env.running, self._all[env.running]
+        prev_actions = env.prev_actions(self._all) if self.reward.reads_history else None
         steps = self._counted.step(acting, actions[acting], self._options)
-        self._pending.append(_AgentStep(states, self._starts, actions, steps))
+        self._pending.append(_AgentStep(states, self._starts, prev_actions, actions, steps))
         self._actions.append(actions)
         self._lengths += 1
 
@@ -180,7 +183,7 @@ class Environments:
 
     def collect(self) -> Batch:
         """The simulator steps since the last call, for a learner that computes and logs its rewards by itself."""
-        states, starts, actions, parts = zip(*self._pending, strict=True)
+        states, starts, prev_actions, actions, parts = zip(*self._pending, strict=True)
         self._pending = []
         steps = SimSteps.join(parts)
         if not np.isfinite(steps.next_states).all():
@@ -192,7 +195,12 @@ class Environments:
         repeated = np.flatnonzero(agent_steps[1:] == agent_steps[:-1])
         before[repeated + 1] = steps.next_states[repeated]
         start = np.concatenate(starts)[agent_steps] if self.reward.reads_start else None
-        transitions = Transitions(before, np.concatenate(actions)[agent_steps], steps.next_states, start)
+        taken, history = np.concatenate(actions)[agent_steps], None
+        if self.reward.reads_history:
+            previous = np.concatenate(prev_actions)[agent_steps]
+            previous[repeated + 1] = taken[repeated]
+            history = history_rows(previous, steps.numbers - 1, steps.endings == Ending.TERMINATED)
+        transitions = Transitions(before, taken, steps.next_states, start, history)
 
         if self.scorer.success_at == "share":  # A sampled success flag counts for all steps since the last sample.
             steps.outcomes[:, 1] *= (steps.numbers - 1) % (self._options.outcome_every or 1) + 1

@@ -17,10 +17,11 @@ from rewardsmith.records.evaluation import Benchmark
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import StopReason, TrainJob, TrainResult
-from rewardsmith.rewards.source import open_reward
+from rewardsmith.rewards.source import observed_for, open_reward
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import setup_faults
 from rewardsmith.tasks.scoring import Scorer
+from rewardsmith.tasks.sim.history_env import observing
 from rewardsmith.tasks.sim.physics import RandomPhysics
 from rewardsmith.tasks.sim.start import make_vec_env
 from rewardsmith.tasks.sim.vec_env import StepCapReached, StepCounter, VecEnv
@@ -76,6 +77,8 @@ class Training:
         options, learner_class = options_of(job, info), plugins.load("learners", job.learner)
         start = Policy(*store.get_arrays(job.start_policy)) if job.start_policy and job.start_share else None
         self._reward = stack.enter_context(open_reward(job.reward, info, job.limits))
+        # An inherited network keeps its inputs.
+        self._observed = () if job.own_observation else start.observed if start else observed_for(job.reward, info)
         env = self._wrapped(stack.enter_context(closing(make_vec_env(info, options.num_envs))))
         weighting = plugins.load("wrappers", "combine")(env.num_envs, Scorer.of(info), start) if job.combine else None
         self.envs = Environments(
@@ -91,7 +94,7 @@ class Training:
             env = RandomPhysics(env, partial(_uniform_physics, self.job.physics))
         if self.job.own_observation and self._reward.program:
             env = plugins.load("wrappers", "own_observation")(env, self._reward.program)
-        return env
+        return observing(env, self.info, self._observed)
 
     def run(self, snapshots: SnapshotStore) -> None:
         """Trains until there is a `stop_reason`, or until `job.until`. It resumes from a snapshot, if any."""
@@ -201,6 +204,8 @@ class Training:
 
     def _policy(self) -> Policy:
         policy, weighting = self.learner.policy(), self.envs.weighting
+        if self._observed:
+            policy = Policy(policy.arrays, {**policy.about, "observed": self._observed})
         if self.envs.steering:
             return Policy(policy.arrays, {**policy.about, "steering": self.envs.steering.about()})
         return Policy(policy.arrays, {**policy.about, **weighting.about()}) if weighting else policy

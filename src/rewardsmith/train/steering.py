@@ -33,9 +33,9 @@ def can_fall(task: TaskInfo) -> bool:
 
 
 class Steering:
-    def __init__(self, job: TrainJob, task: TaskInfo, has_success: bool) -> None:
+    def __init__(self, job: TrainJob, task: TaskInfo) -> None:
         self._controller = Controller(
-            limits_of(task), can_fall=can_fall(task), has_success=has_success, ranges=job.weight_ranges
+            limits_of(task), can_fall=can_fall(task), has_success=task.has_success_test, ranges=job.weight_ranges
         )
         self._columns = {each.name: task.columns()[each.field].start for each in task.requirements}
 

@@ -93,7 +93,8 @@ def earlier_winner(settings: Settings, task: TaskInfo, store: Store) -> Earlier 
 def _spaces(task: TaskInfo) -> str:
     action = task.action
     choices = "" if action.kind == "box" else f" from {action.low} to {action.high}"
-    return f"{task.observation_size} observed values and {action.size} {action.kind} action value(s){choices}"
+    history = "".join(f", {name}" for name in task.observed)
+    return f"{task.observation_size} observed values{history} and {action.size} {action.kind} action value(s){choices}"
 
 
 def configure(

@@ -11,7 +11,7 @@ from statistics import fmean
 
 from rewardsmith import plugins
 from rewardsmith.config.resolve import possible_learners
-from rewardsmith.config.rules import shortcomings
+from rewardsmith.config.rules import shortcomings, why_no_steering
 from rewardsmith.config.settings import AUTO, PARTS, Settings
 from rewardsmith.errors import InputError, SetupError, Unsupported
 from rewardsmith.models.connect import probe
@@ -24,10 +24,14 @@ from rewardsmith.search.stages.findings import untrained_rollouts
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.sim.coverage import sample
 from rewardsmith.tasks.sim.describe import describe, description
+from rewardsmith.tasks.sim.history_env import history_of
+from rewardsmith.tasks.sim.limits import contradictions
 from rewardsmith.tasks.video.render import rendering_problem
 from rewardsmith.train.checkpoints import CHECKPOINTS, EPISODES
+from rewardsmith.train.controller import MEASURING_EPISODES
 from rewardsmith.train.keys import options_of
 from rewardsmith.train.schedulers.scheduler import CostEstimate
+from rewardsmith.train.steering import measurements_in
 from rewardsmith.verify.check import verify_reply
 from rewardsmith.verify.consent import require_consent, sandbox_layers
 
@@ -41,9 +45,15 @@ def fitted(settings: Settings, task: TaskInfo, store: Store) -> tuple[Settings, 
     if settings.train.learner == AUTO:
         settings, why = _pick(settings, task, store)
         said = f"train.learner=auto picks {settings.train.learner}: {why}."
+    steer = settings.train.steer and bool(task.requirements)
+    if steer and (why := why_no_steering(settings)):
+        steer, said = False, f"{said} The reward's weights are not steered, because {why}.".lstrip()
     learner, limit = settings.traits("train.learner"), settings.train.max_steps
+    if task.requirements:
+        limit = settings.train.max_steps_with_requirements or limit
+    settings = settings.with_train(steer=steer, max_steps_with_requirements=None)
     if limit and task.measure == "success" and settings.supervised and learner.has_network and learner.pausable:
-        return settings.with_train(steps=limit), said
+        return settings.with_train(steps=limit, max_steps=limit), said
     return settings.with_train(max_steps=None), said
 
 
@@ -61,7 +71,7 @@ def _pick(settings: Settings, task: TaskInfo, store: Store) -> tuple[Settings, s
         return others[0], "the budget ends before SAC's first update"
     speed = description(task.ref.name, store).steps_per_s
     steps = settings.train.max_steps or settings.train.steps
-    if speed > QUICK_SIMULATOR and steps >= MANY_STEPS and not task.having("object"):
+    if speed > QUICK_SIMULATOR and steps >= MANY_STEPS and not task.having("object") and not task.requirements:
         why = f"the simulator takes {speed:,.0f} steps a second, so many steps are cheaper than many updates"
         return others[0], why
     why = f"the actions are continuous, and it needs the fewest steps. The simulator takes {speed:,.0f} a second"
@@ -125,10 +135,14 @@ def _estimate(s: Settings, task: TaskInfo, steps_per_s: float | None) -> Estimat
     env_steps *= s.train.seeds
     env_steps += sum(effort.episodes for effort in efforts) * task.episode_steps
     retrainings = s.report.confirm_seeds * (3 if s.report.baselines else 1) if task.measure else 1
+    retrainings += sum(count(s, task) for count in plugins.hook_functions(s.hooks, "retrainings"))
     episodes = sum(trained) * s.train.seeds * s.evaluate.episodes + retrainings * s.report.episodes
     if s.train.checkpoint == "peak_evaluation":
         trainings = sum(effort.trainings for effort in efforts) * s.train.seeds + retrainings
         episodes += round(trainings * CHECKPOINTS * EPISODES)
+    if task.requirements:
+        trainings = sum(effort.trainings for effort in efforts) * s.train.seeds + retrainings
+        episodes += round(trainings * measurements_in(s.train.steps) * MEASURING_EPISODES)
     if s.report.randomisations:
         retrainings += s.report.randomisations
         episodes += plugins.load("hooks", "report.randomisations").scoring_episodes(s)
@@ -234,11 +248,22 @@ def refuse_unfit(settings: Settings, task: TaskInfo) -> None:
         )
 
 
+def _refuse_contradictions(task: TaskInfo, store: Store) -> None:
+    if len(task.requirements) < 2:
+        return
+    for sentence, is_certain in contradictions(task, history_of(task), sample(task.ref.name, store)):
+        if is_certain:
+            raise InputError(f"{task.ref.name}: {sentence} No episode can meet both. Loosen or remove one.")
+        log.warning("%s If they always do, no episode can meet both. Loosen or remove one.", sentence)
+
+
 def try_untrained(settings: Settings, task: TaskInfo, resources: Resources) -> str:
     """A sentence on how an idle and a random policy score. Empty if the task has no score.
 
     Raises InputError if the success test passes a policy that does nothing, and would so pass any reward.
+    The same holds for requirements, and for two of them that contradict each other.
     """
+    _refuse_contradictions(task, resources.store)
     scores = {name: each.benchmark for name, each in untrained_rollouts(task, resources).items() if each.benchmark}
     if not scores:
         return ""
@@ -250,11 +275,15 @@ def try_untrained(settings: Settings, task: TaskInfo, resources: Resources) -> s
         said += f" Success already holds at the start of {fmean(idle.first):.0%} of the episodes, just after reset."
     if max(idle.score, random.score) < EASY:
         return said
-    fix = "Make `success` stricter"
+    fix, test = "Make `success` stricter", "success test"
+    if task.requirements:
+        who = "An idle" if idle.score >= EASY else "A random"
+        said += f" {who} policy meets every requirement: {', '.join(each.name for each in task.requirements)}."
+        fix, test = "Add a requirement that states the goal, such as a least speed, or tighten one", "score"
     if task.ref.success_at == "any":
         fix += ', or set success_at="last" if it must still hold when the episode ends'
     if idle.score == 1 and settings.supervised:
-        raise InputError(f"The success test of {task.ref.name} cannot tell a reward from doing nothing. {said} {fix}.")
+        raise InputError(f"The {test} of {task.ref.name} cannot tell a reward from doing nothing. {said} {fix}.")
     said += f" That leaves a reward little to teach. {fix}."
     log.warning(said)
     return said
@@ -274,6 +303,10 @@ def preflight(settings: Settings, task: TaskInfo, resources: Resources, before_s
         "fields": ", ".join(f"{field.name} ({field.kind})" for field in task.fields),
         "measure": measure,
     }
+    if task.requirements:
+        findings["requirements"] = "; ".join(f"{each.name}: {each.over} {each.limit}" for each in task.requirements)
+    if task.observed:
+        findings["environment"] += f"; policies also see {', '.join(task.observed)}"
     if not before_search and (untrained := try_untrained(settings, task, resources)):
         findings["untrained"] = untrained
     verdict = verify_reply(

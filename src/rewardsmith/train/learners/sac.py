@@ -109,7 +109,9 @@ class Agent:
         self.job, self.options, self.action = job, options, envs.action
         self.rng = np.random.default_rng([job.seed, 2])
         self.low, self.high = np.array(envs.action.low), np.array(envs.action.high)
-        features = options.features(envs.task) if envs.task and not job.own_observation else {}
+        features = (
+            options.features(envs.task, envs.observations.shape[1]) if envs.task and not job.own_observation else {}
+        )
         self.normalizer = ObsNormalizer(envs.observations.shape[1], features, options.normalise, start)
         inputs, outputs = self.normalizer.size, envs.action.size
         sizes = (inputs, *hidden_of(start, options.hidden), 2 * outputs)

@@ -109,8 +109,12 @@ class SacOptions(LearnerOptions):
         passes = 4 * self.critics + 1 + (2 * self.critics + 3) / self.policy_frequency
         return self.updates_per_decision * (3e-4 + 2 * self.batch_size * weights * passes / 4e10) / self.action_repeat
 
-    def features(self, task: TaskInfo) -> dict[str, Array]:
-        """The affine map from an observation to the differences, and each input's gain."""
+    def features(self, task: TaskInfo, inputs: int | None = None) -> dict[str, Array]:
+        """The affine map from an observation to the differences, and each input's gain.
+
+        `inputs` is the observation's size, where history follows the environment's values.
+        """
+        inputs = inputs or task.observation_size
         fields = {field.name: field for field in task.fields if field.column is not None}
         for pair in self.differences:
             if not (set(pair) <= fields.keys() and fields[pair[0]].size == fields[pair[1]].size):
@@ -120,10 +124,12 @@ class SacOptions(LearnerOptions):
                 )
         if not self.differences:
             return {}
-        picks = {name: np.eye(task.observation_size, f.size, -(f.column or 0)) for name, f in fields.items()}
+        picks = {name: np.eye(inputs, f.size, -(f.column or 0)) for name, f in fields.items()}
         weight = np.hstack([picks[b] - picks[a] for a, b in self.differences]) / self.difference_unit
         bias = np.hstack([np.subtract(fields[b].offset, fields[a].offset) for a, b in self.differences])
-        gain = np.append(np.full(task.observation_size, self.obs_gain), np.ones(2 * len(bias)))
+        gain = np.append(
+            np.full(task.observation_size, self.obs_gain), np.ones(inputs - task.observation_size + 2 * len(bias))
+        )
         return {"feature_weight": weight, "feature_bias": bias / self.difference_unit, "obs_gain": gain}
 
 

@@ -47,7 +47,9 @@ class GymAdapter(gymnasium.Env[Any, Any]):
     def __init__(self, envs: Environments, own_observation: bool, step_limit: int) -> None:
         self._envs, self._step_limit, self._in_episode = envs, step_limit, False
         sim = envs.sims[0]
-        self.observation_space = observation_space(sim, envs.observations.shape[1] if own_observation else None)
+        size = envs.observations.shape[1]
+        is_flat = own_observation or size != spaces.flatdim(sim.env.observation_space)  # History may follow it.
+        self.observation_space = observation_space(sim, size if is_flat else None)
         self.action_space = sim.env.action_space
         if envs.action.kind == "box":  # Trainers scale their actions by the bounds, so those must be finite.
             low, high = (
