@@ -8,7 +8,7 @@ Progress goes to the `rewardsmith` logger.
 # Imports lie inside the functions: every DVC stage and every `--help` pays for those at the top.
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -180,6 +180,10 @@ class Trained:
     policy_file: Path
     diagnosis: tuple[dict[str, str], ...] = ()
     """Why it fails: each finding's `kind` and `message`."""
+    requirements: dict[str, dict[str, float]] = field(default_factory=dict)
+    """By name: the mean `value` over the episodes, and the share of them that `met` the limit."""
+    weights: dict[str, float] = field(default_factory=dict)
+    """With `train.steer`: the factor that each component had reached when the policy was kept."""
 
 
 @pin_task_sources()
@@ -197,6 +201,7 @@ def train(
 
     The reward is trained on as it is written, unless `settings` turn `train.steer` on.
     """
+    from rewardsmith.records.requirements import requirement_results
     from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
     from rewardsmith.search.setup.preflight import try_untrained
     from rewardsmith.search.stages.findings import check_policies
@@ -215,6 +220,7 @@ def train(
         raise rollouts
     scored = rollouts.benchmark
     found, _ = check_policies({"": (job, result, rollouts)}, info, resources)
+    measured = requirement_results([scored], info.requirements) if scored else {}
     return Trained(
         score=scored.score if scored else None,
         env_steps=result.env_steps,
@@ -222,6 +228,8 @@ def train(
         final_step=sum(scored.final) / len(scored.final) if scored and scored.final else None,
         policy_file=resources.store.path(result.policy),
         diagnosis=tuple(finding.model_dump(include={"kind", "message"}) for finding in found.get("", ())),
+        requirements={name: each.model_dump() for name, each in measured.items()},
+        weights=result.weights,
     )
 
 
@@ -329,7 +337,7 @@ def tasks() -> list[dict[str, Any]]:
         except (InputError, SetupError) as error:
             log.warning("%s", error)
             continue
-        fields = {key: field.doc for key, field in task.fields.items()}
+        fields = {key: each.doc for key, each in task.fields.items()}
         rows.append({"name": name, "goal": task.goal, "measure": task.measure, "fields": fields})
     return rows
 

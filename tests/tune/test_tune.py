@@ -192,3 +192,16 @@ def test_a_reward_that_cannot_be_tuned_is_refused_with_the_reason(cart, text, er
     Path("mine.py").write_text(text)
     with pytest.raises(error, match=message):
         api.tune("mine.py", "cart.py", "out", SMALL)
+
+
+@pytest.mark.slow
+def test_train_keeps_to_the_written_weights_unless_asked_to_steer(cart):
+    learner = {key: value for key, value in SMALL.items() if key.startswith(("workers", "train.options"))}
+    words = ("train", "mine.py", "--task", "cart.py", "--steps", "3000", "--episodes", "4")
+    written = json.loads(command(*words, "--json", settings=learner))
+    assert (written["score"], written["weights"]) == (0, {})
+    assert {name: each["met"] for name, each in written["requirements"].items()} == {"fast": 1, "quiet": 0}
+    assert written["requirements"]["quiet"]["value"] > 0.15
+    steered = command(*words, settings=learner | {"train.steer": True})
+    assert re.search(r"quiet .* at most 0.15 +100%", steered)
+    assert "Steered to: speed x 1, noise x" in steered

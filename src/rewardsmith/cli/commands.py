@@ -15,11 +15,13 @@ import typer
 from typer import Argument, Option
 
 from rewardsmith import api
-from rewardsmith.cli.console import audit_lines, plain, print_json, print_outcome, print_ratings
+from rewardsmith.cli.console import audit_lines, plain, print_json, print_outcome, print_ratings, requirement_lines
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.errors import InputError, RewardFault
+from rewardsmith.records.requirements import RequirementResult
 from rewardsmith.records.summary import Summary
 from rewardsmith.statistics import describe_interval
+from rewardsmith.store.cache import Store
 from rewardsmith.store.workspace import Workspace
 
 Assignments = Annotated[list[str] | None, Option("-S", "--set", metavar="KEY=VALUE", help="Change a setting.")]
@@ -200,6 +202,13 @@ def train(
         return print_json(asdict(result))
     score = "No score (the task has no measure)" if result.score is None else f"Score {result.score:.2f}"
     print(f"{score} after {result.env_steps:,} steps in {result.train_seconds:.1f} s. Policy: {result.policy_file}")
+    if result.requirements:
+        from rewardsmith.tasks.sim.describe import describe
+
+        measured = {name: RequirementResult(**each) for name, each in result.requirements.items()}
+        print("\n".join(requirement_lines(describe(task, Store.default()).requirements, measured)))
+    if result.weights:
+        print(plain("  Steered to: " + ", ".join(f"{name} x {weight:.3g}" for name, weight in result.weights.items())))
     for finding in result.diagnosis:
         print(plain(f"  {finding['kind']}: {finding['message']}"))
 
