@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 from base64 import urlsafe_b64encode
@@ -94,6 +95,24 @@ def test_a_variable_counts_and_its_value_is_never_stored(monkeypatch, place, cod
     monkeypatch.setenv("TEMP", "first-secret")
     assert follows(reading(code, place), lambda: monkeypatch.setenv("TEMP", "second-secret"))
     assert not any(b"secret" in path.read_bytes() for path in Path("cache").rglob("*.json"))
+
+
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+@pytest.mark.parametrize(
+    "address", ["'my gains.db'", "'file:my%20gains.db?mode=ro'", "Path.cwd().as_uri() + '/my%20gains.db'"]
+)
+def test_a_database_counts_with_changes_that_are_still_in_its_log(journal, address):
+    name = reading(f"__import__('sqlite3').connect({address}, uri=True).execute('select * from gains')", "constructor")
+    with closing(sqlite3.connect("my gains.db")) as database:
+        database.executescript(f"pragma journal_mode={journal}; create table gains(value)")
+        assert follows(name, lambda: database.executescript("insert into gains values (2)"))
+
+
+@pytest.mark.parametrize("code", ["os.readlink('current')", "Path('current').resolve()"])
+def test_the_target_of_a_link_counts(code):
+    Path("current").symlink_to("first")
+    Path("next").symlink_to("second")
+    assert follows(reading(code, "tenth step"), lambda: Path("next").replace("current"))
 
 
 def test_a_copy_of_all_variables_counts_without_those_of_the_terminal(monkeypatch):

@@ -8,6 +8,7 @@ An input is a string `kind:name`:
 
 - `file`: a file that was opened, or a module that is not installed.
 - `named`: a path that the code builds, tests or mentions. C code may open it unseen.
+- `link`: where a symbolic link points.
 - `listing`, `glob`: the names in a folder, or those that match a pattern.
 - `variable`: an environment variable, or `*` for all of them.
 - `package`: an installed package that was imported.
@@ -28,6 +29,7 @@ from functools import lru_cache, wraps
 from pathlib import Path, PurePath
 from types import CodeType, FrameType
 from typing import Any, Callable, Iterable, Iterator, NamedTuple
+from urllib.parse import unquote, urlsplit
 
 ABSENT = "absent"
 VARIED = "varied"
@@ -38,7 +40,7 @@ FOLDER = "{folder}"
 SESSION_VARIABLES = re.compile(
     r"_|(OLD)?PWD|SHLVL|HOME|USER|LOGNAME|HOSTNAME|SHELL|PATH|LD_LIBRARY_PATH|TMPDIR|TE?MP|TERM(_.*)?|COLUMNS|LINES"
     r"|(NO_|FORCE_|LS_)COLORS?|COLORTERM|LANG(UAGE)?|(WAYLAND_)?DISPLAY|CUDA_VISIBLE_DEVICES|VIRTUAL_ENV|PYTHON.*"
-    r"|(LC|XDG|SSH|TMUX|SLURM|CONDA|KMP|SDL|PYGAME|PYTEST|LOKY|RAY|MLFLOW|OPENAI|REWARDSMITH)_.*"
+    r"|(LC|XDG|SSH|TMUX|SLURM|CONDA|KMP|SDL|PYGAME|PYDANTIC|PYTEST|LOKY|RAY|MLFLOW|OPENAI|REWARDSMITH)_.*"
 )
 """These describe a terminal or a machine. They count only where the user's own code asks for one by name."""
 PROCESS_VARIABLES = re.compile(r"DVC_.*|.*_NUM_THREADS|MUJOCO_GL|PYOPENGL_PLATFORM")
@@ -108,6 +110,8 @@ class Recorder:
         path = self.locate(rest)
         if kind in ("file", "named"):
             return file_digest(path)
+        if kind == "link":
+            return _digest(os.readlink(path)) if Path(path).is_symlink() else ABSENT
         if kind in ("listing", "glob"):
             start = self.folder if rest.startswith(FOLDER) else self.working_folder
             pattern = os.path.normpath(Path(glob.escape(start), rest.replace(FOLDER, ".", 1)))
@@ -233,7 +237,17 @@ def variable_digest(name: str, variables: Any) -> str:
     return _digest([name, variables[name]]) if name in variables else ABSENT
 
 
+def file_parts(path: str) -> list[str]:
+    """The files that hold a file's content. SQLite keeps a database's latest changes in a log beside it."""
+    log = _signature(f"{path}-wal")
+    return [path, f"{path}-wal"] if log and log[0] else [path]
+
+
 def file_digest(path: str) -> str:
+    return "+".join(map(_part_digest, file_parts(path)))
+
+
+def _part_digest(path: str) -> str:
     signature = _signature(path)
     if signature is None:
         return ABSENT
@@ -407,9 +421,13 @@ def _note_event(event: str, about: tuple[Any, ...], recorder: Recorder, caller: 
         recorder.note_path("glob", str(Path(root or ".", os.fsdecode(about[0]))), caller)
     elif event.startswith("pathlib."):
         recorder.note_path("glob", str(Path(about[0], "**" if event.endswith("rglob") else "", about[1])), caller)
-    elif event in ("ctypes.dlopen", "sqlite3.connect"):
+    elif event == "sqlite3.connect":
+        name = os.fsdecode(about[0])
+        path = unquote(urlsplit(name).path) if name.startswith("file:") else name
+        recorder.note_mention(path, recorder.folder, caller)
+    elif event == "ctypes.dlopen":
         recorder.note_mention(os.fsdecode(about[0]), recorder.folder, caller)
-        if event == "ctypes.dlopen" and caller.is_user:
+        if caller.is_user:
             recorder.note_compiled(os.fsdecode(about[0]))
     elif event in ("socket.connect", "socket.sendto"):
         recorder.note_outside("talks to a server")
@@ -474,6 +492,22 @@ def _wrap_path_function(owner: Any, name: str, builds: bool) -> None:
         return result
 
     setattr(owner, name, wrapped)
+
+
+def _wrap_readlink() -> None:
+    """`Path.readlink`, `Path.resolve` and `os.path.realpath` call it too."""
+    original = os.readlink
+
+    @wraps(original)
+    def readlink(path: Any, **named: Any) -> Any:
+        def note(recorder: Recorder, caller: Caller) -> None:
+            if caller.is_user:
+                recorder.note_path("link", os.fsdecode(path), caller)
+
+        _report(sys._getframe().f_back, note)
+        return original(path, **named)
+
+    os.readlink = readlink
 
 
 def _wrap_variables() -> None:
@@ -541,9 +575,11 @@ def _install() -> None:
     for owner, names in ((os.path, ("exists", "isfile", "isdir")), (Path, ("exists", "is_file", "is_dir"))):
         for name in names:
             _wrap_path_function(owner, name, builds=False)
+    _wrap_path_function(os.path, "getsize", builds=False)
     _wrap_path_function(os.path, "join", builds=True)
     for name in ("__truediv__", "joinpath", "with_name", "with_suffix"):
         _wrap_path_function(PurePath, name, builds=True)
+    _wrap_readlink()
     _wrap_variables()
     _wrap_mujoco()
     sys.addaudithook(_audit)

@@ -15,7 +15,7 @@ from rewardsmith.tasks.loading import pinning
 from rewardsmith.tasks.loading.catalog import inputs_of, require, task_ref, task_sources
 from rewardsmith.tasks.loading.inputs import LateInputs, Tracked, in_words
 from rewardsmith.tasks.loading.pinning import Inputs
-from rewardsmith.tasks.loading.reads import Recorder
+from rewardsmith.tasks.loading.reads import FOLDER, Recorder
 from rewardsmith.tasks.sources import TaskSources
 
 
@@ -45,6 +45,10 @@ class StoredTask:
     """Their paths are absolute, and say where the files lay."""
     data_files: list[Path]
     """The other files that it read or named, with any modules that are neither beside it nor installed."""
+    relative_files: list[Path]
+    """Those of `data_files` that it found from the working folder, by a relative path."""
+    working_folder: Path
+    links: list[str]
     variables: list[str]
     changed: list[str]
     """In words, the files, variables and packages that differ now."""
@@ -154,11 +158,14 @@ def _described(sources: TaskSources, recorder: Recorder, values: dict[str, str])
         paths = {recorder.locate(name.partition(":")[2]) for name in names if name.startswith(("file:", "named:"))}
         return sorted(filter(Path.is_file, map(Path, paths)))
 
-    checked = [name for name in values if name.startswith(("file:", "named:", "variable:", "package:"))]
+    checked = [name for name in values if name.startswith(("file:", "named:", "link:", "variable:", "package:"))]
     changed = [name for name in checked if Tracked(recorder).value(name) != values[name]]
     return StoredTask(
         sources=sources,
         data_files=files(values),
+        relative_files=files(name for name in values if not name.partition(":")[2].startswith(("/", FOLDER))),
+        working_folder=Path(recorder.working_folder),
+        links=[in_words(name) for name in values if name.startswith("link:")],
         variables=[name.removeprefix("variable:") for name in values if name.startswith("variable:")],
         changed=sorted(set(map(in_words, changed))),
         changed_files=files(changed),
