@@ -24,6 +24,7 @@ from rewardsmith.records.task import FieldInfo, TaskInfo
 from rewardsmith.records.training import TrainResult, last_thirds
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.tasks.manipulation import ManipulationStats
+from rewardsmith.tasks.sim.history_env import history_of
 
 HEALTHY_SUCCESS_RATE = 0.8
 
@@ -115,7 +116,7 @@ def _within_limits(run: PolicyRun) -> list[Finding]:
     """The findings on a task with requirements: falls, the success test, each missed requirement, and the gait."""
     findings = falls(run.benchmark, run.task)
     success = run.benchmark.success
-    if success and fmean(success) < HEALTHY_SUCCESS_RATE:
+    if success and (fmean(success) < HEALTHY_SUCCESS_RATE or run.loses_success):
         # The other checks explain the success test, so they see its scores alone.
         alone = replace(run, benchmark=_success_alone(run.benchmark))
         if run.idle:
@@ -127,7 +128,8 @@ def _within_limits(run: PolicyRun) -> list[Finding]:
 
 
 def _success_alone(benchmark: Benchmark) -> Benchmark:
-    return benchmark.model_copy(update={"scores": benchmark.success})
+    """`touched` and `final` stay those of the episodes within the limits, so that they can still be compared."""
+    return benchmark.model_copy(update={"scores": benchmark.success, "touched": benchmark.touched or benchmark.scores})
 
 
 def does_not_stay(run: PolicyRun) -> Finding | None:
@@ -246,8 +248,10 @@ def flat_reward(run: PolicyRun) -> Finding | None:
     for field in {mover, *(field for field in run.task.having("effector") if field.size == mover.size)}:
         nudged[:, columns[field.name]] += step
 
-    staying = program.components(replace(last, state=last.next_state))
-    moving = program.components(replace(last, state=last.next_state, next_state=nudged))
+    batches = [replace(last, state=last.next_state, next_state=after) for after in (last.next_state, nudged)]
+    if any(field.appended for field in run.task.fields):  # Running fields and measures must follow the positions.
+        batches = [history_of(run.task).advance(batch, made_up=True) for batch in batches]
+    staying, moving = map(program.components, batches)
     gains = {name: float(np.median(moving[name] - staying[name])) for name in staying}
     reward_range = median(float(np.ptp(program.total(episode.transitions()))) for episode in run.episodes[:3])
     total = sum(gains.values())

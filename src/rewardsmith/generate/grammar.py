@@ -107,7 +107,7 @@ class Grammar:
     def _within_limits(self, limits: RequirementTerms, turn: int, attempt: int, rng: Generator) -> tuple[str, Recipe]:
         """A fresh reward for a task with requirements. Where they do not teach the goal, the usual terms do."""
         has_roles = bool(self.stages or self.deliveries or self.arrivals)
-        if not (has_roles or ((self.task.measure == "success") and (turn % 2 or not limits.states_goal))):
+        if not (has_roles or (self.task.has_success_test and (turn % 2 or not limits.states_goal))):
             return limits.fresh(Recipe(), turn + attempt, rng)
         # The goal is the harder part, so each of its strategies is tried before the limits' terms vary.
         strategy = turn + attempt
@@ -238,7 +238,7 @@ class Grammar:
         """
         crashes = 0 < self.task.pace.episode_steps < self.task.episode_steps / 2
         for time in (s for s in self.features if s.family == "time"):
-            hurry = (self.task.measure == "success") and not (crashes and rng.random() < 0.5)
+            hurry = self.task.has_success_test and not (crashes and rng.random() < 0.5)
             form = time.form("cost" if hurry else "bonus")
             return recipe.plus(time, form, scale * _pick(rng, (0.5, 1.0, 2.0)))
         return recipe

@@ -46,8 +46,9 @@ policy = mlflow.pyfunc.load_model("models:/{model_id}")
 actions = policy.predict(observations)  # (batch, observation) to (batch, action)
 ```
 
-Pass an array of raw, flat observations, or what the reward's own `observation` returns. The action repeat, in
-simulator steps, is {action_repeat}.
+Pass an array of raw, flat observations, each followed by any values that the policy's `observed` names
+(running fields, `prev_action`, `step`). Or pass what the reward's own `observation` returns.
+The action repeat, in simulator steps, is {action_repeat}.
 """
 
 
