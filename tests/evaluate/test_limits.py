@@ -137,7 +137,7 @@ def test_notes_name_the_requirements_that_conflict_and_the_best_trade_off():
     fell = episodes_of((1, 10, 0.1))
     missed, conflict, best = notes(winner=episodes_of((1, 100)), slow=episodes_of((0.4, 60)), fell=fell)
     assert "misses `power` with 100 W (at most 80 W)" in missed
-    assert conflict.startswith("`power` and `speed` seem to conflict: none of 2 trained policies met both.")
+    assert conflict.startswith("A likely conflict: none of 2 trained policies met `power` together with `speed`.")
     assert "With `power` met, the best `speed` was 0.4 m/s, by slow." in conflict
     assert "that of winner. It meets `speed`, and misses `power` with 100 W" in best
 

@@ -25,7 +25,7 @@ class Cost:
     """A way to charge for x."""
 
     code: str
-    """With `{x}` for x in brackets, and `{bare}` for x without them."""
+    """With `{bare}` for x, `{x}` for it in brackets, and `{signed}` for it in brackets and not clipped at zero."""
     of: Callable[[float], float]
 
 
@@ -34,7 +34,7 @@ COSTS = {
     "square": Cost("-{x} ** 2 / 2", lambda x: x**2 / 2),
     "linear": Cost("-{bare}", lambda x: x),
     "soft": Cost("-(np.hypot({bare}, 1) - 1)", lambda x: float(np.hypot(x, 1)) - 1),
-    "hinge": Cost("-np.maximum(2 * {x} - 1, 0)", lambda x: max(2 * x - 1, 0)),
+    "hinge": Cost("-np.maximum(2 * {signed} - 1, 0)", lambda x: max(2 * x - 1, 0)),
     "bounded": Cost("-(1 - 1 / (1 + {bare}))", lambda x: x / (1 + x)),
 }
 
@@ -139,31 +139,31 @@ class RequirementTerms:
             yield f"Give `{name}` a {cost} cost.", self._with(recipe, missed, cost, weights[name])
 
     def _with(self, recipe: Recipe, requirement: RequirementInfo, cost: str, weight: float) -> Recipe:
-        bare = self._ratio_code(requirement)
-        is_call = bare.startswith("np.maximum(")
-        return recipe.with_term(
-            requirement.name, weight, COSTS[cost].code.format(bare=bare, x=bare if is_call else f"({bare})")
-        )
+        signed, can_be_negative = self._ratio_code(requirement)
+        bare = f"np.maximum({signed}, 0)" if can_be_negative else signed
+        code = COSTS[cost].code.format(bare=bare, x=bare if can_be_negative else f"({bare})", signed=f"({signed})")
+        return recipe.with_term(requirement.name, weight, code)
 
     def _styled(self, recipe: Recipe, name: str, weight: float) -> Recipe:
         return recipe.with_term(name, weight, self.style[name])
 
-    def _ratio_code(self, requirement: RequirementInfo) -> str:
-        """Code for x, which follows `RequirementInfo.ratio`. A sum's limit is shared evenly among the steps."""
+    def _ratio_code(self, requirement: RequirementInfo) -> tuple[str, bool]:
+        """Code for `RequirementInfo.ratio` of a step before it is clipped at zero, and whether it needs that.
+
+        A sum's limit is shared evenly among the steps.
+        """
         value, low, high = f"{{n}}.{requirement.field}", requirement.min, requirement.max
         if requirement.over == "sum":
             value = f"{self.task.episode_steps} * {value}"
         scale = f"{requirement.scale:g}"
         if low is not None and high is not None:
-            return f"np.abs({_minus(value, (low + high) / 2)}) / {scale}"
+            return f"np.abs({_minus(value, (low + high) / 2)}) / {scale}", False
         if low is not None:
-            excess = f"2 - {value} / {scale}" if low > 0 else f"1 - ({_minus(value, low)}) / {scale}"
-            return f"np.maximum({excess}, 0)"
+            return f"2 - {value} / {scale}" if low > 0 else f"1 - ({_minus(value, low)}) / {scale}", True
         assert high is not None, "A requirement has a limit."
         if high <= 0:
-            return f"np.maximum(1 + ({_minus(value, high)}) / {scale}, 0)"
-        can_be_negative = self._measure(requirement).low < 0
-        return f"np.maximum({value} / {scale}, 0)" if can_be_negative else f"{value} / {scale}"
+            return f"1 + ({_minus(value, high)}) / {scale}", True
+        return f"{value} / {scale}", self._measure(requirement).low < 0
 
     def _measure(self, requirement: RequirementInfo) -> FieldInfo:
         return next(field for field in self.task.fields if field.name == requirement.field)

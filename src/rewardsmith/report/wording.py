@@ -32,7 +32,7 @@ _SUCCEED = {
     "share": "succeed at {} of their episodes' steps",
 }
 _UNTRAINED = {"idle": "doing nothing", "random": "acting at random"}
-BASELINE_TITLES = {"original": "Your original reward", "reference": "The environment's own reward"}
+BASELINE_TITLES = {"original": "Your original reward", "reference": "The reference reward"}
 """The baselines that the first screen may set beside the winner's requirements, the preferred one first."""
 _OVER = {"mean": "mean", "max": "peak", "min": "lowest", "sum": "sum", "last": "at the end", "custom": ""}
 _EQUAL_STEPS = 0.95

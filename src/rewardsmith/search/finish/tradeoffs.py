@@ -43,13 +43,17 @@ def tradeoff_notes(
         if not meeting[each.name]:
             yield _never_met(each, results, requirements)
             continue
-        for other in requirements:
-            apart = meeting[other.name] and not set(meeting[each.name]) & set(meeting[other.name])
-            if apart and other not in missed[:place]:
-                yield (
-                    f"`{each.name}` and `{other.name}` seem to conflict: none of {len(results)} trained policies met "
-                    f"both. {_at_best(each, other, meeting, results)} {_at_best(other, each, meeting, results)}"
-                )
+        rivals = [
+            other
+            for other in requirements
+            if meeting[other.name] and set(meeting[each.name]).isdisjoint(meeting[other.name])
+        ]
+        if rivals := [other for other in rivals if other not in missed[:place]]:  # Each pair is told once.
+            names, first = " or ".join(f"`{other.name}`" for other in rivals), rivals[0]
+            yield (
+                f"A likely conflict: none of {len(results)} trained policies met `{each.name}` together with {names}. "
+                f"{_at_best(each, first, meeting, results)} {_at_best(first, each, meeting, results)}"
+            )
 
     best = min(lasting, key=lambda name: lasting[name].violation(requirements))
     if still_missed := [each for each in requirements if best not in meeting[each.name]]:
