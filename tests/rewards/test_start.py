@@ -66,7 +66,9 @@ def test_a_shared_buffer_keeps_starts_for_a_later_rounds_reward():
     replay = trained(paying("next_state.x")).replay
     rows = store.get_arrays(replay)[0]
     np.testing.assert_array_equal(rows["start"][:, 0], rows["states"][:, 0, 1])
-    np.testing.assert_array_equal(from_stored({"states": rows["states"]})["start"], rows["start"])
+    earlier = from_stored({name: column for name, column in rows.items() if name not in ("start", "history")})
+    np.testing.assert_array_equal(earlier["start"], rows["start"])
+    np.testing.assert_array_equal(earlier["history"], rows["history"])
     assert_alike(*(trained(code, replay) for code in TWINS))
 
 

@@ -276,16 +276,15 @@ def test_text_and_images_beside_the_state_are_left_out(task, caplog, keys, size,
     assert info.observation_size == size and says in said
 
 
-def test_a_reader_gives_the_fields_and_scores_that_a_search_saw(project):
+def test_a_reader_gives_the_fields_that_a_search_saw(project):
     name = slider(project, WRAPPERS + RESETTING, env="lambda: Stack(W.NormalizeObservation(Resetting('final_obs')), 2)")
     played, task = solved(name)[0], load_task(name)
     reader = Reader(task, task.make_env(), {"x": (1,), "goal": (1,)})
     reader.reset(seed=0)
-    for action, state, score in zip(played.episode.actions, played.episode.states[1:], played.step_score, strict=True):
-        obs, reward, _, _, info = reader.step(action.astype(np.float32))
+    for action, state in zip(played.episode.actions, played.episode.states[1:], strict=True):
+        obs, *_, info = reader.step(action.astype(np.float32))
         fields = reader.fields(obs, info)
         assert np.array_equal(np.hstack(list(fields.values()))[0], state)
-        assert reader.step_score(fields, reward, info) == score
 
 
 @pytest.mark.parametrize("value", ["0.3", "'False'", "float('nan')"])

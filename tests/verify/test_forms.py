@@ -275,9 +275,7 @@ def test_a_method_may_keep_constants_on_self_but_no_history():
 @pytest.mark.parametrize(
     ("code", "words"),
     [
-        ("def compute_reward(actions, last_actions):\n    return 0, {}", "the action before its latest one"),
-        ("def _get_rewards_eureka(self):\n    return self._previous_actions, {}", "the action before its latest one"),
-        (reward("return state.last_action[:, 0]"), "keep its latest action"),
+        (reward("return state.last_action[:, 0]"), "The previous action is `state.prev_action`"),
         ("def compute_reward(hand, prev_hand):\n    return 0, {}", "`state.hand`"),
         ("def _get_rewards_eureka(self):\n    return self.cfg.scale, {}", "The fields are hand, goal, speed"),
     ],

@@ -33,7 +33,7 @@ SCORING: dict[str, Any]
 ADAPTED: bool
 POLICY_FORMAT: int
 NO_HINDSIGHT: str | None
-OBSERVED = globals().get("OBSERVED", ())
+OBSERVED: tuple[str, ...]
 
 
 def make_training_env(render_mode: str | None = None, *, whole_episodes: bool = False) -> "TrainingWrapper":

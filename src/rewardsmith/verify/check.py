@@ -14,7 +14,7 @@ import numpy as np
 
 from rewardsmith import plugins
 from rewardsmith.errors import RewardFault
-from rewardsmith.records.arrays import Array, Transitions
+from rewardsmith.records.arrays import Array, Transitions, history_rows
 from rewardsmith.records.candidates import Verdict
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.records.training import Limits
@@ -84,6 +84,10 @@ def _synthetic_batches(task: TaskInfo, sample: Transitions) -> Iterator[Transiti
     """
     rng = np.random.default_rng(0)
     real = sample[rng.integers(len(sample), size=_ROWS)]
+    if real.history is not None:  # Random actions may never end an episode, or get far into one.
+        steps = np.linspace(0, task.episode_steps - 1, _ROWS).round()
+        terminated = task.can_terminate & (np.arange(_ROWS) % 2 == 0)
+        yield replace(real, history=history_rows(real.history[:, :-2], steps, terminated))
     for factor in _WIDENINGS:
         for columns in (slice(None), *task.columns().values()):
             states = [real.state.copy(), real.next_state.copy()]

@@ -138,6 +138,7 @@ def _audit_policy(
     diagnosed, idle_steps = check_policies({TRAINED: (job, own.result, own.rollouts)}, info, resources)
     extra += idle_steps
     allowance = steps - extra
+    job = job.model_copy(update={"reward": own.result.final_code(job.reward)})
     key = result_key(info, job.reward, options_of(job, info).step_discount, job.seed, recorded, allowance)
     if (audit := store.get_record("audits", key, Audit)) is None:
         log.info("  probing, and searching for behaviour that earns much and fails")
