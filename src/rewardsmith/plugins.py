@@ -90,8 +90,8 @@ _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
     "proposers": {
         "grammar": ("generate.grammar:Grammar", {"reads_prompts": False}),
         "grid": ("methods.optimal_reward_search.grid:Grid", {"reads_prompts": False}),
-        "weights": (
-            "methods.tune.search:Weights",
+        "tuner": (
+            "methods.tune.search:Tuner",
             {"reads_prompts": False, "requires": {"select.strategy": "fixed_weights", "train.steer": False}},
         ),
         "model": ("generate.model_proposer:ModelProposer", {"needs_model": True}),
@@ -161,7 +161,7 @@ _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
     "hooks": {
         "generate.examples": ("methods.text2reward.examples", {}),
         "generate.observation": ("methods.limen.map_elites", {}),
-        "generate.proposer=weights": (
+        "generate.proposer=tuner": (
             "methods.tune.finish",
             _SCORED | {"uses": ("generate.ranges", "report.term_seeds")},
         ),

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -43,7 +44,7 @@ task = Task(
     fields={"speed": Field(obs=0, kind="velocity")},
     max_steps=10,
     requirements={
-        "fast": Requirement(lambda s: s.speed, min=0.4),
+        "fast": Requirement(lambda s: s.speed, min=0.6),
         "quiet": Requirement(lambda s, a, n: a[:, 1] ** 2, max=0.15),
     },
 )
@@ -61,9 +62,10 @@ def reward(state, action, next_state):
 """
 SMALL = {
     "workers": 1,
+    "train.learner": "sac",
     "search.first_round": 2,
     "search.candidates": 1,
-    "train.max_steps": 4000,
+    "train.max_steps": 2500,
     "train.options.learning_rate": 0.005,
     "train.options.actor_average": 0,
     "train.options.action_repeat": 1,
@@ -89,8 +91,7 @@ def command(*words, settings=SMALL):
 
 @pytest.mark.slow
 def test_a_penalty_that_is_too_weak_is_raised_and_the_file_is_confirmed_as_it_is_handed_over(cart, monkeypatch):
-    monkeypatch.setattr("rewardsmith.search.finish.finish.mirror", lambda files: None)
-    monkeypatch.setattr("rewardsmith.search.finish.finish.open_early", lambda: None)
+    monkeypatch.setattr(api, "tune", partial(api.tune, track=False))
     printed = command("tune", "mine.py", "--task", "cart.py", "--out", "out")
     summary = json.loads(Path("out/summary.json").read_text())
     terms = summary["terms"]
@@ -132,7 +133,7 @@ def test_the_steered_form_is_handed_over_only_where_fixed_weights_fail(cart):
 
 @pytest.mark.slow
 def test_a_range_holds_even_where_the_limit_is_then_missed(cart):
-    settings = SMALL | {"train.max_steps": 1500, "search.rounds": 2}
+    settings = SMALL | {"train.max_steps": 1400, "search.rounds": 2}
     summary = api.tune("mine.py", "cart.py", "out", settings, ranges={"noise": (0.5, 2)}, report=False, track=False)
     members = Workspace.of_run(Path("out")).state(2).members
     assert members["r1c2"].steered_weights["noise"] == members["r2c1"].factors["noise"] == 2
@@ -197,7 +198,7 @@ def test_a_reward_that_cannot_be_tuned_is_refused_with_the_reason(cart, text, er
 @pytest.mark.slow
 def test_train_keeps_to_the_written_weights_unless_asked_to_steer(cart):
     learner = {key: value for key, value in SMALL.items() if key.startswith(("workers", "train.options"))}
-    words = ("train", "mine.py", "--task", "cart.py", "--steps", "3000", "--episodes", "4")
+    words = ("train", "mine.py", "--task", "cart.py", "--steps", "2000", "--episodes", "4")
     written = json.loads(command(*words, "--json", settings=learner))
     assert (written["score"], written["weights"]) == (0, {})
     assert {name: each["met"] for name, each in written["requirements"].items()} == {"fast": 1, "quiet": 0}

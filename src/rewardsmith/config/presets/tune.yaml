@@ -6,7 +6,7 @@ extends: racing
 choices:
   search.first_round: 3
   search.candidates: 3
-  generate.proposer: weights
+  generate.proposer: tuner
   generate.tune_weights: false
   train.planner: single
   train.steer: false

@@ -1,4 +1,4 @@
-"""The hook of `generate.proposer=weights`. It checks the user's reward before the search, and afterwards confirms the
+"""The hook of `generate.proposer=tuner`. It checks the user's reward before the search, and afterwards confirms the
 original beside the winner, falls back on steering where fixed weights fail, and drops each component in turn.
 """
 

@@ -31,8 +31,8 @@ PENALTY_SCALES = (0.5, 2.0, 0.25)
 Factors = dict[str, float]
 
 
-class Weights:
-    """The `weights` proposer: the user's reward, with other weights."""
+class Tuner:
+    """The `tuner` proposer: the user's reward, with other weights."""
 
     def __init__(self, plan: GeneratePlan, model: Model | None = None) -> None:
         self.task, self.ranges, self.given = plan.task, plan.generate.ranges, plan.given
