@@ -150,11 +150,13 @@ def test_a_child_answers_a_missed_limit_and_a_fault_of_the_gait():
 
 
 def test_a_task_with_roles_keeps_its_stages_and_their_fixes_keep_the_limits(project):
-    task = limited(carrying(), POWER)
+    task = limited(carrying(), POWER, terminates_on_success=True)
     [parent] = propose(task)
     assert weights(parent) == weights(propose(carrying())[0]) | {"power": 0.1}
     [child] = propose(task, parent=parent, finding=Finding(kind="object_unreached", message=""))
     assert weights(child) == weights(parent) | {"reach_above": 3, "time": 12}
+    [where_ending_is_dropping] = propose(task.model_copy(update={"terminates_on_success": False}))
+    assert weights(where_ending_is_dropping).keys() == weights(parent).keys() - {"time"}
 
 
 @pytest.mark.parametrize("context", ["fields", "class", "source"])

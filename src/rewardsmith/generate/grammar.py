@@ -26,6 +26,7 @@ from rewardsmith.generate.terms import (
     features,
     milestone_bonus,
     milestone_progress,
+    success_may_end_episodes,
     tuned,
 )
 from rewardsmith.models.model import Model
@@ -238,7 +239,7 @@ class Grammar:
         """
         crashes = 0 < self.task.pace.episode_steps < self.task.episode_steps / 2
         for time in (s for s in self.features if s.family == "time"):
-            hurry = self.task.has_success_test and not (crashes and rng.random() < 0.5)
+            hurry = success_may_end_episodes(self.task) and not (crashes and rng.random() < 0.5)
             form = time.form("cost" if hurry else "bonus")
             return recipe.plus(time, form, scale * _pick(rng, (0.5, 1.0, 2.0)))
         return recipe

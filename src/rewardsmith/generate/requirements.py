@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from rewardsmith.generate.terms import Recipe, Term, number, span_of
+from rewardsmith.generate.terms import Recipe, Term, number, span_of, success_may_end_episodes
 from rewardsmith.records.audit import Finding
 from rewardsmith.records.task import FieldInfo, RequirementInfo, TaskInfo
 
@@ -174,7 +174,7 @@ class RequirementTerms:
         A bad step lies three quarters of the way to the worse end of what random actions showed.
         """
         task = self.task
-        if self.steered or not task.can_terminate or (task.has_success_test and task.terminates_on_success):
+        if self.steered or not task.can_terminate or task.terminates_on_success:
             return recipe
         bonus = 0.0
         for term in recipe.terms:
@@ -225,7 +225,7 @@ def _style_terms(task: TaskInfo) -> dict[str, str]:
             terms["joint_acceleration"] = mean_square(f"{{n}}.{speeds.name} - {{s}}.{speeds.name}", speeds)
         for angles in first("angle", task.action.size) if "start" in history else ():
             terms["posture"] = mean_square(f"{{n}}.{angles.name} - {{s}}.start.{angles.name}", angles)
-    if task.can_terminate and not task.has_success_test and "terminated" in history:
+    if task.can_terminate and not success_may_end_episodes(task) and "terminated" in history:
         terms["falling"] = "-100 * {n}.terminated"  # It is charged once, and the others at every step.
     for feet in [field for field in vectors if field.role == "foot_contact"][:1]:
         down = f"{{n}}.{feet.name}"

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rewardsmith.generate.terms import Recipe, Term, number
+from rewardsmith.generate.terms import Recipe, Term, number, success_may_end_episodes
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.tasks.manipulation import Roles
 
@@ -140,7 +140,7 @@ class Stages:
                 f"({number(gripper.high)} - next_state.{gripper.name}) / {number(0.7 * (gripper.high - gripper.low))}"
             )
             expressions["close"] = f"near * np.minimum({shut}, 1)"
-        return Stages(names, expressions, task.can_terminate and task.has_success_test)
+        return Stages(names, expressions, success_may_end_episodes(task))
 
     def allowed(self, weights: Mapping[str, float]) -> Weights:
         """The weights without stages that the task lacks. Without a third axis, flat stages replace vertical ones."""

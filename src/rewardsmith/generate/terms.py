@@ -86,6 +86,12 @@ def features(task: TaskInfo) -> list[Feature]:
     return found
 
 
+def success_may_end_episodes(task: TaskInfo) -> bool:
+    """Whether an early end may be a success, so that time should cost. With requirements, it must be known to be."""
+    only_falls = bool(task.requirements) and not task.terminates_on_success
+    return task.can_terminate and task.has_success_test and not only_falls
+
+
 def span_of(*fields: FieldInfo) -> float:
     """The width of the fields' joint range under random actions, or 1 if they never change."""
     return max(f.high for f in fields) - min(f.low for f in fields) or 1.0
