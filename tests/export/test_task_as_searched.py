@@ -1,8 +1,10 @@
 """An export holds the task that was searched, keeps it apart from other code, and offers it as it was confirmed."""
 
 import runpy
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -114,6 +116,41 @@ def test_the_export_holds_the_searched_task_and_its_data_whatever_lies_around(mo
     Path("../theirs/speed.txt").write_text("3")
     with pytest.raises(InputError, match=r"speed\.txt, which has changed since the search"):
         api.export("../theirs/run", "again")
+
+
+@pytest.mark.parametrize("folder", [".", "tasks"])
+def test_a_relative_path_leads_to_the_exports_own_copy_from_any_folder(folder, monkeypatch, project):
+    write_task(folder, 1)
+    sim = Path(folder, "sim.py")
+    sim.write_text(sim.read_text().replace("sim.SPEED", "float(open('speed.txt').read())"))
+    Path("speed.txt").write_text("2")
+    path = api.export(f"{folder}/mine.py", "out/belt.py", task=f"{folder}/belt.py")[0].resolve()
+    assert "Needs:" not in path.read_text()
+    Path("speed.txt").write_text("3")
+    assert first_reward(path) == 2
+    monkeypatch.chdir(project.parent)
+    assert first_reward(path) == 2 and Path.cwd() == project.parent
+
+
+def test_a_database_travels_with_the_changes_in_its_log():
+    connected = "__import__('sqlite3').connect('file:a.db?mode=ro', uri=True)"
+    write_task(".", f"{connected}.execute('select v from a').fetchone()[0]")
+    with closing(sqlite3.connect("a.db")) as database:
+        database.executescript("pragma journal_mode=wal; create table a(v); insert into a values (4)")
+        path = api.export("mine.py", "out/belt.py", task="belt.py")[0]
+        database.executescript("update a set v = 5")
+    assert first_reward(path) == 4
+
+
+def test_no_file_that_holds_a_key_travels(monkeypatch):
+    monkeypatch.setenv("ROBOT_API_KEY", key := "made-up-0123456789")
+    write_task(".", "len(open('robot.json').read())")
+    Path("robot.json").write_text(f'{{"token": "{key}"}}')
+    (path,) = api.export("mine.py", "out/belt.py", task="belt.py")
+    assert "robot.json (it holds a key)" in path.read_text() and key not in path.read_text()
+    write_task(".", f"len({key!r})")
+    with pytest.raises(InputError, match=r"sim\.py holds a key"):
+        api.export("mine.py", "again/belt.py", task="belt.py")
 
 
 def test_the_training_environment_is_the_one_that_the_reward_was_confirmed_in():

@@ -3,6 +3,7 @@
 import builtins
 import importlib.util
 import linecache
+import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -19,11 +20,15 @@ class _PrivateModules:
 
     `files` maps each module's name to its relative path and its source. They are in `sys.modules` only inside
     `visible`, so two exports, or an export and your own program, can each have a module of the same name. Their
-    `__file__` lies beside this file, or in the installed `package`, so that they find their data files.
+    `__file__` lies beside this file, or in the installed `package`, so that they find their data files. For the same
+    reason their code runs in the folder `working`, if one is given relative to this file.
     """
 
-    def __init__(self, files: dict[str, tuple[str, str]], package: str | None = None) -> None:
+    def __init__(
+        self, files: dict[str, tuple[str, str]], package: str | None = None, working: str | None = None
+    ) -> None:
         self._files, self._folder = files, Path(__file__).resolve().parent
+        self._working = working and self._folder / working
         if package and (spec := importlib.util.find_spec(package)):
             self._folder = Path([*(spec.submodule_search_locations or ()), str(spec.origin)][0]).parent
         self._top_names = {name.partition(".")[0] for name in files}
@@ -50,9 +55,23 @@ class _PrivateModules:
                 sys.modules.update(others)
 
     @contextmanager
+    def in_working_folder(self) -> Iterator[None]:
+        """Within it, the task's relative paths lead to the export's copies of its files."""
+        if not self._working:
+            yield
+            return
+        with self._lock:
+            before = Path.cwd()
+            os.chdir(self._working)
+            try:
+                yield
+            finally:
+                os.chdir(before)
+
+    @contextmanager
     def building(self) -> Iterator[None]:
         """Like `visible`, and the Gymnasium ids that these modules register mean their environments too."""
-        with self.visible():
+        with self.visible(), self.in_working_folder():
             before = dict(gymnasium.registry)
             gymnasium.registry.update(self._registered)
             try:

@@ -8,6 +8,7 @@ export carries. They may be used inside functions only, because the exported fil
 import json
 import math
 from collections.abc import Callable, Mapping
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,24 @@ def make_base_env(render_mode: str | None = None) -> Any:
     """The task's environment, with its own reward."""
     with _modules.building():
         env = task.make_env(render_mode, adapt=ADAPTED)
-    return gymnasium.wrappers.TimeLimit(env, SCORING["episode_steps"])
+    return _BaseEnv(env, SCORING["episode_steps"])
+
+
+def _in_working_folder(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def inside(*arguments: Any, **keywords: Any) -> Any:
+        with _modules.in_working_folder():
+            return method(*arguments, **keywords)
+
+    return inside
+
+
+class _BaseEnv(gymnasium.wrappers.TimeLimit):
+    """An environment may open its data files at any time."""
+
+    reset = _in_working_folder(gymnasium.wrappers.TimeLimit.reset)
+    step = _in_working_folder(gymnasium.wrappers.TimeLimit.step)
+    render = _in_working_folder(gymnasium.wrappers.TimeLimit.render)
 
 
 class RewardWrapper(gymnasium.Wrapper):
@@ -68,6 +86,7 @@ class RewardWrapper(gymnasium.Wrapper):
     If `OBSERVED` names anything, the observation is the environment's, flattened, followed by those values.
     """
 
+    @_in_working_folder
     def __init__(self, env: Any) -> None:
         super().__init__(env)
         self._reader = Reader(task, env, FIELD_SHAPES, adapt=ADAPTED)
@@ -86,6 +105,7 @@ class RewardWrapper(gymnasium.Wrapper):
             size = gymnasium.spaces.flatdim(env.observation_space) + sum(math.prod(shapes[name]) for name in OBSERVED)
             self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (size,), np.float64)
 
+    @_in_working_folder
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         with _modules.visible():
             obs, info = self._reader.reset(seed, options)
@@ -96,6 +116,7 @@ class RewardWrapper(gymnasium.Wrapper):
         self._totals = ScoreTotals()
         return self._observe(obs), info
 
+    @_in_working_folder
     def step(self, action: Any) -> Any:
         before, space = self._fields, self.action_space
         if np.issubdtype(space.dtype, np.integer):

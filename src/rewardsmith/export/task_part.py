@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from rewardsmith.config.credentials import mask_keys
 from rewardsmith.config.files import read_text
 from rewardsmith.errors import InputError
 from rewardsmith.export.source_text import Part, carried, joined, module_source, quoted, title
@@ -28,6 +29,7 @@ from rewardsmith.tasks.field_source import function_source
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.importer import Source
 from rewardsmith.tasks.loading.catalog import BUILT_IN, has_changed, load_task
+from rewardsmith.tasks.loading.reads import file_parts
 from rewardsmith.tasks.loading.stored import StoredTask, current_task, stored_task
 from rewardsmith.tasks.requirements import Requirement
 from rewardsmith.tasks.sources import TaskSources
@@ -41,6 +43,7 @@ Files = dict[str, tuple[str, str]]
 """By module name, a relative path and the source."""
 
 _POLICY_MODULE = "_policy_kind"
+_WORKING_FOLDER = "working"
 _BUILT_IN_MODULE = "_built_in_task"
 _OUR_IMPORT = re.compile(r"^( *from )rewardsmith\b", re.MULTILINE)
 _NOT_CARRIED = '''
@@ -79,6 +82,8 @@ class TaskCode:
     """The installed package that supplies its other modules."""
     our_imports: tuple[str, ...] = ()
     """The statements by which `files` import our modules, other than for `TASK_API`."""
+    working: str | None = None
+    """Where, relative to the export, the files lie that it opens by relative paths. None if it has none."""
 
     @staticmethod
     def of_sources(sources: TaskSources, *, installed: bool) -> "TaskCode":
@@ -134,7 +139,7 @@ def task_part(task: TaskCode, our_imports: Iterable[str], policy_module: str) ->
     library = _without_unused(library, "\n".join([*statements, *task.our_imports, "Policy"]))
 
     loading = [
-        f"_modules = _PrivateModules(_TASK_FILES | _LIBRARY_FILES, {task.package!r})",
+        f"_modules = _PrivateModules(_TASK_FILES | _LIBRARY_FILES, {task.package!r}, {task.working!r})",
         "with _modules.building():",
         f"    from {_POLICY_MODULE} import Policy",
         *(f"    {_renamed(statement)}" for statement in statements),
@@ -295,25 +300,53 @@ def task_of_search(workspace: Workspace, info: TaskInfo) -> FoundTask:
 
 
 def _with_data(task: StoredTask, *, installed: bool) -> FoundTask:
-    """Data files in a task file's folder travel with it. Hidden ones, such as `.env`, may hold keys and do not."""
+    """Data files travel if they lie in a task file's folder, or are opened by a relative path in the working folder.
+
+    Those that hold a key do not, nor do hidden ones such as `.env`, which may.
+    """
+    for source in task.sources.modules.values():
+        if mask_keys(source.text) != source.text:
+            raise InputError(f"{source.path} holds a key, which an export would carry. Read it from a variable.")
     folder = Path(task.sources.modules[task.sources.main].path).parent
-    data, others = {}, []
+    working = "." if task.working_folder == folder else _WORKING_FOLDER
+    data, others, reads_relative = {}, [], False
     for path in task.data_files:
         name = Path(os.path.relpath(path, folder))
-        if installed or any(part.startswith(".") for part in name.parts):
+        relative = Path(os.path.relpath(path, task.working_folder))
+        travels_relative = path in task.relative_files and _is_visible(relative)
+        copies = ([name] if _is_visible(name) else []) + ([working / relative] if travels_relative else [])
+        parts = [Path(part) for part in file_parts(str(path))]
+        if installed or not copies:
             others.append(str(name))
+        elif any(map(_holds_key, parts)):
+            log.warning("%s holds a key, so it is not copied. The export needs it, with or without the key.", path)
+            others.append(f"{name} (it holds a key)")
         else:
-            data[name] = path
-    others += [f"the variable {name}" for name in task.variables]
+            data |= {copy.with_name(part.name): part for copy in copies for part in parts}
+            reads_relative = reads_relative or travels_relative
+    others += [f"the link {name}" for name in task.links] + [f"the variable {name}" for name in task.variables]
     notes = {}
     if data:
         notes["Data"] = f"{', '.join(map(str, data))}, copied beside this file"
     if others:
         notes["Needs"] = f"{', '.join(others)}, which the task reads and the export does not hold"
+    if reads_relative:
+        place = "this file's folder" if working == "." else f"{working}/ beside this file"
+        notes["Folder"] = f"the task's relative paths start in {place}, the working folder while its code runs"
     # A module that was imported by a computed name, or through `sys.path`, must be private to the export too.
     late = {_module_name(path): (name, path) for name, path in data.items() if path.suffix == ".py"}
-    code = TaskCode.of_sources(task.sources, installed=installed)
-    return FoundTask(code.with_modules(late), data, notes)
+    code = TaskCode.of_sources(task.sources, installed=installed).with_modules(late)
+    return FoundTask(replace(code, working=working if reads_relative else None), data, notes)
+
+
+def _is_visible(relative: Path) -> bool:
+    """Whether the path is neither hidden nor outside its folder."""
+    return not any(part.startswith(".") for part in relative.parts)
+
+
+def _holds_key(path: Path) -> bool:
+    text = path.read_bytes().decode(errors="replace")
+    return mask_keys(text) != text
 
 
 def _module_name(path: Path) -> str:

@@ -160,7 +160,13 @@ class TaskInfo(Stored):
     terminates_on_success: bool | None = None
     """As the `Task` states it, or as a trial of the environment showed. None if it is not known."""
     truncates_early: bool = False
-    """The environment reports `truncated` for events such as leaving its bounds, which are scored as terminations."""
+    """Random actions met a `truncated` that no time limit explains, such as for leaving the bounds."""
+    own_time_limit: int | None = None
+    """The step before `episode_steps` at which the environment always truncates, if random actions showed one."""
+    longest_trial: int | None = None
+    """The most steps that random actions lasted, so no time limit is shorter. None for a built-in task."""
+    usual_fields: tuple[str, ...] = ()
+    """The `info` fields without a default that an ordinary step reports. A step that leaves one out is refused."""
     adapted: bool = False
     """Whether the environment is used as `tasks.wrappers` adapts it. False before format 3."""
     alone: str = ""

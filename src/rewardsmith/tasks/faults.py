@@ -1,8 +1,9 @@
 """Error messages for a broken task, which point at the line of the user's file that is at fault."""
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from traceback import walk_tb
+from typing import Any
 
 import gymnasium
 
@@ -34,6 +35,44 @@ def resets_itself(read_through: str) -> TaskFault:
         f"The environment's step() resets it when an episode ends, so {read_through} then shows the next episode's "
         "first state, and the last one cannot be scored. Leave the reset to the caller. Or call self.reset() for it, "
         "and return the last observation in info['final_obs'] and the last info in info['final_info'].",
+        "env",
+    )
+
+
+def interface_fault(details: Mapping[str, Any]) -> TaskFault:
+    """From the details of an `EnvInterfaceError` that `EnvDriver` raised."""
+    if details["what"] == "reset":
+        return resets_itself(details["found"])
+    if details["what"] == "mask":
+        return TaskFault(
+            f"The action mask {details['name']} is {details['found']}. It must hold one flag for each of the "
+            f"{details['wanted']} choices: 1 or True if it is allowed, and 0 or False if not.",
+            "env",
+        )
+    if details["what"] == "gone":
+        return needs_default(details["field"], details["key"])
+    return old_interface(details["found"])
+
+
+def needs_default(name: str, key: str) -> TaskFault:
+    return TaskFault(
+        f"reads info[{key!r}], which some steps leave out, and a zero there could pass for a real value. Report it at "
+        f"every step, or give the value that its absence means, as in Field(info={key!r}, default=...).",
+        name,
+        field=True,
+    )
+
+
+def bad_flag(key: str, shown: str) -> TaskFault:
+    return TaskFault(
+        f"`success` reads info[{key!r}], which is {shown}. It must be True or False, or 1 or 0.", "success"
+    )
+
+
+def old_interface(lack: str) -> TaskFault:
+    return TaskFault(
+        f"The environment seems to have Gym's old interface: {lack}. Port it to Gymnasium, or wrap a gym.Env as "
+        "shimmy.GymV21CompatibilityV0(env=...), or from Gym 0.26 on as GymV26CompatibilityV0 (pip install shimmy).",
         "env",
     )
 

@@ -18,7 +18,8 @@ class Field:
     info: str | None = None
     """A key of `info`. Where `reset` or a step does not report it, the field reads as `default`."""
     default: Any = None
-    """With `info`: a number or an array. Unset, it is zero, and random actions must be able to find the key."""
+    """With `info`: a number or an array. Unset, random actions must be able to find the key, and it may be absent
+    only if it reports an event, which then reads as zero."""
     get: Callable[[Any], Any] | None = None
     """A function of the unwrapped environment. With `vector_env`, it gives a row for each copy."""
     update: Callable[[Any, Any], Any] | None = None

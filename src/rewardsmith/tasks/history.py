@@ -214,11 +214,17 @@ class History:
         return values.reshape(shape)
 
     def scores(self, read: Read, count: int) -> Array:
-        """Each new state's success (0 or 1), or what it adds to the score. Like `raw_scores`, but it refuses NaN."""
+        """Each new state's success (0 or 1), or what it adds to the score. Like `raw_scores`, but checked."""
         values, about = self.raw_scores(read, count), str(self.task.measure)
         if not math.isfinite(values.sum()):
             raise TaskFault(f"The `{about}` function gave NaN or infinity. Keep it finite.", about)
-        return values if about == "score" else (values != 0).astype(np.float64)
+        if about == "success" and len(others := values[(values != 0) & (values != 1)]):
+            raise TaskFault(
+                f"The `success` function must give True or False, but gave {others[0]:.3g}, which would count as a "
+                "success. Compare it with a limit, as in `distance < 0.05`, or give the function as `score=`.",
+                about,
+            )
+        return values.copy()
 
     def step_scores(self, steps: Transitions, outcomes: Array, ended: Array) -> Array:
         """Each step's score. `outcomes` are those of `SimSteps`. With requirements alone, the last step succeeds."""

@@ -11,7 +11,7 @@ from rewardsmith.errors import nearest
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.task import ActionInfo
 from rewardsmith.tasks.building import adapt_to_task
-from rewardsmith.tasks.faults import TaskFault, error_line, resets_itself, unknown_id
+from rewardsmith.tasks.faults import TaskFault, error_line, interface_fault, old_interface, unknown_id
 from rewardsmith.tasks.field_source import index_text
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.stepping import NO_BOUND, SEARCH_STEPS, EnvDriver, EnvInterfaceError
@@ -172,35 +172,10 @@ def bad_reward(shown: str) -> TaskFault:
     return TaskFault(f"The environment's reward is {shown}. Return one finite number, or 0.0.", "env")
 
 
-def interface_fault(details: Mapping[str, Any]) -> TaskFault:
-    """From the details of an `EnvInterfaceError` that `EnvDriver` raised."""
-    if details["what"] == "reset":
-        return resets_itself(details["found"])
-    if details["what"] == "mask":
-        return TaskFault(
-            f"The action mask has {details['found']} values, and the action space {details['wanted']} choices. "
-            "Give one flag for each choice.",
-            "env",
-        )
-    return old_interface(details["found"])
-
-
-def bad_flag(key: str, shown: str) -> TaskFault:
-    return TaskFault(f"`success` reads info[{key!r}], which is {shown}. It must be True or False.", "success")
-
-
 def missing_info(key: str, present: Iterable[Any]) -> str:
     return (
         f"{missing_key(key, f'the `info` of any of {SEARCH_STEPS:,} random steps', present)} If the key is only rare, "
         f"give its value at other steps, as in Field(info={key!r}, default=0)."
-    )
-
-
-def old_interface(lack: str) -> TaskFault:
-    return TaskFault(
-        f"The environment seems to have Gym's old interface: {lack}. Port it to Gymnasium, or wrap a gym.Env as "
-        "shimmy.GymV21CompatibilityV0(env=...), or from Gym 0.26 on as GymV26CompatibilityV0 (pip install shimmy).",
-        "env",
     )
 
 

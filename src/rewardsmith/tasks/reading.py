@@ -1,15 +1,15 @@
 """Reads a task's fields from a running environment. Searches and exports share this code."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from rewardsmith.records.arrays import Array
-from rewardsmith.tasks.faults import TaskFault, resets_itself
+from rewardsmith.tasks.faults import TaskFault, bad_flag, interface_fault
 from rewardsmith.tasks.fields import Field
-from rewardsmith.tasks.stepping import EnvDriver, EnvInterfaceError
+from rewardsmith.tasks.stepping import EnvDriver, EnvInterfaceError, is_flag
 from rewardsmith.tasks.task import Task
 from rewardsmith.tasks.wrappers import space_parts, stacked_frames
 
@@ -17,11 +17,17 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 
 class Reader:
-    """Steps an environment from `task.make_env`, and reads it as a search does. `shapes` are the fields' shapes."""
+    """Steps an environment from `task.make_env`, and reads it as a search does.
 
-    def __init__(self, task: Task, env: Any, shapes: Shapes, *, adapt: bool = True) -> None:
+    `shapes` are the fields' shapes. `usual` and `adapt` are `TaskInfo.usual_fields` and `TaskInfo.adapted`.
+    """
+
+    def __init__(self, task: Task, env: Any, shapes: Shapes, *, usual: Iterable[str] = (), adapt: bool = True) -> None:
         self.task, self.env, self.shapes = task, env, shapes
         self._driver = env_driver(task, env)
+        self._driver.usual = {name: str(task.fields[name].info) for name in usual}
+        # Before format 3, any value but zero counted as success.
+        self._flag = task.success if adapt and isinstance(task.success, str) else None
         frames = stacked_frames(env) if adapt else 0
         self.sources = with_defaults(on_newest_frame(task.read_fields, env.observation_space, frames), shapes)
         """The task's fields, as they are read from this environment."""
@@ -32,11 +38,12 @@ class Reader:
     def step(self, action: Any) -> Any:
         """Gymnasium's five values. See `EnvDriver` for action masks and environments that reset themselves."""
         try:
-            return self._driver.step(action)
+            step = self._driver.step(action)
         except EnvInterfaceError as error:
-            if error.details["what"] == "reset":
-                raise resets_itself(error.details["found"]) from None
-            raise
+            raise interface_fault(error.details) from None
+        if self._flag and not is_flag(flag := step[4].get(self._flag, False)):
+            raise bad_flag(self._flag, f"{flag!r:.80}")
+        return step
 
     def fields(self, obs: Any, info: Mapping[str, Any]) -> dict[str, Array]:
         """Each field after the latest `reset` or `step`, as a float64 batch of one: of shape (1, *its shape)."""
@@ -58,6 +65,11 @@ def what_is_read(task: Task) -> dict[str, bool]:
         "reads_obs": any(field.obs is not None for field in fields),
         "reads_info": isinstance(task.success, str) or any(field.info is not None for field in fields),
     }
+
+
+def usual_keys(task: Task, first_info: Container[str]) -> dict[str, str]:
+    """By field, the keys without a `default` that an ordinary step reports. The others are events, which read as 0."""
+    return {name: f.info for name, f in task.fields.items() if f.info and f.default is None and f.info in first_info}
 
 
 def with_defaults(fields: Mapping[str, Field], shapes: Shapes) -> dict[str, Field]:

@@ -15,7 +15,6 @@ import numpy as np
 from rewardsmith.records.arrays import Array, Transitions
 from rewardsmith.tasks.faults import BATCHED, TaskFault
 from rewardsmith.tasks.history import History, Read
-from rewardsmith.tasks.task import Task
 
 Fields = Mapping[str, Array]
 """A batch of states: each field by name, with the batch as its first axis."""
@@ -36,7 +35,6 @@ def check_task_functions(history: History, seen: Transitions) -> None:
     task, read = history.task, history.reader(seen)
     if callable(task.success or task.score):
         history.scores(read, len(seen))
-        _require_flags(task, history.raw_scores(read, len(seen)))
         if problem := _problem(history.raw_scores, history, read, len(seen)):
             raise TaskFault(f"The `{task.measure}` function's answer {problem}", str(task.measure))
     functions = [("update", name, history.update) for name, field in task.fields.items() if field.update]
@@ -44,6 +42,23 @@ def check_task_functions(history: History, seen: Transitions) -> None:
     for argument, name, function in functions:
         if problem := _problem(partial(function, name), history, read, len(seen)):
             raise TaskFault(f"The answer of the `{argument}` of {name!r} {problem}", name, entry=True)
+
+
+def fields_scored(history: History, seen: Transitions) -> set[str]:
+    """The fields that the task's `success`, `score`, measures and updates read after or before these steps."""
+    task, read, names = history.task, history.reader(seen), set()
+
+    def noting(key: str) -> Array:
+        names.add(key.rpartition(".")[2])
+        return read(key)
+
+    if callable(task.success or task.score):
+        history.raw_scores(noting, len(seen))
+    for name in task.requirements:
+        history.measure(name, noting, len(seen))
+    for name in task.fields.keys() - task.read_fields.keys():
+        history.update(name, noting, len(seen))
+    return names
 
 
 def _problem(call: Callable[[Read, int], Array], history: History, read: Read, count: int) -> str | None:
@@ -70,16 +85,6 @@ def _problem(call: Callable[[Read, int], Array], history: History, read: Read, c
     if not problem and _differences(values, function(seen)):
         problem = _UNREPEATABLE
     return problem
-
-
-def _require_flags(task: Task, values: Array) -> None:
-    others = values[(values != 0) & (values != 1)]
-    if task.measure == "success" and len(others):
-        raise TaskFault(
-            f"The `success` function must give True or False, but gave {others[0]:.3g}, which would count as a "
-            "success. Compare it with a limit, as in `distance < 0.05`, or give the function as `score=`.",
-            "success",
-        )
 
 
 def _inconsistency(function: Callable[[Fields], Array], fields: Fields, tolerated: int = 0) -> str | None:

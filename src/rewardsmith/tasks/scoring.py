@@ -6,11 +6,12 @@ terminates early is scored as if its remaining steps had been played in the stat
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
 from rewardsmith.records.arrays import Array
+from rewardsmith.tasks.faults import TaskFault
 
 if TYPE_CHECKING:
     from rewardsmith.records.task import SuccessAt, TaskInfo
@@ -73,6 +74,8 @@ class Scorer:
     truncates_early: bool = False
     has_requirements: bool = False
     success_test: bool = True
+    own_time_limit: int | None = None
+    longest_trial: int | None = None
 
     @staticmethod
     def of(info: TaskInfo) -> Scorer:
@@ -84,6 +87,8 @@ class Scorer:
             info.truncates_early,
             bool(info.requirements),
             info.success_test,
+            info.own_time_limit,
+            info.longest_trial,
         )
 
     @property
@@ -107,6 +112,8 @@ class Scorer:
 
     def score_totals(self, totals: ScoreTotals, ending: Ending) -> float:
         """The same from running totals. A `RUNNING` episode gets its score so far, or 0 with requirements."""
+        if ending == Ending.TRUNCATED and self._is_early(totals.steps) is None:
+            return self._score_either_way(totals)
         if self.has_requirements and (not ending or totals.lowest < 0 or self.fails_early(totals, ending)):
             return 0.0
         remaining = max(self.episode_steps - totals.steps, 0)
@@ -129,8 +136,27 @@ class Scorer:
         return self._terminates(totals, ending) and not succeeded
 
     def _terminates(self, totals: ScoreTotals, ending: Ending) -> bool:
-        is_early = self.truncates_early and totals.steps < self.episode_steps
-        return ending == Ending.TERMINATED or (ending == Ending.TRUNCATED and is_early)
+        return ending == Ending.TERMINATED or (ending == Ending.TRUNCATED and bool(self._is_early(totals.steps)))
+
+    def _is_early(self, steps: int) -> bool | None:
+        """Whether a truncation at this step is an event, and no time limit. None if no trial lasted long enough."""
+        if steps >= self.episode_steps or steps == self.own_time_limit:
+            return False
+        if self.longest_trial is None:
+            return self.truncates_early
+        return True if self.truncates_early or self.own_time_limit or steps < self.longest_trial else None
+
+    def _score_either_way(self, totals: ScoreTotals) -> float:
+        """Raises TaskFault if it matters whether the truncation was a time limit."""
+        score = replace(self, own_time_limit=totals.steps).score_totals(totals, Ending.TRUNCATED)
+        if score != self.score_totals(totals, Ending.TERMINATED):
+            raise TaskFault(
+                f"The environment truncated an episode at step {totals.steps} of {self.episode_steps}, and the score "
+                f"depends on why. If that is its own time limit, give the Task max_steps={totals.steps}. If it is an "
+                "event such as a failure, report it as `terminated`.",
+                "max_steps",
+            )
+        return score
 
     def _terminated_in_success(self, totals: ScoreTotals) -> bool:
         """A robot can fall while the success test still holds, so the test alone does not settle this."""

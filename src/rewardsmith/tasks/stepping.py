@@ -22,7 +22,7 @@ _MASK_METHODS = (*_MASK_KEYS, "valid_action_mask", "get_action_mask")
 
 
 class EnvInterfaceError(Exception):
-    """The environment does not give what the task needs. `probe.interface_fault` puts the details into words."""
+    """The environment does not give what the task needs. `faults.interface_fault` puts the details into words."""
 
     def __init__(self, what: str, **details: Any) -> None:
         super().__init__(what)
@@ -38,9 +38,9 @@ def native_action(action: Any, shape: Any, dtype: Any) -> Any:
 
 
 def is_flag(value: Any) -> bool:
-    """Whether a value of `info` can stand for success. A distance, NaN or the text "False" would all count as true."""
+    """Whether a value of `info` can stand for success. A distance, -1, NaN or "False" would all count as true."""
     values = np.asarray(value)
-    return values.size == 1 and values.dtype.kind in "biuf" and float(values.item()).is_integer()
+    return values.size == 1 and values.dtype.kind in "biuf" and values.item() in (0, 1)
 
 
 class EnvDriver:
@@ -56,6 +56,8 @@ class EnvDriver:
         self._getters, self._reads_obs, self._reads_info = getters, reads_obs, reads_info
         self.final_values: dict[str, Any] = {}
         """What the getters gave just before the last step reset the environment. Empty if it did not."""
+        self.usual: Mapping[str, str] = {}
+        """By field, the keys of `info` that every step must report, because no value could stand in for them."""
         self._own_reset: Any = None
         # One copy of a vector environment must act as all of them do, and there no mask is applied.
         has_masks = class_names(env.action_space) & _ActionMasks.SPACES and "SingleCopy" not in class_names(self._base)
@@ -93,6 +95,9 @@ class EnvDriver:
             self._check_last_step(step[0], step[4])
         else:
             self.final_values = {}
+        for name, key in self.usual.items():
+            if key not in step[4]:
+                raise EnvInterfaceError("gone", field=name, key=key)
         if self._masks:
             self._masks.update(step[0], step[4])
         return step
@@ -176,21 +181,24 @@ class _ActionMasks:
         # A table of transitions, as Taxi has, defines every action in every state. Its mask is only a hint.
         self._is_tabular = hasattr(env.unwrapped, "P")
         self._reported: Any = None
+        self._reported_as = ""
 
     def update(self, obs: Any, info: Mapping[str, Any]) -> None:
         """Keeps the mask that came with the latest observation, if one did."""
-        sources = (info, obs) if isinstance(obs, dict) else (info,)
-        self._reported = next((source[key] for source in sources for key in _MASK_KEYS if key in source), None)
+        sources = {"info": info, "obs": obs if isinstance(obs, dict) else {}}
+        masks = ((f"{name}[{key!r}]", each[key]) for name, each in sources.items() for key in _MASK_KEYS if key in each)
+        self._reported_as, self._reported = next(masks, ("", None))
 
     def allowed(self, action: Any) -> Any:
-        mask = self._reported if self._owner is None else getattr(self._owner, self._name)
+        reported = self._reported_as, self._reported
+        name, mask = reported if self._owner is None else (self._name, getattr(self._owner, self._name))
         if mask is None or self._is_tabular:
             return action
         if callable(mask):
-            mask = self._reported if self._reported is not None else mask()
-        flags = np.concatenate([np.ravel(part) for part in mask]) != 0
-        if len(flags) != self._sizes.sum():
-            raise EnvInterfaceError("mask", found=len(flags), wanted=int(self._sizes.sum()))
+            name, mask = reported if self._reported is not None else (f"{name}()", mask())
+        flags = np.concatenate([np.ravel(part) for part in mask])
+        if len(flags) != self._sizes.sum() or not ((flags == 0) | (flags == 1)).all():
+            raise EnvInterfaceError("mask", name=name, found=f"{flags.tolist()!s:.80}", wanted=int(self._sizes.sum()))
         choices = np.ravel(action) - self._starts
         for axis, part in enumerate(np.split(flags, np.cumsum(self._sizes)[:-1])):
             options = np.flatnonzero(part)

@@ -13,7 +13,7 @@ from typing import Any
 
 from rewardsmith.tasks import probe
 from rewardsmith.tasks.bridge import interpreter, wire
-from rewardsmith.tasks.faults import TaskFault, one_line
+from rewardsmith.tasks.faults import TaskFault, bad_flag, interface_fault, one_line
 
 
 def fault_from(report: dict[str, Any], python: str) -> TaskFault:
@@ -29,10 +29,10 @@ def _fault_for(report: dict[str, Any], python: str) -> TaskFault:
     match report.get("what"), found, wanted:
         case "env", _, _:
             return TaskFault(f"`env` returned a {found} with no {report['lacks']}. Return one gymnasium.Env.", "env")
-        case "old" | "reset" | "mask", _, _:
-            return probe.interface_fault(report)
+        case "old" | "reset" | "mask" | "gone", _, _:
+            return interface_fault(report)
         case "flag", _, _:
-            return probe.bad_flag(report["key"], str(found))
+            return bad_flag(report["key"], str(found))
         case "space", _, _:
             return TaskFault(f"The environment has the space {found}. Wrap it to use a Box, Discrete or Dict.", "env")
         case "observation", list(found), list(wanted):

@@ -14,7 +14,7 @@ from rewardsmith.records.arrays import Array
 from rewardsmith.tasks import probe
 from rewardsmith.tasks.bridge import process, wire
 from rewardsmith.tasks.loading.inputs import journal_for
-from rewardsmith.tasks.reading import on_newest_frame, what_is_read
+from rewardsmith.tasks.reading import on_newest_frame, usual_keys, what_is_read
 from rewardsmith.tasks.sim.simulator import ResetDetector, Simulator, SimulatorList
 from rewardsmith.tasks.sim.vec_env import SimSteps, StepOptions, VecEnv
 from rewardsmith.tasks.task import Task
@@ -58,6 +58,7 @@ class BridgedSimulator(Simulator):
             probed = json.loads(self._process.ask_json(wire.OPEN, [self._number, self.episode_steps]))
             self._index_records(probed["shapes"])
             self._info = dict.fromkeys(probed["keys"])
+            self.usual_keys = usual_keys(task, self._info)
             self.verdict_at_end = isinstance(task.success, str) and task.success not in self._info
         except BaseException:
             self.close()

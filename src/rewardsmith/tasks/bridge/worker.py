@@ -82,8 +82,11 @@ class WorkerEnv:
     def probe(self, episode_steps: int) -> dict[str, Any]:
         """Takes one step, and gives the fields' shapes and the keys of that step's `info`."""
         _, (obs, reward, _, _, first_info) = self.driver.first_step()
-        absent = [key for name, key, _ in self.readers if key and key not in first_info and name not in self.defaults]
+        keys = {name: key for name, key, _ in self.readers if key and name not in self.defaults}
+        usual = {name: key for name, key in keys.items() if key in first_info}
+        absent = [key for key in keys.values() if key not in first_info]
         info = {**first_info, **self.driver.find_info(absent, episode_steps)}
+        self.driver.usual = usual
         self.inspect(obs, reward, info)
         for name, key, _ in self.readers:
             if key:

@@ -21,7 +21,7 @@ from rewardsmith.tasks.loading.pinning import Inputs
 from rewardsmith.tasks.sources import TaskSources, of_file
 from rewardsmith.tasks.task import Task
 
-_WORDING = {"Task": ("goal", "action_doc"), "Field": ("doc", "kind", "role")}
+_WORDING = {"Task": ("goal", "action_doc"), "Field": ("doc", "kind", "role"), "Requirement": ("doc", "unit")}
 _NOT_SIMULATORS = {"numpy", "rewardsmith", *sys.stdlib_module_names}
 # Gymnasium's own environments import these only when they are built.
 _ENGINES = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "Box2D"}

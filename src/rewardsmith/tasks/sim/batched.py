@@ -18,7 +18,7 @@ from rewardsmith.records.arrays import Array
 from rewardsmith.records.task import TaskInfo
 from rewardsmith.tasks import probe
 from rewardsmith.tasks.building import adapt_to_task
-from rewardsmith.tasks.faults import TaskFault, error_line
+from rewardsmith.tasks.faults import TaskFault, bad_flag, error_line, needs_default
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.scoring import Ending
 from rewardsmith.tasks.sim.rollout import random_actor
@@ -126,8 +126,10 @@ class BatchedEnv:
         copies, reader = np.flatnonzero(self.running), self._reader
         step = self._step_all()
         rows, observations, flags = reader.rows(step.state), reader.observations(step.state), reader.flags(step.state)
+        ended = step.terminated | step.truncated
+        reader.require_usual(step.state, self.running & ~ended)
+        reader.require_usual(step.final or step.state, self.running & ended)
         if step.final:
-            ended = step.terminated | step.truncated
             rows[ended], flags[ended] = reader.rows(step.final)[ended], reader.flags(step.final)[ended]
             observations[ended] = reader.observations(step.final)[ended]
         self.states[copies] = next_states = rows[copies]
@@ -135,6 +137,8 @@ class BatchedEnv:
         self._steps[copies] += 1
         outcomes = np.column_stack([step.reward, flags])[copies]
         reader.require_finite(next_states)
+        if odd := set(outcomes[:, 1].tolist()) - {0, 1}:
+            raise bad_flag(str(self.spec.task.success), f"{odd.pop():g}")
         if not math.isfinite(outcomes[:, 0].sum()):
             raise probe.bad_reward("NaN or infinite")
 
@@ -199,6 +203,7 @@ class _BatchReader:
         self._space = adapt_to_task(SingleCopy(driver), task)[0].observation_space
         self._readers = {field.name: self._reader(task.fields[field.name], field.shape) for field in info.own_fields}
         self._width = sum(field.size for field in info.own_fields)
+        self._usual = {name: str(task.fields[name].info) for name in info.usual_fields}
 
     def _reader(self, field: Field, shape: tuple[int, ...]) -> Callable[[BatchedState], Any]:
         if get := field.get:
@@ -233,11 +238,17 @@ class _BatchReader:
             for name in self._readers:
                 probe.filled(name, self._task.fields[name], rows[:, self._columns[name]])
 
+    def require_usual(self, state: BatchedState, copies: Array) -> None:
+        """Raises if one of the copies in this boolean mask lacks a key of `info` that every step must report."""
+        for name, key in self._usual.items():
+            if (copies & ~reports(state.info, key)).any():
+                raise needs_default(name, key)
+
     def flags(self, state: BatchedState) -> Array:
         """The success flag of `info`, of shape (copies,). Zero where the task has none, or it is not reported."""
         if not isinstance(key := self._task.success, str):
             return np.zeros(self._count)
-        return np.abs(np.sign(self._from_info(state.info, key, np.zeros(1))[:, 0]))
+        return self._from_info(state.info, key, np.zeros(1))[:, 0].copy()
 
     def observations(self, state: BatchedState) -> Array:
         return self._flatten(self._space, state.obs)

@@ -18,11 +18,11 @@ from rewardsmith.records.arrays import Array, Episode, Transitions
 from rewardsmith.records.base import Stored
 from rewardsmith.records.task import FieldInfo, MotionStats, SuccessAt, TaskInfo, TaskRef
 from rewardsmith.store.cache import Store, result_key
-from rewardsmith.tasks.faults import TaskFault
+from rewardsmith.tasks.faults import TaskFault, needs_default
 from rewardsmith.tasks.field_source import field_source
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.loading.catalog import load_task, require, setup_faults, task_ref
-from rewardsmith.tasks.score_checks import check_task_functions
+from rewardsmith.tasks.score_checks import check_task_functions, fields_scored
 from rewardsmith.tasks.scoring import Ending
 from rewardsmith.tasks.sim.limits import describe_requirements
 from rewardsmith.tasks.sim.rollout import Trajectory, random_actor, rollout, rollouts
@@ -205,7 +205,11 @@ def _try_task(sim: Simulator, ref: TaskRef) -> tuple[Description, list[Episode]]
     rows = np.concatenate([p.episode.states for p in trajectories])
     history = sim.spec.history
     values = history.named(rows)
-    check_task_functions(history, Transitions.join([p.transitions for p in trajectories]))
+    seen = Transitions.join([p.transitions for p in trajectories])
+    check_task_functions(history, seen)
+    _require_defaults(sim, {name: values[name] for name in sorted(fields_scored(history, seen) & sim.fields.keys())})
+    further = _further_episodes(sim, trajectories) if is_unedited else []
+    own_time_limit, truncates_early = _truncations(sim, trajectories + further)
     fields = {**sim.fields, **{name: field for name, field in task.fields.items() if field.update}}
     info = TaskInfo(
         ref=ref,
@@ -219,7 +223,10 @@ def _try_task(sim: Simulator, ref: TaskRef) -> tuple[Description, list[Episode]]
         can_terminate=task.can_terminate,
         terminates_on_success=_terminates_on_success(sim, trajectories),
         adapted=True,
-        truncates_early=_truncates_early(sim, trajectories),
+        truncates_early=truncates_early,
+        own_time_limit=own_time_limit,
+        longest_trial=max(len(p.episode) for p in trajectories + further) if is_unedited else None,
+        usual_fields=tuple(sim.usual_keys),
         success_test=task.success is not None or not task.requirements,
         observed=history.observed,
     )
@@ -233,7 +240,7 @@ def _try_task(sim: Simulator, ref: TaskRef) -> tuple[Description, list[Episode]]
     began = time.thread_time()
     again = _random_episode(sim, 0, []).episode
     speed = len(again) / max(time.thread_time() - began, 1e-6)
-    steps = idle_steps + len(again) + sum(len(p.episode) for p in trajectories)
+    steps = idle_steps + len(again) + sum(len(p.episode) for p in trajectories + further)
     repeats = np.array_equal(again.states, trajectories[0].episode.states)
     if is_unedited:  # The built-in suites are known to run side by side.
         alone, spent = single_instance_reason(sim, again if repeats else None)
@@ -269,7 +276,7 @@ def _try_copies(found: Description, episodes: Sequence[Episode]) -> Description:
     )
 
 
-def _random_episode(sim: Simulator, seed: int, observed: list[tuple[Array, Array]]) -> Trajectory:
+def _random_episode(sim: Simulator, seed: int, observed: list[tuple[Array, Array]], whole: bool = False) -> Trajectory:
     random_policy = random_actor(sim.action, np.random.default_rng(seed))
 
     def actor(sim: Simulator, row: Array) -> Array:
@@ -277,7 +284,7 @@ def _random_episode(sim: Simulator, seed: int, observed: list[tuple[Array, Array
         return random_policy(sim, row)
 
     # Only a whole episode shows whether a success flag that is missing so far ever comes.
-    limit = None if sim.verdict_at_end and seed == 1 else 200
+    limit = None if whole or (sim.verdict_at_end and seed == 1) else 200
     return rollout(sim, actor, seed, action_repeat=sim.task.action_repeat or 4, limit=limit)
 
 
@@ -299,11 +306,33 @@ def _holds_from_the_start(task: Task, trajectories: list[Trajectory]) -> bool:
     return task.success is not None and sum(at_start) > len(trajectories) / 2
 
 
-def _truncates_early(sim: Simulator, trajectories: list[Trajectory]) -> bool:
-    """Whether the environment truncated episodes of different lengths, which no time limit of its own explains."""
+def _require_defaults(sim: Simulator, scored: dict[str, Array]) -> None:
+    """Of the fields that decide the score, whose values these are, only a flag may read as 0 where it is absent."""
+    for name, values in scored.items():
+        field = sim.task.fields[name]
+        if field.info and field.default is None and name not in sim.usual_keys and not np.isin(values, (0, 1)).all():
+            raise needs_default(name, field.info)
+
+
+def _further_episodes(sim: Simulator, trajectories: list[Trajectory]) -> list[Trajectory]:
+    """Up to four whole episodes, while the longest so far leaves open whether the environment has a shorter limit."""
+    further: list[Trajectory] = []
+    for seed in range(len(trajectories), len(trajectories) + 4):
+        longest = max(trajectories + further, key=lambda p: len(p.episode))
+        if longest.terminated or len(longest.episode) == sim.episode_steps:
+            break
+        further.append(_random_episode(sim, seed, [], whole=True))
+    return further
+
+
+def _truncations(sim: Simulator, trajectories: list[Trajectory]) -> tuple[int | None, bool]:
+    """`TaskInfo.own_time_limit` and `truncates_early`. No episode outlasts a time limit, and several end at it."""
+    longest = max(len(p.episode) for p in trajectories)
     truncated = [len(p.episode) for p in trajectories if p.ending == Ending.TRUNCATED]
-    cut = [len(p.episode) for p in trajectories if p.ending == Ending.CUT]
-    return bool(truncated) and min(truncated) < max(truncated + cut)
+    early = any(steps < longest for steps in truncated)
+    # Where events truncate too, two of them may fall on one step by chance.
+    is_limit = longest < sim.episode_steps and truncated.count(longest) >= (3 if early else 2)
+    return longest if is_limit else None, early
 
 
 def _wrapper_notes(task: Task, before: WrapperViews, after: WrapperViews) -> list[str]:

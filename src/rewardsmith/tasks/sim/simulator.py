@@ -16,8 +16,8 @@ from gymnasium import spaces
 
 from rewardsmith.records.arrays import Array
 from rewardsmith.tasks import probe
-from rewardsmith.tasks.faults import TaskFault, resets_itself
-from rewardsmith.tasks.reading import env_driver, on_newest_frame, with_defaults
+from rewardsmith.tasks.faults import TaskFault, bad_flag, interface_fault, resets_itself
+from rewardsmith.tasks.reading import env_driver, on_newest_frame, usual_keys, with_defaults
 from rewardsmith.tasks.scoring import Ending
 from rewardsmith.tasks.sim.vec_env import EnvSpec, SimSteps, StepOptions, VecEnv
 from rewardsmith.tasks.stepping import EnvInterfaceError, is_flag, native_action
@@ -90,10 +90,12 @@ class Simulator:
             self.episode_steps = probe.time_limit(task, probe.declared_time_limit(self.env))
             self._driver = env_driver(task, self.env)
             self.obs, self._reward, self._info = probe.first_step(self._driver)
+            self.usual_keys = usual_keys(task, self._info)
             fields = on_newest_frame(task.read_fields, self.env.observation_space, stacked_frames(self.env))
             absent = [f.info for f in fields.values() if f.info and f.default is None and f.info not in self._info]
             info = {**self._info, **self._driver.find_info(absent, self.episode_steps)}
             self.shapes = probe.field_shapes(fields, self.obs, info, self.env)
+        self._driver.usual = self.usual_keys
         self.fields = with_defaults(fields, self.shapes)
         """The task's fields, as they are read from this environment."""
         self.reset_detector = ResetDetector()
@@ -141,7 +143,7 @@ class Simulator:
             try:
                 step = self._driver.step(int(given) if self.action.kind == "discrete" else given)
             except EnvInterfaceError as error:
-                raise probe.interface_fault(error.details) from None
+                raise interface_fault(error.details) from None
             self.obs, self._reward, terminated, truncated, self._info = step
             return self._stepped(self._row(), terminated, truncated)
 
@@ -171,7 +173,7 @@ class Simulator:
         if key not in self._info:
             return reward.item(), self._missing_flag()
         if not is_flag(self._info[key]):
-            raise probe.bad_flag(key, f"{self._info[key]!r:.80}")
+            raise bad_flag(key, f"{self._info[key]!r:.80}")
         return reward.item(), bool(self._info[key])
 
     def _missing_flag(self) -> bool:
