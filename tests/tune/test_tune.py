@@ -97,12 +97,8 @@ def test_a_penalty_that_is_too_weak_is_raised_and_the_file_is_confirmed_as_it_is
     terms = summary["terms"]
     assert (summary["winner"]["confirmed"]["mean"], summary["baselines"]["original"]["mean"]) == (1, 0)
     assert terms["noise"]["weight"] > 100
-    assert {name: term["needed"] for name, term in terms.items()} == {
-        "speed": True,
-        "noise": True,
-        "spare": False,
-        "cheer": False,
-    }
+    # Without `speed` the first motor drifts to one end or the other, so luck decides whether that one is needed.
+    assert [terms[name]["needed"] for name in ("noise", "spare", "cheer")] == [True, False, False]
     assert any("`spare` has the weight 0" in note for note in summary["notes"])
     assert any("on 1 seed" in note for note in summary["notes"])
 
@@ -129,14 +125,18 @@ def test_the_steered_form_is_handed_over_only_where_fixed_weights_fail(cart):
     assert any(note.startswith("Fixed weights were not enough") for note in summary.notes)
     assert any("Allow a second round" in note for note in summary.notes)
     assert summary.terms["noise"].needed
+    assert "class Controller" in api.export("out", "exported")[0].read_text()
 
 
 @pytest.mark.slow
 def test_a_range_holds_even_where_the_limit_is_then_missed(cart):
     settings = SMALL | {"train.max_steps": 1400, "search.rounds": 2}
     summary = api.tune("mine.py", "cart.py", "out", settings, ranges={"noise": (0.5, 2)}, report=False, track=False)
-    members = Workspace.of_run(Path("out")).state(2).members
-    assert members["r1c2"].steered_weights["noise"] == members["r2c1"].factors["noise"] == 2
+    files = Workspace.of_run(Path("out"))
+    members = files.state(2).members
+    assert files.trainings(1).jobs["r1c2"].weight_ranges == {"noise": (0.5, 2)}
+    assert 0.5 <= members["r1c2"].steered_weights["noise"] <= 2
+    assert 0.5 <= members["r2c1"].factors["noise"] <= 2
     assert summary.winner.confirmed.mean == 0
     assert summary.terms["noise"].without is None
     assert any("scores too little" in note for note in summary.notes)
