@@ -87,6 +87,10 @@ def advice(winner: Winner, findings: Sequence[Finding], plan: ReportPlan) -> Ite
         alternative = "give the model a hint with -S search.guidance.1=TEXT"
     else:
         alternative = "let a model write the rewards with -S model.name=MODEL"
+    if next(iter(messages)) == "requirement_missed":
+        steer = "" if settings.train.steer else "let measurement set the weights with -S train.steer=true, "
+        yield f"If the limits cannot all be met, loosen one. If they can, {steer}allow more steps, or {alternative}."
+        return
     yield (
         f"Most likely the reward is at fault ({next(iter(messages))}). Fix a copy of {winner.reward_file} "
         f"and try it with `rewardsmith train COPY.py --task {shlex.quote(plan.task.ref.name)}`, or {alternative}."
