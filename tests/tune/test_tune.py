@@ -103,7 +103,8 @@ def test_a_penalty_that_is_too_weak_is_raised_and_the_file_is_confirmed_as_it_is
     assert any("on 1 seed" in note for note in summary["notes"])
 
     tuned = Path("out/winner/tuned.py").read_text()
-    assert tuned == REWARD.replace("0.001", repr(terms["noise"]["new"]))
+    assert tuned == REWARD.replace("0.25", repr(terms["cheer"]["new"])).replace("0.001", repr(terms["noise"]["new"]))
+    assert terms["cheer"]["weight"] > 1  # The cart's task does not rule out a fall, so steering adds a bonus.
     assert terms["noise"]["new"] == pytest.approx(0.001 * terms["noise"]["weight"])
     confirmation = Workspace.of_run(Path("out")).confirmation().rewards
     [winner], [original] = confirmation["winner"], confirmation["original"]
