@@ -11,6 +11,7 @@ import pytest
 from rewardsmith import Field, Requirement, Task, api
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.evaluate.benchmark import RolloutJob, roll_out
+from rewardsmith.methods.lares.population import relabel, train_population
 from rewardsmith.records.evaluation import Benchmark
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.task import RequirementInfo
@@ -313,3 +314,33 @@ def test_violation_ranks_passing_then_near_misses_then_standing_then_falling():
     found = [violation(each) for each in ([1, 1, 1, 1], [1, 1.5, 1.5, 1.5], [3, 0, 0, 0], [1e9] * 4)]
     found += [violation([0] * 4, lasted) for lasted in (0.9, 0.1)]
     assert found[0] == 0 and (np.diff(found) > 0).all()
+
+
+@pytest.mark.slow
+def test_a_shared_buffer_gives_a_later_reward_each_steps_history(project):
+    info, store = cart(ODOMETER, LIMITS), Store.default()
+    job = TrainJob(task=info.ref, reward=HISTORY, learner="sac", steps=90, seed=0, options={"action_repeat": 3})
+    result = train_population({"a": job}, (), None, info, store)["a"]
+    rows = store.get_arrays(result.replay)[0]
+    assert Policy(*store.get_arrays(result.policy)).observed == info.observed
+    # The cart's own fields hold the same: its speed is the last action, and it crashes beyond -3.
+    code = "def reward(s, a, n):\n    return s.prev_action[:, 0] - s.speed + n.terminated - (n.x < -3) + (s.step == 0)"
+    with Program(code, info, Limits()) as program:
+        np.testing.assert_allclose(relabel(rows, program), rows["states"][:, 0, 2] == 0, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_planner_imagines_running_fields_and_history(project):
+    Path("arm.py").write_text(
+        "from rewardsmith import Field, Task\n"
+        "task = Task(env='Reacher-v5', goal='Move.', max_steps=20, score='return', fields={'x': Field(obs=0),\n"
+        "    'pushed': Field(update=lambda last, s: last + s.prev_action[:, 0]),\n"
+        "    'clock': Field(update=lambda last, s: last + 1)})"
+    )
+    info = describe("arm.py", Store.default())
+    codes = [
+        f"def reward(s, a, n):\n    return {each}" for each in ("(n.pushed - s.pushed) * n.clock", "a[:, 0] * n.step")
+    ]
+    jobs = [TrainJob(task=info.ref, reward=code, learner="mpc", steps=400, seed=0) for code in codes]
+    first, second = (train(job, info, Store.default())[0].curves.own_return for job in jobs)
+    assert first == pytest.approx(second) and first[0] > 0
