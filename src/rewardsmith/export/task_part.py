@@ -309,7 +309,8 @@ def _with_data(task: StoredTask, *, installed: bool) -> FoundTask:
             raise InputError(f"{source.path} holds a key, which an export would carry. Read it from a variable.")
     folder = Path(task.sources.modules[task.sources.main].path).parent
     working = "." if task.working_folder == folder else _WORKING_FOLDER
-    data, others, reads_relative = {}, [], False
+    data: dict[Path, Path] = {}
+    others, reads_relative = [], False
     for path in task.data_files:
         name = Path(os.path.relpath(path, folder))
         relative = Path(os.path.relpath(path, task.working_folder))
