@@ -123,7 +123,9 @@ def test_a_reward_sees_true_last_states_and_nothing_across_a_reset(project, fact
     info = describe(points(project, factory, again), Store.default())
     job, options = TrainJob(task=info.ref, reward="code", steps=1, seed=0), LearnerOptions(action_repeat=action_repeat)
     with closing(make_vec_env(info, 5)) as env:
-        envs = Environments(env, job, options, RewardSource("code", SimpleNamespace(reads_start=True)), info)
+        envs = Environments(
+            env, job, options, RewardSource("code", SimpleNamespace(reads_start=True, reads_history=())), info
+        )
         moves = [(envs.observations, envs.step(np.ones((5, 1)))) for _ in range(60)]
         batch = envs.collect()
     (x, clock, end, again), before = batch.transitions.next_state.T, batch.transitions.state.T

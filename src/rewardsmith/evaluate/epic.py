@@ -71,8 +71,9 @@ class Canonicaliser:
         """Raises RewardFault if the code breaks, which it may on pairs of states that never follow each other."""
         transitions = self.coverage.transitions
         before, after = np.zeros((2, len(transitions)))
-        for rows, *pairs in zip(self._groups, self._origins, self._samples, self._appended, strict=True):
-            before[rows], after[rows] = np.split(program.expected(*pairs), 2)
+        for group, rows in enumerate(self._groups):
+            means = program.expected(self._origins[group], self._samples[group], self._appended[group])
+            before[rows], after[rows] = np.split(means, 2)
         return RewardValues(program.total(transitions), self.shaping(before, after))
 
     def shaping(self, before: Array, after: Array) -> Array:

@@ -94,7 +94,7 @@ def history_read(tree: ast.Module, fields: Collection[str]) -> tuple[str, ...]:
             case ast.Call(ast.Name("getattr"), [_, ast.Constant(str(name)), *_]):
                 read.add(name)
             case ast.keyword("history", ast.Dict(values=values)):  # See `adapters.by_field_name`.
-                read |= {value.value for value in values if isinstance(value, ast.Constant)}
+                read |= {str(value.value) for value in values if isinstance(value, ast.Constant)}
     return tuple(name for name in HISTORY if name in read and name not in fields)
 
 

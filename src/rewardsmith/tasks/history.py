@@ -92,8 +92,10 @@ class History:
             keys.add(key)
             return read(key)
 
-        functions = [partial(self.measure, name) for name in self.measures]
-        for function in [*functions, self.raw_scores] if callable(self.task.success or self.task.score) else functions:
+        functions: list[Callable[[Read, int], Array]] = [partial(self.measure, name) for name in self.measures]
+        if callable(self.task.success or self.task.score):
+            functions.append(self.raw_scores)
+        for function in functions:
             with suppress(TaskFault), np.errstate(all="ignore"):
                 function(noting, 2)
         return keys
@@ -143,6 +145,8 @@ class History:
 
         `made_up` transitions may be impossible, so a value that is not finite becomes the one before the step.
         """
+        if self.width == self.own_width:
+            return steps
         rows = steps.state.copy()
         rows[:, : self.own_width] = steps.next_state[:, : self.own_width]
         steps = replace(steps, next_state=rows)
@@ -156,7 +160,7 @@ class History:
             rows[:] = np.where(np.isfinite(rows), rows, steps.state)
         elif not np.isfinite(rows[:, self.own_width :]).all():
             field = next(name for name, at in self.columns.items() if not np.isfinite(rows[:, at]).all())
-            name = next((name for name, each in self.measures.items() if each == field), None)
+            name = next((name for name, each in self.measures.items() if each == field), "")
             subject = f"The `measure` of {name!r}" if name else f"The `update` of {field!r}"
             raise TaskFault(f"{subject} gave NaN or infinity. Keep it finite.", name or field, entry=True)
         return steps

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import combinations, permutations
+from itertools import combinations
 from statistics import median
 from types import FunctionType
 from typing import Any
@@ -82,7 +82,7 @@ def contradictions(info: TaskInfo, history: History, sample: Transitions) -> Ite
         agree = np.allclose(values[one.field], values[other.field], rtol=1e-9, atol=0)
         if not (agree and (same_code or np.ptp(values[one.field]))):
             continue
-        if any(_excludes(*pair, info) for pair in permutations((one, other))):
+        if _excludes(one, other, info) or _excludes(other, one, info):
             limits = " and ".join(f"`{each.name}` ({each.over} {each.limit})" for each in (one, other))
             same = "they measure the same thing" if same_code else "their measures agree on every step that was tried"
             yield f"The requirements {limits} contradict each other: {same}.", same_code
