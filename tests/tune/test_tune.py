@@ -11,8 +11,12 @@ from typer.testing import CliRunner
 
 from rewardsmith import api
 from rewardsmith.cli.commands import app
+from rewardsmith.config.settings import SelectSettings
 from rewardsmith.errors import InputError, RewardFault
 from rewardsmith.methods.tune import finish
+from rewardsmith.methods.tune.search import FixedWeights
+from rewardsmith.records.evaluation import Evaluation, Fitness
+from rewardsmith.records.state import EvaluatedCandidate, SearchState
 from rewardsmith.store.workspace import Workspace
 
 CART = """\
@@ -207,3 +211,13 @@ def test_train_keeps_to_the_written_weights_unless_asked_to_steer(cart):
     steered = command(*words, settings=learner | {"train.steer": True})
     assert re.search(r"quiet .* at most 0.15 +100%", steered)
     assert "Steered to: speed x 1, noise x" in steered
+
+
+def test_a_steered_training_never_wins_and_the_original_cannot_end_the_first_round():
+    def member(id, fitness, **more):
+        evaluation = Evaluation(fitness=Fitness(value=fitness), solved=True)
+        return EvaluatedCandidate(id=id, round=1, slot=int(id[-1]), evaluation=evaluation, **more)
+
+    members = {"r1c1": member("r1c1", 0.9), "r1c2": member("r1c2", 1.0, steered_weights={"noise": 9.0})}
+    first, second = (FixedWeights(SelectSettings()).best(SearchState(round=n, members=members)) for n in (1, 2))
+    assert [(best.id, best.evaluation.solved) for best in (first, second)] == [("r1c1", False), ("r1c1", True)]

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from rewardsmith import plugins
 from rewardsmith.errors import RewardsmithError
 from rewardsmith.progress import Event, StageEnded, StageStarted, TrainingUpdate, polling
 from rewardsmith.records.base import Stored, digest
@@ -165,6 +166,8 @@ class LiveUpdater:
 
         settings, report = now.plan.settings, now.plan.settings.report
         retrainings = report.confirm_seeds * (3 if report.baselines else 1) + report.audit
+        for count in plugins.hook_functions(settings.hooks, "retrainings"):
+            retrainings += count(settings, now.plan.task)
         return estimate(settings, now.plan.task).env_steps, retrainings * (report.steps or settings.train.steps)
 
     def _update_mlflow(self, now: LiveView) -> None:

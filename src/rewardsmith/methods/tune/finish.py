@@ -208,7 +208,7 @@ def _form_notes(scores: FinalScores, reward: TunableReward, files: Workspace) ->
                 "Steering also adds a constant to every step, so that ending an episode early never gains. Your reward "
                 'has none. With a component such as `"alive": 1.0`, tuning may find fixed weights that work.'
             )
-    if state.round == 1 and _best_steered(state) and not files.selection(1).solved:
+    if state.round == 1 and _best_steered(state):
         yield "Round 1 only measures the weights, and no later round tried them as fixed numbers. Allow a second round."
 
 

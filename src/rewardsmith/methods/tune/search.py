@@ -112,7 +112,9 @@ class FixedWeights(Greedy):
         return [Brief(operator="weights", parents=(parent.id,)) if parent else Brief()] * count
 
     def best(self, state: SearchState) -> EvaluatedCandidate | None:
-        return next(iter(ranked(_fixed(state))), None)
+        best = next(iter(ranked(_fixed(state))), None)
+        # The original may pass by luck, and must not end the search before the measured weights have been tried.
+        return best.with_evaluation(solved=False) if best and state.round == 1 else best
 
 
 def _fixed(state: SearchState) -> list[EvaluatedCandidate]:
