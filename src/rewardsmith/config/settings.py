@@ -52,7 +52,7 @@ class SearchSettings(Section):
 
 class GenerateSettings(Section):
     proposer: str = "auto"
-    """`model`, `grammar`, `grid`, `weights` or an installed one. `auto` is `model` when a model is set."""
+    """`model`, `grammar`, `grid`, `tuner` or an installed one. `auto` is `model` when a model is set."""
     context: Literal["fields", "class", "source"] = "fields"
     """The model sees the fields as a list, as a typed class, or as the code that reads them."""
     history: int = Field(1, ge=1, le=1000)
@@ -74,7 +74,7 @@ class GenerateSettings(Section):
     tune_weights: bool = False
     """The grammar also writes children with the terms of a promising parent, and weights from Optuna."""
     ranges: dict[str, tuple[float, float]] = {}
-    """`weights`: the lowest and highest factor on a component's weight, as in `{slip: [0.5, 10]}`."""
+    """`tuner`: the lowest and highest factor on a component's weight, as in `{slip: [0.5, 10]}`."""
     splice_share: float = Field(0.0, ge=0, le=1)
     """Share of children made by moving a component between two parents, without a model."""
 

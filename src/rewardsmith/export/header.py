@@ -10,6 +10,7 @@ from rewardsmith.export.source_text import comment
 from rewardsmith.records.state import EvaluatedCandidate
 from rewardsmith.records.summary import Summary
 from rewardsmith.records.task import FieldInfo, TaskInfo
+from rewardsmith.records.training import TrainResult
 from rewardsmith.sandbox.source import libraries
 from rewardsmith.statistics import describe_interval
 
@@ -30,6 +31,15 @@ _HINDSIGHT = """\
 from stable_baselines3 import {algorithm}, HerReplayBuffer
 model = {algorithm}("MultiInputPolicy", make_training_env(), learning_starts={steps},
             replay_buffer_class=HerReplayBuffer, replay_buffer_kwargs={{"copy_info_dict": True}})"""
+STEERED_USAGE = """\
+To train under Stable-Baselines3, with STEER_EVERY and DISCOUNT from this file:
+
+    model = SAC("MlpPolicy", training_env, gamma=DISCOUNT)
+    for _ in range(40):
+        model.learn(STEER_EVERY, reset_num_timesteps=False)
+        if training_env.adjust_weights(lambda obs: model.predict(obs, deterministic=True)[0]) == 1:
+            break
+        model.replay_buffer.rewards[: model.num_timesteps, 0] = training_env.past_rewards()   # not for PPO"""
 _OBSERVATION_KEY = re.compile(r"obs(?:$|\[(?:'(\w+)'\])?)")
 
 
@@ -105,10 +115,16 @@ def about_file(name: str, info: TaskInfo, notes: dict[str, str]) -> list[str]:
 
 
 def about_member(
-    summary: Summary, member: EvaluatedCandidate, goal: str, planned: bool, steps: int, notes: dict[str, str]
+    summary: Summary,
+    member: EvaluatedCandidate,
+    goal: str,
+    planned: bool,
+    steps: int,
+    notes: dict[str, str],
+    retrained: bool,
 ) -> list[str]:
     """The header's paragraphs for a candidate. `planned` means that it has no policy, and `steps` is its policy's
-    age.
+    age. `retrained` means that the exported policy is not the search's, but the confirmation's.
     """
     author = f"model-written code ({summary.model})" if summary.model else "generated code"
     if member.brief.operator == "given":
@@ -119,7 +135,7 @@ def about_member(
         "Search": f"{summary.method}, seed {summary.seed}, {summary.model or 'no language model'}",
         "Candidate": f"{member.id}, from round {member.round}",
         "Ancestry": _ancestry(summary, member.id),
-        **_scores(summary, member, "search's own agent" if planned else "exported policy"),
+        **_scores(summary, member, "search's own agent" if planned or retrained else "exported policy"),
     }
     if not planned and 0 < steps < summary.settings.get("train.steps", 0):
         facts["Policy"] = f"as it was after {steps:,} of {summary.settings['train.steps']:,} steps"
@@ -129,6 +145,18 @@ def about_member(
         facts["Start"] = f"every training behind these scores began with the policy of {after}"
     paragraphs = _about(author, "The search", facts | notes)
     return [*paragraphs, PLANNED] if planned else paragraphs
+
+
+def about_steering(result: TrainResult) -> list[str]:
+    """The header's paragraphs on the weights. There are none unless the training was steered."""
+    if not result.weights:
+        return []
+    said = (
+        "The scores were earned with STEERED weights. `reward` and `make_env` give the components as written, and "
+        "`make_training_env` scales them as you call its `adjust_weights`. With fixed weights, even the final ones, "
+        "a training may miss the limits. One training ended with:"
+    )
+    return [_wrap(said), textwrap.indent("\n".join(result.weight_lines()), "    ")]
 
 
 def _about(author: str, runner: str, facts: dict[str, str]) -> list[str]:

@@ -19,6 +19,7 @@ from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 from rewardsmith.records.summary import Winner
 from rewardsmith.records.task import TaskInfo
+from rewardsmith.records.training import TrainJob, TrainResult
 from rewardsmith.rewards.source import observed_for
 from rewardsmith.store.cache import read_arrays
 from rewardsmith.store.files import write_bytes
@@ -26,6 +27,7 @@ from rewardsmith.store.workspace import WINNER, Workspace, consistent_summary, t
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.scoring import Scorer
 from rewardsmith.tasks.suite_python import restore_suite_python
+from rewardsmith.train.steering import can_fall, limits_of, measurements_in
 
 POLICY_FORMAT = 1
 _LEARNING_ARRAYS = ("critic", "log_", "obs_var")
@@ -43,6 +45,8 @@ class _TrainingSettings:
     """Where training episodes were truncated, in simulator steps."""
     discount: float = 0.99
     """Per agent step."""
+    steered: TrainJob | None = None
+    """Its training's job, if that steered the weights."""
 
 
 @dataclass(frozen=True)
@@ -91,12 +95,22 @@ def export(workspace: Workspace, out: Path, top: int = 1) -> list[Path]:
     for rank, member in enumerate(members, 1):
         path = _path(out, rank)
         policy = Policy(*read_arrays(trained_policy(workspace, member.round, str(member.policy))))
+        searched = workspace.trainings(member.round).results[member.id]
+        job, result, final_policy = _last_training(workspace, summary.winner, member, policy)
+        # A tuned reward may have been steered only when it was confirmed. The search's policy then misses the limits.
+        retrained = bool(result.weights and not searched.weights)
+        policy, steps = (final_policy, result.policy_env_steps) if retrained else (policy, searched.policy_env_steps)
         policy_module = standalone(policy)
-        steps = workspace.trainings(member.round).results[member.id].policy_env_steps
+        about = header.about_member(summary, member, info.goal, policy_module is None, steps, task.notes, retrained)
         reward = _Reward(
             code=member.reward,
-            about=header.about_member(summary, member, info.goal, policy_module is None, steps, task.notes),
-            training=_training(workspace, summary.winner, member, policy),
+            about=[*about, *header.about_steering(result)],
+            training=_TrainingSettings(
+                final_policy.action_repeat,
+                result.options.get("episode_steps"),
+                result.options.get("gamma", _TrainingSettings.discount),
+                job if result.weights else None,
+            ),
             observation_size=member.observation_size if policy.about["own_observation"] else None,
             observed=policy.observed,
             policy_module=policy_module,
@@ -119,16 +133,15 @@ def export_reward(source: Path, verdict: Verdict, info: TaskInfo, out: Path) -> 
     return _write({path: _text(path, reward, task, info).encode(), path.with_suffix(".npz"): None}, path.parent, task)
 
 
-def _training(workspace: Workspace, winner: Winner, member: EvaluatedCandidate, policy: Policy) -> _TrainingSettings:
+def _last_training(
+    workspace: Workspace, winner: Winner, member: EvaluatedCandidate, policy: Policy
+) -> tuple[TrainJob, TrainResult, Policy]:
     """The winner's conditions are those of its confirmation, which may use another profile than the search."""
-    options = workspace.trainings(member.round).results[member.id].options
     confirmations = workspace.confirmation().rewards.get(WINNER, ())
-    if member.id == winner.id and confirmations and confirmations[0].result.policy:
-        options = confirmations[0].result.options
-        policy = Policy(*read_arrays(winner_policy(workspace, winner, member)))
-    return _TrainingSettings(
-        policy.action_repeat, options.get("episode_steps"), options.get("gamma", _TrainingSettings.discount)
-    )
+    if member.id == winner.id and confirmations and (first := confirmations[0]).result.policy:
+        return first.job, first.result, Policy(*read_arrays(winner_policy(workspace, winner, member)))
+    trainings = workspace.trainings(member.round)
+    return trainings.jobs[member.id], trainings.results[member.id], policy
 
 
 def _write(files: dict[Path, bytes | None], folder: Path, task: FoundTask) -> list[Path]:
@@ -175,11 +188,16 @@ def _text(path: Path, reward: _Reward, task: FoundTask, info: TaskInfo) -> str:
     if reward.observed:
         why_not = f"the observation is flat, with {' and '.join(reward.observed)} appended, and has no goal to swap"
     examples = [header.usage(path, bool(reward.policy_module), reward.training.action_repeat)]
+    if reward.training.steered:
+        why_not = "its weights are steered, and a swapped goal would be rewarded without them"
+        examples.append(header.STEERED_USAGE)
     if header.is_goal_conditioned(info):
         examples.append(header.hindsight_usage(info, why_not))
         if why_not:
             log.warning("%s cannot be used with hindsight replay (HER): %s.", path, why_not)
     runtime = carried("rewardsmith.export.runtime")
+    if reward.training.steered:
+        runtime = joined([runtime, _steering(reward.training.steered, reward.training.action_repeat, info)])
     rest = joined(
         [
             title("The settings that it was trained and scored with"),
@@ -191,6 +209,21 @@ def _text(path: Path, reward: _Reward, task: FoundTask, info: TaskInfo) -> str:
     )
     whole = joined([title("The reward"), reward_part(reward.code, rest), rest])
     return f"{header.header(reward.about, reward.code, examples)}\n\n{import_block(whole.imports)}\n\n{whole.code}\n"
+
+
+def _steering(job: TrainJob, action_repeat: int, info: TaskInfo) -> Part:
+    """The section that puts the controller into `make_training_env`."""
+    every = max(1, job.steps // measurements_in(job.steps) // action_repeat)
+    lines = [
+        "LIMITS = {  # Each requirement's min, max and scale, and whether it states the goal.",
+        *(f"    {name!r}: {tuple(limit)}," for name, limit in limits_of(info).items()),
+        "}",
+        f"CAN_FALL = {can_fall(info)}  # Whether an episode can end early by failing.",
+        f"WEIGHT_RANGES = {job.weight_ranges}",
+        f"STEER_EVERY = {every}  # Steps of `make_training_env` between two calls of `adjust_weights`.",
+        "make_unsteered_env = make_training_env",
+    ]
+    return joined([title("Steering"), Part("\n".join(lines)), carried("rewardsmith.export.steered_runtime")])
 
 
 def _constants(reward: _Reward, info: TaskInfo, why_no_hindsight: str | None) -> str:

@@ -79,7 +79,8 @@ class Training:
         self._reward = stack.enter_context(open_reward(job.reward, info, job.limits))
         # An inherited network keeps its inputs.
         self._observed = () if job.own_observation else start.observed if start else observed_for(job.reward, info)
-        env = self._wrapped(stack.enter_context(closing(make_vec_env(info, options.num_envs))))
+        self._env = stack.enter_context(closing(make_vec_env(info, options.num_envs)))
+        env = self._wrapped(self._env)
         weighting = plugins.load("wrappers", "combine")(env.num_envs, Scorer.of(info), start) if job.combine else None
         self.envs = Environments(
             env, job, options, self._reward, info, counter=counter, weighting=weighting, on_step=self._within_advance
@@ -88,10 +89,12 @@ class Training:
             start = blended(start, learner_class(self.envs, job, options, None).policy(), job.start_share)
         self.learner: Learner = learner_class(self.envs, job, options, start)
 
+    def _with_physics(self, env: VecEnv) -> VecEnv:
+        return RandomPhysics(env, partial(_uniform_physics, self.job.physics)) if self.job.physics else env
+
     def _wrapped(self, env: VecEnv) -> VecEnv:
         """`env` as the learner meets it."""
-        if self.job.physics:
-            env = RandomPhysics(env, partial(_uniform_physics, self.job.physics))
+        env = self._with_physics(env)
         if self.job.own_observation and self._reward.program:
             env = plugins.load("wrappers", "own_observation")(env, self._reward.program)
         return observing(env, self.info, self._observed)
@@ -157,7 +160,8 @@ class Training:
     def _measure(self, policy: Policy) -> tuple[float, float]:
         """The policy's `shortfall`. The same episodes serve the curves, steering and early stopping."""
         began = time.perf_counter()
-        with self.envs.borrowed() if self.info.alone else nullcontext(self._spare_env) as env:
+        with self.envs.borrowed() if self.info.alone else nullcontext():
+            env = self._with_physics(self._env if self.info.alone else self._spare_env)
             self._measured = measured = measure(policy, env, self.envs, self.job)
         self.seconds += time.perf_counter() - began
         self._scores.append(measured.score)

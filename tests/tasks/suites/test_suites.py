@@ -154,6 +154,8 @@ def test_the_suites_are_whole():
         "gridworld": 1,
         "humanoid-bench": 2,
         "assistax": 3,
+        "quadruped": 1,
+        "limits": 1,
     }
     assert {f"metaworld/{name.removesuffix('-v3')}" for name in ALL_V3_ENVIRONMENTS} <= BUILT_IN.keys()
     assert len({task_ref(name).fingerprint for name in HERE}) == 61

@@ -1,0 +1,83 @@
+"""Tasks with requirements for our own quadruped, which `quadruped_env` steps in batches."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rewardsmith.tasks.fields import Field
+from rewardsmith.tasks.requirements import Requirement
+from rewardsmith.tasks.task import Task
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuadrupedTask(Task):
+    suite = "quadruped"
+    packages = ("gymnasium", "mujoco")
+
+
+def make_quadrupeds(num_envs: int, mode: Any = "walk", render_mode: str | None = None) -> Any:
+    from rewardsmith.tasks.suites.quadruped_env import Quadruped
+
+    return Quadruped(num_envs, mode, render_mode)
+
+
+FIELDS = {
+    "velocity": Field(info="velocity", doc="of the trunk in its own frame (forward, left, up), m/s", kind="velocity"),
+    "angular_velocity": Field(
+        info="angular_velocity", doc="of the trunk in its own frame (roll, pitch, yaw), rad/s", kind="velocity"
+    ),
+    "vertical_speed": Field(info="vertical_speed", doc="of the trunk in the world, m/s", kind="velocity"),
+    "height": Field(info="height", doc="of the trunk, m; about 0.3 when standing", kind="position"),
+    "tilt": Field(info="tilt", doc="of the trunk from level, rad", kind="angle"),
+    "joint_angles": Field(
+        info="joint_angles",
+        doc="from the standing pose, rad: hip, thigh and knee of the front left, front right, rear left and rear "
+        "right legs",
+        kind="angle",
+    ),
+    "joint_speeds": Field(info="joint_speeds", doc="of the same joints, rad/s", kind="velocity"),
+    "torques": Field(info="torques", doc="on the same joints, N m", kind="other"),
+    "foot_contact": Field(info="foot_contact", doc="1 for each foot on the floor", kind="flag", role="foot_contact"),
+    "foot_speeds": Field(info="foot_speeds", doc="of each foot along the floor, m/s", kind="velocity"),
+    "foot_heights": Field(info="foot_heights", doc="of each sole above the floor, m", kind="position"),
+    "knee_contact": Field(info="knee_contact", doc="1 for each knee on the floor", kind="flag", role="body_contact"),
+    "duty": Field(
+        update=lambda last, state: last + 0.1 * (state.foot_contact - last),
+        initial=[0.5, 0.5, 0.5, 0.5],
+        doc="the share of about the last 0.2 s that each foot spent on the floor",
+        kind="other",
+    ),
+}
+ACTION_DOC = "the target of each joint, in the order of joint_angles; 0 is the standing pose, and 1 is 0.4 rad from it"
+
+WALK = {
+    "speed_error": Requirement(lambda s: np.abs(s.velocity[:, 0] - 1), max=0.3, unit="m/s", doc="from 1 m/s forward"),
+    "turning": Requirement(lambda s: np.abs(s.angular_velocity[:, 2]), max=0.3, unit="rad/s", doc="the yaw rate"),
+    "action_rate": Requirement(
+        lambda s, a, n: np.abs(a - s.prev_action).mean(axis=1), max=0.13, doc="an action value's change in one step"
+    ),
+    "slip": Requirement(
+        lambda s: (s.foot_speeds * s.foot_contact).mean(axis=1),
+        max=0.15,
+        unit="m/s",
+        doc="the feet's mean speed, where one in the air counts as 0",
+    ),
+    "lean": Requirement(lambda s: s.tilt, max=0.07, unit="rad", doc="the trunk's tilt"),
+    "power": Requirement(lambda s: np.abs(s.torques * s.joint_speeds).sum(axis=1), max=90, unit="W", doc="mechanical"),
+    "bounce": Requirement(lambda s: np.abs(s.vertical_speed), max=0.11, unit="m/s", doc="the trunk's vertical speed"),
+    "least_duty": Requirement(lambda s: s.duty.min(axis=1), min=0.2, doc="the duty of the least used foot"),
+}
+
+TASKS = {
+    "quadruped/walk": QuadrupedTask(
+        vector_env=partial(make_quadrupeds),
+        goal="Make the four-legged robot walk straight ahead at 1 m/s, smoothly and on all four feet. A step lasts "
+        "0.02 s. The episode ends if the trunk touches the floor or tilts by more than 1 rad.",
+        fields=FIELDS,
+        requirements=WALK,
+        action_doc=ACTION_DOC,
+        max_steps=200,
+    ),
+}
