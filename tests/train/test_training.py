@@ -69,7 +69,7 @@ def counting(project, store, reward, program=None, measure="success=lambda state
 def test_no_transition_spans_two_episodes_and_held_steps_all_count(project, store):
     obs = []
     program = SimpleNamespace(components=lambda batch: obs.append(batch) or {"count": batch.next_state[:, 0]})
-    program.reads_start = False
+    program.reads_start = program.reads_history = False
     envs = counting(project, store, "code", program)
     # The second environment terminates at once in its second decision. The first runs out of time in its third.
     steps = [envs.step(np.array([[0.0], [float(i == 1)]])) for i in range(4)]

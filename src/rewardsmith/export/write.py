@@ -240,6 +240,7 @@ def _constants(reward: _Reward, info: TaskInfo, why_no_hindsight: str | None) ->
         "}",
         f"OBSERVATION_SIZE = {reward.observation_size}  # Set if the policy sees what `observation` above returns.",
         f"OBSERVED = {reward.observed}  # What the policy sees after the environment's own flat observation.",
+        f"USUAL_FIELDS = {info.usual_fields}  # Every step's `info` must report these.",
         f"ADAPTED = {info.adapted}  # Whether normalising wrappers, text and images are taken off the environment.",
         f"POLICY_FORMAT = {POLICY_FORMAT}",
         f"NO_HINDSIGHT = {why_no_hindsight!r}",
