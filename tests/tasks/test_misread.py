@@ -54,7 +54,7 @@ def score(folder, results, way="here", code="", **arguments):
         return rollouts(env, lambda _, copies: np.ones((len(copies), 1)), [0, 1], scorer=Scorer.of(info))[0].score
 
 
-@pytest.mark.parametrize("way", WAYS[:3])
+@pytest.mark.parametrize("way", WAYS)
 def test_a_key_that_a_crash_leaves_out_is_not_read_as_zero(project, way):
     with pytest.raises(SetupError, match=r"'gap' reads info.*default="):
         score(project, "rare, False, {} if rare else {'gap': 5.0}", way, fields=FIELDS % "", success=NEAR)

@@ -35,6 +35,7 @@ ADAPTED: bool
 POLICY_FORMAT: int
 NO_HINDSIGHT: str | None
 OBSERVED: tuple[str, ...]
+USUAL_FIELDS: tuple[str, ...]
 
 
 def make_training_env(render_mode: str | None = None, *, whole_episodes: bool = False) -> "TrainingWrapper":
@@ -89,7 +90,7 @@ class RewardWrapper(gymnasium.Wrapper):
     @_in_working_folder
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        self._reader = Reader(task, env, FIELD_SHAPES, adapt=ADAPTED)
+        self._reader = Reader(task, env, FIELD_SHAPES, usual=USUAL_FIELDS, adapt=ADAPTED)
         self._scorer = Scorer(**SCORING)
         space, shapes = env.action_space, {name: FIELD_SHAPES[name] for name in self._reader.sources}
         self._action_type = np.float64 if isinstance(space, gymnasium.spaces.Box) else np.int64
