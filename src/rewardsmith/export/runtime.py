@@ -110,10 +110,12 @@ class RewardWrapper(gymnasium.Wrapper):
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         with _modules.visible():
             obs, info = self._reader.reset(seed, options)
-        self._tracker.reset(_ONLY_COPY, self._own_row(obs, info))
-        self._start = self._fields = self._state(
-            np.zeros((1, *self._history.action_shape), self._action_type), 0, False
-        )
+        fields = self._reader.fields(obs, info)
+        if self._history.is_needed:
+            self._tracker.reset(_ONLY_COPY, _row(fields))
+            fields = self._history.named(self._tracker.states.copy())
+        no_action = np.zeros((1, *self._history.action_shape), self._action_type)
+        self._start = self._fields = _with_history(fields, no_action, 0, False)
         self._totals = ScoreTotals()
         return self._observe(obs), info
 
@@ -124,8 +126,11 @@ class RewardWrapper(gymnasium.Wrapper):
             action = _in_space(action, space)
         actions = np.array(action, self._action_type).reshape(1, *(space.shape or ()))
         obs, original, terminated, truncated, info = self._reader.step(action)
-        scores = self._score_step(actions, obs, original, Ending.of(terminated, truncated), info)
-        self._fields = self._state(actions, self._totals.steps, terminated)
+        ending = Ending.of(terminated, truncated)
+        fields, step_scores, missed = self._advance(actions, obs, original, ending, info)
+        self._totals.add(step_scores)
+        self._fields = _with_history(fields, actions, self._totals.steps, terminated)
+        scores = self._scores(step_scores, missed, ending)
         totals, parts = _call_reward(before, actions.copy(), self._fields, self._start)
         components = {name: part.item() for name, part in parts.items()}
         info = {**info, "reward_components": components, "original_reward": original, **scores}
@@ -137,17 +142,9 @@ class RewardWrapper(gymnasium.Wrapper):
         """Each requirement's value over the episode so far, which must have a step."""
         return self._tracker.values(0)
 
-    def _own_row(self, obs: Any, info: Mapping[str, Any]) -> Any:
-        return np.concatenate(list(self._reader.fields(obs, info).values()), axis=None)[None]
-
-    def _state(self, prev_action: Any, step: int, terminated: Any) -> dict[str, Any]:
-        """The current state by name, as a batch of one. A field hides the history of its name."""
-        history = {"prev_action": prev_action, "step": np.array([step]), "terminated": np.array([terminated], bool)}
-        return history | self._history.named(self._tracker.states.copy())
-
     def _observe(self, obs: Any) -> Any:
         if OBSERVED:
-            flat = gymnasium.spaces.flatten(self.env.observation_space, obs)
+            flat: Any = gymnasium.spaces.flatten(self.env.observation_space, obs)
             return np.concatenate([flat, *(self._fields[name] for name in OBSERVED)], axis=None, dtype=float)
         if not OBSERVATION_SIZE:
             return obs
@@ -156,18 +153,24 @@ class RewardWrapper(gymnasium.Wrapper):
         parts = list(parts.values()) if isinstance(parts, Mapping) else parts
         return np.concatenate(parts if isinstance(parts, list | tuple) else [parts], axis=None, dtype=float)
 
-    def _score_step(self, actions: Any, obs: Any, original: Any, ending: "Ending", info: Any) -> dict[str, Any]:
-        """Moves the tracker on by one step, and gives what `info` gains."""
+    def _advance(self, actions: Any, obs: Any, original: Any, ending: "Ending", info: Any) -> tuple[Any, Any, bool]:
+        """The new state's fields, the step's score as a batch of one, and whether it ends having missed a limit."""
+        fields = self._reader.fields(obs, info)
         flag = isinstance(task.success, str) and bool(info.get(task.success, False))
         outcomes = np.array([[np.asarray(original).item(), flag]], np.float64)
+        if not self._history.is_needed:
+            return fields, self._history.step_scores(lambda name: fields[name].copy(), outcomes), False
         step_scores, missed = self._tracker.step(
-            _ONLY_COPY, actions.reshape(1, -1), self._own_row(obs, info), np.array([int(ending)]), outcomes
+            _ONLY_COPY, actions.reshape(1, -1), _row(fields), np.array([int(ending)]), outcomes
         )
-        self._totals.add(step_scores)
+        return self._history.named(self._tracker.states.copy()), step_scores, bool(missed[0])
+
+    def _scores(self, step_scores: Any, missed: bool, ending: "Ending") -> dict[str, Any]:
+        """What `info` gains."""
         if self._scorer.measure is None:
             return {}
         success_alone = self._scorer.score_totals(self._totals, ending)
-        score = 0.0 if missed[0] else success_alone
+        score = 0.0 if missed else success_alone
         if self._scorer.measure == "score":
             return {"benchmark_score": score}
         succeeds = step_scores[0] if self._scorer.success_at == "share" and not task.requirements else score
@@ -266,6 +269,15 @@ class _State:
             if name == "start" and self.__start is not None:
                 return self.__dict__.setdefault(name, _State(self.__start))
         raise AttributeError(f"There is no field {name!r}.")
+
+
+def _row(fields: dict[str, Any]) -> Any:
+    return np.concatenate(list(fields.values()), axis=None)[None]
+
+
+def _with_history(fields: dict[str, Any], prev_action: Any, step: int, terminated: Any) -> dict[str, Any]:
+    """One state by name, as a batch of one. A field hides the history of its name."""
+    return {"prev_action": prev_action, "step": np.array([step]), "terminated": np.array([terminated], bool), **fields}
 
 
 def _call_reward(before: Any, actions: Any, after: Any, start: Any) -> tuple[Any, dict[str, Any]]:

@@ -230,14 +230,11 @@ class History:
             )
         return values.copy()
 
-    def step_scores(self, steps: Transitions, outcomes: Array, ended: Array) -> Array:
-        """Each step's score. `outcomes` are those of `SimSteps`. With requirements alone, the last step succeeds."""
-        task = self.task
-        if callable(task.success or task.score):
-            return self.scores(self.reader(steps), len(steps))
-        if task.requirements and task.success is None:
-            return ended.astype(np.float64)
-        return outcomes[:, 0 if task.score else 1]
+    def step_scores(self, read: Read, outcomes: Array) -> Array:
+        """Each step's success or score by the task's own test. `outcomes` are an adapter's, as in `SimSteps`."""
+        if callable(self.task.success or self.task.score):
+            return self.scores(read, len(outcomes))
+        return outcomes[:, 0 if self.task.score else 1]
 
     def values(self, rows: Array) -> dict[str, float]:
         """Each requirement's value, from the state rows that an episode's steps led to, or from their last columns."""
@@ -301,7 +298,9 @@ class Tracker:
             self._measured[copies, taken] = steps.next_state[:, -len(history.measures) :]
             for at in np.flatnonzero(endings):
                 missed[at] = bool(history.missed(self.values(copies[at])))
-        return history.step_scores(steps, outcomes, endings != Ending.RUNNING), missed
+            if history.task.success is None:  # To last is then all that is left to succeed at.
+                return (endings != Ending.RUNNING).astype(np.float64), missed
+        return history.step_scores(history.reader(steps), outcomes), missed
 
     def values(self, copy: int) -> dict[str, float]:
         """Each requirement's value over the copy's episode so far, which must have a step."""

@@ -98,7 +98,8 @@ class Controller:
         outcomes = np.concatenate([path.outcomes for path in paths])
         sparse = scores = outcomes[:, 1]
         if not self.reward.program:  # A plan is no whole episode, so it meets no requirement.
-            sparse = scores = self.twin.spec.history.step_scores(whole, outcomes, np.zeros(len(whole)))
+            history = self.twin.spec.history
+            sparse = scores = history.step_scores(history.reader(whole), outcomes)
         if self.twin.task.measure != "success":
             sparse = scores * np.array([path.over for path in paths])[path_of_step]
         return np.bincount(path_of_step, self.reward.total(ScoredSteps(whole, outcomes[:, 0], scores, sparse)))

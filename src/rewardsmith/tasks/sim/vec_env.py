@@ -24,7 +24,7 @@ from rewardsmith.records.arrays import Array
 from rewardsmith.records.task import ActionInfo
 from rewardsmith.tasks.history import History
 from rewardsmith.tasks.scoring import MISSED
-from rewardsmith.tasks.task import RETURN, Task
+from rewardsmith.tasks.task import Task
 
 if TYPE_CHECKING:
     from rewardsmith.tasks.sim.simulator import Simulator
@@ -61,10 +61,8 @@ class EnvSpec:
             return np.zeros(len(next_states))
         if self.history.is_needed:
             return np.where(outcomes[:, 2], MISSED, outcomes[:, 1])
-        if callable(self.task.success or self.task.score):
-            fields = self.history.named(next_states)
-            return self.history.scores(lambda name: fields[name].copy(), len(next_states))
-        return outcomes[:, 0 if self.task.score == RETURN else 1]
+        fields = self.history.named(next_states)
+        return self.history.step_scores(lambda name: fields[name].copy(), outcomes)
 
 
 class StepOptions(NamedTuple):
