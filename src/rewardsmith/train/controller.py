@@ -139,7 +139,8 @@ class Controller:
             self.alive_bonus = max(0.0, float(2 * totals.std() - totals.mean()))
 
     def _within_range(self, name: str, weight: float) -> float:
-        return float(np.clip(weight, *self.ranges.get(name, (0.0, np.inf))))
+        lowest, highest = self.ranges.get(name, (0.0, np.inf))
+        return float(np.clip(weight, lowest, highest))
 
 
 def _pressure(ratios: Any, lengths: Sequence[float]) -> float:

@@ -1,10 +1,12 @@
 """The built-in tasks with requirements."""
 
+import runpy
 from contextlib import closing
 
 import numpy as np
 import pytest
 
+from rewardsmith import api
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.suites.quadruped_env import Quadruped
@@ -35,3 +37,14 @@ def test_a_standing_quadruped_carries_its_weight_on_its_feet():
         assert info["foot_forces"].sum() == pytest.approx(9.81 * env.model.body_mass.sum(), rel=0.01)
     assert not fallen[0] and info["foot_contact"].all() and not info["knee_contact"].any()
     assert info["tilt"][0] < 0.05 and np.abs(info["velocity"]).max() < 0.05  # It still sways a little.
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["quadruped/walk", "limits/hopper"])
+def test_an_export_measures_the_requirements(tmp_path, name):
+    (tmp_path / "fast.py").write_text("def reward(state, action, next_state):\n    return -next_state.speed_error\n")
+    [path] = api.export(tmp_path / "fast.py", tmp_path / "exported.py", task=name)
+    with closing(runpy.run_path(str(path))["make_env"]()) as env:
+        env.reset(seed=0)
+        _, reward, _, _, info = env.step(np.zeros(env.action_space.shape))
+    assert reward == -info["requirement_measures"]["speed_error"] == pytest.approx(-1, abs=0.2)

@@ -1,13 +1,12 @@
 """Tasks with requirements for our own quadruped, which `quadruped_env` steps in batches."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
 
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.requirements import Requirement
+from rewardsmith.tasks.suites.quadruped_env import Quadruped
 from rewardsmith.tasks.task import Task
 
 
@@ -15,12 +14,6 @@ from rewardsmith.tasks.task import Task
 class QuadrupedTask(Task):
     suite = "quadruped"
     packages = ("gymnasium", "mujoco")
-
-
-def make_quadrupeds(num_envs: int, mode: Any = "walk", render_mode: str | None = None) -> Any:
-    from rewardsmith.tasks.suites.quadruped_env import Quadruped
-
-    return Quadruped(num_envs, mode, render_mode)
 
 
 FIELDS = {
@@ -72,7 +65,7 @@ WALK = {
 
 TASKS = {
     "quadruped/walk": QuadrupedTask(
-        vector_env=partial(make_quadrupeds),
+        vector_env=Quadruped,
         goal="Make the four-legged robot walk straight ahead at 1 m/s, smoothly and on all four feet. A step lasts "
         "0.02 s. The episode ends if the trunk touches the floor or tilts by more than 1 rad.",
         fields=FIELDS,

@@ -1,14 +1,15 @@
-"""A batch of quadrupeds, stepped by one call of `mujoco.rollout` on the calling thread."""
+"""A batch of quadrupeds, stepped by one call of `mujoco.rollout` on the calling thread.
+
+MuJoCo is imported where it is used, so that listing the tasks does not load it.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
-import mujoco
 import numpy as np
 from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
-from mujoco import rollout
 from numpy.typing import NDArray
 
 from rewardsmith.tasks.suites.quadruped_model import XML
@@ -84,6 +85,8 @@ class Quadruped(VectorEnv[Array, Array, Array]):
     metadata = {"autoreset_mode": AutoresetMode.DISABLED, "render_modes": ["rgb_array"], "render_fps": 50}
 
     def __init__(self, num_envs: int = 1, mode: Mode = "walk", render_mode: str | None = None) -> None:
+        import mujoco.rollout
+
         if num_envs < 1:
             raise ValueError(f"num_envs must be at least 1, not {num_envs}.")
         if mode not in get_args(Mode):
@@ -99,7 +102,7 @@ class Quadruped(VectorEnv[Array, Array, Array]):
         self.model = mujoco.MjModel.from_xml_string(XML)
         self.dt = PHYSICS_STEPS * self.model.opt.timestep
         self._data = mujoco.MjData(self.model)  # Scratch space that all copies share.
-        self._rollout = rollout.Rollout(nthread=0)
+        self._rollout = mujoco.rollout.Rollout(nthread=0)
         self._renderer: mujoco.Renderer | None = None
         self._standing_pose = self.model.key("stand").qpos[7:].copy()
         self._action_scale = np.tile(REAR_ACTION_SCALE if mode == "rear" else WALK_ACTION_SCALE, 4)
@@ -127,7 +130,7 @@ class Quadruped(VectorEnv[Array, Array, Array]):
         mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs)), dtype=bool)
         if len(seeds) != self.num_envs or mask.shape != (self.num_envs,):
             raise ValueError(f"seed and reset_mask need one entry for each of the {self.num_envs} copies.")
-        for index in np.flatnonzero(mask):
+        for index in np.flatnonzero(mask).tolist():
             if seeds[index] is not None:
                 self._rngs[index] = np.random.default_rng(seeds[index])
             self._reset_copy(index)
@@ -164,6 +167,8 @@ class Quadruped(VectorEnv[Array, Array, Array]):
 
     def render(self) -> tuple[Array, ...] | None:
         """One RGB frame for each copy, from a camera that follows it. None without a `render_mode`."""
+        import mujoco
+
         if self.render_mode is None:
             return None
         if self._renderer is None:
@@ -183,6 +188,8 @@ class Quadruped(VectorEnv[Array, Array, Array]):
 
     def _reset_copy(self, index: int) -> None:
         """Puts one robot just above the floor, near its standing pose."""
+        import mujoco
+
         rng, data = self._rngs[index], self._data
         mujoco.mj_resetDataKeyframe(self.model, data, self.model.key("stand").id)
         data.qpos[2] += 0.01
@@ -246,6 +253,8 @@ def _observation(info: Info) -> Array:
 
 def _rotation_matrices(quaternions: Array) -> Array:
     """Shape (n, 3, 3), taking the trunk's frame to the world's, from unit quaternions (w, x, y, z) of shape (n, 4)."""
+    import mujoco
+
     matrices = np.empty((len(quaternions), 9))
     for matrix, quaternion in zip(matrices, quaternions, strict=True):
         mujoco.mju_quat2Mat(matrix, quaternion)  # Faster than NumPy's many small operations, at our batch sizes.
