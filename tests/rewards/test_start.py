@@ -108,7 +108,8 @@ def test_epic_ignores_pay_for_the_start_alone_and_sees_the_rest():
         == api.distance("away.py", "shaped.py", "task.py", discount=0.99)
         == 0
     )
-    assert api.distance("x.py", "away.py", "task.py") > 0.3
+    Path("relative.py").write_text(paying("next_state.x * state.start.x"))
+    assert api.distance("x.py", "relative.py", "task.py") > 0.3
 
 
 @pytest.mark.slow

@@ -31,7 +31,7 @@ S = TypeVar("S", bound=Stored)
 
 
 class CachedTraining(Stored):
-    """The cached result of one training, or of a group. Its time stays out of the files that stages depend on."""
+    """The cached result of one training, or of a group, with its duration, which a search's records leave out."""
 
     results: dict[str, TrainResult]
     train_seconds: float = 0.0

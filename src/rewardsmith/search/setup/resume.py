@@ -53,7 +53,7 @@ def code_digests(settings: Settings) -> dict[str, str]:
 
 
 def stage_code(settings: Settings) -> dict[str, str]:
-    """The same without the model's program, whose list of files shrinks when its log is recognised."""
+    """A digest for each stage of the code that it runs: ours, and that of installed parts, but not `model.command`."""
     search, parts = code_digest("search"), parts_inputs(settings)
 
     def with_parts(code: str, *groups: str) -> str:
@@ -70,7 +70,7 @@ def stage_code(settings: Settings) -> dict[str, str]:
 
 
 def parts_inputs(settings: Settings) -> dict[str, Inputs]:
-    """Of each part that is not ours, by `group:name`. Every installed check and kind of policy may be used."""
+    """What each installed part in use has read, by `group:name`. All installed checks and policy kinds count."""
     chosen = [(group, settings.part(key)) for key, group in PARTS.items()]
     chosen += [(group, name) for group in _ALWAYS_IN_USE for name in plugins.names(group)]
     return {f"{group}:{name}": inputs for group, name in chosen if (inputs := part_inputs(group, name))}
