@@ -1,6 +1,6 @@
 """Tasks with requirements for our own quadruped, which `quadruped_env` steps in batches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,6 +43,7 @@ FIELDS = {
         kind="other",
     ),
 }
+COMMAND = Field(info="command", doc="forward and sideways speed in m/s, and turning speed in rad/s", kind="other")
 ACTION_DOC = "the target of each joint, in the order of joint_angles; 0 is the standing pose, and 1 is 0.4 rad from it"
 
 WALK = {
@@ -62,6 +63,23 @@ WALK = {
     "bounce": Requirement(lambda s: np.abs(s.vertical_speed), max=0.11, unit="m/s", doc="the trunk's vertical speed"),
     "least_duty": Requirement(lambda s: s.duty.min(axis=1), min=0.2, doc="the duty of the least used foot"),
 }
+FOLLOW = {
+    "speed_error": Requirement(
+        lambda s: np.linalg.norm(s.velocity[:, :2] - s.command[:, :2], axis=1), max=0.25, unit="m/s"
+    ),
+    "turn_error": Requirement(lambda s: np.abs(s.angular_velocity[:, 2] - s.command[:, 2]), max=0.3, unit="rad/s"),
+    **{name: WALK[name] for name in ("action_rate", "slip", "lean", "power", "bounce", "least_duty")},
+}
+TROT = {
+    "speed_error": Requirement(lambda s: np.abs(s.velocity[:, 0] - 0.8), max=0.2, unit="m/s"),
+    "trot": Requirement(
+        lambda s: np.abs(s.foot_contact @ np.array([0.5, -0.5, -0.5, 0.5])),
+        min=0.5,
+        doc="1 while just one diagonal pair is on the floor; 0 in standing, pronking, bounding and pacing",
+    ),
+    "power": replace(WALK["power"], max=60),
+    **{name: WALK[name] for name in ("turning", "action_rate", "slip", "lean", "bounce", "least_duty")},
+}
 
 TASKS = {
     "quadruped/walk": QuadrupedTask(
@@ -70,6 +88,26 @@ TASKS = {
         "0.02 s. The episode ends if the trunk touches the floor or tilts by more than 1 rad.",
         fields=FIELDS,
         requirements=WALK,
+        action_doc=ACTION_DOC,
+        max_steps=200,
+    ),
+    "quadruped/commands": QuadrupedTask(
+        vector_env=Quadruped,
+        env_kwargs={"mode": "commands"},
+        goal="Make the four-legged robot follow the commanded forward, sideways and turning speeds, smoothly and on "
+        "all four feet. A step lasts 0.02 s. The episode ends if the trunk touches the floor or tilts by more than "
+        "1 rad.",
+        fields=FIELDS | {"command": COMMAND},
+        requirements=FOLLOW,
+        action_doc=ACTION_DOC,
+        max_steps=200,
+    ),
+    "quadruped/trot": QuadrupedTask(
+        vector_env=Quadruped,
+        goal="Make the four-legged robot trot straight ahead at 0.8 m/s on little power: diagonal feet touch the floor "
+        "together, and the two pairs take turns. A step lasts 0.02 s. The episode ends if it falls.",
+        fields=FIELDS,
+        requirements=TROT,
         action_doc=ACTION_DOC,
         max_steps=200,
     ),
