@@ -197,6 +197,17 @@ class MetaWorldTask(Task):
         return act
 
 
+def _contact_force(env: Any) -> float:
+    if not env.curr_path_length:  # MuJoCo computes these forces in a step.
+        return 0.0
+    fingers = [env.model.body(name).id for name in ("leftclaw", "leftpad", "rightclaw", "rightpad")]
+    return float(np.linalg.norm(env.data.cfrc_ext[fingers, 3:], axis=1).sum())
+
+
+CONTACT_FORCE = Field(get=_contact_force, doc="on the gripper's two fingers together, N", kind="other")
+"""A further field, for tasks with requirements. It must come last."""
+
+
 def _task(name: str, words: Words) -> Task:
     fields = {
         "hand_pos": Field(

@@ -29,7 +29,9 @@ class LeanMetaWorld(Simulator):
         env = self._sawyer = self.env.unwrapped
         self._model, self._data = env.model, env.data
         places = np.arange(42)  # The observation, then the one field that is not in it: the fingertips' centre.
-        self._columns = np.concatenate([places[slice(39, 42) if f.get else f.obs] for f in task.fields.values()], None)
+        fields = dict(task.fields)
+        self._force = fields.pop("contact_force", None)
+        self._columns = np.concatenate([places[slice(39, 42) if f.get else f.obs] for f in fields.values()], None)
         self._low = np.append(env.observation_space.low, [-np.inf] * 3)
         self._high = np.append(env.observation_space.high, [np.inf] * 3)
         self._nearest, self._furthest = env.mocap_low, env.mocap_high
@@ -65,7 +67,11 @@ class LeanMetaWorld(Simulator):
     def reset(self, seed: int) -> Array:
         self.obs, _ = self.env.reset(seed=seed)
         self.steps = 0
-        return np.concatenate((self.obs, self._sawyer.tcp_center))[self._columns]
+        return self._row_of(np.concatenate((self.obs, self._sawyer.tcp_center)))
+
+    def _row_of(self, whole: Array) -> Array:
+        row = whole.take(self._columns)
+        return np.append(row, self._force.read(None, {}, self.env)) if self._force else row
 
     def step(self, action: Array) -> tuple[Array, bool, bool]:
         # On arrays this small each NumPy call is mostly overhead, so they are few.
@@ -77,6 +83,8 @@ class LeanMetaWorld(Simulator):
         np.minimum(np.maximum(self._mocap + self._move, self._nearest), self._furthest, out=self._mocap)
         self._ctrl[:] = self._grip
         mujoco.mj_step(self._model, self._data, env.frame_skip)
+        if self._force:
+            mujoco.mj_rnePostConstraint(self._model, self._data)
         mujoco.mj_kinematics(self._model, self._data)
 
         opening = (min(math.dist(self._left.tolist(), self._right.tolist()) / 0.1, 1.0),)
@@ -87,7 +95,7 @@ class LeanMetaWorld(Simulator):
         whole = np.minimum(np.maximum(whole, self._low), self._high)
         self.obs = whole[:39]
         self.steps = env.curr_path_length = self.steps + 1
-        return whole.take(self._columns), False, self.steps >= self.episode_steps
+        return self._row_of(whole), False, self.steps >= self.episode_steps
 
     def observation(self) -> Array:
         return self.obs

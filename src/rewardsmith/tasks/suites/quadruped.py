@@ -44,6 +44,7 @@ FIELDS = {
     ),
 }
 COMMAND = Field(info="command", doc="forward and sideways speed in m/s, and turning speed in rad/s", kind="other")
+UP = Field(info="up", doc="the world's vertical in the trunk's frame (forward, left, up)", kind="other")
 ACTION_DOC = "the target of each joint, in the order of joint_angles; 0 is the standing pose, and 1 is 0.4 rad from it"
 
 WALK = {
@@ -65,13 +66,21 @@ WALK = {
 }
 FOLLOW = {
     "speed_error": Requirement(
-        lambda s: np.linalg.norm(s.velocity[:, :2] - s.command[:, :2], axis=1), max=0.25, unit="m/s"
+        lambda s: np.linalg.norm(s.velocity[:, :2] - s.command[:, :2], axis=1),
+        max=0.25,
+        unit="m/s",
+        doc="from the commanded velocity",
     ),
-    "turn_error": Requirement(lambda s: np.abs(s.angular_velocity[:, 2] - s.command[:, 2]), max=0.3, unit="rad/s"),
+    "turn_error": Requirement(
+        lambda s: np.abs(s.angular_velocity[:, 2] - s.command[:, 2]),
+        max=0.3,
+        unit="rad/s",
+        doc="from the commanded turning speed",
+    ),
     **{name: WALK[name] for name in ("action_rate", "slip", "lean", "power", "bounce", "least_duty")},
 }
 TROT = {
-    "speed_error": Requirement(lambda s: np.abs(s.velocity[:, 0] - 0.8), max=0.2, unit="m/s"),
+    "speed_error": Requirement(lambda s: np.abs(s.velocity[:, 0] - 0.8), max=0.2, unit="m/s", doc="from 0.8 m/s forward"),
     "trot": Requirement(
         lambda s: np.abs(s.foot_contact @ np.array([0.5, -0.5, -0.5, 0.5])),
         min=0.5,
@@ -79,6 +88,13 @@ TROT = {
     ),
     "power": replace(WALK["power"], max=60),
     **{name: WALK[name] for name in ("turning", "action_rate", "slip", "lean", "bounce", "least_duty")},
+}
+REAR = {
+    "upright": Requirement(lambda s: s.up[:, 0], min=0.7, doc="the sine of the trunk's pitch: 1 when it points up"),
+    "trunk_height": Requirement(lambda s: s.height, min=0.4, unit="m", doc="0.3 when standing on four feet"),
+    "kneeling": Requirement(lambda s: s.knee_contact.max(axis=1), max=0.05, doc="1 while a knee touches the floor"),
+    "action_rate": replace(WALK["action_rate"], max=0.08),
+    "power": replace(WALK["power"], max=60),
 }
 
 TASKS = {
@@ -109,6 +125,17 @@ TASKS = {
         fields=FIELDS,
         requirements=TROT,
         action_doc=ACTION_DOC,
+        max_steps=200,
+    ),
+    "quadruped/rear": QuadrupedTask(
+        vector_env=Quadruped,
+        env_kwargs={"mode": "rear"},
+        goal="Make the four-legged robot rear up on its hind feet and stay up, without kneeling. A step lasts 0.02 s. "
+        "The episode ends if the trunk touches the floor, or tips sideways or over backwards.",
+        fields=FIELDS | {"up": UP},
+        requirements=REAR,
+        action_doc="the target of each joint, in the order of joint_angles; 0 is the standing pose, and 1 is 0.4 rad "
+        "from it for a hip, 1.2 for a thigh and 0.9 for a knee",
         max_steps=200,
     ),
 }
