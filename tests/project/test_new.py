@@ -85,7 +85,7 @@ def test_a_model_names_the_fields_and_its_words_stay_text(lone_project):
     assert (task.fields["at"].doc, task.fields["both"].obs, task.success_at) == (words, slice(0, 2), "last")
     with closing(make_simulator(task)) as sim:
         rows = np.array([[0.6, 0.6, 0], [0.4, 0.4, 0], [0.6, 0.6, 0.9]])
-        assert sim.spec.step_score(rows, None).tolist() == [1, 0, 0]
+        assert sim.spec.step_score(rows, np.zeros((3, 2))).tolist() == [1, 0, 0]
 
 
 @pytest.mark.parametrize(

@@ -334,13 +334,15 @@ def test_a_tiebreak_names_its_measure_with_figures_that_differ(tmp_path, store):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("task", ["minigrid/door-key-5x5", "mujoco/inverted-pendulum", "gridworld/hungry-thirsty"])
+@pytest.mark.parametrize(
+    "task", ["minigrid/door-key-5x5", "mujoco/inverted-pendulum", "gridworld/hungry-thirsty", "limits/hopper"]
+)
 def test_only_settings_that_the_user_changed_are_listed(project, reported, task):
     def listed(values):
         info = describe(task, Store.default())
         settings, _ = fitted(resolve({"task": task} | values), info, Store.default())
         summary = reported.summary().model_copy(update={"settings": settings.decisive(), "measure": info.measure})
-        return [key for key, _, _ in wording.changed_settings(summary)]
+        return [key for key, _, _ in wording.changed_settings(summary, info)]
 
     assert listed({}) == ["task"]
     assert listed({"search.candidates": 2}) == ["task", "search.candidates"]

@@ -38,7 +38,7 @@ def test_a_restart_shows_nothing_of_earlier_rounds_and_the_fittest_of_all_wins(p
 def rated(*values, rule="mean"):
     """None is a seed on which the reward broke."""
     candidate = TrainedCandidate(id="a", code="", curves=Curves(), episodes="")
-    task, settings = SimpleNamespace(can_terminate=False), FeedbackSettings(components=False)
+    task, settings = SimpleNamespace(can_terminate=False, requirements=()), FeedbackSettings(components=False)
     seeds = [
         RewardFault("non_finite", "") if value is None else Assessment(candidate, task, settings, Fitness(value=value))
         for value in values

@@ -59,7 +59,7 @@ def test_lares_keeps_its_elite_pools_its_steps_and_hands_over_a_working_policy(p
     assert [(c.operator, c.parents) for c in summary.candidates[3:]] == [("keep", (best,)), *[("refine", (best,))] * 2]
     assert [r.details["elite"] for r in files().trainings(2).results.values()] == [True, False, False]
     assert summary.cost.env_steps == 600
-    assert len(read_arrays(files().folder("train", 2) / files().trainings(2).results["r2c1"].replay)[0]["held"]) == 600
+    assert len(read_arrays(files().folder("train", 2) / files().trainings(2).results["r2c1"].replay)[0]["obs"]) == 600
 
     winner = files().state(2).members[summary.winner.id]
     policy, module = kept_policy(winner.round, winner.id), exported()

@@ -346,7 +346,10 @@ class Actor:
 
     def __init__(self, policy: "Policy", env: Any) -> None:
         self.policy, self._observations, self._actions = policy, env.observation_space, env.action_space
-        held = env.get_wrapper_attr("steps_per_action") if env.has_wrapper_attr("steps_per_action") else 1
+        try:
+            held = env.get_wrapper_attr("steps_per_action")
+        except AttributeError:  # Gymnasium 0.29 has no `has_wrapper_attr`.
+            held = 1
         if policy.action_repeat % held:
             raise ValueError(
                 f"The policy acts every {policy.action_repeat} steps, and this wrapper every {held}. Use make_env()."

@@ -35,6 +35,8 @@ COSTS = {
     "linear": Cost("-{bare}", lambda x: x),
     "soft": Cost("-(np.hypot({bare}, 1) - 1)", lambda x: float(np.hypot(x, 1)) - 1),
     "hinge": Cost("-np.maximum(2 * {signed} - 1, 0)", lambda x: max(2 * x - 1, 0)),
+    # One spike, such as an impact of ten times the limit, must not drown the rest of the reward.
+    "barrier": Cost("-np.log1p(5 * np.maximum({signed} - 0.7, 0))", lambda x: float(np.log1p(5 * max(x - 0.7, 0)))),
     "bounded": Cost("-(1 - 1 / (1 + {bare}))", lambda x: x / (1 + x)),
 }
 
@@ -197,7 +199,7 @@ class RequirementTerms:
 
 def _usual_cost(limit: RequirementInfo) -> str:
     """A mean or a sum grows with every step. An extreme or a last value is at risk only near the limit."""
-    return "hinge" if limit.over in ("max", "min", "last") else "linear"
+    return "barrier" if limit.over in ("max", "min", "last") else "linear"
 
 
 def _minus(code: str, value: float) -> str:

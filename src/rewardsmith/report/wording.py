@@ -15,7 +15,7 @@ from rewardsmith.records.audit import GAMING, Audit
 from rewardsmith.records.requirements import RequirementResult
 from rewardsmith.records.requirements import with_unit as with_unit
 from rewardsmith.records.summary import Confirmed, Summary
-from rewardsmith.records.task import RequirementInfo
+from rewardsmith.records.task import RequirementInfo, TaskInfo
 from rewardsmith.report.page import number
 from rewardsmith.report.views import CandidateView, SearchView
 
@@ -303,10 +303,15 @@ def rounds_run(summary: Summary) -> str:
     return f"The search tried {count}, and ended after {run} of {planned} rounds because {reason}."
 
 
-def changed_settings(summary: Summary) -> list[tuple[str, str, str]]:
+def changed_settings(summary: Summary, task: TaskInfo) -> list[tuple[str, str, str]]:
     """The settings that differ from those of a search that is given none, as (key, value, default) in JSON."""
     defaults, settings = combine().flat(), summary.settings
-    # Every search has its learner and its step limit fitted to the task before its settings are stored.
+    # Every search has its learner, its steering and its step limit fitted to the task before its settings are stored.
+    usual_limit = defaults.pop("train.max_steps_with_requirements")
+    if task.requirements:
+        defaults["train.max_steps"] = usual_limit
+    else:
+        defaults["train.steer"] = False
     if settings["train.learner"] in plugins.AUTO_LEARNERS:
         defaults["train.learner"] = settings["train.learner"]
     if summary.measure != "success":

@@ -193,7 +193,7 @@ def test_a_rerun_that_fails_leaves_the_finished_search_as_it_was(monkeypatch, fa
 
     search("out", SMALL)
     before = results()
-    for place in ("stages.evaluate.score_all", "finish.summary.randomise"):
+    for place in ("stages.evaluate.score_all", "finish.finish.round_summaries"):
         with monkeypatch.context() as patch, pytest.raises(type(fault)):
             patch.setattr(f"rewardsmith.search.{place}", fail)
             search("out", SMALL, train__steps=64, search__rounds=2)

@@ -242,8 +242,8 @@ def test_nothing_outlives_us(tmp_path, ending):
 import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
 from rewardsmith.tasks.loading.catalog import load_task
-from rewardsmith.tasks.sim.start import simulator
-sim = simulator(load_task({name!r}))
+from rewardsmith.tasks.sim.start import make_simulator
+sim = make_simulator(load_task({name!r}))
 sim.reset(0)
 [sim.step([0.0]) for _ in range(3)]
 """

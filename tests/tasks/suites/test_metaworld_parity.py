@@ -7,15 +7,16 @@ import pytest
 
 from rewardsmith.tasks.sim.simulator import Simulator
 from rewardsmith.tasks.sim.start import make_simulator
+from rewardsmith.tasks.suites.limits import MANIPULATION
 from rewardsmith.tasks.suites.metaworld import TASKS
 
 STEPS = 110
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", TASKS)
+@pytest.mark.parametrize("name", TASKS | MANIPULATION)
 def test_the_lean_simulator_matches_the_package(name):
-    task = TASKS[name]
+    task = (TASKS | MANIPULATION)[name]
     with closing(make_simulator(task)) as lean, closing(make_simulator(task, original=True)) as original:
         assert type(original) is Simulator and type(lean) is not Simulator
         expert = task.expert()

@@ -15,7 +15,7 @@ from rewardsmith.tasks.loading.catalog import BUILT_IN, load_task, task_files, t
 from rewardsmith.tasks.sim.rollout import random_actor, rollout
 from rewardsmith.tasks.sim.start import make_simulator
 
-HERE = [name for name, task in BUILT_IN.items() if task.suite in ("metaworld", "mujoco", "minigrid")]
+HERE = [name for name in BUILT_IN if name.startswith(("metaworld/", "mujoco/", "minigrid/"))]
 MINIGRID = [name for name in BUILT_IN if name.startswith("minigrid/")]
 
 
@@ -147,15 +147,15 @@ def test_contract(name):
 def test_the_suites_are_whole():
     from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 
-    assert Counter(task.suite for task in BUILT_IN.values()) == {
+    assert Counter(name.partition("/")[0] for name in BUILT_IN) == {
         "metaworld": 50,
         "mujoco": 8,
         "minigrid": 3,
         "gridworld": 1,
         "humanoid-bench": 2,
         "assistax": 3,
-        "quadruped": 1,
-        "limits": 1,
+        "quadruped": 4,
+        "limits": 8,
     }
     assert {f"metaworld/{name.removesuffix('-v3')}" for name in ALL_V3_ENVIRONMENTS} <= BUILT_IN.keys()
     assert len({task_ref(name).fingerprint for name in HERE}) == 61

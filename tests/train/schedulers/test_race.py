@@ -116,7 +116,7 @@ def test_fitness_is_the_delivered_policys_score_and_learning_sooner_breaks_ties(
 class Scripted:
     """A bench whose candidates follow given curves of success and own return."""
 
-    task = SimpleNamespace(having=lambda role: [])
+    task = SimpleNamespace(having=lambda role: [], requirements=())
     store = SimpleNamespace(get_episodes=lambda blob: [Episode(0, np.zeros((2, 1)), np.zeros((1, 1)))])
 
     def __init__(self, without_noise=None, **curves):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from rewardsmith.errors import SetupError
@@ -96,6 +97,7 @@ LEGGED = {
         goal="Make the one-legged robot turn one somersault backwards, land on its foot and stay up. It has 2 s.",
         fields={
             **_HOPPER.fields,
+            "knee_height": Field(get=lambda env: env.data.joint("leg_joint").xanchor[2], doc="m", kind="position"),
             "turn": Field(
                 update=lambda last, s: last - 0.008 * s.torso_pitch_velocity,
                 doc="how far the torso has turned backwards, rad",
@@ -107,6 +109,7 @@ LEGGED = {
                 lambda s: np.abs(s.turn - 2 * np.pi), over="last", max=0.8, unit="rad", doc="from one whole turn"
             ),
             "head_room": Requirement(lambda s: s.torso_height, over="min", min=0.4, unit="m", doc="the torso's height"),
+            "knee_room": Requirement(lambda s: s.knee_height, over="min", min=0.12, unit="m", doc="the knee's height"),
             "action_rate": _action_rate(0.05),
             "power": _power(gear=200, limit=600),
         },
@@ -151,10 +154,21 @@ MANIPULATION = {
 }
 
 
+_PEN_OFFSET = slice(39, 42)
+
+
 @dataclass(frozen=True, kw_only=True)
 class AdroitTask(Task):
     suite = "limits"
     packages = ("gymnasium", "gymnasium-robotics", "mujoco")
+
+
+class _EndOnDrop(gymnasium.Wrapper):
+    """Ends the episode once the pen is 0.075 m from its place on the palm, where the package no longer counts success."""
+
+    def step(self, action: Any) -> Any:
+        obs, reward, _, truncated, info = self.env.step(action)
+        return obs, reward, bool(np.linalg.norm(obs[_PEN_OFFSET]) > 0.075), truncated, info
 
 
 def adroit_pen(render_mode: str | None = None) -> Any:
@@ -162,15 +176,16 @@ def adroit_pen(render_mode: str | None = None) -> Any:
         from gymnasium_robotics.envs.adroit_hand.adroit_pen import AdroitHandPenEnv
     except ModuleNotFoundError:
         raise SetupError("limits/pen needs the Adroit hand. Run: pip install gymnasium-robotics") from None
-    return AdroitHandPenEnv(render_mode=render_mode)
+    return _EndOnDrop(AdroitHandPenEnv(render_mode=render_mode))
 
 
 PEN = AdroitTask(
     env=adroit_pen,
-    goal="Turn the pen in the hand until it points along the target, without dropping it. A step lasts 0.01 s.",
+    goal="Turn the pen in the hand until it points along the target. A step lasts 0.01 s. The episode ends if the "
+    "pen is dropped.",
     fields={
         "joint_angles": Field(obs=slice(0, 24), doc="of the wrist and the fingers, rad", kind="angle"),
-        "pen_offset": Field(obs=slice(39, 42), doc="from where it should rest on the palm, m", kind="position"),
+        "pen_offset": Field(obs=_PEN_OFFSET, doc="from where it should rest on the palm, m", kind="position"),
         "pen_velocity": Field(obs=slice(27, 30), doc="m/s", kind="velocity"),
         "pen_spin": Field(obs=slice(30, 33), doc="rad/s", kind="velocity"),
         "pen_axis": Field(obs=slice(33, 36), doc="a unit vector along the pen", kind="other"),
@@ -184,15 +199,14 @@ PEN = AdroitTask(
             unit="rad",
             doc="between the pen and the target",
         ),
-        "offset": Requirement(
-            lambda s: np.linalg.norm(s.pen_offset, axis=1), over="max", max=0.075, unit="m", doc="beyond it, it falls"
+        "wobble": Requirement(
+            lambda s: np.linalg.norm(s.pen_velocity, axis=1), max=0.15, unit="m/s", doc="the pen's speed"
         ),
         "action_rate": _action_rate(0.05),
     },
     action_doc="the target angle of each of 24 motors, from -1 to 1 over its range",
     max_steps=100,
     action_repeat=2,
-    can_terminate=False,
 )
 
 TASKS = LEGGED | MANIPULATION | {"limits/pen": PEN}

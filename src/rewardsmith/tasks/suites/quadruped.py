@@ -6,7 +6,7 @@ import numpy as np
 
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.requirements import Requirement
-from rewardsmith.tasks.suites.quadruped_env import Quadruped
+from rewardsmith.tasks.suites.quadruped_env import JUMP_HEIGHT, Quadruped
 from rewardsmith.tasks.task import Task
 
 
@@ -44,7 +44,6 @@ FIELDS = {
     ),
 }
 COMMAND = Field(info="command", doc="forward and sideways speed in m/s, and turning speed in rad/s", kind="other")
-UP = Field(info="up", doc="the world's vertical in the trunk's frame (forward, left, up)", kind="other")
 ACTION_DOC = "the target of each joint, in the order of joint_angles; 0 is the standing pose, and 1 is 0.4 rad from it"
 
 WALK = {
@@ -89,12 +88,26 @@ TROT = {
     "power": replace(WALK["power"], max=60),
     **{name: WALK[name] for name in ("turning", "action_rate", "slip", "lean", "bounce", "least_duty")},
 }
-REAR = {
-    "upright": Requirement(lambda s: s.up[:, 0], min=0.7, doc="the sine of the trunk's pitch: 1 when it points up"),
-    "trunk_height": Requirement(lambda s: s.height, min=0.4, unit="m", doc="0.3 when standing on four feet"),
-    "kneeling": Requirement(lambda s: s.knee_contact.max(axis=1), max=0.05, doc="1 while a knee touches the floor"),
+JUMP = {
+    "peak": Requirement(lambda s: s.peak_height, over="last", min=JUMP_HEIGHT, unit="m", doc="of the trunk"),
+    "landing_force": Requirement(
+        lambda s: s.foot_forces.max(axis=1), over="max", max=400, unit="N", doc="on the most loaded foot"
+    ),
+    "lean": replace(WALK["lean"], over="max", max=0.35),
+    "drift": Requirement(
+        lambda s: np.linalg.norm(s.velocity[:, :2], axis=1), max=0.15, unit="m/s", doc="along the floor"
+    ),
     "action_rate": replace(WALK["action_rate"], max=0.08),
-    "power": replace(WALK["power"], max=60),
+    "power": replace(WALK["power"], max=80),
+}
+JUMP_FIELDS = {
+    "foot_forces": Field(info="foot_forces", doc="of the floor on each foot, N", kind="other"),
+    "peak_height": Field(
+        update=lambda last, state: np.maximum(last, state.height),
+        initial=0.32,
+        doc="the trunk's greatest height so far, m",
+        kind="position",
+    ),
 }
 
 TASKS = {
@@ -127,15 +140,15 @@ TASKS = {
         action_doc=ACTION_DOC,
         max_steps=200,
     ),
-    "quadruped/rear": QuadrupedTask(
+    "quadruped/jump": QuadrupedTask(
         vector_env=Quadruped,
-        env_kwargs={"mode": "rear"},
-        goal="Make the four-legged robot rear up on its hind feet and stay up, without kneeling. A step lasts 0.02 s. "
-        "The episode ends if the trunk touches the floor, or tips sideways or over backwards.",
-        fields=FIELDS | {"up": UP},
-        requirements=REAR,
+        env_kwargs={"mode": "jump"},
+        goal="Make the four-legged robot jump straight up until its trunk is 0.6 m high, land softly and stand still. "
+        "A step lasts 0.02 s. The episode ends if the trunk touches the floor or tilts by more than 1 rad.",
+        fields=FIELDS | JUMP_FIELDS,
+        requirements=JUMP,
         action_doc="the target of each joint, in the order of joint_angles; 0 is the standing pose, and 1 is 0.4 rad "
-        "from it for a hip, 1.2 for a thigh and 0.9 for a knee",
-        max_steps=200,
+        "from it for a hip, 0.6 for a thigh and 1 for a knee",
+        max_steps=100,
     ),
 }

@@ -16,7 +16,7 @@ from rewardsmith.tasks.suites.quadruped_model import XML
 
 Array = NDArray[Any]
 Info = dict[str, Array]
-Mode = Literal["walk", "commands", "rear"]
+Mode = Literal["walk", "commands", "jump"]
 
 PHYSICS_STEPS = 2
 """For each step of the environment, which lasts 0.02 s."""
@@ -27,10 +27,10 @@ FALLEN_TILT = 1.0
 """Radians."""
 WALK_COMMAND = (1.0, 0.0, 0.0)
 COMMAND_LOW, COMMAND_HIGH = (-0.5, -0.3, -1.0), (1.0, 0.3, 1.0)
-WALK_ACTION_SCALE, REAR_ACTION_SCALE = (0.4, 0.4, 0.4), (0.4, 1.2, 0.9)
+WALK_ACTION_SCALE, JUMP_ACTION_SCALE = (0.4, 0.4, 0.4), (0.4, 0.6, 1.0)
 """Radians from the standing pose that an action of 1 asks of a hip, a thigh and a knee."""
-REAR_HEIGHT = 0.5
-"""Metres that the trunk's centre reaches when the robot stands on its hind legs."""
+JUMP_HEIGHT = 0.6
+"""Metres that the trunk's centre should reach. It stands at 0.3."""
 FRAME_HEIGHT, FRAME_WIDTH = 360, 480
 
 # Columns of MuJoCo's full physics state, whose first is the time.
@@ -53,7 +53,7 @@ class Quadruped(VectorEnv[Array, Array, Array]):
 
     - `walk`: go straight ahead at 1 m/s.
     - `commands`: hold the forward, sideways and turning speeds that are drawn for each episode.
-    - `rear`: stand up on the hind legs.
+    - `jump`: lift the trunk high.
 
     An action is 12 target angles between -1 and 1: hip, thigh and knee of the front left, front right, rear left
     and rear right legs. Zero is the standing pose. A fall terminates the episode. There is no time limit and no
@@ -66,7 +66,7 @@ class Quadruped(VectorEnv[Array, Array, Array]):
         velocity          (3,)    of the trunk in its own frame (forward, left, up), m/s
         vertical_speed    ()      of the trunk in the world, m/s
         angular_velocity  (3,)    of the trunk in its own frame (roll, pitch, yaw), rad/s
-        up                (3,)    the world's vertical in the trunk's frame; (1, 0, 0) when reared upright
+        up                (3,)    the world's vertical in the trunk's frame; (0, 0, 1) when level
         tilt              ()      of the trunk from level, rad
         joint_angles      (12,)   from the standing pose, rad
         joint_speeds      (12,)   rad/s
@@ -105,7 +105,7 @@ class Quadruped(VectorEnv[Array, Array, Array]):
         self._rollout = mujoco.rollout.Rollout(nthread=0)
         self._renderer: mujoco.Renderer | None = None
         self._standing_pose = self.model.key("stand").qpos[7:].copy()
-        self._action_scale = np.tile(REAR_ACTION_SCALE if mode == "rear" else WALK_ACTION_SCALE, 4)
+        self._action_scale = np.tile(JUMP_ACTION_SCALE if mode == "jump" else WALK_ACTION_SCALE, 4)
 
         self._rngs = [np.random.default_rng() for _ in range(num_envs)]
         self._started = np.zeros(num_envs, dtype=bool)
@@ -163,7 +163,8 @@ class Quadruped(VectorEnv[Array, Array, Array]):
         self._sensors[:, TORQUES] = sensors[:, :, TORQUES].mean(axis=1)
         info = self._info()
         truncated = np.zeros(self.num_envs, dtype=bool)
-        return _observation(info), self._reward(info), self._fallen(info), truncated, info
+        fallen = (info["tilt"] > FALLEN_TILT) | info["trunk_contact"]
+        return _observation(info), self._reward(info), fallen, truncated, info
 
     def render(self) -> tuple[Array, ...] | None:
         """One RGB frame for each copy, from a camera that follows it. None without a `render_mode`."""
@@ -233,18 +234,11 @@ class Quadruped(VectorEnv[Array, Array, Array]):
         }
 
     def _reward(self, info: Info) -> Array:
-        if self.mode == "rear":
-            return info["up"][:, 0].clip(0.0, 1.0) * (info["height"] / REAR_HEIGHT).clip(0.0, 1.0)
+        if self.mode == "jump":
+            return (info["height"] / JUMP_HEIGHT).clip(0.0, 1.0) ** 4
         speed_error = np.linalg.norm(info["velocity"][:, :2] - info["command"][:, :2], axis=1)
         turn_error = np.abs(info["angular_velocity"][:, 2] - info["command"][:, 2])
         return np.exp(-2.0 * speed_error - 0.5 * turn_error)
-
-    def _fallen(self, info: Info) -> Array:
-        if self.mode == "rear":  # Pitching up is the goal, so only tipping sideways or over backwards counts.
-            tipped = (np.abs(info["up"][:, 1]) > np.sin(FALLEN_TILT)) | (info["tilt"] > np.pi / 2 + FALLEN_TILT / 2)
-        else:
-            tipped = info["tilt"] > FALLEN_TILT
-        return tipped | info["trunk_contact"]
 
 
 def _observation(info: Info) -> Array:
