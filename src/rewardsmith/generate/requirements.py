@@ -16,7 +16,7 @@ from rewardsmith.records.task import FieldInfo, RequirementInfo, TaskInfo
 
 GOAL_WEIGHT, LIMIT_WEIGHT, STYLE_WEIGHT = 1.0, 0.1, 0.05
 GUESSED_WEIGHTS = (0.01, 1.0)
-"""Where nothing steers the weights, those of the limits are drawn log-uniformly from this range."""
+"""Where nothing steers the weights, those of the limits are drawn log-uniformly from these multiples of the goal's."""
 ALIVE = "alive_bonus"
 
 
@@ -36,7 +36,9 @@ COSTS = {
     "soft": Cost("-(np.hypot({bare}, 1) - 1)", lambda x: float(np.hypot(x, 1)) - 1),
     "hinge": Cost("-np.maximum(2 * {signed} - 1, 0)", lambda x: max(2 * x - 1, 0)),
     # One spike, such as an impact of ten times the limit, must not drown the rest of the reward.
-    "barrier": Cost("-np.log1p(5 * np.maximum({signed} - 0.7, 0))", lambda x: float(np.log1p(5 * max(x - 0.7, 0)))),
+    "barrier": Cost(
+        "-4 * np.log1p(np.maximum({signed} - 0.7, 0) ** 2)", lambda x: 4 * float(np.log1p(max(x - 0.7, 0) ** 2))
+    ),
     "bounded": Cost("-(1 - 1 / (1 + {bare}))", lambda x: x / (1 + x)),
 }
 
@@ -92,6 +94,7 @@ class RequirementTerms:
         outline = OUTLINES[index % len(OUTLINES)]
         taken = (replace(t, name=f"{t.name}_goal") if t.name in self.requirements else t for t in goal.terms)
         recipe = replace(goal, terms=tuple(taken))
+        goal_size = sum(term.weight for term in goal.terms) or GOAL_WEIGHT
         for each in self.requirements.values():
             if not each.idle_meets:  # Beside terms of about 1 in size, a square would drown them.
                 recipe = self._with(recipe, each, "bounded" if goal.terms else outline.goal, GOAL_WEIGHT)
@@ -101,10 +104,10 @@ class RequirementTerms:
                 weight = float(np.exp(rng.uniform(*np.log(GUESSED_WEIGHTS))))
             elif index >= len(OUTLINES):
                 weight *= float(rng.choice((0.3, 1.0, 3.0)))
-            recipe = self._with(recipe, each, outline.limits or _usual_cost(each), weight)
+            recipe = self._with(recipe, each, outline.limits or _usual_cost(each), weight * goal_size)
         for name in self.style if outline.style else ():
             recipe = self._styled(recipe, name, STYLE_WEIGHT)
-        return outline.idea, self._with_living_bonus(recipe)
+        return outline.idea, self.with_living_bonus(recipe)
 
     def goal_part(self, recipe: Recipe) -> Recipe:
         """The recipe without the terms that this class writes."""
@@ -120,13 +123,13 @@ class RequirementTerms:
         weights = {term.name: term.weight for term in recipe.terms}
         for name in finding.components if finding.kind == "requirement_missed" else ():
             for idea, fixed in self._meet(self.requirements[name], recipe, weights):
-                yield idea, self._with_living_bonus(fixed)
+                yield idea, self.with_living_bonus(fixed)
         if finding.kind == "falls" and ALIVE in weights:
             yield "Pay twice as much for staying up.", recipe.scaled(ALIVE, 2)
         for name in STYLE_REMEDIES.get(finding.kind, ()):
             if name in self.style:
                 weight = 3 * weights.get(name, STYLE_WEIGHT)
-                yield f"Give more weight to `{name}`.", self._with_living_bonus(self._styled(recipe, name, weight))
+                yield f"Give more weight to `{name}`.", self.with_living_bonus(self._styled(recipe, name, weight))
 
     def _meet(
         self, missed: RequirementInfo, recipe: Recipe, weights: Mapping[str, float]
@@ -170,7 +173,7 @@ class RequirementTerms:
     def _measure(self, requirement: RequirementInfo) -> FieldInfo:
         return next(field for field in self.task.fields if field.name == requirement.field)
 
-    def _with_living_bonus(self, recipe: Recipe) -> Recipe:
+    def with_living_bonus(self, recipe: Recipe) -> Recipe:
         """Adds a constant that outweighs the costs of a bad step, so that falling does not pay. Steering adds its own.
 
         A bad step lies three quarters of the way to the worse end of what random actions showed.

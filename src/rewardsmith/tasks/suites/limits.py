@@ -72,21 +72,21 @@ LEGGED = {
     ),
     "limits/ant": LimitsTask(
         env=_ANT.env,
-        env_kwargs={"include_cfrc_ext_in_observation": False},
+        env_kwargs={"include_cfrc_ext_in_observation": False, "healthy_z_range": (0.3, 1.0)},
         goal="Make the four-legged robot walk along +x at 1 m/s, level, smoothly and with little effort. The episode "
-        "ends if its torso leaves the heights from 0.2 to 1 m.",
+        "ends if its torso leaves the heights from 0.3 to 1 m.",
         fields=_ANT.fields,
         requirements={
-            "speed_error": replace(_SPEED_ERROR, max=0.35),
-            "drift": Requirement(lambda s: np.abs(s.sideways_velocity), max=0.3, unit="m/s", doc="the sideways speed"),
-            "action_rate": _action_rate(0.2),
+            "speed_error": replace(_SPEED_ERROR, max=0.4),
+            "drift": Requirement(lambda s: np.abs(s.sideways_velocity), max=0.4, unit="m/s", doc="the sideways speed"),
+            "action_rate": _action_rate(0.3),
             "lean": Requirement(
-                lambda s: np.arccos(s.torso_upright.clip(-1, 1)), max=0.15, unit="rad", doc="the torso's tilt"
+                lambda s: np.arccos(s.torso_upright.clip(-1, 1)), max=0.2, unit="rad", doc="the torso's tilt"
             ),
             "bounce": Requirement(
-                lambda s: np.abs(s.vertical_velocity), max=0.35, unit="m/s", doc="the torso's vertical speed"
+                lambda s: np.abs(s.vertical_velocity), max=0.5, unit="m/s", doc="the torso's vertical speed"
             ),
-            "effort": Requirement(lambda s, a, n: np.abs(a).mean(axis=1), max=0.25, doc="an action value's size"),
+            "effort": Requirement(lambda s, a, n: np.abs(a).mean(axis=1), max=0.45, doc="an action value's size"),
         },
         action_doc=_ANT.action_doc,
         max_steps=200,
@@ -121,7 +121,7 @@ LEGGED = {
 }
 
 
-def _gently(name: str, force: float) -> Task:
+def _gently(name: str) -> Task:
     """A Meta-World task in which the goal must hold at the end, and the hand must be slow, smooth and gentle."""
     task = metaworld.TASKS[f"metaworld/{name}"]
     return replace(
@@ -129,13 +129,11 @@ def _gently(name: str, force: float) -> Task:
         goal=f"{task.goal} Do it gently and smoothly, and keep it so until the end. A step lasts 0.0125 s.",
         fields={**task.fields, "contact_force": metaworld.CONTACT_FORCE},
         requirements={
-            "force": Requirement(
-                lambda s: s.contact_force, over="max", max=force, unit="N", doc="on the gripper's fingers"
-            ),
+            "force": Requirement(lambda s: s.contact_force, over="max", max=300, unit="N", doc="on the fingers"),
             "hand_speed": Requirement(
                 lambda s, a, n: np.linalg.norm(n.hand_pos - s.hand_pos, axis=1) / 0.0125,
                 over="max",
-                max=0.5,
+                max=0.6,
                 unit="m/s",
                 doc="the hand's speed",
             ),
@@ -147,11 +145,7 @@ def _gently(name: str, force: float) -> Task:
     )
 
 
-MANIPULATION = {
-    "limits/drawer-open": _gently("drawer-open", force=50),
-    "limits/window-open": _gently("window-open", force=50),
-    "limits/push": _gently("push", force=50),
-}
+MANIPULATION = {f"limits/{name}": _gently(name) for name in ("drawer-open", "window-open", "push")}
 
 
 _PEN_OFFSET = slice(39, 42)

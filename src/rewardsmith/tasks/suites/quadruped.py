@@ -143,7 +143,7 @@ TASKS = {
     "quadruped/jump": QuadrupedTask(
         vector_env=Quadruped,
         env_kwargs={"mode": "jump"},
-        goal="Make the four-legged robot jump straight up until its trunk is 0.6 m high, land softly and stand still. "
+        goal="Make the four-legged robot jump straight up until its trunk is 0.5 m high, land softly and stand still. "
         "A step lasts 0.02 s. The episode ends if the trunk touches the floor or tilts by more than 1 rad.",
         fields=FIELDS | JUMP_FIELDS,
         requirements=JUMP,

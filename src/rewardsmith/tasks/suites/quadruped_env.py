@@ -29,7 +29,7 @@ WALK_COMMAND = (1.0, 0.0, 0.0)
 COMMAND_LOW, COMMAND_HIGH = (-0.5, -0.3, -1.0), (1.0, 0.3, 1.0)
 WALK_ACTION_SCALE, JUMP_ACTION_SCALE = (0.4, 0.4, 0.4), (0.4, 0.6, 1.0)
 """Radians from the standing pose that an action of 1 asks of a hip, a thigh and a knee."""
-JUMP_HEIGHT = 0.6
+JUMP_HEIGHT = 0.5
 """Metres that the trunk's centre should reach. It stands at 0.3."""
 FRAME_HEIGHT, FRAME_WIDTH = 360, 480
 

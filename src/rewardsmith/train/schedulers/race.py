@@ -30,6 +30,8 @@ RUNGS = ((1 / 6, 1), (1 / 4, 1), (3 / 8, 1.5), (1 / 2, 3), (3 / 4, 3), (1.0, 3))
 The first cut comes late, because a reward that teaches pushing shows results sooner than one that teaches grasping.
 Rungs without a cut are chances to end the race, where trainings stop on solving the task.
 """
+STEERED_RUNGS = ((1 / 6, 1), (1 / 4, 2), (3 / 8, 3), (1 / 2, 3), (5 / 8, 3), (3 / 4, 3), (1.0, 3))
+"""A steered training learns the goal early and spends most of its steps on the limits, so the cuts come sooner."""
 MOST_VOTERS = 12
 
 Standing = dict[str, float]
@@ -42,14 +44,15 @@ class Race:
     @staticmethod
     def estimate(train: TrainSettings, size: int, inherits: bool) -> CostEstimate:
         trainings, episodes, done = 0.0, 0, 0.0
-        for share, one_in in RUNGS:
+        rungs = STEERED_RUNGS if train.steer else RUNGS
+        for share, one_in in rungs:
             trainings += (share - done) * ceil(size / one_in)
             done = share
-        for (share, one_in), (_, next_one_in) in pairwise(RUNGS):
+        for (share, one_in), (_, next_one_in) in pairwise(rungs):
             if ceil(size / next_one_in) < ceil(size / one_in):
                 episodes += ceil(size / one_in) * episodes_at_cut(ceil(share * train.steps))
         second_seed = 0.5 if train.max_steps else 0.0
-        return CostEstimate(trainings + second_seed, episodes, fewest=size * RUNGS[0][0] if train.max_steps else None)
+        return CostEstimate(trainings + second_seed, episodes, fewest=size * rungs[0][0] if train.max_steps else None)
 
     def __init__(self, plan: TrainPlan) -> None:
         self.supervised = plan.supervised
@@ -69,7 +72,8 @@ class Race:
         ranking_steps = dict.fromkeys(jobs, 0)
         dropped: dict[str, str] = {}
         running = list(jobs)
-        for (share, _), (_, one_in) in pairwise(RUNGS):
+        rungs = STEERED_RUNGS if any(job.steer for job in jobs.values()) else RUNGS
+        for (share, _), (_, one_in) in pairwise(rungs):
             places = ceil(len(jobs) / one_in)
             if len(running) <= places and not stops_when_solved:
                 continue
