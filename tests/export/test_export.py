@@ -76,7 +76,9 @@ class Search:
         job = TrainJob(task=self.info.ref, reward=codes[0], own_observation=own_observation, steps=64, seed=0)
         result = train(job, self.info, store)[0]
         blob, results = result.policy, {f"c{i}": result for i in range(len(codes))}
-        write_record(self.workspace.record_file("train", 1), Trainings(jobs=dict.fromkeys(results, job), results=results))
+        write_record(
+            self.workspace.record_file("train", 1), Trainings(jobs=dict.fromkeys(results, job), results=results)
+        )
         verified = [Verified(id=f"c{i}", verdict=Verdict(ok=True, code=code)) for i, code in enumerate(codes)]
         verified.append(Verified(id="refused", verdict=Verdict(ok=False)))
         write_record(self.workspace.record_file("verify", 1), Verdicts(candidates=verified))

@@ -105,7 +105,9 @@ class Controller:
             else:
                 move, floor = pressure[link] - relief, STUCK_FLOOR if stuck and pressure[link] < 0 else FLOOR
             moved = weight * np.exp(np.clip(move, -LARGEST_MOVE, LARGEST_MOVE))
-            lowest, highest = min(weight, floor * self.start[name]), ceiling * self.start[name]
+            lowest, highest = floor * self.start[name], ceiling * self.start[name]
+            if link is None or pressure[link] <= 0:  # A weight below its floor returns to it once its limit is near.
+                lowest = min(weight, lowest)
             self.weights[name] = self._within_range(name, np.clip(moved, lowest, highest))
         self._set_alive_bonus()
 

@@ -79,7 +79,9 @@ FOLLOW = {
     **{name: WALK[name] for name in ("action_rate", "slip", "lean", "power", "bounce", "least_duty")},
 }
 TROT = {
-    "speed_error": Requirement(lambda s: np.abs(s.velocity[:, 0] - 0.8), max=0.2, unit="m/s", doc="from 0.8 m/s forward"),
+    "speed_error": Requirement(
+        lambda s: np.abs(s.velocity[:, 0] - 0.8), max=0.2, unit="m/s", doc="from 0.8 m/s forward"
+    ),
     "trot": Requirement(
         lambda s: np.abs(s.foot_contact @ np.array([0.5, -0.5, -0.5, 0.5])),
         min=0.5,

@@ -37,10 +37,12 @@ _WITH_REQUIREMENTS: dict[str, Any] = {
     "updates_per_decision": 0.25,
     "policy_frequency": 2,
     "target_entropy": -0.5,
+    "critics": 2,
+    "critic_value": "min",
     "buffer_size": 40_000,
     "actor_average": 2048,
 }
-"""Meeting limits takes a longer and steadier training than reaching a goal does."""
+"""Meeting limits takes a longer and steadier training than reaching a goal does. One critic overrates large actions."""
 _BY_SUITE: dict[str, dict[str, Any]] = {
     "metaworld": {
         "action_repeat": 4,
