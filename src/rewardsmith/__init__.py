@@ -14,7 +14,9 @@ os.environ["DVC_NO_ANALYTICS"] = "1"
 _HOMES = {
     "Field": "tasks.fields",
     "HillClimbSampler": "studies.sampler",
+    "Motor": "tasks.robots.robot",
     "Requirement": "tasks.requirements",
+    "Robot": "tasks.robots.robot",
     "Task": "tasks.task",
     "RewardsmithError": "errors",
 }

@@ -118,7 +118,7 @@ def new(
     env_kwargs: Values | None = None,
     settings: Values | None = None,
 ) -> "Draft":
-    """Drafts a task file from a Gymnasium id, `package:id` or `module:factory`, with the model if one is set."""
+    """Drafts a task file from an MJCF file or, with any model, a Gymnasium id, `package:id` or `module:factory`."""
     from rewardsmith.project.draft import draft
     from rewardsmith.search.execution.resources import Resources
 

@@ -273,14 +273,14 @@ def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
 
 @app.command()
 def new(
-    env: Annotated[str, Argument(help="A Gymnasium id, package:Id-v0 or module:factory.")],
+    env: Annotated[str, Argument(help="A Gymnasium id, package:Id-v0, module:factory or an MJCF file.")],
     goal: Annotated[str, Option(help="What the agent should do, in a sentence.")],
     out: Annotated[Path, Option(help="The file to write.")] = Path("task.py"),
     arg: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="An argument of the constructor.")] = None,
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
-    """Draft a task file from an environment. Exits with 1 if the draft fails its check."""
+    """Draft a task file from an environment or a robot. Exits with 1 if the draft fails its check."""
     arguments = parse_assignments(word.replace("=None", "=null") for word in arg or ())
     draft = api.new(env, goal, out, env_kwargs=arguments, settings=parse_assignments(assignments or ()))
     if as_json:

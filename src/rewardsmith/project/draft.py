@@ -12,18 +12,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import closing, redirect_stdout, suppress
 from dataclasses import dataclass
-from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import SyncVectorEnv
 from jinja2 import Template
 from pydantic import BaseModel, FiniteFloat, NonNegativeInt, StringConstraints
 
-from rewardsmith.errors import InputError, RewardsmithError, SetupError, nearest
+from rewardsmith.errors import InputError, RewardsmithError, SetupError
 from rewardsmith.models.model import Model
+from rewardsmith.project.origin import Origin, as_batched, locate, refuse_batched
 from rewardsmith.records.arrays import Array
 from rewardsmith.records.calls import Message, Request
 from rewardsmith.records.task import SuccessAt
@@ -33,25 +34,17 @@ from rewardsmith.tasks import probe
 from rewardsmith.tasks.faults import TaskFault, error_line, explain
 from rewardsmith.tasks.field_source import field_source
 from rewardsmith.tasks.fields import Field
+from rewardsmith.tasks.opengl import drop_broken_backend
 from rewardsmith.tasks.reading import on_newest_frame
 from rewardsmith.tasks.sim.coverage import coverage_set
 from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.sim.rollout import random_actor
 from rewardsmith.tasks.stepping import EnvDriver, native_action
 from rewardsmith.tasks.task import MAX_EPISODE_STEPS, Task
+from rewardsmith.tasks.vector import SingleCopy
 from rewardsmith.tasks.wrappers import space_parts, stacked_frames
 
 EPISODES, FEWEST_STEPS, MOST_STEPS, MOST_DOC_CHARS = 4, 50, 2000, 8000
-
-
-@dataclass(frozen=True)
-class Origin:
-    """An environment's id or factory, and how a task file refers to it."""
-
-    env: Any
-    imports: tuple[str, ...]
-    expression: str
-    """How a task file writes `env`."""
 
 
 @dataclass(frozen=True)
@@ -82,34 +75,10 @@ class Survey:
     """Where it declares none: the step at which it cut an episode short."""
 
 
-def locate(name: str, folder: Path) -> Origin:
-    """From `Id-v0`, `module:Id-v0` or `module:factory`, for a task file in `folder`."""
-    module, _, attribute = name.strip().rpartition(":")
-    if not module:
-        return Origin(attribute, (), repr(attribute))
-    path = Path(module) if module.endswith(".py") else None
-    home, module = (path.parent, path.stem) if path else (Path(), module)
-    if not all(part.isidentifier() for part in module.split(".")):
-        raise InputError(f"{module!r} cannot be imported. Give a Gymnasium id, package:Id-v0 or module:factory.")
-    before = list(sys.path)
-    sys.path += [str(folder.resolve()), str(home.resolve())]
-    try:
-        found = import_module(module)
-    finally:
-        sys.path[:] = before
-    top, file = home.resolve() / module.partition(".")[0], Path(found.__file__ or "/")
-    if home.resolve() != folder.resolve() and (file == top.with_suffix(".py") or file.is_relative_to(top)):
-        raise InputError(f"{file} must lie beside the task file, so that edits are noticed. Give an --out in {home}/.")
-    if not attribute.isidentifier():
-        return Origin(attribute, (), repr(f"{module}:{attribute}"))
-    if not callable(getattr(found, attribute, None)):
-        raise InputError(f"{module} has no function or class {attribute!r}. {nearest(attribute, dir(found))}")
-    return Origin(getattr(found, attribute), (f"from {module} import {attribute}",), attribute)
-
-
 def survey(origin: Origin, arguments: Mapping[str, Any]) -> Survey:
-    stub = Task(env=origin.env, env_kwargs=arguments, goal="?", fields={"obs": Field(obs=...)})
+    stub = Task(**{origin.argument: origin.env}, env_kwargs=arguments, goal="?", fields={"obs": Field(obs=...)})
     with closing(probe.build_env(stub, render=False)[0]) as env:
+        refuse_batched(env)
         space, limit, longest = env.action_space, probe.declared_time_limit(env), None
         random_policy: Any = random_actor(probe.describe_actions(space, ""), np.random.default_rng(0))
         driver = EnvDriver(env, {}, reads_obs=False, reads_info=False)
@@ -140,8 +109,16 @@ def survey(origin: Origin, arguments: Mapping[str, Any]) -> Survey:
             for source, field in fields.items()
             if _is_usable(seen[source]) and field.info not in noise and not _is_reward(field, seen[source], rewards)
         }
-        doc = _without_reward(type(env.unwrapped).__doc__ or "")
+        doc = _without_reward(type(_documented(env.unwrapped)).__doc__ or "")
     return Survey(readings, str(space)[:500], doc, limit if limit and limit <= MAX_EPISODE_STEPS else None, longest)
+
+
+def _documented(env: Any) -> Any:
+    """The simulator itself, beneath what shows one copy of it or runs several side by side."""
+    if not isinstance(env, SingleCopy):
+        return env
+    batch = env.driver.env.unwrapped
+    return batch.envs[0].unwrapped if isinstance(batch, SyncVectorEnv) else batch
 
 
 def _parts(space: Any) -> list[Field]:
@@ -252,6 +229,8 @@ def _name(text: str) -> str:
 
 
 GUESSED_LIMIT = 500
+MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf", ".xacro", ".sdf", ".mjb", ".usd", ".usda")
+"""Of robots' files. All but MJCF are refused by name, and not taken for a misspelt Gymnasium id."""
 _GUESS = "  # GUESS"
 
 
@@ -270,9 +249,12 @@ def draft(env: str, goal: str, out: Path, arguments: Mapping[str, Any], model: M
         raise InputError(f"{out} {'already exists' if out.exists() else 'does not end in .py'}. Choose another --out.")
     if not goal.strip():
         raise InputError("The goal is empty. Say in a sentence what the agent should do.")
+    drop_broken_backend()
+    if env.strip().lower().endswith(MODEL_SUFFIXES):
+        return _draft_robot(Path(env.strip()).expanduser(), goal, out, arguments, store)
     try:
         with redirect_stdout(sys.stderr):
-            origin = locate(env, out.parent)
+            origin = as_batched(locate(env, out.parent), arguments)
             found = survey(origin, arguments)
     except (Exception, SystemExit) as error:
         if isinstance(error, RewardsmithError) and not isinstance(error, TaskFault):
@@ -280,13 +262,7 @@ def draft(env: str, goal: str, out: Path, arguments: Mapping[str, Any], model: M
         raise SetupError(explain(error, env, [])) from error
 
     def written(outline: Outline, by_model: bool) -> str | None:
-        """Writes the file, and returns the error from checking it, if there is one."""
-        write_bytes(out, _text(origin, arguments, goal, found, outline, by_model).encode())
-        try:
-            describe(str(out), store)
-        except RewardsmithError as error:
-            return str(error)
-        return None
+        return _write_and_check(out, _text(origin, arguments, goal, found, outline, by_model), store)
 
     outline, todo, problem = None, [], None
     if model:
@@ -303,6 +279,29 @@ def draft(env: str, goal: str, out: Path, arguments: Mapping[str, Any], model: M
         problem = written(outline := default_outline(found), by_model=False)
     todo += [f"Fix this first: {problem}"] if problem else _todo(outline, coverage_set(str(out), store).step_score)
     return Draft(out, not problem, out.read_text("utf-8").count(_GUESS), tuple(todo))
+
+
+def _draft_robot(xml: Path, goal: str, out: Path, arguments: Mapping[str, Any], store: Store) -> Draft:
+    from rewardsmith.project.robot_draft import robot_draft  # It loads MuJoCo.
+
+    if arguments:
+        raise InputError("An MJCF file takes no --arg. Leave it out, and edit `Robot(...)` in the draft.")
+    try:
+        text, todo = robot_draft(xml, goal, out)
+    except TaskFault as error:
+        raise InputError(str(error)) from error
+    problem = _write_and_check(out, text, store)
+    return Draft(out, not problem, text.count(_GUESS), (f"Fix this first: {problem}",) if problem else tuple(todo))
+
+
+def _write_and_check(out: Path, text: str, store: Store) -> str | None:
+    """Writes the file, and returns the error from checking it, if there is one."""
+    write_bytes(out, text.encode())
+    try:
+        describe(str(out), store)
+    except RewardsmithError as error:
+        return str(error)
+    return None
 
 
 def _todo(outline: Outline, step_scores: Any) -> list[str]:
@@ -340,7 +339,7 @@ def _range(values: Any) -> str:
 
 def _text(origin: Origin, arguments: Mapping[str, Any], goal: str, found: Survey, o: Outline, by_model: bool) -> str:
     """The task file. Text from the user, the environment or the model enters only through `repr`."""
-    lines = [f"env={origin.expression},"]
+    lines = [f"{origin.argument}={origin.expression},"]
     if arguments:
         lines.append(f"env_kwargs={dict(arguments)!r},")
     lines += [f"goal={goal.strip()!r},", "fields={"]

@@ -19,6 +19,7 @@ from __future__ import annotations
 
 import glob
 import hashlib
+import html
 import json
 import os
 import re
@@ -305,6 +306,8 @@ def _referenced_files(text: str, folder: Path) -> list[str]:
     while texts:
         text = texts.pop()
         names |= {*re.findall(r"""["']([^"'<>\n]{1,255})["']""", text), *re.findall(r"[\w./-]+\.[A-Za-z]\w*", text)}
+        for _, name in re.findall(r"""\sfile\w*\s*=\s*(["'])(.{1,255}?)\1""", text):
+            names |= {html.unescape(name), PurePath(html.unescape(name)).name}  # The second is for `strippath`.
         names |= {name.split("/", 3)[-1] for name in names if name.startswith("package://")}
         folders |= {folder / name for name in re.findall(r"""(?:mesh|texture|asset)dir\s*=\s*["']([^"']+)""", text)}
         files = [name for name in names if re.search(r"\.[A-Za-z]\w*$", name)]
@@ -342,6 +345,8 @@ def record_task(paths: list[str], journal: str) -> None:
 def _origin(file: str) -> str:
     """Whose code a file is: `python`, `user`, `installed`, `ours`, or `stepper` for our code that runs a task."""
     if file.startswith(ours := _our_folder()):
+        if file.startswith(f"{ours}tasks/robots/"):
+            return "installed"  # It opens the user's model on the task's behalf, as any simulator does.
         return "stepper" if file.startswith(f"{ours}tasks/") and "/tasks/video/" not in file else "ours"
     if _INSTALLED.match(file):
         return "installed"
@@ -555,6 +560,7 @@ def _model_loader(load: Callable[..., Any], name: str) -> Callable[..., Any]:
     @wraps(load)
     def wrapped(*arguments: Any, **named: Any) -> Any:
         def note(recorder: Recorder, caller: Caller) -> None:
+            recorder.note_path("file", sys.modules["mujoco"].__file__ or "", caller)  # Its version counts too.
             model = arguments[0] if arguments else named.get("filename") or named.get("xml") or ""
             if name.endswith("string"):
                 recorder.note_references(model, Path(), caller, "file")

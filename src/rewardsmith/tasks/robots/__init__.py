@@ -1,0 +1,1 @@
+"""Turns an MJCF file into a vector environment. Exports carry these modules."""
