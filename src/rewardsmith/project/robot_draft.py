@@ -149,7 +149,7 @@ def _examples(robot: Robot, trial: _Trial) -> tuple[list[str], str]:
     """Requirements that suit the robot, of which the first states a goal; and a score that needs none."""
     if robot.base is None:
         moved = "object_position" if {"object_position", "goal_position"} <= {*robot.points} else "effector_position"
-        others = [key for key in reversed(list(robot.points)) if key != moved]
+        others = [key for key in robot.points if key not in (moved, "effector_position")]
         target = f"s.{others[0]}" if others else repr((trial.reached[moved].round(2) + 0.0).tolist())
         distance = f"np.linalg.norm(s.{moved} - {target}, axis=1)"
         examples = [f"'distance': Requirement(lambda s: {distance}, over='last', max=0.05, unit='m')", _ACTION_RATE]

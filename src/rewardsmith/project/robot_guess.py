@@ -1,8 +1,9 @@
 """Guesses from an MJCF file what `Robot` needs to be told: the base, feet, start pose, motors and points."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ def guess_robot(xml: Path) -> tuple[Robot, dict[str, str]]:
     reference = (model.qpos0 if keyframe is None else model.key(keyframe).qpos).copy()
     start = reference if keyframe else _within_limits(model, joints, is_fixed=base is None)
     foot_bodies = _foot_bodies(model, mjcf.posed(model, start), bodies) if base else []
-    if foot_bodies and not np.array_equal(start, reference):
+    if foot_bodies and not np.allclose(start, reference, rtol=0, atol=0.1):
         start = _feet_back_under(model, joints, foot_bodies, start)
     data = mjcf.posed(model, start)
 
@@ -89,16 +90,21 @@ def _moves_about(model: MjModel, body: int) -> bool:
 
 
 def _keyframe(model: MjModel) -> str | None:
-    names = mjcf.names(model, "key")
+    """One that sets a pose. Files also hold blank ones, which only reserve room."""
+    names = mjcf.names(model, "key", np.flatnonzero((model.key_qpos != model.qpos0).any(axis=1)))
     return next(iter([name for name in names if re.search("(?i)home|stand|default|init", name)] or names), None)
 
 
 def _within_limits(model: MjModel, joints: Array, is_fixed: bool) -> Array:
-    """The reference pose, with each joint that lies outside its range, or an arm's hinge at its end, in the middle."""
+    """The reference pose, with each joint that lies outside its range, or an arm's hinge at its end, in the middle.
+
+    A leg's joint that is only just outside stays at the nearest end.
+    """
     qpos, places = model.qpos0.copy(), model.jnt_qposadr[joints]
     low, high = mjcf.joint_ranges(model, joints)
-    margin = 0.01 * is_fixed * (model.jnt_type[joints] == int(mjtJoint.mjJNT_HINGE))
+    margin = (0.01 if is_fixed else -0.1) * (model.jnt_type[joints] == int(mjtJoint.mjJNT_HINGE))
     outside = (qpos[places] < low + margin) | (qpos[places] > high - margin)
+    qpos[places] = qpos[places].clip(low, high)
     qpos[places[outside]] = [_rounded(middle, 3) for middle in (low[outside] + high[outside]) / 2]
     return qpos
 
@@ -245,17 +251,20 @@ def _effector(model: MjModel, bodies: Array) -> str:
 def _as_patterns(values: Mapping[str, Any], candidates: Sequence[str]) -> dict[str, Any]:
     """The same mapping, with one pattern for the names that share a value, where it matches no other candidate."""
     patterns: dict[str, Any] = {}
-    for value in dict.fromkeys(values.values()):
+    for value, count in Counter(values.values()).most_common():
         names = [name for name in candidates if name in values and values[name] == value]
-        pattern = f"{_shared_start(names)}*{_shared_start([name[::-1] for name in names])[::-1]}"
-        short = ["*", pattern] if names[1:] else []
-        fitting = [each for each in short if mjcf.matching(each, candidates) == names]
-        patterns |= dict.fromkeys(fitting[:1] or names, value)
+        words = [re.split(r"([\W_])", name) for name in names]
+        pattern = "".join([*_shared_start(words), "*", *_shared_start([each[::-1] for each in words])[::-1]])
+        fits = count > 1 and mjcf.matching(pattern, candidates) == names
+        if count > 1 and not patterns and len(values) == len(candidates) and "*" not in candidates:
+            patterns["*"] = value  # The later keys override it.
+        else:
+            patterns |= dict.fromkeys([pattern] if fits else names, value)
     return patterns
 
 
-def _shared_start(names: Sequence[str]) -> str:
-    return commonprefix(names)  # noqa: RUF071  These are no paths.
+def _shared_start(lists: Sequence[list[str]]) -> list[str]:
+    return [column[0] for column in takewhile(lambda column: len(set(column)) == 1, zip(*lists, strict=False))]
 
 
 def _rounded(value: float, digits: int = 2) -> float:

@@ -41,7 +41,7 @@ class Camera:
         radii = np.append(model.geom_rbound[geoms], np.zeros(len(bodies)))[:, None]
         low, high = (centres - radii).min(axis=0), (centres + radii).max(axis=0)
         self._view = mujoco.MjvCamera()
-        self._view.lookat[:], self._view.distance = (low + high) / 2, 1.5 * np.linalg.norm(high - low)
+        self._view.lookat[:], self._view.distance = (low + high) / 2, 1.25 * np.linalg.norm(high - low)
         self._view.azimuth, self._view.elevation = 110, -15
         self._height = self._view.lookat[2]
 

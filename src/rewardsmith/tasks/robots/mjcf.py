@@ -49,10 +49,16 @@ def load(xml: str | PathLike[str]) -> tuple[MjSpec, MjModel]:
         spec = MjSpec.from_file(str(path))
     except ValueError as error:
         raise _refused(path.name, error) from None
-    groups = spec.bodies, spec.joints, spec.geoms, spec.sites, spec.actuators, spec.sensors, spec.keys
+    bodies = _depth_first(spec.worldbody)  # As MuJoCo numbers them.
+    parts = [[part for body in bodies for part in getattr(body, kind)] for kind in ("joints", "geoms", "sites")]
+    groups = bodies, *parts, spec.actuators, spec.sensors, spec.keys
     for kind, elements in zip(_COUNTS, groups, strict=True):
         _name_all(kind, elements)
     return spec, compiled(spec, path.name)
+
+
+def _depth_first(body: Any) -> list[Any]:
+    return [body, *(descendant for child in body.bodies for descendant in _depth_first(child))]
 
 
 def _name_all(kind: str, elements: Sequence[Any]) -> None:
