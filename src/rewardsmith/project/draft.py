@@ -92,9 +92,14 @@ def survey(origin: Origin, arguments: Mapping[str, Any]) -> Survey:
             driver.reset(seed)
             for step in range(1, max(MOST_STEPS - len(rewards), FEWEST_STEPS) + 1):
                 action = native_action(random_policy(None, None), space.shape, space.dtype)
-                obs, reward, ended, cut, info = driver.step(
-                    int(action) if isinstance(space, spaces.Discrete) else action
-                )
+                try:
+                    obs, reward, ended, cut, info = driver.step(
+                        int(action) if isinstance(space, spaces.Discrete) else action
+                    )
+                except TaskFault:
+                    if not rewards:
+                        raise
+                    break  # Such as a batch that loses its last states. The draft is of use, and its check says so.
                 rewards.append(reward)
                 for field in (*parts.values(), *(Field(info=k) for k in info if isinstance(k, str))):
                     with suppress(TypeError, ValueError):  # `info` may hold anything.

@@ -93,6 +93,7 @@ def robot_draft(xml: Path, goal: str, out: Path) -> tuple[str, list[str]]:
         "robot = Robot(",
         *_indented([f"{path},", *_argument_lines(robot)]),
         ")",
+        *(["dt = robot.timestep * robot.physics_steps"] if robot.feet else []),
         "",
         "requirements = {",
         *_indented([f"# {example}," for example in examples]),
@@ -241,9 +242,13 @@ def _field_lines(robot: Robot, roles: Mapping[str, str], start: Mapping[str, Any
             role = key if robot.feet and key in ("foot_contact", "body_contact") else None
             yield from _field(key, f"info={key!r}", kind, role, doc.format(**words))
     if robot.feet:
-        update = "update=lambda last, s: np.where(s.foot_contact, 0, last + robot.dt)"
+        update = "update=lambda last, s: np.where(s.foot_contact, 0, last + dt)"
         yield from _field(
-            "air_time", f"{update}, initial=np.zeros({len(robot.feet)})", "other", None, "of each foot, s"
+            "air_time",
+            f"{update}, initial=np.zeros({len(robot.feet)})",
+            "other",
+            None,
+            "since each foot last touched something, s",
         )
     taken = {*robot.points, *_FIELDS, "air_time"}
     for label, kind, sensors in _sensor_groups(robot):

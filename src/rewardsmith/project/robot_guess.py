@@ -255,8 +255,9 @@ def _as_patterns(values: Mapping[str, Any], candidates: Sequence[str]) -> dict[s
         names = [name for name in candidates if name in values and values[name] == value]
         words = [re.split(r"([\W_])", name) for name in names]
         pattern = "".join([*_shared_start(words), "*", *_shared_start([each[::-1] for each in words])[::-1]])
+        pattern = "*" if names == list(candidates) else pattern
         fits = count > 1 and mjcf.matching(pattern, candidates) == names
-        if count > 1 and not patterns and len(values) == len(candidates) and "*" not in candidates:
+        if count > 1 and not (fits or patterns) and len(values) == len(candidates) and "*" not in candidates:
             patterns["*"] = value  # The later keys override it.
         else:
             patterns |= dict.fromkeys([pattern] if fits else names, value)

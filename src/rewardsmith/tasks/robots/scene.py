@@ -63,6 +63,7 @@ class Scene:
         if robot.floor:
             _add_floor(spec)
         spec.option.timestep = robot.timestep or spec.option.timestep
+        spec.option.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
         sensors = self._add_sensors(_Sensors(spec, model, mjcf.posed(model, self.start)), robot)
         self.model = mjcf.compiled(spec, Path(robot.xml).name)
         self.columns = {group: sensor_columns(self.model, names) for group, names in sensors.items()}
