@@ -102,7 +102,7 @@ class Scene:
         return groups
 
     def _put_on_the_ground(self, base: int) -> None:
-        """Moves a free base up or down until it is just clear of what lies below, within 3 m."""
+        """Moves a free base up or down until it is just clear of what lies below, within 10 m."""
         model, joint = self.model, self.model.body_jntadr[base]
         if model.jnt_type[joint] != int(mujoco.mjtJoint.mjJNT_FREE):
             return
@@ -116,7 +116,7 @@ class Scene:
             return bool((is_robot[data.contact.geom1] != is_robot[data.contact.geom2]).any())
 
         starts_in_ground = touches(self.start[height])
-        for shift in np.arange(0, 3, CLEARANCE / 2) * (1 if starts_in_ground else -1):
+        for shift in np.arange(0, 10, CLEARANCE / 2) * (1 if starts_in_ground else -1):
             if touches(self.start[height] + shift) != starts_in_ground:
                 self.start[height] += shift + CLEARANCE
                 return
@@ -238,7 +238,7 @@ def _add_floor(spec: MjSpec) -> None:
     # The rest may have come from the file's defaults.
     floor.material, floor.rgba, floor.group, floor.condim = f"{_ADDED}floor", [0.5, 0.5, 0.5, 1], 0, 3
     floor.pos, floor.quat, floor.fromto = [0, 0, 0], [1, 0, 0, 0], np.full(6, np.nan)
-    floor.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
+    floor.alt.type, floor.meshname = mujoco.mjtOrientation.mjORIENTATION_QUAT, ""
 
 
 def _controls(model: MjModel, at_start: MjData, robot: "Robot") -> Array:
