@@ -11,7 +11,7 @@ from rewardsmith import api
 from rewardsmith.errors import InputError
 from rewardsmith.evaluate.benchmark import RolloutJob, roll_out
 from rewardsmith.store.cache import Store
-from rewardsmith.tasks.loading.catalog import load_task, task_ref
+from rewardsmith.tasks.loading.catalog import inputs_of, load_task, task_ref
 from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.video import render
 
@@ -60,12 +60,14 @@ def test_an_arm_keeps_its_actuators_and_its_keyframe(project):
     assert [each.idle_meets for each in describe("tasks/arm.py", Store.default()).requirements] == [False, True, True]
 
 
-@pytest.mark.parametrize("out", ["task.py", "elsewhere/task.py"])
-def test_editing_any_of_the_robots_files_changes_the_fingerprint(project, out):
-    api.new(str(save_dog(Path("my robot"))), "Walk.", out)
+@pytest.mark.parametrize("in_project", [True, False])
+def test_editing_any_of_the_robots_files_changes_the_fingerprint(project, tmp_path_factory, in_project):
+    out, folder = "task.py", Path("my robot") if in_project else tmp_path_factory.mktemp("robots")
+    api.new(str(save_dog(folder)), "Walk.", out)
+    assert "package:mujoco" in inputs_of(out).values
     fingerprints = [task_ref(out).fingerprint]
     for name in DOG_FILES:
-        path = Path("my robot", name)
+        path = folder / name
         path.write_bytes(path.read_bytes().replace(b".05", b".06"))
         fingerprints.append(task_ref(out).fingerprint)
     assert len(set(fingerprints)) == 4

@@ -91,7 +91,7 @@ def test_a_copy_depends_only_on_its_seed_and_actions(dog):
 
 
 def test_the_files_own_actuators_span_their_ranges(arm):
-    assert arm.scene.controls.T == pytest.approx(np.array([[0.6, 1, 1.4], [-2, 0, 2]]))
+    assert arm.scene.controls == pytest.approx(np.array([[0.6, -2], [1, 0], [1.4, 2]]))
     assert replace(arm, action_scale=1).scene.controls[2, 0] == pytest.approx(np.pi / 2)
     info = hold(arm(1), [0, 0.5], 5)[1]
     assert info["torques"][0, 1] == 1 and info["other_qpos"].shape == (1, 7) and "height" not in info
