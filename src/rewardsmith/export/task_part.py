@@ -42,6 +42,8 @@ TASK_API = (Field, Requirement, Task)
 Files = dict[str, tuple[str, str]]
 """By module name, a relative path and the source."""
 
+_ROBOT_API = ("Motor", "Robot")
+"""More of it, which needs MuJoCo, and so is carried only for a task that uses it."""
 _POLICY_MODULE = "_policy_kind"
 _WORKING_FOLDER = "working"
 _BUILT_IN_MODULE = "_built_in_task"
@@ -131,6 +133,8 @@ def task_part(task: TaskCode, our_imports: Iterable[str], policy_module: str) ->
     """Code that defines `task`, `Policy`, and the names that the statements `our_imports` take from rewardsmith."""
     statements = [each for each in our_imports if not each.endswith(" import Policy")]
     api = [f"from {each.__module__} import {each.__name__}" for each in TASK_API]
+    if any(re.search(r"rewardsmith( import .*|\.)\b(Motor|Robot)\b", text) for _, text in task.files.values()):
+        api.append(f"from rewardsmith.tasks.robots.robot import {', '.join(_ROBOT_API)}")
     policy = module_source(policy_module)
     library = {COPY: (f"{COPY}/__init__.py", _renamed("\n".join(api) + "\n" + _NOT_CARRIED))}
     library |= _with_dependencies("\n".join([*api, *statements, *task.our_imports]), policy)
@@ -247,7 +251,7 @@ def _code(value: Any, imports: list[str]) -> str:
 def _importing_the_copy(source: Source) -> str:
     """A user's source, importing `TASK_API` from the export's copy of the package."""
     edits: list[tuple[ast.stmt | ast.expr, str]] = []
-    carried_names = {"*", *(each.__name__ for each in TASK_API)}
+    carried_names = {"*", *_ROBOT_API, *(each.__name__ for each in TASK_API)}
     for node in ast.walk(ast.parse(source.text)):
         if isinstance(node, ast.ImportFrom) and _is_ours(node.module) and not node.level:
             for name in sorted({alias.name for alias in node.names} - carried_names):
