@@ -111,7 +111,8 @@ def test_each_kind_of_limit_costs_its_ratio_and_an_extreme_only_near_the_limit(p
     for each in plain:
         assert paid[each.name] == pytest.approx(-0.1 * each.ratio(values))
     assert paid["total"] == pytest.approx(-0.1 * total.ratio(50 * abs(values)))
-    assert paid["angles"] == pytest.approx([-0.4, -0.1, 0, 0, -0.05, -0.1, -0.4])
+    # 0.1 * 4 * log(1 + (x - 0.7)^2), where x is 2.5, 1, 0, 0.5, 0.75, 1 and 2.5 times the limit.
+    assert paid["angles"] == pytest.approx([-0.5778, -0.0345, 0, 0, -0.001, -0.0345, -0.5778], abs=1e-4)
 
 
 def test_fresh_rewards_differ_run_and_keep_a_component_for_each_requirement(project):
@@ -152,7 +153,7 @@ def test_a_child_answers_a_missed_limit_and_a_fault_of_the_gait():
 def test_a_task_with_roles_keeps_its_stages_and_their_fixes_keep_the_limits(project):
     task = limited(carrying(), POWER, terminates_on_success=True)
     [parent] = propose(task)
-    assert weights(parent) == weights(propose(carrying())[0]) | {"power": 0.1}
+    assert weights(parent) == weights(propose(carrying())[0]) | {"power": pytest.approx(0.1 * 10.5, abs=0.06)}
     [child] = propose(task, parent=parent, finding=Finding(kind="object_unreached", message=""))
     assert weights(child) == weights(parent) | {"reach_above": 3, "time": 12}
     [where_ending_is_dropping] = propose(task.model_copy(update={"terminates_on_success": False}))

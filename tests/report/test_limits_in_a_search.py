@@ -57,6 +57,7 @@ SETTINGS = TINY | {
     "method": "racing",
     "search.rounds": 1,
     "train.steps": 1536,
+    "report.confirm_seeds": 3,
     "report.baselines": True,
     "report.video": True,
 }
@@ -75,6 +76,8 @@ def test_every_view_of_a_search_shows_its_requirements(project, capsys, no_dista
     assert fitness[summary.winner.id] == max(fitness.values()) < 0
     notes = " ".join(summary.notes)
     assert "Not all requirements were met" in notes and "best trade-off" in notes and "no signal" not in notes
+    assert [len(each.seeds) for each in (summary.winner.confirmed, *summary.baselines.values())] == [3, 2, 2]
+    assert "The sparse reward passed no episode on its first 2 seeds" in notes
 
     metrics = json.loads((workspace.reports / "metrics.json").read_text())
     assert metrics["requirements/effort/value"] == results["effort"].value

@@ -94,7 +94,7 @@ class RequirementTerms:
         outline = OUTLINES[index % len(OUTLINES)]
         taken = (replace(t, name=f"{t.name}_goal") if t.name in self.requirements else t for t in goal.terms)
         recipe = replace(goal, terms=tuple(taken))
-        goal_size = sum(term.weight for term in goal.terms) or GOAL_WEIGHT
+        goal_size = sum(term.weight for term in goal.terms if not term.name.startswith("time")) or GOAL_WEIGHT
         for each in self.requirements.values():
             if not each.idle_meets:  # Beside terms of about 1 in size, a square would drown them.
                 recipe = self._with(recipe, each, "bounded" if goal.terms else outline.goal, GOAL_WEIGHT)

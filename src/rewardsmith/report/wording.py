@@ -18,6 +18,7 @@ from rewardsmith.records.summary import Confirmed, Summary
 from rewardsmith.records.task import RequirementInfo, TaskInfo
 from rewardsmith.report.page import number
 from rewardsmith.report.views import CandidateView, SearchView
+from rewardsmith.statistics import RATE, difference
 
 Tone = Literal["good", "mixed", "bad", ""]
 
@@ -138,6 +139,8 @@ def percent(share: float) -> str:
 
 
 def _clearly_above(first: Confirmed, second: Confirmed) -> bool:
+    if first.requirements:  # A baseline may have had fewer seeds, and its own interval is then too wide to tell.
+        return difference(first.seeds, second.seeds, RATE).low > 0
     return first.low is not None and second.high is not None and first.low > second.high
 
 

@@ -28,6 +28,11 @@ from rewardsmith.statistics import FEWEST_UNBOUNDED, LEVEL, RATE, difference, in
 from rewardsmith.store.workspace import WINNER as WINNER
 from rewardsmith.store.workspace import Workspace
 
+log = logging.getLogger(__name__)
+
+FIRST_BASELINE_SEEDS = 2
+"""With requirements, a baseline that passes no episode on this many seeds gets no more: each takes the whole budget."""
+
 
 def confirmed(runs: Sequence[Benchmark], others: Iterable[float] = ()) -> Confirmed:
     """The mean score of `runs`, one per training. The interval is for the mean of all such trainings.
@@ -48,9 +53,6 @@ def confirmed(runs: Sequence[Benchmark], others: Iterable[float] = ()) -> Confir
         episodes=len(runs[0].scores),
         final_step=fmean(finals) if finals else None,
     )
-
-
-log = logging.getLogger(__name__)
 
 
 def confirm(files: Workspace, resources: Resources) -> Confirmation:
@@ -82,10 +84,21 @@ def confirm(files: Workspace, resources: Resources) -> Confirmation:
     }
     seeds = "1 fresh seed" if count == 1 else f"{count} fresh seeds"
     log.info("Confirming %s: training %s on %s", winner.id, ", ".join(rewards), seeds)
-    confirmation = Confirmation(rewards=retrain(jobs, count, settings, plan.task, resources))
+    hopeless = {}
+    baselines = {name: job for name, job in jobs.items() if name != WINNER}
+    if baselines and plan.task.requirements and count > FIRST_BASELINE_SEEDS:
+        first = retrain(baselines, FIRST_BASELINE_SEEDS, settings, plan.task, resources)
+        hopeless = {name: runs for name, runs in first.items() if not any(map(_passes_any, runs))}
+    others = {name: job for name, job in jobs.items() if name not in hopeless}
+    retrained = retrain(others, count, settings, plan.task, resources) | hopeless
+    confirmation = Confirmation(rewards={name: retrained[name] for name in jobs})
     for extend in plugins.hook_functions(settings.hooks, "extend_confirmation"):
         confirmation = extend(confirmation, winner, files, resources)
     return confirmation
+
+
+def _passes_any(run: Retraining) -> bool:
+    return bool(run.rollouts and run.rollouts.benchmark and run.rollouts.benchmark.score)
 
 
 def retrain(

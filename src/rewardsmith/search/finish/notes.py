@@ -14,6 +14,7 @@ from rewardsmith.records.evaluation import Benchmark
 from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
 from rewardsmith.records.summary import CandidateSummary, Retraining, Winner
+from rewardsmith.records.training import REFERENCE, SPARSE
 from rewardsmith.search.finish.confirm import WINNER, FinalScores
 from rewardsmith.search.finish.tradeoffs import tradeoff_notes
 from rewardsmith.search.stages.select import all_tied
@@ -57,6 +58,7 @@ def search_notes(
         notes += audit.warnings
     if winner:
         notes += _confirmation_notes(plan, state.members[winner.id], scores.confirmation.rewards[WINNER])
+        notes += _abandoned_baselines(scores.confirmation.rewards)
     notes += _settings_notes(plan)
     return tuple(notes)
 
@@ -187,6 +189,12 @@ def _confirmation_notes(plan: ReportPlan, best: EvaluatedCandidate, retrainings:
         )
     if best.learned_code:
         yield "The winner includes its learned combination, frozen. It was confirmed in that form."
+
+
+def _abandoned_baselines(retrainings: Mapping[str, Sequence[Retraining]]) -> Iterator[str]:
+    for name in (REFERENCE, SPARSE):
+        if 0 < (seeds := len(retrainings.get(name, ()))) < len(retrainings[WINNER]):
+            yield f"The {name} reward passed no episode on its first {seeds} seeds, so it got no more."
 
 
 def _settings_notes(plan: ReportPlan) -> Iterator[str]:

@@ -25,20 +25,17 @@ def _action_rate(limit: float) -> Requirement:
     )
 
 
-def _power(gear: float, limit: float) -> Requirement:
-    return Requirement(
-        lambda s, a, n: np.abs(gear * a * n.joint_velocities).sum(axis=1),
-        max=limit,
-        unit="W",
-        doc=f"mechanical; an action of 1 is a torque of {gear:g} N m",
-    )
-
-
 def _lean(limit: float) -> Requirement:
     return Requirement(lambda s: np.abs(s.torso_pitch), max=limit, unit="rad", doc="the torso's pitch")
 
 
 _SPEED_ERROR = Requirement(lambda s: np.abs(s.forward_velocity - 1), max=0.3, unit="m/s", doc="from 1 m/s forward")
+_HOPPER_POWER = Requirement(
+    lambda s, a, n: np.abs(200 * a * n.joint_velocities).sum(axis=1),
+    max=250,
+    unit="W",
+    doc="mechanical; an action of 1 is a torque of 200 N m",
+)
 _HOPPER, _WALKER, _ANT = (mujoco.TASKS[f"mujoco/{name}"] for name in ("hopper", "walker2d", "ant"))
 
 LEGGED = {
@@ -51,7 +48,7 @@ LEGGED = {
             "speed_error": _SPEED_ERROR,
             "action_rate": _action_rate(0.06),
             "lean": _lean(0.05),
-            "power": _power(gear=200, limit=250),
+            "power": _HOPPER_POWER,
         },
         action_doc=_HOPPER.action_doc,
         max_steps=500,
@@ -65,7 +62,12 @@ LEGGED = {
             "speed_error": _SPEED_ERROR,
             "action_rate": _action_rate(0.1),
             "lean": _lean(0.15),
-            "power": _power(gear=100, limit=400),
+            "power": Requirement(
+                lambda s, a, n: np.abs(100 * a * n.joint_velocities).sum(axis=1),
+                max=400,
+                unit="W",
+                doc="mechanical; an action of 1 is a torque of 100 N m",
+            ),
         },
         action_doc=_WALKER.action_doc,
         max_steps=500,
@@ -111,7 +113,7 @@ LEGGED = {
             "head_room": Requirement(lambda s: s.torso_height, over="min", min=0.4, unit="m", doc="the torso's height"),
             "knee_room": Requirement(lambda s: s.knee_height, over="min", min=0.12, unit="m", doc="the knee's height"),
             "action_rate": _action_rate(0.05),
-            "power": _power(gear=200, limit=600),
+            "power": replace(_HOPPER_POWER, max=600),
         },
         action_doc=_HOPPER.action_doc,
         max_steps=250,
@@ -158,7 +160,7 @@ class AdroitTask(Task):
 
 
 class _EndOnDrop(gymnasium.Wrapper):
-    """Ends the episode once the pen is 0.075 m from its place on the palm, where the package no longer counts success."""
+    """Ends the episode once the pen is 0.075 m from its place on the palm. The package's success ends there too."""
 
     def step(self, action: Any) -> Any:
         obs, reward, _, truncated, info = self.env.step(action)
