@@ -369,19 +369,24 @@ def method_diff(first: str, second: str) -> dict[str, tuple[Any, Any]]:
 
 @pin_task_sources()
 def export(
-    search: Path | str = ".", out: Path | str = "export", *, top: int = 1, task: str | None = None
+    search: Path | str = ".",
+    out: Path | str = "export",
+    *,
+    top: int = 1,
+    task: str | None = None,
+    format: str = "gymnasium",
 ) -> list[Path]:
     """Writes the `top` best rewards of a finished search as files that work without rewardsmith.
 
-    With `task`, `search` is a reward's file instead.
+    With `task`, `search` is a reward's file instead. `format` is `gymnasium`, `torch`, `mjlab` or `isaaclab`.
     """
     from rewardsmith.export import write
     from rewardsmith.store.workspace import Workspace
 
-    write.check_export_arguments(Path(search), task, top)
+    write.check_export_arguments(Path(search), task, top, format)
     if task is None:
-        return write.export(Workspace.finished(Path(search)), Path(out), top)
-    return write.export_reward(Path(search), _reward(Path(search), task), _describe(task), Path(out))
+        return write.export(Workspace.finished(Path(search)), Path(out), top, format)
+    return write.export_reward(Path(search), _reward(Path(search), task), _describe(task), Path(out), format)
 
 
 def init(folder: Path | str, *, rounds: int | None = None) -> list[Path]:

@@ -259,9 +259,10 @@ def export(
     out: Annotated[Path, Option(help="A folder, or the name of the .py file.")] = Path("export"),
     top: Annotated[int, Option(min=1, help="How many of the best rewards.")] = 1,
     task: Annotated[str | None, Option(help="The task of a reward that no search made.")] = None,
+    format: Annotated[str, Option(help="gymnasium, torch, mjlab or isaaclab.")] = "gymnasium",
 ) -> None:
     """Write the winner as a file that works without rewardsmith, with its policy. Or write your own reward so."""
-    for path in api.export(search, out, top=top, task=task):
+    for path in api.export(search, out, top=top, task=task, format=format):
         print(f"wrote {path}")
 
 

@@ -101,7 +101,7 @@ def _observation_key(field: FieldInfo) -> str | None:
 
 def hindsight_usage(info: TaskInfo, why_not: str | None) -> str:
     if why_not:
-        return _wrap(f"It cannot be used with hindsight replay (HER): {why_not}.")
+        return wrap(f"It cannot be used with hindsight replay (HER): {why_not}.")
     algorithm = "SAC" if info.action.kind == "box" else "DQN"
     lines = _HINDSIGHT.format(algorithm=algorithm, steps=max(100, info.episode_steps))
     return f"To train with hindsight replay (HER), call `learn` on this model:\n\n{textwrap.indent(lines, '    ')}"
@@ -156,7 +156,7 @@ def about_steering(result: TrainResult) -> list[str]:
         "`make_training_env` scales them as you call its `adjust_weights`. With fixed weights, even the final ones, "
         "a training may miss the limits. One training ended with:"
     )
-    return [_wrap(said), textwrap.indent("\n".join(result.weight_lines()), "    ")]
+    return [wrap(said), textwrap.indent("\n".join(result.weight_lines()), "    ")]
 
 
 def _about(author: str, runner: str, facts: dict[str, str]) -> list[str]:
@@ -164,10 +164,10 @@ def _about(author: str, runner: str, facts: dict[str, str]) -> list[str]:
         f"WARNING: the reward below is {author}. {runner} ran it in a sandbox. Importing this file "
         "runs it outside the sandbox, with your permissions. Read it first."
     )
-    return [_wrap(warning), "\n".join(_wrap(f"{name + ':':<11} {text}", " " * 12) for name, text in facts.items())]
+    return [wrap(warning), "\n".join(wrap(f"{name + ':':<11} {text}", " " * 12) for name, text in facts.items())]
 
 
-def _wrap(text: str, indent: str = "") -> str:
+def wrap(text: str, indent: str = "") -> str:
     return textwrap.fill(text, 108, subsequent_indent=indent, break_on_hyphens=False)
 
 

@@ -6,13 +6,13 @@ It places the reward's code so that it means there what it meant in the sandbox.
 import ast
 import re
 import symtable
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
 from rewardsmith.sandbox.allowed import ADAPTERS
-from rewardsmith.sandbox.source import replaced
+from rewardsmith.sandbox.source import bound_names, replaced
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,29 @@ def carried(module: str) -> Part:
     code = "\n".join(text.split("\n")[start:]).strip()
     ours = tuple(line for line in imports if "rewardsmith" in line)
     return Part(code, tuple(line for line in imports if line not in ours), ours)
+
+
+def definitions(module: str, user: str, without: Collection[str] = ()) -> Part:
+    """Those functions and classes of a module that the code `user` names, directly or not, with their imports."""
+    text = module_source(module)
+    nodes = ast.parse(text).body
+    found = {
+        node.name: node
+        for node in nodes
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name not in without
+    }
+    used, pending = set[str](), list[ast.AST]([ast.parse(user)])
+    for tree in pending:
+        names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} - used
+        used |= names
+        pending += [found[name] for name in names & found.keys()]
+    code = [str(ast.get_source_segment(text, node)) for name, node in found.items() if name in used]
+    imports = [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom) and bound_names(node) & used]
+    return Part("\n\n\n".join(code), tuple(map(ast.unparse, imports)))
+
+
+def indented(code: str) -> str:
+    return "\n".join(f"    {line}" if line else "" for line in code.split("\n"))
 
 
 def import_block(statements: Iterable[str]) -> str:

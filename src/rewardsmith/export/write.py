@@ -1,9 +1,13 @@
-"""Exports a finished search's best rewards, or a reward that no search made. No reward code is run."""
+"""Exports a finished search's best rewards, or a reward that no search made.
+
+Reward code runs only in the sandbox, and only to check a format that rewrites it.
+"""
 
 import io
 import json
 import logging
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +15,34 @@ import numpy as np
 
 from rewardsmith.errors import InputError, NoWinner
 from rewardsmith.export import header
+from rewardsmith.export.for_tensors import Conditions, torch_file
 from rewardsmith.export.source_text import Part, carried, import_block, joined, reward_part, title
 from rewardsmith.export.task_part import FoundTask, task_by_name, task_of_search, task_part
+from rewardsmith.export.torch_reward import Verified
 from rewardsmith.policies.actor import standalone
+from rewardsmith.records.arrays import Transitions
 from rewardsmith.records.candidates import Verdict
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
-from rewardsmith.records.summary import Winner
+from rewardsmith.records.summary import Summary, Winner
 from rewardsmith.records.task import TaskInfo
-from rewardsmith.records.training import TrainJob, TrainResult
+from rewardsmith.records.training import Limits, TrainJob, TrainResult
 from rewardsmith.rewards.source import observed_for
-from rewardsmith.store.cache import read_arrays
+from rewardsmith.store.cache import Store, read_arrays, read_episodes
 from rewardsmith.store.files import write_bytes
 from rewardsmith.store.workspace import WINNER, Workspace, consistent_summary, trained_policy, winner_policy
-from rewardsmith.tasks.loading.catalog import load_task
+from rewardsmith.tasks.loading.catalog import load_stored_task, load_task
+from rewardsmith.tasks.loading.stored import stored_task
 from rewardsmith.tasks.scoring import Scorer
+from rewardsmith.tasks.sim.coverage import sample
 from rewardsmith.tasks.suite_python import restore_suite_python
 from rewardsmith.train.steering import can_fall, limits_of, measurements_in
+from rewardsmith.verify.consent import require_consent
 
+GYMNASIUM = "gymnasium"
+_FOR_TENSORS = {"torch": torch_file}
+"""What writes the file of each other format."""
+CHECKED_TRANSITIONS = 4096
 POLICY_FORMAT = 1
 _LEARNING_ARRAYS = ("critic", "log_", "obs_var")
 """Kept for warm starts, and of no use for acting."""
@@ -65,8 +79,10 @@ class _Reward:
     """The module that acts on its policy. None if no policy is exported."""
 
 
-def check_export_arguments(source: Path, task: str | None, top: int) -> None:
+def check_export_arguments(source: Path, task: str | None, top: int, format: str) -> None:
     """Raises InputError unless the arguments are a search without a task, or one reward's file with its task."""
+    if format not in (formats := [GYMNASIUM, *_FOR_TENSORS]):
+        raise InputError(f"There is no format {format!r:.80}. The formats are {', '.join(formats)}.")
     if task is None and source.is_file():
         raise InputError(f"{source} is a file. To export a reward that no search made, name its task with --task.")
     if task is not None and not source.is_file():
@@ -75,7 +91,7 @@ def check_export_arguments(source: Path, task: str | None, top: int) -> None:
         raise InputError(f"{source} is one reward. Leave --top out.")
 
 
-def export(workspace: Workspace, out: Path, top: int = 1) -> list[Path]:
+def export(workspace: Workspace, out: Path, top: int = 1, format: str = GYMNASIUM) -> list[Path]:
     """Writes the winner and the next `top - 1`. Returns each one's .py and any .npz, best first, then the data files.
 
     They go into the folder `out` as `reward_1.py`, `reward_2.py`..., unless `out` is itself the winner's .py file.
@@ -90,6 +106,9 @@ def export(workspace: Workspace, out: Path, top: int = 1) -> list[Path]:
     if len(members) < top:
         log.warning("Only %d candidates were trained, so only those are exported.", len(members))
     restore_suite_python(workspace.suite_python())
+    if format != GYMNASIUM:
+        texts = _for_tensors(workspace, summary, members, format)
+        return _write({_path(out, rank): text.encode() for rank, text in enumerate(texts, 1)})
     task = task_of_search(workspace, info)
     files: dict[Path, bytes | None] = {}
     for rank, member in enumerate(members, 1):
@@ -119,18 +138,52 @@ def export(workspace: Workspace, out: Path, top: int = 1) -> list[Path]:
         files[path.with_suffix(".npz")] = _npz(policy) if policy_module else None
         if policy_module is None:
             log.warning("%s: %s", member.id, header.PLANNED)
-    return _write(files, _path(out, 1).parent, task)
+    return _write(files | _data_files(task, _path(out, 1).parent))
 
 
-def export_reward(source: Path, verdict: Verdict, info: TaskInfo, out: Path) -> list[Path]:
+def _for_tensors(workspace: Workspace, summary: Summary, members: list[EvaluatedCandidate], format: str) -> list[str]:
+    """Each member's file. It is checked on the episodes of all the search's policies, good and bad."""
+    plan, stored = workspace.report_plan(), stored_task(workspace)
+    require_consent(plan.settings)
+    load = partial(load_stored_task, plan.task.ref.name, stored.sources if stored else None)
+    paths = [
+        workspace.folder("evaluate", round) / Path(blob).name
+        for round in range(1, len(summary.rounds) + 1)
+        for blob in workspace.measurements(round).blobs()
+        if blob
+    ]
+    recorded = Transitions.join([episode.transitions() for path in paths for episode in read_episodes(path)])
+    recorded = recorded[np.random.default_rng(0).permutation(len(recorded))[:CHECKED_TRANSITIONS]]
+    texts = []
+    for member in members:
+        assert summary.winner
+        policy = Policy(*read_arrays(trained_policy(workspace, member.round, str(member.policy))))
+        job, result, policy = _last_training(workspace, summary.winner, member, policy)
+        about = header.about_member(summary, member, plan.task.goal, False, 0, {}, retrained=True)
+        conditions = Conditions(policy.action_repeat, policy.observed, job.own_observation, result)
+        texts.append(
+            _FOR_TENSORS[format](Verified(member.reward, plan.task, recorded, job.limits, load), about, conditions)
+        )
+    return texts
+
+
+def export_reward(source: Path, verdict: Verdict, info: TaskInfo, out: Path, format: str = GYMNASIUM) -> list[Path]:
     """Writes the accepted code of the file `source` as `out`, or under its own name in the folder `out`."""
     path = out if out.suffix == ".py" else out / source.with_suffix(".py").name
-    task = task_by_name(info.ref.name)
     training = _TrainingSettings(load_task(info.ref.name).action_repeat or 1)
     observed = () if verdict.observation_size else observed_for(verdict.code, info)
+    if format != GYMNASIUM:
+        recorded, load = sample(info.ref.name, Store.default()), partial(load_task, info.ref.name)
+        verified = Verified(verdict.code, info, recorded, Limits(), load)
+        conditions = Conditions(training.action_repeat, observed, bool(verdict.observation_size))
+        return _write(
+            {path: _FOR_TENSORS[format](verified, header.about_file(source.name, info, {}), conditions).encode()}
+        )
+    task = task_by_name(info.ref.name)
     about = header.about_file(source.name, info, task.notes)
     reward = _Reward(verdict.code, about, training, verdict.observation_size, observed)
-    return _write({path: _text(path, reward, task, info).encode(), path.with_suffix(".npz"): None}, path.parent, task)
+    files = {path: _text(path, reward, task, info).encode(), path.with_suffix(".npz"): None}
+    return _write(files | _data_files(task, path.parent))
 
 
 def _last_training(
@@ -144,12 +197,12 @@ def _last_training(
     return trainings.jobs[member.id], trainings.results[member.id], policy
 
 
-def _write(files: dict[Path, bytes | None], folder: Path, task: FoundTask) -> list[Path]:
-    """Writes the files, and copies the task's data into `folder`.
+def _data_files(task: FoundTask, folder: Path) -> dict[Path, bytes | None]:
+    return {folder / name: path.read_bytes() for name, path in task.data.items()}
 
-    A path that maps to None must not exist: `load_policy` would take another reward's policy for this one's.
-    """
-    files = files | {folder / name: path.read_bytes() for name, path in task.data.items()}
+
+def _write(files: dict[Path, bytes | None]) -> list[Path]:
+    """A path that maps to None must not exist: `load_policy` would take another reward's policy for this one's."""
     for path, data in files.items():
         if path.exists() and not (path.is_file() and path.read_bytes() == data):
             raise InputError(f"{path} already exists and is different. Move it, or export to another place.")

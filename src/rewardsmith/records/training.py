@@ -162,6 +162,8 @@ class TrainResult(Stored):
     """If it was steered: each component's factor when the kept policy was taken."""
     alive_bonus: float = 0.0
     """What steering added to every step's reward at that time."""
+    weight_path: tuple[tuple[int, tuple[float, ...]], ...] = ()
+    """How they got there: the simulator step until which each set held, and its factors and then its alive bonus."""
     links: dict[str, str] = {}
     """The requirement that each steered component serves. One that serves none is left out."""
     replay: str | None = None

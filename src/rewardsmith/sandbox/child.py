@@ -245,7 +245,7 @@ def _fault(error: BaseException) -> dict[str, Any]:
     elif "truth value of an array" in message:
         message = "ValueError: `if`, `and`, `or`, `min` and `max` cannot test a whole batch. "
         message += "Use np.where, &, |, np.minimum and np.maximum."
-    return {"cause": "error", "message": message, "lines": lines[-1:]}
+    return {"cause": "error", "message": message, "lines": lines[::-1]}
 
 
 def import_modules() -> None:

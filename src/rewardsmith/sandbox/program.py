@@ -35,8 +35,9 @@ class Program:
     A fault of the code raises RewardFault, and a fault of the machine SetupError. It stays usable after either.
     """
 
-    def __init__(self, code: str, task: TaskInfo, limits: Limits) -> None:
-        self._limits, columns = limits, task.columns()
+    def __init__(self, code: str, task: TaskInfo, limits: Limits, *, allow_torch: bool = False) -> None:
+        """`allow_torch` lets a plain `reward` import torch, as an export does."""
+        self._limits, self._allow_torch, columns = limits, allow_torch, task.columns()
         self._fields = list(columns)
         self._width, self._action_width = sum(field.size for field in task.fields), task.action.size
         self._setup = {
@@ -72,6 +73,8 @@ class Program:
         self._names: list[str] = []
         self._remainder: str | None = None
         self._observation_size = 0
+        self.stack: list[int] = []
+        """The lines that were running at this program's latest fault. For an exception, the innermost comes first."""
         self.scalars: frozenset[str] = frozenset()
         """The components that the last call gave as one number for the whole batch."""
         self._ready()
@@ -210,7 +213,7 @@ class Program:
             return self._process
         self._loaded = False
         self._tree: ast.Module = source.parse(self._code)
-        source.enforce_rules(self._tree, self._fields)
+        source.enforce_rules(self._tree, self._fields, self._allow_torch)
         self.reads_start: bool = "start" not in self._fields and source.reads_start(self._tree)
         """Whether the code reads `state.start`. Only then are initial states sent to the child."""
         self.reads_history: tuple[str, ...] = source.history_read(self._tree, self._fields)
@@ -247,7 +250,7 @@ class Program:
         cause, message, lines = reply["cause"], reply.get("message", ""), reply.get("lines", [])
         if cause not in _CAUSES or not isinstance(message, str) or not isinstance(lines, list):
             return self._garbled()
-        lines = [line for line in lines if type(line) is int and 0 < line <= self._code.count("\n") + 1]
+        self.stack = lines = [line for line in lines if type(line) is int and 0 < line <= self._code.count("\n") + 1]
         if cause in ("timeout", "memory"):
             self.close()
             line = source.loop_line(self._tree, lines) if cause == "timeout" else next(iter(lines), None)

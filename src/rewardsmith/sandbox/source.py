@@ -37,9 +37,9 @@ def parse(code: str) -> ast.Module:
     raise RewardFault("syntax", too_deep, getattr(level[0], "lineno", None))
 
 
-def enforce_rules(tree: ast.Module, fields: Sequence[str]) -> None:
+def enforce_rules(tree: ast.Module, fields: Sequence[str], allow_torch: bool = False) -> None:
     """Raises RewardFault for the first forbidden import or name. This is for clear messages: the kernel confines."""
-    if violations := list(_violations(list(ast.walk(tree)), fields)):
+    if violations := list(_violations(list(ast.walk(tree)), fields, allow_torch)):
         raise min(violations, key=lambda fault: (fault.cause != "forbidden", fault.line))
 
 
@@ -147,7 +147,7 @@ def _binds(node: ast.AST) -> str | None:
     return node.arg if isinstance(node, ast.arg) else None
 
 
-def _violations(nodes: list[ast.AST], fields: Sequence[str]) -> Iterator[RewardFault]:
+def _violations(nodes: list[ast.AST], fields: Sequence[str], allow_torch: bool) -> Iterator[RewardFault]:
     modules = {"np": "numpy", "math": "math"}
     by_name = any(isinstance(node, ast.FunctionDef) and node.name.startswith(allowed.BY_NAME) for node in nodes)
     on_request = {module for library in allowed.ON_REQUEST.values() for module in library}
@@ -155,7 +155,7 @@ def _violations(nodes: list[ast.AST], fields: Sequence[str]) -> Iterator[RewardF
         modules[str(_binds(alias))] = path if alias.asname or path != source else path.split(".")[0]
         if fault := _module_use(path, alias.lineno):
             yield fault
-        elif path.partition(".")[0] == "torch" and not by_name:
+        elif path.partition(".")[0] == "torch" and not (by_name or allow_torch):
             message = (
                 f"`reward` computes in NumPy. For torch, write `def {allowed.EUREKA_FUNCTION}(FIELD, ..., actions)`."
             )

@@ -119,13 +119,18 @@ class Store:
         return self.put_arrays(arrays, {"seeds": [episode.seed for episode in episodes], "terminated": terminated})
 
     def get_episodes(self, blob: str) -> list[Episode]:
-        arrays, about = self.get_arrays(blob)
-        return [
-            Episode(
-                seed, arrays[f"states.{i}"].astype(np.float64), arrays[f"actions.{i}"], i in about.get("terminated", ())
-            )
-            for i, seed in enumerate(about["seeds"])
-        ]
+        self.get(blob)
+        return read_episodes(self.path(blob))
+
+
+def read_episodes(path: Path) -> list[Episode]:
+    """A file written by `Store.put_episodes`."""
+    arrays, about = read_arrays(path)
+    terminated = about.get("terminated", ())
+    return [
+        Episode(seed, arrays[f"states.{i}"].astype(np.float64), arrays[f"actions.{i}"], i in terminated)
+        for i, seed in enumerate(about["seeds"])
+    ]
 
 
 def read_arrays(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:

@@ -37,7 +37,7 @@ def function_source(function: Any, arguments: str) -> str:
     """Only a lambda or a plain function is quoted: a method of the environment may hold its reward."""
     name = getattr(function, "__name__", "get")
     if inspect.isfunction(function) and (name == "<lambda>" or "." not in _local_name(function)):
-        node = _definition(function)
+        node = definition(function)
         if node is not None and len(text := ast.unparse(node)) <= _MAX_CHARS:
             return text
     return f"{name if name.isidentifier() else 'get'}({arguments})"
@@ -47,7 +47,8 @@ def _local_name(function: Any) -> str:
     return function.__qualname__.rpartition("<locals>.")[2]
 
 
-def _definition(function: Any) -> ast.AST | None:
+def definition(function: Any) -> ast.AST | None:
+    """The node of a lambda or `def`. None if its source cannot be found."""
     try:
         lines, _ = inspect.findsource(function)
     except OSError:
@@ -60,7 +61,7 @@ def _definition(function: Any) -> ast.AST | None:
         for node in ast.walk(ast.parse("".join(lines)))
         if isinstance(node, ast.Lambda | ast.FunctionDef)
         and getattr(node, "name", "<lambda>") == code.co_name
-        and node.lineno == code.co_firstlineno
+        and min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))) == code.co_firstlineno
         and all((node.lineno, node.col_offset) <= at <= (node.end_lineno, node.end_col_offset) for at in spots)
     ]
     return found[-1] if spots and found else None

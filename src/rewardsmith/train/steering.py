@@ -38,6 +38,7 @@ class Steering:
             limits_of(task), can_fall=can_fall(task), has_success=task.has_success_test, ranges=job.weight_ranges
         )
         self._columns = {each.name: task.columns()[each.field].start for each in task.requirements}
+        self._path: list[list[Any]] = []
 
     def terms(self, components: dict[str, Array], next_states: Array) -> list[Array]:
         """What `factors` multiply: the components, and ones for the alive bonus. It must see each step once."""
@@ -48,16 +49,26 @@ class Steering:
     def factors(self) -> Array:
         return np.array([*self._controller.weights.values(), self._controller.alive_bonus])
 
+    def _path_until_now(self) -> list[list[Any]]:
+        return [*self._path, [self._controller.steps, self.factors.tolist()]]
+
     def adjust(self, measured: Benchmark) -> None:
+        self._path = self._path_until_now()
         self._controller.adjust(measured.requirements, measured.lasted, fmean(measured.success or [1.0]))
 
     def about(self) -> dict[str, Any]:
         """The fields of a `TrainResult` as they stand now."""
         controller = self._controller
-        return {"weights": dict(controller.weights), "alive_bonus": controller.alive_bonus, "links": controller.links}
+        return {
+            "weights": dict(controller.weights),
+            "alive_bonus": controller.alive_bonus,
+            "weight_path": self._path_until_now(),
+            "links": controller.links,
+        }
 
     def snapshot(self) -> Snapshot:
-        return {name: getattr(self._controller, name) for name in _STATE}
+        return {name: getattr(self._controller, name) for name in _STATE} | {"path": self._path}
 
     def restore(self, state: Snapshot) -> None:
-        vars(self._controller).update(state, recent=state["recent"].copy())
+        vars(self._controller).update({name: state[name] for name in _STATE}, recent=state["recent"].copy())
+        self._path = state["path"]

@@ -62,6 +62,17 @@ def load_task(name: str) -> Task:
         return _load_installed(name)
 
 
+def load_stored_task(name: str, stored: sources.TaskSources | None) -> Task:
+    """A task as a search ran it, given any sources that the search kept. A task file may have changed since."""
+    if stored is None or not _is_file(name):
+        return load_task(name)
+    try:
+        with redirect_stdout(sys.stderr):
+            return _run_task_file(stored).defined_in(stored)
+    except Exception as error:
+        raise SetupError(explain(error, name, stored.files())) from error
+
+
 def _run_task_file(found: sources.TaskSources) -> Task:
     """The file's `task`. It is run again only if it, or something that it read, has changed.
 
