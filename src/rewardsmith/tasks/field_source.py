@@ -35,6 +35,7 @@ def index_text(entry: Any) -> str:
 
 def function_source(function: Any, arguments: str) -> str:
     """Only a lambda or a plain function is quoted: a method of the environment may hold its reward."""
+    function = inspect.unwrap(function)
     name = getattr(function, "__name__", "get")
     if inspect.isfunction(function) and (name == "<lambda>" or "." not in _local_name(function)):
         node = definition(function)

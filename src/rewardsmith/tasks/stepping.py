@@ -37,6 +37,13 @@ def native_action(action: Any, shape: Any, dtype: Any) -> Any:
     return (action if dtype.kind == "f" else action.round()).reshape(shape).astype(dtype)
 
 
+def device_of(obs: Any) -> Any:
+    """Where an observation's tensors live. None if it holds NumPy arrays."""
+    if isinstance(obs, (Mapping, tuple)):
+        return device_of(next(iter(obs.values() if isinstance(obs, Mapping) else obs)))
+    return obs.device if hasattr(obs, "detach") else None
+
+
 def is_flag(value: Any) -> bool:
     """Whether a value of `info` can stand for success. A distance, -1, NaN or "False" would all count as true."""
     values = np.asarray(value)

@@ -92,8 +92,6 @@ def validate(task: Any) -> None:
             raise TaskFault(f"`{name}` is {getattr(task, name)!r:.80}. It must be {wanted}.", name)
     if task.vector_env is not None and task.env is not None:
         raise TaskFault("The task has both `env` and `vector_env`. Remove one.", "vector_env")
-    if task.vector_env is not None and task.python is not None:
-        raise TaskFault("A `vector_env` cannot run in another interpreter. Remove `python`, or give `env`.", "python")
     if task.success is not None and task.score is not None:
         raise TaskFault("The task has both `success` and `score`, and only one can count. Remove one.", "score")
     if task.requirements and task.score is not None:
@@ -217,7 +215,7 @@ class Task:
     can_terminate: bool = True
     """False promises that episodes end only at the time limit, which lets the learner centre rewards."""
     python: str | PathLike[str] | None = None
-    """Another interpreter, in which `env` and each `get` run. The file that defines the task runs in both."""
+    """Another interpreter, in which the environment and each `get` run. The task's file runs in both."""
     states_success_at: bool = dataclasses.field(default=False, init=False, repr=False, compare=False)
     """Whether `success_at` was given. A search stored when the default was `any` keeps that rule if it was not."""
     _sources: TaskSources | None = dataclasses.field(default=None, init=False, repr=False, compare=False)

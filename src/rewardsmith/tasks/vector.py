@@ -16,6 +16,7 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from rewardsmith.records.arrays import Array
 from rewardsmith.tasks.faults import TaskFault
+from rewardsmith.tasks.stepping import device_of
 from rewardsmith.tasks.wrappers import FINAL_OBS_KEYS, without_scalers
 
 
@@ -54,7 +55,8 @@ class VectorDriver:
         if env.num_envs != num_envs:
             message = f"`vector_env({num_envs})` built {env.num_envs} copies. Build as many as its argument says."
             raise TaskFault(message, "vector_env")
-        self.env, self.notes = without_scalers(env)
+        self.env, notes = without_scalers(env)
+        self.notes = getattr(env, "notes_from_worker", notes)
         self.num_envs, self._task = num_envs, task
         from gymnasium.vector import AutoresetMode  # Not above: plain tasks also run on older Gymnasium.
 
@@ -76,7 +78,7 @@ class VectorDriver:
             obs, info = self.env.reset(seed=seed)
         else:
             obs, info = self.env.reset(seed=seed, options={"reset_mask": self._native(mask)})
-        self._device = _device_of(obs)
+        self._device = device_of(obs)
         return BatchedState(to_numpy(obs), info)
 
     def step(self, actions: Array) -> BatchedStep:
@@ -142,12 +144,6 @@ def to_numpy(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(to_numpy, value))
     return value.detach().cpu().numpy() if hasattr(value, "detach") else value
-
-
-def _device_of(obs: Any) -> Any:
-    if isinstance(obs, Mapping | tuple):
-        return _device_of(next(iter(obs.values() if isinstance(obs, Mapping) else obs)))
-    return obs.device if hasattr(obs, "detach") else None
 
 
 def _set_row(batch: Any, copy: int, obs: Any) -> None:

@@ -29,6 +29,9 @@ def _fault_for(report: dict[str, Any], python: str) -> TaskFault:
     match report.get("what"), found, wanted:
         case "env", _, _:
             return TaskFault(f"`env` returned a {found} with no {report['lacks']}. Return one gymnasium.Env.", "env")
+        case "vector", _, _:
+            fix = "Return a gymnasium.vector.VectorEnv."
+            return TaskFault(f"`vector_env` returned a {found} with no `{report['lacks']}`. {fix}", "vector_env")
         case "old" | "reset" | "mask" | "gone", _, _:
             return interface_fault(report)
         case "flag", _, _:
@@ -89,17 +92,18 @@ class WorkerProcess:
     def ask_json(self, verb: int, value: Any) -> bytes:
         return self.ask(verb, json.dumps(value).encode())
 
-    def ask(self, verb: int, body: bytes) -> bytes:
-        """The answer. Raises TaskFault if the environment fails, crashes or hangs."""
-        limit_s = interpreter.START_LIMIT_S if verb in _SLOW else STEP_LIMIT_S
+    def ask(self, verb: int, body: bytes, *, slow: bool = False, may_fail: bool = False) -> bytes:
+        """The answer. Raises TaskFault if the environment fails, crashes or hangs.
+
+        `slow` allows it as long as a start. With `may_fail`, the worker stays after an exception of the environment.
+        """
+        limit_s = interpreter.START_LIMIT_S if slow or verb in _SLOW else STEP_LIMIT_S
         with self._lock:
             try:
                 if self._link.gettimeout() != limit_s:
                     self._link.settimeout(limit_s)
                 wire.send(self._link, verb, body)
                 kind, answer = wire.receive(self._link)
-                if kind != wire.DONE:
-                    raise fault_from(json.loads(answer), self.python)
             except BaseException as error:
                 # A late answer would pass for the next one.
                 fault = self._no_answer_fault(error, limit_s) if isinstance(error, EOFError | OSError) else None
@@ -107,6 +111,10 @@ class WorkerProcess:
                 if fault:
                     raise fault from None
                 raise
+        if kind != wire.DONE:
+            if not may_fail:
+                self.close()
+            raise fault_from(json.loads(answer), self.python)
         return answer
 
     def _no_answer_fault(self, error: Exception, limit_s: float) -> TaskFault:

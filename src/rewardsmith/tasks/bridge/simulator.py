@@ -20,27 +20,32 @@ from rewardsmith.tasks.sim.vec_env import SimSteps, StepOptions, VecEnv
 from rewardsmith.tasks.task import Task
 
 
+def worker_for(task: Task, render: bool) -> process.WorkerProcess:
+    """The process in which the task's environments run."""
+    python, sources = task.interpreter(), task.worker_sources()
+    assert python
+    setup = {
+        "modules": sources.modules,
+        "main": sources.main,
+        "attribute": sources.attribute,
+        "journal": journal_for(sources),
+        "readers": [(name, field.info) for name, field in task.read_fields.items() if field.obs is None],
+        "defaults": {
+            name: np.asarray(f.default, float).tolist() for name, f in task.fields.items() if f.default is not None
+        },
+        "reads": what_is_read(task),
+        "success": task.success if isinstance(task.success, str) else None,
+        "render": render,
+    }
+    return process.shared(python, setup)
+
+
 class BridgedSimulator(Simulator):
     """All of a task's simulators share one worker process. `env` holds only the spaces, and no MuJoCo model."""
 
     def __init__(self, task: Task, render: bool = False) -> None:
-        python, sources = task.interpreter(), task.worker_sources()
-        assert python
-        setup = {
-            "modules": sources.modules,
-            "main": sources.main,
-            "attribute": sources.attribute,
-            "journal": journal_for(sources),
-            "readers": [(name, field.info) for name, field in task.read_fields.items() if field.obs is None],
-            "defaults": {
-                name: np.asarray(f.default, float).tolist() for name, f in task.fields.items() if f.default is not None
-            },
-            "reads": what_is_read(task),
-            "success": task.success if isinstance(task.success, str) else None,
-            "render": render,
-        }
         self.task, self.steps, self._over = task, 0, False
-        self._process = process.shared(python, setup)
+        self._process = worker_for(task, render)
         self._ahead: deque[tuple[Array, Array, list[float]]] = deque()
         self._tail = [0.0] * wire.TAIL
         found = json.loads(self._process.ask_json(wire.OPEN, None))
@@ -49,8 +54,8 @@ class BridgedSimulator(Simulator):
         self.reset_detector = ResetDetector()
         try:
             self.env = gymnasium.Env()
-            self.env.observation_space = self._observation_space = _space(found["observation"])
-            self.env.action_space = _space(found["action"])
+            self.env.observation_space = self._observation_space = space_from(found["observation"])
+            self.env.action_space = space_from(found["action"])
             probe.check_observations(self._observation_space)
             self.action = probe.describe_actions(self.env.action_space, task.action_doc)
             self.episode_steps = probe.time_limit(task, found["limit"])
@@ -153,7 +158,7 @@ class BridgedList(SimulatorList):
         return super().step(copies, actions, options)
 
 
-def _space(found: dict[str, Any]) -> Any:
+def space_from(found: dict[str, Any]) -> Any:
     match found["kind"]:
         case "Box":
             dtype = np.dtype(found["dtype"])
@@ -166,8 +171,8 @@ def _space(found: dict[str, Any]) -> Any:
             return spaces.MultiBinary(found["n"])
         case "Dict":
             # A list keeps the order, where a dict would be sorted.
-            return spaces.Dict([(key, _space(part)) for key, part in found["parts"]])
-    return spaces.Tuple(_space(part) for _, part in found["parts"])
+            return spaces.Dict([(key, space_from(part)) for key, part in found["parts"]])
+    return spaces.Tuple(space_from(part) for _, part in found["parts"])
 
 
 def _numbered(space: Any, start: int) -> tuple[Any, int]:

@@ -11,8 +11,8 @@ import socket
 import struct
 import time
 
-# Requests. STEP holds float64 values, and the others JSON.
-LOAD, OPEN, RESET, STEP, RENDER, CLOSE, WRAPPERS = range(7)
+# Requests. STEP holds float64 values, VECTOR what `vector_worker.pack` gives, and the others JSON.
+LOAD, OPEN, RESET, STEP, RENDER, CLOSE, WRAPPERS, VECTOR = range(8)
 # Replies. FAULT holds JSON, and DONE whatever was asked for.
 DONE, FAULT = range(2)
 

@@ -37,6 +37,7 @@ np: Any = None
 wrappers: Any = None
 stepping: Any = None
 building: Any = None
+vectors: Any = None
 
 
 class _Arguments(SimpleNamespace):
@@ -184,15 +185,16 @@ class Worker:
     """Answers the requests of `wire`. Each method takes a request's body and returns the reply's."""
 
     def __init__(self) -> None:
-        self.envs: dict[int, WorkerEnv] = {}
+        self.envs: dict[int, Any] = {}
         self.opened = 0
 
     def load(self, body: bytes) -> bytes:
-        global np, wrappers, stepping, building
+        global np, wrappers, stepping, building, vectors
         np = import_module("numpy")
         wrappers, stepping, building = (
             _run_file(_HERE.parent / f"{name}.py") for name in ("wrappers", "stepping", "building")
         )
+        vectors = _run_file(_HERE / "vector_worker.py")
         self.setup = setup = json.loads(body)
         stand_in = sys.modules["rewardsmith"] = ModuleType("rewardsmith")
         vars(stand_in).update(Task=_Arguments, Field=_Arguments, Requirement=lambda *_, **__: None)
@@ -246,6 +248,17 @@ class Worker:
         self.envs.pop(json.loads(body)).env.close()
         return b""
 
+    def vector(self, body: bytes) -> bytes:
+        """Opens or closes a vector environment, or calls a method of one."""
+        number, method, *arguments = vectors.unpack(body)
+        if method == "open":
+            self.opened += 1
+            opened = self.envs[self.opened] = vectors.WorkerVectorEnv(self.task, *arguments, self.setup)
+            return vectors.pack([self.opened, opened.describe(_space)])
+        if method == "close":
+            return vectors.pack(self.envs.pop(number).env.close())
+        return vectors.pack(getattr(self.envs[number], method)(*arguments))
+
 
 def _report(error: BaseException) -> bytes:
     is_ours = stepping is not None and isinstance(error, stepping.EnvInterfaceError)
@@ -284,6 +297,7 @@ def serve(channel: int, lifeline: int) -> None:
         worker.render,
         worker.close,
         worker.observations_by_wrapper,
+        worker.vector,
     )
     with suppress(EOFError, ConnectionError):
         while True:

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 def make_vec_env(info: TaskInfo, num_envs: int, *, original: bool = False) -> VecEnv:
     """`num_envs` copies of the task. The caller closes it. `original` is that of `make_simulator`."""
-    task = load_task(info.ref.name)
+    task = _with_local_vector_env(load_task(info.ref.name))
     if task.vector_env and num_envs > 1:
         return with_history(BatchedEnv(task, info, num_envs))
     with ExitStack() as on_failure:
@@ -28,11 +28,20 @@ def make_vec_env(info: TaskInfo, num_envs: int, *, original: bool = False) -> Ve
 
 def make_simulator(task: Task, *, original: bool = False, render: bool = False) -> Simulator:
     """The task's fastest simulator or, with `original`, its environment's own `step`."""
+    task = _with_local_vector_env(task)
     if task.interpreter():
         from rewardsmith.tasks.bridge.simulator import BridgedSimulator
 
         return BridgedSimulator(task, render)
     return (None if original else task.lean_simulator(render)) or Simulator(task, render)
+
+
+def _with_local_vector_env(task: Task) -> Task:
+    if not (task.vector_env and task.interpreter()):
+        return task
+    from rewardsmith.tasks.bridge.vector import through_bridge
+
+    return through_bridge(task)
 
 
 def with_simulator(name: str, look: Callable[[Simulator], T]) -> T:
