@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 INSTALL = .venv/bin/python -m pip install --no-compile $(PIP_ARGS) -c constraints.txt
 PYTEST = $(ACTIVE) pytest -n 2 --dist worksteal
 
-.PHONY: run test quick lint install system
+.PHONY: run test test-mjlab quick lint install system
 .NOTPARALLEL:
 
 run: .venv/installed
@@ -18,6 +18,10 @@ run: .venv/installed
 
 test: install
 	$(PYTEST)
+
+# mjlab takes 2 GB, so nothing else installs it.
+test-mjlab: .venv/dev-installed .venv/mjlab/installed
+	$(ACTIVE) pytest tests/with_mjlab/test_mjlab.py
 
 quick: .venv/dev-installed .venv/other/installed
 	$(PYTEST) -m "not slow"
@@ -47,7 +51,9 @@ system:
 	$(INSTALL) -e ".[dev]"
 	touch $@ .venv/installed
 
-.venv/other/installed: tests/other-requirements.txt | .venv/bin/pip
-	.venv/bin/python -m venv .venv/other
-	.venv/other/bin/python -m pip install $(PIP_ARGS) -r $<
+.venv/other/installed: tests/other-requirements.txt
+.venv/mjlab/installed: tests/with_mjlab/requirements.txt
+.venv/other/installed .venv/mjlab/installed: | .venv/bin/pip
+	.venv/bin/python -m venv $(@D)
+	$(@D)/bin/python -m pip install $(PIP_ARGS) -r $<
 	touch $@

@@ -1,6 +1,9 @@
 """`export --format torch`: the same components as the verified reward, on any device, or a refusal with its line."""
 
 import runpy
+import sys
+from contextlib import ExitStack, nullcontext
+from operator import attrgetter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,6 +15,7 @@ from tiny import search
 
 from rewardsmith import api
 from rewardsmith.errors import InputError
+from rewardsmith.sandbox.program import Program
 from rewardsmith.store.workspace import WINNER, Workspace
 
 pytestmark = [pytest.mark.usefixtures("project"), pytest.mark.slow]
@@ -91,10 +95,27 @@ def compute_reward(hand: torch.Tensor, actions, last_actions):
 """
 
 
-def exported(code):
+@pytest.fixture(scope="module", autouse=True)
+def _one_child_with_torch():
+    """Each check would start a sandbox of its own, which takes seconds to import torch."""
+    children = {}
+
+    def program(code, info, limits, allow_torch=False):
+        if not allow_torch:
+            return Program(code, info, limits)
+        if info.ref not in children:
+            children[info.ref] = stack.enter_context(Program(code, info, limits, allow_torch=True))
+        return nullcontext(children[info.ref])
+
+    with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rewardsmith.export.torch_reward.Program", program)
+        yield
+
+
+def exported(code, format="torch"):
     Path("task.py").write_text(TASK)
     Path("reward.py").write_text(code)
-    [path] = api.export("reward.py", "out.py", task="task.py", format="torch")
+    [path] = api.export("reward.py", "out.py", task="task.py", format=format)
     return runpy.run_path(str(path))
 
 
@@ -131,14 +152,33 @@ def test_numpy_becomes_torch_on_the_inputs_device_and_type():
     assert {part.device.type for part in reward(*transition(on("meta", torch.float32))).values()} == {"meta"}
 
 
-def test_requirements_are_measured_from_the_fields():
+def test_requirements_are_measured_from_the_fields_in_a_managers_terms(monkeypatch):
+    """Isaac Lab cannot run here. Plain objects stand in for it, so this shows only that the file is consistent."""
+    names = ("ObservationGroupCfg", "ObservationTermCfg", "RewardTermCfg")
+    monkeypatch.setitem(sys.modules, "isaaclab.managers", SimpleNamespace(**dict.fromkeys(names, SimpleNamespace)))
     code = "def reward(s, a, n):\n    return {'gain': n.close - s.close + n.far, 'costs': -n.height - n.rate}"
-    found = exported(code)["reward"](*transition(on("cpu", torch.float64)))
+    export = exported(code, "isaaclab")
+    sim, rewards = SimpleNamespace(dt=0.005), SimpleNamespace(old=None)
+    cfg = SimpleNamespace(sim=sim, decimation=4, rewards=rewards, observations=SimpleNamespace(), curriculum=None)
+    export["use_reward"](cfg)
+
+    state, action, next_state = transition(on("cpu", torch.float32))
+    env = SimpleNamespace(num_envs=50, device="cpu", reward_manager=None, episode_length_buf=torch.zeros(50))
+    note_initial_states = cfg.observations.reward_memory.term.func
+    with pytest.raises(ValueError, match=r"Set FIELDS\['hand'\]"):
+        note_initial_states(env)
+    export["FIELDS"].update({name: attrgetter(f"now.{name}") for name in export["FIELDS"]})
+    env.now = state
+    note_initial_states(env)
+    env.now, env.common_step_counter, env.termination_manager = next_state, 1, next_state
+    env.action_manager = SimpleNamespace(action=action, prev_action=state.prev_action)
+    found = {name: term.func(env, **term.params) * term.weight * 0.02 for name, term in vars(rewards).items()}
+
     s, a, n = transition()
     before, after = (np.linalg.norm(each.hand - each.goal, axis=1) for each in (s, n))
-    np.testing.assert_allclose(found["gain"], 1.0 * (after < 1) - (before < 1) + (after < 3))
+    np.testing.assert_allclose(found["gain"], 1.0 * (after < 1) - (before < 1) + (after < 3), atol=1e-5)
     height = np.abs(2 * n.hand @ [0, 0.6, 0.8]) * (1 - n.touched)
-    np.testing.assert_allclose(found["costs"], -height - abs(a - s.prev_action).mean(axis=1))
+    np.testing.assert_allclose(found["costs"], -height - abs(a - s.prev_action).mean(axis=1), atol=1e-5)
 
 
 def test_eurekas_form_keeps_its_total():

@@ -52,7 +52,7 @@ def torch_file(reward: Verified, about: list[str], conditions: Conditions) -> st
     paragraphs = [
         *about,
         *about_conditions(conditions),
-        _checked(reward, torch),
+        checked(reward, torch),
         indented(_STEERED_USAGE if conditions.steered else _USAGE),
         "After an episode's last step, `next_state` must be its true last state, and not the next episode's first.",
         _listed("A state holds:", [line.removesuffix(": ") for line in inputs]),
@@ -64,7 +64,7 @@ def torch_file(reward: Verified, about: list[str], conditions: Conditions) -> st
     return file_text("A reward function exported by rewardsmith. It needs only torch.", paragraphs, parts)
 
 
-def _checked(reward: Verified, torch: TorchReward) -> str:
+def checked(reward: Verified, torch: TorchReward) -> str:
     count = f"{len(reward.transitions):,} recorded transitions"
     return wrap(f"Each of its {len(torch.components)} components matched the verified reward on {count}, on the CPU.")
 

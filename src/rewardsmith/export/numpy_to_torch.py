@@ -244,7 +244,7 @@ class Translation:
 
     def _spliced(self, start: int, end: int, texts: dict[ast.AST, str]) -> str:
         """The code from `start` to `end`, with these texts in place of their nodes."""
-        pieces = []
+        pieces: list[str] = []
         for node in sorted(texts, key=self._span):
             pieces += self._data[start : self._span(node)[0]].decode(), texts[node]
             start = self._span(node)[1]

@@ -6,6 +6,7 @@ Reward code runs only in the sandbox, and only to check a format that rewrites i
 import io
 import json
 import logging
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ import numpy as np
 from rewardsmith.errors import InputError, NoWinner
 from rewardsmith.export import header
 from rewardsmith.export.for_tensors import Conditions, torch_file
+from rewardsmith.export.manager_terms import ISAAC_LAB, MJLAB, manager_file
 from rewardsmith.export.source_text import Part, carried, import_block, joined, reward_part, title
 from rewardsmith.export.task_part import FoundTask, task_by_name, task_of_search, task_part
 from rewardsmith.export.torch_reward import Verified
@@ -40,7 +42,11 @@ from rewardsmith.train.steering import can_fall, limits_of, measurements_in
 from rewardsmith.verify.consent import require_consent
 
 GYMNASIUM = "gymnasium"
-_FOR_TENSORS = {"torch": torch_file}
+_FOR_TENSORS: dict[str, Callable[[Verified, list[str], Conditions], str]] = {
+    "torch": torch_file,
+    "mjlab": partial(manager_file, MJLAB),
+    "isaaclab": partial(manager_file, ISAAC_LAB),
+}
 """What writes the file of each other format."""
 CHECKED_TRANSITIONS = 4096
 POLICY_FORMAT = 1
@@ -237,6 +243,10 @@ def _npz(policy: Policy) -> bytes:
 
 def _text(path: Path, reward: _Reward, task: FoundTask, info: TaskInfo) -> str:
     """The whole exported file."""
+    if info.mjlab:
+        raise InputError(
+            f"{info.ref.name} is an mjlab task, and no Gymnasium environment. Add --format mjlab or torch."
+        )
     why_not = header.why_no_hindsight(reward.code, info, bool(reward.observation_size))
     if reward.observed:
         why_not = f"the observation is flat, with {' and '.join(reward.observed)} appended, and has no goal to swap"

@@ -174,6 +174,8 @@ class TaskInfo(Stored):
     side_by_side: bool = False
     """Whether policies are scored in many copies of a `vector_env` at once. If its seed does not decide each copy's
     episode, they are scored one episode at a time, so that videos and the audit can replay those episodes."""
+    mjlab: str = ""
+    """The id of the mjlab environment that the task names, if it does."""
     pace: MotionStats = MotionStats()
     requirements: tuple[RequirementInfo, ...] = ()
     """With any, `measure` is `success`, and an episode succeeds only if it meets them all."""

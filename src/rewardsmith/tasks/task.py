@@ -47,12 +47,16 @@ def validate(task: Any) -> None:
     """Raises TaskFault for the first argument that is wrong."""
     rules = {
         "env": (
-            isinstance(task.env, str) or callable(task.env) or task.vector_env is not None,
+            isinstance(task.env, str) or callable(task.env) or task.is_batched,
             "a Gymnasium id, or a function that builds a new environment, as in env=lambda: MyEnv()",
         ),
         "vector_env": (
             task.vector_env is None or callable(task.vector_env),
             "a function from a number of copies to a new vector environment, as in vector_env=lambda n: MyEnvs(n)",
+        ),
+        "mjlab": (
+            task.mjlab is None or (isinstance(task.mjlab, str) and task.mjlab),
+            "the id of a registered mjlab environment, as in mjlab='Mjlab-Cartpole-Balance'",
         ),
         "env_kwargs": (
             isinstance(task.env_kwargs, Mapping) and all(isinstance(key, str) for key in task.env_kwargs),
@@ -92,6 +96,12 @@ def validate(task: Any) -> None:
             raise TaskFault(f"`{name}` is {getattr(task, name)!r:.80}. It must be {wanted}.", name)
     if task.vector_env is not None and task.env is not None:
         raise TaskFault("The task has both `env` and `vector_env`. Remove one.", "vector_env")
+    if task.mjlab and (task.env is not None or task.vector_env is not None):
+        raise TaskFault("`mjlab` takes the place of `env` and `vector_env`. Remove one.", "mjlab")
+    if task.mjlab and task.python is None:
+        raise TaskFault(
+            "mjlab needs an interpreter of its own. Name it, as in python='mjlab-venv/bin/python'.", "mjlab"
+        )
     if task.success is not None and task.score is not None:
         raise TaskFault("The task has both `success` and `score`, and only one can count. Remove one.", "score")
     if task.requirements and task.score is not None:
@@ -104,6 +114,9 @@ def validate(task: Any) -> None:
         raise TaskFault("`success_at` has no success test to apply. Add `success=`, or remove it.", "success_at")
     for name, field in task.fields.items():
         if problem := _field_problem(name, field):
+            raise TaskFault(problem, name, field=True)
+        if task.mjlab and field.obs is not None:
+            problem = "reads the observation, which mjlab makes noisy, and after the reward. Use get=lambda env: ..."
             raise TaskFault(problem, name, field=True)
     if not task.read_fields:
         raise TaskFault(
@@ -190,6 +203,8 @@ class Task:
     """A Gymnasium id, or a function that returns an environment. For video, let it take `render_mode`."""
     vector_env: Callable[..., Any] | None = None
     """In place of `env`: a function from a number of copies to a `gymnasium.vector.VectorEnv`."""
+    mjlab: str | None = None
+    """In place of both: the id of a registered mjlab environment. It needs `python`. See docs/mjlab.md."""
     env_kwargs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """The constructor's arguments, for either form of `env` or for `vector_env`."""
     goal: str
@@ -241,6 +256,10 @@ class Task:
         if self.success is not None or self.requirements:
             return "success"
         return "score" if self.score is not None else None
+
+    @property
+    def is_batched(self) -> bool:
+        return self.vector_env is not None or self.mjlab is not None
 
     @property
     def read_fields(self) -> dict[str, Field]:

@@ -18,7 +18,7 @@ def options_of(job: TrainJob, info: TaskInfo) -> LearnerOptions:
     """The learner's defaults for this task and profile, changed by the job's own."""
     task = load_task(job.task.name)
     defaults = plugins.options_class(job.learner).for_task(task, info, job.profile)
-    alone = info.alone and task.vector_env is None  # A vector environment's copies are all within one.
+    alone = info.alone and not task.is_batched  # A vector environment's copies are all within one.
     if alone and job.options.get("num_envs", 1) != 1:
         raise InputError(
             f"{job.task.name} allows one environment at a time: {info.alone}. Unset train.options.num_envs."

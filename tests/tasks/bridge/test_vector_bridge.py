@@ -54,8 +54,8 @@ task = Task(
 BY_GET = '"again": Field(get=lambda envs: np.array([env.clock for env in envs.envs]))'
 ONE_SEED = """
 class OneSeed(gymnasium.vector.VectorWrapper):
-    def reset(self, *, seed=None):
-        return self.env.reset(seed=int(seed))
+    def reset(self, *, seed=None, options=None):
+        return self.env.reset(seed=None if seed is None else int(seed), options=options)
 
 def points(n):
     return OneSeed(gymnasium.vector.SyncVectorEnv([Point] * n))
@@ -63,9 +63,9 @@ def points(n):
 task = """
 
 
-@pytest.mark.parametrize("text", [POINTS, POINTS.replace("\ntask = ", ONE_SEED)], ids=["masks", "one seed"])
-def test_it_trains_the_same_policy_as_in_this_process(project, text):
-    text, store, results = text.replace("MORE", BY_GET), Store.default(), []
+def test_it_trains_the_same_policy_as_in_this_process(project):
+    """The environment obeys reset masks, and raises when it is tried with a seed for each copy."""
+    text, store, results = POINTS.replace("\ntask = ", ONE_SEED).replace("MORE", BY_GET), Store.default(), []
     for name, each in (("here.py", text), ("there.py", elsewhere(text, sys.executable))):
         info = describe(save(project, each, name), store)
         results.append(

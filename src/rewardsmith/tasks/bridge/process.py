@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from rewardsmith.errors import nearest
 from rewardsmith.tasks import probe
 from rewardsmith.tasks.bridge import interpreter, wire
 from rewardsmith.tasks.faults import TaskFault, bad_flag, interface_fault, one_line
@@ -32,6 +33,8 @@ def _fault_for(report: dict[str, Any], python: str) -> TaskFault:
         case "vector", _, _:
             fix = "Return a gymnasium.vector.VectorEnv."
             return TaskFault(f"`vector_env` returned a {found} with no `{report['lacks']}`. {fix}", "vector_env")
+        case "mjlab", str(name), list(names):
+            return TaskFault(f"mjlab has no environment {name!r}. {nearest(name, names)}", "mjlab")
         case "old" | "reset" | "mask" | "gone", _, _:
             return interface_fault(report)
         case "flag", _, _:

@@ -16,14 +16,14 @@ from rewardsmith.tasks.task import Task
 
 
 def through_bridge(task: Task) -> Task:
-    """A task with `vector_env` and `python`, as one that the adapters of this process can step."""
+    """A task with `python` and a batched simulator, as one that the adapters of this process can step."""
 
     def vector_env(num_envs: int, render_mode: str | None = None) -> VectorEnv[Any, Any, Any]:
         return BridgedVectorEnv(task, num_envs, render_mode)
 
     fields = {name: replace(f, get=_fetched(name, f.get)) if f.get else f for name, f in task.fields.items()}
     local = copy(task)
-    vars(local).update(vector_env=vector_env, env_kwargs={}, python=None, fields=fields)
+    vars(local).update(vector_env=vector_env, mjlab=None, env_kwargs={}, python=None, fields=fields)
     return local
 
 

@@ -60,6 +60,14 @@ class WorkerVectorEnv:
         self._getters = {name: task.fields[name].get for name, key in setup["readers"] if not key}
         self._keys = {setup["success"], *(key for _, key in setup["readers"])} - {None}
         self._device: Any = None
+        self._is_mjlab = bool(task.mjlab)
+        self._notes: list[str] = []
+        if self._is_mjlab:
+            from rewardsmith.tasks.bridge.mjlab_env import MjlabEnv
+
+            render_mode = "rgb_array" if setup["render"] else None
+            self.env: Any = MjlabEnv(task.mjlab, num_envs, render_mode, self._read, **task.env_kwargs)
+            return
         factory, options = task.vector_env, dict(task.env_kwargs)
         if setup["render"] and "render_mode" in inspect.signature(factory).parameters:
             options["render_mode"] = "rgb_array"
@@ -104,11 +112,14 @@ class WorkerVectorEnv:
         return values if self._device is None else import_module("torch").as_tensor(values, device=self._device)
 
     def _values(self) -> dict[str, Any]:
+        return self.env.values if self._is_mjlab else self._read(self.env.unwrapped)
+
+    def _read(self, env: Any) -> dict[str, Any]:
         """What each field's `get` gives."""
         values = {}
         for name, get in self._getters.items():
             try:
-                values[name] = get(self.env.unwrapped)
+                values[name] = get(env)
             except Exception as error:
                 raise EnvInterfaceError("field", field=name) from error
         return values

@@ -43,7 +43,7 @@ vectors: Any = None
 class _Arguments(SimpleNamespace):
     """Stands in for `Task` and `Field`, and only keeps their arguments."""
 
-    max_steps = obs = None
+    max_steps = obs = mjlab = None
     env_kwargs: Mapping[str, Any] = MappingProxyType({})
     fields: Mapping[str, Any] = MappingProxyType({})
 
@@ -252,6 +252,8 @@ class Worker:
         """Opens or closes a vector environment, or calls a method of one."""
         number, method, *arguments = vectors.unpack(body)
         if method == "open":
+            if self.task.mjlab and "rewardsmith.tasks.bridge.mjlab_env" not in sys.modules:
+                _run_file(_HERE / "mjlab_env.py")
             self.opened += 1
             opened = self.envs[self.opened] = vectors.WorkerVectorEnv(self.task, *arguments, self.setup)
             return vectors.pack([self.opened, opened.describe(_space)])

@@ -150,8 +150,8 @@ def description(name: str, store: Store) -> Description:
         with setup_faults(name):
             with closing(make_simulator(task)) as sim:
                 found, episodes = _try_task(sim, ref)
-            if task.vector_env:
-                found = _try_copies(found, episodes)
+            if task.is_batched:
+                found = _try_copies(found, episodes, task)
         require(ref)
         store.put_record("tasks", key, found)
     return found.model_copy(update={"info": found.info.model_copy(update={"ref": ref})})
@@ -256,21 +256,22 @@ def _try_task(sim: Simulator, ref: TaskRef) -> tuple[Description, list[Episode]]
     return found, [trajectory.episode for trajectory in trajectories]
 
 
-def _try_copies(found: Description, episodes: Sequence[Episode]) -> Description:
+def _try_copies(found: Description, episodes: Sequence[Episode], task: Task) -> Description:
     """Replays the start of one copy's `episodes` in many copies of a vector environment, and times that."""
     length = min(SHARING_STEPS, *map(len, episodes))
     expected = [episodes[copy % len(episodes)] for copy in range(VECTOR_COPIES)]
     actions = iter(np.stack([episode.actions[:length] for episode in expected], axis=1))
     with closing(make_vec_env(found.info, VECTOR_COPIES)) as env:
-        began = time.thread_time()
+        clock = time.perf_counter if task.python else time.thread_time  # Another process's time is not ours.
+        began = clock()
         replayed = rollouts(env, lambda _, copies: next(actions)[copies], [e.seed for e in expected], limit=length)
-        seconds = time.thread_time() - began
+        seconds = clock() - began
     same = all(
         len(one.episode) == length and np.allclose(one.episode.states, other.states[: length + 1], 1e-4, 1e-5)
         for one, other in zip(replayed, expected, strict=True)
     )
     steps = sum(len(trajectory.episode) for trajectory in replayed)
-    info = found.info.model_copy(update={"side_by_side": same or not found.repeats})
+    info = found.info.model_copy(update={"side_by_side": same or not found.repeats, "mjlab": task.mjlab or ""})
     return found.model_copy(
         update={"info": info, "env_steps": found.env_steps + steps, "steps_per_s": steps / max(seconds, 1e-6)}
     )

@@ -18,7 +18,7 @@ T = TypeVar("T")
 def make_vec_env(info: TaskInfo, num_envs: int, *, original: bool = False) -> VecEnv:
     """`num_envs` copies of the task. The caller closes it. `original` is that of `make_simulator`."""
     task = _with_local_vector_env(load_task(info.ref.name))
-    if task.vector_env and num_envs > 1:
+    if task.is_batched and num_envs > 1:
         return with_history(BatchedEnv(task, info, num_envs))
     with ExitStack() as on_failure:
         sims = [on_failure.enter_context(closing(make_simulator(task, original=original))) for _ in range(num_envs)]
@@ -37,7 +37,7 @@ def make_simulator(task: Task, *, original: bool = False, render: bool = False) 
 
 
 def _with_local_vector_env(task: Task) -> Task:
-    if not (task.vector_env and task.interpreter()):
+    if not (task.is_batched and task.interpreter()):
         return task
     from rewardsmith.tasks.bridge.vector import through_bridge
 

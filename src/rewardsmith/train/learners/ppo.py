@@ -96,7 +96,7 @@ _OWN_VECTOR = replace(_OWN, num_envs=VECTOR_COPIES, num_steps=16, num_minibatche
 def profile_for(task: Task, name: str) -> PpoOptions:
     if name == "standard":
         return PpoOptions()
-    options = _BY_SUITE.get(task.suite, _OWN_VECTOR if task.vector_env else _OWN)
+    options = _BY_SUITE.get(task.suite, _OWN_VECTOR if task.is_batched else _OWN)
     return replace(options, action_repeat=task.action_repeat) if task.action_repeat else options
 
 

@@ -100,7 +100,7 @@ class SacOptions(LearnerOptions):
         measured = timescales(task, info) | {"difference_unit": float(f"{(info.pace.length or 6) / 6:.2g}")}
         if info.requirements:
             measured |= _WITH_REQUIREMENTS
-        if task.vector_env:
+        if task.is_batched:
             measured["num_envs"] = VECTOR_COPIES
         chosen = measured if info.requirements else _BY_SUITE.get(task.suite, measured)
         return cls().changed(_QUICK | {"differences": _role_pairs(info)} | chosen)
