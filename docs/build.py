@@ -3,9 +3,7 @@
 import json
 from pathlib import Path
 
-import yaml
-
-from rewardsmith import api, config, plugins
+from rewardsmith import api, plugins
 from rewardsmith.config.resolve import combine
 from rewardsmith.config.section import Section
 from rewardsmith.config.settings import FREE, OPTIONS, Settings
@@ -15,8 +13,7 @@ from rewardsmith.train.learners.options import LearnerOptions
 
 HERE = Path(__file__).parent
 MARK = "<!-- The rest is written by docs/build.py. -->\n"
-PRESETS = Path(config.__file__).parent / "presets"
-SIZE = ("method", "search.candidates", "search.rounds")
+PRESETS = "../src/rewardsmith/config/presets"
 PARAMS_HEAD = """\
 # The search's settings. null leaves one to the method. Beside it stands the value that `{method}` then runs with.
 # Any key of docs/settings.md can be added here, or with `dvc exp run -S +key=value`.
@@ -67,7 +64,7 @@ def meaning(field):
     choices = getattr(field.annotation, "__args__", ())
     if choices and all(isinstance(choice, str) for choice in choices):
         words += f" One of {', '.join(map(shown, choices))}."
-    return words + "".join(f" At most {limit.le:,}." for limit in field.metadata if getattr(limit, "le", 0) > 2)
+    return words
 
 
 def setting_lines(section, prefix=""):
@@ -76,10 +73,10 @@ def setting_lines(section, prefix=""):
     twins = [name for name in shared if meaning(shared[name]) == meaning(section.model_fields[name])]
     for name, field in section.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            yield f"\n## {name}\n"
+            yield f"\n## {name}\n\n{field.annotation.__doc__}\n"
             yield from setting_lines(field.annotation, f"{name}.")
         elif prefix + name == OPTIONS:
-            yield f"- `{OPTIONS}.NAME`: The [learner's own](training.md#options), such as `learning_rate`."
+            yield f"- `{OPTIONS}.NAME`: A [hyperparameter](training.md#options) of the learner, such as `learning_rate`."
         elif prefix + name in FREE and name not in twins:
             yield f"- `{prefix}{name}.NAME`: {meaning(field)}"
         elif name not in twins:
@@ -90,26 +87,31 @@ def setting_lines(section, prefix=""):
 
 
 def settings():
-    return "Defaults are in brackets. The others are unset.\n\n" + "\n".join(setting_lines(Settings)) + "\n"
+    return "\n".join(setting_lines(Settings)) + "\n"
+
+
+def size(name, budget):
+    search = combine({"method": name, "search.budget": budget}).search
+    return f"{search.candidates}x{search.rounds}"
+
+
+def method_section(method):
+    name = method["name"]
+    sentences = [method["summary"]]
+    if not method["supervised"]:
+        sentences.append("Unsupervised.")
+    if method["needs_judge"]:
+        sentences.append("Needs a judge.")
+    sentences.append(f"Paper: {method['paper']}.")
+    own, published = size(name, "laptop"), size(name, "published")
+    sentences.append(f"Size: {own}." if own == published else f"Size: {own}, published {published}.")
+    sentences.append(f"[Settings]({PRESETS}/{name}.yaml).")
+    departures = "".join(f"- {departure}\n" for departure in method["departures"])
+    return f"### {name}\n\n{' '.join(sentences)}\n\n{departures}".rstrip() + "\n"
 
 
 def methods():
-    sections = []
-    for method in api.methods():
-        name = method["name"]
-        own, paper = (combine({"method": name, "search.budget": budget}) for budget in ("laptop", "published"))
-        size = "{}x{} ({}x{})".format(*(n for s in (own, paper) for n in (s.search.candidates, s.search.rounds)))
-        parent = yaml.safe_load((PRESETS / f"{name}.yaml").read_text()).get("extends")
-        base = combine({"method": parent}).flat() if parent else defaults()
-        choices = f", as `{parent}` but" * bool(parent) + "".join(
-            f", `{key}={shown(value)[1:]}"
-            for key, value in own.flat().items()
-            if value != base.get(key) and key not in SIZE
-        ).removeprefix("," * bool(parent))
-        about = f"{method['summary']}{'' if own.supervised else ' Unsupervised.'} Paper: {method['paper']}."
-        departures = "".join(f"- {departure}\n" for departure in method["departures"])
-        sections.append(f"### {name}\n\n{about}\n\n{size}{choices}\n\n{departures}".rstrip() + "\n")
-    return "\n".join(sections)
+    return "\n".join(map(method_section, api.methods()))
 
 
 def options():

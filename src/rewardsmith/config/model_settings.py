@@ -45,22 +45,24 @@ def _checked_address(url: str) -> str:
 
 
 class ModelSettings(Section):
+    """The language model that writes rewards."""
+
     name: str | None = None
-    """The model's name on the server, or `exchange` to trade prompts and replies as files."""
+    """The model's name on the server, or `exchange` to pass prompts and replies as files."""
     command: str | None = None
-    """A program in place of a server: the prompt on stdin, the reply on stdout. It needs no name."""
+    """A program to use instead of a server. It reads the prompt from stdin and prints the reply."""
     base_url: str | None = None
     """An OpenAI-compatible server. Unset: `OPENAI_BASE_URL`, else OpenAI."""
     temperature: float | None = Field(None, ge=0, le=2)
-    """Sent only when set."""
+    """The sampling temperature. Unset: the server's default."""
     max_tokens: int | None = Field(None, ge=1)
-    """Longest reply. Sent only when set."""
+    """The longest reply allowed. Unset: the server's default."""
     max_tokens_name: Literal["auto", "max_tokens", "max_completion_tokens"] = "auto"
-    """What the server calls that limit. `auto` is `max_completion_tokens` at OpenAI and Azure."""
+    """The server's name for that limit. `auto` uses `max_completion_tokens` for OpenAI and Azure."""
     send_seed: bool = False
-    """Send each request's own seed. Some servers refuse it."""
+    """Send a seed with each request. Some servers refuse it."""
     options: dict[str, JsonValue] = {}
-    """Further fields of each request, such as `reasoning_effort`."""
+    """Extra fields for each request, such as `reasoning_effort`."""
     ask_again: int = Field(0, ge=0, le=100)
     """How many times to request a saved reply again if it was cut off."""
 
@@ -98,20 +100,22 @@ class ModelSettings(Section):
 
 
 class JudgeSettings(ModelSettings):
+    """The model or person that rates policies from their frames."""
+
     name: str | None = None
     """A vision-language model's name on the server, `exchange`, or `human` to judge for yourself."""
     rollouts: int = Field(2, ge=1, le=20)
-    """Episodes of each policy whose subtasks are scored."""
+    """How many episodes of each policy are rated on subtasks."""
     frames: int = Field(8, ge=2, le=200)
-    """Frames shown of one episode."""
+    """Frames shown per episode."""
     frame_px: int = Field(256, ge=32, le=1024)
-    """A frame's longer side."""
+    """A frame's longer side, in pixels."""
     states: bool = False
-    """Also show the fields' values at those frames, but for any that gives the score away."""
+    """Also show the fields' values, except those that reveal the score."""
     components: bool = False
-    """When subtasks are scored, also show what the reward's components were at those frames."""
+    """Also show the reward's components when subtasks are rated."""
     scale: Literal["three_point", "continuous"] = "three_point"
-    """Subtask scores of 0, 0.5 or 1, or anything from 0 to 1."""
+    """Rate subtasks as 0, 0.5 or 1, or anywhere from 0 to 1."""
     repeats: int = Field(1, ge=1, le=10)
     """How often each subtask question is asked. The answers are averaged."""
 
@@ -121,16 +125,16 @@ class JudgeSettings(ModelSettings):
 
 
 class RequestSettings(Section):
-    """How requests are sent. These change no result."""
+    """How requests to the model and the judge are sent. These do not affect results."""
 
     parallel: int = Field(8, ge=1, le=256)
-    """Requests in flight at once."""
+    """How many requests run at once."""
     timeout_s: float = Field(600, gt=0)
-    """Longest wait for one reply."""
+    """How long to wait for one reply."""
     retries: int | None = Field(None, ge=0, le=100)
-    """Further tries of a failed request. Unset: 4, or 7 (over a minute) while the server is busy or loading."""
+    """How often to retry a failed request. Unset: 4 times, or 7 if the server is busy."""
     key_for: str | None = None
-    """The one address that is sent `OPENAI_API_KEY`, or `command`. Unset: the model's address."""
+    """The only address that receives `OPENAI_API_KEY`, or `command`. Unset: the model's address."""
     folder: str = "exchange"
     """Where `exchange` and `human` put their questions, relative to the project's root."""
 
@@ -143,16 +147,16 @@ class RequestSettings(Section):
 
 
 class CapSettings(Section):
-    """The search stops before work that could pass one of these, and reports on its finished rounds."""
+    """Spending limits. The search stops before any work that could exceed one."""
 
     model_calls: int | None = Field(None, ge=1)
     """Calls to the model and the judge."""
     tokens: int | None = Field(None, ge=1)
-    """Their prompt and reply tokens. Needs `max_tokens`."""
+    """Prompt and reply tokens. Needs `model.max_tokens`."""
     usd: float | None = Field(None, gt=0)
-    """Their cost at the prices below. Needs `max_tokens`."""
+    """Dollars, at the prices below. Needs `model.max_tokens`."""
     env_steps: int | None = Field(None, ge=1)
-    """Simulator steps spent training and testing candidates. Scoring and confirmation come on top."""
+    """Simulator steps for training and testing candidates. Scoring, confirmation and the audit are extra."""
     model_prompt_price: float | None = Field(None, ge=0)
     """Dollars per million prompt tokens."""
     model_reply_price: float | None = Field(None, ge=0)

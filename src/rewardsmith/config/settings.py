@@ -26,185 +26,203 @@ FREE = ("model.options", "judge.options", OPTIONS)
 
 
 class SearchSettings(Section):
+    """The size of the search, and where it starts."""
+
     rounds: int = Field(3, ge=1, le=1000)
-    """Rounds of generate, verify, train, evaluate and select."""
+    """The number of rounds."""
     stop_when_solved: bool = False
-    """End after a round whose winner holds up. A preset's value lapses if you set `rounds`."""
+    """End the search once a reward solves the task. Setting `search.rounds` overrides a method that turns this on."""
     candidates: int = Field(6, ge=1, le=10_000)
-    """Candidates per round; with a schedule, their mean."""
+    """Candidates per round, on average."""
     schedule: Literal["constant", "taper", "ramp"] = "constant"
-    """Spread the same number of candidates evenly, mostly early, or mostly late."""
+    """Whether rounds keep their size, shrink or grow. The total stays the same."""
     budget: Literal["laptop", "published"] = "laptop"
-    """`published` takes rounds and candidates from the method's paper, and its constants too."""
+    """`published` uses the rounds, candidates and other constants of the method's paper."""
     constants: Literal["laptop", "published"] = "laptop"
-    """`published` takes only the paper's constants, such as its frames, islands and repairs."""
+    """`published` uses the paper's constants, such as its number of islands, but keeps your budget."""
     first_round: int | None = Field(None, ge=1, le=10_000)
-    """Candidates in round 1. Unset: as the schedule has it."""
+    """Candidates in round 1, if it should differ from the others."""
     restart_every: int | None = Field(None, ge=1, le=1000)
-    """After so many rounds, start afresh and show nothing of the earlier ones. The fittest of all wins."""
+    """Start from scratch after this many rounds. The best candidate of all restarts wins."""
     start_from: tuple[str, ...] = ()
-    """Your own reward files. They take the first places of round 1."""
+    """Your own reward files, which enter round 1 as candidates."""
     after: str | None = None
-    """A finished search's folder. Its winner takes a place in round 1, and its policy is where trainings start."""
+    """A finished search's folder. Its winner enters round 1, and trainings start from its policy."""
     guidance: dict[Annotated[int, Field(ge=1)], Annotated[str, Field(max_length=10_000)]] = {}
-    """Advice to the model by the round from which it holds, as in `{3: Keep the gripper shut.}`."""
+    """Advice for the model. `{3: Keep the gripper shut.}` applies from round 3 on."""
 
 
 class GenerateSettings(Section):
+    """How candidates are written. Most of these change the language model's prompt."""
+
     proposer: str = "auto"
-    """`model`, `grammar`, `grid`, `tuner` or an installed one. `auto` is `model` when a model is set."""
+    """What writes the rewards: `model`, `grammar`, `grid`, `tuner` or a plug-in. `auto` uses the model if one is set,
+    and otherwise the grammar."""
     context: Literal["fields", "class", "source"] = "fields"
-    """The model sees the fields as a list, as a typed class, or as the code that reads them."""
+    """Show the fields as a list, as a typed class, or as the code that reads them."""
     history: int = Field(1, ge=1, le=1000)
-    """How many ancestors, each with its feedback, the model sees as earlier turns."""
+    """How many of a candidate's ancestors the prompt shows, each with its feedback."""
     design_thought: bool = False
-    """Ask for the design in words before the code."""
+    """Ask the model to describe its design before it writes the code."""
     redescribe: bool = False
-    """After training, the model restates the design from the code, and later prompts show that."""
+    """After training, ask the model to describe the code again, and use that description in later prompts."""
     reflection: bool = False
-    """Show the parent's whole reply, and ask for a review of each component, or a rewrite if the task went undone."""
+    """Show the parent's whole reply, and ask the model to review each component, or to start over if the policy
+    failed."""
     safety: bool = False
     """Ask for behaviour that would be safe on a real robot."""
     reward_api: bool = False
-    """The model describes the motion, then turns that into calls to a small reward API, in place of code."""
+    """The model calls a small library of reward terms instead of writing code."""
     examples: int = Field(0, ge=0, le=5)
-    """Worked rewards of the most similar other tasks to show."""
+    """How many example rewards from similar tasks to show."""
     observation: bool = False
     """Candidates also define what the policy observes."""
     tune_weights: bool = False
-    """The grammar also writes children with the terms of a promising parent, and weights from Optuna."""
+    """The grammar also tries a promising parent with new weights, proposed by Optuna."""
     ranges: dict[str, tuple[float, float]] = {}
-    """`tuner`: the lowest and highest factor on a component's weight, as in `{slip: [0.5, 10]}`."""
+    """For `tune`: the lowest and highest factor on each weight, as in `{slip: [0.5, 10]}`."""
     splice_share: float = Field(0.0, ge=0, le=1)
-    """Share of children made by moving a component between two parents, without a model."""
+    """The share of children made without a model, by copying a component from one parent into another."""
 
 
 class VerifySettings(Section):
+    """How candidates are checked before training."""
+
     repair: Literal["none", "resample", "trace"] = "none"
-    """After a refusal: give up, ask again, or ask again and show the error."""
+    """What to do when a candidate is refused: give up, ask again, or ask again with the error shown."""
     attempts: int = Field(2, ge=1, le=20)
-    """Most repairs of one candidate."""
+    """How often to try repairing one candidate."""
     timeout_s: float = Field(5.0, gt=0, le=3600)
-    """Processor time for one call of a reward."""
+    """The CPU time allowed for one call of a reward."""
     memory_mb: int = Field(1024, ge=64, le=1_000_000)
-    """Memory that a reward may allocate."""
+    """The memory that a reward may allocate."""
     checks: tuple[str, ...] = ()
-    """Installed checks to run after the built-in ones."""
+    """Plug-in checks to run after the built-in ones."""
     screen: Literal["none", "success_order", "alignment", "audit"] = "none"
-    """Skip rewards that rank stored failures above successes, that agree least with the judge, or that
-    cheap probes game."""
+    """Skip valid but unpromising rewards: those that rank earlier failures above successes, that agree least with the
+    judge, or that the audit can game."""
     threshold: float = Field(0.8, ge=0, le=1)
-    """`success_order`: share of successes that must out-earn the best failure."""
+    """For `success_order`: the share of successful episodes that must earn more than the best failed one."""
     keep_share: float = Field(0.5, gt=0, le=1)
-    """`alignment`: share of a round that is trained."""
+    """For `alignment`: the share of each round that is trained."""
     refit: bool = False
-    """Fit each reward's numbers to preferences voted by model-written critics."""
+    """Fit the numbers in each reward to preferences between episode segments, which model-written programs vote on."""
 
 
 class TrainSettings(Section):
+    """How a policy is trained on each candidate. Steps are simulator steps."""
+
     learner: str = AUTO
-    """`auto` (`sac` or `ppo`, by the task), `ppo`, `sac`, `mpc` (planning, with no learning), `q-learning` (tabular),
-    an installed one, `sb3:NAME` for Stable-Baselines3, or a `.py` file with `train(env, steps, seed)`."""
+    """The RL algorithm: `auto`, `sac`, `ppo`, `q-learning` (tabular), `mpc` (a planner), `sb3:NAME`
+    (Stable-Baselines3), your own `.py` file, or a plug-in."""
     options: dict[str, JsonValue] = {}
     """The learner's own, such as `train.options.learning_rate`."""
     planner: str = "single"
-    """How a round shares the simulator: `single` (a whole training each), `race`, `blend`, `shared_replay`,
-    `lockstep` (many Q-tables at once) or an installed one."""
+    """How a round's steps are divided among its candidates: `single` (a full training each), `race`, `blend` (ROSKA),
+    `shared_replay` (LaRes), `lockstep` (many Q-tables at once) or a plug-in."""
     steps: int = Field(50_000, ge=1, le=10**10)
-    """Simulator steps per policy."""
+    """Steps per policy."""
     max_steps: int | None = Field(None, ge=1, le=10**10)
-    """With a success test, in place of `steps`: train until the policy passes a test of the task, up to this many.
-    A preset's value lapses if you set `steps`."""
+    """On a task with a success test, train until the policy solves it, for at most this many steps. Setting
+    `train.steps` overrides the method's value."""
     max_steps_with_requirements: int | None = Field(None, ge=1, le=10**10)
-    """Replaces `max_steps` on a task with requirements. A preset's value lapses if you set `steps` or `max_steps`."""
+    """The same, for a task with requirements. Setting `train.steps` or `train.max_steps` overrides the method's
+    value."""
     steer: bool = False
-    """On a task with requirements: measure the policy as it trains, and scale the reward's components to meet them."""
+    """Adjust the reward's weights during training to meet the task's requirements."""
     profile: Literal["quick", "standard"] = "quick"
-    """`quick` is tuned to learn soon. `standard` is Stable-Baselines3's defaults."""
+    """The default hyperparameters: tuned to learn fast, or those of Stable-Baselines3."""
     checkpoint: Checkpoints = "last"
-    """Keep the final policy, or the one that earned most under its own reward: in the training episodes, or in
-    3 separate ones at each of 20 checkpoints."""
+    """Which policy to keep: the final one, the one with the highest return in training, or the one with the highest
+    return in separate test episodes."""
     seeds: int = Field(1, ge=1, le=100)
-    """Trainings of each candidate."""
+    """How many times each candidate is trained."""
     warm_start: bool = False
-    """Start from the first parent's policy."""
+    """Start a child's training from its first parent's policy."""
     combine: Literal["sum", "learned"] = "sum"
-    """Add a reward's components, or learn to weigh them so that returns agree with the task's outcomes."""
+    """Add up the components, or learn to weight them so that returns predict the score."""
     probe_share: float = Field(1.0, gt=0, le=1)
-    """Share of `steps` that a candidate gets during the search. The winner is confirmed on all."""
+    """Train candidates for only this share of `train.steps`. Confirmation still uses all of them."""
     gate_share: float = Field(1.0, gt=0, le=1)
-    """Stop a training at this share of its steps if under 1% of its episodes succeeded."""
+    """After this share of its steps, stop a training if under 1% of its episodes succeeded."""
 
 
 class EvaluateSettings(Section):
+    """How trained policies are rated."""
+
     fitness: str = "task_peak"
-    """What selection sees: `task` (the trained policy's score on fresh episodes), `task_peak` or `task_mean` (the
-    highest or mean score in the training episodes), `subtasks` or `preferences` (a judge), `none`, or an installed
-    evaluator."""
+    """What selection compares: `task` (the policy's score on new episodes), `task_peak` or `task_mean` (its highest or
+    mean score during training), `subtasks` or `preferences` (a judge's rating), `none`, or a plug-in."""
     over_seeds: Literal["mean", "median", "interquartile_mean", "minimum"] = "mean"
-    """How the fitness of a candidate's `train.seeds` becomes one."""
+    """How to combine a candidate's fitness over its `train.seeds`."""
     ranking: Literal["bradley_terry", "elo"] = "bradley_terry"
-    """How `preferences` become fitness."""
+    """How pairwise preferences become fitness."""
     success_at: Literal["task", "any", "last", "share"] = "task"
-    """Replaces the task's own rule: success at `any` step, at the `last`, or as the `share` of steps."""
+    """Overrides the task's `success_at`."""
     episodes: int = Field(10, ge=1, le=10_000)
     """Episodes on which each candidate's policy is scored."""
 
 
 class FeedbackSettings(Section):
+    """What the next round is told about a parent."""
+
     components: bool = True
-    """Each component's course over training."""
+    """Each component's values over training."""
     trajectories: bool = False
-    """Samples from the episodes that earned most and least."""
+    """Samples from the episodes with the highest and lowest return."""
     subtasks: bool = False
-    """The judge's score and reason for each subtask."""
+    """The judge's rating of each subtask, with its reason."""
     review: bool = False
     """The judge's description of the parent's behaviour, with advice."""
     diagnosis: Literal["none", "metrics", "taxonomy", "labels"] = "none"
-    """Diagnostic figures; with a list of known faults; or with the faults found in this training."""
+    """Statistics on the reward: alone, with a list of common faults, or with the faults that were detected."""
     audit: bool = False
-    """What the audit's cheap probes find: how the reward can be gamed, and dead or dominant components."""
+    """The findings of a quick audit."""
     findings: bool = False
-    """In a supervised search: why the policy fails, in figures. A model also sees how earlier siblings fared, and is
-    asked for a different approach in each place of a round."""
+    """The diagnosis of why the policy fails, and how earlier attempts did. A model is also asked to vary its approach.
+    Supervised searches only."""
     summarise: bool = False
-    """The model condenses the feedback before it is used."""
+    """Have the model summarise the feedback first."""
 
 
 class SelectSettings(Section):
+    """How parents and the winner are chosen."""
+
     strategy: str = "greedy"
     """`greedy`, `independent`, `islands`, `tree`, `map_elites`, `elites`, `on_fault` or an installed one."""
     keep_incumbent: bool = False
-    """`greedy`: the parent changes only when it is beaten."""
+    """For `greedy`: keep the same parent until a candidate beats it."""
     final: Literal["best", "last"] = "best"
-    """Return the fittest of all rounds, or the end of the chain."""
+    """Whether the winner is the best of all rounds, or the best of the last."""
     islands: int = Field(2, ge=1, le=100)
-    """`islands` and `map_elites`: number of separate populations."""
+    """For `islands` and `map_elites`: the number of separate populations."""
     crossover: float = Field(0.5, ge=0, le=1)
-    """`islands`: chance that a child has two parents."""
+    """For `islands`: the chance that a child has two parents."""
     horizon: int = Field(18, ge=1)
-    """`tree`: trainings over which exploration fades."""
+    """For `tree`: the number of trainings over which exploration fades."""
 
 
 class ReportSettings(Section):
+    """How the winner is confirmed and reported."""
+
     confirm_seeds: int = Field(6, ge=1, le=100)
-    """Fresh seeds on which the winner is retrained. With fewer than five, no result is clear of chance."""
+    """How many new seeds the winner is retrained on. A clear verdict needs at least five."""
     episodes: int = Field(20, ge=1, le=10_000)
     """Episodes on which each of those policies is scored."""
     baselines: bool = True
-    """Train `reference` and `sparse` on the same seeds."""
+    """Also train on the environment's own reward and on a sparse one, for comparison."""
     term_seeds: int = Field(3, ge=1, le=100)
-    """`tune`: seeds on which the winner is retrained without each component, to see whether it is needed."""
+    """For `tune`: how many seeds are used to test whether each component is needed."""
     profile: Literal["same", "quick", "standard"] = "same"
-    """The learner's profile in these retrainings."""
+    """The profile used for confirmation."""
     steps: int | None = Field(None, ge=1, le=10**10)
-    """Their simulator steps. Unset: `train.steps`."""
+    """The steps used for confirmation. Unset: as in the search."""
     audit: bool = True
     """Look for ways in which the winner can be gamed."""
     video: bool = True
-    """Film the winner."""
+    """Record a video of the winner."""
     randomisations: int = Field(0, ge=0, le=100)
-    """Sweep MuJoCo's physics around the winner, then train it on this many sets of ranges within the bounds found."""
+    """How many times to retrain the winner with randomised MuJoCo physics, each time with different ranges."""
 
 
 class Settings(Section):
@@ -213,13 +231,13 @@ class Settings(Section):
     method: str = "racing"
     """A preset's name, or the path of a preset file."""
     seed: int = Field(0, ge=0, lt=2**63)
-    """Every other seed derives from this one."""
+    """The search's seed, from which all others derive."""
     workers: int | None = Field(None, ge=1, le=1024)
-    """Trainings at once. Unset: one per core. Changes no result."""
+    """How many trainings run at once. Unset: one per core. It does not affect results."""
     cluster: str | None = None
-    """A Ray cluster's address, on which trainings then run. Changes no result."""
+    """The address of a Ray cluster to train on."""
     suite_python: str | None = None
-    """The interpreter in which HumanoidBench or Assistax is installed."""
+    """The Python interpreter in which HumanoidBench or Assistax is installed."""
     search: SearchSettings = Field(default_factory=SearchSettings)
     model: ModelSettings = Field(default_factory=ModelSettings)
     judge: JudgeSettings = Field(default_factory=JudgeSettings)

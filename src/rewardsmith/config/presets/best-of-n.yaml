@@ -1,5 +1,5 @@
 format: 1
-summary: Independent samples with no feedback, on Eureka's budget. The baseline to beat.
+summary: Writes every reward from scratch, without feedback, on Eureka's budget. The baseline to beat.
 paper: none; a control
 extends: eureka
 choices:

@@ -1,10 +1,10 @@
 format: 1
-summary: One chain of revisions. A reward that ranks stored failures above successes is not trained.
+summary: Revises one reward repeatedly, and skips training if it ranks earlier failures above successes.
 paper: CARD (ShengjieSun419/CARD)
 departures:
-  - Returns are undiscounted means per step, as in its code.
-  - The store gains each policy's 10 evaluation episodes, not 100.
-  - The last trained reward is returned, never an untrained one.
+  - Episodes are ranked by mean reward per step, without discounting, as in CARD's code.
+  - Each policy adds 10 episodes to that ranking, not 100.
+  - The winner is always a reward that was trained.
 choices:
   train.learner: ppo
   search.candidates: 1

@@ -1,5 +1,5 @@
 format: 1
-summary: A control for diagnostic, with its figures and every known fault, but none singled out.
+summary: A control for diagnostic. The model gets the statistics and the same list of faults every time.
 paper: Diagnostic-driven refinement (arXiv 2605.28918)
 departures:
   - Those of diagnostic.

@@ -1,9 +1,9 @@
 format: 1
-summary: Short probes, whose faults are named in the feedback (flooding, misunderstood fields, weak shaping).
+summary: Trains briefly, then tells the model which of three common faults the reward has.
 paper: Diagnostic-driven refinement (arXiv 2605.28918)
 departures:
-  - The thresholds are ours. A probe is a third of the full training, not a sixth.
-  - The reward stands alone, and is not added to the environment's. The best probe wins, not the last.
+  - The thresholds for the faults are ours. The brief training is a third of a full one, not a sixth.
+  - The reward replaces the environment's instead of adding to it. The best candidate wins, not the last.
 choices:
   train.learner: ppo
   search.candidates: 1

@@ -1,13 +1,13 @@
 format: 1
-summary: Eureka with a safety instruction, then a sweep of the physics, then training on ranges within the bounds found.
+summary: Eureka with a safety instruction, followed by training with randomised physics.
 paper: DrEureka (eureka-research/DrEureka)
 extends: eureka
 departures:
   - Those of eureka.
-  - Four multipliers on the whole model (friction, mass, motor, damping), not a list written for each robot.
-  - A value passes if the policy keeps 80% of its score. No multiplier is 0.
-  - Held-out simulated physics stands in for the real robot.
-  - Without a model there is no safety instruction, and ranges are drawn at random within the bounds.
+  - It scales friction, mass, motors and damping for the whole model, and never to 0. The paper lists parameters for each robot.
+  - A physics value is in bounds if the policy keeps 80% of its score.
+  - Held-out simulated physics replaces the real robot.
+  - Without a model, there is no safety instruction and the ranges are random.
 choices:
   generate.safety: true
   report.randomisations: 3

@@ -1,9 +1,9 @@
 format: 1
-summary: ERA-U with the task's own score as fitness. The judge still writes the feedback.
+summary: ERA-U with the task's score as fitness. The judge still writes the feedback.
 paper: ERA-S, in BIRD (arXiv 2610.04364)
 departures:
   - Those of era-u.
-  - The model is told the task's score too, as in every supervised search.
+  - The model is also told the score, as in every supervised search.
 extends: era-u
 choices:
   evaluate.fitness: task

@@ -1,5 +1,5 @@
 format: 1
-summary: RDA with finer scores, a design idea first and the peak checkpoint. It never sees the task's score.
+summary: RDA with finer ratings, a written design before the code, and each training's best checkpoint.
 paper: ERA-U, in BIRD (arXiv 2610.04364)
 departures:
   - Those of rda.

@@ -2,10 +2,10 @@ format: 1
 summary: Refines each round's best reward, with its components' training curves as feedback.
 paper: Eureka (eureka-research/Eureka)
 departures:
-  - The model sees how the fields are read, not the environment's source.
-  - One search, where the paper takes the best of five. For that, set search.rounds=25 and search.restart_every=5.
-  - A crash is a status, not a score of -10000.
-  - Equal peaks go to the higher mean of the curve before they go to the first.
+  - The model sees the code that reads the fields, not the environment's source.
+  - It runs one search, where the paper takes the best of five. For that, set search.rounds=25 and search.restart_every=5.
+  - A reward that crashes is marked as failed instead of scoring -10000.
+  - Ties in peak score go to the higher mean score.
 choices:
   train.learner: ppo
   generate.context: source

@@ -1,9 +1,9 @@
 format: 1
-summary: A judge compares policies in pairs; only rewards that agree with its past preferences are trained.
+summary: A judge compares policies in pairs. Only rewards that agree with its earlier choices are trained.
 paper: Gran Turismo (arXiv 2511.02094)
 departures:
-  - The learner is not QR-SAC, and the winner's replay is not reused.
-  - The judge sees a few frames, not a clip. Each pair is asked in both orders, and a split is a tie.
+  - The learner is not QR-SAC, and the winner's replay buffer is not reused.
+  - The judge sees a few frames, not a clip. Each pair is shown in both orders, and conflicting answers are a tie.
 choices:
   train.learner: ppo
   generate.context: class

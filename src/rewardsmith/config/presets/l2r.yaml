@@ -1,11 +1,11 @@
 format: 1
-summary: A description, then calls to a small reward API, solved by planning on the MuJoCo model. Nothing is learned.
+summary: Builds a reward from a small library of terms, and maximises it with a planner instead of RL.
 paper: Language to Rewards (google-deepmind/language_to_reward_2023)
 departures:
-  - One API over any task's fields, not one written for each robot.
-  - Our own predictive sampling stands in for MuJoCo MPC, and replans every 0.1 s, not every step.
-  - Refused calls are repaired from the error. No person approves the code.
-  - Planning is costly, so the winner is confirmed on one seed and ten starts, without baselines.
+  - One library serves every task, instead of one for each robot.
+  - Our sampling planner replaces MuJoCo MPC, and replans every 0.1 s instead of every step.
+  - Invalid calls go back to the model with the error. No person approves the code.
+  - Planning is slow, so confirmation uses one seed, ten episodes and no baselines.
 choices:
   search.candidates: 1
   search.rounds: 1

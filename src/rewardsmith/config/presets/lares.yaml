@@ -1,11 +1,11 @@
 format: 1
-summary: SAC agents share one replay buffer, relabelled under each reward. Elites stay, and the rest are rewritten.
+summary: Trains SAC agents with different rewards on one shared replay buffer, and rewrites the worst rewards.
 paper: LaRes (yeshenpy/LaRes)
 departures:
-  - A round's candidates spend `train.steps` together. The winning reward is confirmed alone, from scratch.
-  - Thompson sampling has a true sliding window of 50 episodes, and every agent acts once before it begins.
-  - Where episodes can end early, a new reward takes the elite's deviation but not its mean.
-  - Without a success test, an episode succeeds if it beats the median of the latest 50.
+  - A round's candidates share `train.steps` between them. The winner is confirmed alone, from scratch.
+  - The Thompson sampling that picks which agent acts uses the latest 50 episodes, after each agent has acted once.
+  - If episodes can end early, a new reward is rescaled to the best reward's standard deviation, but not shifted to its mean.
+  - Without a success test, an episode counts as a success if it beats the median of the latest 50.
 choices:
   search.candidates: 5
   verify.repair: resample

@@ -2,8 +2,9 @@ format: 1
 summary: Evolves the observation and the reward together, in a MAP-Elites archive.
 paper: LIMEN (Lossfunk/LIMEN)
 departures:
-  - One training seed (published, three). The short run is the first 60% of it, and one that stops there is still scored.
-  - Its code's 5 x 5 adaptive cells with its paper's rule for parents; two islands, not three.
+  - Each candidate is trained on one seed, not three.
+  - The short screening run is the first 60% of that training. A candidate that stops there is still scored.
+  - The archive has 5 x 5 cells, as in LIMEN's code, and parents are drawn as in its paper. There are two islands, not three.
 choices:
   train.learner: ppo
   search.candidates: 2

@@ -1,9 +1,9 @@
 format: 1
-summary: A network learns to weigh the reward's factors by the task's outcomes. Only a pathology prompts an edit.
+summary: A network learns to weight the reward's components. The code is edited only when a fault is detected.
 paper: MIRA (Systems 13(12):1124)
 departures:
-  - Only the abstract is known. The network, its loss, the pathologies and their thresholds are ours, and so is PPO.
-  - The winner is confirmed from scratch with its combination frozen, which is the form that is exported.
+  - We had only the paper's abstract. The network, its loss, the faults, their thresholds and the use of PPO are our own design.
+  - The winner is confirmed and exported with its network frozen.
 choices:
   train.learner: ppo
   search.candidates: 1

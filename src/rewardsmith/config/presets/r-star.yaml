@@ -1,10 +1,10 @@
 format: 1
-summary: Eureka, plus children spliced from two parents and numbers fitted to critics' votes.
+summary: Eureka, plus crossover of reward components, and weights fitted to preferences from model-written critics.
 paper: R* (ICML 2025)
 departures:
   - Those of eureka.
-  - Round 1 has no splices and no refit. A module is one named component.
-  - The fit takes a few Gauss-Newton steps, not 1,000 iterations, on segments of 10 steps.
+  - Round 1 has no crossover or fitting. Each of the paper's modules is one named component.
+  - Fitting takes a few Gauss-Newton steps instead of 1,000 iterations, on segments of 10 steps.
 extends: eureka
 choices:
   generate.splice_share: 0.25

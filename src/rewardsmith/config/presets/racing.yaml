@@ -1,5 +1,5 @@
 format: 1
-summary: Races each round's candidates, says why they fail, and stops once one solves the task.
+summary: Stops weak candidates early, diagnoses why policies fail, and ends once a reward solves the task.
 paper: none, it is our own. Successive halving is Karnin, Koren and Somekh's (ICML 2013)
 departures: []
 choices:

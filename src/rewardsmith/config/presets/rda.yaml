@@ -1,10 +1,10 @@
 format: 1
-summary: A vision model scores subtasks from frames; the best policy is the next round's start.
+summary: A judge rates subtasks from frames, and each round's training starts from the best policy so far.
 paper: RDA (arXiv 2606.01672)
 departures:
-  - Only the actor is inherited.
-  - The judge sees 2 episodes of 8 frames (published, 3 of 20).
-  - The model sees how the fields are read, not the environment's source.
+  - Only the actor carries over between rounds.
+  - The judge sees 2 episodes of 8 frames, not 3 of 20.
+  - The model sees the code that reads the fields, not the environment's source.
 choices:
   train.learner: ppo
   generate.context: source

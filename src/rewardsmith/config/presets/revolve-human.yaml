@@ -3,7 +3,7 @@ summary: REvolve with your own pairwise preferences, turned into Elo ratings, as
 paper: REvolve (RishiHazra/Revolve)
 departures:
   - Those of revolve.
-  - The rater gives a reason in words, not tags. Set judge.name to let a model rate.
+  - You give your reason in words, not tags. Set judge.name to let a model rate instead.
 extends: revolve
 choices:
   judge.name: human

@@ -1,9 +1,9 @@
 format: 1
-summary: Evolves rewards on islands by mutation and crossover, with the task's score as fitness.
+summary: Evolves separate populations (islands) of rewards by mutation and crossover.
 paper: REvolve Auto (RishiHazra/Revolve)
 departures:
-  - Two islands (13 in the paper), and the softmax is over min-max scaled fitness.
-  - Up to a third of a round resettles empty islands. The fittest ever wins, even if it left the archive.
+  - There are two islands, not 13. Fitness is scaled to between 0 and 1 before parents are drawn.
+  - Up to a third of a round refills empty islands. The best candidate ever wins, even if it has left its island.
 choices:
   train.learner: ppo
   verify.repair: resample

@@ -1,10 +1,10 @@
 format: 1
-summary: Monte Carlo tree search over rewards, with five kinds of edit and an idea before the code.
+summary: Monte Carlo tree search over rewards, with five kinds of edit.
 paper: RF-Agent (deng-ai-lab/RF-Agent)
 departures:
-  - Values are scaled by the range of fitness seen, and a failed child is a visit, not a node that scores 0.
-  - The eight operators take turns across rounds of any size. The schedules follow its code, not its paper.
-  - The self-rating comes in the same reply.
+  - Node values are scaled to the range of fitness seen. A failed child counts as a visit instead of scoring 0.
+  - The kinds of edit take turns, so rounds can have any size. Exploration decays as in RF-Agent's code, not its paper.
+  - The model rates its reward in the same reply that writes it.
 choices:
   train.learner: ppo
   generate.context: source

@@ -1,10 +1,10 @@
 format: 1
-summary: Each reward starts from a blend of the best policy and fresh weights, at a ratio found by probing.
+summary: Starts each training from a blend of the best policy and random weights, at a ratio found by short trials.
 paper: ROSKA (arXiv 2412.13492)
 departures:
-  - Only the actor is blended. The critic and the exploration noise start afresh.
-  - A probe is rated by the task's score in its last training episodes, or by its own return if all probes tie.
-  - The winning reward is confirmed from scratch, without the chain of policies that led to it.
+  - Only the actor is blended. The critic and the exploration noise start from scratch.
+  - Trials are ranked by their latest training score, and by their return if all tie.
+  - The winner is confirmed from scratch, without the policies that led to it.
 choices:
   train.learner: ppo
   generate.context: source

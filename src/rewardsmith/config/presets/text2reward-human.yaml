@@ -1,5 +1,5 @@
 format: 1
-summary: Text2Reward, revised twice on what you say of the policy.
+summary: Text2Reward, revised twice from your comments on the policy.
 paper: Text2Reward, human feedback (xlang-ai/text2reward)
 departures:
   - You see frames of the policy, but no learning curve. Set judge.name to let a model comment.

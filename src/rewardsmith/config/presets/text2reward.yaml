@@ -1,8 +1,8 @@
 format: 1
-summary: One reward from a class-style description, repaired until it runs. No score is used.
+summary: Writes one reward, and repairs it until it runs.
 paper: Text2Reward, zero-shot (xlang-ai/text2reward)
 departures:
-  - Fields go by their real names, so none are mapped, and the reward has named components.
+  - Fields keep their real names, and the reward has named components.
 choices:
   train.learner: ppo
   search.candidates: 1

@@ -41,7 +41,12 @@ class Node:
 
 
 class Tree:
-    """Expands the leaf that the upper confidence bound leads to. docs/strategies.md gives the formulas.
+    """Expands the leaf that the upper confidence bound leads to.
+
+    From the root, it follows the child with the largest Q + L (sqrt(2 ln(parent's visits + 1) / visits) + p). Here p is
+    the softmax of the siblings' priors, L = 0.1 + 0.3 r, and r falls from 1 to 0 over `select.horizon` trainings.
+    A new node's Q is its scaled fitness. With m = 0.15 r, each ancestor's Q then becomes
+    (0.3 - m) Q + 0.7 (its best child's Q) + m (its subtree's mean scaled fitness).
 
     The tree is rebuilt from the candidates each time, so it follows changed ratings and needs no memory.
     """
