@@ -216,7 +216,7 @@ class ReportSettings(Section):
     profile: Literal["same", "quick", "standard"] = "same"
     """The profile used for confirmation."""
     steps: int | None = Field(None, ge=1, le=10**10)
-    """The steps used for confirmation. Unset: as in the search."""
+    """The steps used for confirmation. Unset: `train.steps`."""
     audit: bool = True
     """Look for ways in which the winner can be gamed."""
     video: bool = True

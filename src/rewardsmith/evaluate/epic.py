@@ -1,7 +1,7 @@
 """EPIC (Gleave et al., 2021): rewards in a canonical form, in which scale and potential shaping make no difference.
 
 The distance of two rewards is sqrt((1 - correlation) / 2) of their canonical forms. `Canonicaliser.vector` gives
-each form as a unit vector, so all correlations are one matrix product. docs/epic.md explains the choices made here.
+each form as a unit vector, so all correlations are one matrix product. docs/epic.md lists what affects a distance.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
