@@ -3,7 +3,7 @@ summary: Eureka with a safety instruction, followed by training with randomised 
 paper: DrEureka (eureka-research/DrEureka)
 extends: eureka
 departures:
-  - Those of eureka.
+  - Every departure of eureka also applies.
   - It scales friction, mass, motors and damping for the whole model, and never to 0. The paper lists parameters for each robot.
   - A physics value is in bounds if the policy keeps 80% of its score.
   - Held-out simulated physics replaces the real robot.

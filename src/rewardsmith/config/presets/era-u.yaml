@@ -2,7 +2,7 @@ format: 1
 summary: RDA with finer ratings, a written design before the code, and each training's best checkpoint.
 paper: ERA-U, in BIRD (arXiv 2610.04364)
 departures:
-  - Those of rda.
+  - Every departure of rda also applies.
 extends: rda
 choices:
   generate.design_thought: true
