@@ -76,7 +76,7 @@ def setting_lines(section, prefix=""):
             yield f"\n## {name}\n\n{field.annotation.__doc__}\n"
             yield from setting_lines(field.annotation, f"{name}.")
         elif prefix + name == OPTIONS:
-            yield f"- `{OPTIONS}.NAME`: A [hyperparameter](training.md#options) of the learner, such as `learning_rate`."
+            yield f"- `{OPTIONS}.NAME`: A [hyperparameter](training.md#options), such as `learning_rate`."
         elif prefix + name in FREE and name not in twins:
             yield f"- `{prefix}{name}.NAME`: {meaning(field)}"
         elif name not in twins:
