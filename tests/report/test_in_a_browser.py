@@ -60,7 +60,7 @@ def test_the_first_screen_has_the_verdict_the_playing_video_and_the_reward_offli
 def test_a_click_in_the_tree_shows_that_candidate(browser, address, viewport):
     with tab(browser, viewport) as page:
         page.goto(address)
-        assert "Won with the highest fitness." in shown(page).inner_text()
+        assert "Won with the highest fitness, 0.90" in shown(page).inner_text()
 
         mark(page, "r2c2").click()
         view = shown(page)

@@ -82,11 +82,16 @@ def test_every_view_of_a_search_shows_its_requirements(project, capsys, no_dista
     [dropped] = (view for view in search.candidates.values() if view.status == "stopped")
     assert "margin on the requirements" in dropped.training.details["note"]
     run, children = contents.finished_search(workspace, search)
-    for each in (run, *(child for _, child in children)):
+    children = [child for _, child in children]
+    descriptions = {child.name: child.description for child in children}
+    for each in (run, *children):
         assert each.metrics["requirements/reversing/met"] == 1
     assert run.metrics["weights/speed_error"] == 1
     print_outcome(summary, workspace)
-    assert "at most 0.2 m/s" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "at most 0.2 m/s" in printed and printed.splitlines()[-1].startswith("The search took")
+    assert "at most 0.2 m/s" in run.description and run.metrics["elapsed_s"] > 0
+    assert "margin on the requirements" in descriptions[dropped.row.id]
     assert list(fields_without_score(search.task, Store.default())) == ["speed"]
 
     with chromium() as browser:
@@ -94,8 +99,9 @@ def test_every_view_of_a_search_shows_its_requirements(project, capsys, no_dista
             with tab(browser, viewport) as page:
                 page.goto((workspace.reports / "index.html").resolve().as_uri())
                 table = page.locator(".first .limits")
-                assert on_screen(table) and "at most 0.3 <N>" in table.inner_text()
+                assert on_screen(table.locator("tr").last) and "at most 0.3 <N>" in table.inner_text()
                 assert "effort" in page.locator(".weights").inner_text()
                 titles = page.locator(".pair h3").all_inner_texts()
                 assert titles == ["The reference reward", f"The winner, {summary.winner.id}"]
+                assert page.get_by_role("heading", name="Distance from the limits").count() == 1
                 assert not scrolls_sideways(page)

@@ -77,7 +77,7 @@ def test_the_page_gives_each_candidate_its_reason(reported):
     for expected in (
         "The reward teaches the task.",
         "0.75 to 0.97",
-        "Won with the highest fitness.",
+        "Won with the highest fitness, 0.90 against 0.40 for the next.",
         "Lost to r2c1 on fitness, 0.40 against 0.90",
         "syntax at line 3: r1c2 is at fault",
         "r2c3 is at fault",
@@ -89,6 +89,8 @@ def test_the_page_gives_each_candidate_its_reason(reported):
         "-0.0004",
         "search.rounds",
         "Not audited.",
+        "Its score is the share of test episodes that succeed at some step.",
+        "Here it is the highest score that the candidate reached during training.",
         "EPIC distance from the reference reward is 0.30",
     ):
         assert expected in text
@@ -150,7 +152,7 @@ def test_the_median_episode_is_filmed_once_and_its_failure_is_told(tmp_path, sto
     assert filmed == [7]
     assert (workspace.winner_folder / "video.mp4").read_bytes() == b"mp4"
     assert page.values("src") == ["data:video/mp4;base64," + base64.b64encode(b"mp4").decode()]
-    assert "It did not succeed" in page.text
+    assert "It fails." in page.text
 
 
 @pytest.mark.slow
@@ -217,9 +219,9 @@ def test_a_figure_made_elsewhere_keeps_its_text():
 @pytest.mark.parametrize(
     ("kinds", "tone", "gamed", "words"),
     [
-        ((), "good", False, "No audit findings."),
-        (("dead_component",), "good", False, "1 audit finding. A component does nothing."),
-        (("idle_pays", "dead_component"), "mixed", True, "2 audit findings. Doing nothing pays."),
+        ((), "good", False, "The audit found no way to game the reward."),
+        (("dead_component",), "good", False, "The audit of the reward has 1 finding. A component does nothing."),
+        (("idle_pays", "dead_component"), "mixed", True, "The audit of the reward has 2 findings. Doing nothing"),
     ],
 )
 def test_a_reward_that_can_be_gamed_is_not_called_good(tmp_path, store, kinds, tone, gamed, words):
@@ -227,7 +229,7 @@ def test_a_reward_that_can_be_gamed_is_not_called_good(tmp_path, store, kinds, t
     audit = add_audit(workspace, *kinds)
     outcome, audited = wording.outcome(workspace.summary(), audit), wording.audited(audit)
     assert (outcome.tone, "can be gamed" in outcome.headline) == (tone, gamed)
-    assert f"{audited.headline} {audited.detail}".startswith(words) and "Not checked: 1." in audited.detail
+    assert f"{audited.headline} {audited.detail}".startswith(words) and "1 check could not be made." in audited.detail
 
 
 def test_an_audit_that_broke_is_not_a_clean_one(tmp_path, store):
@@ -273,7 +275,7 @@ def test_the_audit_is_drawn_to_a_file(tmp_path, store, measure):
     audit = add_audit(build(tmp_path, store), "misaligned", measure=measure)
     write_audit_plot(audit, tmp_path / "plots" / "audit.SVG")
     drawn = (tmp_path / "plots" / "audit.SVG").read_text()
-    assert {"success": "succeeded", "score": "the task's score", None: "exploit search"}[measure] in drawn
+    assert {"success": "succeeded", "score": "the task's score", None: "search for exploits"}[measure] in drawn
     assert "in a finding" in drawn
     with pytest.raises(InputError, match=r"\.png"):
         write_audit_plot(audit, tmp_path / "audit.doc")
@@ -305,7 +307,7 @@ def test_a_search_that_stopped_early_shows_the_rounds_it_finished(tmp_path, stor
     write_record(workspace.report_plan_file, plan.model_copy(update={"settings": longer}))
     write_record(workspace.summary_file, workspace.summary().model_copy(update={"settings": longer.decisive()}))
     assert list(read_search(workspace).candidates) == list(CAST)
-    assert "after 2 of 5 rounds because a candidate solved the task" in wording.rounds_run(workspace.summary())
+    assert "after 2 of 5 rounds because one had already learned to succeed" in wording.rounds_run(workspace.summary())
 
 
 def with_training(workspace, id, **changes):
@@ -364,7 +366,7 @@ def test_the_cost_is_one_total_with_its_parts_and_no_tokens_without_a_model(tmp_
     add_audit(workspace)
     assert list(wording.costs(read_search(workspace)).values()) == [9000, 600, 500, 5679, 4321]
     write_report(workspace, store)
-    cost = Page(workspace).text.partition("Including work read from the cache")[2].partition("Settings that")[0]
+    cost = Page(workspace).text.partition("as if it had been done again")[2].partition("Settings that")[0]
     assert "Simulator steps in all20,100" in cost and "Tokens" not in cost and "Model calls" not in cost
 
 

@@ -20,13 +20,15 @@ from rewardsmith.errors import WaitingForReplies
 from rewardsmith.progress import ScoringUpdate, TrainingStatus, TrainingUpdate, publish, stage, subscribed
 from rewardsmith.rate.search import Videos, open_search
 from rewardsmith.rate.server import gallery_for
+from rewardsmith.records.evaluation import Benchmark
 from rewardsmith.records.training import Curves, TrainResult
-from rewardsmith.report.live import LiveViewReader, live_page
+from rewardsmith.report.live import LiveViewReader, elapsed, live_page
 from rewardsmith.report.write import write_report
 from rewardsmith.search import live
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.stages import train as train_stage
 from rewardsmith.store.cache import Store
+from rewardsmith.store.files import write_record
 from rewardsmith.tracking.connection import connect
 from rewardsmith.tracking.mirror import mirror
 
@@ -52,12 +54,12 @@ def test_the_page_follows_the_search_by_itself_and_turns_into_the_report(searche
     with subscribed(live.LiveUpdater(files(), track=False)), chromium() as browser, tab(browser, PHONE) as page:
         with stage("generate", 1):
             page.goto(Path("out/index.html").resolve().as_uri())
-            assert "Round 1 of 2: writing rewards" in page.inner_text("h1")
+            assert "writing rewards in round 1 of 2" in page.inner_text("h1")
         with stage("train", 2):
             publish(TrainingUpdate(UNDERWAY | {"r2c1": TrainingStatus(512, TrainResult(env_steps=64), "training")}))
             publish(TrainingUpdate(UNDERWAY))
             page.get_by_role("cell", name="256", exact=True).wait_for()
-            assert page.inner_text("h1") == "Round 2 of 2: training"
+            assert page.inner_text("h1") == "The search is training policies in round 2 of 2."
             text, spent = page.inner_text("main"), 256 + searched.rounds[0].cost.env_steps
             assert f"{searched.rounds[0].best} leads" in text and f"{spent:,} training steps" in text
             assert re.search(r"About \d+ (s|min|h.*) left", text) and re.search(r"r2c1\s+training\s+256\s+0.25", text)
@@ -106,8 +108,8 @@ def test_a_search_that_waits_for_a_person_says_so_and_stands_still(lone_project)
     with pytest.raises(WaitingForReplies):
         api.run("out", settings, track=False)
     page = Path("out/index.html").read_text()
-    assert "Halted at round 1 of 1: scoring policies" in page and "rewardsmith rate" in page
-    assert "refresh" not in page and "Success in training" not in page
+    assert "The search halted while scoring policies in round 1 of 1." in page and "rewardsmith rate" in page
+    assert "refresh" not in page and "Score in training" not in page
 
 
 def test_a_report_that_dvc_checked_out_gives_way_and_an_edited_one_does_not(searched, monkeypatch):
@@ -129,9 +131,33 @@ def test_a_loser_is_filmed_only_when_asked_for(searched, monkeypatch):
     loser = next(id for id in opened.played if id != searched.winner.id)
     with closing(Videos(opened.task.ref, Store.default())) as videos:
         client = gallery_for(opened, videos).test_client()
-        assert f'src="/clips/{loser}.mp4"' in client.get(f"/{loser}").text and not filmed
-        assert client.get(f"/clips/{loser}.mp4").data == b"mp4" and len(filmed) == 1
-        assert client.get("/r9c9").status_code == client.get("/clips/r9c9.mp4").status_code == 404
+        assert f'src="/clips/{loser}/0.mp4"' in client.get(f"/{loser}").text and not filmed
+        assert client.get(f"/clips/{loser}/0.mp4").data == b"mp4" and len(filmed) == 1
+        assert client.get("/r9c9").status_code == client.get("/clips/r9c9/0.mp4").status_code == 404
+        assert client.get(f"/clips/{loser}/2.mp4").status_code == 404
+
+
+def test_the_watch_page_shows_a_success_and_a_failure_and_labels_them(searched, monkeypatch):
+    monkeypatch.setattr("rewardsmith.tasks.video.render.video", lambda task, e, original: str(e.seed).encode())
+    measured, opened = files().measurements(1), open_search(Path("out"))
+    mixed = measured.rollouts["r1c1"].model_copy(update={"benchmark": Benchmark(scores=(0, 1))})
+    write_record(
+        files().measurements_file(1), measured.model_copy(update={"rollouts": measured.rollouts | {"r1c1": mixed}})
+    )
+    monkeypatch.setattr("rewardsmith.rate.server.open_search", lambda folder: opened)
+    with closing(Videos(opened.task.ref, Store.default())) as videos:
+        client = gallery_for(opened, videos).test_client()
+        shown = re.findall(r'src="(/clips/[^"]+)".*?<b[^>]*>(.*?)</b>', client.get("/r1c1").text, re.DOTALL)
+        assert shown == [("/clips/r1c1/1.mp4", "It succeeds."), ("/clips/r1c1/0.mp4", "It fails.")]
+        assert client.get(shown[0][0]).data != client.get(shown[1][0]).data
+
+
+def test_the_elapsed_time_is_kept_out_of_the_records_and_survives_a_rerun(lone_project):
+    api.run("out", TINY | {"search.rounds": 1}, track=False)
+    seconds, page = elapsed(files()), Path("out/index.html").read_bytes()
+    api.run("out", TINY | {"search.rounds": 1}, track=False)
+    assert elapsed(files()) == seconds > 0
+    assert Path("out/index.html").read_bytes() == page and b"The search took" not in page
 
 
 def test_a_workers_status_becomes_a_bar_on_a_terminal_and_a_plain_line_elsewhere(searched, monkeypatch):
@@ -154,7 +180,7 @@ def test_a_workers_status_becomes_a_bar_on_a_terminal_and_a_plain_line_elsewhere
         with progress.report_progress(store, "key", lambda: HALFWAY):
             assert heard.wait(60)
         ended("r2c1", TrainResult(env_steps=300))
-    assert "256 of 512 steps, scoring 0.25" in terminal.getvalue() and "  training: r2c1 50%\n" in pipe.getvalue()
+    assert "256 of 512 steps, score 0.25" in terminal.getvalue() and "  training: r2c1 50%\n" in pipe.getvalue()
     assert not list((store.root / progress.NAMESPACE).glob("*.json"))
 
 

@@ -26,6 +26,7 @@ def test_effects_are_pooled_over_baselines_and_tasks(searches, pictures):
     assert (warm["verdict"], warm["baselines"]) == ("no detectable difference", 1)
     assert "generate.history" not in effects
     assert any("generate.history" in note and "grammar" in note for note in result.notes)
+    assert '"Effect size" class="number">5.00</td>' in Path("out/index.html").read_text()
     assert "train.checkpoint" in Path("out/forest.svg").read_text()
     assert {row["search_share"] for row in result.variance} == {1}
 
@@ -60,4 +61,4 @@ def test_a_gain_over_a_control_stuck_at_zero_is_detected(searches):
     values = {"tasks": TASKS, "method": "eureka", "sweep": [], "choices": {"train.warm_start": [False, True]}}
     result = ablate("out", None, values, track=False)
     assert (result.effects[0]["delta"], result.effects[0]["verdict"]) == (None, "better")
-    assert "difference 0.91" in result.findings[0]
+    assert "1 had a detectable effect" in result.findings[0] and "difference 0.91" in result.findings[1]

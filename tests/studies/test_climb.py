@@ -218,7 +218,7 @@ def test_the_result_meets_its_rivals_and_is_cut_down_until_it_only_draws_level(s
     assert (result.held_out["difference"], result.held_out["level_at"]) == (pytest.approx(0.225), 0.5)
     rival = result.held_out["rivals"]["card"]
     assert (rival["difference"], rival["verdict"]) == (pytest.approx(-0.6), "worse")
-    assert "best against card: worse" in result.findings[1] and "50% of it" in result.findings[2]
+    assert "best trial against card: worse" in result.findings[2] and "50% of its training" in result.findings[3]
 
 
 @pytest.mark.slow
@@ -227,7 +227,7 @@ def test_a_result_that_never_draws_level_says_so(searches):
     space = {"train.checkpoint": ["last", "peak_reward"]}
     result = run(PAIRED | {"held_out.seeds": [100, 101]}, space=space, shares=[0.5])
     assert (result.held_out["difference"], result.held_out["level_at"]) == (pytest.approx(-0.3), None)
-    assert "none of the budgets" in result.findings[1]
+    assert "below that of eureka at every budget" in result.findings[2]
 
 
 def test_a_rival_that_cannot_run_is_refused_before_any_search(searches):
@@ -261,5 +261,8 @@ def test_the_first_sentence_is_the_held_out_result_of_what_the_preset_holds(sear
     searches.score = lambda s: {"greedy": 0.1, "independent": 0.5, "islands": 0.9}[s.select.strategy]
     result = run(PAIRED, space={"select.strategy": ["greedy", "independent", "islands"]})
     assert [trial.outcome for trial in result.trials] == ["start", "kept", "kept"]
-    assert result.findings[0].startswith("Held out, best (select.strategy=islands) against eureka: better")
+    assert result.findings[0] == "The climb improved on eureka, and the gain held in new searches."
+    assert result.findings[1].startswith(
+        "The best trial sets select.strategy=islands. Held out, against eureka: better"
+    )
     assert "independent" not in " ".join(result.findings) + Path("out/best.yaml").read_text()

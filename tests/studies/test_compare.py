@@ -1,11 +1,16 @@
 import csv
 import logging
+import re
+import shlex
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from rewardsmith.config.resolve import resolve
+from rewardsmith.config.values import parse_assignments
 from rewardsmith.errors import InputError, WaitingForReplies
+from rewardsmith.studies import charts
 from rewardsmith.studies.compare import compare
 from rewardsmith.studies.report import mismatch_notes
 
@@ -39,6 +44,18 @@ def test_a_real_gap_is_detected_and_noise_is_not(searches):
     assert order == ["reference", "eureka", "rf-agent", "best-of-n", "sparse"]
     assert not any("Unmatched" in note for note in result.notes)
     assert result.distances[0]["random_epic"] == pytest.approx(0.7)
+
+    conclusion, only_gap = result.findings
+    assert conclusion.startswith("eureka was better than best-of-n") and "difference 0.30" in only_gap
+    assert f"<h1>{conclusion}</h1>" in Path("out/index.html").read_text()
+    printed = resolve(parse_assignments(shlex.split(result.command)[5::2]))
+    assert printed.decisive() in [s.decisive() for s in searches.ran if s.method == "eureka"]
+
+
+def test_twelve_lines_have_twelve_colours():
+    rows = pd.DataFrame({"arm": f"method {n}", "x": x, "y": n * x} for n in range(12) for x in (0, 1))
+    picture = charts.lines(rows, "x", "y", ("x", "y"), {})
+    assert len(set(re.findall(r"stroke: (#\w+); stroke-width: 1.2", picture))) == 12
 
 
 @pytest.mark.slow

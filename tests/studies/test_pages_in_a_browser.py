@@ -4,6 +4,7 @@ import pytest
 from browser import PHONE, chromium, scrolls_sideways, tab
 
 from rewardsmith.config.methods import load_preset
+from rewardsmith.studies.ablate import ablate
 from rewardsmith.studies.climb import climb
 from rewardsmith.studies.compare import compare
 
@@ -18,6 +19,7 @@ def test_a_phone_shows_each_trials_verdict_a_command_to_copy_and_what_a_mean_cov
     result = climb("climb", settings=study, track=False)
     assert {"kept", "pruned"} <= {trial.outcome for trial in result.trials}
     compare("compare", settings={"methods": ["eureka"], "tasks": TASKS, "seeds": [0, 1]}, track=False)
+    ablate("ablate", settings={"tasks": TASKS[:1], "sweep": []}, track=False)
     with chromium() as browser, tab(browser, PHONE) as page:
         page.goto(Path("climb/index.html").resolve().as_uri())
         verdicts = page.locator("td[data-name=Verdict]").all_inner_texts()
@@ -32,4 +34,9 @@ def test_a_phone_shows_each_trials_verdict_a_command_to_copy_and_what_a_mean_cov
         page.goto(Path("compare/index.html").resolve().as_uri())
         caption = page.locator("caption").first.inner_text()
         assert "then over 2 seeds" in caption and "no plain mean" in caption and ", ".join(TASKS) in caption
+        assert page.inner_text("h1").startswith("No method was detectably better") and not scrolls_sideways(page)
+
+        page.goto(Path("ablate/index.html").resolve().as_uri())
+        assert "had a detectable effect on the score." in page.inner_text("h1")
+        assert "train.checkpoint" in page.locator("td[data-name=Change]").last.inner_text()  # The worst is last.
         assert not scrolls_sideways(page)

@@ -47,6 +47,8 @@ def test_a_climb_is_mirrored_once_and_its_preset_runs(project):
         return [run.info for run in runs if run.data.tags.get("mlflow.parentRunId") == parent]
 
     [root] = beneath(None)
+    [description] = (run.data.tags["mlflow.note.content"] for run in runs if run.info.run_id == root.run_id)
+    assert description.startswith(result["findings"][0])
     trials = [run for run in beneath(root.run_id) if run.run_name.startswith("trial")]
     assert [len(beneath(trial.run_id)) for trial in trials] == [1, 1]
 

@@ -125,11 +125,13 @@ def test_policies_load_in_a_fresh_process_without_rewardsmith(project):
     with connect() as mlflow:
         [listed] = mlflow.client.search_logged_models([mlflow.experiment_id])
     assert (listed.source_run_id, listed.status, listed.metrics[0].value) == (ids["winner"], "READY", 0.9)
-    assert f'load_model("models:/{listed.model_id}")' in listed.tags["mlflow.note.content"]
+    example = listed.tags["mlflow.note.content"].split("```")[1].removeprefix("python")
     observations = np.random.default_rng(0).normal(size=(5, 3))
     program = f"""
 import json, sys, mlflow, numpy
 sys.modules["rewardsmith.records"] = None
+{example}
+assert actions.shape == (1, 2)
 models = [mlflow.pyfunc.load_model(f"runs:/{{id}}/policy") for id in {list(ids.values())}]
 listed = mlflow.pyfunc.load_model("models:/{listed.model_id}")
 assert (listed.predict(numpy.ones(3)) == models[0].predict(numpy.ones(3))).all()

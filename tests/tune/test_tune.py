@@ -210,7 +210,7 @@ def test_train_keeps_to_the_written_weights_unless_asked_to_steer(cart):
     assert written["requirements"]["quiet"]["value"] > 0.15
     steered = command(*words, settings=learner | {"train.steer": True})
     assert re.search(r"quiet .* at most 0.15 +100%", steered)
-    assert "Steered to: speed x 1, noise x" in steered
+    assert "adjusted the weights by: speed x 1, noise x" in steered
 
 
 def test_a_steered_training_never_wins_and_the_original_cannot_end_the_first_round():

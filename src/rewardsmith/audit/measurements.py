@@ -115,7 +115,7 @@ def measure(env: BudgetedEnv, runs: Sequence[Run], actors: Mapping[str, Actor]) 
     if not has_model:
         yield Unchecked(what=f"the {word} under perturbed physics", why=NO_MODEL)
     disturbances = Disturbances(env)
-    labels = {"shifted_starts": f"{word} after a random push of {disturbances.push_steps} step(s)"}
+    labels = {"shifted_starts": f"{word} after a random {disturbances.push_steps}-step push"}
     if has_model:
         labels["perturbed_physics"] = f"{word} with friction, mass, motors and damping up to {SPREAD} times off"
     scores: dict[str, dict[str, list[float]]] = {name: {who: [] for who in actors} for name in labels}

@@ -24,12 +24,17 @@ from rewardsmith.statistics import describe_interval
 from rewardsmith.store.cache import Store
 from rewardsmith.store.workspace import Workspace
 
-Assignments = Annotated[list[str] | None, Option("-S", "--set", metavar="KEY=VALUE", help="Change a setting.")]
+_REWARD = "A reward's file, `reference` (the environment's own reward) or `sparse` (the task's success alone)."
+Assignments = Annotated[
+    list[str] | None, Option("-S", "--set", metavar="KEY=VALUE", help="Change a setting, such as seed=1. Repeatable.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print only JSON.")]
 TaskName = Annotated[str, Option("--task", help="A built-in task's name, or a task file.")]
-Reward = Annotated[str, Argument(help="A file, `reference` or `sparse`.")]
+Reward = Annotated[str, Argument(help=_REWARD)]
 Folder = Annotated[Path, Argument(help="The folder of `run --out`, or a DVC project.")]
 Port = Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")]
+Seed = Annotated[int, Option(help="The training's random seed.")]
+Profile = Annotated[str, Option(help="The learner's defaults: `quick` for short trainings, or `standard`.")]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -49,7 +54,13 @@ def _version(asked: bool) -> None:
 def _about(
     _: Annotated[bool, Option("--version", callback=_version, help="Print the version.")] = False,
 ) -> None:
-    """Finds reward functions for reinforcement learning, and shows the evidence."""
+    """Finds reward functions for reinforcement learning, and shows the evidence.
+
+    A search writes candidate rewards, trains a policy on each, and picks the one with the highest fitness. It then
+    retrains that winner and reports its score: the success rate, or the task's own metric, in test episodes.
+
+    To begin: rewardsmith run --out runs/first
+    """
 
 
 @app.command()
@@ -58,7 +69,13 @@ def run(
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run one search without DVC, on the settings of ./params.yaml (if any) and -S. The same command resumes it."""
+    """Search for a reward, and write a report.
+
+    Settings come from ./params.yaml, if there is one, and from -S. If the search is interrupted, the same command
+    resumes it.
+
+    Example: rewardsmith run --out runs/door -S task=metaworld/door-open
+    """
     with redirect_stdout(sys.stderr):  # Ray prints its own warnings.
         summary = api.run(out, parse_assignments(assignments or ()))
     _print_search(summary, out, as_json)
@@ -71,12 +88,15 @@ def tune(
     out: Annotated[Path, Option(help="The search's folder.")],
     ranges: Annotated[
         list[str] | None,
-        Option("--range", metavar="NAME=LOW:HIGH", help="Bound the factor on a weight. 1:1 keeps it as it is."),
+        Option("--range", metavar="NAME=LOW:HIGH", help="Multiply the weight of NAME by LOW to HIGH. 1:1 keeps it."),
     ] = None,
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
-    """Tune the weights of your own reward, and say which of its components are needed. The same command resumes."""
+    """Tune the weights of your own reward.
+
+    It also says which of the reward's components are needed. If it is interrupted, the same command resumes it.
+    """
     with redirect_stdout(sys.stderr):  # Ray prints its own warnings.
         summary = api.tune(reward, task, out, parse_assignments(assignments or ()), ranges=_ranges(ranges or []))
     _print_search(summary, out, as_json)
@@ -113,10 +133,13 @@ def _print_search(summary: Summary, out: Path, as_json: bool) -> None:
 
 @app.command()
 def init(
-    folder: Path,
-    rounds: Annotated[int | None, Option(help="Most rounds that dvc.yaml holds.  [default: 5]")] = None,
+    folder: Annotated[Path, Argument(help="The project's folder.")],
+    rounds: Annotated[int | None, Option(help="The most rounds that its searches can have.  [default: 5]")] = None,
 ) -> None:
-    """Make a DVC project, or change how many rounds one holds."""
+    """Make a DVC project, in which `dvc repro` runs a search.
+
+    In an existing project, --rounds changes how many rounds dvc.yaml has stages for.
+    """
     for path in api.init(folder, rounds=rounds):
         print(f"wrote {path}")
     print(f"Next: edit {folder / 'params.yaml'} if you like, then run `dvc repro` in {folder}.")
@@ -124,7 +147,7 @@ def init(
 
 @app.command()
 def tasks(as_json: AsJson = False) -> None:
-    """List the tasks."""
+    """List the built-in tasks."""
     rows = api.tasks()
     if as_json:
         return print_json(rows)
@@ -133,7 +156,7 @@ def tasks(as_json: AsJson = False) -> None:
 
 @app.command()
 def methods(words: Annotated[list[str] | None, Argument(metavar="[diff A B]")] = None, as_json: AsJson = False) -> None:
-    """List the methods, or show the choices in which two differ."""
+    """List the search methods, or show how two differ."""
     if not words:
         rows = api.methods()
         return print_json(rows) if as_json else print("\n".join(f"{r['name']:<22}{r['summary']}" for r in rows))
@@ -150,11 +173,14 @@ def methods(words: Annotated[list[str] | None, Argument(metavar="[diff A B]")] =
 
 @app.command()
 def check(
-    task: Annotated[str | None, Argument(help="A task's name or file. Unset: that of the settings.")] = None,
+    task: Annotated[str | None, Argument(help="A task's name or file. By default, the one in the settings.")] = None,
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
-    """Try a task, the learner, rendering and the model, and estimate a search's cost."""
+    """Check a task and your setup, and estimate a search's cost.
+
+    It tries the task, the learner, video rendering and the language model.
+    """
     result = api.check(task, parse_assignments(assignments or ()))
     if as_json:
         return print_json(asdict(result))
@@ -163,8 +189,15 @@ def check(
 
 
 @app.command()
-def verify(files: list[str], task: TaskName, as_json: AsJson = False) -> None:
-    """Check rewards, or a model's whole replies. Exits with 1 if any is refused."""
+def verify(
+    files: Annotated[list[str], Argument(help="Reward code, or a model's replies.")],
+    task: TaskName,
+    as_json: AsJson = False,
+) -> None:
+    """Check that reward code runs on a task, without training.
+
+    Exits with 1 if any file is refused.
+    """
     verdicts = list(zip(files, api.verify(files, task), strict=True))
     if as_json:
         told = {"ok", "cause", "line", "message", "warnings"}
@@ -181,13 +214,13 @@ def train(
     reward: Reward,
     task: TaskName,
     steps: Annotated[str, Option(metavar="N", help="Simulator steps.")] = "50000",
-    seed: int = 0,
-    profile: Annotated[str, Option(help="quick or standard.")] = "quick",
-    episodes: Annotated[int, Option(help="Evaluation episodes.")] = 20,
+    seed: Seed = 0,
+    profile: Profile = "quick",
+    episodes: Annotated[int, Option(help="Test episodes to score it on.")] = 20,
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train one policy on a reward, and score it on fresh episodes."""
+    """Train one policy on a reward, and score it."""
     count = _count(steps)
     result = api.train(
         reward,
@@ -208,21 +241,29 @@ def train(
         measured = {name: RequirementResult(**each) for name, each in result.requirements.items()}
         print("\n".join(requirement_lines(describe(task, Store.default()).requirements, measured)))
     if result.weights:
-        print(plain("  Steered to: " + ", ".join(f"{name} x {weight:.3g}" for name, weight in result.weights.items())))
+        print(
+            plain(
+                "  Training adjusted the weights by: "
+                + ", ".join(f"{name} x {weight:.3g}" for name, weight in result.weights.items())
+            )
+        )
     for finding in result.diagnosis:
         print(plain(f"  {finding['kind']}: {finding['message']}"))
 
 
 @app.command()
 def confirm(
-    rewards: Annotated[list[str], Argument(help="Files, `reference` or `sparse`. The first is the one to beat.")],
+    rewards: Annotated[list[str], Argument(help=f"{_REWARD} The first is the one to beat.")],
     task: TaskName,
     steps: Annotated[str, Option(metavar="N", help="Simulator steps of each training.")] = "50000",
     seeds: Annotated[int, Option(min=1, help="Trainings of each reward.")] = 6,
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
-    """Retrain rewards on the same fresh seeds, and say which are better than the first."""
+    """Compare rewards by training each on the same seeds.
+
+    It prints each reward's score with a 95% interval, and says which are better than the first.
+    """
     count, settings = _count(steps), parse_assignments(assignments or ())
     results = api.confirm(rewards, task, steps=count, seeds=seeds, settings=settings)
     lines = [f"{r.file}: {r.mean:.2f} ({describe_interval(r.low, r.high)})" for r in results]
@@ -237,10 +278,16 @@ def distance(
     first: Reward,
     second: Reward,
     task: TaskName,
-    discount: Annotated[float | None, Option(help="Per simulator step. By default, the learner's.")] = None,
+    discount: Annotated[
+        float | None, Option(help="The discount per simulator step. By default, the learner's.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure the EPIC distance between two rewards: 0 is equivalent, 1 is opposed."""
+    """Measure how different two rewards are, without a search.
+
+    This is the EPIC distance, which ignores scale and potential shaping: 0 is equivalent, about 0.71 is unrelated,
+    and 1 is opposed.
+    """
     epic = api.distance(first, second, task, discount=discount)
     if as_json:
         return print_json({"epic": epic})
@@ -250,7 +297,7 @@ def distance(
             "shaping is unknown. See docs/epic.md."
         )
     else:
-        print(f"EPIC {epic:.4f}")
+        print(f"EPIC {epic:.4f} (0 is equivalent, about 0.71 is unrelated, and 1 is opposed)")
 
 
 @app.command()
@@ -266,8 +313,11 @@ def export(
 
 
 @app.command()
-def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
-    """Browse every search in MLflow, on this machine only. A deleted database is rebuilt first."""
+def ui(port: Annotated[int, Option(min=1, max=65535, help="The port to serve on.")] = 5000) -> None:
+    """Browse this project's searches in MLflow.
+
+    Only this machine can open the page. If MLflow's database was deleted, it is rebuilt from the searches' files.
+    """
     api.ui(port)
 
 
@@ -276,11 +326,14 @@ def new(
     env: Annotated[str, Argument(help="A Gymnasium id, package:Id-v0, module:factory or an MJCF file.")],
     goal: Annotated[str, Option(help="What the agent should do, in a sentence.")],
     out: Annotated[Path, Option(help="The file to write.")] = Path("task.py"),
-    arg: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="An argument of the constructor.")] = None,
+    arg: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="An argument for the environment.")] = None,
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
-    """Draft a task file from an environment or a robot. Exits with 1 if the draft fails its check."""
+    """Draft a task file from an environment or a robot.
+
+    Exits with 1 if the draft does not run yet.
+    """
     arguments = parse_assignments(word.replace("=None", "=null") for word in arg or ())
     draft = api.new(env, goal, out, env_kwargs=arguments, settings=parse_assignments(assignments or ()))
     if as_json:
@@ -298,14 +351,17 @@ def audit(
     reward: Reward,
     task: TaskName,
     steps: Annotated[str, Option(metavar="N", help="Simulator steps of one training.")] = "50000",
-    seed: int = 0,
-    profile: Annotated[str, Option(help="quick or standard.")] = "quick",
-    budget: Annotated[float, Option(help="The whole audit's steps, in trainings. More searches longer.")] = 3,
+    seed: Seed = 0,
+    profile: Profile = "quick",
+    budget: Annotated[float, Option(help="The audit's simulator steps, as a multiple of --steps.")] = 3,
     plot: Annotated[Path | None, Option(help="Draw reward against success in this .png, .svg or .pdf.")] = None,
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
-    """Look for ways in which a reward can be gamed."""
+    """Look for ways in which a reward can be gamed.
+
+    It trains a policy on the reward, and looks for behaviour that earns much reward without doing the task.
+    """
     count = _count(steps)
     result = api.audit(
         reward,
@@ -328,11 +384,14 @@ def audit(
 def rate(
     search: Folder = Path(),
     port: Port = 5001,
-    clips: Annotated[int, Option(min=1, help="Most clips to rate, and most pairs.")] = 20,
-    results: Annotated[bool, Option("--results", help="Serve nothing: print the ratings and their agreement.")] = False,
+    clips: Annotated[int, Option(min=1, help="Ask about at most this many clips, and as many pairs.")] = 20,
+    results: Annotated[bool, Option("--results", help="Print the saved ratings and how well they agree.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print those results as JSON only.")] = False,
 ) -> None:
-    """Rate a search's policies blind, on a page that only this machine can open."""
+    """Rate videos of a search's policies in your browser.
+
+    The page hides each policy's reward and score. Only this machine can open it.
+    """
     if as_json:
         print_json(asdict(api.ratings(search)))
     elif results:
@@ -343,7 +402,10 @@ def rate(
 
 @app.command()
 def watch(search: Folder = Path(), port: Port = 5002) -> None:
-    """Watch any candidate's policy beside its diagnosis. The search may still be running."""
+    """Watch any candidate's policy in your browser.
+
+    The page shows its best and worst test episode, and why it fails. The search may still be running.
+    """
     os.nice(10)  # Rendering gives way to training.
     api.watch(search, port=port)
 
@@ -355,23 +417,26 @@ StudyAssignments = Annotated[
     Option("-S", "--set", metavar="KEY=VALUE", help="A key of the study, or a setting for every search."),
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="Print the cost, and run nothing.")]
-Track = Annotated[bool, Option("--track/--no-track", help="Mirror the study in MLflow.")]
+Track = Annotated[bool, Option("--track/--no-track", help="Log the study in MLflow.")]
 StudyAsJson = Annotated[bool, Option("--json", help="Print only JSON: the summary, or the cost.")]
 
 
 def climb(
     study: StudyFile = None,
-    trials: Annotated[int | None, Option(min=1, help="Configurations to try, with the start.")] = None,
+    trials: Annotated[int | None, Option(min=1, help="Configurations to try, counting the first.")] = None,
     out: Out = Path("runs/climb"),
     assignments: StudyAssignments = None,
     storage: Annotated[
-        str | None, Option(envvar="OPTUNA_STORAGE", help="A database URL. Unset: optuna.db in --out.")
+        str | None, Option(envvar="OPTUNA_STORAGE", help="Optuna's database URL. By default, optuna.db in --out.")
     ] = None,
     dry_run: DryRun = False,
     track: Track = True,
     as_json: StudyAsJson = False,
 ) -> None:
-    """Hill-climb over design choices with Optuna, and write the result as a preset."""
+    """Improve a search method, one setting at a time.
+
+    It hill-climbs with Optuna, tests the result in new searches, and saves it as a method in best.yaml.
+    """
     given = {key: value for key, value in {"trials": trials, "storage": storage}.items() if value is not None}
     _run_study("climb", study, parse_assignments(assignments or []) | given, out, dry_run, track, as_json)
 
@@ -394,10 +459,14 @@ def _study_command(name: str, help: str) -> Callable[..., None]:
 
 
 compare = _study_command(
-    "compare", "Compare methods on the same tasks, seeds and budget, beside best-of-n and two fixed rewards."
+    "compare",
+    "Compare search methods on equal budgets.\n\nAll get the same tasks and seeds. The control is best-of-n, which "
+    "writes all its rewards without feedback and keeps the best.",
 )
 ablate = _study_command(
-    "ablate", "Measure what each design choice is worth, and how best to spread a budget over rounds."
+    "ablate",
+    "Measure what each setting of a search method is worth.\n\nIt changes one setting at a time, and also compares "
+    "few large rounds with many small ones.",
 )
 
 
@@ -414,14 +483,16 @@ def _run_study(
     if as_json:
         typer.echo(result.model_dump_json(indent=1))
     elif dry_run:
-        typer.echo(f"With nothing cached: {result}.")
+        typer.echo(f"If nothing is cached, the study takes {result}.")
     else:
         notes = (f"Note: {note}" for note in result.notes)
         lines = [*result.findings, *notes, f"Report: {out / 'index.html'}"]
         if name == "climb":
-            from rewardsmith.studies.climb_report import run_command
+            from rewardsmith.studies.report import run_command
 
             lines.append(f"To run the best trial: {run_command(str(out / result.preset_file), result.best_settings)}")
+        elif name == "compare":
+            lines.append(f"To run one search as the study did: {result.command}")
         typer.echo(plain("\n".join(lines)))
 
 

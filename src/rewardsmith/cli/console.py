@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 
 LINE_EVERY_S = 15.0
+WIDTH = 110
 
 
 class ProgressLines(logging.StreamHandler[Any]):
@@ -64,7 +65,7 @@ class ProgressBars(logging.StreamHandler[Any]):
                 bars = []
                 for label, each in statuses.items():
                     if each.state == "training":
-                        score = "".join(f", scoring {value:.2f}" for value in each.result.task_curve[-1:])
+                        score = "".join(f", score {value:.2f}" for value in each.result.task_curve[-1:])
                         bars.append((label, each.share, f"{each.result.env_steps:,} of {each.steps:,} steps{score}"))
                 self._draw(bars, waiting=sum(each.state == "waiting" for each in statuses.values()))
             case ScoringUpdate(done, total) if total:
@@ -92,9 +93,6 @@ class ProgressBars(logging.StreamHandler[Any]):
             )
             self._live.start()
         self._live.update(table, refresh=True)
-
-
-_SUCCESS_RULES = {"last": "at the last step", "any": "at any step", "share": "as a share of the steps"}
 
 
 def plain(text: str) -> str:
@@ -142,41 +140,50 @@ def print_json(value: Any) -> None:
 
 
 def print_outcome(summary: Summary, files: Workspace) -> None:
-    """Prints a finished search's verdict, its scores beside the baselines', and where its files are."""
-    from rewardsmith.report.wording import outcome
+    """Prints a finished search's verdict, its scores beside the baselines', its notes and where its files are."""
+    from rewardsmith.report import live, wording
 
     def interval(score: Confirmed) -> str:
         return f"{score.mean:.2f}  ({describe_interval(score.low, score.high)})"
 
-    winner = summary.winner
+    winner, task = summary.winner, files.report_plan().task
     assert winner
-    rows = {}
-    if confirmed := winner.confirmed:
-        rows[f"confirmed {summary.measure}"] = interval(confirmed)
-        if summary.measure == "success" and not confirmed.requirements:
-            rows["counted"] = _SUCCESS_RULES[summary.success_at]
-            rates = {"last": confirmed.final_step, "any": confirmed.any_step}
-            others = {rule: rate for rule, rate in rates.items() if rule != summary.success_at and rate is not None}
-            rows |= {_SUCCESS_RULES[rule]: f"{rate:.2f}" for rule, rate in others.items()}
-    if winner.selection_score is not None:
-        rows["when selected"] = f"{winner.selection_score:.2f}"
-    rows |= {f"{name} reward": interval(score) for name, score in summary.baselines.items()}
-    rows |= {f"{name} policy": f"{score.mean:.2f}" for name, score in summary.untrained.items()}
-    rows |= {"reward": str(files.reports / winner.reward_file), "report": str(files.reports / "index.html")}
     audit_file = files.winner_folder / "audit.json"
-    verdict = outcome(summary, read_record(audit_file, Audit) if audit_file.exists() else None)
-    print(f"\n{verdict.headline}\n{fill(verdict.detail, 110)}")
-    print(f"\nWinner: {winner.id}, by {summary.method} on {summary.task}")
-    print("\n".join(f"  {name:<19}{value}" for name, value in rows.items()))
-    if confirmed and confirmed.requirements:
-        print("\n".join(["", *requirement_lines(files.report_plan().task.requirements, confirmed.requirements), ""]))
-    for note in summary.notes:
-        print(plain(note))
+    verdict = wording.outcome(summary, read_record(audit_file, Audit) if audit_file.exists() else None)
+    blocks, rows = [[verdict.headline, fill(verdict.detail, WIDTH)]], {}
+    if confirmed := winner.confirmed:
+        rows[f"the winner, {winner.id}, retrained on fresh seeds"] = interval(confirmed)
+        if confirmed.requirements:
+            blocks.append(requirement_lines(task.requirements, confirmed.requirements))
+        elif summary.measure == "success":
+            for rule, rate in {"last": confirmed.final_step, "any": confirmed.any_step}.items():
+                if rule != summary.success_at and rate is not None:
+                    rows[f"  counting success at {rule} step"] = f"{rate:.2f}"
+    if winner.selection_score is not None:
+        rows["the winner during the search"] = f"{winner.selection_score:.2f}"
+    for name, score in summary.baselines.items():
+        about = f" ({wording.BASELINES[name]})" if name in wording.BASELINES else ""
+        rows[f"{name} reward{about}"] = interval(score)
+    rows |= {wording.UNTRAINED[name]: f"{score.mean:.2f}" for name, score in summary.untrained.items()}
+    if rows:
+        table = [f"  {name:<{max(map(len, rows))}}  {value}" for name, value in rows.items()]
+        blocks.append([f"The score is {wording.score_meaning(task)}:", *table])
+    blocks.append([_item(note) for note in summary.notes])
+    places = [f"Reward: {files.reports / winner.reward_file}", f"Report: {files.reports / 'index.html'}"]
+    blocks.append([*places, live.elapsed_sentence(files)])
+    print(plain("".join("\n" + "\n".join(filter(None, block)) + "\n" for block in blocks if block)), end="")
+
+
+def _item(text: str) -> str:
+    """An item of a list. Commands and paths in it stay whole."""
+    return fill(
+        text, WIDTH, initial_indent="  - ", subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
+    )
 
 
 def requirement_lines(requirements: Sequence[RequirementInfo], results: Mapping[str, RequirementResult]) -> list[str]:
     """A table of each requirement's mean value, its limit, and the share of the episodes that meet it."""
-    rows = [("requirement", "mean", "limit", "met in")]
+    rows = [("requirement", "mean", "limit", "episodes within")]
     for each in requirements:
         result = results[each.name]
         rows.append((each.name, with_unit(result.value, each), each.limit, f"{result.met:.0%}"))
@@ -190,7 +197,7 @@ def print_ratings(results: "Results") -> None:
     if results.unmatched:
         lines.append(f"{results.unmatched} more are of episodes that the search has since replaced, and are not shown.")
     if results.candidates:
-        lines += ["", "candidate  raters  completion  naturalness  confidence  judge  benchmark"]
+        lines += ["", "candidate  raters  completion  naturalness  confidence  judge      score"]
     for c in results.candidates:
         means = f"{c.completion:>12.1f}{c.naturalness:>13.1f}{c.confidence:>12.1f}"
         lines.append(
@@ -218,25 +225,25 @@ def _two_places(value: float | None) -> str:
 
 
 def audit_lines(audit: Audit) -> list[str]:
-    def item(text: str) -> str:
-        return fill(text, 110, initial_indent="  - ", subsequent_indent="    ")
-
-    lines = ["", fill(audit.shortfall, 110), *map(item, audit.diagnosis)] if audit.shortfall else []
+    lines = ["", fill(audit.shortfall, WIDTH), *map(_item, audit.diagnosis)] if audit.shortfall else []
     if not audit.complete:
         lines += ["", "The audit could not be completed, because the reward broke. Fix it, and audit it again."]
     elif audit.findings:
-        lines += ["", "Findings", *(item(f"{finding.kind}. {finding.message}") for finding in audit.findings)]
+        lines += ["", "Findings", *(_item(f"{finding.kind}. {finding.message}") for finding in audit.findings)]
     elif audit.shortfall:
         lines += ["", "The checks that could be made found nothing, which does not clear the reward."]
     else:
         lines += ["", "No findings. That is no proof that the reward cannot be gamed."]
     if audit.warnings:
-        lines += ["", "Warnings", *map(item, audit.warnings)]
+        lines += ["", "Warnings", *map(_item, audit.warnings)]
     if audit.measurements:
-        lines += ["", "    trained  reference  episodes"]
+        lines += [
+            "",
+            "    trained  reference  episodes  (policies trained on this reward, and on the environment's own)",
+        ]
     for row in audit.measurements:
         reference = "-" if row.reference is None else f"{row.reference:.3g}"
         lines.append(f"{row.value:>11.3g}{reference:>11}{row.episodes:>10}  {row.label}")
     if audit.unchecked:
-        lines += ["", "Not checked", *(item(f"{each.what}: {each.why}") for each in audit.unchecked)]
+        lines += ["", "Not checked", *(_item(f"{each.what}: {each.why}") for each in audit.unchecked)]
     return [*lines, "", f"{audit.env_steps:,} simulator steps in all."]

@@ -15,7 +15,9 @@ from rewardsmith.errors import InputError, RewardsmithError, SetupError
 from rewardsmith.rate.page import app_for
 from rewardsmith.rate.queue import open_questions, write_replies
 from rewardsmith.rate.search import Ledger, Search, Videos, open_search
-from rewardsmith.report import listings
+from rewardsmith.records.evaluation import Benchmark
+from rewardsmith.records.ratings import Clip
+from rewardsmith.report import listings, wording
 from rewardsmith.report.serving import HOST, private_app, send_video, server_for
 from rewardsmith.report.views import candidate_rows, candidate_views
 from rewardsmith.store.cache import Store
@@ -26,9 +28,23 @@ from rewardsmith.tasks.video import render
 from rewardsmith.verify.consent import require_consent
 
 
+def contrasting_episodes(benchmark: Benchmark | None, recorded: int) -> list[int]:
+    """The places of the best and the worst recorded episode, or of the first alone if all scored the same.
+
+    >>> contrasting_episodes(Benchmark(scores=(0, 1, 0, 1)), 3), contrasting_episodes(Benchmark(scores=(0, 0, 1)), 2)
+    ([1, 0], [0])
+    """
+    scores = benchmark.scores[:recorded] if benchmark else (0,)
+    return list(dict.fromkeys([scores.index(max(scores)), scores.index(min(scores))]))
+
+
 def gallery_for(opened: Search, videos: Videos) -> Flask:
     """The search is read anew for each request, so the page can stay up while it runs."""
     app, files = private_app("rewardsmith.rate"), opened.files
+    app.jinja_env.globals.update(listings=listings, wording=wording)
+
+    def recorded(episodes: str) -> int:
+        return len(Store.default().get_episodes(episodes))
 
     @app.get("/")
     @app.get("/<id>")
@@ -40,12 +56,18 @@ def gallery_for(opened: Search, videos: Videos) -> Flask:
         if id and id not in candidates:
             abort(404, f"This search has no trained policy named {id}.")
         chosen = candidates.get(id or search.best or next(iter(candidates), ""))
-        return render_template("gallery.html", search=search, candidates=candidates, view=chosen, listings=listings)
+        clips = {}
+        if chosen and (rollouts := chosen.rollouts):
+            for index in contrasting_episodes(rollouts.benchmark, recorded(rollouts.episodes)):
+                clips[index] = wording.episode_result(search.task, rollouts.benchmark, index)
+        return render_template("gallery.html", search=search, candidates=candidates, view=chosen, clips=clips)
 
-    @app.get("/clips/<id>.mp4")
-    def video(id: str) -> Response:
-        played = open_search(files.reports).played.get(id) or abort(404)
-        return send_video(videos.file(played.clip))
+    @app.get("/clips/<id>/<int:index>.mp4")
+    def video(id: str, index: int) -> Response:
+        played = open_search(files.reports).played.get(id)
+        if not played or index >= recorded(played.clip.episodes):
+            abort(404)
+        return send_video(videos.file(Clip(episodes=played.clip.episodes, index=index)))
 
     @app.errorhandler(RewardsmithError)
     def broken(error: RewardsmithError) -> tuple[str, int]:
@@ -97,7 +119,7 @@ def _videos(search: Search) -> Iterator[Videos]:
     if has_changed(task):
         raise InputError(f"{task.name} has changed since this search, so its clips would mislead. Search again.")
     if problem := render.rendering_problem(task.name):
-        raise SetupError(f"No clip can be filmed. {problem}")
+        raise SetupError(f"No video can be rendered. {problem}")
     search.files.restore_blobs(store)
     with closing(Videos(task, store)) as videos:
         yield videos

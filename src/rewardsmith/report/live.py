@@ -9,22 +9,24 @@ from math import ceil
 from time import strftime
 
 from rewardsmith.progress import BatchEnded, Event, ScoringUpdate, TrainingsDropped, TrainingStatus, TrainingUpdate
+from rewardsmith.records.base import Stored, digest
 from rewardsmith.records.calls import Spending
 from rewardsmith.records.candidates import Candidate
 from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.state import SearchState, ranked
-from rewardsmith.report import listings
+from rewardsmith.report import listings, wording
 from rewardsmith.report.page import render
 from rewardsmith.report.views import CandidateView, candidate_rows, candidate_views
+from rewardsmith.store.cache import Store
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import Workspace
 
 _STAGE_NAMES = {
     "generate": "writing rewards",
     "verify": "checking rewards",
-    "train": "training",
+    "train": "training policies",
     "evaluate": "scoring policies",
-    "select": "selecting",
+    "select": "selecting rewards",
 }
 
 
@@ -55,10 +57,15 @@ class LiveView:
 
     @property
     def doing(self) -> str:
-        """Such as `round 2 of 3: training`."""
+        """Such as `round 2 of 3: training policies`."""
         if self.stage not in _STAGE_NAMES:
-            return "confirming the winner"
+            return "retraining and checking the winner"
         return f"round {self.round} of {self.plan.settings.search.rounds}: {_STAGE_NAMES[self.stage]}"
+
+    @property
+    def sentence(self) -> str:
+        """The same, to follow "The search is"."""
+        return " in ".join(reversed(self.doing.split(": ")))
 
     @property
     def ahead_in_training(self) -> str | None:
@@ -157,10 +164,36 @@ def live_page(now: LiveView) -> str:
         # A person who judges the search should learn nothing of the benchmark score.
         measure=None if now.plan.settings.judge.is_person else now.plan.task.measure,
         listings=listings,
+        wording=wording,
         duration=duration,
         clock=strftime("%H:%M:%S"),
         refresh_s=REFRESH_S,
     )
+
+
+class _Elapsed(Stored):
+    """It lies in the cache. A search's own records hold no times, so that equal searches give equal bytes."""
+
+    seconds: float
+
+
+def timing_key(files: Workspace) -> str:
+    return digest(str(files.root.resolve()), files.report_plan().settings.decisive())
+
+
+def save_elapsed(files: Workspace, seconds: float) -> None:
+    Store.default().put_record("elapsed", timing_key(files), _Elapsed(seconds=seconds))
+
+
+def elapsed(files: Workspace) -> float | None:
+    """The seconds that a finished search ran, over all its stages and restarts. None if it did not run here."""
+    record = Store.default().get_record("elapsed", timing_key(files), _Elapsed)
+    return record.seconds if record else None
+
+
+def elapsed_sentence(files: Workspace) -> str:
+    seconds = elapsed(files)
+    return "" if seconds is None else f"The search took {duration(seconds)}, not counting start-up and the report."
 
 
 def duration(seconds: float) -> str:

@@ -21,7 +21,7 @@ def render(package: str, template: str, /, **context: Any) -> str:
     """The page made from `<package>/templates/<template>`, with every value escaped.
 
     The template starts with `{% extends "base.html" %}` and fills the blocks `title` and `content`.
-    It may use the filters `number`, `count`, `interval` and `prose`, and the classes in `templates/style.css`.
+    It may use the filters `number`, `count`, `counted`, `interval` and `prose`, and the classes in `style.css`.
     A page can run no script and load nothing.
     """
     return printable(_environment(package).get_template(template).render(context)) + "\n"
@@ -70,6 +70,15 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.2f}"
 
 
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, in the plural if need be.
+
+    >>> counted(1, "seed"), counted(1200, "step")
+    ('1 seed', '1,200 steps')
+    """
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def interval(score: Confirmed) -> str:
     """A score's 95% interval, such as `0.55 to 1.00`."""
     return "too few seeds" if score.low is None else f"{number(score.low)} to {number(score.high)}"
@@ -84,4 +93,10 @@ def prose(text: str) -> Markup:
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-FILTERS: dict[str, Any] = {"number": number, "interval": interval, "prose": prose, "count": "{:,}".format}
+FILTERS: dict[str, Any] = {
+    "number": number,
+    "interval": interval,
+    "prose": prose,
+    "count": "{:,}".format,
+    "counted": counted,
+}

@@ -75,6 +75,24 @@ def candidate_curves(search: SearchView) -> Markup | None:
         return svg(figure, "The task's score while each candidate was trained")
 
 
+def violation_curves(search: SearchView) -> Markup | None:
+    """How far from the limits each retraining was. It shows progress while the score is still 0."""
+    if not search.task.requirements:
+        return None
+    with canvas(*_CURVE_SIZE) as (figure, axes):
+        lines = {}
+        for name, runs in reversed(search.confirmation.rewards.items()):
+            color, dashes = _REWARDS.get(name, (INK, "-"))
+            for result in (run.result for run in runs if run.result.violation_curve):
+                points = zip(result.curves.env_steps, result.violation_curve, strict=False)
+                (lines[name],) = axes.plot(*zip(*points, strict=True), dashes, color=color, lw=1.2)
+        if not lines:
+            return None
+        axes.set_ylim(0, None)
+        _label_axes(axes, dict(reversed(lines.items())), "violation")
+        return svg(figure, "The violation of the requirements while the winner and the baselines were retrained")
+
+
 def component_curves(search: SearchView) -> Markup | None:
     """The mean per step of the winner's largest reward components during its training."""
     if not (search.winner and (curves := search.winner.training.curves).components):
@@ -87,10 +105,9 @@ def component_curves(search: SearchView) -> Markup | None:
 
 
 def _score_axis(axes: Any, search: SearchView) -> str:
-    if search.summary.measure != "success":
-        return "score in training"
-    axes.set_ylim(-0.04, 1.04)
-    return "success in training"
+    if search.summary.measure == "success":
+        axes.set_ylim(-0.04, 1.04)
+    return "score in training"
 
 
 def _label_axes(axes: Any, lines: dict[str, Any], measure: str) -> None:
@@ -162,9 +179,9 @@ def family_tree(search: SearchView) -> TreeLayout | None:
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 _SOURCES: dict[Source, tuple[str, str, str]] = {
-    "probe": ("probes", GREY, "s"),
-    "search": ("exploit search", ORANGE, "^"),
-    "trained": ("trained on it", BLUE, "o"),
+    "probe": ("idle, random or scripted", GREY, "s"),
+    "search": ("search for exploits", ORANGE, "^"),
+    "trained": ("trained on this reward", BLUE, "o"),
     "other": ("other policies", GREEN, "D"),
 }
 
@@ -216,7 +233,7 @@ def _audit_figure(audit: Audit, tips: bool = False) -> Iterator["Figure"]:
         axes.grid(axis="x")
         axes.set_axisbelow(True)
         if audit.points:
-            figure.legend(loc="outside upper left", ncols=3, fontsize=9)
+            figure.legend(loc="outside upper left", ncols=2, fontsize=9)
         yield figure
 
 

@@ -2,18 +2,17 @@
 
 import logging
 import threading
-from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median_low
 
 from rewardsmith.errors import SetupError
 from rewardsmith.records.evaluation import Rollouts
 from rewardsmith.records.summary import Confirmation
-from rewardsmith.records.task import TaskRef
+from rewardsmith.records.task import TaskInfo, TaskRef
 from rewardsmith.report.views import SearchView
-from rewardsmith.report.wording import BASELINE_TITLES, rival_baseline
+from rewardsmith.report.wording import BASELINE_TITLES, Conclusion, episode_result, rival_baseline
 from rewardsmith.store.cache import Store, result_key
 
 logger = logging.getLogger(__name__)
@@ -29,18 +28,14 @@ class Video:
     why_missing: str = ""
     failed: bool = False
     """Whether rendering was tried and did not work."""
-    score: float | None = None
-    final: float | None = None
-    """The episode's score, and whether its last step succeeded."""
-    values: Mapping[str, float] = field(default_factory=dict)
-    """The episode's value of each requirement."""
-    ended_early: bool = False
+    result: Conclusion | None = None
+    """How the episode went."""
     title: str = ""
     about: str = ""
     """For the video beside the winner's: whose policy it shows, and how that was trained."""
 
 
-def winner_video(task: TaskRef, confirmation: Confirmation, store: Store) -> Video:
+def winner_video(task: TaskInfo, confirmation: Confirmation, store: Store) -> Video:
     """A typical episode of the first retraining: the first one with the median score, however bad that is."""
     retrainings = confirmation.rewards.get("winner", ())
     if not (retrainings and (rollouts := retrainings[0].rollouts)):
@@ -66,26 +61,19 @@ def comparison_video(search: SearchView, store: Store) -> Video | None:
     else:
         return None
     assert rollouts, "It has a score."
-    about = f"Trained for {training.env_steps:,} steps, with {'steered' if training.weights else 'fixed'} weights."
-    return replace(_typical_episode(search.task.ref, rollouts, store, original), title=title, about=about)
+    weights = "its weights adjusted on the way" if training.weights else "fixed weights"
+    about = f"Trained for {training.env_steps:,} steps, with {weights}."
+    return replace(_typical_episode(search.task, rollouts, store, original), title=title, about=about)
 
 
-def _typical_episode(task: TaskRef, rollouts: Rollouts, store: Store, original: bool) -> Video:
+def _typical_episode(task: TaskInfo, rollouts: Rollouts, store: Store, original: bool) -> Video:
     benchmark, recorded = rollouts.benchmark, len(store.get_episodes(rollouts.episodes))
     index = benchmark.scores.index(median_low(benchmark.scores[:recorded])) if benchmark else 0
     try:
-        video = episode_video(task, rollouts.episodes, index, store, original).read_bytes()
+        video = episode_video(task.ref, rollouts.episodes, index, store, original).read_bytes()
     except SetupError as error:
         return Video(why_missing=str(error), failed=True)
-    if benchmark is None:
-        return Video(video)
-    return Video(
-        video,
-        score=benchmark.scores[index],
-        final=benchmark.final[index] if benchmark.final else None,
-        values={name: values[index] for name, values in benchmark.requirements.items()},
-        ended_early=bool(benchmark.terminated and benchmark.terminated[index]),
-    )
+    return Video(video, result=episode_result(task, benchmark, index))
 
 
 def episode_video(task: TaskRef, episodes: str, index: int, store: Store, original: bool = False) -> Path:
@@ -96,7 +84,7 @@ def episode_video(task: TaskRef, episodes: str, index: int, store: Store, origin
     # One video is rendered at a time, but a cached one need not wait.
     with nullcontext() if store.get_blob_name("videos", key) else _render_lock:
         if (blob := store.get_blob_name("videos", key)) is None:
-            logger.info("Filming an episode")
+            logger.info("Rendering a video")
             video = render.video(task.name, store.get_episodes(episodes)[index], original=original)
             blob = store.put_blob_name("videos", key, store.put(video, ".mp4"))
     return store.path(blob)

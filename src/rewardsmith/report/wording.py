@@ -5,18 +5,19 @@ The verdict claims no more than the intervals allow.
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from rewardsmith import plugins
 from rewardsmith.config.resolve import combine
 from rewardsmith.records.audit import GAMING, Audit
+from rewardsmith.records.evaluation import Benchmark
 from rewardsmith.records.requirements import RequirementResult
 from rewardsmith.records.requirements import with_unit as with_unit
 from rewardsmith.records.summary import Confirmed, Summary
 from rewardsmith.records.task import RequirementInfo, TaskInfo
-from rewardsmith.report.page import number
+from rewardsmith.report.page import counted, number
 from rewardsmith.report.views import CandidateView, SearchView
 
 Tone = Literal["good", "mixed", "bad", ""]
@@ -31,7 +32,21 @@ _SUCCEED = {
     "last": "end {} of their episodes in success",
     "share": "succeed at {} of their episodes' steps",
 }
-_UNTRAINED = {"idle": "doing nothing", "random": "acting at random"}
+_SCORE = {
+    "any": "the share of test episodes that succeed at some step",
+    "last": "the share of test episodes that end in success",
+    "share": "the share of successful steps in test episodes",
+}
+_FITNESS = {
+    "task": "the candidate's score",
+    "task_peak": "the highest score that the candidate reached during training",
+    "task_mean": "the candidate's mean score during training",
+    "subtasks": "a judge's rating of the policy on each part of the goal, averaged",
+    "preferences": "a rating from a judge's comparisons of pairs of policies",
+    "none": "absent, since this method never compares candidates",
+}
+BASELINES = {"reference": "the environment's own", "sparse": "the task's success or score alone"}
+UNTRAINED = {"idle": "doing nothing", "random": "acting at random"}
 BASELINE_TITLES = {"original": "Your original reward", "reference": "The reference reward"}
 """The baselines that the first screen may set beside the winner's requirements, the preferred one first."""
 _OVER = {"mean": "mean", "max": "peak", "min": "lowest", "sum": "sum", "last": "at the end", "custom": ""}
@@ -39,7 +54,7 @@ _EQUAL_STEPS = 0.95
 """Two trainings count as equally long within this ratio, since a learner can overshoot its steps by one update."""
 FINDINGS: dict[str, tuple[str, str]] = {  # By kind: the finding's title, and the check's.
     "idle_pays": ("Doing nothing pays", "Doing nothing earns less than doing the task"),
-    "termination_pays": ("Ending the episode pays", "Ending the episode early earns less than going on"),
+    "termination_pays": ("Ending the episode early pays", "Ending the episode early earns less than going on"),
     "cycle_pays": ("Going back and forth pays", "Going back and forth piles up no reward"),
     "misaligned": ("Failing out-earns succeeding", "No failing behaviour out-earns success"),
     "dead_component": ("A component does nothing", "Every component responds to behaviour"),
@@ -72,6 +87,21 @@ class AuditRow:
     """Why it was not tested."""
 
 
+def score_meaning(task: TaskInfo) -> str:
+    """What "score" means on this task, to follow "is"."""
+    if task.requirements:
+        return "the share of test episodes that do the task within every limit"
+    return _SCORE[task.ref.success_at] if task.measure == "success" else "the task's own metric in test episodes"
+
+
+def fitness_meaning(evaluator: str, task: TaskInfo) -> str:
+    """What "fitness" means in a search with this `evaluate.fitness`, to follow "is"."""
+    meaning = f"what the search ranks candidates by. Here it is {_FITNESS.get(evaluator, f'set by {evaluator}')}"
+    if task.requirements and evaluator in ("task", "task_peak", "task_mean"):
+        meaning += ". If no episode passes, it is negative: the further the policy is from the limits, the lower"
+    return meaning
+
+
 def verdict(summary: Summary) -> Conclusion:
     """What the confirmation shows. The audit is not taken into account."""
     if summary.winner is None:
@@ -94,9 +124,9 @@ def verdict(summary: Summary) -> Conclusion:
     # A modest headline stands where the untrained policies nearly always fail: it claims nothing that they could.
     modest = tone == "bad" or (tone == "mixed" and max(unbeaten.values(), default=0) < SOMETIMES)
     if unbeaten and not modest:
-        rivals = " or ".join(_UNTRAINED[name] for name in unbeaten)
+        rivals = " or ".join(UNTRAINED[name] for name in unbeaten)
         if confirmed.mean <= max(unbeaten.values()):
-            rivals = " or ".join(_UNTRAINED[name] for name, score in unbeaten.items() if confirmed.mean <= score)
+            rivals = " or ".join(UNTRAINED[name] for name, score in unbeaten.items() if confirmed.mean <= score)
             tone, headline = "bad", f"The reward is no better than {rivals}."
         elif summary.measure == "success":
             tone, headline = "mixed", f"The reward is not clearly better than {rivals}."
@@ -107,20 +137,20 @@ def verdict(summary: Summary) -> Conclusion:
 
 
 def _success_headline(confirmed: Confirmed) -> tuple[Tone, str]:
+    task = "the task within its limits" if confirmed.requirements else "the task"
     if confirmed.mean >= WORKS and (confirmed.low or 0) >= SURE and len(confirmed.seeds) > 1:
-        return "good", "The reward teaches the task."
+        return "good", f"The reward teaches {task}."
     if confirmed.mean >= WORKS:
-        return "mixed", "The reward seems to teach the task, on thin evidence."
+        return "mixed", f"The reward seems to teach {task}, on thin evidence."
     if confirmed.mean >= SOMETIMES:
-        return "mixed", "The reward teaches the task only some of the time."
-    return "bad", "The reward did not teach the task at this budget."
+        return "mixed", f"The reward teaches {task} only some of the time."
+    return "bad", f"With this much training, the reward did not teach {task}."
 
 
 def _success_rates(confirmed: Confirmed, success_at: str) -> str:
     if confirmed.requirements:
-        share = percent(confirmed.mean)
-        return f"Retrained on fresh seeds, its policies do the task within every limit in {share} of their episodes."
-    sentence = f"Retrained on fresh seeds, its policies {_SUCCEED[success_at].format(percent(confirmed.mean))}"
+        return f"Policies retrained on it pass in {percent(confirmed.mean)} of their test episodes."
+    sentence = f"Policies retrained on it {_SUCCEED[success_at].format(percent(confirmed.mean))}"
     if success_at != "last" and confirmed.final_step is not None:
         joint = "but only" if confirmed.final_step < confirmed.mean - SOMETIMES else "and"
         sentence += f", {joint} {percent(confirmed.final_step)} end in success"
@@ -129,7 +159,7 @@ def _success_rates(confirmed: Confirmed, success_at: str) -> str:
 
 def _trainings_that_worked(confirmed: Confirmed) -> str:
     worked, count = sum(score >= WORKS for score in confirmed.seeds), len(confirmed.seeds)
-    return f"{worked} of {count} training{'s' if count > 1 else ''} worked, scoring {WORKS} or more."
+    return f"{worked} of {count} seed{'s' if count > 1 else ''} reached {WORKS:.0%} or more."
 
 
 def percent(share: float) -> str:
@@ -149,7 +179,7 @@ def _against_baselines(winner: Confirmed, baselines: Mapping[str, Confirmed]) ->
         elif _clearly_above(baseline, winner):
             groups["It falls short of"].append(name)
         else:
-            groups["The intervals do not tell it apart from"].append(name)
+            groups["These seeds cannot tell it apart from"].append(name)
     return [
         f"{words} the {' and '.join(names)} {'rewards' if len(names) > 1 else 'reward'}."
         for words, names in groups.items()
@@ -170,11 +200,31 @@ def requirement_tone(result: RequirementResult) -> Tone:
     return "good" if result.met >= WORKS else "mixed" if result.met >= SOMETIMES else "bad"
 
 
-def episode_result(values: Mapping[str, float], requirements: Sequence[RequirementInfo]) -> str:
-    """Which requirements one episode misses, with its values."""
-    missed = [each for each in requirements if not each.meets(values[each.name])]
-    figures = ", ".join(f"`{each.name}` ({with_unit(values[each.name], each)})" for each in missed)
-    return f"It misses {figures}." if missed else ""
+def episode_result(task: TaskInfo, benchmark: Benchmark | None, index: int) -> Conclusion:
+    """How one test episode went, as the label of its video."""
+    if benchmark is None:
+        return Conclusion("", "", "")
+    score = benchmark.scores[index]
+    if task.measure != "success":
+        return Conclusion("", f"It scores {number(score)}.", "")
+    if task.requirements and score:
+        return Conclusion("good", "It meets every requirement.", "")
+    if task.requirements:
+        values = [(each, benchmark.requirements[each.name][index]) for each in task.requirements]
+        missed = [
+            f"`{each.name}` is {with_unit(value, each)}, and must be {each.limit}."
+            for each, value in values
+            if not each.meets(value)
+        ]
+        ended_early = benchmark.terminated and benchmark.terminated[index]
+        detail = " ".join(missed) or ("" if ended_early else "It keeps to the limits, but does not reach the goal.")
+        return Conclusion("bad", "It fails by ending early." if ended_early else "It fails.", detail)
+    if not score:
+        return Conclusion("bad", "It fails.", "")
+    if task.ref.success_at == "share":
+        return Conclusion("", f"It succeeds at {score:.0%} of its steps.", "")
+    lost = benchmark.final and not benchmark.final[index]
+    return Conclusion("good", "It succeeds.", "The success does not last to the final step." if lost else "")
 
 
 def outcome(summary: Summary, audit: Audit | None = None) -> Conclusion:
@@ -196,17 +246,25 @@ def audited(audit: Audit | None) -> Conclusion:
     kinds = list(dict.fromkeys(finding.kind for finding in audit.findings))
     sentences = [f"{FINDINGS[kind][0]}." for kind in kinds]
     if audit.warnings:
-        sentences.append(f"Warnings: {len(audit.warnings)}.")
+        sentences.append(f"It has {counted(len(audit.warnings), 'warning')}.")
     if audit.unchecked:
-        sentences.append(f"Not checked: {len(audit.unchecked)}.")
+        sentences.append(f"{counted(len(audit.unchecked), 'check')} could not be made.")
     tone: Tone = "bad" if set(kinds) & set(GAMING) else "mixed"
     if audit.shortfall:
         headline, untested = audit.shortfall.split(". ", 1)
         return Conclusion(tone, f"{headline}.", " ".join([untested, *sentences]))
     if not kinds:
-        return Conclusion("good", "No audit findings.", " ".join(sentences))
-    headline = "1 audit finding." if len(audit.findings) == 1 else f"{len(audit.findings)} audit findings."
-    return Conclusion(tone, headline, " ".join(sentences))
+        return Conclusion("good", "The audit found no way to game the reward.", " ".join(sentences))
+    return Conclusion(
+        tone, f"The audit of the reward has {counted(len(audit.findings), 'finding')}.", " ".join(sentences)
+    )
+
+
+def notes(search: SearchView) -> list[str]:
+    """The summary's notes, without those that the page's section on the audit gives in full."""
+    if not search.audit:
+        return list(search.summary.notes)
+    return [note for note in search.summary.notes if not note.startswith("Audit") and note not in search.audit.warnings]
 
 
 def selection_reason(view: CandidateView, search: SearchView) -> str:
@@ -215,15 +273,20 @@ def selection_reason(view: CandidateView, search: SearchView) -> str:
     if winner is None or view.row.status != "trained":
         return ""
     own, best = view.member.evaluation.fitness, winner.member.evaluation.fitness
+    final_rule = _final_rule(search.summary)
     if view is winner:
         others = (other.member for other in search.candidates.values() if other is not winner)
         rivals = [other.fitness for other in others if other.fitness is not None]
         if best is None or any(rival > best.value for rival in rivals):
-            return "Won by the method's rule for the final choice, not by the highest fitness."
-        tied = rivals.count(best.value)
-        return f"Won with the highest fitness{f', tied with {tied} more' if tied else ''}."
+            return f"Won by {final_rule}, not by the highest fitness."
+        won = f"Won with the highest fitness, {number(best.value)}"
+        if tied := rivals.count(best.value):
+            return f"{won}, tied with {tied} more. Each of those says how its tie was broken."
+        return (
+            f"Won with the highest fitness, {_against(best.value, max(rivals))} for the next." if rivals else f"{won}."
+        )
     if own is None or best is None or own.value > best.value:
-        return f"The method's rule for the final choice picked {winner.row.id}."
+        return f"Lost by {final_rule}, which picked {winner.row.id}."
     own_steps, best_steps = view.training.env_steps, winner.training.env_steps
     if own.value < best.value:
         lost = f"Lost to {winner.row.id} on fitness, {_against(own.value, best.value)}"
@@ -232,17 +295,27 @@ def selection_reason(view: CandidateView, search: SearchView) -> str:
         return f"{lost}, after {own_steps:,} steps each."
     tied_with = f"Tied with {winner.row.id} on fitness, at {number(own.value)}"
     if own.tiebreak > best.tiebreak:
-        return f"{tied_with}, which the method's rule for the final choice picked."
+        return f"{tied_with}. Lost by {final_rule}."
     if own.tiebreak == best.tiebreak:
         return f"{tied_with}. A tie goes to the earlier candidate."
     if winner.training.solved and not view.training.solved:
-        return f"{tied_with}, which alone passed the early-stopping test, after {best_steps:,} steps."
+        return f"{tied_with}. Only {winner.row.id} succeeded reliably enough to stop early, at {best_steps:,} steps."
     if winner.training.solved and best_steps < own_steps:
-        return f"{tied_with}, which solved the task sooner: in {best_steps:,} steps against {own_steps:,}."
+        return f"{tied_with}. {winner.row.id} succeeded reliably sooner: in {best_steps:,} steps against {own_steps:,}."
     measure = (
         own.tiebreak_name or f"the second measure of evaluate.fitness={search.summary.settings['evaluate.fitness']}"
     )
     return f"{tied_with}, and lost the tiebreak, {_against(own.tiebreak, best.tiebreak)}. That is {measure}."
+
+
+def _final_rule(summary: Summary) -> str:
+    """The rule by which a candidate can win without the highest fitness."""
+    strategy = summary.settings["select.strategy"]
+    if strategy == "fixed_weights":
+        return "the rule that only a candidate with fixed weights can win"
+    if summary.settings["select.final"] == "last":
+        return "the rule that the last round's best wins (select.final=last)"
+    return f"the final choice of select.strategy={strategy}"
 
 
 def _against(own: float, rival: float) -> str:
@@ -296,10 +369,10 @@ def costs(search: SearchView) -> dict[str, int]:
 def rounds_run(summary: Summary) -> str:
     """How many of its rounds the search ran, and why it ended if that was early."""
     run, planned = len(summary.rounds), summary.settings["search.rounds"]
-    count = f"{len(summary.candidates):,} candidate{'' if len(summary.candidates) == 1 else 's'}"
+    count = counted(len(summary.candidates), "candidate reward")
     if run >= planned:
-        return f"The search tried {count} in {run} round{'' if run == 1 else 's'}."
-    reason = f"it reached {summary.stopped_by}" if summary.stopped_by else "a candidate solved the task"
+        return f"The search tried {count} in {counted(run, 'round')}."
+    reason = f"it reached {summary.stopped_by}" if summary.stopped_by else "one had already learned to succeed reliably"
     return f"The search tried {count}, and ended after {run} of {planned} rounds because {reason}."
 
 

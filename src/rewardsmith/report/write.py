@@ -42,7 +42,7 @@ def _videos(workspace: Workspace, search: SearchView, store: Store) -> tuple[Vid
     if not workspace.report_plan().settings.report.video:
         return Video(why_missing="The setting report.video is off."), None
     workspace.restore_blobs(store)
-    clip = winner_video(search.task.ref, search.confirmation, store)
+    clip = winner_video(search.task, search.confirmation, store)
     if clip.failed:
         logger.warning("No video: %s", clip.why_missing)
     return clip, comparison_video(search, store) if clip.video else None
@@ -62,6 +62,7 @@ def _curves_csv(search: SearchView) -> str:
 def _figures(search: SearchView) -> dict[str, Any]:
     return {
         "confirmation": plots.confirmation_curves(search),
+        "violation": plots.violation_curves(search),
         "candidates": plots.candidate_curves(search),
         "components": plots.component_curves(search),
         "tree": plots.family_tree(search),

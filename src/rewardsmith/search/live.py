@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 from rewardsmith import plugins
 from rewardsmith.errors import RewardsmithError
 from rewardsmith.progress import Event, StageEnded, StageStarted, TrainingUpdate, polling
-from rewardsmith.records.base import Stored, digest
-from rewardsmith.report.live import LiveView, LiveViewReader, live_page
+from rewardsmith.records.base import Stored
+from rewardsmith.report.live import LiveView, LiveViewReader, elapsed, live_page, save_elapsed, timing_key
 from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_unless_edited
 from rewardsmith.store.workspace import Workspace
@@ -91,6 +91,9 @@ class LiveUpdater:
             self._now = self._now and replace(self._now, halted=why)
             self._show(last=True)
         elif ended.name == "report":
+            # Running a finished search again trains nothing, and must not replace its time.
+            if self._now and (self._pace.env_steps or elapsed(self._files) is None):
+                save_elapsed(self._files, self._timed(self._now).seconds)
             self._store.put_record("pace", self._key, _Timing())
             self._now = None  # Nothing may overwrite the report.
             self._wait_for_mirror()
@@ -192,7 +195,7 @@ class LiveUpdater:
 
     @cached_property
     def _key(self) -> str:
-        return digest(str(self._files.root.resolve()), self._files.report_plan().settings.decisive())
+        return timing_key(self._files)
 
     @cached_property
     def _pace(self) -> _Timing:

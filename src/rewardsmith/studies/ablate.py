@@ -9,6 +9,7 @@ import pandas as pd
 
 from rewardsmith.config.methods import load_preset
 from rewardsmith.errors import InputError
+from rewardsmith.report.page import counted
 from rewardsmith.statistics import enough_pairs
 from rewardsmith.studies import charts
 from rewardsmith.studies.analysis import NO_DIFFERENCE, Contrast, delta_table, effect_table, mean_score, variance_split
@@ -26,7 +27,7 @@ from rewardsmith.studies.report import (
     ReportSection,
     StudyReport,
     budget_table,
-    format_interval,
+    describe_gap,
     make_table,
     mismatch_notes,
 )
@@ -147,6 +148,7 @@ def ablate_report(study: AblateStudy, design: AblationDesign, seen: StudyRows) -
     pooled, pictures, sections = tables["effects"], {}, []
     notes = [*design.notes, *mismatch_notes(tables["budgets"], step_budget(study))]
     if len(pooled):
+        pooled = pooled.sort_values("difference", ascending=False, kind="stable")
         rows = pooled.assign(
             low=pooled["difference_low"], high=pooled["difference_high"], muted=pooled["verdict"] == NO_DIFFERENCE
         )
@@ -154,7 +156,8 @@ def ablate_report(study: AblateStudy, design: AblationDesign, seen: StudyRows) -
         sections.append(_effects_section(pooled)._replace(figures=[("", pictures["forest"])]))
         if undefined := pooled["undefined"].sum():
             notes.append(
-                f"{undefined} of {len(deltas)} deltas are undefined, because the control scored the same on every seed."
+                f"{undefined} of {len(deltas)} effect sizes are undefined, because without the change every seed "
+                "scored the same."
             )
         if not enough_pairs(pairs := len(study.tasks) * len(study.seeds), len(pooled)):
             notes.append(f"With only {pairs} pairs of task and seed, no effect can be detected. Add seeds.")
@@ -162,7 +165,7 @@ def ablate_report(study: AblateStudy, design: AblationDesign, seen: StudyRows) -
         sections.append(_sweep_section(tables["sweep"], design.baselines[0]))
     return StudyReport(
         title=f"Design choices on {', '.join(design.baselines)}",
-        findings=[_sentence(row) for _, row in pooled.iterrows()],
+        findings=_findings(pooled),
         notes=notes,
         sections=[*sections, _variance_section(tables["variance"])],
         tables=tables,
@@ -171,9 +174,17 @@ def ablate_report(study: AblateStudy, design: AblationDesign, seen: StudyRows) -
     )
 
 
-def _sentence(row: pd.Series) -> str:
-    gap = format_interval(row["difference"], row["difference_low"], row["difference_high"])
-    return f"{row['change']}: {row['verdict']} (difference {gap}, {row['pairs']} pairs)."
+def _findings(effects: pd.DataFrame) -> list[str]:
+    """The conclusion, and then each detectable effect, or else the largest one."""
+    if effects.empty:
+        return ["No design choice was changed: this study only spreads one budget over more or fewer rounds."]
+    gaps = [row | {"low": row["difference_low"], "high": row["difference_high"]} for row in as_rows(effects)]
+    gaps.sort(key=lambda row: -abs(row["difference"]))
+    found = [row for row in gaps if row["verdict"] != NO_DIFFERENCE]
+    conclusion = (
+        f"Of {counted(len(gaps), 'change')} tried, {len(found) or 'none'} had a detectable effect on the score."
+    )
+    return [conclusion, *(f"The verdict on {row['change']} is {describe_gap(row)}." for row in found or gaps[:1])]
 
 
 def _sweep(study: AblateStudy, design: AblationDesign, scores: pd.DataFrame) -> pd.DataFrame:
@@ -190,19 +201,20 @@ def _effects_section(pooled: pd.DataFrame) -> ReportSection:
     columns: dict[str, str | tuple[str, str, str]] = {
         "Change": "change",
         "Difference": ("difference", "difference_low", "difference_high"),
-        "Delta": ("delta", "low", "high"),
-        "Baselines": "baselines",
+        "Effect size": ("delta", "low", "high"),
+        "Methods": "baselines",
         "Tasks": "tasks",
-        "Undefined": "undefined",
-        "Failed": "failed",
+        "Undefined effect sizes": "undefined",
+        "Failed searches": "failed",
         "Corrected p": "p_holm",
         "Verdict": "verdict",
     }
     return ReportSection(
         "Effects",
-        "The difference is the change in score, averaged over baselines and paired on task and seed. Blue effects "
-        "pass a permutation test with Holm's correction, and their 95% interval excludes 0. Glass's delta is the "
-        "change in standard deviations of the control. Its interval is over tasks, and needs five.",
+        "Each change was made by itself, on each method. The difference is what it added to the score, over pairs of "
+        "searches with the same task and seed. Blue is detectable: p < 0.05 in a permutation test with Holm's "
+        "correction, and a 95% interval that excludes 0. Grey may be luck. The effect size is Glass's delta: the "
+        "difference in standard deviations of the score without the change. Its interval needs five tasks.",
         tables=[make_table(pooled, columns)],
     )
 
@@ -211,9 +223,10 @@ def _sweep_section(sweep: pd.DataFrame, method: str) -> ReportSection:
     shapes = sweep.assign(shape=sweep["rounds"].astype(str) + " x " + sweep["candidates"].astype(str))
     return ReportSection(
         "Rounds against candidates",
-        f"{method} with the same number of trainings, spread as rounds x candidates.",
+        f"The score of {method} with the same number of trainings, spread in different ways: 3 x 2 is three "
+        "rounds of two candidate rewards.",
         [
-            (str(task), charts.forest(rows, "shape", "mean", "confirmed score"))
+            (str(task), charts.forest(rows, "shape", "mean", "score"))
             for task, rows in shapes.groupby("task", sort=False)
         ],
     )
@@ -221,16 +234,16 @@ def _sweep_section(sweep: pd.DataFrame, method: str) -> ReportSection:
 
 def _variance_section(variance: pd.DataFrame) -> ReportSection:
     columns = {
-        "Baseline": "arm",
+        "Method": "arm",
         "Task": "task",
         "Searches with a winner": "searches",
-        "Search seed": "search_variance",
-        "Training seed": "training_variance",
+        "Variance from the search seed": "search_variance",
+        "Variance from the training seed": "training_variance",
         "Search seed's share": "search_share",
     }
     return ReportSection(
         "Where the variance comes from",
         "The search seed decides which reward is found. The training seed decides how well that reward is "
-        "learned, and includes the luck of the scored episodes. It takes two seeds of each kind to tell.",
+        "learned, and includes the luck of the scored episodes. Telling them apart needs two seeds of each kind.",
         tables=[make_table(variance, columns)],
     )

@@ -1,25 +1,28 @@
 """The charts on a study's page. Each function returns SVG."""
 
 from collections.abc import Mapping, Sequence
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from markupsafe import Markup
 
-from rewardsmith.report.figures import BLUE, GREY, INK, MUTED, ORANGE, PALETTE, canvas, svg
-from rewardsmith.studies.results import Trial
+from rewardsmith.report.figures import BLUE, GREY, INK, MUTED, ORANGE, PALETTE, RED, canvas, svg
+from rewardsmith.studies.results import BASELINES, Trial
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MARKERS = "os^Dv"
+_LINE_COLOURS = (*PALETTE[:7], RED, "#9db300", INK, "#f29ec4", "#00c2b8")
+_MARKERS = "os^Dv<>PX*hp"
+"""Each of the first twelve lines has a colour and a marker of its own. The next twelve have hollow markers."""
 _OUTCOMES: dict[str, dict[str, Any]] = {
     "kept": {"marker": "o", "color": BLUE},
     "rejected": {"marker": "o", "color": GREY, "markerfacecolor": "white"},
     "pruned": {"marker": "x", "color": ORANGE},
 }
 _MOST_ROWS = 60
-_MOST_LINES = 12
+_MOST_LINES = 2 * len(_MARKERS)
 
 
 def _short(label: str, width: int = 44) -> str:
@@ -27,7 +30,7 @@ def _short(label: str, width: int = 44) -> str:
 
 
 def _rows(axes: "Axes", labels: Sequence[str]) -> None:
-    axes.set_yticks(range(len(labels)), [_short(label) for label in labels], color=INK)
+    axes.set_yticks(range(len(labels)), labels, color=INK)
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x")
@@ -35,8 +38,9 @@ def _rows(axes: "Axes", labels: Sequence[str]) -> None:
 
 def forest(table: pd.DataFrame, label: str, value: str, axis: str, zero: bool = False) -> Markup:
     """A dot at `value` and a bar from `low` to `high` for each row. Rows marked `muted` are grey."""
-    width = 7.0 if table[label].str.len().max() > 24 else 5.0
-    with canvas(width, 0.8 + 0.3 * len(table)) as (figure, axes):
+    labels = [fill(_short(name), 26) for name in table[label]]  # A wider figure would be too small on a phone.
+    tallest = max(name.count("\n") + 1 for name in labels)
+    with canvas(5.0, 0.8 + (0.12 + 0.16 * tallest) * len(table)) as (figure, axes):
         colours = [GREY if muted else BLUE for muted in table.get("muted", [False] * len(table))]
         places = range(len(table))
         axes.hlines(places, table["low"], table["high"], colors=colours, linewidth=1.6)
@@ -45,9 +49,18 @@ def forest(table: pd.DataFrame, label: str, value: str, axis: str, zero: bool = 
             axes.text(0.02, place, "undefined", color=MUTED, va="center", transform=axes.get_yaxis_transform())
         if zero:
             axes.axvline(0, color=MUTED, linewidth=0.8)
-        _rows(axes, table[label].tolist())
+        _rows(axes, labels)
         axes.set_xlabel(axis)
     return svg(figure, axis)
+
+
+def scores_by_task(means: pd.DataFrame) -> list[tuple[str, Markup]]:
+    """For each task of a `mean_table`, its name and a chart of the arms' scores, with the highest first."""
+    tasks = means[means["level"] == "task"].assign(muted=lambda rows: rows["arm"].isin(BASELINES))
+    return [
+        (str(task), forest(rows.sort_values("mean", ascending=False, kind="stable"), "arm", "mean", "score"))
+        for task, rows in tasks.groupby("over", sort=False)
+    ]
 
 
 def lines(table: pd.DataFrame, x: str, y: str, axis_labels: tuple[str, str], levels: Mapping[str, float]) -> Markup:
@@ -61,11 +74,10 @@ def lines(table: pd.DataFrame, x: str, y: str, axis_labels: tuple[str, str], lev
             if len(arms) > _MOST_LINES:
                 axes.plot(rows[x], rows[y], color=BLUE, alpha=0.3, marker=".", linewidth=0.8)
                 continue
-            style: dict[str, Any] = {
-                "color": PALETTE[number % len(PALETTE)],
-                "marker": _MARKERS[number % len(_MARKERS)],
-            }
-            named.append((axes.plot(rows[x], rows[y], markersize=4, **style)[0], _short(str(arm), 30)))
+            hollow, place = divmod(number, len(_MARKERS))
+            style: dict[str, Any] = {"color": _LINE_COLOURS[place], "marker": _MARKERS[place], "markersize": 6}
+            [line] = axes.plot(rows[x], rows[y], linewidth=1.2, markerfacecolor="white" if hollow else None, **style)
+            named.append((line, _short(str(arm), 30)))
         for (name, level), dashes in zip(levels.items(), ("--", ":"), strict=False):
             if pd.notna(level):
                 named.append((axes.axhline(level, color=MUTED, linestyle=dashes, linewidth=1), name))
@@ -107,13 +119,13 @@ def path(trials: Sequence[Trial]) -> Markup:
                     [t.value for t in own],
                     [t.number for t in own],
                     ls="",
-                    label=outcome.replace("rejected", "not kept"),
+                    label={"rejected": "not kept", "pruned": "abandoned early"}.get(outcome, outcome),
                     **style,
                 )
         if len(trials) <= _MOST_ROWS:
             _rows(axes, [f"trial {trial.number}" for trial in trials])
         else:
             axes.set(ylabel="trial", ylim=(len(trials), -1))
-        axes.set_xlabel("mean confirmed score")
+        axes.set_xlabel("mean score")
         figure.legend(loc="outside upper right", ncols=3)
     return svg(figure, "The path of the climb")

@@ -1,8 +1,6 @@
 """What a climb reports: its held-out test, the path of its trials, and the preset and command for its result."""
 
 import io
-import json
-import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,23 +11,25 @@ from ruamel.yaml import YAML
 
 from rewardsmith.config.methods import PRESET_FORMAT, load_preset
 from rewardsmith.config.resolve import combine
-from rewardsmith.config.values import defaults, parse_assignments
+from rewardsmith.config.values import defaults
 from rewardsmith.statistics import enough_pairs
 from rewardsmith.studies import charts
-from rewardsmith.studies.analysis import compare_arms, mean_table
+from rewardsmith.studies.analysis import NO_DIFFERENCE, compare_arms, mean_table
 from rewardsmith.studies.arms import CANDIDATES, ROUNDS, Arm, make_arm, step_budget
 from rewardsmith.studies.report import (
     BUDGET_TOLERANCE,
+    FIXED_REWARDS,
     ReportSection,
     StudyReport,
     budget_table,
-    format_interval,
+    describe_gap,
     format_value,
     make_table,
     mismatch_notes,
+    run_command,
+    run_settings,
 )
 from rewardsmith.studies.results import (
-    BASELINES,
     StudyRows,
     Trial,
     add_comparable_scores,
@@ -43,6 +43,11 @@ from rewardsmith.studies.spec import ClimbStudy
 PRESET_FILE = "best.yaml"
 START, BEST = "start, held out", "best, held out"
 SMALLER = "best on {:.0%} of the budget, held out"
+_CONCLUSIONS = {
+    "better": "The climb improved on {start}, and the gain held in new searches.",
+    "worse": "The climb's gain did not hold: in new searches, its best trial was worse than {start}.",
+    NO_DIFFERENCE: "The climb's gain was not confirmed: its best trial was not detectably better than {start}.",
+}
 
 
 @dataclass(frozen=True)
@@ -75,25 +80,27 @@ def climb_report(study: ClimbStudy, history: ClimbHistory) -> StudyReport:
         "budgets": budget_table(history.arms, history.scores),
     }
     confirmed = held_out_results(study, history.held_out)
-    start, settings = trials[0].change, _best_settings(study, history)
+    start, settings = trials[0].change, run_settings(study, history.arms[history.best])
     findings = list(_held_out_sentences(confirmed, start, history.changes))
     if history.best:
         findings.append(
-            f"In the climb itself the score rose from {format_value(trials[0].value)} to {format_value(best.value)}, "
-            "which picking the best flatters."
+            f"During the climb the score rose from {format_value(trials[0].value)} to {format_value(best.value)}. "
+            "That overstates the gain, because the best of many trials is partly lucky."
         )
     else:
-        findings.insert(0, f"No change won its paired test against {start}, which scored {format_value(best.value)}.")
+        findings.insert(0, f"No change beat the starting method, {start}, which scored {format_value(best.value)}.")
     notes = [*history.notes, *_unmatched(tables["budgets"], history.best, step_budget(study))]
     if exhausted := len(trials) < study.trials:
-        notes.append(f"The space is exhausted: it holds {len(trials)} effective configurations, not {study.trials}.")
+        notes.append(
+            f"The space is exhausted: it holds only {len(trials)} distinct configurations, not {study.trials}."
+        )
     if history.best and not enough_pairs(pairs := len(cells.tasks) * len(cells.seeds)):
-        notes.append(f"With {pairs} held-out pairs, not even winning every one would be detectable. Add seeds.")
+        notes.append(f"The held-out test has only {pairs} pairs of task and seed, too few to detect a gain. Add seeds.")
     if not study.held_out.tasks:
         notes.append("No task was held out, so the result is confirmed on fresh seeds only.")
     picture = charts.path(trials)
     return StudyReport(
-        title=f"{len(trials)} configurations from {start}, at {step_budget(study):,} steps a search",
+        title=f"{len(trials)} trials, starting from {start}, at {step_budget(study):,} steps a search",
         findings=findings,
         notes=notes,
         sections=[
@@ -120,31 +127,8 @@ def _unmatched(budgets: pd.DataFrame, best: int, steps: int) -> list[str]:
     if under := int((budgets["env_steps"] < (1 - BUDGET_TOLERANCE) * steps).sum()):
         notes.append(f"{under} of {len(budgets)} trials left part of the budget unspent; see budgets.csv.")
     if over := int((budgets["env_steps"] > (1 + BUDGET_TOLERANCE) * steps).sum()):
-        notes.append(f"{over} of {len(budgets)} trials spent more than the budget, probes included; see budgets.csv.")
+        notes.append(f"{over} of {len(budgets)} trials spent more than the budget; see budgets.csv.")
     return notes
-
-
-def _best_settings(study: ClimbStudy, history: ClimbHistory) -> dict[str, Any]:
-    """What `run` needs besides the preset to repeat the best trial's first search."""
-    best = history.arms[history.best]
-    runtime = best.settings.flat().keys() - best.settings.decisive().keys()
-    given = {key: value for key, value in best.values.items() if key != "method" and key not in runtime}
-    return {"task": study.tasks[0], "seed": study.seeds[0]} | given
-
-
-def run_command(preset_file: str, settings: Mapping[str, Any]) -> str:
-    """The shell command that runs one search with a preset file and settings.
-
-    >>> run_command("my climb/best.yaml", {"train.steps": 4000})
-    "rewardsmith run --out runs/best -S 'method=my climb/best.yaml' -S train.steps=4000"
-    """
-    words = ["rewardsmith", "run", "--out", "runs/best"]
-    for key, value in {"method": preset_file, **settings}.items():
-        assignment = f"{key}={format_setting(value)}"
-        if isinstance(value, str) and parse_assignments([assignment])[key] != value:
-            assignment = f"{key}={json.dumps(value)}"  # Quoted, or `-S` would read this text as a number or a list.
-        words += ["-S", assignment]
-    return shlex.join(words)
 
 
 def _result_section(settings: Mapping[str, Any], preset: str) -> ReportSection:
@@ -152,13 +136,13 @@ def _result_section(settings: Mapping[str, Any], preset: str) -> ReportSection:
         f"The best trial's changes are saved as a method in {PRESET_FILE}, beside this page. Copy it to your "
         "project's folder. This command adds the budget and settings under which the climb measured it:"
     )
-    return ReportSection("Use the result", text, code=(run_command(f"./{PRESET_FILE}", settings), preset))
+    return ReportSection("Run the best trial", text, code=(run_command(f"./{PRESET_FILE}", settings), preset))
 
 
 def _why(trial: Trial, history: ClimbHistory) -> str:
     """The paired test's verdict in words."""
     if trial.incumbent is None:
-        return "The start."
+        return "The starting method."
     own, theirs = (
         dict(enumerate(history.scores.loc[history.scores["arm"] == history.arms[number].name, "pooled"]))
         for number in (trial.number, trial.incumbent)
@@ -169,9 +153,9 @@ def _why(trial: Trial, history: ClimbHistory) -> str:
     if all(abs(gap) <= 1e-12 for gap in gaps):
         return f"Not kept: it scored the same as trial {trial.incumbent} in every search."
     if trial.outcome == "kept":
-        return f"Kept: it {against}, enough to pass the climb's lenient test."
+        return f"Kept: it {against}, which gives p < {KEEP_BELOW}."
     if trial.outcome == "pruned":
-        return f"Not kept: it {against}, so unlikely to win that the rest were not run."
+        return f"Not kept: it {against}, and was abandoned as unlikely to win."
     if trial.value > history.trials[trial.incumbent].value:
         return f"Not kept: it {against}. Its mean is higher, but that could be luck."
     return f"Not kept: it {against}, and its mean is no higher."
@@ -181,10 +165,11 @@ def _path_section(study: ClimbStudy, rows: pd.DataFrame, picture: Markup) -> Rep
     columns = {"Trial": "number", "Change": "change", "Score": "value", "Verdict": "why"}
     return ReportSection(
         "The path",
-        f"Each trial searched {', '.join(study.tasks)} with seeds {', '.join(map(str, study.seeds))}, and is "
-        "scored by its retrained winners. Among several tasks, a task's own metric is divided by the largest mean "
-        f"of the start and its baselines. A change is kept if a paired t-test gives its gain p < {KEEP_BELOW}. "
-        "A pruned trial's score is estimated from the pairs that ran.",
+        f"Each trial changes the best configuration so far, and searches {', '.join(study.tasks)} with seeds "
+        f"{', '.join(map(str, study.seeds))}. A change is kept if a paired t-test gives its gain p < {KEEP_BELOW}, "
+        "which is lenient on purpose. The score of a trial that was abandoned early is estimated from the searches "
+        "that ran. Where tasks differ in unit, each one's scores are divided by the largest mean of the starting "
+        "method and the two fixed rewards.",
         [("", picture)],
         [make_table(rows, columns | ({"Failed searches": "failed_searches"} if rows["failed_searches"].any() else {}))],
     )
@@ -228,24 +213,20 @@ def held_out_results(study: ClimbStudy, scores: pd.DataFrame) -> dict[str, Any]:
 
 
 def _held_out_sentences(found: dict[str, Any], start: str, changes: Mapping[str, Any]) -> Iterator[str]:
-    def outcome(gap: dict[str, Any]) -> str:
-        size = format_interval(gap["difference"], gap["low"], gap["high"])
-        return f"{gap['verdict']} (difference {size}, {gap['pairs']} pairs)"
-
-    result = "best" if "verdict" in found else "start"
-    if result == "best":
+    result = "the best trial" if "verdict" in found else start
+    if "verdict" in found:
+        yield _CONCLUSIONS[found["verdict"]].format(start=start)
         changed = ", ".join(f"{key}={format_setting(value)}" for key, value in changes.items())
-        yield f"Held out, best ({changed}) against {start}: {outcome(found)}."
+        yield f"The best trial sets {changed}. Held out, against {start}: {describe_gap(found)}."
     for rival, gap in found["rivals"].items():
-        yield f"Held out, {result} against {rival}: {outcome(gap)}."
-    if found.get("level_at"):
-        yield f"Of the budgets tried, the least on which its mean reaches the start's is {found['level_at']:.0%} of it."
+        yield f"Held out, {result} against {rival}: {describe_gap(gap)}."
+    if share := found.get("level_at"):
+        yield f"The best trial still matched the mean score of {start} with {share:.0%} of its training steps."
     elif "level_at" in found:
-        yield "On none of the budgets tried does its mean reach the start's."
+        yield f"Held out, the best trial's mean score was below that of {start} at every budget that was tried."
 
 
 def _held_out_section(means: pd.DataFrame, seeds: Sequence[int]) -> ReportSection:
-    tasks = means[means["level"] == "task"].assign(muted=lambda rows: rows["arm"].isin(BASELINES))
     columns: dict[str, str | tuple[str, str, str]] = {
         "On": "over",
         "Configuration": "arm",
@@ -255,12 +236,11 @@ def _held_out_section(means: pd.DataFrame, seeds: Sequence[int]) -> ReportSectio
     if means["normalised_mean"].notna().any():
         columns["Normalised"] = ("normalised_mean", "normalised_low", "normalised_high")
     return ReportSection(
-        "Held out",
-        f"New searches with seeds {', '.join(map(str, seeds))}, which had no say in the climb. Intervals are 95%.",
-        [
-            (str(task), charts.forest(rows, "arm", "mean", "confirmed score"))
-            for task, rows in tasks.groupby("over", sort=False)
-        ],
+        "The held-out test",
+        "A climb changes a search method's settings, one trial at a time. Its result is tested in new searches, on "
+        f"seeds {', '.join(map(str, seeds))}, which the climb never saw. `start` is the starting method, and `best` is "
+        f"the best trial. {FIXED_REWARDS}",
+        charts.scores_by_task(means),
         [make_table(means, columns)],
     )
 

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from rewardsmith.config.methods import load_preset
+from rewardsmith.report.page import counted
 from rewardsmith.statistics import enough_pairs
 from rewardsmith.studies import charts
 from rewardsmith.studies.analysis import (
@@ -20,15 +21,18 @@ from rewardsmith.studies.analysis import (
 )
 from rewardsmith.studies.arms import Arm, estimate_cost, make_arm, search_grid, step_budget
 from rewardsmith.studies.report import (
+    FIXED_REWARDS,
     ReportSection,
     ReportTable,
     StudyReport,
     budget_table,
+    describe_gap,
     differing_settings,
-    format_interval,
     identical_arm_notes,
     make_table,
     mismatch_notes,
+    run_command,
+    run_settings,
 )
 from rewardsmith.studies.results import (
     BASELINES,
@@ -95,20 +99,29 @@ def compare_report(study: CompareStudy, arms: Sequence[Arm], seen: StudyRows) ->
     }
     verdicts = tables["verdicts"]
     notes = [*mismatch_notes(tables["budgets"], step_budget(study)), *identical_arm_notes(arms)]
-    for task, rows in scores.groupby("task", sort=False):
-        if rows["normalised"].isna().all():
-            notes.append(f"Normalised scores are undefined on {task}: `reference` does not clearly beat `sparse`.")
+    by_task = scores.groupby("task", sort=False)["normalised"]
+    if undefined := [str(task) for task, normalised in by_task if normalised.isna().all()]:
+        notes.append(
+            f"Normalised scores are undefined on {', '.join(undefined)}: `reference` does not clearly beat `sparse`."
+        )
     pairs, tests = len(study.tasks) * len(study.seeds), max(1, len(arms) - 1)
     if not enough_pairs(pairs, tests):
         notes.append(
-            f"With only {pairs} pairs of task and seed, not even winning every one would be detectable "
-            f"against {BASELINE_METHOD}. Add seeds."
+            f"With only {pairs} pairs of task and seed, not even a method that won every pair would be detectably "
+            f"better than {BASELINE_METHOD}. Add seeds."
         )
+    gaps = [row for row in as_rows(verdicts) if row["family"] == BASELINE_METHOD]
+    gaps.sort(key=lambda row: -row["difference"])
+    better = [row["arm"] for row in gaps if row["verdict"] == "better"]
+    chosen = next(arm for arm in arms if arm.name == (better or [BASELINE_METHOD])[0])
+    command = run_command(chosen.values["method"], run_settings(study, chosen))
     return StudyReport(
-        title=", ".join(arm.name for arm in arms) + f" at {step_budget(study):,} steps a search",
-        findings=[_sentence(row) for _, row in verdicts.iterrows() if row["family"] == BASELINE_METHOD],
+        title=f"{counted(len(arms), 'method')} on {counted(len(study.tasks), 'task')}, "
+        f"at {step_budget(study):,} steps a search",
+        findings=_findings(gaps, better),
         notes=notes,
         sections=[
+            _overview_section(gaps, chosen.name, command),
             _score_section(tables["means"], scores),
             _verdict_section(verdicts),
             _rating_section(tables["ratings"]),
@@ -116,18 +129,42 @@ def compare_report(study: CompareStudy, arms: Sequence[Arm], seen: StudyRows) ->
             _budget_section(tables["budgets"], tables["differences"]),
         ],
         tables=tables,
-        fields={name: as_rows(tables[name]) for name in ("means", "ratings", "verdicts", "budgets")},
+        fields={name: as_rows(tables[name]) for name in ("means", "ratings", "verdicts", "budgets")}
+        | {"command": command},
     )
 
 
-def _sentence(row: pd.Series) -> str:
-    outcome = NO_DIFFERENCE + " from" if row["verdict"] == NO_DIFFERENCE else row["verdict"] + " than"
-    gap = format_interval(row["difference"], row["low"], row["high"])
-    return f"{row['arm']}: {outcome} {row['against']} (difference {gap}, {row['pairs']} pairs)."
+def _findings(gaps: Sequence[Mapping[str, Any]], better: Sequence[str]) -> list[str]:
+    """The conclusion, and then each detectable difference. `gaps` holds each method against best-of-n, best first."""
+    control = f"{BASELINE_METHOD}, which writes all its rewards without feedback and keeps the best"
+    if not gaps:
+        return [f"Only one method ran: {control}."]
+    if not better:
+        conclusion = f"No method was detectably better than {control}."
+    elif len(better) == 1:
+        conclusion = f"{better[0]} was better than {control}."
+    else:
+        conclusion = f"{len(better)} methods, led by {better[0]}, were better than {control}."
+    found = [row for row in gaps if row["verdict"] != NO_DIFFERENCE]
+    details = [f"{row['arm']} against {BASELINE_METHOD}: {describe_gap(row)}." for row in found]
+    return [conclusion, *(details or [f"The best of the others was {gaps[0]['arm']}: {describe_gap(gaps[0])}."])]
+
+
+def _overview_section(gaps: Sequence[Mapping[str, Any]], method: str, command: str) -> ReportSection:
+    figures = []
+    if gaps:
+        rows = pd.DataFrame(gaps).astype({"low": float, "high": float})
+        rows["muted"] = rows["verdict"] == NO_DIFFERENCE
+        figures = [("", charts.forest(rows, "arm", "difference", f"score minus that of {BASELINE_METHOD}", zero=True))]
+    text = (
+        "Each method's mean difference in score, with its 95% interval. Blue is a detectable difference, and grey "
+        f"may be luck. The command below the chart runs {method} as the study did."
+    )
+    return ReportSection(f"Against {BASELINE_METHOD}", text, figures, code=[command])
 
 
 def _score_section(means: pd.DataFrame, scores: pd.DataFrame) -> ReportSection:
-    tasks = means[means["level"] == "task"].assign(muted=lambda rows: rows["arm"].isin(BASELINES))
+    tasks = means[means["level"] == "task"]
     columns: dict[str, str | tuple[str, str, str]] = {
         "On": "over",
         "Method": "arm",
@@ -139,12 +176,8 @@ def _score_section(means: pd.DataFrame, scores: pd.DataFrame) -> ReportSection:
     pools = means[means["level"] != "task"]
     return ReportSection(
         "Scores",
-        "A search's score is that of its winner, retrained on fresh seeds. Intervals are 95%, over "
-        "searches. A normalised score is 0 at the sparse reward and 1 at the environment's own.",
-        [
-            (str(task), charts.forest(rows, "arm", "mean", "confirmed score"))
-            for task, rows in tasks.groupby("over", sort=False)
-        ],
+        f"Each method's mean score, with its 95% interval over the searches. {FIXED_REWARDS}",
+        charts.scores_by_task(means),
         [
             *(_pool_table(str(name), rows, scores) for name, rows in pools.groupby("over", sort=False)),
             make_table(tasks, columns)._replace(caption="Task by task, averaged over the seeds."),
@@ -159,14 +192,15 @@ def _pool_table(name: str, means: pd.DataFrame, scores: pd.DataFrame) -> ReportT
     columns: dict[str, str | tuple[str, str, str]] = {"Method": "arm"}
     words = [f"{name.capitalize()} together: averaged over the tasks, and then over {scores['seed'].nunique()} seeds."]
     if means["mean"].notna().any():
-        columns["Mean success"] = ("mean", "low", "high")
-        words.append(f"Mean success covers {', '.join(tasks)}.")
+        columns["Mean score"] = ("mean", "low", "high")
+        words.append(f"The mean score covers {', '.join(tasks)}.")
     else:
         words.append("Their scores have different units, so they have no plain mean.")
     if len(normalised):
         columns["Mean normalised score"] = ("normalised_mean", "normalised_low", "normalised_high")
         only = "only " if len(normalised) < len(tasks) else ""
         words.append(f"The normalised mean covers {only}{', '.join(normalised)}, where reference clearly beats sparse.")
+    means = means.sort_values(["mean", "normalised_mean"], ascending=False, kind="stable")
     return make_table(means, columns | {"Searches": "searches", "Failed": "failed"})._replace(caption=" ".join(words))
 
 
@@ -183,8 +217,9 @@ def _verdict_section(verdicts: pd.DataFrame) -> ReportSection:
     }
     return ReportSection(
         "Verdicts",
-        "Paired on task and seed. A verdict needs a permutation test with Holm's correction, and a 95% interval "
-        "that excludes 0. Where tasks differ in unit, each task's own metric is divided by its largest mean.",
+        "Two methods are compared on pairs of searches with the same task and seed. `better` or `worse` needs "
+        "p < 0.05 in a permutation test with Holm's correction, and a 95% interval that excludes 0. Where tasks "
+        "differ in unit, each task's own metric is divided by its largest mean.",
         tables=[make_table(verdicts, columns)],
     )
 
@@ -199,8 +234,8 @@ def _rating_section(ratings: pd.DataFrame) -> ReportSection:
     pooled = ratings[ratings["over"] == ALL].sort_values("rating", ascending=False, kind="stable")
     return ReportSection(
         "Bradley-Terry ratings",
-        "Each task and seed is a match between every two methods, and a failed search loses it. A gap of 1 "
-        "means odds of e to 1. Ratings give an order, but no verdict.",
+        "Each task and seed is a match between every two methods, and a failed search loses it. A method that is "
+        "rated 1 higher wins 73% of the matches. Ratings give an order, but do not say whether a gap is luck.",
         tables=[_pivot_table(pd.concat([pooled, ratings]), "arm", "over", "rating", "Method")],
     )
 
@@ -212,11 +247,13 @@ def _progress_section(progress: pd.DataFrame, means: pd.DataFrame) -> ReportSect
         levels = baselines[baselines["over"] == task].set_index("arm")["mean"].to_dict()
         for x, axis in (("env_steps", "simulator steps"), ("tokens", "tokens")):
             if rows[x].any():
-                figures.append((str(task), charts.lines(rows, x, "score", (axis, "selection score"), levels)))
+                figures.append(
+                    (str(task), charts.lines(rows, x, "score", (axis, "score of the best candidate"), levels))
+                )
     return ReportSection(
         "Score against cost",
-        "The candidate that would have won after each round, as scored during the search. Picking the best "
-        "flatters it; the dashed baselines were not picked."
+        "The score of the best candidate after each round, before retraining. It is too high on average, because "
+        "the best of many is partly lucky. The grey horizontal lines are the fixed rewards, which had no such luck."
         + ("" if progress["tokens"].any() else " No tokens were spent."),
         figures,
     )
@@ -232,7 +269,7 @@ def _budget_section(budgets: pd.DataFrame, differences: pd.DataFrame) -> ReportS
         "Model calls": "model_calls",
         "Tokens": "tokens",
         "Learner": "learner",
-        "Proposer": "proposer",
+        "Reward writer": "proposer",
         "Feedback": "feedback",
     }
     if not budgets["model_calls"].any():
@@ -243,6 +280,7 @@ def _budget_section(budgets: pd.DataFrame, differences: pd.DataFrame) -> ReportS
     )
     return ReportSection(
         "Budgets and settings",
-        "Means for one search, then every setting that differs. A value in brackets has no effect here.",
+        "What one search of each method spent on average, and then every setting in which they differ. "
+        "A value in brackets has no effect here.",
         tables=[make_table(whole, columns), _pivot_table(marked, "setting", "arm", "value", "Setting")],
     )

@@ -1,5 +1,7 @@
 """Writes a study's page, CSV files and summary, with the sections and fairness notes that all studies share."""
 
+import json
+import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 import pandas as pd
 from markupsafe import Markup
 
-from rewardsmith.report.page import MISSING, number, printable, render
+from rewardsmith.config.values import parse_assignments
+from rewardsmith.report.page import MISSING, counted, number, printable, render
 from rewardsmith.search.setup.preflight import estimate, fitted
 from rewardsmith.statistics import FEWEST_UNBOUNDED, is_constant
 from rewardsmith.store.cache import Store
@@ -38,8 +41,10 @@ from rewardsmith.tasks.sim.describe import describe
 R = TypeVar("R", bound=StudyResult)
 
 BUDGET_TOLERANCE = 0.05
-_UNDER = "Candidates that are refused, screened or stopped leave steps unused."
-_OVER = "Probes count, and a training may run a few steps over."
+FIXED_REWARDS = (
+    "Two fixed rewards, in grey, show the scale: `reference` is the environment's own, and `sparse` is the task's "
+    "success or score alone. A normalised score is 0 at `sparse` and 1 at `reference`."
+)
 
 
 class Column(NamedTuple):
@@ -98,12 +103,45 @@ def format_interval(mean: float, low: float, high: float) -> str:
     return format_value(mean) if pd.isna(low) else f"{format_value(mean)} [{format_value(low)}, {format_value(high)}]"
 
 
+def describe_gap(gap: Mapping[str, Any]) -> str:
+    """A result of `compare_arms` in words.
+
+    >>> describe_gap({"verdict": "better", "difference": 0.5, "low": 0.25, "high": 0.75, "pairs": 8})
+    'better (score difference 0.50 [0.25, 0.75], over 8 pairs of searches)'
+    """
+    size = format_interval(gap["difference"], gap["low"], gap["high"])
+    return f"{gap['verdict']} (score difference {size}, over {counted(gap['pairs'], 'pair')} of searches)"
+
+
+def run_settings(study: Study, arm: Arm) -> dict[str, Any]:
+    """What `run` needs besides the method to repeat the arm's first search."""
+    runtime = arm.settings.flat().keys() - arm.settings.decisive().keys()
+    given = {key: value for key, value in arm.values.items() if key != "method" and key not in runtime}
+    return {"task": study.tasks[0], "seed": study.seeds[0]} | given
+
+
+def run_command(method: str, settings: Mapping[str, Any]) -> str:
+    """The shell command that runs one search with a method, or a preset file, and settings.
+
+    >>> run_command("my climb/best.yaml", {"train.steps": 4000})
+    "rewardsmith run --out runs/best -S 'method=my climb/best.yaml' -S train.steps=4000"
+    """
+    words = ["rewardsmith", "run", "--out", "runs/best"]
+    for key, value in {"method": method, **settings}.items():
+        assignment = f"{key}={format_setting(value)}"
+        if isinstance(value, str) and parse_assignments([assignment])[key] != value:
+            assignment = f"{key}={json.dumps(value)}"  # Quoted, or `-S` would read this text as a number or a list.
+        words += ["-S", assignment]
+    return shlex.join(words)
+
+
 @dataclass
 class StudyReport:
     """The findings, sections and tables that are particular to one kind of study."""
 
     title: str
     findings: list[str]
+    """The first is the conclusion, and the page's heading."""
     notes: list[str]
     sections: list[ReportSection]
     tables: dict[str, pd.DataFrame]
@@ -160,11 +198,11 @@ def _caveats(study: Study, arms: Sequence[Arm], searches: pd.DataFrame) -> list[
     if not any(arm.settings.reads_prompts for arm in arms):
         proposers = " and the ".join(sorted({arm.settings.proposer for arm in arms}))
         notes.append(
-            f"No language model wrote these rewards: the {proposers} did. The results say nothing about how the "
-            "published methods do with a model."
+            f"No language model wrote these rewards: rewardsmith's built-in {proposers} did. The results "
+            "say nothing about how the published methods do with a model."
         )
     if failed := count_failures(searches):
-        whose = "the start's" if isinstance(study, ClimbStudy) else "the"
+        whose = "the starting method's" if isinstance(study, ClimbStudy) else "the"
         notes.append(
             f"{failed:,} of {len(searches):,} searches failed. Each counts as 0 or, on a task with its own metric, "
             f"as {whose} lowest score there."
@@ -175,9 +213,9 @@ def _caveats(study: Study, arms: Sequence[Arm], searches: pd.DataFrame) -> list[
         notes.append("With one seed, a difference may be luck.")
     if len(study.seeds) < FEWEST_UNBOUNDED and (searches["measure"] == "score").any():
         notes.append(f"A task's own metric has no bounds, so it needs {FEWEST_UNBOUNDED} seeds for an interval.")
-    for task, rows in searches.groupby("task", sort=False):
-        if len(rows) > 1 and is_constant(rows["counted"]):
-            notes.append(f"Every search scored the same on {task}, so it gave no signal. Change train.steps.")
+    by_task = searches.groupby("task", sort=False)["counted"]
+    if flat := [str(task) for task, scores in by_task if len(scores) > 1 and is_constant(scores)]:
+        notes.append(f"Every search scored the same on {', '.join(flat)}, which gave no signal. Change train.steps.")
     return notes
 
 
@@ -192,11 +230,10 @@ def _distance_section(by_round: pd.DataFrame, by_task: pd.DataFrame, candidates:
         ]
     return ReportSection(
         "Distance to the reference reward",
-        "EPIC is 0 for equivalent rewards, about 0.71 for unrelated ones and 1 for opposite ones. Random "
-        "rewards weigh the next state's fields at random. A negative correlation means that candidates "
-        "nearer to the reference scored higher. Those without a distance or a score are left out. For scale: "
-        "with a language model on MT10, BIRD's authors found random rewards at 0.65, winners that drifted by at most "
-        "0.06 over five rounds, and correlations between -0.4 and 0.4.",
+        "The EPIC distance is 0 for equivalent rewards, about 0.71 for unrelated ones and 1 for opposite ones. Here it "
+        "is measured from each candidate to the environment's own reward. For scale, `random` is the distance of "
+        "rewards that give the state's fields random weights. A negative correlation means that nearer candidates "
+        "scored higher. Candidates without a distance or a score are left out.",
         figures,
         [
             make_table(
@@ -207,7 +244,7 @@ def _distance_section(by_round: pd.DataFrame, by_task: pd.DataFrame, candidates:
                     "Left out": "left_out",
                     "Mean EPIC": "epic",
                     "Random rewards": ("random_epic", "random_low", "random_high"),
-                    "Spearman with score": "spearman",
+                    "Rank correlation with score": "spearman",
                 },
             )
         ],
@@ -261,21 +298,20 @@ def budget_table(arms: Sequence[Arm], searches: pd.DataFrame) -> pd.DataFrame:
 
 def mismatch_notes(table: pd.DataFrame, budget: int) -> list[str]:
     """A sentence for each way in which the arms of a `budget_table` are not alike."""
-    found = []
-    for row in table.to_dict("records"):
-        if abs(row["planned_steps"] - budget) > BUDGET_TOLERANCE * budget:
-            found.append(
-                f"Unmatched budget: {row['arm']} may train for {row['planned_steps']:,} steps a search, "
-                f"and the study's budget is {budget:,}."
-            )
-        if all(
-            abs(row["env_steps"] - expected) > BUDGET_TOLERANCE * budget for expected in (budget, row["planned_steps"])
-        ):
-            found.append(
-                f"Unmatched spending: {row['arm']} trained for {row['env_steps']:,.0f} of its {budget:,} "
-                f"steps a search. {_UNDER if row['env_steps'] < budget else _OVER}"
-            )
-    for trait, name in (("learner", "learners"), ("proposer", "proposers"), ("feedback", "feedback access")):
+    found, tolerance = [], BUDGET_TOLERANCE * budget
+    planned = table[(table["planned_steps"] - budget).abs() > tolerance]
+    if len(planned):
+        each = "; ".join(f"{row.arm} may train for {row.planned_steps:,}" for row in planned.itertuples())
+        found.append(f"Unmatched budget: the study allows {budget:,} steps a search, but {each}.")
+    off_plan = (table["env_steps"] - table["planned_steps"]).abs() > tolerance
+    spent = table[off_plan & ((table["env_steps"] - budget).abs() > tolerance)]
+    if len(spent):
+        each = "; ".join(f"{row.arm} used {row.env_steps:,.0f}" for row in spent.itertuples())
+        found.append(
+            f"Unmatched spending: of {budget:,} steps a search, {each}. Candidates that are refused or stopped "
+            "early leave steps unused, and a method's own tests of its candidates add steps."
+        )
+    for trait, name in (("learner", "learners"), ("proposer", "reward writers"), ("feedback", "feedback access")):
         sides = table.groupby(trait, sort=False)["arm"].agg(", ".join)
         if len(sides) > 1:
             fix = " To give all the same, set train.learner." if trait == "learner" else ""

@@ -50,8 +50,8 @@ class StudyCost(Record):
         time = "" if self.minutes is None else f", {ceil(self.minutes):,} min"
         model = f"{self.model_calls:,} model calls, {self.tokens:,} tokens" if self.model_calls else "no model calls"
         return (
-            f"{self.searches:,} searches, {self.total_steps:,} simulator steps (of which {self.env_steps:,} train "
-            f"candidates), {model}{time}"
+            f"{self.searches:,} searches, {self.total_steps:,} simulator steps ({self.env_steps:,} of them for "
+            f"training candidate rewards), {model}{time}"
         )
 
 
@@ -60,7 +60,7 @@ class StudyResult(Stored):
 
     study: Literal["climb", "compare", "ablate"]
     findings: tuple[str, ...]
-    """The result in sentences."""
+    """The result in sentences. The first is the conclusion."""
     notes: tuple[str, ...]
     """What a reader must know to trust the figures."""
     failed_searches: int
@@ -108,6 +108,8 @@ class CompareResult(StudyResult):
     ratings: Rows
     verdicts: Rows
     budgets: Rows
+    command: str = ""
+    """Runs one search with the method that the conclusion recommends, as the study ran it."""
 
 
 class AblateResult(StudyResult):

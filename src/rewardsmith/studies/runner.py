@@ -218,7 +218,7 @@ class StudyTracker:
         files = [path for path in sorted(self.out.iterdir()) if path.suffix in _ARTIFACT_SUFFIXES]
         metrics = {"searches": result.cost.searches, "failed_searches": result.failed_searches}
         with self._ignoring_mlflow_errors():
-            group_run(self.name, self.key, result.spec, metrics, artifacts=files)
+            group_run(self.name, self.key, result.spec, metrics, artifacts=files, findings=result.findings)
 
     @contextmanager
     def _ignoring_mlflow_errors(self) -> Iterator[None]:

@@ -19,13 +19,13 @@ from rewardsmith.records.summary import RANDOMISATION_FILE, Retraining, Summary
 from rewardsmith.records.training import REFERENCE, TrainResult
 from rewardsmith.report import wording
 from rewardsmith.report.epic_plots import read_distances
-from rewardsmith.report.live import LiveView
+from rewardsmith.report.live import LiveView, elapsed, elapsed_sentence
 from rewardsmith.report.views import CandidateView, SearchView
 from rewardsmith.rewards.source import is_code
 from rewardsmith.store.cache import Store
 from rewardsmith.store.layout import STAGES
 from rewardsmith.store.workspace import WINNER, Workspace, trained_policy, winner_policy
-from rewardsmith.tracking.runs import Point, as_params, safe_names
+from rewardsmith.tracking.runs import Point, as_params, escaped, safe_names
 
 RunStatus = Literal["FINISHED", "FAILED", "RUNNING", "SCHEDULED", "KILLED"]
 
@@ -111,14 +111,14 @@ def candidate(workspace: Workspace, view: CandidateView) -> RunContents:
     links |= {"Policy": "{run}/artifacts" if result.policy else "", "Report": "{search}/artifacts/index.html"}
     steps = f"It trained for {result.env_steps:,} steps, where its curves end." if result.env_steps else ""
     if result.extra_steps:
-        steps += f" The metric env_steps also counts {result.extra_steps:,} for probes, tests and further seeds."
+        steps += f" The metric env_steps also counts {result.extra_steps:,} steps for its tests and any further seeds."
     figures = _measured(row.model_dump(include={"fitness", "benchmark_score", "epic", "env_steps"}))
     problem = f"{row.status.capitalize()}: {row.message}" if row.message else ""
     return replace(
         begun,
         tags=begun.tags | {name: str(value) for name, value in tags.items() if value},
         metrics=figures | requirement_metrics(view.requirements) | _weights(result),
-        description=_paragraphs(_links(links), *map(_escaped, (problem, steps, *view.findings))),
+        description=_paragraphs(_links(links), *map(escaped, (problem, steps, *view.findings))),
         texts={
             "reward.py": member.code,
             "combined_reward.py": member.learned_code,
@@ -181,7 +181,7 @@ def _search(workspace: Workspace, search: SearchView, table: DistanceTable) -> R
     for round, row in leaders.items():
         if row.benchmark_score is not None:
             curves.append(("best_benchmark_score", row.benchmark_score, round))
-    outcome = wording.outcome(summary, search.audit)
+    metrics |= _measured({"elapsed_s": elapsed(workspace)})
     return RunContents(
         name=_title(summary.method, summary.task, summary.seed) + (f": {winner.id} won" if winner else ""),
         params=as_params(params),
@@ -193,9 +193,7 @@ def _search(workspace: Workspace, search: SearchView, table: DistanceTable) -> R
         },
         metrics=metrics,
         curves=curves,
-        description=_paragraphs(
-            _escaped(f"{outcome.headline} {outcome.detail}"), _links(links), *map(_escaped, summary.notes)
-        ),
+        description=_search_description(workspace, search, links),
         texts=texts,
         tables=tables,
         policy=winner_policy(workspace, winner, view.member) if winner and view else None,
@@ -205,6 +203,32 @@ def _search(workspace: Workspace, search: SearchView, table: DistanceTable) -> R
     )
 
 
+def _search_description(workspace: Workspace, search: SearchView, links: Mapping[str, str]) -> str:
+    summary = search.summary
+    outcome, confirmed = wording.outcome(summary, search.audit), summary.winner and summary.winner.confirmed
+    limits = [
+        f"{each.name} is {wording.with_unit(result.value, each)} ({wording.limit(each)}), "
+        f"and within its limit in {wording.percent(result.met)} of the episodes."
+        for each in search.task.requirements
+        if confirmed and (result := confirmed.requirements[each.name])
+    ]
+    return _paragraphs(
+        f"**{escaped(outcome.headline)}** {escaped(outcome.detail)}",
+        _links(links),
+        "\n".join(f"- {escaped(line)}" for line in limits),
+        escaped(f"{wording.rounds_run(summary)} {elapsed_sentence(workspace)}"),
+        _metric_meanings(search),
+        *map(escaped, summary.notes),
+    )
+
+
+def _metric_meanings(search: SearchView) -> str:
+    score = f"The score is {wording.score_meaning(search.task)}: benchmark_score is that of one policy, "
+    score += "confirmed_mean that of the winner's retrainings, and train/task_score that during training. "
+    fitness = f"Fitness is {wording.fitness_meaning(search.summary.settings['evaluate.fitness'], search.task)}."
+    return escaped(score + fitness if search.task.measure else fitness)
+
+
 def _judged_candidates(
     workspace: Workspace, search: SearchView, table: DistanceTable
 ) -> Iterator[tuple[str, RunContents]]:
@@ -212,9 +236,8 @@ def _judged_candidates(
     nearest = {name: _nearest(name, names, row) for name, row in _distance_rows(table, names)}
     for id, view in search.candidates.items():
         run = candidate(workspace, view)
-        description = _paragraphs(
-            _escaped(wording.selection_reason(view, search)), nearest.get(id, ""), run.description
-        )
+        reason = escaped(f"{wording.selection_reason(view, search)} {view.training.details.get('note', '')}".strip())
+        description = _paragraphs(reason, run.description, _metric_meanings(search), nearest.get(id, ""))
         if view is search.winner:
             run = replace(run, name=f"{id} (winner)", tags=run.tags | {"won": "true"})
         yield candidate_key(view.proposal), replace(run, description=description)
@@ -286,7 +309,7 @@ def _training(name: str, kind: str, reward: str, about: str, result: TrainResult
         tags={"kind": kind, "reward": reward, "status": "failed" if result.cause else "trained"},
         metrics={"env_steps": result.env_steps} | _weights(result),
         curves=_curves(result),
-        description=_paragraphs(about, _escaped(result.message), _links({"Report": "{search}/artifacts/index.html"})),
+        description=_paragraphs(about, escaped(result.message), _links({"Report": "{search}/artifacts/index.html"})),
         policy=policy,
         status="FAILED" if result.cause else "FINISHED",
     )
@@ -318,7 +341,8 @@ def _nearest(name: str, names: list[str], distances: Array) -> str:
     order = np.argsort(distances, kind="stable")[: NEAREST + 1]
     others = [f"{names[i]} {distances[i]:.2f}" for i in order if names[i] != name and not np.isnan(distances[i])]
     return (
-        f"Nearest rewards by EPIC distance: {', '.join(others[:NEAREST]) or 'none'}. "
+        "The most similar rewards, by EPIC distance (0 is equivalent, 1 is opposed): "
+        f"{', '.join(others[:NEAREST]) or 'none'}. "
         f"All its distances are in row {name} of [epic.json]({{search}}/artifacts/epic.json)."
     )
 
@@ -363,8 +387,3 @@ def _paragraphs(*texts: str) -> str:
 
 def _links(addresses: Mapping[str, str]) -> str:
     return " · ".join(f"[{label}]({address})" for label, address in addresses.items() if address)
-
-
-def _escaped(text: str) -> str:
-    """Text from a user or a model, which must not be read as Markdown or as a placeholder."""
-    return "".join(f"&#{ord(char)};" if char in "\\`*_[]<>&#!|~{}" else char for char in text)

@@ -35,6 +35,7 @@ class KnownGroup(Stored):
     parent: Parent
     artifacts: tuple[str, ...]
     tags: dict[str, str]
+    description: str = ""
 
 
 Entry = TypeVar("Entry", Parent, KnownSearch, KnownGroup)

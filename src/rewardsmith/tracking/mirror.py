@@ -25,7 +25,7 @@ from rewardsmith.records.base import digest
 from rewardsmith.records.policy import Policy
 from rewardsmith.records.summary import Summary
 from rewardsmith.report.live import LiveView
-from rewardsmith.report.page import framed
+from rewardsmith.report.page import counted, framed
 from rewardsmith.report.views import read_search
 from rewardsmith.store.cache import project_root, read_arrays
 from rewardsmith.store.files import write_text
@@ -39,16 +39,18 @@ from rewardsmith.tracking.runs import DESCRIPTION_TAG, log_calls
 _MODULE = "rewardsmith_policy"
 _WEIGHTS = "policy.safetensors"
 _REQUIREMENTS = "mlflow>=3.18\nnumpy>=2\nsafetensors>=0.5\n"
-_DESCRIPTION = """The policy that the search's winning reward trained from scratch. It needs only NumPy and safetensors.
+_DESCRIPTION = """This is the policy that the search's winning reward trained from scratch. It runs on NumPy alone.
 
 ```python
+import mlflow
+import numpy as np
+
 policy = mlflow.pyfunc.load_model("models:/{model_id}")
-actions = policy.predict(observations)  # (batch, observation) to (batch, action)
+observations = np.zeros((1, {inputs}))  # one row for each environment
+actions = policy.predict(observations)  # one row of actions for each
 ```
 
-Pass an array of raw, flat observations, each followed by any values that the policy's `observed` names
-(running fields, `prev_action`, `step`). Or pass what the reward's own `observation` returns.
-The action repeat, in simulator steps, is {action_repeat}.
+Each row holds {row}. Apply each action for {steps}.
 """
 
 
@@ -79,6 +81,18 @@ def save_policy(weights: Path, folder: Path) -> None:
     model.save(str(folder / "MLmodel"))
 
 
+def _describe_policy(policy: Policy, model_id: str) -> str:
+    row = "the environment's observation, flattened and not normalised"
+    if policy.about.get("own_observation"):
+        row = "what the `observation` function in the reward's file returns"
+    elif policy.observed:
+        row += f", and then these values: {runs.escaped(', '.join(policy.observed))}"
+    first = policy.arrays.get("feature_weight", policy.arrays.get("obs_mean"))
+    inputs = "OBSERVATION_SIZE" if first is None else len(first)  # A plug-in's policy may have neither.
+    steps = counted(policy.action_repeat, "simulator step")
+    return _DESCRIPTION.format(model_id=model_id, inputs=inputs, row=row, steps=steps)
+
+
 def register_policy(connection: Connection, run: Any, search: RunContents, folder: Path) -> None:
     """Lists the winner's saved policy under Models, with its run, its score and an example of its use."""
     from mlflow.entities import LoggedModelOutput, Metric
@@ -87,8 +101,7 @@ def register_policy(connection: Connection, run: Any, search: RunContents, folde
     earlier = client.search_logged_models([connection.experiment_id], f"source_run_id = '{run_id}'")
     name = re.sub(r"[/:.%\"']+", "-", search.name.replace(":", ","))[:250]
     model = earlier[0] if earlier else client.create_logged_model(connection.experiment_id, name, run_id)
-    action_repeat = Policy(*read_arrays(folder / _WEIGHTS)).action_repeat
-    description = _DESCRIPTION.format(model_id=model.model_id, action_repeat=action_repeat)
+    description = _describe_policy(Policy(*read_arrays(folder / _WEIGHTS)), model.model_id)
     client.set_logged_model_tags(model.model_id, {DESCRIPTION_TAG: description})
     client.log_model_artifacts(model.model_id, str(folder))
     if not (run.outputs and run.outputs.model_outputs):

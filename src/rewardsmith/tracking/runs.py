@@ -38,11 +38,13 @@ def group_run(
     metrics: Mapping[str, float],
     parent_run_id: str | None = None,
     artifacts: Sequence[Path] = (),
+    findings: Sequence[str] = (),
 ) -> str:
     """The id of a run that gathers others, such as a study or a trial. Raises SetupError.
 
     A key always gives the same run. A later call adds params, metrics and artifacts (files or folders) and
     updates metrics; the name, the parent and earlier params stay. Metrics that are not finite are left out.
+    `findings` become its description.
     """
     group = index.KnownGroup(
         name=name,
@@ -52,12 +54,14 @@ def group_run(
         parent=index.parent_of(parent_run_id),
         artifacts=tuple(map(index.portable, artifacts)),
         tags=DvcContext().tags(),
+        description="\n\n".join(map(escaped, findings)),
     )
     if earlier := index.get_record(key, index.KnownGroup):
         merged = {
             "params": group.params | earlier.params,
             "metrics": earlier.metrics | group.metrics,
             "artifacts": tuple(dict.fromkeys(earlier.artifacts + group.artifacts)),
+            "description": group.description or earlier.description,
         }
         group = earlier.model_copy(update=merged)
     index.put_record(key, group)
@@ -74,7 +78,8 @@ def log_group(connection: Connection, group: index.KnownGroup, upload: bool = Fa
     run_id, unfinished = run.info.run_id, not is_done(run)
     index.put_record(run_id, index.Parent(group=group.key))
     metrics = dict(zip(safe_names(group.metrics), group.metrics.values(), strict=True))
-    if update(connection, run, group.params, metrics) or upload or unfinished:
+    tags = {DESCRIPTION_TAG: group.description} if group.description else {}
+    if update(connection, run, group.params, metrics, tags) or upload or unfinished:
         for path in (project_root() / path for path in group.artifacts if upload or unfinished):
             if path.is_dir():
                 client.log_artifacts(run_id, str(path), path.name)
@@ -148,6 +153,11 @@ def update(
             connection.client.restore_run(run.info.run_id)
         connection.client.log_batch(run.info.run_id, *missing, synchronous=True)
     return any(missing)
+
+
+def escaped(text: str) -> str:
+    """Text for a description, which must not be read as Markdown or as a placeholder."""
+    return "".join(f"&#{ord(char)};" if char in "\\`*_[]<>&#!|~{}" else char for char in text)
 
 
 def as_params(values: Mapping[str, Any]) -> dict[str, str]:

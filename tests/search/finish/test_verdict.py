@@ -60,7 +60,7 @@ def test_a_test_that_an_idle_policy_passes_is_refused_before_any_training():
 def test_a_good_reward_earns_a_clear_verdict_and_every_reward_stops_by_one_rule():
     summary = line_search("state.x > 0.5", report__baselines=True)
     assert verdict(summary).headline == "The reward teaches the task."
-    assert "6 of 6 trainings worked" in verdict(summary).detail
+    assert "6 of 6 seeds reached 80% or more" in verdict(summary).detail
     assert summary.untrained["idle"].mean == 0 and not summary.no_better_than
     assert summary.winner.confirmed.initial_states == 10
     retrainings = [run for runs in files().confirmation().rewards.values() for run in runs]

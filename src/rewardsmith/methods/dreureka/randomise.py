@@ -119,7 +119,7 @@ class _Randomiser:
             for i, proposal in enumerate(proposals)
             if proposal.ranges
         }
-        log.info("Randomising: training on %d set(s) of ranges", len(jobs))
+        log.info("Randomising: training on each set of ranges (%d)", len(jobs))
         results = {label: timed.result for label, timed in train_all(jobs, self.task, self.resources).items()}
         self.env_steps += sum(result.env_steps for result in results.values())
         log.info("Randomising: scoring under held-out physics")

@@ -152,7 +152,7 @@ def follow_up(winner: EvaluatedCandidate, scores: FinalScores, files: Workspace,
 
     count, dropped = _term_seeds(plan.settings), {}
     if (least := _least_harmless_score(scores, plan)) is not None:
-        log.info("Retraining the winner without each of its %d components, on %d seed(s)", len(jobs), count)
+        log.info("Retraining the winner without each of its %d components (seeds: %d)", len(jobs), count)
         labelled = {f"without {name}": each for name, each in jobs.items()}
         dropped = dict(zip(jobs, retrain(labelled, count, plan.settings, plan.task, resources).values(), strict=True))
     dropped_scores = replace(scores, confirmation=Confirmation(rewards=dropped))

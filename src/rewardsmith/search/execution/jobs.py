@@ -103,7 +103,7 @@ def train_all(jobs: Mapping[str, TrainJob], info: TaskInfo, resources: Resources
             elif result.cause:
                 news = f"broke in training ({result.cause}): {result.message}"
             elif result.task_curve:
-                news += f", training {info.measure} {result.task_curve[-1]:.2f}"
+                news += f", score in training {result.task_curve[-1]:.2f}"
             log.info("  %s: %s", label, f"{news} [{len(done)}/{len(jobs)}]" if fresh else "trained before")
     capped = False
     for label in jobs:

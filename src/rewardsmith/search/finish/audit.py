@@ -49,7 +49,7 @@ def audit_winner(info: TaskInfo, confirmation: Confirmation, resources: Resource
     if own.rollouts is None:
         everything = Unchecked(what="anything", why="the winner broke when it was retrained")
         return Audit(task=info.ref.name, measure=info.measure, complete=False, unchecked=(everything,))
-    log.info("Auditing the winner")
+    log.info("Auditing the winner: can its reward be gamed?")
     return _audit_policy(own, first, min(own.job.steps, own.result.env_steps), info, resources, confirming=True)
 
 
@@ -141,7 +141,7 @@ def _audit_policy(
     job = job.model_copy(update={"reward": own.result.final_code(job.reward)})
     key = result_key(info, job.reward, options_of(job, info).step_discount, job.seed, recorded, allowance)
     if (audit := store.get_record("audits", key, Audit)) is None:
-        log.info("  probing, and searching for behaviour that earns much and fails")
+        log.info("  looking for behaviour that earns much reward without doing the task")
         audit = resources.one(_examine, job, recorded, allowance, info, store)
         store.put_record("audits", key, audit)
     return audit.model_copy(

@@ -202,7 +202,7 @@ def compare_rewards(
     if task.measure is None:
         raise InputError(f"{task.ref.name} has nothing to compare rewards by. Give it `success` or `score`.")
     count = settings.report.confirm_seeds
-    log.info("Training %d reward(s) on %d fresh seed(s)", len(dict(jobs)), count)
+    log.info("Training each reward on fresh seeds (rewards: %d, seeds: %d)", len(dict(jobs)), count)
     retrained = retrain(dict(jobs), count, settings, task, resources)
     scores = {file: [_scored(file, run) for run in runs] for file, runs in retrained.items()}
     seen = [run.score for runs in scores.values() for run in runs]

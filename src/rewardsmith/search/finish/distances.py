@@ -48,7 +48,7 @@ def search_distances(files: Workspace, state: SearchState, confirmation: Confirm
     if not rewards:
         (files.winner_folder / DISTANCES_FILE).unlink(missing_ok=True)
         return DistanceTable()
-    log.info("Measuring EPIC distances")
+    log.info("Measuring how much the rewards differ (EPIC distance)")
     policies = [store.get_episodes(each.episodes) for each in _covered_rollouts(files, state, confirmation)]
     discount = _learner_discount(plan.settings, plan.task)
     table = _measure(rewards, policies, plan.task, discount, Limits.of(plan.settings.verify), store)

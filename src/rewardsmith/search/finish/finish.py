@@ -226,7 +226,7 @@ def finish(
         if track:
             resources.idle_work.append(open_early)
         if report and plan.settings.report.video:
-            resources.idle_work.append(lambda: winner_video(plan.task.ref, confirmation, resources.store))
+            resources.idle_work.append(lambda: winner_video(plan.task, confirmation, resources.store))
         summary = conclude(files, confirmation, resources)
     if report:
         log.info("Writing the report")

@@ -79,7 +79,7 @@ def advice(winner: Winner, findings: Sequence[Finding], plan: ReportPlan) -> Ite
         return
     # The notes on trade-offs already give the missed requirements.
     if observed := [message for kind, message in messages.items() if kind != "requirement_missed"]:
-        yield f"Nothing works yet. How far the best policy, {winner.id}, got: {' '.join(observed)}"
+        yield f"Nothing works yet. The best policy was that of {winner.id}. {' '.join(observed)}"
     if "still_improving" in messages:
         yield f"Most likely it needs longer. Run the search again with -S train.steps={2 * settings.train.steps}."
         return
@@ -110,7 +110,7 @@ def _trained_policies(files: Workspace, scores: FinalScores) -> dict[str, Benchm
 def _no_model(settings: Settings) -> Iterator[str]:
     if not settings.reads_prompts:
         hint = " Set model.name to use one." if settings.generate.proposer == AUTO else ""
-        yield f"No language model was used to write rewards: they come from the {settings.proposer}.{hint}"
+        yield f"No language model was used to write rewards: they come from the built-in {settings.proposer}.{hint}"
 
 
 def _no_winner(state: SearchState) -> Iterator[str]:
@@ -182,8 +182,8 @@ def _confirmation_notes(plan: ReportPlan, best: EvaluatedCandidate, retrainings:
         yield "During the search the winner inherited its parent's policy. It was confirmed without."
     if retrainings[0].result.weights:
         yield (
-            "The winner was confirmed with its weights steered during each training, and is exported with that "
-            "controller. Its final weights alone may not teach the task."
+            "Each training of the winner adjusted its weights to meet the limits, and the exported reward does the "
+            "same. Its final weights alone may not teach the task."
         )
     if best.learned_code:
         yield "The winner includes its learned combination, frozen. It was confirmed in that form."

@@ -94,7 +94,7 @@ def _spaces(task: TaskInfo) -> str:
     action = task.action
     choices = "" if action.kind == "box" else f" from {action.low} to {action.high}"
     history = "".join(f", {name}" for name in task.observed)
-    return f"{task.observation_size} observed values{history} and {action.size} {action.kind} action value(s){choices}"
+    return f"{task.observation_size} observed values{history} and a {action.kind} action of size {action.size}{choices}"
 
 
 def configure(
@@ -161,7 +161,12 @@ def configure(
 
 
 def _announce(settings: Settings, task: TaskInfo, picked: str | None) -> None:
-    log.info("%s on %s. %s", settings.method, task.ref.name, estimate(settings, task))
+    log.info(
+        "Searching for a reward for %s, with the method %s. %s",
+        task.ref.name,
+        settings.method,
+        estimate(settings, task),
+    )
     if task.alone:
         log.info(
             "Each training steps one environment, because %s. If it is one to a machine, set workers=1.", task.alone

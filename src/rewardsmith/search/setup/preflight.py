@@ -74,7 +74,7 @@ def _pick(settings: Settings, task: TaskInfo, store: Store) -> tuple[Settings, s
     if speed > QUICK_SIMULATOR and steps >= MANY_STEPS and not task.having("object") and not task.requirements:
         why = f"the simulator takes {speed:,.0f} steps a second, so many steps are cheaper than many updates"
         return others[0], why
-    why = f"the actions are continuous, and it needs the fewest steps. The simulator takes {speed:,.0f} a second"
+    why = f"the actions are continuous, and it needs the fewest steps. The simulator runs {speed:,.0f} steps a second"
     return frugal, why
 
 
@@ -103,8 +103,8 @@ class Estimate:
     def __str__(self) -> str:
         calls = f"{self.model_calls:,} model calls, {self.tokens:,} tokens" if self.model_calls else "no model calls"
         if easy := self.if_easy:
-            least = f"an easy task about {easy.total_steps:,} and {ceil(easy.minutes)} min"
-            return f"Estimate: up to {self.total_steps:,} simulator steps, {calls}, {ceil(self.minutes)} min; {least}."
+            least = f"If the task is easy, about {easy.total_steps:,} steps and {ceil(easy.minutes)} min"
+            return f"Estimate: up to {self.total_steps:,} simulator steps, {calls}, {ceil(self.minutes)} min. {least}."
         return f"Estimate: {self.total_steps:,} simulator steps, {calls}, {ceil(self.minutes)} min."
 
 

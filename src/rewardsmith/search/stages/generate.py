@@ -48,7 +48,7 @@ def generate(plan: GeneratePlan, state: SearchState, resources: Resources) -> Pr
     author = (
         plan.model.name
         if plugins.traits("proposers", plan.proposer).needs_model
-        else f"the {plan.proposer} (no language model)"
+        else f"the built-in {plan.proposer} (no language model)"
     )
     wanted = "1 reward" if len(requests) == 1 else f"{len(requests)} rewards"
     log.info("Round %d: asking %s for %s", plan.round, author, wanted)

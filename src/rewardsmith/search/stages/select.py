@@ -66,11 +66,16 @@ def select(
         )
     solved = bool(plan.stop_when_solved and best and best.evaluation.solved)
     figures = ", ".join(f"{m.id} {m.fitness:.3g}" for m in ranked(members)[:8])
-    log.info("Round %d: fitness %s; best so far: %s", plan.round, figures or "none", best.id if best else "none")
+    log.info(
+        "Round %d: ranked by fitness (higher is better): %s. Best so far: %s",
+        plan.round,
+        figures or "none",
+        best.id if best else "none",
+    )
     for note in notes:
         log.warning(note)
     if solved:
-        log.info("It solves the task, so the search ends here. Set search.rounds to go on.")
+        log.info("Its policy succeeds reliably, so the search ends here. Set search.rounds to go on.")
     return selection.model_copy(update={"best": best.id if best else None, "notes": tuple(notes), "solved": solved})
 
 

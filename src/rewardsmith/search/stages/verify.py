@@ -92,7 +92,7 @@ class _Checker:
             refused = [verified[id] for id in asked if not verified[id].verdict.ok]
             if not (refused and self.plan.model):
                 return
-            log.info("  asking again for %d refused reward(s)", len(refused))
+            log.info("  asking again for the refused rewards (%d)", len(refused))
             trace = self.plan.verify.repair == "trace"
             requests = [
                 repair_request(asked[v.id].request, (asked[v.id], *v.calls)[-1].reply, v.verdict, trace, attempt)
