@@ -28,8 +28,8 @@ SURE = 0.5
 """For a clear verdict, the interval's low end must reach this."""
 
 _SUCCEED = {
-    "any": "succeed at some step of {} of their episodes",
-    "last": "end {} of their episodes in success",
+    "any": "succeed at some step in {} of their test episodes",
+    "last": "end {} of their test episodes in success",
     "share": "succeed at {} of their episodes' steps",
 }
 _SCORE = {
@@ -49,7 +49,7 @@ BASELINES = {"reference": "the environment's own", "sparse": "the task's success
 UNTRAINED = {"idle": "doing nothing", "random": "acting at random"}
 BASELINE_TITLES = {"original": "Your original reward", "reference": "The reference reward"}
 """The baselines that the first screen may set beside the winner's requirements, the preferred one first."""
-_OVER = {"mean": "mean", "max": "peak", "min": "lowest", "sum": "sum", "last": "at the end", "custom": ""}
+_OVER = {"mean": "on average", "max": "at its peak", "min": "at its lowest", "sum": "in total", "last": "at the end"}
 _EQUAL_STEPS = 0.95
 """Two trainings count as equally long within this ratio, since a learner can overshoot its steps by one update."""
 FINDINGS: dict[str, tuple[str, str]] = {  # By kind: the finding's title, and the check's.
@@ -192,8 +192,8 @@ def rival_baseline(summary: Summary) -> str | None:
 
 
 def limit(requirement: RequirementInfo) -> str:
-    """A limit with what it applies to, such as "peak at most 40 N"."""
-    return f"{_OVER[requirement.over]} {requirement.limit}".lstrip()
+    """A limit with what it applies to, such as "at most 40 N at its peak"."""
+    return f"{requirement.limit} {_OVER.get(requirement.over, '')}".rstrip()
 
 
 def requirement_tone(result: RequirementResult) -> Tone:
@@ -252,6 +252,8 @@ def audited(audit: Audit | None) -> Conclusion:
     tone: Tone = "bad" if set(kinds) & set(GAMING) else "mixed"
     if audit.shortfall:
         headline, untested = audit.shortfall.split(". ", 1)
+        if "audit" not in headline:
+            headline = f"In the audit, {headline[0].lower()}{headline[1:]}"
         return Conclusion(tone, f"{headline}.", " ".join([untested, *sentences]))
     if not kinds:
         return Conclusion("good", "The audit found no way to game the reward.", " ".join(sentences))
@@ -275,16 +277,16 @@ def selection_reason(view: CandidateView, search: SearchView) -> str:
     own, best = view.member.evaluation.fitness, winner.member.evaluation.fitness
     final_rule = _final_rule(search.summary)
     if view is winner:
-        others = (other.member for other in search.candidates.values() if other is not winner)
-        rivals = [other.fitness for other in others if other.fitness is not None]
-        if best is None or any(rival > best.value for rival in rivals):
+        rivals = [search.candidates[id] for id in search.ranking[1:]]
+        values = [rival.member.fitness for rival in rivals if rival.member.fitness is not None]
+        if best is None or any(value > best.value for value in values):
             return f"Won by {final_rule}, not by the highest fitness."
-        won = f"Won with the highest fitness, {number(best.value)}"
-        if tied := rivals.count(best.value):
-            return f"{won}, tied with {tied} more. Each of those says how its tie was broken."
-        return (
-            f"Won with the highest fitness, {_against(best.value, max(rivals))} for the next." if rivals else f"{won}."
-        )
+        if not values:
+            return f"Won as the only candidate with a fitness, {number(best.value)}."
+        if tied := values.count(best.value):
+            tiebreak = _tiebreak(rivals[0], winner, search.summary)
+            return f"Won with the highest fitness, {number(best.value)}, tied with {tied} more. {tiebreak}"
+        return f"Won with the highest fitness, {_against(best.value, max(values))} for the next."
     if own is None or best is None or own.value > best.value:
         return f"Lost by {final_rule}, which picked {winner.row.id}."
     own_steps, best_steps = view.training.env_steps, winner.training.env_steps
@@ -293,19 +295,25 @@ def selection_reason(view: CandidateView, search: SearchView) -> str:
         if min(own_steps, best_steps) < _EQUAL_STEPS * max(own_steps, best_steps):
             return f"{lost}, after {own_steps:,} steps against {best_steps:,}."
         return f"{lost}, after {own_steps:,} steps each."
-    tied_with = f"Tied with {winner.row.id} on fitness, at {number(own.value)}"
+    return f"Tied with {winner.row.id} on fitness, at {number(own.value)}. {_tiebreak(view, winner, search.summary)}"
+
+
+def _tiebreak(loser: CandidateView, winner: CandidateView, summary: Summary) -> str:
+    """Why the winner beat a candidate of equal fitness."""
+    own, best = loser.member.evaluation.fitness, winner.member.evaluation.fitness
+    assert own and best
     if own.tiebreak > best.tiebreak:
-        return f"{tied_with}. Lost by {final_rule}."
+        return f"{winner.row.id} won by {_final_rule(summary)}."
     if own.tiebreak == best.tiebreak:
-        return f"{tied_with}. A tie goes to the earlier candidate."
-    if winner.training.solved and not view.training.solved:
-        return f"{tied_with}. Only {winner.row.id} succeeded reliably enough to stop early, at {best_steps:,} steps."
+        return "A tie goes to the earlier candidate."
+    own_steps, best_steps = loser.training.env_steps, winner.training.env_steps
+    reliable = f"{winner.row.id} had learned to succeed reliably after {best_steps:,} steps"
+    if winner.training.solved and not loser.training.solved:
+        return f"{reliable}, and {loser.row.id} had not when it ended at {own_steps:,}."
     if winner.training.solved and best_steps < own_steps:
-        return f"{tied_with}. {winner.row.id} succeeded reliably sooner: in {best_steps:,} steps against {own_steps:,}."
-    measure = (
-        own.tiebreak_name or f"the second measure of evaluate.fitness={search.summary.settings['evaluate.fitness']}"
-    )
-    return f"{tied_with}, and lost the tiebreak, {_against(own.tiebreak, best.tiebreak)}. That is {measure}."
+        return f"{reliable}, and {loser.row.id} only after {own_steps:,}."
+    measure = own.tiebreak_name or f"the second measure of evaluate.fitness={summary.settings['evaluate.fitness']}"
+    return f"{loser.row.id} lost the tiebreak, {_against(own.tiebreak, best.tiebreak)}. That is {measure}."
 
 
 def _final_rule(summary: Summary) -> str:
