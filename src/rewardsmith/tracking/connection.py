@@ -37,15 +37,22 @@ _WIDTHS = {
 }
 _IN_SCORES = {"metricSectionId": "scores", "runsCountToCompare": 10, "deleted": False, "isGenerated": False}
 _CURVE = {"type": "LINE", "xAxisKey": "step", "scaleType": "linear", "xAxisScaleType": "linear", "lineSmoothness": 0}
-VIEW_STATE = {
+_SCORE_CURVE = {"uuid": "curve", "metricKey": "train/task_score", **_CURVE, **_IN_SCORES}
+RUN_VIEW_STATE = {
+    # MLflow adds its own sections after this one. Left alone, it sorts them by name, with the components first.
+    "isAccordionReordered": True,
+    "autoRefreshEnabled": True,
+    "compareRunSections": [{"uuid": "scores", "name": "Scores", "display": True, "isReordered": True}],
+    "compareRunCharts": [_SCORE_CURVE],
+}
+"""The charts on one run's page."""
+VIEW_STATE = RUN_VIEW_STATE | {
     "selectedColumns": list(_WIDTHS)[1:],
     "columnOrder": list(_WIDTHS),
     "columnWidths": _WIDTHS,
-    # MLflow adds its own sections after this one. Left alone, it sorts them by name, with the components first.
-    "isAccordionReordered": True,
-    "compareRunSections": [{"uuid": "scores", "name": "Scores", "display": True, "isReordered": True}],
     "compareRunCharts": [
-        {"uuid": "curve", "metricKey": "train/task_score", **_CURVE, **_IN_SCORES},
+        _SCORE_CURVE,
+        {"uuid": "confirmed", "metricKey": "confirmed_mean", "type": "BAR", **_IN_SCORES},
         {"uuid": "score", "metricKey": "benchmark_score", "type": "BAR", **_IN_SCORES},
     ],
 }

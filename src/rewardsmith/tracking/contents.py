@@ -216,7 +216,7 @@ def _search_description(workspace: Workspace, search: SearchView, links: Mapping
         f"**{escaped(outcome.headline)}** {escaped(outcome.detail)}",
         _links(links),
         "\n".join(f"- {escaped(line)}" for line in limits),
-        escaped(f"{wording.rounds_run(summary)} {elapsed_sentence(workspace)}"),
+        escaped(f"{wording.rounds_run(summary)} {elapsed_sentence(workspace)}".strip()),
         _metric_meanings(search),
         *map(escaped, summary.notes),
     )
@@ -261,7 +261,8 @@ def _retrainings(workspace: Workspace, search: SearchView) -> Iterator[tuple[str
     """Of the winner and the baselines on fresh seeds, and of the winner under randomised physics."""
     for reward, retrainings in search.confirmation.rewards.items():
         for number, each in enumerate(retrainings, start=1):
-            about = f"Retraining {number} of the {reward} reward, from scratch on a fresh seed."
+            whose = "winning" if reward == WINNER else reward
+            about = f"Retraining {number} of the {whose} reward, from scratch on a fresh seed."
             policy = _retrained_policy(workspace, each)
             run = _training(f"{reward}, retraining {number}", "retraining", reward, about, each.result, policy)
             metrics = run.metrics

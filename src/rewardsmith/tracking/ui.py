@@ -9,13 +9,22 @@ from importlib.resources import files
 from typing import Any
 
 from rewardsmith.report.serving import listen
-from rewardsmith.tracking.connection import VIEW, VIEW_STATE, connect, is_database, tracking_uri, without_password
+from rewardsmith.tracking.connection import (
+    RUN_VIEW_STATE,
+    VIEW,
+    VIEW_STATE,
+    connect,
+    is_database,
+    tracking_uri,
+    without_password,
+)
 from rewardsmith.tracking.mirror import mirror_known
 
 logger = logging.getLogger(__name__)
 
 # MLflow routes by the address's fragment, which only the browser sees.
 # By itself it would open the experiment in its GenAI view, with no metric among the columns. Later choices stay.
+# Each run's page keeps its charts under a key of its own, so that default is supplied when the key is read.
 _LANDING = """<script>
 const page = %s.split("&")[0], experiment = page.split("/")[3];
 if (!location.hash) location.replace(page);
@@ -25,6 +34,10 @@ if (!localStorage.getItem(`rewardsmith.${experiment}`)) for (const [key, value] 
   ["mlflow.workflowType_v1", "machine_learning"],
   [`MLflowLocalStorage-1.1-ExperimentPage-["${experiment}"]-ReactComponentState`, %s],
 ]) localStorage.setItem(key, JSON.stringify(value));
+const stored = Storage.prototype.getItem;
+Storage.prototype.getItem = function (key) {
+  return stored.call(this, key) ?? (/-RunPage-.*-model-chartUIState$/.test(key) ? JSON.stringify(%s) : null);
+};
 </script>"""
 
 
@@ -63,7 +76,8 @@ def _app(uri: str, page: str) -> Any:
     from starlette.routing import Mount, Route
 
     html = (files("mlflow.server") / "js/build/index.html").read_text(encoding="utf-8")
-    home = HTMLResponse(html.replace("<head>", "<head>" + _LANDING % (json.dumps(page), json.dumps(VIEW_STATE)), 1))
+    landing = _LANDING % tuple(map(json.dumps, (page, VIEW_STATE, RUN_VIEW_STATE)))
+    home = HTMLResponse(html.replace("<head>", f"<head>{landing}", 1))
     refusal = JSONResponse({"detail": "`rewardsmith ui` runs without the assistant."}, 404)
     app.router.routes[:0] = [Route("/", home), Mount("/ajax-api/3.0/mlflow/assistant", refusal)]
     return app
