@@ -184,7 +184,7 @@ def _confirmation_notes(plan: ReportPlan, best: EvaluatedCandidate, retrainings:
         yield "During the search the winner inherited its parent's policy. It was confirmed without."
     if retrainings[0].result.weights:
         yield (
-            "Each training of the winner adjusted its weights to meet the limits, and the exported reward does the "
+            "Each training of the winner adjusted its weights to meet the limits, and its Gymnasium export does the "
             "same. Its final weights alone may not teach the task."
         )
     if best.learned_code:
