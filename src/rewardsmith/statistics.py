@@ -10,7 +10,7 @@ the mid-p binomial interval. `benchmarks/interval_coverage.py` measures how ofte
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -118,16 +118,28 @@ def sign_flip_p(differences: Iterable[float]) -> float:
     return float(test.pvalue)
 
 
-@lru_cache(maxsize=10_000)  # A climb repeats its earlier tests at every proposal.
-def gain_p(gains: tuple[float, ...]) -> float:
+def gain_p(gains: Sequence[float]) -> float:
     """The p of a one-sided t-test that paired `gains` are above 0. It is 0 if they are positive and all equal."""
-    from scipy import stats
+    from scipy.special import stdtr  # A climb tests after every search, and `stats.ttest_1samp` is slow.
 
-    if not gains or np.mean(gains) <= 1e-12:
+    if not gains or (mean := np.mean(gains)) <= 1e-12:
         return 1.0
     if max(gains) - min(gains) <= 1e-9 * max(gains):
         return 0.0
-    return float(stats.ttest_1samp(gains, 0.0, alternative="greater").pvalue)
+    return float(stdtr(len(gains) - 1, -mean / np.std(gains, ddof=1) * math.sqrt(len(gains))))
+
+
+def detectable(error: float, freedom: int, level: float, power: float) -> float:
+    """The true effect that a one-sided t-test at `level` detects with the chance `power`.
+
+    `error` is the standard error of the measured effect, and `freedom` the test's degrees of freedom.
+
+    >>> round(detectable(0.23 * math.sqrt(2 / 85), 84, 0.025, 0.8), 3)
+    0.1
+    """
+    from scipy.special import stdtrit
+
+    return float(error * (stdtrit(freedom, 1 - level) + stdtrit(freedom, power))) if freedom > 0 else math.inf
 
 
 def enough_pairs(pairs: int, tests: int = 1) -> bool:

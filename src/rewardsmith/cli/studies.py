@@ -1,5 +1,6 @@
 """The commands that run studies: `climb`, `compare` and `ablate`."""
 
+import shlex
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -19,7 +20,7 @@ StudyAssignments = Annotated[
     list[str] | None,
     Option("-S", "--set", metavar="KEY=VALUE", help="A key of the study, or a setting for every search."),
 ]
-DryRun = Annotated[bool, Option("--dry-run", help="Print the cost, and run nothing.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Print the cost and the smallest detectable effect. Run nothing.")]
 Track = Annotated[bool, Option("--track/--no-track", help="Log the study in MLflow.")]
 StudyAsJson = Annotated[bool, Option("--json", help="Print only JSON: the summary, or the cost.")]
 
@@ -38,7 +39,7 @@ def climb(
 ) -> None:
     """Improve a search method, one setting at a time.
 
-    It hill-climbs with Optuna, tests the result in new searches, and saves it as a method in best.yaml.
+    It hill-climbs with Optuna, re-tests each gain on fresh seeds, and saves the result as a method in best.yaml.
     """
     given = {key: value for key, value in {"trials": trials, "storage": storage}.items() if value is not None}
     _run_study("climb", study, parse_assignments(assignments or []) | given, out, dry_run, track, as_json)
@@ -68,8 +69,8 @@ compare = _study_command(
 )
 ablate = _study_command(
     "ablate",
-    "Measure what each setting of a search method is worth.\n\nIt changes one setting at a time, and also compares "
-    "few large rounds with many small ones.",
+    "Measure what each setting of a search method is worth.\n\nIt changes many settings at once, in a factorial design, and also "
+    "compares few large rounds with many small ones.",
 )
 
 
@@ -86,7 +87,7 @@ def _run_study(
     if as_json:
         typer.echo(result.model_dump_json(indent=1))
     elif dry_run:
-        typer.echo(f"If nothing is cached, the study takes {result}.")
+        typer.echo(result.describe())
     else:
         notes = (f"Note: {note}" for note in result.notes)
         lines = [*result.findings, *notes, f"Report: {out / 'index.html'}"]
@@ -96,4 +97,7 @@ def _run_study(
             lines.append(f"To run the best trial: {run_command(str(out / result.preset_file), result.best_settings)}")
         elif name == "compare":
             lines.append(f"To run one search as the study did: {result.command}")
+        elif result.climb_file:
+            file = shlex.quote(str(out / result.climb_file))
+            lines.append(f"To climb over the promising changes: rewardsmith climb {file}")
         typer.echo(plain("\n".join(lines)))

@@ -147,6 +147,8 @@ def _inactive_groups(s: Settings) -> Iterator[tuple[Iterable[str], str]]:
         yield ["feedback.review"], f"{proposer} cannot read a review"
         yield ["verify.repair", "verify.attempts"], f"{proposer} writes no broken code"
         yield ["verify.refit"], "its critics are written by a model"
+        if s.feedback.diagnosis != "labels":
+            yield ["feedback.diagnosis"], f"{proposer} reads only `labels`"
         if not evaluator.scores_subtasks:
             yield ["feedback.subtasks"], f"{proposer} reads no prompt"
 

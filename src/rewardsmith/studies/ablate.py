@@ -1,7 +1,9 @@
-"""`rewardsmith ablate`: the effect of each design choice, changed by itself on several baseline methods."""
+"""`rewardsmith ablate`: the effect of many design choices at once, and a climb over the promising ones."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +12,15 @@ import pandas as pd
 from rewardsmith.config.methods import load_preset
 from rewardsmith.errors import InputError
 from rewardsmith.report.page import counted
-from rewardsmith.statistics import enough_pairs
 from rewardsmith.studies import charts
-from rewardsmith.studies.analysis import NO_DIFFERENCE, Contrast, delta_table, effect_table, mean_score, variance_split
-from rewardsmith.studies.arms import (
-    CANDIDATES,
-    ROUNDS,
-    Arm,
-    estimate_cost,
-    make_arm,
-    search_grid,
-    step_budget,
-    why_unrunnable,
-)
+from rewardsmith.studies.analysis import NO_DIFFERENCE, mean_score, variance_split
+from rewardsmith.studies.arms import CANDIDATES, ROUNDS, cost_per_seed, make_arm, step_budget, why_unrunnable
+from rewardsmith.studies.factorial import Change, Factorial
+from rewardsmith.studies.power import Sizing
 from rewardsmith.studies.report import (
     ReportSection,
     StudyReport,
+    as_yaml,
     budget_table,
     describe_gap,
     make_table,
@@ -33,7 +28,7 @@ from rewardsmith.studies.report import (
 )
 from rewardsmith.studies.results import (
     AblateResult,
-    StudyCost,
+    StudyPlan,
     StudyRows,
     add_comparable_scores,
     as_rows,
@@ -42,26 +37,22 @@ from rewardsmith.studies.results import (
     to_frame,
 )
 from rewardsmith.studies.runner import run_study
-from rewardsmith.studies.search_space import read_choices
-from rewardsmith.studies.spec import AblateStudy, load_study
+from rewardsmith.studies.search_space import Choice, read_choices
+from rewardsmith.studies.spec import STUDY_FORMAT, AblateStudy, is_file_name, load_study
 from rewardsmith.tasks.loading.pinning import pin_task_sources
 
+CLIMB_FILE = "climb.yaml"
+_SHARED_WITH_CLIMB = ("rounds", "candidates", "match_budgets", "graded", "deviation", "settings")
 
-@dataclass
+
+@dataclass(frozen=True)
 class AblationDesign:
-    """An ablation's arms, and which are its baselines, contrasts and sweep. One arm may serve as several."""
+    """An ablation's factorial design, which holds all arms, and the names of those of its baselines and its sweep."""
 
-    arms: dict[str, Arm] = field(default_factory=dict)
-    """By identity."""
-    baselines: list[str] = field(default_factory=list)
-    contrasts: list[Contrast] = field(default_factory=list)
-    sweep: dict[int, str] = field(default_factory=dict)
+    factorial: Factorial
+    baselines: list[str]
+    sweep: dict[int, str]
     """By number of rounds."""
-    notes: list[str] = field(default_factory=list)
-
-    def add(self, arm: Arm) -> str:
-        """Adds the arm unless an equal one is there, and returns the name of the one that is kept."""
-        return self.arms.setdefault(arm.identity, arm).name
 
 
 @pin_task_sources()
@@ -76,42 +67,45 @@ def ablate(
 
     `study` is a study file. `settings` holds what `-S` would: study keys, and settings for every search.
     """
-    spec = load_study(AblateStudy, study, settings)
-    plan = design_ablation(spec)
-    arms = list(plan.arms.values())
-    return run_study(AblateResult, spec, arms, lambda seen: ablate_report(spec, plan, seen), Path(out), track)
+    spec, plan, design = _prepare(study, settings)
+    describe = partial(ablate_report, spec, design, Path(out))
+    return run_study(AblateResult, spec, plan, list(design.factorial.arms.values()), describe, Path(out), track)
 
 
 @pin_task_sources()
-def ablate_cost(study: Path | str | None = None, settings: Mapping[str, Any] | None = None) -> StudyCost:
-    """The most that `ablate` can cost. Runs nothing."""
-    spec = load_study(AblateStudy, study, settings)
-    return estimate_cost(search_grid(list(design_ablation(spec).arms.values()), spec))
+def ablate_cost(study: Path | str | None = None, settings: Mapping[str, Any] | None = None) -> StudyPlan:
+    """The most that `ablate` can cost, and what it can detect. Runs nothing."""
+    return _prepare(study, settings)[1]
+
+
+def _prepare(
+    file: Path | str | None, settings: Mapping[str, Any] | None
+) -> tuple[AblateStudy, StudyPlan, AblationDesign]:
+    """The study with its seeds settled, its plan, and its design."""
+    study = load_study(AblateStudy, file, settings)
+    design = design_ablation(study)
+    if study.effect and not design.factorial.runs:
+        raise InputError("`effect` is that of a choice, and this study only has a `sweep`. Give `seeds` instead.")
+    each_seed = cost_per_seed(list(design.factorial.arms.values()), study.tasks)
+    sizing = Sizing[AblateStudy](
+        smallest_effect=lambda seeds: design.factorial.detectable_effect(seeds * len(study.tasks), study.deviation),
+        cost=lambda sized: each_seed * len(sized.seeds),
+    )
+    sized = sizing.with_seeds(study)
+    return sized, sizing.plan(sized), design
 
 
 def design_ablation(spec: AblateStudy) -> AblationDesign:
     """The arms that the ablation needs. Changes that cannot run, or do nothing, are skipped with a note."""
     choices, notes = read_choices(spec, spec.choices)
-    plan = AblationDesign(notes=notes)
+    factorial = Factorial(notes=notes)
     methods = list(dict.fromkeys(load_preset(method).name for method in spec.baselines))
-    plan.baselines = [plan.add(make_arm(spec, method, method)) for method in methods]
-    for choice in choices:
-        first, *others = choice.options
-        for label in others:
-            change, skipped = f"{choice.name}: {first} → {label}", {}
-            for method in methods:
-                control, treated = (
-                    make_arm(spec, f"{method}, {choice.name}: {option}", method, choice.options[option])
-                    for option in (first, label)
-                )
-                if reason := _why_not(control, treated, choice.keys, spec.tasks):
-                    skipped[method] = reason
-                else:
-                    plan.contrasts.append(Contrast(change, method, plan.add(control), plan.add(treated)))
-            for reason in dict.fromkeys(skipped.values()):
-                where = " and ".join(method for method in skipped if skipped[method] == reason)
-                notes.append(f"{change} is skipped on {where}: {reason.rstrip('.')}.")
-    total = spec.rounds * spec.candidates
+    baselines = [factorial.add_arm(make_arm(spec, method, method)).name for method in methods]
+    for method in methods:
+        usable = [_usable_options(spec, method, choice, notes) for choice in choices]
+        if varied := [choice for choice in usable if len(choice.options) > 1]:
+            factorial.add_baseline(spec, method, varied)
+    total, sweep = spec.rounds * spec.candidates, {}
     for rounds in [n for n in range(1, total + 1) if total % n == 0] if spec.sweep is None else spec.sweep:
         if total % rounds:
             raise InputError(f"sweep: {total} candidates do not fill {rounds} rounds evenly. Use a divisor.")
@@ -120,58 +114,108 @@ def design_ablation(spec: AblateStudy) -> AblationDesign:
         if reason := why_unrunnable(arm, spec.tasks):
             notes.append(f"{arm.name} is left out of the sweep: {reason}")
         else:
-            plan.sweep[rounds] = plan.add(arm)
-    if not plan.contrasts and len(plan.sweep) < 2:
+            sweep[rounds] = factorial.add_arm(arm).name
+    if not factorial.runs and len(sweep) < 2:
         raise InputError(" ".join(["There is nothing to ablate. List other `choices`.", *notes]))
-    return plan
+    return AblationDesign(factorial, baselines, sweep)
 
 
-def _why_not(control: Arm, treated: Arm, keys: list[str], tasks: Sequence[str]) -> str | None:
-    if control.identity == treated.identity:
-        return next((treated.inactive[key] for key in keys if key in treated.inactive), "it changes nothing")
-    return why_unrunnable(control, tasks) or why_unrunnable(treated, tasks)
+def _usable_options(spec: AblateStudy, method: str, choice: Choice, notes: list[str]) -> Choice:
+    """The choice without the options that cannot run on `method`, or change nothing. Each adds one of the `notes`."""
+    (first, control), *others = ((label, make_arm(spec, method, method, own)) for label, own in choice.options.items())
+    usable = {first: choice.options[first]}
+    for label, treated in others:
+        reason = why_unrunnable(control, spec.tasks) or why_unrunnable(treated, spec.tasks)
+        if control.identity == treated.identity:
+            reason = next(
+                (treated.inactive[key] for key in choice.keys if key in treated.inactive), "it changes nothing"
+            )
+        if reason:
+            notes.append(f"{choice.name}: {first} → {label} is skipped on {method}: {reason.rstrip('.')}.")
+        else:
+            usable[label] = choice.options[label]
+    return Choice(choice.name, usable)
 
 
-def ablate_report(study: AblateStudy, design: AblationDesign, seen: StudyRows) -> StudyReport:
+def ablate_report(study: AblateStudy, design: AblationDesign, out: Path, seen: StudyRows) -> StudyReport:
     """The findings, tables and page sections of an ablation, from its finished searches."""
     scores, retrainings = add_comparable_scores(to_frame(seen.searches)), to_frame(seen.retrainings)
-    deltas = delta_table(scores, design.contrasts)
     of_baselines = retrainings[retrainings["arm"].isin(design.baselines)] if len(retrainings) else retrainings
+    factorial = design.factorial
     tables = {
         "searches": scores,
-        "deltas": deltas,
-        "effects": effect_table(scores, design.contrasts, deltas),
+        "design": factorial.table(),
+        "effects": factorial.effects(scores),
         "sweep": _sweep(study, design, scores),
         "variance": variance_split(of_baselines),
-        "budgets": budget_table(list(design.arms.values()), scores),
+        "budgets": budget_table(list(factorial.arms.values()), scores),
     }
-    pooled, pictures, sections = tables["effects"], {}, []
-    notes = [*design.notes, *mismatch_notes(tables["budgets"], step_budget(study))]
-    if len(pooled):
-        pooled = pooled.sort_values("difference", ascending=False, kind="stable")
-        rows = pooled.assign(
-            low=pooled["difference_low"], high=pooled["difference_high"], muted=pooled["verdict"] == NO_DIFFERENCE
+    effects, pictures, sections, files = tables["effects"], {}, [], {}
+    if len(effects):
+        effects = effects.sort_values("difference", ascending=False, kind="stable")
+        rows = effects.assign(
+            low=effects["difference_low"], high=effects["difference_high"], muted=effects["verdict"] == NO_DIFFERENCE
         )
         pictures["forest"] = charts.forest(rows, "change", "difference", "change in score", zero=True)
-        sections.append(_effects_section(pooled)._replace(figures=[("", pictures["forest"])]))
-        if undefined := pooled["undefined"].sum():
-            notes.append(
-                f"{undefined} of {len(deltas)} effect sizes are undefined, because without the change every seed "
-                "scored the same."
-            )
-        if not enough_pairs(pairs := len(study.tasks) * len(study.seeds), len(pooled)):
-            notes.append(f"With only {pairs} pairs of task and seed, no effect can be detected. Add seeds.")
+        sections.append(_effects_section(effects)._replace(figures=[("", pictures["forest"])]))
+        if climb := follow_up_climb(study, factorial, effects, out):
+            files[CLIMB_FILE] = climb
+            sections.append(_climb_section(climb))
+        sections.append(_design_section(tables["design"]))
     if design.sweep:
         sections.append(_sweep_section(tables["sweep"], design.baselines[0]))
     return StudyReport(
         title=f"Design choices on {', '.join(design.baselines)}",
-        findings=_findings(pooled),
-        notes=notes,
+        findings=_findings(effects),
+        notes=[*factorial.notes, *mismatch_notes(tables["budgets"], step_budget(study))],
         sections=[*sections, _variance_section(tables["variance"])],
         tables=tables,
-        fields={name: as_rows(tables[name]) for name in ("effects", "sweep", "variance")},
+        fields={name: as_rows(tables[name]) for name in ("effects", "sweep", "variance")}
+        | {"climb_file": CLIMB_FILE if files else None},
         pictures=dict(pictures),
+        files=files,
     )
+
+
+def follow_up_climb(
+    study: AblateStudy, factorial: Factorial, effects: pd.DataFrame, out: Path
+) -> dict[str, Any] | None:
+    """A study file for `out`, which climbs from the first baseline. None if no change looks better than that.
+
+    Its space holds each choice whose best option is not the baseline's own. Its first trial sets those together
+    whose gain is larger than its interval's half-width, or else the one with the largest gain.
+    """
+    start = load_preset(study.baselines[0]).name
+    start_arm, by_change = make_arm(study, start, start), effects.set_index("change")
+    space, gains, clear = {}, {}, []
+    for choice in factorial.choices.get(start, ()):
+        first, *later = choice.options
+        rows = by_change.loc[[Change(choice, label).name for label in later]]
+        worth = {first: 0.0} | dict(zip(later, rows["difference"], strict=True))
+        current, best = choice.label_in(start_arm) or first, max(worth, key=worth.__getitem__)
+        if (gain := worth[best] - worth[current]) > 0:
+            space[choice.name], gains[choice.name] = [choice.written(current), choice.written(best)], gain
+            if gain > (rows["difference_high"] - rows["difference"]).max():
+                clear.append(choice.name)
+    if not space:
+        return None
+
+    def from_out(name: str) -> str:
+        return os.path.relpath(name, out) if is_file_name(name) else name
+
+    together = clear or [max(gains, key=gains.__getitem__)]
+    shared = study.decisive()
+    return {
+        "format": STUDY_FORMAT,
+        "start": from_out(start),
+        "trials": len(space) + 1 + (len(together) > 1),
+        "tasks": [from_out(task) for task in study.tasks],
+        **({"effect": study.effect} if study.effect else {"seeds": list(study.seeds)}),
+        "held_out": {"tasks": []},
+        **{key: shared[key] for key in _SHARED_WITH_CLIMB},
+        "space": space,
+        "try_first": {name: space[name][1] for name in together},
+    }
 
 
 def _findings(effects: pd.DataFrame) -> list[str]:
@@ -197,25 +241,42 @@ def _sweep(study: AblateStudy, design: AblationDesign, scores: pd.DataFrame) -> 
     )
 
 
-def _effects_section(pooled: pd.DataFrame) -> ReportSection:
+def _effects_section(effects: pd.DataFrame) -> ReportSection:
     columns: dict[str, str | tuple[str, str, str]] = {
         "Change": "change",
         "Difference": ("difference", "difference_low", "difference_high"),
-        "Effect size": ("delta", "low", "high"),
+        "Effect size": "delta",
         "Methods": "baselines",
-        "Tasks": "tasks",
-        "Undefined effect sizes": "undefined",
-        "Failed searches": "failed",
+        "Searches": "searches",
+        "Failed": "failed",
         "Corrected p": "p_holm",
         "Verdict": "verdict",
     }
     return ReportSection(
         "Effects",
-        "Each change was made by itself, on each method. The difference is what it added to the score, over pairs of "
-        "searches with the same task and seed. Blue is detectable: p < 0.05 in a permutation test with Holm's "
-        "correction, and a 95% interval that excludes 0. Grey may be luck. The effect size is Glass's delta: the "
-        "difference in standard deviations of the score without the change. Its interval needs five tasks.",
-        tables=[make_table(pooled, columns)],
+        "The difference is what a change adds to the score, averaged over the options of all other choices. It comes "
+        "from a regression, whose intervals treat the searches of one task and seed as one observation. Blue is "
+        "detectable: p < 0.05 with Holm's correction for the number of changes. Grey may be luck. The effect size is "
+        "the difference in standard deviations of a score from seed to seed.",
+        tables=[make_table(effects, columns)],
+    )
+
+
+def _climb_section(climb: Mapping[str, Any]) -> ReportSection:
+    text = (
+        f"`{CLIMB_FILE}`, beside this page, climbs over the changes that look better than {climb['start']}, and "
+        "re-tests each gain on fresh seeds. To check its result on other tasks, add `-S held_out.tasks=[...]`."
+    )
+    return ReportSection("Climb from here", text, code=[f"rewardsmith climb {CLIMB_FILE}", as_yaml(climb["space"])])
+
+
+def _design_section(design: pd.DataFrame) -> ReportSection:
+    return ReportSection(
+        "The design",
+        "Each arm sets every choice, and is searched on every task and seed. The arms form a two-level factorial "
+        "design, so that the other choices cancel out of each effect. So do interactions of any two of them, "
+        "unless arms are left out. Rows with one name are the same search.",
+        tables=[make_table(design, {"Arm": "arm"} | {name: name for name in design.columns[2:]})],
     )
 
 

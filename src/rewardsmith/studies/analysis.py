@@ -1,4 +1,4 @@
-"""The figures of a study: mean scores, verdicts, ratings, ablation effects and EPIC distances.
+"""The figures of a study: mean scores, verdicts, ratings, variances and EPIC distances.
 
 Most functions take `scores`, the table from `results.add_comparable_scores` with one row per search, and return a table
 that the study writes as a CSV file.
@@ -7,7 +7,7 @@ that the study writes as a CSV file.
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,6 +46,11 @@ def mean_score(rows: pd.DataFrame, column: str, scales: pd.DataFrame) -> Interva
     """The mean of one of the score columns, with its interval. Each search is one value."""
     rows = rows.dropna(subset=column)
     return interval(rows[column], **_score_range(rows, column, scales))
+
+
+def paired_difference(ours: pd.DataFrame, theirs: pd.DataFrame, scales: pd.DataFrame) -> Interval:
+    """The mean pooled score of `ours` minus that of `theirs`, whose rows have the same tasks and seeds."""
+    return difference(ours["pooled"], theirs["pooled"], paired=True, **_score_range(ours, "pooled", scales))
 
 
 def _score_range(rows: pd.DataFrame, column: str, scales: pd.DataFrame) -> dict[str, Any]:
@@ -102,28 +107,28 @@ def rating_table(scores: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(found).astype({"rating": float})
 
 
-def compare_arms(scores: pd.DataFrame, pairs: Sequence[tuple[list[str], list[str]]]) -> list[dict[str, Any]]:
-    """For each pair, the first side's pooled score minus the second's, on the tasks and seeds that both have.
+def compare_arms(scores: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> list[dict[str, Any]]:
+    """For each pair of arms, the first one's pooled score minus the second's, on the tasks and seeds that both have.
 
-    A side is a list of arms, whose scores are averaged. A verdict of better or worse needs both a paired permutation
-    test, with Holm's correction over all `pairs`, and an interval that excludes 0. The test alone would not allow
-    for rare failed searches that the study happened to miss.
+    A verdict of better or worse needs both a paired permutation test, with Holm's correction over all `pairs`, and an
+    interval that excludes 0. The test alone would not allow for rare failed searches that the study happened to miss.
     """
     wide = scores.pivot(index=PAIR, columns="arm", values="pooled")
     score_range = _score_range(scores, "pooled", task_scales(scores))
     rows: list[dict[str, Any]] = []
-    for arms, rivals in pairs:
-        both = pd.DataFrame({"ours": wide[arms].mean(axis=1), "theirs": wide[rivals].mean(axis=1)}).dropna()
+    for arm, rival in pairs:
+        both = pd.DataFrame({"ours": wide[arm], "theirs": wide[rival]}).dropna()
         gaps = both["ours"] - both["theirs"]
         mean, low, high = difference(both["ours"], both["theirs"], paired=True, **score_range)
         counts = {"pairs": len(gaps), "won": int((gaps > 1e-12).sum()), "lost": int((gaps < -1e-12).sum())}
         rows.append({"difference": mean, "low": low, "high": high, **counts, "p": sign_flip_p(gaps)})
     for row, p in zip(rows, holm(row["p"] for row in rows), strict=True):
-        row |= {"p_holm": p, "verdict": _verdict(row["low"], row["high"], p)}
+        row |= {"p_holm": p, "verdict": verdict(row["low"], row["high"], p)}
     return rows
 
 
-def _verdict(low: float, high: float, p: float) -> str:
+def verdict(low: float, high: float, p: float) -> str:
+    """`better` or `worse` if the corrected `p` and the interval agree on that."""
     if p < 1 - LEVEL and low > 0:
         return "better"
     if p < 1 - LEVEL and high < 0:
@@ -143,7 +148,7 @@ def verdict_table(scores: pd.DataFrame) -> pd.DataFrame:
     }
     rows = []
     for family, pairs in families.items():
-        results = compare_arms(scores, [([arm], [rival]) for arm, rival in pairs])
+        results = compare_arms(scores, pairs)
         for (arm, rival), result in zip(pairs, results, strict=True):
             rows.append({"family": family, "arm": arm, "against": rival} | result)
     return pd.DataFrame(rows)
@@ -157,83 +162,6 @@ def progress_table(rounds: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     counted = rounds.assign(score=rounds["score"].fillna(floor))
     by_round = counted.groupby(["task", "arm", "round"], sort=False)
     return by_round[["env_steps", "tokens", "score"]].mean().reset_index()
-
-
-class Contrast(NamedTuple):
-    """One change on one baseline, by the names of its two arms."""
-
-    change: str
-    baseline: str
-    control: str
-    treated: str
-
-
-def glass_delta(treated: pd.Series, control: pd.Series) -> float:
-    """The gap between the means, in standard deviations of the control. NaN if the control never varies.
-
-    >>> glass_delta(pd.Series([4, 5, 6]), pd.Series([0, 2, 4]))
-    1.5
-    """
-    gap = float(treated.mean() - control.mean())
-    if abs(gap) < 1e-12 and len(control) > 1:
-        return 0.0
-    return math.nan if is_constant(control) else gap / float(control.std(ddof=1))
-
-
-def delta_table(scores: pd.DataFrame, contrasts: Sequence[Contrast]) -> pd.DataFrame:
-    """Glass's delta and the plain difference, in one row for each change, baseline and task."""
-    cells = dict(iter(scores.groupby(["arm", "task"])))
-    rows = []
-    for contrast in contrasts:
-        for task in scores["task"].unique():
-            treated, control = cells[contrast.treated, task], cells[contrast.control, task]
-            rows.append(
-                {
-                    "change": contrast.change,
-                    "baseline": contrast.baseline,
-                    "task": task,
-                    "delta": glass_delta(treated["counted"], control["counted"]),
-                    "difference": treated["pooled"].mean() - control["pooled"].mean(),
-                    "failed": count_failures(treated) + count_failures(control),
-                }
-            )
-    return pd.DataFrame(rows, columns=["change", "baseline", "task", "delta", "difference", "failed"])
-
-
-def effect_table(scores: pd.DataFrame, contrasts: Sequence[Contrast], deltas: pd.DataFrame) -> pd.DataFrame:
-    """One row for each change, averaged over its baselines.
-
-    `difference`, its interval and the verdict are from `compare_arms`. `delta` is the mean of the tasks' Glass's
-    deltas, and `low` and `high` are its interval over tasks.
-    """
-    by_change: dict[str, tuple[list[str], list[str]]] = {}
-    for contrast in contrasts:
-        treated, controls = by_change.setdefault(contrast.change, ([], []))
-        treated.append(contrast.treated)
-        controls.append(contrast.control)
-    rows = []
-    for change, result in zip(by_change, compare_arms(scores, list(by_change.values())), strict=True):
-        own = deltas[deltas["change"] == change]
-        by_task = own.groupby("task")["delta"].mean().dropna()
-        # On a task that was not tried, the change might do as much harm as it did good on these.
-        delta, low, high = interval(by_task, others=-by_task)
-        rows.append(
-            {
-                "change": change,
-                "delta": delta,
-                "low": low,
-                "high": high,
-                "difference": result["difference"],
-                "difference_low": result["low"],
-                "difference_high": result["high"],
-                "baselines": own["baseline"].nunique(),
-                "tasks": len(by_task),
-                "undefined": int(own["delta"].isna().sum()),
-                "failed": int(own["failed"].sum()),
-                **{name: result[name] for name in ("pairs", "p", "p_holm", "verdict")},
-            }
-        )
-    return pd.DataFrame(rows)
 
 
 def variance_split(retrainings: pd.DataFrame) -> pd.DataFrame:

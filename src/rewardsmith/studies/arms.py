@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -123,6 +123,8 @@ def _without_inactive(study: Study, settings: Settings) -> tuple[Settings, dict[
     if all(load_task(task).measure != "success" for task in study.tasks):
         keys = ["train.gate_share", *(["verify.screen"] if settings.verify.screen != "alignment" else [])]
         unused = dict.fromkeys(keys, "no task has a success test")
+    if not any(load_task(task).requirements for task in study.tasks):
+        unused |= dict.fromkeys(["train.steer", "train.max_steps_with_requirements"], "no task has requirements")
     while True:
         unused = inactive(settings) | unused
         values = settings.flat()
@@ -174,16 +176,17 @@ def search_grid(arms: Sequence[Arm], cells: TasksAndSeeds) -> list[SearchSpec]:
     return [SearchSpec(arm, task, seed) for arm in arms for seed in cells.seeds for task in cells.tasks]
 
 
-def estimate_cost(searches: Sequence[SearchSpec], times: int = 1) -> StudyCost:
-    """An upper estimate, as if nothing were cached, for each search made `times` times."""
-    distinct = {(s.arm.identity, s.task, s.seed): s for s in searches}
-    kinds = {key[:2]: search for key, search in distinct.items()}
-    each = {key: estimate(s.arm.settings.model_copy(update={"task": s.task})) for key, s in kinds.items()}
-    totals = {
-        name: times * sum(getattr(each[key[:2]], name) for key in distinct)
-        for name in ("env_steps", "total_steps", "model_calls", "tokens", "minutes")
-    }
-    return StudyCost(searches=times * len(distinct), **totals)
+def cost_per_seed(arms: Sequence[Arm], tasks: Sequence[str]) -> StudyCost:
+    """An upper estimate, as if nothing were cached, for one search of each arm on each task.
+
+    Raises InputError if any cannot run.
+    """
+    cost = StudyCost(minutes=0)
+    for search in search_grid(arms, TasksAndSeeds(tasks=tuple(tasks), seeds=(0,))):
+        figures = asdict(estimate(search.arm.settings.model_copy(update={"task": search.task})))
+        del figures["if_easy"]
+        cost += StudyCost(searches=1, **figures)
+    return cost
 
 
 def restore_search_inputs(out: Path) -> None:
@@ -205,8 +208,9 @@ def lock_study_folder(out: Path, kind: str) -> Iterator[None]:
 
 
 def _refuse_to_overwrite(out: Path, kind: str) -> None:
+    preset_or_study = "climb.yaml" if kind == "ablate" else "best.yaml"
     published = [
-        path for pattern in ("index.html", "best.yaml", "*.csv", "*.svg") for path in sorted(out.glob(pattern))
+        path for pattern in ("index.html", preset_or_study, "*.csv", "*.svg") for path in sorted(out.glob(pattern))
     ]
     begun = any(out.glob("searches/*/*/settings/runtime.json")) or (out / ".lock").exists()
     try:

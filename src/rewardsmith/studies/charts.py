@@ -18,8 +18,15 @@ _MARKERS = "os^Dv<>PX*hp"
 """Each of the first twelve lines has a colour and a marker of its own. The next twelve have hollow markers."""
 _OUTCOMES: dict[str, dict[str, Any]] = {
     "kept": {"marker": "o", "color": BLUE},
+    "unconfirmed": {"marker": "o", "color": BLUE, "markerfacecolor": "white"},
     "rejected": {"marker": "o", "color": GREY, "markerfacecolor": "white"},
     "pruned": {"marker": "x", "color": ORANGE},
+}
+_OUTCOME_WORDS = {
+    "kept": "kept",
+    "unconfirmed": "failed its re-test",
+    "rejected": "no lead",
+    "pruned": "abandoned early",
 }
 _MOST_ROWS = 60
 _MOST_LINES = 2 * len(_MARKERS)
@@ -109,7 +116,7 @@ def path(trials: Sequence[Trial]) -> Markup:
         values, numbers = [t.value for t in (*kept, kept[-1])], [t.number for t in (*kept, trials[-1])]
         axes.step(values, numbers, where="pre", color=BLUE, linewidth=1.6)
         for trial in trials:
-            if trial.outcome in ("rejected", "pruned"):
+            if trial not in kept:
                 gap = (trials[trial.incumbent or 0].value, trial.value)
                 axes.plot(gap, [trial.number] * 2, color=GREY, linewidth=0.7)
         for outcome, style in _OUTCOMES.items():
@@ -119,7 +126,7 @@ def path(trials: Sequence[Trial]) -> Markup:
                     [t.value for t in own],
                     [t.number for t in own],
                     ls="",
-                    label={"rejected": "not kept", "pruned": "abandoned early"}.get(outcome, outcome),
+                    label=_OUTCOME_WORDS[outcome],
                     **style,
                 )
         if len(trials) <= _MOST_ROWS:
@@ -127,5 +134,5 @@ def path(trials: Sequence[Trial]) -> Markup:
         else:
             axes.set(ylabel="trial", ylim=(len(trials), -1))
         axes.set_xlabel("mean score")
-        figure.legend(loc="outside upper right", ncols=3)
+        figure.legend(loc="outside upper right", ncols=2)
     return svg(figure, "The path of the climb")

@@ -1,29 +1,27 @@
 """`rewardsmith climb`: hill-climbs over design choices with Optuna, then tests the result on held-out tasks."""
 
 import logging
-import os
-import re
-import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count, islice
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
-import optuna
 import pandas as pd
-from optuna.distributions import BaseDistribution, CategoricalDistribution
-from optuna.study import StudyDirection
-from optuna.trial import FrozenTrial, TrialState
-from sqlalchemy import URL
-from sqlalchemy.exc import SQLAlchemyError
 
-from rewardsmith.errors import InputError, SetupError
-from rewardsmith.records.base import derive_seed, digest
+from rewardsmith.errors import InputError
+from rewardsmith.records.base import digest
 from rewardsmith.store.files import write_unless_edited
-from rewardsmith.studies.analysis import random_distances
-from rewardsmith.studies.arms import SearchSpec, estimate_cost, lock_study_folder, restore_search_inputs, search_grid
+from rewardsmith.studies.analysis import mean_score, paired_difference
+from rewardsmith.studies.arms import (
+    Arm,
+    SearchSpec,
+    cost_per_seed,
+    lock_study_folder,
+    restore_search_inputs,
+    search_grid,
+)
 from rewardsmith.studies.climb_report import (
     PRESET_FILE,
     ClimbHistory,
@@ -32,27 +30,33 @@ from rewardsmith.studies.climb_report import (
     net_changes,
     preset_text,
 )
+from rewardsmith.studies.power import Sizing, detectable_difference, seeds_needed
 from rewardsmith.studies.report import publish
 from rewardsmith.studies.results import (
     ClimbResult,
+    Retest,
     StudyCost,
+    StudyPlan,
     StudyRows,
     Trial,
     add_comparable_scores,
     count_failures,
+    plain,
     task_scales,
     to_frame,
 )
+from rewardsmith.studies.retest import FALSE_GAINS, detectable_gain, retest_level, retest_p, retest_seeds
 from rewardsmith.studies.runner import StudyTracker, parallel_searches, run_searches
-from rewardsmith.studies.sampler import HillClimbSampler, clearly_loses, is_behind_halfway, paired_gains
+from rewardsmith.studies.sampler import KEEP_BELOW
 from rewardsmith.studies.search_space import Labels, SearchSpace
-from rewardsmith.studies.spec import ClimbStudy, load_study
+from rewardsmith.studies.spec import MAX_SEEDS, ClimbStudy, load_study
+from rewardsmith.studies.trial_log import Decision, TrialLog, open_trial_log
 from rewardsmith.tasks.loading.pinning import pin_task_sources
 
 log = logging.getLogger(__name__)
 
-_DRAWS = 50
-_MAXIMIZE = StudyDirection.MAXIMIZE
+_NOT_IN_TRIALS = ("trials", "held_out", "rivals", "shares", "effect", "deviation")
+"""The keys of a study that decide no trial, once its seeds are settled."""
 
 
 @pin_task_sources()
@@ -68,98 +72,67 @@ def climb(
     `study` is a study file. `settings` holds what `-S` would: study keys such as `trials`, and settings for
     every search.
     """
-    spec, out = load_study(ClimbStudy, study, settings), Path(out)
+    out = Path(out)
     restore_search_inputs(out)
-    space = SearchSpace(spec)
-    log.info("This study costs about %s, less what is pruned or cached.", _cost(spec, space))
+    spec, plan, space = prepare_climb(study, settings)
+    log.info("%s", plan.describe())
     # Whatever changes a trial's value or successor starts a new Optuna study. More trials continue this one.
     key = digest(
         [search.folder.as_posix() for search in search_grid([space.start_arm], spec)],
         [choice.options for choice in space.choices.values()],
-        {
-            name: value
-            for name, value in spec.decisive().items()
-            if name not in ("trials", "held_out", "rivals", "shares")
-        },
+        {name: value for name, value in spec.decisive().items() if name not in _NOT_IN_TRIALS},
+        FALSE_GAINS,
     )
     with lock_study_folder(out, "climb"), open_trial_log(f"climb-{key[:12]}", spec, space, out) as trial_log:
-        climber = _Climber(spec, space, trial_log, StudyTracker("climb", key, out, track), out)
-        history = climber.run()
+        tracker = StudyTracker("climb", key, out, track)
+        history = _Climber(spec, space, trial_log, tracker, out).run()
         write_unless_edited(out / PRESET_FILE, preset_text(spec, history))
-        random = random_distances(spec.tasks, space.start_arm.settings)
-        result = publish(ClimbResult, climb_report(spec, history), spec, history.arms, history.seen, random, out)
-        climber.tracker.finish(result)
+        result = publish(ClimbResult, climb_report(spec, history), spec, plan, history.arms, history.seen, out)
+        held_out = result.held_out_figures()
+        trial_log.annotate({"findings": " ".join(result.findings), "kept": f"trial {result.best}", **held_out})
+        tracker.finish(result, held_out)
     return result
 
 
 @pin_task_sources()
-def climb_cost(study: Path | str | None = None, settings: Mapping[str, Any] | None = None) -> StudyCost:
-    """What `climb` costs if every trial costs as much as the start, and nothing is pruned. Runs nothing."""
-    spec = load_study(ClimbStudy, study, settings)
-    return _cost(spec, SearchSpace(spec))
+def climb_cost(study: Path | str | None = None, settings: Mapping[str, Any] | None = None) -> StudyPlan:
+    """What `climb` can detect, and what it costs if every trial costs as much as the start. Runs nothing.
+
+    The cost allows for no pruning, and for as many re-tests as luck alone causes on average.
+    """
+    return prepare_climb(study, settings)[1]
 
 
-def _cost(spec: ClimbStudy, space: SearchSpace) -> StudyCost:
+def prepare_climb(
+    file: Path | str | None, settings: Mapping[str, Any] | None
+) -> tuple[ClimbStudy, StudyPlan, SearchSpace]:
+    """The study with its seeds settled, its plan, and its space. Raises InputError."""
+    study = load_study(ClimbStudy, file, settings)
+    space, unseen_tasks = SearchSpace(study), study.confirmation.tasks
+    trial_cost = cost_per_seed([space.start_arm], study.tasks)
     # The start stands in for the best, which is not known yet.
-    arms = held_out_arms(spec, space, space.start if spec.trials > 1 else None)
-    held_out = (estimate_cost(search_grid([arm], spec.confirmation)) for arm in arms)
-    return sum(held_out, estimate_cost(search_grid([space.start_arm], spec), spec.trials))
+    held_out_cost = cost_per_seed(held_out_arms(study, space, space.start if study.trials > 1 else None), unseen_tasks)
 
+    def held_out_effect(seeds: int) -> float:
+        return detectable_difference(seeds * len(unseen_tasks), study.deviation)
 
-class TrialLog:
-    """A climb's trials in Optuna's storage. The next proposal depends only on the finished ones."""
+    def with_held_out_seeds(sized: ClimbStudy) -> ClimbStudy:
+        if sized.effect is None or sized.held_out.seeds:
+            return sized
+        fresh = islice(count(max(sized.seeds) + 1), seeds_needed(sized.effect, held_out_effect) or MAX_SEEDS)
+        return sized.model_copy(update={"held_out": sized.held_out.model_copy(update={"seeds": tuple(fresh)})})
 
-    def __init__(self, study: optuna.Study, spec: ClimbStudy, space: SearchSpace) -> None:
-        self._study, self._spec, self._search_space = study, spec, space
-        self._space: dict[str, BaseDistribution] = {
-            name: CategoricalDistribution(list(choice.options)) for name, choice in space.choices.items()
-        }
-        self._climber = HillClimbSampler(space.start, identity=space.identity, paired=True, seed=spec.sampler_seed)
-        # Heartbeats would do this only under `optimize`. The killed trial is proposed again.
-        for killed in study.get_trials(states=[TrialState.RUNNING]):
-            study.tell(killed.number, state=TrialState.FAIL)
+    def cost(sized: ClimbStudy) -> StudyCost:
+        leaders = math.ceil(KEEP_BELOW * (sized.trials - 1))
+        retests = [len(retest_seeds(sized, 0, attempt + 1)) for attempt in range(leaders)]
+        seeds = sized.trials * len(sized.seeds) + sum(retests) + max(retests, default=0)
+        return trial_cost * seeds + held_out_cost * len(with_held_out_seeds(sized).confirmation.seeds)
 
-    def finished(self) -> list[FrozenTrial]:
-        return self._study.get_trials(deepcopy=False, states=[TrialState.COMPLETE, TrialState.PRUNED])
-
-    def kept(self, trials: list[FrozenTrial]) -> list[FrozenTrial]:
-        """The start and each trial that beat the one kept before it. The last is the incumbent."""
-        return self._climber.kept(trials, _MAXIMIZE)
-
-    def propose(self) -> Labels | None:
-        """The next configuration to try, or None once all have been tried."""
-        trials = self.finished()
-        if trials and self._spec.sampler != "hill_climb" and (labels := self._draw(trials)):
-            return labels
-        return self._climber.propose(trials, self._space, _MAXIMIZE)
-
-    def begin(self, labels: Labels) -> optuna.Trial:
-        if not self._study.get_trials(deepcopy=False, states=[TrialState.WAITING]):
-            self._study.enqueue_trial(dict(labels))
-        return self._study.ask(self._space)
-
-    def end(self, trial: optuna.Trial, value: float | None) -> None:
-        """Records the trial's value. None marks it as pruned."""
-        self._study.tell(trial, value, TrialState.PRUNED if value is None else TrialState.COMPLETE)
-
-    def _draw(self, trials: list[FrozenTrial]) -> Labels | None:
-        """Optuna's samplers repeat themselves, so they draw in a scratch study until something is new."""
-        seed = derive_seed(self._spec.sampler_seed, len(trials))
-        # TPE's ten random trials to begin with would be most of a small climb.
-        tpe = optuna.samplers.TPESampler(seed=seed, n_startup_trials=4)
-        sampler = tpe if self._spec.sampler == "tpe" else optuna.samplers.RandomSampler(seed)
-        scratch = optuna.create_study(direction=_MAXIMIZE, sampler=sampler)
-        for trial in trials:
-            # A pruned trial's last report is one task's score, which TPE would take for its value.
-            value = trial.user_attrs["value"]
-            scratch.add_trial(optuna.create_trial(params=trial.params, distributions=self._space, value=value))
-        seen = {None, *(self._search_space.identity(trial.params) for trial in trials)}
-        for _ in range(_DRAWS):
-            draw = scratch.ask(self._space)
-            scratch.tell(draw, state=TrialState.FAIL)
-            if self._search_space.identity(draw.params) not in seen:
-                return draw.params
-        return None
+    sizing = Sizing[ClimbStudy](lambda seeds: detectable_gain(seeds * len(study.tasks), study.deviation), cost)
+    sized = sizing.with_seeds(study)
+    plan, sized = sizing.plan(sized), with_held_out_seeds(sized)
+    held_out = {"held_out_effect": plain(held_out_effect(len(sized.confirmation.seeds)))}
+    return sized, plan.model_copy(update=held_out), space
 
 
 @dataclass
@@ -172,6 +145,11 @@ class _Climber:
     tracker: StudyTracker
     out: Path
     seen: StudyRows = field(default_factory=StudyRows)
+    arms: list[Arm] = field(default_factory=list)
+    scores: list[pd.DataFrame] = field(default_factory=list)
+    """Of each trial, on the climb's own seeds."""
+    retests: dict[int, pd.DataFrame] = field(default_factory=dict)
+    """By a trial's number, the scores of both sides of its re-test."""
 
     def __post_init__(self) -> None:
         # The start sets each task's scale and floor, so that a trial's value never changes afterwards.
@@ -186,135 +164,98 @@ class _Climber:
 
     def run(self) -> ClimbHistory:
         trials: list[Trial] = []
-        arms, scores = [], []
+        stored = self.trial_log.finished()
         for number in range(self.spec.trials):
-            if number == len(self.trial_log.finished()):
-                if (proposed := self.trial_log.propose()) is None:
-                    break
-                self._try(proposed, number)
-            history = self.trial_log.finished()[: number + 1]
-            arms.append(self.space.named(history[-1].params, f"trial {number}"))
-            searches = search_grid(arms[-1:], self.spec)[: len(history[-1].intermediate_values)]
-            scores.append(add_comparable_scores(to_frame(self._observe(searches, self.seen)), self.scales))
-            trials.append(trial := self._record(history, scores[-1]))
+            if number < len(stored):
+                trial = self._record(number, stored[number].params, Decision.of(stored[number]))
+            elif (labels := self.trial_log.propose()) is not None:
+                trial = self._try(number, labels)
+            else:
+                break
+            trials.append(trial)
             log.info("Trial %d, %s: %.3g, %s", number, trial.change, trial.value, trial.outcome)
-            figures = {
-                "value": trial.value,
-                "kept": trial.outcome == "kept",
-                "pruned": trial.outcome == "pruned",
-            }
-            self.tracker.log_arm(arms[-1], scores[-1], {name: float(value) for name, value in figures.items()})
+            flags = {"kept": float(trial.outcome == "kept"), "pruned": float(trial.outcome == "pruned")}
+            searches = pd.concat([self.scores[number], self.retests.get(number)])
+            self.tracker.log_arm(self.arms[number], searches, trial.figures() | flags | {"score": trial.value})
         best = max(trial.number for trial in trials if trial.outcome in ("start", "kept"))
         labels = self.trial_log.finished()[best].params
         return ClimbHistory(
             trials=trials,
             best=best,
-            arms=arms,
+            arms=self.arms,
             seen=self.seen,
-            scores=pd.concat(scores, ignore_index=True),
+            scores=pd.concat([*self.scores, *self.retests.values()]).drop_duplicates(["arm", "folder"]),
             held_out=self._confirm(labels if best else None),
-            changes=net_changes(self.space.start_arm, arms[best], self.space.changes(labels)),
+            changes=net_changes(self.space.start_arm, self.arms[best], self.space.changes(labels)),
             notes=self.space.notes,
         )
 
-    def _try(self, labels: Labels, number: int) -> None:
-        """Runs one trial's searches, and prunes it as soon as it is unlikely to beat the incumbent."""
-        path = self.trial_log.kept(self.trial_log.finished())
-        trial, values = self.trial_log.begin(labels), {}
-        searches = search_grid([self.space.named(trial.params, f"trial {number}")], self.spec)
-        if path:
-            log.info("Trial %d: trying %s", number, self.space.describe_change(trial.params, path[-1].params))
-        for pair, value in enumerate(self._values(searches)):
-            values[pair] = value
-            trial.report(value, pair)
-            # Until every task has been met, a loss may be one task's quirk.
-            may_stop = self.spec.prune and path and len(self.spec.tasks) <= len(values) < len(searches)
-            if may_stop and any(
-                test(values, path[-1].intermediate_values) for test in (clearly_loses, is_behind_halfway)
-            ):
-                gap = fmean(paired_gains(values, path[-1].intermediate_values))
-                trial.set_user_attr("value", path[-1].values[0] + gap)
-                return self.trial_log.end(trial, None)
-        trial.set_user_attr("value", fmean(values.values()))
-        return self.trial_log.end(trial, fmean(values.values()))
+    def _try(self, number: int, labels: Labels) -> Trial:
+        running = self.trial_log.begin(labels)
+        if change := self.space.describe_change(running.params, self.space.start):
+            log.info("Trial %d: trying %s", number, change)
+        decision = self.trial_log.decide(running, self._values)
+        trial = self._record(number, running.params, decision)
+        self.trial_log.end(running, decision, {"name": f"trial {number}", "change": trial.change, **trial.figures()})
+        return trial
 
-    def _values(self, searches: list[SearchSpec]) -> Iterator[float]:
+    def _values(self, number: int, labels: Labels, seeds: Sequence[int]) -> Iterator[float]:
         """Yields the searches' pooled scores in order, so that pruning does not depend on how many run at once."""
-        width = parallel_searches(self.spec)
+        name = f"trial {number}" if seeds == self.spec.seeds else f"trial {number}, re-test"
+        searches, width = self._searches(self.space.named(labels, name), seeds), parallel_searches(self.spec)
         for first in range(0, len(searches), width):
-            rows = self._observe(searches[first : first + width], StudyRows())
-            yield from add_comparable_scores(to_frame(rows), self.scales)["pooled"].tolist()
+            yield from self._scored(searches[first : first + width], StudyRows())["pooled"].tolist()
 
-    def _record(self, history: list[FrozenTrial], scores: pd.DataFrame) -> Trial:
-        trial, numbers = history[-1], [earlier.number for earlier in history]
-        incumbent = next(reversed(self.trial_log.kept(history[:-1])), None)
-        lost = "pruned" if trial.state == TrialState.PRUNED else "rejected"
-        is_kept = self.trial_log.kept(history)[-1].number == trial.number
+    def _record(self, number: int, labels: Labels, decision: Decision) -> Trial:
+        """Reads the searches of a trial that has been decided, and adds them to the climb's tables."""
+        self.arms.append(arm := self.space.named(labels, f"trial {number}"))
+        self.scores.append(scores := self._scored(self._searches(arm, self.spec.seeds)[: decision.searches], self.seen))
+        _, low, high = mean_score(scores, "pooled", self.scales)
+        change, retest = self.space.start_arm.name, None
+        if decision.incumbent is not None:
+            incumbent = self.trial_log.finished()[decision.incumbent].params
+            change = self.space.describe_change(labels, incumbent)
+            if decision.retest_attempt:
+                retest = self._retest({number: labels, decision.incumbent: incumbent}, decision)
         return Trial(
-            number=len(history) - 1,
-            choices=self.space.values(trial.params),
-            value=round(trial.user_attrs["value"], 10),
-            outcome="start" if incumbent is None else "kept" if is_kept else lost,
-            incumbent=numbers.index(incumbent.number) if incumbent else None,
-            change=self.space.describe_change(trial.params, incumbent.params)
-            if incumbent
-            else self.space.start_arm.name,
+            number=number,
+            choices=self.space.values(labels),
+            value=round(decision.value, 10),
+            **({} if decision.outcome == "pruned" else {"low": plain(low), "high": plain(high)}),
+            outcome=decision.outcome,
+            incumbent=decision.incumbent,
+            change=change,
             searches=len(scores),
             failed_searches=count_failures(scores),
+            retest=retest,
         )
+
+    def _retest(self, sides: Mapping[int, Labels], decision: Decision) -> Retest:
+        """Reads a finished re-test. `sides` holds the trial and then its incumbent, by number."""
+        trial, incumbent = sides
+        seeds = retest_seeds(self.spec, incumbent, decision.retest_attempt)
+        arms = (self.space.named(labels, f"trial {number}, re-test") for number, labels in sides.items())
+        ours, theirs = (self._scored(self._searches(arm, seeds)[: decision.retest_pairs], StudyRows()) for arm in arms)
+        self.retests[trial] = pd.concat([ours, theirs])
+        gain, low, high = map(plain, paired_difference(ours, theirs, self.scales))
+        p = plain(retest_p((ours["pooled"] - theirs["pooled"]).tolist()))
+        return Retest(pairs=len(ours), gain=gain, low=low, high=high, p=p, level=retest_level(decision.retest_attempt))
 
     def _confirm(self, best: Labels | None) -> pd.DataFrame:
         """Runs the held-out searches, and returns their scores."""
         arms = held_out_arms(self.spec, self.space, best)
         scores = add_comparable_scores(to_frame(self._observe(search_grid(arms, self.spec.confirmation), StudyRows())))
-        for arm in arms:
-            self.tracker.log_arm(arm, scores[scores["arm"] == arm.name])
+        self.tracker.log_arms(arms, scores)
         return scores
+
+    def _searches(self, arm: Arm, seeds: Sequence[int]) -> list[SearchSpec]:
+        return search_grid([arm], self.spec.model_copy(update={"seeds": seeds}))
+
+    def _scored(self, searches: list[SearchSpec], seen: StudyRows) -> pd.DataFrame:
+        return add_comparable_scores(to_frame(self._observe(searches, seen)), self.scales)
 
     def _observe(self, searches: list[SearchSpec], seen: StudyRows) -> list[dict[str, Any]]:
         """Runs or resumes the searches, adds them to `seen`, and returns their rows."""
-        for search, summary in run_searches(searches, self.out, parallel_searches(self.spec)):
+        for search, summary in run_searches(searches, self.out, self.spec):
             seen.add(search.arm.name, summary, search.folder)
         return seen.searches[-len(searches) :]
-
-
-@contextmanager
-def open_trial_log(name: str, spec: ClimbStudy, space: SearchSpace, out: Path) -> Iterator[TrialLog]:
-    """Opens or creates the Optuna study. Raises SetupError, without the URL's password, if the database fails."""
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    storage = None
-    try:
-        storage = _open(spec.storage, out / "optuna.db")
-        study = optuna.create_study(storage=storage, study_name=name, direction=_MAXIMIZE, load_if_exists=True)
-        yield TrialLog(study, spec, space)
-    except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
-        raise _storage_error(error, spec.storage, out / "optuna.db") from None
-    finally:
-        optuna.logging.set_verbosity(verbosity)
-        if storage:
-            storage.remove_session()
-            storage.engine.dispose()
-
-
-def _open(url: str | None, file: Path) -> optuna.storages.RDBStorage:
-    try:
-        if url is None and not file.exists():
-            # A kill between its tables would leave a database that Optuna refuses.
-            scratch = file.with_name(f".{uuid.uuid4().hex}.tmp")
-            optuna.storages.RDBStorage(_sqlite(scratch)).engine.dispose()
-            scratch.replace(file)
-        return optuna.storages.RDBStorage(url or _sqlite(file))
-    except (ImportError, RuntimeError, ValueError) as error:
-        raise _storage_error(error.__cause__ or error, url, file) from None
-
-
-def _sqlite(file: Path) -> str:
-    return URL.create("sqlite", database=os.fspath(file.resolve())).render_as_string()
-
-
-def _storage_error(error: BaseException, url: str | None, file: Path) -> SetupError:
-    cause = re.sub(r"(?<=://)\S*@", "", str(error)).partition("\n")[0][:300].rstrip(".")
-    if url:
-        return SetupError(f"Optuna's database failed: {cause}. Check the `storage` URL and its driver.")
-    return SetupError(f"{file} failed: {cause}. Delete it: the climb is rebuilt from its finished searches.")

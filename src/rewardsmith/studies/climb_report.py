@@ -1,17 +1,16 @@
 """What a climb reports: its held-out test, the path of its trials, and the preset and command for its result."""
 
-import io
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 from markupsafe import Markup
-from ruamel.yaml import YAML
 
 from rewardsmith.config.methods import PRESET_FORMAT, load_preset
 from rewardsmith.config.resolve import combine
 from rewardsmith.config.values import defaults
+from rewardsmith.report.page import counted
 from rewardsmith.statistics import enough_pairs
 from rewardsmith.studies import charts
 from rewardsmith.studies.analysis import NO_DIFFERENCE, compare_arms, mean_table
@@ -21,8 +20,10 @@ from rewardsmith.studies.report import (
     FIXED_REWARDS,
     ReportSection,
     StudyReport,
+    as_yaml,
     budget_table,
     describe_gap,
+    format_interval,
     format_value,
     make_table,
     mismatch_notes,
@@ -36,6 +37,7 @@ from rewardsmith.studies.results import (
     as_rows,
     with_baselines,
 )
+from rewardsmith.studies.retest import FALSE_GAINS
 from rewardsmith.studies.sampler import KEEP_BELOW, paired_gains
 from rewardsmith.studies.search_space import Labels, SearchSpace, format_setting
 from rewardsmith.studies.spec import ClimbStudy
@@ -60,6 +62,7 @@ class ClimbHistory:
     """One for each trial."""
     seen: StudyRows
     scores: pd.DataFrame
+    """Of the trials and their re-tests."""
     held_out: pd.DataFrame
     """The scores of `held_out_arms`."""
     changes: dict[str, Any]
@@ -70,7 +73,8 @@ class ClimbHistory:
 def climb_report(study: ClimbStudy, history: ClimbHistory) -> StudyReport:
     """The findings, tables and page sections of a finished climb. The held-out result comes first."""
     trials, best, cells = history.trials, history.trials[history.best], study.confirmation
-    rows = pd.DataFrame([trial.model_dump(exclude={"choices"}) for trial in trials]).astype({"incumbent": "Int64"})
+    rows = pd.DataFrame([trial.model_dump(exclude={"choices", "retest"}) | trial.figures() for trial in trials])
+    rows = rows.astype({"incumbent": "Int64"})
     choices = [(trial.number, *choice) for trial in trials for choice in trial.choices.items()]
     tables = {
         "searches": pd.concat([history.scores, history.held_out], ignore_index=True),
@@ -152,8 +156,12 @@ def _why(trial: Trial, history: ClimbHistory) -> str:
     against = f"{tally} of {len(gaps)} paired searches against trial {trial.incumbent}"
     if all(abs(gap) <= 1e-12 for gap in gaps):
         return f"Not kept: it scored the same as trial {trial.incumbent} in every search."
-    if trial.outcome == "kept":
-        return f"Kept: it {against}, which gives p < {KEEP_BELOW}."
+    if retest := trial.retest:
+        gain = format_interval(retest.gain, retest.low, retest.high)
+        return (
+            f"{'Kept' if trial.outcome == 'kept' else 'Not kept'}: it {against}. Re-tested on {retest.pairs} fresh "
+            f"pairs, it gained {gain}: p = {retest.p:.2g}, where it needed less than {retest.level:.2g}."
+        )
     if trial.outcome == "pruned":
         return f"Not kept: it {against}, and was abandoned as unlikely to win."
     if trial.value > history.trials[trial.incumbent].value:
@@ -162,12 +170,19 @@ def _why(trial: Trial, history: ClimbHistory) -> str:
 
 
 def _path_section(study: ClimbStudy, rows: pd.DataFrame, picture: Markup) -> ReportSection:
-    columns = {"Trial": "number", "Change": "change", "Score": "value", "Verdict": "why"}
+    columns: dict[str, str | tuple[str, str, str]] = {
+        "Trial": "number",
+        "Change": "change",
+        "Score": ("value", "low", "high"),
+        "Verdict": "why",
+    }
     return ReportSection(
         "The path",
-        f"Each trial changes the best configuration so far, and searches {', '.join(study.tasks)} with seeds "
-        f"{', '.join(map(str, study.seeds))}. A change is kept if a paired t-test gives its gain p < {KEEP_BELOW}, "
-        "which is lenient on purpose. The score of a trial that was abandoned early is estimated from the searches "
+        f"Each trial changes the best configuration so far, and searches {', '.join(study.tasks)} with "
+        f"{counted(len(study.seeds), 'seed')}. If a lenient paired t-test gives its gain p < {KEEP_BELOW}, both are "
+        "searched again on fresh seeds, and only that re-test can keep the change. Each failed re-test makes the next "
+        f"one stricter, so that at most {FALSE_GAINS:.0%} of climbs over useless choices keep any. "
+        "The score of a trial that was abandoned early is estimated from the searches "
         "that ran. Where tasks differ in unit, each one's scores are divided by the largest mean of the starting "
         "method and the two fixed rewards.",
         [("", picture)],
@@ -196,7 +211,7 @@ def _rival(method: str) -> str:
 
 
 def _compare_held_out(scores: pd.DataFrame, arm: str, other: str) -> dict[str, Any]:
-    return as_rows(pd.DataFrame(compare_arms(scores, [([arm], [other])])))[0]
+    return as_rows(pd.DataFrame(compare_arms(scores, [(arm, other)])))[0]
 
 
 def held_out_results(study: ClimbStudy, scores: pd.DataFrame) -> dict[str, Any]:
@@ -238,7 +253,7 @@ def _held_out_section(means: pd.DataFrame, seeds: Sequence[int]) -> ReportSectio
     return ReportSection(
         "The held-out test",
         "A climb changes a search method's settings, one trial at a time. Its result is tested in new searches, on "
-        f"seeds {', '.join(map(str, seeds))}, which the climb never saw. `start` is the starting method, and `best` is "
+        f"{counted(len(seeds), 'seed')} that the climb never saw. `start` is the starting method, and `best` is "
         f"the best trial. {FIXED_REWARDS}",
         charts.scores_by_task(means),
         [make_table(means, columns)],
@@ -269,6 +284,4 @@ def preset_text(study: ClimbStudy, history: ClimbHistory) -> str:
         if start_preset.published:
             preset["published"] = {key: given.value for key, given in start_preset.published.items()}
         del preset["extends"]
-    text = io.StringIO()
-    YAML().dump(preset, text)
-    return text.getvalue()
+    return as_yaml(preset)

@@ -1,7 +1,7 @@
 """`rewardsmith compare`: methods on the same tasks, seeds and budget, beside best-of-n and two fixed rewards."""
 
-import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,6 @@ import pandas as pd
 
 from rewardsmith.config.methods import load_preset
 from rewardsmith.report.page import counted
-from rewardsmith.statistics import enough_pairs
 from rewardsmith.studies import charts
 from rewardsmith.studies.analysis import (
     ALL,
@@ -19,7 +18,8 @@ from rewardsmith.studies.analysis import (
     rating_table,
     verdict_table,
 )
-from rewardsmith.studies.arms import Arm, estimate_cost, make_arm, search_grid, step_budget
+from rewardsmith.studies.arms import Arm, cost_per_seed, make_arm, step_budget
+from rewardsmith.studies.power import Sizing, detectable_difference
 from rewardsmith.studies.report import (
     FIXED_REWARDS,
     ReportSection,
@@ -28,7 +28,6 @@ from rewardsmith.studies.report import (
     budget_table,
     describe_gap,
     differing_settings,
-    identical_arm_notes,
     make_table,
     mismatch_notes,
     run_command,
@@ -37,7 +36,7 @@ from rewardsmith.studies.report import (
 from rewardsmith.studies.results import (
     BASELINES,
     CompareResult,
-    StudyCost,
+    StudyPlan,
     StudyRows,
     add_comparable_scores,
     as_rows,
@@ -48,8 +47,6 @@ from rewardsmith.studies.results import (
 from rewardsmith.studies.runner import run_study
 from rewardsmith.studies.spec import BASELINE_METHOD, CompareStudy, load_study
 from rewardsmith.tasks.loading.pinning import pin_task_sources
-
-log = logging.getLogger(__name__)
 
 
 @pin_task_sources()
@@ -64,27 +61,40 @@ def compare(
 
     `study` is a study file. `settings` holds what `-S` would: study keys, and settings for every search.
     """
-    spec = load_study(CompareStudy, study, settings)
-    arms = _arms(spec)
-    return run_study(CompareResult, spec, arms, lambda seen: compare_report(spec, arms, seen), Path(out), track)
+    spec, plan, arms, merged = _prepare(study, settings)
+    describe = partial(compare_report, spec, arms, merged)
+    return run_study(CompareResult, spec, plan, arms, describe, Path(out), track)
 
 
 @pin_task_sources()
-def compare_cost(study: Path | str | None = None, settings: Mapping[str, Any] | None = None) -> StudyCost:
-    """The most that `compare` can cost. Runs nothing."""
-    spec = load_study(CompareStudy, study, settings)
-    return estimate_cost(search_grid(_arms(spec), spec))
+def compare_cost(study: Path | str | None = None, settings: Mapping[str, Any] | None = None) -> StudyPlan:
+    """The most that `compare` can cost, and what it can detect. Runs nothing."""
+    return _prepare(study, settings)[1]
 
 
-def _arms(spec: CompareStudy) -> list[Arm]:
-    # First, so that `reference` and `sparse` come from the plainest training.
-    names = dict.fromkeys(load_preset(method).name for method in (BASELINE_METHOD, *spec.methods))
-    if not enough_pairs(pairs := len(spec.tasks) * len(spec.seeds), max(1, len(names) - 1)):
-        log.warning("With only %d pairs of task and seed, no difference can be detected. Add seeds.", pairs)
-    return [make_arm(spec, name, name) for name in names]
+def _prepare(
+    file: Path | str | None, settings: Mapping[str, Any] | None
+) -> tuple[CompareStudy, StudyPlan, list[Arm], dict[str, str]]:
+    """The study with its seeds settled, its plan, its distinct arms, and the arm that each other method joins."""
+    study = load_study(CompareStudy, file, settings)
+    distinct: dict[str, Arm] = {}
+    merged = {}
+    # Best-of-n is first, so that `reference` and `sparse` come from the plainest training.
+    for name in dict.fromkeys(load_preset(method).name for method in (BASELINE_METHOD, *study.methods)):
+        arm = make_arm(study, name, name)
+        if (first := distinct.setdefault(arm.identity, arm)) is not arm:
+            merged[name] = first.name
+    arms = list(distinct.values())
+    each_seed, tests = cost_per_seed(arms, study.tasks), max(1, len(arms) - 1)
+    sizing = Sizing[CompareStudy](
+        smallest_effect=lambda seeds: detectable_difference(seeds * len(study.tasks), study.deviation, tests),
+        cost=lambda sized: each_seed * len(sized.seeds),
+    )
+    study = sizing.with_seeds(study)
+    return study, sizing.plan(study), arms, merged
 
 
-def compare_report(study: CompareStudy, arms: Sequence[Arm], seen: StudyRows) -> StudyReport:
+def compare_report(study: CompareStudy, arms: Sequence[Arm], merged: Mapping[str, str], seen: StudyRows) -> StudyReport:
     """The findings, tables and page sections of a comparison, from its finished searches."""
     scores = add_comparable_scores(with_baselines(to_frame(seen.searches)))
     searches = add_comparable_scores(to_frame(seen.searches), task_scales(scores))
@@ -98,17 +108,16 @@ def compare_report(study: CompareStudy, arms: Sequence[Arm], seen: StudyRows) ->
         "differences": differing_settings(arms),
     }
     verdicts = tables["verdicts"]
-    notes = [*mismatch_notes(tables["budgets"], step_budget(study)), *identical_arm_notes(arms)]
+    notes = [
+        f"{first} and {name} are one search here, listed as {first}: what sets them apart has no effect with these "
+        "settings."
+        for name, first in merged.items()
+    ]
+    notes += mismatch_notes(tables["budgets"], step_budget(study))
     by_task = scores.groupby("task", sort=False)["normalised"]
     if undefined := [str(task) for task, normalised in by_task if normalised.isna().all()]:
         notes.append(
             f"Normalised scores are undefined on {', '.join(undefined)}: `reference` does not clearly beat `sparse`."
-        )
-    pairs, tests = len(study.tasks) * len(study.seeds), max(1, len(arms) - 1)
-    if not enough_pairs(pairs, tests):
-        notes.append(
-            f"With only {pairs} pairs of task and seed, not even a method that won every pair would be detectably "
-            f"better than {BASELINE_METHOD}. Add seeds."
         )
     gaps = [row for row in as_rows(verdicts) if row["family"] == BASELINE_METHOD]
     gaps.sort(key=lambda row: -row["difference"])
@@ -130,7 +139,7 @@ def compare_report(study: CompareStudy, arms: Sequence[Arm], seen: StudyRows) ->
         ],
         tables=tables,
         fields={name: as_rows(tables[name]) for name in ("means", "ratings", "verdicts", "budgets")}
-        | {"command": command},
+        | {"command": command, "merged": merged},
     )
 
 

@@ -1,8 +1,8 @@
 """Writes a study's page, CSV files and summary, with the sections and fairness notes that all studies share."""
 
+import io
 import json
 import shlex
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 from markupsafe import Markup
+from ruamel.yaml import YAML
 
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.report.page import MISSING, counted, number, printable, render
@@ -22,10 +23,14 @@ from rewardsmith.studies.analysis import (
     distance_by_round,
     distance_by_task,
     distinct_candidates,
+    random_distances,
 )
 from rewardsmith.studies.arms import Arm
+from rewardsmith.studies.grading import graded_tasks
+from rewardsmith.studies.power import measured_deviation
 from rewardsmith.studies.results import (
     OK,
+    StudyPlan,
     StudyResult,
     StudyRows,
     as_rows,
@@ -94,7 +99,7 @@ def format_value(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def format_interval(mean: float, low: float, high: float) -> str:
+def format_interval(mean: float, low: float | None, high: float | None) -> str:
     """The mean, followed by its interval if it has one.
 
     >>> format_interval(0.5, 0.25, 0.75)
@@ -135,6 +140,12 @@ def run_command(method: str, settings: Mapping[str, Any]) -> str:
     return shlex.join(words)
 
 
+def as_yaml(contents: Mapping[str, Any]) -> str:
+    text = io.StringIO()
+    YAML().dump(contents, text)
+    return text.getvalue()
+
+
 @dataclass
 class StudyReport:
     """The findings, sections and tables that are particular to one kind of study."""
@@ -149,27 +160,33 @@ class StudyReport:
     fields: dict[str, Any]
     """The fields of the result that only this kind of study has."""
     pictures: dict[str, str] = field(default_factory=dict)
+    files: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The contents of YAML files, by name."""
 
 
 def publish(
     kind: type[R],
     report: StudyReport,
     study: Study,
+    plan: StudyPlan,
     arms: Sequence[Arm],
     seen: StudyRows,
-    random: Mapping[str, Sequence[float]],
     out: Path,
 ) -> R:
-    """Writes the report's files to `out`, and returns the result. `random` is from `random_distances`."""
+    """Writes the report's files to `out`, and returns the result."""
     searches, candidates = report.tables["searches"], to_frame(seen.candidates)
+    random, deviation = random_distances(study.tasks, arms[0].settings), measured_deviation(searches)
+    measured = f" Here they deviated by {deviation:.2g}." if deviation and plan.detectable_effect else ""
     by_round, by_task = distance_by_round(candidates), distance_by_task(candidates, random)
     result = kind(
         findings=report.findings,
-        notes=[*_caveats(study, arms, searches), *report.notes],
+        notes=[plan.sensitivity() + measured, *_caveats(study, arms, searches), *report.notes],
         failed_searches=count_failures(searches),
         cost=total_cost(searches),
         spec=study.decisive(),
         distances=as_rows(by_task),
+        detectable_effect=plan.detectable_effect and round(plan.detectable_effect, 10),
+        deviation=deviation,
         **report.fields,
     )
     tables = report.tables | {"distances": by_task, "distance_by_round": by_round, "candidates": candidates}
@@ -179,9 +196,12 @@ def publish(
         # A page gives its pictures a white ground and a font. A file must bring its own.
         own = '<svg style="background: white" '
         write_unless_edited(out / f"{name}.svg", printable(str(picture).replace("<svg ", own, 1)))
+    for name, contents in report.files.items():
+        write_unless_edited(out / name, as_yaml(contents))
     sections = [*report.sections, _distance_section(by_round, by_task, candidates), *_failure_section(searches)]
     files = [
         "summary.json",
+        *report.files,
         *(f"{name}.csv" for name in tables),
         *(f"{name}.svg" for name in report.pictures),
     ]
@@ -200,6 +220,11 @@ def _caveats(study: Study, arms: Sequence[Arm], searches: pd.DataFrame) -> list[
         notes.append(
             f"No language model wrote these rewards: rewardsmith's built-in {proposers} did. The results "
             "say nothing about how the published methods do with a model."
+        )
+    if graded := graded_tasks(study, searches["task"].unique()):
+        notes.append(
+            f"Scores on {', '.join(graded)} are graded: an episode gets 1 if it passes, and 0.5 if its worst "
+            "requirement is at twice the limit. A search's own summary gives the share of episodes that pass."
         )
     if failed := count_failures(searches):
         whose = "the starting method's" if isinstance(study, ClimbStudy) else "the"
@@ -317,18 +342,6 @@ def mismatch_notes(table: pd.DataFrame, budget: int) -> list[str]:
             fix = " To give all the same, set train.learner." if trait == "learner" else ""
             found.append(f"Unmatched {name}: " + "; ".join(f"{k} for {v}" for k, v in sides.items()) + f".{fix}")
     return found
-
-
-def identical_arm_notes(arms: Sequence[Arm]) -> list[str]:
-    """A sentence for each group of arms that are the same search under different names."""
-    alike = defaultdict(list)
-    for arm in arms:
-        alike[arm.identity].append(arm.name)
-    return [
-        f"{' and '.join(names)} are one search here: what sets them apart has no effect with these settings."
-        for names in alike.values()
-        if len(names) > 1
-    ]
 
 
 def differing_settings(arms: Sequence[Arm]) -> pd.DataFrame:

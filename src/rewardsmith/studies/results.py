@@ -17,6 +17,8 @@ from rewardsmith.statistics import RATE, gain_p
 from rewardsmith.store.files import write_unless_edited
 
 Rows = tuple[dict[str, Any], ...]
+Outcome = Literal["start", "kept", "unconfirmed", "rejected", "pruned"]
+"""Of a trial. An `unconfirmed` one led on the climb's seeds, and then failed its re-test."""
 
 BASELINES = ("reference", "sparse")
 """Fixed rewards, which a study shows as arms of their own."""
@@ -46,6 +48,9 @@ class StudyCost(Record):
     def __add__(self, other: "StudyCost") -> "StudyCost":
         return StudyCost(**{name: value + getattr(other, name) for name, value in self})
 
+    def __mul__(self, times: int) -> "StudyCost":
+        return StudyCost(**{name: value * times for name, value in self})
+
     def __str__(self) -> str:
         time = "" if self.minutes is None else f", {ceil(self.minutes):,} min"
         model = f"{self.model_calls:,} model calls, {self.tokens:,} tokens" if self.model_calls else "no model calls"
@@ -53,6 +58,43 @@ class StudyCost(Record):
             f"{self.searches:,} searches, {self.total_steps:,} simulator steps ({self.env_steps:,} of them for "
             f"training candidate rewards), {model}{time}"
         )
+
+
+class EffectCost(Record):
+    """What the study would cost if it had to detect a smaller effect."""
+
+    effect: float
+    seeds: int
+    cost: StudyCost
+
+
+class StudyPlan(StudyCost):
+    """What a study would cost, and what it could detect."""
+
+    seeds: int
+    deviation: float
+    """Of a search's score from seed to seed, as assumed."""
+    detectable_effect: float | None
+    """The smallest true difference in score that four such studies in five would detect. None if there is none."""
+    to_detect: tuple[EffectCost, ...]
+    held_out_effect: float | None = None
+    """For a climb: the same figure for its held-out test."""
+
+    def sensitivity(self) -> str:
+        """What the study can detect, in words."""
+        if self.detectable_effect is None:
+            return "With so few pairs of task and seed, no difference can be detected. Add seeds, or set `effect`."
+        held_out = f" The held-out test can detect {self.held_out_effect:.2g}." if self.held_out_effect else ""
+        return (
+            f"With {self.seeds:,} {'seed' if self.seeds == 1 else 'seeds'}, the study can detect a difference in score "
+            f"of {self.detectable_effect:.2g}, four times in five, if scores deviate by {self.deviation:g} from seed "
+            f"to seed.{held_out}"
+        )
+
+    def describe(self) -> str:
+        """The whole plan, in lines for a terminal."""
+        larger = (f"-S effect={each.effect:g} takes {each.seeds:,} seeds: {each.cost}." for each in self.to_detect)
+        return "\n".join([f"If nothing is cached, the study takes {self}.", self.sensitivity(), *larger])
 
 
 class StudyResult(Stored):
@@ -69,6 +111,23 @@ class StudyResult(Stored):
     """The study as it was run, with its defaults."""
     distances: Rows
     """By task: EPIC to the reference, its random baseline, and its rank correlation with the score."""
+    detectable_effect: float | None = None
+    """As planned: see `StudyPlan`."""
+    deviation: float | None = None
+    """Of a search's score from seed to seed, as measured."""
+
+
+class Retest(Record):
+    """A leading trial against the incumbent, on seeds that played no part in choosing either."""
+
+    pairs: int
+    gain: float
+    low: float | None
+    high: float | None
+    """The mean gain, with its 95% interval."""
+    p: float
+    level: float
+    """The change is kept if `p` is below this."""
 
 
 class Trial(Record):
@@ -78,13 +137,24 @@ class Trial(Record):
     choices: dict[str, Any]
     value: float
     """The mean over tasks and seeds. If pruned: the incumbent's, plus the mean gap on the pairs that ran."""
-    outcome: Literal["start", "kept", "rejected", "pruned"]
+    low: float | None = None
+    high: float | None = None
+    """The 95% interval of that mean. A pruned trial has none."""
+    outcome: Outcome
     incumbent: int | None
     """The trial that it had to beat."""
     change: str
     """From that trial."""
     searches: int
     failed_searches: int
+    """Neither counts the re-test."""
+    retest: Retest | None = None
+
+    def figures(self) -> dict[str, float]:
+        """Its value and its re-test, each with its interval, under the names that MLflow and Optuna show."""
+        figures = self.model_dump(include={"value", "low", "high"})
+        figures |= {f"retest_{name}": figure for name, figure in self.retest or ()}
+        return {name: figure for name, figure in figures.items() if figure is not None}
 
 
 class ClimbResult(StudyResult):
@@ -101,6 +171,16 @@ class ClimbResult(StudyResult):
     held_out: dict[str, Any]
     """The best and the start, on tasks and seeds that the climb never saw."""
 
+    def held_out_figures(self) -> dict[str, float]:
+        """The result's held-out lead on the start and on each rival, with intervals, as MLflow and Optuna show them."""
+        gaps = {"held_out": self.held_out} | {f"held_out/{name}": gap for name, gap in self.held_out["rivals"].items()}
+        return {
+            f"{name}/{figure}": gap[figure]
+            for name, gap in gaps.items()
+            for figure in ("difference", "low", "high", "p")
+            if gap.get(figure) is not None
+        }
+
 
 class CompareResult(StudyResult):
     study: Literal["compare"] = "compare"
@@ -110,6 +190,8 @@ class CompareResult(StudyResult):
     budgets: Rows
     command: str = ""
     """Runs one search with the method that the conclusion recommends, as the study ran it."""
+    merged: dict[str, str] = {}
+    """Each method that is the same search as an earlier one, with the name under which the tables list it."""
 
 
 class AblateResult(StudyResult):
@@ -117,6 +199,8 @@ class AblateResult(StudyResult):
     effects: Rows
     sweep: Rows
     variance: Rows
+    climb_file: str | None = None
+    """A study file that climbs over the promising changes, relative to the summary. None if there are none."""
 
 
 @dataclass
@@ -230,10 +314,11 @@ def total_cost(searches: pd.DataFrame) -> StudyCost:
 
 def as_rows(table: pd.DataFrame) -> Rows:
     """The table as JSON values, rounded to ten digits so that different machines write the same file."""
-    return tuple({str(key): _plain(value) for key, value in row.items()} for row in table.to_dict("records"))
+    return tuple({str(key): plain(value) for key, value in row.items()} for row in table.to_dict("records"))
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """One value of `as_rows`. A number that is not finite becomes None."""
     if isinstance(value, float):
         return float(f"{value:.10g}") if math.isfinite(value) else None
     return value

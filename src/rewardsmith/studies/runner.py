@@ -20,17 +20,17 @@ from rewardsmith.search.execution.resources import HALT
 from rewardsmith.search.loop import run
 from rewardsmith.store.files import DamagedFile
 from rewardsmith.store.workspace import Workspace
-from rewardsmith.studies.analysis import random_distances
+from rewardsmith.studies.analysis import mean_score
 from rewardsmith.studies.arms import (
     Arm,
     SearchSpec,
-    estimate_cost,
     lock_study_folder,
     restore_search_inputs,
     search_grid,
 )
+from rewardsmith.studies.grading import graded_summary, graded_tasks
 from rewardsmith.studies.report import R, StudyReport, publish
-from rewardsmith.studies.results import StudyResult, StudyRows, count_failures
+from rewardsmith.studies.results import StudyPlan, StudyResult, StudyRows, count_failures, task_scales
 from rewardsmith.studies.spec import Study
 from rewardsmith.tasks.loading.catalog import task_files
 from rewardsmith.tracking.mirror import mirror
@@ -46,6 +46,7 @@ _ARTIFACT_SUFFIXES = (".json", ".html", ".csv", ".svg", ".yaml")
 def run_study(
     kind: type[R],
     study: Study,
+    plan: StudyPlan,
     arms: Sequence[Arm],
     describe: Callable[[StudyRows], StudyReport],
     out: Path,
@@ -57,17 +58,16 @@ def run_study(
     """
     restore_search_inputs(out)
     searches, seen = search_grid(arms, study), StudyRows()
-    log.info("This study costs up to about %s.", estimate_cost(searches))
+    log.info("%s", plan.describe())
     with lock_study_folder(out, kind.model_fields["study"].default):
-        for search, summary in run_searches(searches, out, parallel_searches(study)):
+        for search, summary in run_searches(searches, out, study):
             seen.add(search.arm.name, summary, search.folder)
         report = describe(seen)
-        result = publish(kind, report, study, arms, seen, random_distances(study.tasks, arms[0].settings), out)
+        result = publish(kind, report, study, plan, arms, seen, out)
         scores = report.tables["searches"]
         key = digest(result.study, scores["arm"].tolist(), scores["folder"].tolist())
         tracker = StudyTracker(result.study, key, out, track)
-        for arm in arms:
-            tracker.log_arm(arm, scores[scores["arm"] == arm.name])
+        tracker.log_arms(arms, scores)
         tracker.finish(result)
     return result
 
@@ -77,8 +77,8 @@ def parallel_searches(study: Study) -> int:
     return study.parallel or (ON_A_CLUSTER if study.settings.get("cluster") else 1)
 
 
-def run_searches(searches: Sequence[SearchSpec], out: Path, width: int = 1) -> Iterator[tuple[SearchSpec, Summary]]:
-    """Runs or resumes them, `width` at a time, and then yields each one's summary in the order given.
+def run_searches(searches: Sequence[SearchSpec], out: Path, study: Study) -> Iterator[tuple[SearchSpec, Summary]]:
+    """Runs or resumes them, as many at once as the study allows, and then yields each one's summary in the order given.
 
     A search without a winner is a result. A fault of the machine is raised.
     """
@@ -87,18 +87,24 @@ def run_searches(searches: Sequence[SearchSpec], out: Path, width: int = 1) -> I
         distinct.setdefault(search.folder, search)
     left = [search for folder, search in distinct.items() if not _is_finished(Workspace.of_run(out / folder))]
     numbers, waiting = count(len(distinct) - len(left) + 1), []
+    width, graded = parallel_searches(study), graded_tasks(study, {search.task for search in searches})
+
+    def summary_of(search: SearchSpec) -> Summary:
+        files = Workspace.of_run(out / search.folder)
+        return graded_summary(files) if search.task in graded else files.summary()
 
     def run_in_order(queue: Iterable[SearchSpec]) -> None:
         for search in queue:
             if HALT.is_set():
                 return
             try:
-                score = _score_text(_run_search(search, Workspace.of_run(out / search.folder)))
+                _run_search(search, Workspace.of_run(out / search.folder))
             except WaitingForReplies as error:
                 # The other searches write their requests too, so that the user can answer them all at once.
                 waiting.append(error)
             else:
                 place = f" [{next(numbers)}/{len(distinct)}]" if len(distinct) > 1 else ""
+                score = _score_text(summary_of(search))
                 log.info("  %s on %s, seed %d: %s%s", search.arm.name, search.task, search.seed, score, place)
 
     with _quiet():
@@ -112,7 +118,7 @@ def run_searches(searches: Sequence[SearchSpec], out: Path, width: int = 1) -> I
                         done.result()
     if waiting:
         raise waiting[-1]
-    return ((search, Workspace.of_run(out / search.folder).summary()) for search in searches)
+    return ((search, summary_of(search)) for search in searches)
 
 
 def _parallel_groups(searches: Iterable[SearchSpec]) -> list[list[list[SearchSpec]]]:
@@ -165,7 +171,7 @@ def _is_finished(place: Workspace) -> bool:
     return True
 
 
-def _run_search(search: SearchSpec, place: Workspace) -> Summary:
+def _run_search(search: SearchSpec, place: Workspace) -> None:
     if (held := place.stored_plan()) and held.settings.method != search.arm.settings.method:
         place.stamps_file.unlink(missing_ok=True)  # Begun under the name of a method that is the same search here.
     values = search.arm.values | {"task": search.task, "seed": search.seed}
@@ -178,7 +184,6 @@ def _run_search(search: SearchSpec, place: Workspace) -> Summary:
     if replace(search).folder != search.folder:
         place.summary_file.unlink()
         raise InputError("A file in search.start_from was edited during the study. Run the command again.")
-    return place.summary()
 
 
 def _score_text(summary: Summary) -> str:
@@ -195,11 +200,21 @@ class StudyTracker:
     out: Path
     enabled: bool
 
-    def log_arm(self, arm: Arm, scores: pd.DataFrame, metrics: Mapping[str, float] | None = None) -> None:
+    def log_arms(self, arms: Sequence[Arm], scores: pd.DataFrame) -> None:
+        """Logs each arm with its rows of `scores`, and the interval of its mean."""
+        if not self.enabled:
+            return
+        scales = task_scales(scores)
+        for arm in arms:
+            rows = scores[scores["arm"] == arm.name]
+            _, low, high = mean_score(rows, "pooled", scales)
+            self.log_arm(arm, rows, {"low": low, "high": high})
+
+    def log_arm(self, arm: Arm, scores: pd.DataFrame, metrics: Mapping[str, float]) -> None:
         """Logs one arm and its searches, which are the rows of `scores`."""
         if not self.enabled:
             return
-        figures = {"score": scores["pooled"].mean(), "failed_searches": count_failures(scores), **(metrics or {})}
+        figures = {"score": scores["pooled"].mean(), "failed_searches": count_failures(scores), **metrics}
         with self._ignoring_mlflow_errors():
             decisive = arm.settings.decisive()
             params = {key: value for key, value in arm.values.items() if key in decisive}
@@ -211,12 +226,12 @@ class StudyTracker:
                 except DamagedFile as error:
                     log.warning("Left %s out of MLflow: %s", folder, error)
 
-    def finish(self, result: StudyResult) -> None:
-        """Logs the study's totals and files."""
+    def finish(self, result: StudyResult, figures: Mapping[str, float] = {}) -> None:
+        """Logs the study's totals, its files and any further `figures`."""
         if not self.enabled:
             return
         files = [path for path in sorted(self.out.iterdir()) if path.suffix in _ARTIFACT_SUFFIXES]
-        metrics = {"searches": result.cost.searches, "failed_searches": result.failed_searches}
+        metrics = {"searches": result.cost.searches, "failed_searches": result.failed_searches, **figures}
         with self._ignoring_mlflow_errors():
             group_run(self.name, self.key, result.spec, metrics, artifacts=files, findings=result.findings)
 

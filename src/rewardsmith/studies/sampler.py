@@ -1,4 +1,4 @@
-"""A hill-climbing sampler for Optuna, and the paired tests by which it keeps or prunes a trial.
+"""A hill-climbing sampler for Optuna, and the paired test by which it keeps a trial.
 
 The sampler has no state of its own. It derives the climb from the trials, so a stored study resumes anywhere.
 """
@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -27,9 +26,6 @@ from rewardsmith.statistics import gain_p
 
 KEEP_BELOW = 0.15
 """Lenient, since a climb has few pairs; yet one lucky pair among ties gives t = 1, whose p is above 0.158."""
-PRUNE_BELOW = 0.05
-PRUNE_AFTER = 3
-LAG_AFTER = 6
 
 PairScores = Mapping[int, float]
 """A trial's score on each pair of task and seed, by the pair's number."""
@@ -50,18 +46,6 @@ def wins(challenger: PairScores, incumbent: PairScores) -> bool:
     return gain_p(paired_gains(challenger, incumbent)) < KEEP_BELOW
 
 
-def clearly_loses(challenger: PairScores, incumbent: PairScores) -> bool:
-    """Whether the challenger is significantly worse on the pairs that it has run so far."""
-    losses = paired_gains(incumbent, challenger)
-    return len(losses) >= PRUNE_AFTER and gain_p(losses) < PRUNE_BELOW
-
-
-def is_behind_halfway(challenger: PairScores, incumbent: PairScores) -> bool:
-    """Whether the challenger has run half of the incumbent's pairs and is not ahead on average."""
-    gains = paired_gains(challenger, incumbent)
-    return len(gains) >= max(LAG_AFTER, len(incumbent) / 2) and fmean(gains) <= 1e-12
-
-
 class HillClimbSampler(optuna.samplers.BaseSampler):
     """Changes one parameter, or one group, of the best configuration so far, and never repeats one.
 
@@ -75,6 +59,7 @@ class HillClimbSampler(optuna.samplers.BaseSampler):
             Of those with one identity, only one is tried.
         paired: Trials `report` one score per instance (a task and a seed, say), with a stable number as
             `step`. A change is then kept only if it wins a paired test. Otherwise the better value wins.
+        confirmed: A further test, which a trial must pass as well to be kept.
         levels: A numeric range with more values than this is cut to so many, evenly spaced.
         seed: Decides the order in which changes are tried.
 
@@ -91,6 +76,7 @@ class HillClimbSampler(optuna.samplers.BaseSampler):
         groups: Sequence[Sequence[str]] = (),
         identity: Callable[[Params], Hashable | None] | None = None,
         paired: bool = False,
+        confirmed: Callable[[FrozenTrial], bool] = lambda trial: True,
         levels: int = 11,
         seed: int = 0,
     ) -> None:
@@ -100,6 +86,7 @@ class HillClimbSampler(optuna.samplers.BaseSampler):
         self._groups = [tuple(group) for group in groups]
         self._identity = identity
         self._paired = paired
+        self._confirmed = confirmed
         self._levels = levels
         self._seed = seed
 
@@ -186,6 +173,8 @@ class HillClimbSampler(optuna.samplers.BaseSampler):
                 study.stop()
 
     def _beats(self, trial: FrozenTrial, incumbent: FrozenTrial, direction: StudyDirection) -> bool:
+        if not self._confirmed(trial):
+            return False
         higher, lower = (trial, incumbent) if direction == StudyDirection.MAXIMIZE else (incumbent, trial)
         if self._paired and trial.intermediate_values.keys() & incumbent.intermediate_values.keys():
             return wins(higher.intermediate_values, lower.intermediate_values)

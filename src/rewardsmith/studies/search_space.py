@@ -18,7 +18,17 @@ from rewardsmith.tasks.loading.catalog import load_task
 
 # A choice among these would change how searches are measured, or nothing.
 _NOT_CHOICES = (
-    *("task", "method", "seed", "search.budget", "search.guidance", "report.", "requests.", "caps."),
+    *(
+        "task",
+        "method",
+        "seed",
+        "search.budget",
+        "search.guidance",
+        "evaluate.success_at",
+        "report.",
+        "requests.",
+        "caps.",
+    ),
     *RUNTIME,
     *SMALL_BUDGET,
 )
@@ -39,6 +49,16 @@ class Choice:
     @property
     def keys(self) -> list[str]:
         return list(dict.fromkeys(key for option in self.options.values() for key in option))
+
+    def label_in(self, arm: Arm) -> str | None:
+        """The label of the first option that the arm already has, if any."""
+        values = arm.settings.flat()
+        held = (label for label, own in self.options.items() if all(values.get(key) == own[key] for key in own))
+        return next(held, None)
+
+    def written(self, label: str) -> Any:
+        """An option as a study file holds it: a setting's value, or a group of settings."""
+        return self.options[label].get(self.name, self.options[label])
 
     def label(self, option: Mapping[str, Any]) -> str:
         if list(option) == [self.name]:
@@ -102,6 +122,10 @@ class SearchSpace:
         self.choices = {choice.name: choice for choice in written}
         self.start = {choice.name: self._option_at_start(choice) for choice in written}
         self._drop_inactive_choices()
+        self.first = self.start | self._labels_of(study.try_first)
+        """The configuration to try right after the start."""
+        if self.identity(self.first) is None:
+            raise InputError("The changes in `try_first` cannot run together within the budget. Remove some.")
 
     def arm(self, labels: Labels) -> Arm:
         changes = self.changes(labels)
@@ -137,12 +161,23 @@ class SearchSpace:
             for name, value in moved.items()
         )
 
+    def _labels_of(self, options: Mapping[str, Any]) -> dict[str, str]:
+        """The label of each option, which is written as in `space`. Choices that were left out are ignored."""
+        known = {choice.name: choice.options for choice in read_choices(self._study, self._study.space)[0]}
+        labels = {}
+        for choice in read_choices(self._study, {name: [option] for name, option in options.items()})[0]:
+            [label] = choice.options
+            if label not in known.get(choice.name, ()):
+                raise InputError(f"try_first: {choice.name} has no option {label} in `space`. Add it there.")
+            if choice.name in self.choices:
+                labels[choice.name] = label
+        return labels
+
     def _option_at_start(self, choice: Choice) -> str:
         """The label of the start's own value, which is added to the options if they lack it."""
+        if label := choice.label_in(self.start_arm):
+            return label
         values = self.start_arm.settings.flat()
-        for label, option in choice.options.items():
-            if all(values.get(key) == value for key, value in option.items()):
-                return label
         option = {choice.name: values[choice.name]} if choice.keys == [choice.name] and choice.name in values else {}
         choice.options[choice.label(option)] = option
         return choice.label(option)

@@ -21,6 +21,7 @@ Choices = dict[str, Annotated[list[Any], Field(min_length=2, max_length=100)]]
 
 STUDY_FORMAT = 1
 BASELINE_METHOD = "best-of-n"
+MAX_SEEDS = 1000
 VERDICT_PAIRS = 6
 """The fewest pairs of task and seed on which a permutation test can detect a difference."""
 
@@ -70,7 +71,7 @@ class TasksAndSeeds(Section):
     """Tasks and seeds. Every configuration is searched once on each pair."""
 
     tasks: tuple[str, ...] = Field((), max_length=1000)
-    seeds: tuple[Seed, ...] = Field((), max_length=1000)
+    seeds: tuple[Seed, ...] = Field((), max_length=MAX_SEEDS)
 
     @field_validator("seeds", mode="before")
     @classmethod
@@ -90,8 +91,14 @@ class Study(TasksAndSeeds):
 
     tasks: tuple[str, ...] = Field(("minigrid/door-key-5x5", "mujoco/inverted-pendulum"), min_length=1, max_length=1000)
     """Built-in names, or task files."""
-    seeds: tuple[Seed, ...] = Field((0, 1, 2), min_length=1, max_length=1000)
+    seeds: tuple[Seed, ...] = Field((0, 1, 2), min_length=1, max_length=MAX_SEEDS)
     """Search seeds."""
+    effect: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """In place of `seeds`: the difference in score that the study must be able to detect."""
+    deviation: float = Field(0.23, gt=0, allow_inf_nan=False)
+    """The expected standard deviation of a score from seed to seed. The default was measured on Meta-World."""
+    graded: bool = True
+    """On a task with requirements, a search counts by how near its policies come to passing."""
     rounds: int = Field(2, ge=1, le=1000)
     candidates: int = Field(4, ge=1, le=1000)
     """Each search may train for rounds x candidates x `train.steps` simulator steps."""
@@ -111,7 +118,7 @@ class Study(TasksAndSeeds):
 class CompareStudy(Study):
     """The keys of `rewardsmith compare`."""
 
-    seeds: tuple[Seed, ...] = Field((0, 1, 2, 3), min_length=1, max_length=1000)
+    seeds: tuple[Seed, ...] = Field((0, 1, 2, 3), min_length=1, max_length=MAX_SEEDS)
     """Three methods need seven pairs of task and seed for a verdict."""
     methods: tuple[str, ...] = Field(("eureka", "rf-agent", "card"), min_length=1, max_length=50)
     """Presets or preset files. `best-of-n` is always added."""
@@ -126,6 +133,8 @@ class ClimbStudy(Study):
     """Configurations to try, the start among them."""
     space: Choices = Field(_SPACE, max_length=100)
     """A setting and its values, or a name of your own and groups of settings that change together."""
+    try_first: dict[str, Any] = Field(default_factory=dict, max_length=100)
+    """An option for some of those choices. The first trial after the start makes these changes together."""
     sampler: Literal["hill_climb", "tpe", "random"] = "hill_climb"
     sampler_seed: Seed = 0
     prune: bool = True
@@ -160,7 +169,7 @@ class AblateStudy(Study):
     """The keys of `rewardsmith ablate`."""
 
     baselines: tuple[str, ...] = Field(("eureka", BASELINE_METHOD), min_length=1, max_length=50)
-    """The presets on which each choice is changed."""
+    """The presets on which the choices are changed."""
     choices: Choices = Field({key: _SPACE[key][:2] for key in _ABLATED}, max_length=100)
     """As a climb's `space`. Each later value is compared with the first."""
     sweep: tuple[Annotated[int, Field(ge=1)], ...] | None = None
@@ -172,6 +181,7 @@ S = TypeVar("S", bound=Study)
 _COMMAND_LINE = "-S"
 _METHOD_KEYS = ("start", "methods", "baselines")
 _KEYS_WITH_PATHS = ("tasks", "held_out.tasks", "rivals", *_METHOD_KEYS)
+_SIZES = {"seeds", "effect"}
 _SHAPE = {"search.rounds": "rounds", "search.candidates": "candidates"}
 
 
@@ -185,6 +195,10 @@ def load_study(kind: type[S], file: Path | str | None = None, values: Mapping[st
     for layer in (given.copy(), _from_values(kind, values or {})):
         fixed = layer.pop("settings", Given({}, "")).value
         settings |= fixed
+        if len(sizes := layer.keys() & _SIZES) > 1:
+            raise InputError(f"{layer['effect'].source}: `effect` decides the number of `seeds`. Keep one.")
+        if sizes:
+            given = {key: entry for key, entry in given.items() if key not in _SIZES}
         given |= layer | {name: fixed[key] for key, name in _SHAPE.items() if key in fixed}
     given["settings"] = Given({key: _checked(key, entry) for key, entry in settings.items()}, "settings")
     set_suite_python(given["settings"].value.get("suite_python"))
@@ -195,6 +209,11 @@ def load_study(kind: type[S], file: Path | str | None = None, values: Mapping[st
     if issubclass(kind, ClimbStudy):
         _keep_held_out_unseen(given)
     return _validate(kind, given)
+
+
+def is_file_name(name: Any) -> bool:
+    """Whether a task or a method is named by its file. In a study file, that is relative to the study file."""
+    return isinstance(name, str) and name.lower().endswith((".py", ".yaml", ".yml"))
 
 
 def _checked(key: str, given: Given) -> Any:
@@ -254,8 +273,7 @@ def _from_file(kind: type[Study], path: Path) -> dict[str, Given]:
     def beside(name: Any) -> Any:
         if isinstance(name, list):
             return [beside(item) for item in name]
-        is_file = isinstance(name, str) and name.lower().endswith((".py", ".yaml", ".yml"))
-        return str(path.parent / Path(name).expanduser()) if is_file else name
+        return str(path.parent / Path(name).expanduser()) if is_file_name(name) else name
 
     return own | {key: Given(beside(own[key].value), own[key].source) for key in own.keys() & _KEYS_WITH_PATHS}
 

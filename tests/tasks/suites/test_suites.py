@@ -156,6 +156,7 @@ def test_the_suites_are_whole():
         "assistax": 3,
         "quadruped": 4,
         "limits": 8,
+        "physical": 7,
     }
     assert {f"metaworld/{name.removesuffix('-v3')}" for name in ALL_V3_ENVIRONMENTS} <= BUILT_IN.keys()
     assert len({task_ref(name).fingerprint for name in HERE}) == 61

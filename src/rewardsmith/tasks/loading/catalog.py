@@ -25,13 +25,23 @@ from rewardsmith.tasks.loading.inputs import (
 )
 from rewardsmith.tasks.loading.pinning import Inputs
 from rewardsmith.tasks.opengl import drop_broken_backend
-from rewardsmith.tasks.suites import assistax, gridworld, humanoid_bench, limits, metaworld, minigrid, mujoco, quadruped
+from rewardsmith.tasks.suites import (
+    assistax,
+    gridworld,
+    humanoid_bench,
+    limits,
+    metaworld,
+    minigrid,
+    mujoco,
+    physical,
+    quadruped,
+)
 from rewardsmith.tasks.suites.external import ExternalTask
 from rewardsmith.tasks.task import Task
 
 # A suite imports its simulator only when an environment is built.
 BUILT_IN = metaworld.TASKS | mujoco.TASKS | minigrid.TASKS | gridworld.TASKS | humanoid_bench.TASKS | assistax.TASKS
-BUILT_IN |= quadruped.TASKS | limits.TASKS
+BUILT_IN |= quadruped.TASKS | limits.TASKS | physical.TASKS
 
 READS = "-reads:"
 """In a fingerprint, it parts the digest of the source from that of all the inputs."""
