@@ -1,34 +1,58 @@
 from pathlib import Path
 
 import pytest
+from scipy import stats
 
 from rewardsmith.errors import InputError
 from rewardsmith.studies.ablate import ablate
+from rewardsmith.studies.climb import prepare_climb
 
 TASKS = ["minigrid/door-key-5x5", "minigrid/door-key-8x8", "minigrid/key-corridor"]
+ONE = {"task": TASKS[0], "method": "eureka", "seed": 0, "sweep": []}
 
 
 @pytest.mark.slow
-def test_effects_are_pooled_over_baselines_and_tasks(searches, pictures):
+def test_effects_are_told_apart_and_the_promising_ones_go_to_a_climb(searches, pictures):
     def score(s):
-        place = TASKS.index(s.task)
-        gain = (0.49 + 0.01 * place) * (s.train.checkpoint == "peak_reward")
-        return 0.2 + 0.1 * s.seed + gain + 0.05 * (place - 1) * s.train.warm_start
+        peak, warm = s.train.checkpoint == "peak_reward", s.train.warm_start
+        gain = (0.29 + 0.01 * TASKS.index(s.task)) * peak + 0.1 * (s.evaluate.fitness == "task") - 0.1 * warm
+        # Changed one at a time, the warm start would seem to cost 0.2.
+        return 0.3 + 0.1 * (s.seed % 2) + gain + 0.1 * warm * (2 * peak - 1)
 
     searches.score = score
-    result = ablate("out", None, {"tasks": TASKS, "sweep": []}, track=False)
+    result = ablate("out", None, {"tasks": TASKS, "seeds": [0, 1], "sweep": []}, track=False)
     effects = {row["change"].partition(":")[0]: row for row in result.effects}
-    peak, warm = effects["train.checkpoint"], effects["train.warm_start"]
-    # Deltas of 4.9, 5 and 5.1. Three tasks are too few for their interval.
-    assert (peak["delta"], peak["difference"], peak["high"]) == (pytest.approx(5), pytest.approx(0.5), None)
-    assert 0 < peak["difference_low"] < 0.5 < peak["difference_high"]
-    assert (peak["verdict"], peak["baselines"], peak["p_holm"]) == ("better", 2, pytest.approx(3 * 2 / 2**9))
-    assert (warm["verdict"], warm["baselines"]) == ("no detectable difference", 1)
+    peak, fitness, warm = (effects[key] for key in ("train.checkpoint", "evaluate.fitness", "train.warm_start"))
+    assert (fitness["difference"], warm["difference"]) == pytest.approx((0.1, -0.1))
+    # A third of the arms are on best-of-n, which has no warm start, and a third have one.
+    assert peak["difference"] == pytest.approx(0.3 + 0.2 / 3)
+    assert peak["difference_high"] - peak["difference"] == pytest.approx(
+        2.571 * stats.sem([-0.01, 0, 0.01] * 2), rel=0.03
+    )
+    assert (peak["verdict"], peak["baselines"], peak["searches"]) == ("better", 2, len(searches.ran))
+    assert (warm["verdict"], warm["baselines"], warm["searches"]) == ("worse", 1, 8 * 6)
+    assert result.deviation == pytest.approx(0.1 / 2**0.5) == pytest.approx(fitness["difference"] / fitness["delta"])
     assert "generate.history" not in effects
     assert any("generate.history" in note and "grammar" in note for note in result.notes)
-    assert '"Effect size" class="number">5.00</td>' in Path("out/index.html").read_text()
     assert "train.checkpoint" in Path("out/forest.svg").read_text()
     assert {row["search_share"] for row in result.variance} == {1}
+
+    spec, _, space = prepare_climb(Path("out", result.climb_file), None)
+    assert (spec.tasks, spec.start, list(space.choices)) == (tuple(TASKS), "eureka", list(spec.try_first))
+    assert space.changes(space.first) == {"train.checkpoint": "peak_reward", "evaluate.fitness": "task"}
+
+
+def test_arms_that_cannot_run_are_left_out_and_three_options_take_two_factors(searches):
+    searches.score = lambda s: {"last": 0, "peak_reward": 0.1, "peak_evaluation": 0.3}[s.train.checkpoint]
+    choices = {
+        "train.checkpoint": ["last", "peak_reward", "peak_evaluation"],
+        "select.final": ["best", "last"],
+        "select.strategy": ["greedy", "islands"],
+    }
+    result = ablate("out", None, ONE | {"choices": choices}, track=False)
+    assert [row["difference"] for row in result.effects] == pytest.approx([0.1, 0.3, 0, 0])
+    assert {(row["difference_low"], row["verdict"]) for row in result.effects} == {(None, "no detectable difference")}
+    assert any("arms on eureka cannot run" in note and "no single chain" in note for note in result.notes)
 
 
 def test_the_sweep_holds_the_budget_and_reuses_the_baseline(searches):
@@ -40,11 +64,11 @@ def test_the_sweep_holds_the_budget_and_reuses_the_baseline(searches):
     assert len(searches.ran) == 4
 
 
-def test_a_control_that_never_varies_has_no_delta_but_a_difference(searches):
-    searches.score = lambda s: 0.4 if s.train.warm_start else None
-    values = {"task": TASKS[0], "method": "eureka", "sweep": [], "choices": {"train.warm_start": [False, True]}}
-    [effect] = ablate("out", None, values, track=False).effects
-    assert (effect["delta"], effect["undefined"], effect["difference"], effect["failed"]) == (None, 1, 0.4, 3)
+def test_failed_searches_count_as_zero_and_a_loss_leaves_nothing_to_climb(searches):
+    searches.score = lambda s: None if s.train.warm_start else 0.4
+    result = ablate("out", None, ONE | {"choices": {"train.warm_start": [False, True]}}, track=False)
+    [effect] = result.effects
+    assert (effect["delta"], effect["difference"], effect["failed"], result.climb_file) == (None, -0.4, 1, None)
 
 
 @pytest.mark.parametrize(

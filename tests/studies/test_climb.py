@@ -26,7 +26,7 @@ PAIRED = {"tasks": [SMALL, LARGE], "held_out": {"tasks": [CORRIDOR], "seeds": li
 
 def planted(s):
     gains = 0.3 * (s.train.checkpoint == "peak_reward") + 0.1 * (s.evaluate.fitness == "task")
-    return 0.3 + 0.01 * s.seed + gains - 0.2 * s.train.warm_start
+    return 0.3 + 0.01 * (s.seed % 3) + gains - 0.2 * s.train.warm_start
 
 
 def run(values, out="out", **more):
@@ -54,16 +54,35 @@ def test_it_keeps_gains_prunes_losses_and_confirms_where_it_never_looked(searche
     assert (method.generate.context, method.train.steps) == ("source", 50_000)
 
     assert {(s.task, s.seed) for s in searches.ran[-12:]} == {(CORRIDOR, seed) for seed in range(10, 16)}
-    assert all(s.task != CORRIDOR and s.seed < 3 for s in searches.ran[:-12])
+    assert all(s.task != CORRIDOR for s in searches.ran[:-12])
+    # Each of the two gains was re-tested on five seeds of its own.
+    assert len({s.seed for s in searches.ran[:-12]} - {0, 1, 2, *range(10, 16)}) == 2 * 5
+    best, kept = result.trials[result.best], stored()[result.best].user_attrs
+    assert best.low < best.value < best.high and (best.retest.pairs, best.retest.level) == (10, 0.05)
+    assert (kept["outcome"], kept["low"], kept["retest_gain"]) == ("kept", best.low, best.retest.gain)
     assert (result.held_out["verdict"], result.held_out["difference"]) == ("better", pytest.approx(0.4))
     assert f"trial {by_change['train.checkpoint=peak_reward'].number}" in Path("out/path.svg").read_text()
     assert "train.checkpoint=peak_reward" in Path("out/index.html").read_text()
 
 
 @pytest.mark.slow
+def test_a_lead_that_does_not_repeat_on_fresh_seeds_is_not_kept_and_the_next_test_is_stricter(searches):
+    searches.score = lambda s: planted(s) if s.seed == 0 else 0.5
+    result = run(ONE, space=SPACE, trials=4, try_first={"train.checkpoint": "peak_reward", "evaluate.fitness": "task"})
+    assert result.trials[1].change == "train.checkpoint=peak_reward, evaluate.fitness=task"
+    leaders = [trial for trial in result.trials if trial.retest]
+    assert [trial.retest.level for trial in leaders][:2] == pytest.approx([0.1 / 2, 0.1 / 6])
+    assert {(trial.outcome, trial.incumbent, trial.retest.gain) for trial in leaders} == {("unconfirmed", 0, 0)}
+    assert result.best == 0 and result.cost.searches == len(searches.ran)
+
+
+@pytest.mark.slow
 def test_a_gain_that_holds_only_in_the_climb_is_not_confirmed(searches):
     searches.score = lambda s: 0.5 if s.task == CORRIDOR else planted(s)
-    assert run(PAIRED, trials=3).held_out["verdict"] == "no detectable difference"
+    assert (
+        run(PAIRED, space={"train.checkpoint": ["last", "peak_reward"]}).held_out["verdict"]
+        == "no detectable difference"
+    )
 
 
 @pytest.mark.slow
@@ -93,14 +112,14 @@ def test_no_trial_is_invalid_or_over_budget_and_short_probes_buy_candidates(sear
 @pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["hill_climb", "tpe"])
 def test_a_climb_stopped_by_a_fault_resumes_to_the_same_bytes(searches, sampler):
-    values = ONE | {"space": SPACE, "sampler": sampler, "seeds": [0, 1], "seed": None, "trials": 7}
+    values = ONE | {"space": SPACE, "sampler": sampler, "seeds": [0, 1], "seed": None, "trials": 5}
     searches.score = planted
     whole = run(values, "whole")
-    assert len({tuple(trial.choices.values()) for trial in whole.trials}) == 7
+    assert len({tuple(trial.choices.values()) for trial in whole.trials}) == 5
     needed, searches.ran = len(searches.ran), []
 
     def faulty(s):
-        if len(searches.ran) == 11:
+        if len(searches.ran) == 11:  # Within a re-test.
             raise SetupError("The disk is full.")
         return planted(s)
 
@@ -185,9 +204,9 @@ def test_a_space_without_effect_and_a_busy_folder_are_refused_before_any_search(
     assert not searches.ran
 
 
-def test_the_cost_covers_trials_and_confirmation(searches):
+def test_the_cost_covers_trials_a_retest_and_confirmation(searches):
     cost = climb_cost(None, PAIRED | {"trials": 5, "train.steps": 100})
-    assert (cost.searches, cost.env_steps) == (5 * 6 + 2 * 6, 42 * 800)
+    assert (cost.searches, cost.env_steps) == (5 * 6 + 2 * 10 + 2 * 6, 62 * 800)
     assert not searches.ran
 
 
@@ -223,7 +242,7 @@ def test_the_result_meets_its_rivals_and_is_cut_down_until_it_only_draws_level(s
 
 @pytest.mark.slow
 def test_a_result_that_never_draws_level_says_so(searches):
-    searches.score = lambda s: 0.5 if s.train.checkpoint == "last" else 0.8 if s.seed < 100 else 0.2
+    searches.score = lambda s: 0.5 if s.train.checkpoint == "last" else 0.8 if s.task != CORRIDOR else 0.2
     space = {"train.checkpoint": ["last", "peak_reward"]}
     result = run(PAIRED | {"held_out.seeds": [100, 101]}, space=space, shares=[0.5])
     assert (result.held_out["difference"], result.held_out["level_at"]) == (pytest.approx(-0.3), None)

@@ -143,7 +143,9 @@ def test_searches_that_a_cap_cut_short_are_counted(searches):
 def test_methods_that_are_one_search_run_once(searches):
     result = run(**{"methods": ["eureka", "rf-agent"], "search.rounds": 1})
     assert len(searches.ran) == 3
-    assert any("are one search" in note for note in result.notes)
+    assert result.merged == {"eureka": "best-of-n", "rf-agent": "best-of-n"}
+    assert {row["arm"] for row in result.means} == {"best-of-n", "reference", "sparse"}
+    assert any(note.startswith("best-of-n and rf-agent are one search") for note in result.notes)
 
 
 @pytest.mark.slow
@@ -169,7 +171,7 @@ def test_the_cost_comes_first_and_all_questions_are_put_before_waiting(searches,
     with caplog.at_level(logging.INFO, "rewardsmith.studies"), pytest.raises(WaitingForReplies):
         run(methods="eureka")
     assert "no difference can be detected" in caplog.messages[0]
-    assert "6 searches" in caplog.messages[1] and len(asked) == 6
+    assert "6 searches" in caplog.messages[0] and len(asked) == 6
 
 
 def test_a_method_that_cannot_run_is_refused_before_any_search(searches):

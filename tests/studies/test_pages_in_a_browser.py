@@ -13,13 +13,13 @@ TASKS = ["minigrid/door-key-5x5", "mujoco/inverted-pendulum"]
 
 
 def test_a_phone_shows_each_trials_verdict_a_command_to_copy_and_what_a_mean_covers(searches, pictures):
-    searches.score = lambda s: 0.5 + 0.2 * s.train.warm_start - 0.3 * (s.train.checkpoint != "last") + s.seed / 100
+    searches.score = lambda s: 0.5 + 0.2 * s.train.warm_start - 0.3 * (s.train.checkpoint != "last") + s.seed % 4 / 100
     space = {"train.warm_start": [False, True], "train.checkpoint": ["last", "peak_reward"]}
     study = {"start": "eureka", "tasks": TASKS[:1], "seeds": [0, 1, 2, 3], "trials": 4, "space": space}
     result = climb("climb", settings=study, track=False)
     assert {"kept", "pruned"} <= {trial.outcome for trial in result.trials}
     compare("compare", settings={"methods": ["eureka"], "tasks": TASKS, "seeds": [0, 1]}, track=False)
-    ablate("ablate", settings={"tasks": TASKS[:1], "sweep": []}, track=False)
+    ablate("ablate", settings={"tasks": TASKS[:1], "seed": 0, "sweep": []}, track=False)
     with chromium() as browser, tab(browser, PHONE) as page:
         page.goto(Path("climb/index.html").resolve().as_uri())
         verdicts = page.locator("td[data-name=Verdict]").all_inner_texts()

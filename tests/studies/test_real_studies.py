@@ -1,16 +1,21 @@
 """Real searches on a real simulator, through the commands."""
 
 import json
+import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import typer
 from model_server import ModelServer
-from tiny import BROKEN, TINY, scripted, search, served
+from tiny import BROKEN, TINY, files, scripted, served
 from typer.testing import CliRunner
 
 from rewardsmith import api
 from rewardsmith.cli import commands
+from rewardsmith.config.values import parse_assignments
+from rewardsmith.records.base import derive_seed, digest
+from rewardsmith.search.execution import jobs
 from rewardsmith.studies import analysis
 from rewardsmith.tracking.connection import connect
 
@@ -26,19 +31,26 @@ def _few_random_rewards(monkeypatch):
     monkeypatch.setattr(analysis, "RANDOM_REWARDS", 4)
 
 
+def assignments(values):
+    return [f"-S{key}={json.dumps(v) if isinstance(v, bool) else v}" for key, v in (TINY | values).items()]
+
+
 def command(*words, **values):
-    assignments = [f"-S{key}={json.dumps(v) if isinstance(v, bool) else v}" for key, v in (TINY | values).items()]
-    return json.loads(CliRunner().invoke(app, [*words, "--json", *assignments], catch_exceptions=False).stdout)
+    return json.loads(CliRunner().invoke(app, [*words, "--json", *assignments(values)], catch_exceptions=False).stdout)
 
 
-def test_a_climb_is_mirrored_once_and_its_preset_runs(project):
+def test_a_climb_is_mirrored_once_and_its_command_repeats_the_best_trial(project):
     words, values = ("climb", "--trials", "2", "--out", "a climb"), {"seed": 0, "held_out.tasks": []}
     values |= {"search.rounds": 1, "space": "{train.checkpoint: [last, peak_reward]}"}
-    assert command(*words, "--dry-run", **values)["searches"] == 4 and not Path("a climb").exists()
+    assert command(*words, "--dry-run", **values)["searches"] == 14 and not Path("a climb").exists()
     result = command(*words, **values)
-    assert result == json.loads(Path("a climb/summary.json").read_text()) == command(*words, **values)
+    assert result == json.loads(Path("a climb/summary.json").read_text())
     assert len(result["trials"]) == 2 and 0.5 < result["distances"][0]["random_epic"] < 0.9
-    assert search("again", method="a climb/best.yaml", search__rounds=1).winner
+    printed = CliRunner().invoke(app, [*words, *assignments(values)]).stdout.partition("To run the best trial: ")[2]
+    again = api.run("again", parse_assignments(shlex.split(printed)[5::2]), report=False, track=False)
+    rows = pd.read_csv("a climb/searches.csv").set_index("arm")
+    measured = files(Path("a climb", rows.at[f"trial {result['best']}", "folder"])).summary()
+    assert (again.winner, again.candidates, again.cost) == (measured.winner, measured.candidates, measured.cost)
 
     with connect() as connection:
         runs = connection.client.search_runs([connection.experiment_id])
@@ -51,6 +63,8 @@ def test_a_climb_is_mirrored_once_and_its_preset_runs(project):
     assert description.startswith(result["findings"][0])
     trials = [run for run in beneath(root.run_id) if run.run_name.startswith("trial")]
     assert [len(beneath(trial.run_id)) for trial in trials] == [1, 1]
+    [start] = (run.data.metrics for run in runs if run.info.run_name == "trial 0")
+    assert (start["low"], start["high"]) == (result["trials"][0]["low"], result["trials"][0]["high"])
 
 
 def test_a_comparison_counts_tokens_and_searches_whose_replies_are_all_broken(project):
@@ -73,3 +87,37 @@ def test_a_search_that_a_cap_stops_in_its_first_round_is_a_failed_one(project):
     result = api.compare("out", None, values, track=False)
     assert {row["arm"]: row["failed"] for row in result.means} == {"best-of-n": 1, "card": 0}
     assert any("cut short by caps.env_steps" in note for note in result.notes)
+
+
+def test_arms_share_equal_trainings_and_a_choice_among_trained_candidates_simulates_nothing(
+    lone_project, monkeypatch, no_distances
+):
+    from minigrid.minigrid_env import MiniGridEnv
+
+    steps, trained, step, train = [], [], MiniGridEnv.step, jobs.train
+    monkeypatch.setattr(MiniGridEnv, "step", lambda env, action: steps.append(action) or step(env, action))
+    monkeypatch.setattr(jobs, "train", lambda job, *more: trained.append(job) or train(job, *more))
+    monkeypatch.setattr(analysis, "_random_distances_on", lambda settings: [0.7])
+    values = TINY | {"seed": 0}
+    api.compare("first", None, values, track=False)
+    # Best-of-n and eureka share their first round: 2 + 2 x 2 trainings, and a retraining for each distinct winner.
+    assert 7 <= len(trained) == len(set(map(digest, trained))) <= 8 and len(steps) > 7 * 512
+
+    trained.clear()
+    steps.clear()
+    choices = {"evaluate.fitness": ["task_peak", "task_mean", "task"]}
+    api.ablate("second", None, values | {"method": "best-of-n", "choices": choices, "sweep": []}, track=False)
+    summaries = [files(folder).summary() for folder in Path("second").glob("searches/*/*")]
+    [earlier] = pd.read_csv("first/searches.csv").query("arm == 'best-of-n'")["folder"]
+    new_winners = {each.winner.id for each in summaries} - {files(Path("first", earlier)).summary().winner.id}
+    assert len(summaries) == 3 and len(trained) <= len(new_winners) and bool(steps) == bool(trained)
+    assert {job.seed for job in trained} <= {derive_seed(0, "confirm", 0)}
+
+
+def test_a_task_with_requirements_is_graded_where_no_episode_passes(project, monkeypatch, no_distances):
+    monkeypatch.setattr(analysis, "_random_distances_on", lambda settings: [0.7])
+    values = TINY | {"task": "limits/hopper", "method": "best-of-n", "seed": 0, "search.rounds": 1}
+    values |= {"search.candidates": 1}
+    [graded] = api.compare("out", None, values, track=False).means
+    [passing] = api.compare("out", None, values | {"graded": False}, track=False).means
+    assert passing["mean"] == 0 < graded["mean"] < 0.5 and len(list(Path("out").glob("searches/*/*"))) == 1

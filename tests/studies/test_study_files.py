@@ -43,6 +43,11 @@ def test_a_file_as_people_save_it_with_paths_beside_it(project):
         ("format: 2", "Upgrade"),
         (NESTED_ALIASES, "aliases"),
         ("seeds: [1, 1]", "line 1: seeds.*once"),
+        ("seeds: [1]\neffect: 0.1", "line 2: `effect` decides"),
+        ("effect: 0", "line 1: effect"),
+        ("effect: 0.001", "more than 1,000 seeds"),
+        ("space: {evaluate.success_at: [any, share]}", "same in every search"),
+        ("space: {train.seeds: [1, 2]}\ntry_first: {train.seeds: 3}", "no option 3"),
         ("seeds: []", "line 1: seeds"),
         ("trials: 1000000", "line 1: trials"),
         ("tasks: [mujoco/hoper]", "mujoco/hopper"),
@@ -80,6 +85,24 @@ def test_the_shipped_studies_can_run(project):
     paper = compare_cost(SHIPPED / "paper.yaml", named)
     card, rf_agent, others = 5, 38, 7 * 40
     assert (paper.searches, paper.env_steps) == (90, 10 * (card + rf_agent + others) * 1_000_000) and paper.tokens
+
+
+def test_an_effect_takes_the_fewest_seeds_that_detect_it_and_the_quoted_cost(project):
+    Path("s.yaml").write_text("tasks: [minigrid/door-key-5x5]\nmethods: [eureka]\nseeds: [0, 1, 2, 3, 4, 5]")
+    [quoted] = (each for each in compare_cost("s.yaml").to_detect if each.effect == 0.1)
+    asked = compare_cost("s.yaml", {"effect": 0.1})
+    assert (asked.seeds, asked.total_steps) == (quoted.seeds, quoted.cost.total_steps)
+    assert 85 <= asked.seeds <= 95  # A plain t-test needs 85.
+    assert (
+        asked.detectable_effect <= 0.1 < compare_cost("s.yaml", {"seeds": [*range(asked.seeds - 1)]}).detectable_effect
+    )
+    assert compare_cost("s.yaml", {"effect": 0.1, "deviation": 0.1}).seeds < asked.seeds / 3
+
+
+def test_presets_that_differ_only_in_what_a_model_reads_are_costed_once(project):
+    values = {"task": "minigrid/door-key-5x5", "seed": 0, "methods": ["diagnostic-metrics", "diagnostic-static"]}
+    assert compare_cost(None, values).searches == 2
+    assert compare_cost(None, values | {"model.name": "some-model"}).searches == 3
 
 
 def test_a_study_keeps_its_own_few_confirmation_seeds():

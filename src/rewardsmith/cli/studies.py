@@ -69,8 +69,8 @@ compare = _study_command(
 )
 ablate = _study_command(
     "ablate",
-    "Measure what each setting of a search method is worth.\n\nIt changes many settings at once, in a factorial design, and also "
-    "compares few large rounds with many small ones.",
+    "Measure what each setting of a search method is worth.\n\nIt changes many settings at once, in a factorial "
+    "design, and also compares few large rounds with many small ones.",
 )
 
 

@@ -16,7 +16,7 @@ from rewardsmith.studies import charts
 from rewardsmith.studies.analysis import NO_DIFFERENCE, mean_score, variance_split
 from rewardsmith.studies.arms import CANDIDATES, ROUNDS, cost_per_seed, make_arm, step_budget, why_unrunnable
 from rewardsmith.studies.factorial import Change, Factorial
-from rewardsmith.studies.power import Sizing
+from rewardsmith.studies.power import Sizing, detectable_difference
 from rewardsmith.studies.report import (
     ReportSection,
     StudyReport,
@@ -84,11 +84,10 @@ def _prepare(
     """The study with its seeds settled, its plan, and its design."""
     study = load_study(AblateStudy, file, settings)
     design = design_ablation(study)
-    if study.effect and not design.factorial.runs:
-        raise InputError("`effect` is that of a choice, and this study only has a `sweep`. Give `seeds` instead.")
     each_seed = cost_per_seed(list(design.factorial.arms.values()), study.tasks)
+    detectable = design.factorial.detectable_effect if design.factorial.runs else detectable_difference
     sizing = Sizing[AblateStudy](
-        smallest_effect=lambda seeds: design.factorial.detectable_effect(seeds * len(study.tasks), study.deviation),
+        smallest_effect=lambda seeds: detectable(seeds * len(study.tasks), study.deviation),
         cost=lambda sized: each_seed * len(sized.seeds),
     )
     sized = sizing.with_seeds(study)

@@ -45,7 +45,7 @@ from rewardsmith.studies.results import (
     task_scales,
     to_frame,
 )
-from rewardsmith.studies.retest import FALSE_GAINS, detectable_gain, retest_level, retest_p, retest_seeds
+from rewardsmith.studies.retest import FALSE_GAINS, detectable_gain, retest_level, retest_p, retest_seeds, retest_size
 from rewardsmith.studies.runner import StudyTracker, parallel_searches, run_searches
 from rewardsmith.studies.sampler import KEEP_BELOW
 from rewardsmith.studies.search_space import Labels, SearchSpace
@@ -124,7 +124,7 @@ def prepare_climb(
 
     def cost(sized: ClimbStudy) -> StudyCost:
         leaders = math.ceil(KEEP_BELOW * (sized.trials - 1))
-        retests = [len(retest_seeds(sized, 0, attempt + 1)) for attempt in range(leaders)]
+        retests = [retest_size(sized, attempt + 1) for attempt in range(leaders)]
         seeds = sized.trials * len(sized.seeds) + sum(retests) + max(retests, default=0)
         return trial_cost * seeds + held_out_cost * len(with_held_out_seeds(sized).confirmation.seeds)
 

@@ -82,7 +82,7 @@ class Factorial:
         factors = sum(map(_factors, choices))
         size = 2 ** math.ceil(math.log2(2 * factors))
         refusals: list[str | None] = []
-        while size <= MOST_ARMS:
+        while size <= min(MOST_ARMS, 2**factors):
             planned = list(_runs(study, method, choices, two_level_design(factors, size)))
             refusals = [why_unrunnable(run.arm, study.tasks) for run in planned]
             runs = [run for run, refusal in zip(planned, refusals, strict=True) if not refusal]
@@ -104,7 +104,7 @@ class Factorial:
 
     def detectable_effect(self, pairs: int, deviation: float) -> float:
         """The smallest effect that `effects` detects for any one change, on so many pairs of task and seed."""
-        if not self.runs or pairs < VERDICT_PAIRS:
+        if pairs < VERDICT_PAIRS:
             return math.inf
         weights = pd.DataFrame(np.linalg.pinv(_centred(self.runs, self.changes)).T)
         # Runs that share an arm share its luck.

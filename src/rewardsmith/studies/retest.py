@@ -39,17 +39,21 @@ def retest_level(attempt: int) -> float:
     return FALSE_GAINS / (attempt * (attempt + 1))
 
 
-def retest_seeds(study: ClimbStudy, incumbent: int, attempt: int) -> tuple[int, ...]:
-    """Enough seeds to be as sensitive as the first test, at the re-test's stricter level.
-
-    The re-tests against one incumbent begin with the same seeds, so its searches there run only once. That is sound,
-    because leaders are picked on other seeds. A new incumbent was picked on these, so it gets new ones.
-    """
+def retest_size(study: ClimbStudy, attempt: int) -> int:
+    """The number of seeds that makes a re-test as sensitive as the first test, at its stricter level."""
     level = retest_level(attempt)
     growth = (detectable(1, _MANY, level, STAGE_POWER) / detectable(1, _MANY, KEEP_BELOW, STAGE_POWER)) ** 2
     fewest_pairs = math.floor(-math.log2(level)) + 1
-    count = math.ceil(max(growth * len(study.seeds), fewest_pairs / len(study.tasks)))
-    return tuple(derive_seed("re-test", study.seeds[0], incumbent, n) for n in range(count))
+    return math.ceil(max(growth * len(study.seeds), fewest_pairs / len(study.tasks)))
+
+
+def retest_seeds(study: ClimbStudy, incumbent: int, attempt: int) -> tuple[int, ...]:
+    """The seeds of the `attempt`th re-test against the trial numbered `incumbent`.
+
+    All of its re-tests begin with the same seeds, so its searches there run only once. That is sound, because
+    leaders are picked on other seeds. A new incumbent was picked on these, so it gets new ones.
+    """
+    return tuple(derive_seed("re-test", study.seeds[0], incumbent, n) for n in range(retest_size(study, attempt)))
 
 
 def retest_p(gains: Sequence[float]) -> float:

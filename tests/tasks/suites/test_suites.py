@@ -144,6 +144,21 @@ def test_contract(name):
         assert np.abs([moved.object_pos, moved.goal_pos]).max() < 0.02, "the first state is stale"
 
 
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if name.startswith("physical/")])
+def test_a_physical_score_is_in_metres(name):
+    with closing(make_simulator(load_task(name))) as sim:
+        env = sim.env.unwrapped
+        sim.reset(1)
+        start = None if name == "physical/reacher" else centre(env)[0]
+        score = wander(sim, 1, steps=50).score
+        if start is None:
+            assert score == pytest.approx(
+                -np.linalg.norm((env.get_body_com("fingertip") - env.get_body_com("target"))[:2])
+            )
+        else:
+            assert score == pytest.approx(centre(env)[0] - start, abs=0.02)
+
+
 def test_the_suites_are_whole():
     from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 
