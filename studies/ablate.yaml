@@ -1,19 +1,42 @@
 # rewardsmith ablate studies/ablate.yaml
+# Screens the choices that act without a model, on Meta-World. Two of BIRD's four helpful ones do: the first two here.
 format: 1
-baselines: [eureka, best-of-n]
+baselines: [eureka]
 choices:  # each later value is compared with the first
-  train.checkpoint: [last, peak_reward]
+  train.checkpoint: [last, peak_evaluation]
   evaluate.fitness: [task_peak, task]
+  select.strategy: [greedy, islands]
+  select.keep_incumbent: [false, true]
   train.warm_start: [false, true]
-  generate.history: [1, 2]  # these two are skipped unless model.name is set
+  train.planner: [single, race]
+  train.probe_share: [1, 0.5]
+  train.gate_share: [1, 0.6]
+  generate.splice_share: [0, 0.5]
+  generate.tune_weights: [false, true]
+  feedback.findings: [false, true]
+  feedback.diagnosis: [none, labels]
+  verify.screen: [none, success_order]
+  search.schedule: [constant, taper]
+  generate.history: [1, 2]  # BIRD's other two are skipped unless model.name is set
   feedback.summarise: [false, true]
-tasks: [minigrid/door-key-5x5, mujoco/inverted-pendulum, metaworld/drawer-close]
-seeds: [0, 1, 2]
+# Tasks and steps at which the baseline is neither lost nor perfect.
+tasks:
+  - metaworld/reach
+  - metaworld/window-open
+  - metaworld/dial-turn
+  - metaworld/plate-slide
+  - metaworld/button-press-wall
+  - metaworld/coffee-push
+effect: 0.1
 rounds: 3
 candidates: 3
 sweep: [1, 3, 9]  # the same nine candidates in so many rounds
+parallel: 2
 settings:
-  train.steps: 3072
+  train.learner: auto
+  train.steps: 4000
+  evaluate.success_at: share
   evaluate.episodes: 4
   report.confirm_seeds: 2
-  report.episodes: 8
+  report.episodes: 10
+  report.baselines: false

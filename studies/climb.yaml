@@ -1,7 +1,7 @@
 # rewardsmith climb studies/climb.yaml
 format: 1
 start: eureka
-trials: 36
+trials: 16  # the start, and each change once
 # Tasks and steps at which the start is neither lost nor perfect.
 tasks:
   - metaworld/reach
@@ -10,7 +10,7 @@ tasks:
   - metaworld/plate-slide
   - metaworld/button-press-wall
   - metaworld/coffee-push
-seeds: [0, 1]
+effect: 0.1
 held_out:
   tasks:
     - metaworld/door-lock
@@ -19,9 +19,9 @@ held_out:
     - metaworld/drawer-open
     - metaworld/button-press-topdown
     - metaworld/plate-slide-back
-  seeds: [100, 101]
+  seeds: [100, 101, 102, 103, 104]  # enough to detect 0.2
 rivals: [racing, best-of-n]
-shares: [0.25, 0.67]
+shares: [0.25]
 # Every search may train for rounds x candidates x train.steps.
 rounds: 3
 candidates: 3
@@ -29,15 +29,16 @@ parallel: 2
 settings:
   train.learner: auto
   train.steps: 4000
+  evaluate.success_at: share
   evaluate.episodes: 4
   report.confirm_seeds: 2
   report.episodes: 10
   report.baselines: false
 space:  # without it, a default space is climbed
-  evaluate.fitness: [task_peak, task_mean, task]
-  select.strategy: [greedy, independent, islands, tree]
+  train.checkpoint: [last, peak_evaluation]
+  evaluate.fitness: [task_peak, task]
+  select.strategy: [greedy, islands, tree]
   select.keep_incumbent: [false, true]
-  train.checkpoint: [last, peak_reward]
   train.warm_start: [false, true]
   train.planner: [single, race]
   train.probe_share: [1, 0.5]
@@ -48,8 +49,6 @@ space:  # without it, a default space is climbed
   verify.screen: [none, success_order]
   shape:  # the candidates follow, to fill the budget
     - {search.rounds: 1}
-    - {search.rounds: 4}
-    - {search.rounds: 1, train.seeds: 2}
     - {search.rounds: 2, train.seeds: 2}
   # These four are left out unless model.name is set.
   generate.history: [1, 2]

@@ -2,7 +2,7 @@
 format: 1
 # best-of-n, sparse and reference are always added.
 methods: [racing, eureka, rf-agent, revolve, r-star, limen, roska, lares, card, diagnostic, text2reward]
-# The climb's tasks, seeds and settings, so that the two share their trainings.
+# The climb's tasks and settings, so that the two share their trainings.
 tasks:
   - metaworld/reach
   - metaworld/window-open
@@ -10,7 +10,7 @@ tasks:
   - metaworld/plate-slide
   - metaworld/button-press-wall
   - metaworld/coffee-push
-seeds: [0, 1]
+effect: 0.15
 # Every search may train for rounds x candidates x train.steps. CARD's one chain gets nine rounds.
 rounds: 3
 candidates: 3
@@ -18,6 +18,7 @@ parallel: 2
 settings:
   train.learner: auto
   train.steps: 4000
+  evaluate.success_at: share
   evaluate.episodes: 4
   report.confirm_seeds: 2
   report.episodes: 10

@@ -24,3 +24,19 @@ stages:
     outs:
       - runs/studies/ablate/summary.json: {cache: false}
       - runs/studies/ablate/index.html: {cache: false}
+
+  compare-limits:
+    wdir: ..
+    cmd: python -m rewardsmith compare studies/compare-limits.yaml --out runs/studies/compare-limits
+    deps: [studies/compare-limits.yaml]
+    outs:
+      - runs/studies/compare-limits/summary.json: {cache: false}
+      - runs/studies/compare-limits/index.html: {cache: false}
+
+  ablate-limits:
+    wdir: ..
+    cmd: python -m rewardsmith ablate studies/ablate-limits.yaml --out runs/studies/ablate-limits
+    deps: [studies/ablate-limits.yaml]
+    outs:
+      - runs/studies/ablate-limits/summary.json: {cache: false}
+      - runs/studies/ablate-limits/index.html: {cache: false}
