@@ -78,7 +78,7 @@ def test_the_final_code_is_the_reward_at_its_weights(info, store, returned):
 
 def test_the_default_method_steers_only_code_on_a_task_with_requirements(info, store):
     settings, _ = fitted(resolve(), info, store)
-    assert (settings.train.steer, settings.train.learner, settings.train.steps) == (True, "sac", 250_000)
+    assert (settings.train.steer, settings.train.learner, settings.train.steps) == (True, "sac", 300_000)
     steered = [TrainJob.of(settings.train, info.ref, reward, 0).steer for reward in (WEAK, "reference", "sparse")]
     assert steered == [True, False, False]
     assert fitted(resolve({"train.max_steps": 9000}), info, store)[0].train.steps == 9000

@@ -7,7 +7,7 @@ choices:
   generate.tune_weights: true
   train.planner: race
   train.max_steps: 120000
-  train.max_steps_with_requirements: 250000
+  train.max_steps_with_requirements: 300000
   train.steer: true
   evaluate.fitness: task
   feedback.findings: true

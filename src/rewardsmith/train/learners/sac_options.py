@@ -32,9 +32,9 @@ _QUICK: dict[str, Any] = {
 }
 _WITH_REQUIREMENTS: dict[str, Any] = {
     "num_envs": 8,
-    "learning_rate": 1e-3,
+    "learning_rate": 2e-3,
+    "tau": 0.1,
     "learning_starts": 1024,
-    "updates_per_decision": 0.25,
     "policy_frequency": 2,
     "target_entropy": -0.5,
     "critics": 2,
@@ -43,6 +43,8 @@ _WITH_REQUIREMENTS: dict[str, Any] = {
     "actor_average": 2048,
 }
 """Meeting limits takes a longer and steadier training than reaching a goal does. One critic overrates large actions."""
+_STEPS_PER_UPDATE = 8
+"""With requirements, the simulator steps for each update. More updates save few steps, and cost more time."""
 _BY_SUITE: dict[str, dict[str, Any]] = {
     "metaworld": {
         "action_repeat": 4,
@@ -99,7 +101,8 @@ class SacOptions(LearnerOptions):
             return cls()
         measured = timescales(task, info) | {"difference_unit": float(f"{(info.pace.length or 6) / 6:.2g}")}
         if info.requirements:
-            measured |= _WITH_REQUIREMENTS
+            updates = min(measured["action_repeat"] / _STEPS_PER_UPDATE, _QUICK["updates_per_decision"])
+            measured |= _WITH_REQUIREMENTS | {"updates_per_decision": updates}
         if task.is_batched:
             measured["num_envs"] = VECTOR_COPIES
         chosen = measured if info.requirements else _BY_SUITE.get(task.suite, measured)

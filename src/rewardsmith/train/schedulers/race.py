@@ -30,8 +30,8 @@ RUNGS = ((1 / 6, 1), (1 / 4, 1), (3 / 8, 1.5), (1 / 2, 3), (3 / 4, 3), (1.0, 3))
 The first cut comes late, because a reward that teaches pushing shows results sooner than one that teaches grasping.
 Rungs without a cut are chances to end the race, where trainings stop on solving the task.
 """
-STEERED_RUNGS = ((1 / 6, 1), (1 / 4, 2), (3 / 8, 3), (1 / 2, 3), (5 / 8, 3), (3 / 4, 3), (1.0, 3))
-"""A steered training learns the goal early and spends most of its steps on the limits, so the cuts come sooner."""
+STEERED_RUNGS = ((0.1, 1), (0.3, 3), (0.4, 3), (0.5, 3), (0.6, 3), (0.8, 3), (1.0, 3))
+"""A steered training learns the goal early and spends most of its steps on the limits, so the cut comes sooner."""
 MOST_VOTERS = 12
 
 Standing = dict[str, float]
