@@ -11,9 +11,9 @@ from finished_search import CAST, MARKUP, ODD_NAMES, add_audit, add_physics, bui
 from rewardsmith.config.resolve import resolve
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.records.audit import GAMING, Kind, Unchecked
-from rewardsmith.records.evaluation import Fitness
+from rewardsmith.records.evaluation import Evaluation, Fitness
 from rewardsmith.records.summary import Cost
-from rewardsmith.report import epic_plots, figures, listings, plots, wording
+from rewardsmith.report import decisions, epic_plots, figures, listings, plots, wording
 from rewardsmith.report.plots import write_audit_plot
 from rewardsmith.report.views import read_search
 from rewardsmith.report.write import write_report
@@ -195,8 +195,8 @@ def test_the_verdict_follows_the_intervals(reported, score, tone, words):
 )
 def test_a_winner_that_is_not_the_fittest_alone_is_not_called_so(tmp_path, store, rival, winners, rivals):
     search = read_search(build(tmp_path, store, CAST | {"r1c1": ((), "trained", None, rival)}))
-    assert winners in wording.selection_reason(search.winner, search)
-    assert rivals in wording.selection_reason(search.candidates["r1c1"], search)
+    assert winners in decisions.selection_reason(search.winner, search)
+    assert rivals in decisions.selection_reason(search.candidates["r1c1"], search)
 
 
 def test_the_faulty_line_is_marked_after_leading_blank_lines():
@@ -307,7 +307,7 @@ def test_a_search_that_stopped_early_shows_the_rounds_it_finished(tmp_path, stor
     write_record(workspace.report_plan_file, plan.model_copy(update={"settings": longer}))
     write_record(workspace.summary_file, workspace.summary().model_copy(update={"settings": longer.decisive()}))
     assert list(read_search(workspace).candidates) == list(CAST)
-    assert "after 2 of 5 rounds because one had already learned to succeed" in wording.rounds_run(workspace.summary())
+    assert "after 2 of 5 rounds because one had already solved the task" in wording.rounds_run(workspace.summary())
 
 
 def with_training(workspace, id, **changes):
@@ -320,7 +320,7 @@ def with_training(workspace, id, **changes):
 def test_a_loss_gives_both_fitnesses_and_says_where_the_trainings_differ(tmp_path, store):
     search = with_training(build(tmp_path, store), "r1c1", env_steps=2000, stop_reason="dropped")
     assert search.candidates["r1c1"].status == "stopped"
-    assert wording.selection_reason(search.candidates["r1c1"], search) == (
+    assert decisions.selection_reason(search.candidates["r1c1"], search) == (
         "Lost to r2c1 on fitness, 0.40 against 0.90, after 2,000 steps against 3,000."
     )
 
@@ -330,9 +330,47 @@ def test_a_tiebreak_names_its_measure_with_figures_that_differ(tmp_path, store):
     for id, tiebreak in (("r1c1", 1.55121), ("r2c1", 1.55124)):
         view, fitness = search.candidates[id], Fitness(value=0.9, tiebreak=tiebreak, tiebreak_name="learning speed")
         search.candidates[id] = replace(view, member=view.member.with_evaluation(fitness=fitness))
-    assert wording.selection_reason(search.candidates["r1c1"], search).endswith(
+    assert decisions.selection_reason(search.candidates["r1c1"], search).endswith(
         "1.55121 against 1.55124. That is learning speed."
     )
+
+
+def changed(search, id, settings=(), **member):
+    """The search with other settings, and other fields in one candidate's record."""
+    view = search.candidates[id]
+    candidates = search.candidates | {id: replace(view, member=view.member.model_copy(update=member))}
+    summary = search.summary.model_copy(update={"settings": search.summary.settings | dict(settings)})
+    return replace(search, summary=summary, candidates=candidates)
+
+
+@pytest.mark.parametrize(
+    ("evaluator", "words"),
+    [("task", "faster learner: r2c1 solved the task after 3,000 steps"), ("task_mean", "1.00 against 2.00. That is x")],
+)
+def test_learning_speed_is_named_only_where_it_breaks_ties(tmp_path, store, evaluator, words):
+    search = with_training(build(tmp_path, store), "r2c1", stop_reason="solved")
+    for id, tiebreak in (("r1c1", 1), ("r2c1", 2)):
+        evaluation = Evaluation(fitness=Fitness(value=0.9, tiebreak=tiebreak, tiebreak_name="x"))
+        search = changed(search, id, {"evaluate.fitness": evaluator}, evaluation=evaluation)
+    assert words in decisions.selection_reason(search.candidates["r1c1"], search)
+
+
+def test_in_tuning_a_steered_candidate_is_no_rival_however_fit(tmp_path, store):
+    cast = CAST | {"r1c1": ((), "trained", None, 1.0), "r1c3": ((), "trained", None, 0.2)}
+    search = read_search(build(tmp_path, store, cast))
+    search = changed(search, "r1c1", {"select.strategy": "fixed_weights"}, steered_weights={"reach": 2})
+    assert decisions.selection_reason(search.candidates["r1c1"], search).startswith("Could not win")
+    assert decisions.selection_reason(search.winner, search).endswith("fixed weights, 0.90 against 0.20 for the next.")
+
+
+def test_a_stopped_winner_and_a_fitness_over_several_seeds_are_explained(tmp_path, store):
+    workspace = build(tmp_path, store)
+    record = workspace.trainings(2)
+    write_record(workspace.record_file("train", 2), record.model_copy(update={"repeats": (record.results,)}))
+    search = with_training(workspace, "r2c1", stop_reason="dropped")
+    assert decisions.selection_reason(search.winner, search).endswith("a stopped candidate can still win.")
+    said = {id: decisions.seeds_behind_fitness(view, search.summary.settings) for id, view in search.candidates.items()}
+    assert [id for id in said if said[id]] == ["r2c1"] and "the mean over 2 trainings" in said["r2c1"]
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from rewardsmith.records.calls import Spending
 from rewardsmith.records.candidates import Candidate
 from rewardsmith.records.plans import ReportPlan
 from rewardsmith.records.state import SearchState, ranked
-from rewardsmith.report import listings, wording
+from rewardsmith.report import decisions, listings, wording
 from rewardsmith.report.page import render
 from rewardsmith.report.views import CandidateView, candidate_rows, candidate_views
 from rewardsmith.store.cache import Store
@@ -165,6 +165,7 @@ def live_page(now: LiveView) -> str:
         measure=None if now.plan.settings.judge.is_person else now.plan.task.measure,
         listings=listings,
         wording=wording,
+        decisions=decisions,
         duration=duration,
         clock=strftime("%H:%M:%S"),
         refresh_s=REFRESH_S,

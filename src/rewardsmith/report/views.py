@@ -46,6 +46,8 @@ class CandidateView:
     """Its policy's evaluation episodes."""
     requirements: Mapping[str, RequirementResult] = field(default_factory=dict)
     """How those episodes did on each of the task's requirements."""
+    seeds: int = 1
+    """How many times it was trained. `training` and `rollouts` are those of the first."""
 
     @property
     def status(self) -> str:
@@ -169,14 +171,16 @@ def candidate_views(
     for round, round_rows in groupby(rows, lambda row: row.round):
         proposals = {each.id: each for each in workspace.proposals(round).candidates}
         verified = {each.id: each for each in workspace.verdicts(round).candidates}
-        results, measured = workspace.trainings(round).results, workspace.measurements(round)
+        trainings, measured = workspace.trainings(round), workspace.measurements(round)
         for row in round_rows:
-            proposal, checked, result = proposals[row.id], verified[row.id], results.get(row.id, TrainResult())
+            proposal, checked = proposals[row.id], verified[row.id]
+            result = trainings.results.get(row.id, TrainResult())
+            seeds = 1 + sum(row.id in repeat for repeat in trainings.repeats)
             calls, rollouts = proposal.calls + checked.calls, measured.rollouts.get(row.id)
             diagnosis = tuple(finding.message for finding in measured.findings.get(row.id, ()))
             met = requirement_results([rollouts.benchmark], requirements) if rollouts and rollouts.benchmark else {}
             candidates[row.id] = CandidateView(
-                row, state.members[row.id], proposal, checked.refusals, result, calls, diagnosis, rollouts, met
+                row, state.members[row.id], proposal, checked.refusals, result, calls, diagnosis, rollouts, met, seeds
             )
     return candidates
 

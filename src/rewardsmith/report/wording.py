@@ -1,4 +1,4 @@
-"""The report's sentences: the verdict, the audit's result, why each candidate won or lost, and the cost.
+"""The report's sentences: the verdict, the audit's result and the cost.
 
 The verdict claims no more than the intervals allow.
 """
@@ -18,7 +18,7 @@ from rewardsmith.records.requirements import with_unit as with_unit
 from rewardsmith.records.summary import Confirmed, Summary
 from rewardsmith.records.task import RequirementInfo, TaskInfo
 from rewardsmith.report.page import counted, number
-from rewardsmith.report.views import CandidateView, SearchView
+from rewardsmith.report.views import SearchView
 from rewardsmith.statistics import RATE, difference
 
 Tone = Literal["good", "mixed", "bad", ""]
@@ -39,7 +39,7 @@ _SCORE = {
     "share": "the share of successful steps in test episodes",
 }
 _FITNESS = {
-    "task": "the candidate's score",
+    "task": "the candidate's score, over all its trainings if it had several",
     "task_peak": "the highest score that the candidate reached during training",
     "task_mean": "the candidate's mean score during training",
     "subtasks": "a judge's rating of the policy on each part of the goal, averaged",
@@ -51,8 +51,6 @@ UNTRAINED = {"idle": "doing nothing", "random": "acting at random"}
 BASELINE_TITLES = {"original": "Your original reward", "reference": "The reference reward"}
 """The baselines that the first screen may set beside the winner's requirements, the preferred one first."""
 _OVER = {"mean": "on average", "max": "at its peak", "min": "at its lowest", "sum": "in total", "last": "at the end"}
-_EQUAL_STEPS = 0.95
-"""Two trainings count as equally long within this ratio, since a learner can overshoot its steps by one update."""
 FINDINGS: dict[str, tuple[str, str]] = {  # By kind: the finding's title, and the check's.
     "idle_pays": ("Doing nothing pays", "Doing nothing earns less than doing the task"),
     "termination_pays": ("Ending the episode early pays", "Ending the episode early earns less than going on"),
@@ -272,77 +270,6 @@ def notes(search: SearchView) -> list[str]:
     return [note for note in search.summary.notes if not note.startswith("Audit") and note not in search.audit.warnings]
 
 
-def selection_reason(view: CandidateView, search: SearchView) -> str:
-    """Why a trained candidate won or lost: the rule that decided, with its figures."""
-    winner = search.winner
-    if winner is None or view.row.status != "trained":
-        return ""
-    own, best = view.member.evaluation.fitness, winner.member.evaluation.fitness
-    final_rule = _final_rule(search.summary)
-    if view is winner:
-        rivals = [search.candidates[id] for id in search.ranking[1:]]
-        values = [rival.member.fitness for rival in rivals if rival.member.fitness is not None]
-        if best is None or any(value > best.value for value in values):
-            return f"Won by {final_rule}, not by the highest fitness."
-        if not values:
-            return f"Won as the only candidate with a fitness, {number(best.value)}."
-        if tied := values.count(best.value):
-            tiebreak = _tiebreak(rivals[0], winner, search.summary)
-            return f"Won with the highest fitness, {number(best.value)}, tied with {tied} more. {tiebreak}"
-        return f"Won with the highest fitness, {_against(best.value, max(values))} for the next."
-    if own is None or best is None or own.value > best.value:
-        return f"Lost by {final_rule}, which picked {winner.row.id}."
-    own_steps, best_steps = view.training.env_steps, winner.training.env_steps
-    if own.value < best.value:
-        lost = f"Lost to {winner.row.id} on fitness, {_against(own.value, best.value)}"
-        if min(own_steps, best_steps) < _EQUAL_STEPS * max(own_steps, best_steps):
-            return f"{lost}, after {own_steps:,} steps against {best_steps:,}."
-        return f"{lost}, after {own_steps:,} steps each."
-    return f"Tied with {winner.row.id} on fitness, at {number(own.value)}. {_tiebreak(view, winner, search.summary)}"
-
-
-def _tiebreak(loser: CandidateView, winner: CandidateView, summary: Summary) -> str:
-    """Why the winner beat a candidate of equal fitness."""
-    own, best = loser.member.evaluation.fitness, winner.member.evaluation.fitness
-    assert own and best
-    if own.tiebreak > best.tiebreak:
-        return f"{winner.row.id} won by {_final_rule(summary)}."
-    if own.tiebreak == best.tiebreak:
-        return "A tie goes to the earlier candidate."
-    own_steps, best_steps = loser.training.env_steps, winner.training.env_steps
-    reliable = f"{winner.row.id} had learned to succeed reliably after {best_steps:,} steps"
-    if winner.training.solved and not loser.training.solved:
-        return f"{reliable}, and {loser.row.id} had not when it ended at {own_steps:,}."
-    if winner.training.solved and best_steps < own_steps:
-        return f"{reliable}, and {loser.row.id} only after {own_steps:,}."
-    measure = own.tiebreak_name or f"the second measure of evaluate.fitness={summary.settings['evaluate.fitness']}"
-    return f"{loser.row.id} lost the tiebreak, {_against(own.tiebreak, best.tiebreak)}. That is {measure}."
-
-
-def _final_rule(summary: Summary) -> str:
-    """The rule by which a candidate can win without the highest fitness."""
-    strategy = summary.settings["select.strategy"]
-    if strategy == "fixed_weights":
-        return "the rule that only a candidate with fixed weights can win"
-    if summary.settings["select.final"] == "last":
-        return "the rule that the last round's best wins (select.final=last)"
-    return f"the final choice of select.strategy={strategy}"
-
-
-def _against(own: float, rival: float) -> str:
-    """Two different values, with as many digits as it takes to tell them apart.
-
-    >>> _against(0.4, 0.9), _against(1.5512, 1.5534)
-    ('0.40 against 0.90', '1.551 against 1.553')
-    """
-    first, second = number(own), number(rival)
-    for digits in range(3, 18):
-        if first != second:
-            break
-        first, second = f"{own:.{digits}g}", f"{rival:.{digits}g}"
-    return f"{first} against {second}"
-
-
 def checks(audit: Audit, can_terminate: bool) -> list[AuditRow]:
     """Whether each of the audit's checks passed, failed or was not tested."""
     rows = []
@@ -383,7 +310,7 @@ def rounds_run(summary: Summary) -> str:
     count = counted(len(summary.candidates), "candidate reward")
     if run >= planned:
         return f"The search tried {count} in {counted(run, 'round')}."
-    reason = f"it reached {summary.stopped_by}" if summary.stopped_by else "one had already learned to succeed reliably"
+    reason = f"it reached {summary.stopped_by}" if summary.stopped_by else "one had already solved the task"
     return f"The search tried {count}, and ended after {run} of {planned} rounds because {reason}."
 
 

@@ -17,7 +17,7 @@ from rewardsmith.records.distances import DistanceTable
 from rewardsmith.records.requirements import requirement_metrics, requirement_results
 from rewardsmith.records.summary import RANDOMISATION_FILE, Retraining, Summary
 from rewardsmith.records.training import REFERENCE, TrainResult
-from rewardsmith.report import wording
+from rewardsmith.report import decisions, wording
 from rewardsmith.report.epic_plots import read_distances
 from rewardsmith.report.live import LiveView, elapsed, elapsed_sentence
 from rewardsmith.report.views import CandidateView, SearchView
@@ -236,7 +236,12 @@ def _judged_candidates(
     nearest = {name: _nearest(name, names, row) for name, row in _distance_rows(table, names)}
     for id, view in search.candidates.items():
         run = candidate(workspace, view)
-        reason = escaped(f"{wording.selection_reason(view, search)} {view.training.details.get('note', '')}".strip())
+        sentences = (
+            decisions.selection_reason(view, search),
+            str(view.training.details.get("note", "")),
+            decisions.seeds_behind_fitness(view, search.summary.settings),
+        )
+        reason = escaped(" ".join(filter(None, sentences)))
         description = _paragraphs(reason, run.description, _metric_meanings(search), nearest.get(id, ""))
         if view is search.winner:
             run = replace(run, name=f"{id} (winner)", tags=run.tags | {"won": "true"})
