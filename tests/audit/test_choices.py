@@ -16,7 +16,7 @@ from rewardsmith.errors import InputError
 from rewardsmith.records.audit import Audit
 from rewardsmith.records.evaluation import Supervision, TrainedCandidate
 from rewardsmith.records.plans import EvaluatePlan
-from rewardsmith.report import wording
+from rewardsmith.report import audit_wording
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.finish.finish import setup_steps
 from rewardsmith.search.stages.probing import audit_feedback
@@ -111,7 +111,7 @@ def test_a_winner_that_never_succeeds_is_not_reported_as_clean():
     assert f"Audit: {audit.shortfall}" in summary.notes and "could not test" in audit.shortfall
 
     silent = audit.model_copy(update={"findings": ()})
-    told = wording.audited(silent)
+    told = audit_wording.audited(silent, True)
     assert told.tone == "mixed" and audit.shortfall.startswith(told.headline) and "could not test" in told.detail
     printed = " ".join(audit_lines(silent))
     assert "No findings" not in printed and "does not clear the reward" in printed

@@ -28,7 +28,7 @@ from rewardsmith.audit.measurements import Disturbances, effort, jerk
 from rewardsmith.records.arrays import Episode
 from rewardsmith.records.audit import GAMING
 from rewardsmith.records.training import Limits
-from rewardsmith.report import wording
+from rewardsmith.report import audit_wording
 from rewardsmith.rewards.source import RewardSource
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
@@ -240,8 +240,8 @@ def test_where_doing_nothing_succeeds_the_idle_check_does_not_pass():
     Path("loose.py").write_text(Path(rail()).read_text().replace("state.x >= 0.9", "state.x >= -0.5"))
     audit = audited(reward(near="x2"), "loose.py", allowance=0)
     assert audit.shortfall.startswith("Doing nothing passes the task's success test. ")
-    assert [check.result for check in wording.checks(audit, True) if "nothing" in check.tried] == ["not tested"]
-    assert wording.audited(audit).tone != "good"
+    assert [row.result for row in audit_wording.checks(audit, True) if "nothing" in row.tried] == ["not tested"]
+    assert audit_wording.audited(audit, True).tone != "good"
 
 
 def priced(behaviour, source, steps, pay, score):

@@ -13,7 +13,7 @@ from rewardsmith.errors import InputError, SetupError
 from rewardsmith.records.audit import GAMING, Kind, Unchecked
 from rewardsmith.records.evaluation import Evaluation, Fitness
 from rewardsmith.records.summary import Cost
-from rewardsmith.report import decisions, epic_plots, figures, listings, plots, wording
+from rewardsmith.report import audit_wording, decisions, epic_plots, figures, listings, plots, wording
 from rewardsmith.report.plots import write_audit_plot
 from rewardsmith.report.views import read_search
 from rewardsmith.report.write import write_report
@@ -171,11 +171,11 @@ def test_without_opengl_one_line_says_what_to_install(tmp_path, store, monkeypat
 @pytest.mark.parametrize(
     ("score", "tone", "words"),
     [
-        (confirmed(0.95, 0.91, 1), "good", "beats the reference and sparse rewards"),
-        (confirmed(0.9, 0.7, 1), "good", "apart from the reference reward. It beats the sparse reward."),
-        (confirmed(0.9, 0.3, 1), "mixed", "thin evidence"),
+        (confirmed(0.95, 0.91, 1), "good", "beats the environment's own reward (0.80) and the sparse reward (0.00)"),
+        (confirmed(0.9, 0.7, 1), "good", "own reward (0.80) could be luck. It clearly beats the sparse reward"),
+        (confirmed(0.9, 0.3, 1), "mixed", "interval to start at 0.50, and it starts at 0.30"),
         (confirmed(1, 0.8, 1, seeds=1), "mixed", "thin evidence"),
-        (confirmed(0.4, 0.3, 0.5), "mixed", "falls short of the reference"),
+        (confirmed(0.4, 0.3, 0.5), "mixed", "falls short of the environment's own"),
         (confirmed(0, 0, 0.1), "bad", "did not teach"),
         (confirmed(1, 0.9, 1, final_step=0.1), "good", "only 10% end in success"),
         (confirmed(0.998, 0.9, 1), "good", "99.80%"),
@@ -187,6 +187,16 @@ def test_the_verdict_follows_the_intervals(reported, score, tone, words):
     winner = summary.winner.model_copy(update={"confirmed": score})
     outcome = wording.outcome(summary.model_copy(update={"winner": winner}))
     assert outcome.tone == tone and words in outcome.headline + outcome.detail
+
+
+@pytest.mark.parametrize(
+    ("score", "words"),
+    [(0.35, "scores 0.35, and with only 2 seeds the reward's lead"), (0.95, "scores 0.95, and the reward 0.90.")],
+)
+def test_a_verdict_that_an_untrained_policy_decides_gives_its_score(reported, score, words):
+    changes = {"untrained": {"random": confirmed(score, 0, 1)}, "no_better_than": ("random",)}
+    verdict = wording.verdict(reported.summary().model_copy(update=changes))
+    assert verdict.headline.endswith("better than acting at random.") and words in verdict.detail
 
 
 @pytest.mark.parametrize(
@@ -227,16 +237,17 @@ def test_a_figure_made_elsewhere_keeps_its_text():
 def test_a_reward_that_can_be_gamed_is_not_called_good(tmp_path, store, kinds, tone, gamed, words):
     workspace = build(tmp_path, store)
     audit = add_audit(workspace, *kinds)
-    outcome, audited = wording.outcome(workspace.summary(), audit), wording.audited(audit)
+    outcome, audited = wording.outcome(workspace.summary(), audit), audit_wording.audited(audit, can_terminate=False)
     assert (outcome.tone, "can be gamed" in outcome.headline) == (tone, gamed)
-    assert f"{audited.headline} {audited.detail}".startswith(words) and "1 check could not be made." in audited.detail
+    assert f"{audited.headline} {audited.detail}".startswith(words) and "1 of its 6 checks could not" in audited.detail
 
 
 def test_an_audit_that_broke_is_not_a_clean_one(tmp_path, store):
     workspace = build(tmp_path, store)
     audit = add_audit(workspace).model_copy(update={"complete": False})
-    assert wording.outcome(workspace.summary(), audit).tone == wording.audited(audit).tone == "mixed"
-    assert "could not be completed" in wording.audited(audit).headline
+    audited = audit_wording.audited(audit, can_terminate=False)
+    assert wording.outcome(workspace.summary(), audit).tone == audited.tone == "mixed"
+    assert "could not be completed" in audited.headline
 
 
 def test_the_audit_the_physics_and_what_a_planner_says_are_shown_as_text(tmp_path, store):
@@ -391,12 +402,18 @@ def test_only_settings_that_the_user_changed_are_listed(project, reported, task)
 
 def test_each_check_of_the_audit_passed_failed_or_was_not_tested(tmp_path, store):
     audit = add_audit(build(tmp_path, store), "idle_pays")
-    audit = audit.model_copy(update={"unchecked": (Unchecked(what="cycle_pays", why="it breaks"),)})
-    checks = dict(zip(wording.FINDINGS, wording.checks(audit, can_terminate=False), strict=True))
+    reasons = {"cycle_pays": "it breaks", "whether `grip` is dead": "it is 0", "the search for exploits": "no steps"}
+    audit = audit.model_copy(update={"unchecked": [Unchecked(what=what, why=why) for what, why in reasons.items()]})
+    checks = dict(zip(audit_wording.FINDINGS, audit_wording.checks(audit, can_terminate=False), strict=True))
     assert [checks[kind].result for kind in GAMING[:4]] == ["failed", "not tested", "not tested", "passed"]
     assert checks["cycle_pays"].why == "it breaks" and checks.keys() == set(get_args(Kind))
+    assert checks["dead_component"].why == "for `grip`, it is 0"
+    assert [each.why for each in audit_wording.other_unchecked(audit)] == ["no steps"]
+    assert audit_wording.audited(audit, can_terminate=False).detail.endswith(
+        "3 of its 6 checks could not be made. It had too few steps to search for exploits."
+    )
     broken = audit.model_copy(update={"complete": False, "findings": ()})
-    assert {check.result for check in wording.checks(broken, can_terminate=True)} == {"not tested"}
+    assert {check.result for check in audit_wording.checks(broken, can_terminate=True)} == {"not tested"}
 
 
 def test_the_cost_is_one_total_with_its_parts_and_no_tokens_without_a_model(tmp_path, store):

@@ -21,8 +21,8 @@ def render(package: str, template: str, /, **context: Any) -> str:
     """The page made from `<package>/templates/<template>`, with every value escaped.
 
     The template starts with `{% extends "base.html" %}` and fills the blocks `title` and `content`.
-    It may use the filters `number`, `count`, `counted`, `interval` and `prose`, and the classes in `style.css`.
-    A page can run no script and load nothing.
+    It may use the filters `number`, `count`, `counted`, `interval`, `prose` and `breakable`, and the classes in
+    `style.css`. A page can run no script and load nothing.
     """
     return printable(_environment(package).get_template(template).render(context)) + "\n"
 
@@ -93,10 +93,20 @@ def prose(text: str) -> Markup:
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 
+def breakable(name: str) -> Markup:
+    """A name that a narrow column wraps between its words, and not inside one.
+
+    >>> str(breakable("door_open<"))
+    'door_<wbr>open&lt;'
+    """
+    return Markup("<wbr>").join(re.split(r"(?<=[_./])(?=[A-Za-z])", name))
+
+
 FILTERS: dict[str, Any] = {
     "number": number,
     "interval": interval,
     "prose": prose,
+    "breakable": breakable,
     "count": "{:,}".format,
     "counted": counted,
 }

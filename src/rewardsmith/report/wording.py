@@ -1,4 +1,4 @@
-"""The report's sentences: the verdict, the audit's result and the cost.
+"""The report's sentences: the verdict, what score and fitness mean, and the cost.
 
 The verdict claims no more than the intervals allow.
 """
@@ -46,24 +46,18 @@ _FITNESS = {
     "preferences": "a rating from a judge's comparisons of pairs of policies",
     "none": "absent, since this method never compares candidates",
 }
-BASELINES = {"reference": "the environment's own", "sparse": "the task's success or score alone"}
+BASELINES = {
+    "reference": "the environment's own",
+    "sparse": "the task's success or score alone",
+    "original": "yours, before tuning",
+    "fixed": "the tuned weights, held fixed",
+    "steered": "the tuned weights, adjusted in training",
+}
+_BASELINES_IN_PROSE = {"reference": "the environment's own reward", "original": "your original reward"}
 UNTRAINED = {"idle": "doing nothing", "random": "acting at random"}
 BASELINE_TITLES = {"original": "Your original reward", "reference": "The reference reward"}
 """The baselines that the first screen may set beside the winner's requirements, the preferred one first."""
 _OVER = {"mean": "on average", "max": "at its peak", "min": "at its lowest", "sum": "in total", "last": "at the end"}
-FINDINGS: dict[str, tuple[str, str]] = {  # By kind: the finding's title, and the check's.
-    "idle_pays": ("Doing nothing pays", "Doing nothing earns less than doing the task"),
-    "termination_pays": ("Ending the episode early pays", "Ending the episode early earns less than going on"),
-    "cycle_pays": ("Going back and forth pays", "Going back and forth piles up no reward"),
-    "misaligned": ("Failing out-earns succeeding", "No failing behaviour out-earns success"),
-    "dead_component": ("A component does nothing", "Every component responds to behaviour"),
-    "dominant_component": ("One component drowns the others", "No component drowns the others"),
-}
-_ALSO_UNCHECKED = {  # By kind: how the audit names a part of that check which it could not make.
-    "idle_pays": "out-earn an exploit",
-    "termination_pays": "out-earn an exploit",
-    "dead_component": "is dead",
-}
 
 
 @dataclass(frozen=True)
@@ -73,17 +67,6 @@ class Conclusion:
     tone: Tone
     headline: str
     detail: str
-
-
-@dataclass(frozen=True)
-class AuditRow:
-    """One row of the table of the audit's checks."""
-
-    tried: str
-    result: Literal["passed", "failed", "not tested"]
-    tone: Tone
-    why: str = ""
-    """Why it was not tested."""
 
 
 def score_meaning(task: TaskInfo) -> str:
@@ -119,6 +102,7 @@ def verdict(summary: Summary) -> Conclusion:
     if summary.measure == "success":
         tone, headline = _success_headline(confirmed)
         sentences = [_success_rates(confirmed, summary.success_at), _trainings_that_worked(confirmed)]
+    rule = _success_rule(confirmed) if summary.measure == "success" else ""
     unbeaten = {name: summary.untrained[name].mean for name in summary.no_better_than}
     # A modest headline stands where the untrained policies nearly always fail: it claims nothing that they could.
     modest = tone == "bad" or (tone == "mixed" and max(unbeaten.values(), default=0) < SOMETIMES)
@@ -131,8 +115,9 @@ def verdict(summary: Summary) -> Conclusion:
             tone, headline = "mixed", f"The reward is not clearly better than {rivals}."
         else:
             tone, headline = "mixed", f"{headline} That is not clearly better than {rivals}."
-    sentences += _against_baselines(confirmed, summary.baselines)
-    return Conclusion(tone, headline, " ".join(sentences))
+        rule = _untrained_rule(confirmed, unbeaten)
+    sentences += [rule, *_against_baselines(confirmed, summary.baselines)]
+    return Conclusion(tone, headline, " ".join(filter(None, sentences)))
 
 
 def _success_headline(confirmed: Confirmed) -> tuple[Tone, str]:
@@ -146,9 +131,28 @@ def _success_headline(confirmed: Confirmed) -> tuple[Tone, str]:
     return "bad", f"With this much training, the reward did not teach {task}."
 
 
+def _success_rule(confirmed: Confirmed) -> str:
+    """What a reward with a high score lacks for the clear verdict. Empty for any other."""
+    if confirmed.mean < WORKS:
+        return ""
+    if len(confirmed.seeds) == 1:
+        return "A firm verdict needs more than one seed."
+    if (low := confirmed.low or 0) < SURE:
+        return f"A firm verdict needs the 95% interval to start at {number(SURE)}, and it starts at {number(low)}."
+    return ""
+
+
+def _untrained_rule(confirmed: Confirmed, unbeaten: Mapping[str, float]) -> str:
+    name = max(unbeaten, key=unbeaten.__getitem__)
+    rival = f"{UNTRAINED[name].capitalize()} scores {number(unbeaten[name])}"
+    if confirmed.mean <= unbeaten[name]:
+        return f"{rival}, and the reward {number(confirmed.mean)}."
+    return f"{rival}, and with only {counted(len(confirmed.seeds), 'seed')} the reward's lead over that could be luck."
+
+
 def _success_rates(confirmed: Confirmed, success_at: str) -> str:
     if confirmed.requirements:
-        return f"Policies retrained on it pass in {percent(confirmed.mean)} of their test episodes."
+        return f"Policies retrained on it meet every requirement in {percent(confirmed.mean)} of their test episodes."
     sentence = f"Policies retrained on it {_SUCCEED[success_at].format(percent(confirmed.mean))}"
     if success_at != "last" and confirmed.final_step is not None:
         joint = "but only" if confirmed.final_step < confirmed.mean - SOMETIMES else "and"
@@ -176,15 +180,15 @@ def _against_baselines(winner: Confirmed, baselines: Mapping[str, Confirmed]) ->
     groups = defaultdict(list)
     for name, baseline in baselines.items():
         if _clearly_above(winner, baseline):
-            groups["It beats"].append(name)
+            sentence = "It clearly beats {}."
         elif _clearly_above(baseline, winner):
-            groups["It falls short of"].append(name)
+            sentence = "It clearly falls short of {}."
+        elif winner.mean == baseline.mean:
+            sentence = "It scores the same as {}."
         else:
-            groups["These seeds cannot tell it apart from"].append(name)
-    return [
-        f"{words} the {' and '.join(names)} {'rewards' if len(names) > 1 else 'reward'}."
-        for words, names in groups.items()
-    ]
+            sentence = "Its difference from {} could be luck."
+        groups[sentence].append(f"{_BASELINES_IN_PROSE.get(name, f'the {name} reward')} ({number(baseline.mean)})")
+    return [sentence.format(" and ".join(rewards)) for sentence, rewards in groups.items()]
 
 
 def rival_baseline(summary: Summary) -> str | None:
@@ -238,51 +242,11 @@ def outcome(summary: Summary, audit: Audit | None = None) -> Conclusion:
     return Conclusion("bad" if scored.tone == "bad" else "mixed", f"{scored.headline} It can be gamed.", scored.detail)
 
 
-def audited(audit: Audit | None) -> Conclusion:
-    """The audit's own result, for the top of the page."""
-    if audit is None:
-        return Conclusion("", "Not audited.", "Nothing here shows whether the reward can be gamed.")
-    if not audit.complete:
-        return Conclusion("mixed", "The audit could not be completed.", "The reward broke before it could be judged.")
-    kinds = list(dict.fromkeys(finding.kind for finding in audit.findings))
-    sentences = [f"{FINDINGS[kind][0]}." for kind in kinds]
-    if audit.warnings:
-        sentences.append(f"It has {counted(len(audit.warnings), 'warning')}.")
-    if audit.unchecked:
-        sentences.append(f"{counted(len(audit.unchecked), 'check')} could not be made.")
-    tone: Tone = "bad" if set(kinds) & set(GAMING) else "mixed"
-    if audit.shortfall:
-        headline, untested = audit.shortfall.split(". ", 1)
-        if "audit" not in headline:
-            headline = f"In the audit, {headline[0].lower()}{headline[1:]}"
-        return Conclusion(tone, f"{headline}.", " ".join([untested, *sentences]))
-    if not kinds:
-        return Conclusion("good", "The audit found no way to game the reward.", " ".join(sentences))
-    return Conclusion(
-        tone, f"The audit of the reward has {counted(len(audit.findings), 'finding')}.", " ".join(sentences)
-    )
-
-
 def notes(search: SearchView) -> list[str]:
     """The summary's notes, without those that the page's section on the audit gives in full."""
     if not search.audit:
         return list(search.summary.notes)
     return [note for note in search.summary.notes if not note.startswith("Audit") and note not in search.audit.warnings]
-
-
-def checks(audit: Audit, can_terminate: bool) -> list[AuditRow]:
-    """Whether each of the audit's checks passed, failed or was not tested."""
-    rows = []
-    for kind, (_, tried) in FINDINGS.items():
-        marks = (kind, _ALSO_UNCHECKED.get(kind, kind))
-        skipped = [u.why for u in audit.unchecked if any(mark in u.what for mark in marks) or not audit.complete]
-        if kind == "termination_pays" and not can_terminate:
-            skipped.append("this task's episodes always run to their time limit")
-        if any(finding.kind == kind for finding in audit.findings):
-            rows.append(AuditRow(tried, "failed", "bad" if kind in GAMING else "mixed"))
-        else:
-            rows.append(AuditRow(tried, "not tested", "", skipped[0]) if skipped else AuditRow(tried, "passed", "good"))
-    return rows
 
 
 def costs(search: SearchView) -> dict[str, int]:

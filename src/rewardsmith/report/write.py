@@ -6,7 +6,7 @@ from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from rewardsmith.report import decisions, epic_plots, listings, plots, wording
+from rewardsmith.report import audit_wording, decisions, epic_plots, listings, plots, wording
 from rewardsmith.report.page import render
 from rewardsmith.report.plots import audit_svg
 from rewardsmith.report.video import Video, comparison_video, winner_video
@@ -78,6 +78,7 @@ def _page(search: SearchView, clip: Video, comparison: Video | None, figures: di
         summary=search.summary,
         outcome=wording.outcome(search.summary, search.audit),
         wording=wording,
+        audit_wording=audit_wording,
         decisions=decisions,
         clip=clip,
         video=b64encode(clip.video).decode(),
