@@ -85,4 +85,4 @@ def test_a_gain_over_a_control_stuck_at_zero_is_detected(searches):
     values = {"tasks": TASKS, "method": "eureka", "sweep": [], "choices": {"train.warm_start": [False, True]}}
     result = ablate("out", None, values, track=False)
     assert (result.effects[0]["delta"], result.effects[0]["verdict"]) == (None, "better")
-    assert "1 had a detectable effect" in result.findings[0] and "difference 0.91" in result.findings[1]
+    assert "1 had a detectable effect" in result.findings[0] and "score by 0.91" in result.findings[1]

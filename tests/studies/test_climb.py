@@ -285,3 +285,13 @@ def test_the_first_sentence_is_the_held_out_result_of_what_the_preset_holds(sear
         "The best trial sets select.strategy=islands. Held out, against eureka: better"
     )
     assert "independent" not in " ".join(result.findings) + Path("out/best.yaml").read_text()
+
+
+def test_a_climb_that_keeps_nothing_opens_with_its_trials_and_the_test_that_a_higher_mean_failed(searches):
+    searches.score = lambda s: 0.5 + 0.3 * (s.train.warm_start and s.seed == 0)
+    space = {"train.warm_start": [False, True]}
+    result = run({"task": SMALL, "seeds": [0, 1, 2], "held_out.tasks": [], "space": space})
+    assert result.findings == ("No change clearly beat the starting method, eureka, which scored 0.50.",)
+    page = Path("out/index.html").read_text()
+    assert page.index("p = 0.21, where a re-test needs less than 0.15") < page.index("<h2>The held-out test")
+    assert "-S method=eureka" in page and "best.yaml" not in page

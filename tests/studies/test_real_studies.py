@@ -77,7 +77,7 @@ def test_a_comparison_counts_tokens_and_searches_whose_replies_are_all_broken(pr
     assert failed == {"best-of-n": 0, "lost.yaml": 2, "reference": 0, "sparse": 0}
     assert [row["env_steps"] for row in result["budgets"]] == [1024, 0]
     assert result["cost"]["model_calls"] == 8
-    assert "selection score against tokens" in Path("runs/compare/index.html").read_text()
+    assert "score of the best candidate against tokens" in Path("runs/compare/index.html").read_text()
     assert not Path("mlflow.db").exists()
 
 

@@ -22,7 +22,7 @@ from rewardsmith.studies.report import (
     StudyReport,
     as_yaml,
     budget_table,
-    describe_gap,
+    format_interval,
     make_table,
     mismatch_notes,
 )
@@ -38,7 +38,7 @@ from rewardsmith.studies.results import (
 )
 from rewardsmith.studies.runner import run_study
 from rewardsmith.studies.search_space import Choice, read_choices
-from rewardsmith.studies.spec import STUDY_FORMAT, AblateStudy, is_file_name, load_study
+from rewardsmith.studies.spec import STUDY_FORMAT, VERDICT_PAIRS, AblateStudy, is_file_name, load_study
 from rewardsmith.tasks.loading.pinning import pin_task_sources
 
 CLIMB_FILE = "climb.yaml"
@@ -224,10 +224,23 @@ def _findings(effects: pd.DataFrame) -> list[str]:
     gaps = [row | {"low": row["difference_low"], "high": row["difference_high"]} for row in as_rows(effects)]
     gaps.sort(key=lambda row: -abs(row["difference"]))
     found = [row for row in gaps if row["verdict"] != NO_DIFFERENCE]
-    conclusion = (
-        f"Of {counted(len(gaps), 'change')} tried, {len(found) or 'none'} had a detectable effect on the score."
-    )
-    return [conclusion, *(f"The verdict on {row['change']} is {describe_gap(row)}." for row in found or gaps[:1])]
+    tried = counted(len(gaps), "change")
+    if gaps[0]["pairs"] < VERDICT_PAIRS:
+        conclusion = f"The study has too few seeds to tell the effect of the {tried} that it tried."
+    else:
+        conclusion = f"Of {tried} tried, {len(found) or 'none'} had a detectable effect on the score."
+    return [conclusion, *(_describe_effect(row) for row in found or gaps[:1])]
+
+
+def _describe_effect(effect: Mapping[str, Any]) -> str:
+    """One row of the table of effects in words.
+
+    >>> _describe_effect({"change": "a: x → y", "verdict": "worse", "difference": -0.5, "low": -0.7, "high": -0.3})
+    'Changing a: x → y moved the score by -0.50 [-0.70, -0.30], which is detectably worse.'
+    """
+    size = format_interval(effect["difference"], effect["low"], effect["high"])
+    verdict = "could be luck" if effect["verdict"] == NO_DIFFERENCE else f"is detectably {effect['verdict']}"
+    return f"Changing {effect['change']} moved the score by {size}, which {verdict}."
 
 
 def _sweep(study: AblateStudy, design: AblationDesign, scores: pd.DataFrame) -> pd.DataFrame:
@@ -245,7 +258,7 @@ def _effects_section(effects: pd.DataFrame) -> ReportSection:
         "Change": "change",
         "Difference": ("difference", "difference_low", "difference_high"),
         "Effect size": "delta",
-        "Methods": "baselines",
+        "Methods tried on": "baselines",
         "Searches": "searches",
         "Failed": "failed",
         "Corrected p": "p_holm",
@@ -263,8 +276,9 @@ def _effects_section(effects: pd.DataFrame) -> ReportSection:
 
 def _climb_section(climb: Mapping[str, Any]) -> ReportSection:
     text = (
-        f"`{CLIMB_FILE}`, beside this page, climbs over the changes that look better than {climb['start']}, and "
-        "re-tests each gain on fresh seeds. To check its result on other tasks, add `-S held_out.tasks=[...]`."
+        f"`{CLIMB_FILE}`, beside this page, describes a climb: a study that tries the promising changes below on "
+        f"{climb['start']}, and keeps one only if it wins again on fresh seeds. Give the command that file's path. "
+        "To check the result on other tasks, add `-S held_out.tasks=[...]`."
     )
     return ReportSection("Climb from here", text, code=[f"rewardsmith climb {CLIMB_FILE}", as_yaml(climb["space"])])
 
@@ -272,9 +286,9 @@ def _climb_section(climb: Mapping[str, Any]) -> ReportSection:
 def _design_section(design: pd.DataFrame) -> ReportSection:
     return ReportSection(
         "The design",
-        "Each arm sets every choice, and is searched on every task and seed. The arms form a two-level factorial "
-        "design, so that the other choices cancel out of each effect. So do interactions of any two of them, "
-        "unless arms are left out. Rows with one name are the same search.",
+        "An arm is one combination of the choices, and is searched on every task and seed. The arms form a two-level "
+        "factorial design: each change is measured with the other choices balanced, so they do not bias its effect. "
+        "Unless arms are left out, neither does an interaction of two of them. Rows with the same name are one search.",
         tables=[make_table(design, {"Arm": "arm"} | {name: name for name in design.columns[2:]})],
     )
 

@@ -25,7 +25,7 @@ _OUTCOMES: dict[str, dict[str, Any]] = {
 _OUTCOME_WORDS = {
     "kept": "kept",
     "unconfirmed": "failed its re-test",
-    "rejected": "no lead",
+    "rejected": "no clear lead",
     "pruned": "abandoned early",
 }
 _MOST_ROWS = 60

@@ -11,18 +11,18 @@ from rewardsmith.config.methods import PRESET_FORMAT, load_preset
 from rewardsmith.config.resolve import combine
 from rewardsmith.config.values import defaults
 from rewardsmith.report.page import counted
-from rewardsmith.statistics import enough_pairs
+from rewardsmith.statistics import enough_pairs, gain_p
 from rewardsmith.studies import charts
 from rewardsmith.studies.analysis import NO_DIFFERENCE, compare_arms, mean_table
 from rewardsmith.studies.arms import CANDIDATES, ROUNDS, Arm, make_arm, step_budget
 from rewardsmith.studies.report import (
     BUDGET_TOLERANCE,
-    FIXED_REWARDS,
     ReportSection,
     StudyReport,
     as_yaml,
     budget_table,
     describe_gap,
+    fixed_rewards,
     format_interval,
     format_value,
     make_table,
@@ -71,7 +71,7 @@ class ClimbHistory:
 
 
 def climb_report(study: ClimbStudy, history: ClimbHistory) -> StudyReport:
-    """The findings, tables and page sections of a finished climb. The held-out result comes first."""
+    """The findings, tables and page sections of a finished climb. What decided its conclusion comes first."""
     trials, best, cells = history.trials, history.trials[history.best], study.confirmation
     rows = pd.DataFrame([trial.model_dump(exclude={"choices", "retest"}) | trial.figures() for trial in trials])
     rows = rows.astype({"incumbent": "Int64"})
@@ -92,7 +92,9 @@ def climb_report(study: ClimbStudy, history: ClimbHistory) -> StudyReport:
             "That overstates the gain, because the best of many trials is partly lucky."
         )
     else:
-        findings.insert(0, f"No change beat the starting method, {start}, which scored {format_value(best.value)}.")
+        findings.insert(
+            0, f"No change clearly beat the starting method, {start}, which scored {format_value(best.value)}."
+        )
     notes = [*history.notes, *_unmatched(tables["budgets"], history.best, step_budget(study))]
     if exhausted := len(trials) < study.trials:
         notes.append(
@@ -103,15 +105,14 @@ def climb_report(study: ClimbStudy, history: ClimbHistory) -> StudyReport:
     if not study.held_out.tasks:
         notes.append("No task was held out, so the result is confirmed on fresh seeds only.")
     picture = charts.path(trials)
+    held_out = _held_out_section(tables["held_out"], cells.seeds, history)
+    result = _result_section(settings, preset_text(study, history), history)
+    path = _path_section(study, rows.assign(why=[_why(t, history) for t in trials]), picture)
     return StudyReport(
         title=f"{len(trials)} trials, starting from {start}, at {step_budget(study):,} steps a search",
         findings=findings,
         notes=notes,
-        sections=[
-            _held_out_section(tables["held_out"], cells.seeds),
-            _result_section(settings, preset_text(study, history)),
-            _path_section(study, rows.assign(why=[_why(t, history) for t in trials]), picture),
-        ],
+        sections=[held_out, result, path] if history.best else [path, held_out, result],
         tables=tables,
         fields={
             "trials": trials,
@@ -135,7 +136,12 @@ def _unmatched(budgets: pd.DataFrame, best: int, steps: int) -> list[str]:
     return notes
 
 
-def _result_section(settings: Mapping[str, Any], preset: str) -> ReportSection:
+def _result_section(settings: Mapping[str, Any], preset: str, history: ClimbHistory) -> ReportSection:
+    if not history.best:
+        text = "No change was kept. This command runs the starting method as the climb did:"
+        return ReportSection(
+            "Run the starting method", text, code=[run_command(history.arms[0].values["method"], settings)]
+        )
     text = (
         f"The best trial's changes are saved as a method in {PRESET_FILE}, beside this page. Copy it to your "
         "project's folder. This command adds the budget and settings under which the climb measured it:"
@@ -165,7 +171,10 @@ def _why(trial: Trial, history: ClimbHistory) -> str:
     if trial.outcome == "pruned":
         return f"Not kept: it {against}, and was abandoned as unlikely to win."
     if trial.value > history.trials[trial.incumbent].value:
-        return f"Not kept: it {against}. Its mean is higher, but that could be luck."
+        return (
+            f"Not kept: it {against}. Its mean is higher, but that could be luck: "
+            f"p = {gain_p(gaps):.2g}, where a re-test needs less than {KEEP_BELOW}."
+        )
     return f"Not kept: it {against}, and its mean is no higher."
 
 
@@ -176,18 +185,22 @@ def _path_section(study: ClimbStudy, rows: pd.DataFrame, picture: Markup) -> Rep
         "Score": ("value", "low", "high"),
         "Verdict": "why",
     }
-    return ReportSection(
-        "The path",
-        f"Each trial changes the best configuration so far, and searches {', '.join(study.tasks)} with "
-        f"{counted(len(study.seeds), 'seed')}. If a lenient paired t-test gives its gain p < {KEEP_BELOW}, both are "
-        "searched again on fresh seeds, and only that re-test can keep the change. Each failed re-test makes the next "
-        f"one stricter, so that at most {FALSE_GAINS:.0%} of climbs over useless choices keep any. "
-        "The score of a trial that was abandoned early is estimated from the searches "
-        "that ran. Where tasks differ in unit, each one's scores are divided by the largest mean of the starting "
-        "method and the two fixed rewards.",
-        [("", picture)],
-        [make_table(rows, columns | ({"Failed searches": "failed_searches"} if rows["failed_searches"].any() else {}))],
-    )
+    if rows["failed_searches"].any():
+        columns["Failed searches"] = "failed_searches"
+    sentences = [
+        f"Each trial changes the best settings so far, and searches {', '.join(study.tasks)} with "
+        f"{counted(len(study.seeds), 'seed')}. A trial that leads (p < {KEEP_BELOW} in a paired t-test) is re-tested "
+        "against those settings on fresh seeds, and is kept only if it wins again. Each failed re-test makes the next "
+        f"one stricter. So if no change helps, the chance of keeping one is at most {FALSE_GAINS:.0%}."
+    ]
+    if (rows["outcome"] == "pruned").any():
+        sentences.append("The score of a trial that was abandoned early is estimated from the searches that ran.")
+    if len(study.tasks) > 1:
+        sentences.append(
+            "Where tasks differ in unit, each one's scores are divided by the largest mean of the starting method "
+            "and the two fixed rewards."
+        )
+    return ReportSection("The trials", " ".join(sentences), [("", picture)], [make_table(rows, columns)])
 
 
 def held_out_arms(study: ClimbStudy, space: SearchSpace, best: Labels | None) -> list[Arm]:
@@ -241,7 +254,7 @@ def _held_out_sentences(found: dict[str, Any], start: str, changes: Mapping[str,
         yield f"Held out, the best trial's mean score was below that of {start} at every budget that was tried."
 
 
-def _held_out_section(means: pd.DataFrame, seeds: Sequence[int]) -> ReportSection:
+def _held_out_section(means: pd.DataFrame, seeds: Sequence[int], history: ClimbHistory) -> ReportSection:
     columns: dict[str, str | tuple[str, str, str]] = {
         "On": "over",
         "Configuration": "arm",
@@ -250,11 +263,11 @@ def _held_out_section(means: pd.DataFrame, seeds: Sequence[int]) -> ReportSectio
     }
     if means["normalised_mean"].notna().any():
         columns["Normalised"] = ("normalised_mean", "normalised_low", "normalised_high")
+    names = f"`start` is {history.trials[0].change}" + (f", and `best` is trial {history.best}" if history.best else "")
     return ReportSection(
         "The held-out test",
-        "A climb changes a search method's settings, one trial at a time. Its result is tested in new searches, on "
-        f"{counted(len(seeds), 'seed')} that the climb never saw. `start` is the starting method, and `best` is "
-        f"the best trial. {FIXED_REWARDS}",
+        f"These are new searches, on {counted(len(seeds), 'seed')} that the climb never saw, so their scores differ "
+        f"from those of the trials. {names}. {fixed_rewards(means)}",
         charts.scores_by_task(means),
         [make_table(means, columns)],
     )

@@ -9,6 +9,7 @@ import pandas as pd
 
 from rewardsmith.config.methods import load_preset
 from rewardsmith.report.page import counted
+from rewardsmith.statistics import enough_pairs
 from rewardsmith.studies import charts
 from rewardsmith.studies.analysis import (
     ALL,
@@ -21,13 +22,13 @@ from rewardsmith.studies.analysis import (
 from rewardsmith.studies.arms import Arm, cost_per_seed, make_arm, step_budget
 from rewardsmith.studies.power import Sizing, detectable_difference
 from rewardsmith.studies.report import (
-    FIXED_REWARDS,
     ReportSection,
     ReportTable,
     StudyReport,
     budget_table,
     describe_gap,
     differing_settings,
+    fixed_rewards,
     make_table,
     mismatch_notes,
     run_command,
@@ -117,7 +118,8 @@ def compare_report(study: CompareStudy, arms: Sequence[Arm], merged: Mapping[str
     by_task = scores.groupby("task", sort=False)["normalised"]
     if undefined := [str(task) for task, normalised in by_task if normalised.isna().all()]:
         notes.append(
-            f"Normalised scores are undefined on {', '.join(undefined)}: `reference` does not clearly beat `sparse`."
+            f"Normalised scores are undefined on {', '.join(undefined)}, because the environment's own reward "
+            "(`reference`) does not clearly beat a reward for success alone (`sparse`)."
         )
     gaps = [row for row in as_rows(verdicts) if row["family"] == BASELINE_METHOD]
     gaps.sort(key=lambda row: -row["difference"])
@@ -148,7 +150,9 @@ def _findings(gaps: Sequence[Mapping[str, Any]], better: Sequence[str]) -> list[
     control = f"{BASELINE_METHOD}, which writes all its rewards without feedback and keeps the best"
     if not gaps:
         return [f"Only one method ran: {control}."]
-    if not better:
+    if not enough_pairs(gaps[0]["pairs"], len(gaps)):
+        conclusion = f"The study has too few seeds to tell any method from {control}."
+    elif not better:
         conclusion = f"No method was detectably better than {control}."
     elif len(better) == 1:
         conclusion = f"{better[0]} was better than {control}."
@@ -156,7 +160,10 @@ def _findings(gaps: Sequence[Mapping[str, Any]], better: Sequence[str]) -> list[
         conclusion = f"{len(better)} methods, led by {better[0]}, were better than {control}."
     found = [row for row in gaps if row["verdict"] != NO_DIFFERENCE]
     details = [f"{row['arm']} against {BASELINE_METHOD}: {describe_gap(row)}." for row in found]
-    return [conclusion, *(details or [f"The best of the others was {gaps[0]['arm']}: {describe_gap(gaps[0])}."])]
+    closest = (
+        f"Of the other methods, {gaps[0]['arm']} scored highest. Against {BASELINE_METHOD}: {describe_gap(gaps[0])}."
+    )
+    return [conclusion, *(details or [closest])]
 
 
 def _overview_section(gaps: Sequence[Mapping[str, Any]], method: str, command: str) -> ReportSection:
@@ -180,12 +187,13 @@ def _score_section(means: pd.DataFrame, scores: pd.DataFrame) -> ReportSection:
         "Searches": "searches",
         "Failed": "failed",
         "Score": ("mean", "low", "high"),
-        "Normalised": ("normalised_mean", "normalised_low", "normalised_high"),
     }
+    if tasks["normalised_mean"].notna().any():
+        columns["Normalised"] = ("normalised_mean", "normalised_low", "normalised_high")
     pools = means[means["level"] != "task"]
     return ReportSection(
         "Scores",
-        f"Each method's mean score, with its 95% interval over the searches. {FIXED_REWARDS}",
+        f"Each method's mean score, with its 95% interval over the searches. {fixed_rewards(means)}",
         charts.scores_by_task(means),
         [
             *(_pool_table(str(name), rows, scores) for name, rows in pools.groupby("over", sort=False)),
@@ -279,7 +287,7 @@ def _budget_section(budgets: pd.DataFrame, differences: pd.DataFrame) -> ReportS
         "Tokens": "tokens",
         "Learner": "learner",
         "Reward writer": "proposer",
-        "Feedback": "feedback",
+        "May see": "feedback",
     }
     if not budgets["model_calls"].any():
         del columns["Model calls"], columns["Tokens"]
@@ -290,6 +298,6 @@ def _budget_section(budgets: pd.DataFrame, differences: pd.DataFrame) -> ReportS
     return ReportSection(
         "Budgets and settings",
         "What one search of each method spent on average, and then every setting in which they differ. "
-        "A value in brackets has no effect here.",
+        "A value in round brackets has no effect here.",
         tables=[make_table(whole, columns), _pivot_table(marked, "setting", "arm", "value", "Setting")],
     )

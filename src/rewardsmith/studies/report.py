@@ -46,10 +46,6 @@ from rewardsmith.tasks.sim.describe import describe
 R = TypeVar("R", bound=StudyResult)
 
 BUDGET_TOLERANCE = 0.05
-FIXED_REWARDS = (
-    "Two fixed rewards, in grey, show the scale: `reference` is the environment's own, and `sparse` is the task's "
-    "success or score alone. A normalised score is 0 at `sparse` and 1 at `reference`."
-)
 
 
 class Column(NamedTuple):
@@ -118,6 +114,17 @@ def describe_gap(gap: Mapping[str, Any]) -> str:
     return f"{gap['verdict']} (score difference {size}, over {counted(gap['pairs'], 'pair')} of searches)"
 
 
+def fixed_rewards(means: pd.DataFrame) -> str:
+    """Introduces the two baselines of a `mean_table`, and its normalised scores if it has any."""
+    text = (
+        "Two fixed rewards, in grey, show the scale: `reference` is the environment's own, and `sparse` is the task's "
+        "success or score alone."
+    )
+    if means["normalised_mean"].notna().any():
+        text += " A normalised score is 0 at `sparse` and 1 at `reference`."
+    return text
+
+
 def run_settings(study: Study, arm: Arm) -> dict[str, Any]:
     """What `run` needs besides the method to repeat the arm's first search."""
     runtime = arm.settings.flat().keys() - arm.settings.decisive().keys()
@@ -176,7 +183,7 @@ def publish(
     """Writes the report's files to `out`, and returns the result."""
     searches, candidates = report.tables["searches"], to_frame(seen.candidates)
     random, deviation = random_distances(study.tasks, arms[0].settings), measured_deviation(searches)
-    measured = f" Here they deviated by {deviation:.2g}." if deviation and plan.detectable_effect else ""
+    measured = f" The measured standard deviation was {deviation:.2g}." if deviation and plan.detectable_effect else ""
     by_round, by_task = distance_by_round(candidates), distance_by_task(candidates, random)
     result = kind(
         findings=report.findings,
@@ -218,8 +225,8 @@ def _caveats(study: Study, arms: Sequence[Arm], searches: pd.DataFrame) -> list[
     if not any(arm.settings.reads_prompts for arm in arms):
         proposers = " and the ".join(sorted({arm.settings.proposer for arm in arms}))
         notes.append(
-            f"No language model wrote these rewards: rewardsmith's built-in {proposers} did. The results "
-            "say nothing about how the published methods do with a model."
+            f"No language model wrote these rewards: rewardsmith's built-in reward writer, the {proposers}, did. "
+            "The results say nothing about how the published methods do with a model."
         )
     if graded := graded_tasks(study, searches["task"].unique()):
         notes.append(

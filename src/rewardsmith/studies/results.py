@@ -83,12 +83,15 @@ class StudyPlan(StudyCost):
     def sensitivity(self) -> str:
         """What the study can detect, in words."""
         if self.detectable_effect is None:
-            return "With so few pairs of task and seed, no difference can be detected. Add seeds, or set `effect`."
-        held_out = f" The held-out test can detect {self.held_out_effect:.2g}." if self.held_out_effect else ""
+            return (
+                "With so few pairs of task and seed, no difference can be detected. Add seeds, or let the study "
+                "choose them: `-S effect=0.2` takes enough to detect a difference in score of 0.2."
+            )
+        held_out = f" For the held-out test, the figure is {self.held_out_effect:.2g}." if self.held_out_effect else ""
         return (
-            f"With {self.seeds:,} {'seed' if self.seeds == 1 else 'seeds'}, the study can detect a difference in score "
-            f"of {self.detectable_effect:.2g}, four times in five, if scores deviate by {self.deviation:g} from seed "
-            f"to seed.{held_out}"
+            f"With {self.seeds:,} {'seed' if self.seeds == 1 else 'seeds'}, the study has an 80% chance of detecting "
+            f"a true difference in score of {self.detectable_effect:.2g}.{held_out} That assumes a standard deviation "
+            f"of {self.deviation:g} from seed to seed."
         )
 
     def describe(self) -> str:
