@@ -1,12 +1,15 @@
 import re
 import shutil
 import socket
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tiny
 from finished_search import MARKUP
+from rail import rail
 
 from rewardsmith import api
 from rewardsmith.cli.commands import rate
@@ -204,6 +207,36 @@ def test_an_episode_is_rated_once_and_its_rating_outlasts_reruns(client, search)
     replay(search, seeds=(0, 0, 1, 1), later=20)
     after = api.ratings("out")
     assert (after.candidates, after.answers, len(saved(search))) == (before.candidates, before.answers, 5)
+
+
+@pytest.mark.slow
+def test_ratings_outlast_a_real_rerun_for_as_long_as_it_plays_the_same_episodes(project, filmed, no_distances):
+    def searched(**settings):
+        tiny.search("out", {"task": rail(), "search.rounds": 1, "search.candidates": 1}, **settings)
+        return api.ratings("out")
+
+    searched()
+    opened = open_search(Path("out"))
+    with closing(Videos(opened.task.ref, Store.default())) as videos:
+        client = app_for(opened, videos, 20).test_client()
+        client.get = partial(client.get, follow_redirects=True)
+        rate_all(client)
+    before = api.ratings("out")
+    assert [(rated.id, rated.completion) for rated in before.candidates] == [("r1c1", 4)]
+
+    replaced = searched(train__steps=1024)
+    assert (replaced.ratings, replaced.unmatched, len(replaced.candidates)) == (0, 1, 0)
+    # With more episodes the file of episodes is another, but its first episode is the same.
+    assert searched(evaluate__episodes=3).candidates[0].comments == before.candidates[0].comments
+
+
+def test_next_leads_on_from_an_earlier_answer_without_changing_it(client, search):
+    def follow(page, link):
+        return client.get(re.search(rf'href="([^"]+)">{link}', page)[1].replace("&amp;", "&")).text
+
+    send(client, CLIP)
+    second, answers = client.get("/?rater=ada").text, saved(search)
+    assert item_on(follow(follow(second, "Previous"), "Next")) == item_on(second) and saved(search) == answers
 
 
 def test_older_ratings_of_one_episode_are_all_kept(search):

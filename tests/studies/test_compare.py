@@ -188,5 +188,6 @@ def test_a_small_steady_lead_is_no_verdict_while_rare_failures_could_reverse_it(
     result = run(tasks=[task], seeds=list(range(8)), methods="eureka")
     gap = find(result.verdicts, arm="eureka", against="best-of-n")
     assert (gap["won"], gap["verdict"]) == (8, "no detectable difference") and gap["p_holm"] < 0.05
+    assert result.findings[0].startswith("No method was detectably better than best-of-n")
     # Eight searches miss a failure rate of 31% one time in twenty.
     assert find(result.means, arm="eureka")["low"] == pytest.approx(unit * 0.95 * 0.05 ** (1 / 8), rel=0.005)

@@ -112,6 +112,9 @@ def test_arms_share_equal_trainings_and_a_choice_among_trained_candidates_simula
     new_winners = {each.winner.id for each in summaries} - {files(Path("first", earlier)).summary().winner.id}
     assert len(summaries) == 3 and len(trained) <= len(new_winners) and bool(steps) == bool(trained)
     assert {job.seed for job in trained} <= {derive_seed(0, "confirm", 0)}
+    page = Path("second/index.html").read_text()
+    assert "<h1>The study has too few seeds to tell the effect of the 2 changes that it tried.</h1>" in page
+    assert page.count('<td data-name="Change">evaluate.fitness: task_peak → ') == 2
 
 
 def test_a_task_with_requirements_is_graded_where_no_episode_passes(project, monkeypatch, no_distances):

@@ -17,7 +17,7 @@ from rewardsmith.records.distances import DistanceTable
 from rewardsmith.records.requirements import requirement_metrics, requirement_results
 from rewardsmith.records.summary import RANDOMISATION_FILE, Retraining, Summary
 from rewardsmith.records.training import REFERENCE, TrainResult
-from rewardsmith.report import decisions, wording
+from rewardsmith.report import audit_wording, decisions, wording
 from rewardsmith.report.epic_plots import read_distances
 from rewardsmith.report.live import LiveView, elapsed, elapsed_sentence
 from rewardsmith.report.views import CandidateView, SearchView
@@ -118,7 +118,7 @@ def candidate(workspace: Workspace, view: CandidateView) -> RunContents:
         begun,
         tags=begun.tags | {name: str(value) for name, value in tags.items() if value},
         metrics=figures | requirement_metrics(view.requirements) | _weights(result),
-        description=_paragraphs(_links(links), *map(escaped, (problem, steps, *view.findings))),
+        description=_paragraphs(escaped(problem), _links(links), *map(escaped, (steps, *view.findings))),
         texts={
             "reward.py": member.code,
             "combined_reward.py": member.learned_code,
@@ -206,6 +206,7 @@ def _search(workspace: Workspace, search: SearchView, table: DistanceTable) -> R
 def _search_description(workspace: Workspace, search: SearchView, links: Mapping[str, str]) -> str:
     summary = search.summary
     outcome, confirmed = wording.outcome(summary, search.audit), summary.winner and summary.winner.confirmed
+    audited = audit_wording.audited(search.audit, search.task.can_terminate)
     limits = [
         f"{each.name} is {wording.with_unit(result.value, each)} ({wording.limit(each)}), "
         f"and within its limit in {wording.percent(result.met)} of the episodes."
@@ -214,6 +215,7 @@ def _search_description(workspace: Workspace, search: SearchView, links: Mapping
     ]
     return _paragraphs(
         f"**{escaped(outcome.headline)}** {escaped(outcome.detail)}",
+        escaped(f"{audited.headline} {audited.detail}".strip()) if summary.winner else "",
         _links(links),
         "\n".join(f"- {escaped(line)}" for line in limits),
         escaped(f"{wording.rounds_run(summary)} {elapsed_sentence(workspace)}".strip()),
