@@ -32,11 +32,11 @@ def test_agreement_matches_hand_worked_cases(rated):
     assert rows["rater ada", "rater bo", "completion"] == ("kappa", pytest.approx(1 - 0.5 / 5), 4)
     assert rows["rater ada", "rater bo", "naturalness"] == ("kappa", None, 4)
     assert rows["rater ada", "rater bo", "preference"] == ("kappa", pytest.approx(1), 4)
-    assert rows["rater ada", "benchmark score", "completion"] == ("spearman", pytest.approx(1), 4)
-    assert rows["rater bo", "benchmark score", "naturalness"] == ("spearman", pytest.approx(-1), 4)
-    assert rows["rater bo", "benchmark score", "preference"] == ("kappa", pytest.approx(1), 4)
+    assert rows["rater ada", "the task's score", "completion"] == ("spearman", pytest.approx(1), 4)
+    assert rows["rater bo", "the task's score", "naturalness"] == ("spearman", pytest.approx(-1), 4)
+    assert rows["rater bo", "the task's score", "preference"] == ("kappa", pytest.approx(1), 4)
     # Each swap of neighbours costs 6 * 2 / (4 * 15).
-    assert rows["judge", "benchmark score", "completion"] == ("spearman", pytest.approx(0.8), 4)
+    assert rows["judge", "the task's score", "completion"] == ("spearman", pytest.approx(0.8), 4)
     assert rows["rater bo", "judge", "completion"] == ("spearman", pytest.approx(0.6), 4)
     # Three of four agree, where two would by chance.
     assert rows["rater ada", "judge", "preference"] == ("kappa", pytest.approx(0.5), 4)
@@ -55,7 +55,7 @@ def test_agreement_on_pairs_does_not_depend_on_the_order_of_their_episodes(searc
 
 def test_a_human_judge_is_not_compared_with_its_own_ratings(rated):
     rows = agreement(replace(rated, settings=Settings(judge={"name": "Human"})), Ledger.of(rated.files).ratings())
-    assert {row.second for row in rows} == {"rater bo", "benchmark score"}
+    assert {row.second for row in rows} == {"rater bo", "the task's score"}
 
 
 def test_the_command_prints_the_results(rated):

@@ -83,8 +83,8 @@ def test_no_page_names_a_candidate_and_a_rater_comes_to_an_end(client, search):
         pages.append(page)
         assert send(client, PAIR if "Which does better" in page else CLIP).status_code == 303
     assert len(pages) == len(saved(search)) == 8 and "Nothing is left to rate" in page
-    assert not [page for page in pages if re.search(r"r1c\d|def reward|benchmark|safetensors|<script>", page)]
-    assert "rater ada and benchmark score" in page
+    assert not [page for page in pages if re.search(r"r1c\d|def reward|task.{,5}s score|safetensors|<script>", page)]
+    assert "rater ada and the task&#39;s score" in page
 
 
 def test_a_rating_can_be_corrected_and_its_comment_stays_text(client, search):
@@ -254,7 +254,7 @@ def test_skipped_items_are_offered_again_at_the_end(client, search):
     while item := item_on(page):
         form = {"rater": "ada", "item": item} | (PAIR if "Which does better" in page else CLIP)
         page = client.post("/", data=form, headers=OWN, follow_redirects=True).text
-    assert "1 still to rate" in page and "benchmark" not in page
+    assert "1 still to rate" in page and "Agreement" not in page
     assert item_on(client.get("/?rater=ada").text) == skipped
 
 

@@ -78,7 +78,9 @@ def test_mlflow_shows_a_candidate_while_it_trains_and_the_end_takes_the_same_run
     states = [(during[id].info.status, during[id].data.tags["status"]) for id in ("r1c1", "r2c1", "r2c2")]
     assert states == [("FINISHED", "trained"), ("RUNNING", "training"), ("SCHEDULED", "waiting")]
     assert during["r2c1"].data.metrics["train/task_score"] == 0.25
-    assert runs()["r2c1"].info.status == "KILLED"
+    halted = runs()
+    [whole] = (run for run in halted.values() if run.data.tags["kind"] == "search")
+    assert halted["r2c1"].info.status == "KILLED" and "It was interrupted" in whole.data.tags["mlflow.note.content"]
 
     mirror(files())
     after = runs()

@@ -12,7 +12,7 @@ from rewardsmith.records.ratings import Rating
 
 FEWEST = 3
 """Fewer shared clips or pairs than this give no statistic."""
-_JUDGE, _BENCHMARK = "judge", "benchmark score"
+_JUDGE, _BENCHMARK = "judge", "the task's score"
 # Every point of each scale, so that kappa knows the distance between two that were used.
 _POINTS = {"completion": [1, 2, 3, 4, 5], "naturalness": [1, 2, 3, 4, 5], "preference": [0, 1, 2]}
 
@@ -26,7 +26,7 @@ _Opinions = dict[str, dict[_Episodes, float]]
 class Agreement:
     first: str
     second: str
-    """`rater NAME`, `judge` or `benchmark score`."""
+    """`rater NAME`, `judge` or `the task's score`."""
     measure: str
     """`completion`, `naturalness` or `preference`."""
     statistic: str

@@ -55,6 +55,7 @@ BASELINES = {
 }
 _BASELINES_IN_PROSE = {"reference": "the environment's own reward", "original": "your original reward"}
 UNTRAINED = {"idle": "doing nothing", "random": "acting at random"}
+SOLVED = "A training has solved the task once nearly all its latest episodes succeed."
 BASELINE_TITLES = {"original": "Your original reward", "reference": "The reference reward"}
 """The baselines that the first screen may set beside the winner's requirements, the preferred one first."""
 _OVER = {"mean": "on average", "max": "at its peak", "min": "at its lowest", "sum": "in total", "last": "at the end"}

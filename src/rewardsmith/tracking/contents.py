@@ -83,10 +83,12 @@ def candidate_key(proposal: Candidate) -> str:
 
 def live_search(now: LiveView) -> RunContents:
     settings = now.plan.settings
+    state = f"The search halted while {now.sentence}. {now.halted}" if now.halted else f"The search is {now.sentence}."
     return RunContents(
         name=_title(settings.method, now.plan.task.ref.name, settings.seed),
         params=as_params(settings.decisive()),
         tags={"kind": "search", "status": "halted" if now.halted else now.doing},
+        description=escaped(state),
         status="KILLED" if now.halted else "RUNNING",
         is_final=False,
     )
@@ -111,7 +113,10 @@ def candidate(workspace: Workspace, view: CandidateView) -> RunContents:
     links |= {"Policy": "{run}/artifacts" if result.policy else "", "Report": "{search}/artifacts/index.html"}
     steps = f"It trained for {result.env_steps:,} steps, where its curves end." if result.env_steps else ""
     if result.extra_steps:
-        steps += f" The metric env_steps also counts {result.extra_steps:,} steps for its tests and any further seeds."
+        steps += (
+            f" The metric env_steps also counts {result.extra_steps:,} steps that went to testing it during training, "
+            "and to any further seeds."
+        )
     figures = _measured(row.model_dump(include={"fitness", "benchmark_score", "epic", "env_steps"}))
     problem = f"{row.status.capitalize()}: {row.message}" if row.message else ""
     return replace(
@@ -215,20 +220,23 @@ def _search_description(workspace: Workspace, search: SearchView, links: Mapping
     ]
     return _paragraphs(
         f"**{escaped(outcome.headline)}** {escaped(outcome.detail)}",
-        escaped(f"{audited.headline} {audited.detail}".strip()) if summary.winner else "",
         _links(links),
+        escaped(f"{audited.headline} {audited.detail}".strip()) if summary.winner else "",
         "\n".join(f"- {escaped(line)}" for line in limits),
         escaped(f"{wording.rounds_run(summary)} {elapsed_sentence(workspace)}".strip()),
         _metric_meanings(search),
-        *map(escaped, summary.notes),
+        *(escaped(note) for note in summary.notes if not note.startswith("Audit: ")),  # That one is given above.
     )
 
 
 def _metric_meanings(search: SearchView) -> str:
     score = f"The score is {wording.score_meaning(search.task)}: benchmark_score is that of one policy, "
-    score += "confirmed_mean that of the winner's retrainings, and train/task_score that during training. "
+    score += "confirmed_mean that of the winner's retrainings, and train/task_score that during training."
     fitness = f"Fitness is {wording.fitness_meaning(search.summary.settings['evaluate.fitness'], search.task)}."
-    return escaped(score + fitness if search.task.measure else fitness)
+    meanings = [score, fitness] if search.task.measure else [fitness]
+    if search.summary.settings.get("train.max_steps"):
+        meanings.append(wording.SOLVED)
+    return escaped(" ".join(meanings))
 
 
 def _judged_candidates(
