@@ -26,7 +26,7 @@ from rewardsmith.store.cache import Store
 from rewardsmith.store.files import write_record
 from rewardsmith.tracking import contents
 from rewardsmith.tracking import mirror as mirroring
-from rewardsmith.tracking.connection import connect, tracking_uri
+from rewardsmith.tracking.connection import RUN_VIEW_STATE, VIEW_STATE, connect, tracking_uri
 from rewardsmith.tracking.mirror import mirror, mirror_known
 from rewardsmith.tracking.runs import group_run, safe_names
 
@@ -105,6 +105,9 @@ def test_a_search_has_a_child_per_candidate(project):
     assert [run.info.run_name for run in runs.values() if "(winner)" in run.info.run_name] == ["r2c1 (winner)"]
     assert (parent.data.params["round"], parent.data.metrics["epic"]) == ("2", 0.3)
     assert parent.data.metrics["train/task_score"] == 0.8
+    for view in (VIEW_STATE, RUN_VIEW_STATE):  # The first chart is a learning curve that these runs have.
+        first = view["compareRunCharts"][0]
+        assert first["type"] == "LINE" and first["metricKey"] in metrics.keys() & parent.data.metrics.keys()
 
 
 def test_model_calls_are_traces_with_their_tokens(project):
