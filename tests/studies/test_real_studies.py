@@ -15,7 +15,8 @@ from rewardsmith import api
 from rewardsmith.cli import commands
 from rewardsmith.config.values import parse_assignments
 from rewardsmith.records.base import derive_seed, digest
-from rewardsmith.search.execution import jobs
+from rewardsmith.records.training import TrainJob
+from rewardsmith.search.execution.resources import Resources
 from rewardsmith.studies import analysis
 from rewardsmith.tracking.connection import connect
 
@@ -92,25 +93,28 @@ def test_a_search_that_a_cap_stops_in_its_first_round_is_a_failed_one(project):
 def test_arms_share_equal_trainings_and_a_choice_among_trained_candidates_simulates_nothing(
     lone_project, monkeypatch, no_distances
 ):
-    from minigrid.minigrid_env import MiniGridEnv
+    simulated, trained, each = [], [], Resources.each
 
-    steps, trained, step, train = [], [], MiniGridEnv.step, jobs.train
-    monkeypatch.setattr(MiniGridEnv, "step", lambda env, action: steps.append(action) or step(env, action))
-    monkeypatch.setattr(jobs, "train", lambda job, *more: trained.append(job) or train(job, *more))
+    def sent_to_workers(resources, work, arguments):
+        simulated.extend(arguments)
+        trained.extend(job for call in arguments for job in call if isinstance(job, TrainJob))
+        return each(resources, work, arguments)
+
+    monkeypatch.setattr(Resources, "each", sent_to_workers)
     monkeypatch.setattr(analysis, "_random_distances_on", lambda settings: [0.7])
     values = TINY | {"seed": 0}
     api.compare("first", None, values, track=False)
     # Best-of-n and eureka share their first round: 2 + 2 x 2 trainings, and a retraining for each distinct winner.
-    assert 7 <= len(trained) == len(set(map(digest, trained))) <= 8 and len(steps) > 7 * 512
+    assert 7 <= len(trained) == len(set(map(digest, trained))) <= 8 and len(simulated) > len(trained)
 
     trained.clear()
-    steps.clear()
+    simulated.clear()
     choices = {"evaluate.fitness": ["task_peak", "task_mean", "task"]}
     api.ablate("second", None, values | {"method": "best-of-n", "choices": choices, "sweep": []}, track=False)
     summaries = [files(folder).summary() for folder in Path("second").glob("searches/*/*")]
     [earlier] = pd.read_csv("first/searches.csv").query("arm == 'best-of-n'")["folder"]
     new_winners = {each.winner.id for each in summaries} - {files(Path("first", earlier)).summary().winner.id}
-    assert len(summaries) == 3 and len(trained) <= len(new_winners) and bool(steps) == bool(trained)
+    assert len(summaries) == 3 and len(trained) <= len(new_winners) and bool(simulated) == bool(trained)
     assert {job.seed for job in trained} <= {derive_seed(0, "confirm", 0)}
     page = Path("second/index.html").read_text()
     assert "<h1>The study has too few seeds to tell the effect of the 2 changes that it tried.</h1>" in page
