@@ -1,12 +1,15 @@
 import re
 import shutil
 import socket
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tiny
 from finished_search import MARKUP
+from rail import rail
 
 from rewardsmith import api
 from rewardsmith.cli.commands import rate
@@ -80,8 +83,8 @@ def test_no_page_names_a_candidate_and_a_rater_comes_to_an_end(client, search):
         pages.append(page)
         assert send(client, PAIR if "Which does better" in page else CLIP).status_code == 303
     assert len(pages) == len(saved(search)) == 8 and "Nothing is left to rate" in page
-    assert not [page for page in pages if re.search(r"r1c\d|def reward|benchmark|safetensors|<script>", page)]
-    assert "rater ada and benchmark score" in page
+    assert not [page for page in pages if re.search(r"r1c\d|def reward|task.{,5}s score|safetensors|<script>", page)]
+    assert "rater ada and the task&#39;s score" in page
 
 
 def test_a_rating_can_be_corrected_and_its_comment_stays_text(client, search):
@@ -206,6 +209,36 @@ def test_an_episode_is_rated_once_and_its_rating_outlasts_reruns(client, search)
     assert (after.candidates, after.answers, len(saved(search))) == (before.candidates, before.answers, 5)
 
 
+@pytest.mark.slow
+def test_ratings_outlast_a_real_rerun_for_as_long_as_it_plays_the_same_episodes(project, filmed, no_distances):
+    def searched(**settings):
+        tiny.search("out", {"task": rail(), "search.rounds": 1, "search.candidates": 1}, **settings)
+        return api.ratings("out")
+
+    searched()
+    opened = open_search(Path("out"))
+    with closing(Videos(opened.task.ref, Store.default())) as videos:
+        client = app_for(opened, videos, 20).test_client()
+        client.get = partial(client.get, follow_redirects=True)
+        rate_all(client)
+    before = api.ratings("out")
+    assert [(rated.id, rated.completion) for rated in before.candidates] == [("r1c1", 4)]
+
+    replaced = searched(train__steps=1024)
+    assert (replaced.ratings, replaced.unmatched, len(replaced.candidates)) == (0, 1, 0)
+    # With more episodes the file of episodes is another, but its first episode is the same.
+    assert searched(evaluate__episodes=3).candidates[0].comments == before.candidates[0].comments
+
+
+def test_next_leads_on_from_an_earlier_answer_without_changing_it(client, search):
+    def follow(page, link):
+        return client.get(re.search(rf'href="([^"]+)">{link}', page)[1].replace("&amp;", "&")).text
+
+    send(client, CLIP)
+    second, answers = client.get("/?rater=ada").text, saved(search)
+    assert item_on(follow(follow(second, "Previous"), "Next")) == item_on(second) and saved(search) == answers
+
+
 def test_older_ratings_of_one_episode_are_all_kept(search):
     twins = replay(search, seeds=(0, 0, 1, 1))
     for id, completion in (("r1c1", 2), ("r1c2", 4)):
@@ -221,7 +254,7 @@ def test_skipped_items_are_offered_again_at_the_end(client, search):
     while item := item_on(page):
         form = {"rater": "ada", "item": item} | (PAIR if "Which does better" in page else CLIP)
         page = client.post("/", data=form, headers=OWN, follow_redirects=True).text
-    assert "1 still to rate" in page and "benchmark" not in page
+    assert "1 still to rate" in page and "Agreement" not in page
     assert item_on(client.get("/?rater=ada").text) == skipped
 
 

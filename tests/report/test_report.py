@@ -11,9 +11,9 @@ from finished_search import CAST, MARKUP, ODD_NAMES, add_audit, add_physics, bui
 from rewardsmith.config.resolve import resolve
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.records.audit import GAMING, Kind, Unchecked
-from rewardsmith.records.evaluation import Fitness
+from rewardsmith.records.evaluation import Evaluation, Fitness
 from rewardsmith.records.summary import Cost
-from rewardsmith.report import epic_plots, figures, listings, plots, wording
+from rewardsmith.report import audit_wording, decisions, epic_plots, figures, listings, plots, wording
 from rewardsmith.report.plots import write_audit_plot
 from rewardsmith.report.views import read_search
 from rewardsmith.report.write import write_report
@@ -171,11 +171,11 @@ def test_without_opengl_one_line_says_what_to_install(tmp_path, store, monkeypat
 @pytest.mark.parametrize(
     ("score", "tone", "words"),
     [
-        (confirmed(0.95, 0.91, 1), "good", "beats the reference and sparse rewards"),
-        (confirmed(0.9, 0.7, 1), "good", "apart from the reference reward. It beats the sparse reward."),
-        (confirmed(0.9, 0.3, 1), "mixed", "thin evidence"),
+        (confirmed(0.95, 0.91, 1), "good", "beats the environment's own reward (0.80) and the sparse reward (0.00)"),
+        (confirmed(0.9, 0.7, 1), "good", "own reward (0.80) could be luck. It clearly beats the sparse reward"),
+        (confirmed(0.9, 0.3, 1), "mixed", "interval to start at 0.50, and it starts at 0.30"),
         (confirmed(1, 0.8, 1, seeds=1), "mixed", "thin evidence"),
-        (confirmed(0.4, 0.3, 0.5), "mixed", "falls short of the reference"),
+        (confirmed(0.4, 0.3, 0.5), "mixed", "falls short of the environment's own"),
         (confirmed(0, 0, 0.1), "bad", "did not teach"),
         (confirmed(1, 0.9, 1, final_step=0.1), "good", "only 10% end in success"),
         (confirmed(0.998, 0.9, 1), "good", "99.80%"),
@@ -190,13 +190,23 @@ def test_the_verdict_follows_the_intervals(reported, score, tone, words):
 
 
 @pytest.mark.parametrize(
+    ("score", "words"),
+    [(0.35, "scores 0.35, and with only 2 seeds the reward's lead"), (0.95, "scores 0.95, and the reward 0.90.")],
+)
+def test_a_verdict_that_an_untrained_policy_decides_gives_its_score(reported, score, words):
+    changes = {"untrained": {"random": confirmed(score, 0, 1)}, "no_better_than": ("random",)}
+    verdict = wording.verdict(reported.summary().model_copy(update=changes))
+    assert verdict.headline.endswith("better than acting at random.") and words in verdict.detail
+
+
+@pytest.mark.parametrize(
     ("rival", "winners", "rivals"),
     [(0.9, "tied with 1 more", "goes to the earlier candidate"), (1.0, "not by the highest fitness", "picked r2c1")],
 )
 def test_a_winner_that_is_not_the_fittest_alone_is_not_called_so(tmp_path, store, rival, winners, rivals):
     search = read_search(build(tmp_path, store, CAST | {"r1c1": ((), "trained", None, rival)}))
-    assert winners in wording.selection_reason(search.winner, search)
-    assert rivals in wording.selection_reason(search.candidates["r1c1"], search)
+    assert winners in decisions.selection_reason(search.winner, search)
+    assert rivals in decisions.selection_reason(search.candidates["r1c1"], search)
 
 
 def test_the_faulty_line_is_marked_after_leading_blank_lines():
@@ -227,16 +237,17 @@ def test_a_figure_made_elsewhere_keeps_its_text():
 def test_a_reward_that_can_be_gamed_is_not_called_good(tmp_path, store, kinds, tone, gamed, words):
     workspace = build(tmp_path, store)
     audit = add_audit(workspace, *kinds)
-    outcome, audited = wording.outcome(workspace.summary(), audit), wording.audited(audit)
+    outcome, audited = wording.outcome(workspace.summary(), audit), audit_wording.audited(audit, can_terminate=False)
     assert (outcome.tone, "can be gamed" in outcome.headline) == (tone, gamed)
-    assert f"{audited.headline} {audited.detail}".startswith(words) and "1 check could not be made." in audited.detail
+    assert f"{audited.headline} {audited.detail}".startswith(words) and "1 of its 6 checks could not" in audited.detail
 
 
 def test_an_audit_that_broke_is_not_a_clean_one(tmp_path, store):
     workspace = build(tmp_path, store)
     audit = add_audit(workspace).model_copy(update={"complete": False})
-    assert wording.outcome(workspace.summary(), audit).tone == wording.audited(audit).tone == "mixed"
-    assert "could not be completed" in wording.audited(audit).headline
+    audited = audit_wording.audited(audit, can_terminate=False)
+    assert wording.outcome(workspace.summary(), audit).tone == audited.tone == "mixed"
+    assert "could not be completed" in audited.headline
 
 
 def test_the_audit_the_physics_and_what_a_planner_says_are_shown_as_text(tmp_path, store):
@@ -307,7 +318,7 @@ def test_a_search_that_stopped_early_shows_the_rounds_it_finished(tmp_path, stor
     write_record(workspace.report_plan_file, plan.model_copy(update={"settings": longer}))
     write_record(workspace.summary_file, workspace.summary().model_copy(update={"settings": longer.decisive()}))
     assert list(read_search(workspace).candidates) == list(CAST)
-    assert "after 2 of 5 rounds because one had already learned to succeed" in wording.rounds_run(workspace.summary())
+    assert "after 2 of 5 rounds because one had already solved the task" in wording.rounds_run(workspace.summary())
 
 
 def with_training(workspace, id, **changes):
@@ -320,7 +331,7 @@ def with_training(workspace, id, **changes):
 def test_a_loss_gives_both_fitnesses_and_says_where_the_trainings_differ(tmp_path, store):
     search = with_training(build(tmp_path, store), "r1c1", env_steps=2000, stop_reason="dropped")
     assert search.candidates["r1c1"].status == "stopped"
-    assert wording.selection_reason(search.candidates["r1c1"], search) == (
+    assert decisions.selection_reason(search.candidates["r1c1"], search) == (
         "Lost to r2c1 on fitness, 0.40 against 0.90, after 2,000 steps against 3,000."
     )
 
@@ -330,9 +341,47 @@ def test_a_tiebreak_names_its_measure_with_figures_that_differ(tmp_path, store):
     for id, tiebreak in (("r1c1", 1.55121), ("r2c1", 1.55124)):
         view, fitness = search.candidates[id], Fitness(value=0.9, tiebreak=tiebreak, tiebreak_name="learning speed")
         search.candidates[id] = replace(view, member=view.member.with_evaluation(fitness=fitness))
-    assert wording.selection_reason(search.candidates["r1c1"], search).endswith(
+    assert decisions.selection_reason(search.candidates["r1c1"], search).endswith(
         "1.55121 against 1.55124. That is learning speed."
     )
+
+
+def changed(search, id, settings=(), **member):
+    """The search with other settings, and other fields in one candidate's record."""
+    view = search.candidates[id]
+    candidates = search.candidates | {id: replace(view, member=view.member.model_copy(update=member))}
+    summary = search.summary.model_copy(update={"settings": search.summary.settings | dict(settings)})
+    return replace(search, summary=summary, candidates=candidates)
+
+
+@pytest.mark.parametrize(
+    ("evaluator", "words"),
+    [("task", "faster learner: r2c1 solved the task after 3,000 steps"), ("task_mean", "1.00 against 2.00. That is x")],
+)
+def test_learning_speed_is_named_only_where_it_breaks_ties(tmp_path, store, evaluator, words):
+    search = with_training(build(tmp_path, store), "r2c1", stop_reason="solved")
+    for id, tiebreak in (("r1c1", 1), ("r2c1", 2)):
+        evaluation = Evaluation(fitness=Fitness(value=0.9, tiebreak=tiebreak, tiebreak_name="x"))
+        search = changed(search, id, {"evaluate.fitness": evaluator}, evaluation=evaluation)
+    assert words in decisions.selection_reason(search.candidates["r1c1"], search)
+
+
+def test_in_tuning_a_steered_candidate_is_no_rival_however_fit(tmp_path, store):
+    cast = CAST | {"r1c1": ((), "trained", None, 1.0), "r1c3": ((), "trained", None, 0.2)}
+    search = read_search(build(tmp_path, store, cast))
+    search = changed(search, "r1c1", {"select.strategy": "fixed_weights"}, steered_weights={"reach": 2})
+    assert decisions.selection_reason(search.candidates["r1c1"], search).startswith("Could not win")
+    assert decisions.selection_reason(search.winner, search).endswith("fixed weights, 0.90 against 0.20 for the next.")
+
+
+def test_a_stopped_winner_and_a_fitness_over_several_seeds_are_explained(tmp_path, store):
+    workspace = build(tmp_path, store)
+    record = workspace.trainings(2)
+    write_record(workspace.record_file("train", 2), record.model_copy(update={"repeats": (record.results,)}))
+    search = with_training(workspace, "r2c1", stop_reason="dropped")
+    assert decisions.selection_reason(search.winner, search).endswith("a stopped candidate can still win.")
+    said = {id: decisions.seeds_behind_fitness(view, search.summary.settings) for id, view in search.candidates.items()}
+    assert [id for id in said if said[id]] == ["r2c1"] and "the mean over 2 trainings" in said["r2c1"]
 
 
 @pytest.mark.slow
@@ -353,12 +402,18 @@ def test_only_settings_that_the_user_changed_are_listed(project, reported, task)
 
 def test_each_check_of_the_audit_passed_failed_or_was_not_tested(tmp_path, store):
     audit = add_audit(build(tmp_path, store), "idle_pays")
-    audit = audit.model_copy(update={"unchecked": (Unchecked(what="cycle_pays", why="it breaks"),)})
-    checks = dict(zip(wording.FINDINGS, wording.checks(audit, can_terminate=False), strict=True))
+    reasons = {"cycle_pays": "it breaks", "whether `grip` is dead": "it is 0", "the search for exploits": "no steps"}
+    audit = audit.model_copy(update={"unchecked": [Unchecked(what=what, why=why) for what, why in reasons.items()]})
+    checks = dict(zip(audit_wording.FINDINGS, audit_wording.checks(audit, can_terminate=False), strict=True))
     assert [checks[kind].result for kind in GAMING[:4]] == ["failed", "not tested", "not tested", "passed"]
     assert checks["cycle_pays"].why == "it breaks" and checks.keys() == set(get_args(Kind))
+    assert checks["dead_component"].why == "for `grip`, it is 0"
+    assert [each.why for each in audit_wording.other_unchecked(audit)] == ["no steps"]
+    assert audit_wording.audited(audit, can_terminate=False).detail.endswith(
+        "3 of its 6 checks could not be made. It had too few steps to search for exploits."
+    )
     broken = audit.model_copy(update={"complete": False, "findings": ()})
-    assert {check.result for check in wording.checks(broken, can_terminate=True)} == {"not tested"}
+    assert {check.result for check in audit_wording.checks(broken, can_terminate=True)} == {"not tested"}
 
 
 def test_the_cost_is_one_total_with_its_parts_and_no_tokens_without_a_model(tmp_path, store):

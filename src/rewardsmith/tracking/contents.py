@@ -17,7 +17,7 @@ from rewardsmith.records.distances import DistanceTable
 from rewardsmith.records.requirements import requirement_metrics, requirement_results
 from rewardsmith.records.summary import RANDOMISATION_FILE, Retraining, Summary
 from rewardsmith.records.training import REFERENCE, TrainResult
-from rewardsmith.report import wording
+from rewardsmith.report import audit_wording, decisions, wording
 from rewardsmith.report.epic_plots import read_distances
 from rewardsmith.report.live import LiveView, elapsed, elapsed_sentence
 from rewardsmith.report.views import CandidateView, SearchView
@@ -83,10 +83,12 @@ def candidate_key(proposal: Candidate) -> str:
 
 def live_search(now: LiveView) -> RunContents:
     settings = now.plan.settings
+    state = f"The search halted while {now.sentence}. {now.halted}" if now.halted else f"The search is {now.sentence}."
     return RunContents(
         name=_title(settings.method, now.plan.task.ref.name, settings.seed),
         params=as_params(settings.decisive()),
         tags={"kind": "search", "status": "halted" if now.halted else now.doing},
+        description=escaped(state),
         status="KILLED" if now.halted else "RUNNING",
         is_final=False,
     )
@@ -111,14 +113,17 @@ def candidate(workspace: Workspace, view: CandidateView) -> RunContents:
     links |= {"Policy": "{run}/artifacts" if result.policy else "", "Report": "{search}/artifacts/index.html"}
     steps = f"It trained for {result.env_steps:,} steps, where its curves end." if result.env_steps else ""
     if result.extra_steps:
-        steps += f" The metric env_steps also counts {result.extra_steps:,} steps for its tests and any further seeds."
+        steps += (
+            f" The metric env_steps also counts {result.extra_steps:,} steps that went to testing it during training, "
+            "and to any further seeds."
+        )
     figures = _measured(row.model_dump(include={"fitness", "benchmark_score", "epic", "env_steps"}))
     problem = f"{row.status.capitalize()}: {row.message}" if row.message else ""
     return replace(
         begun,
         tags=begun.tags | {name: str(value) for name, value in tags.items() if value},
         metrics=figures | requirement_metrics(view.requirements) | _weights(result),
-        description=_paragraphs(_links(links), *map(escaped, (problem, steps, *view.findings))),
+        description=_paragraphs(escaped(problem), _links(links), *map(escaped, (steps, *view.findings))),
         texts={
             "reward.py": member.code,
             "combined_reward.py": member.learned_code,
@@ -206,6 +211,7 @@ def _search(workspace: Workspace, search: SearchView, table: DistanceTable) -> R
 def _search_description(workspace: Workspace, search: SearchView, links: Mapping[str, str]) -> str:
     summary = search.summary
     outcome, confirmed = wording.outcome(summary, search.audit), summary.winner and summary.winner.confirmed
+    audited = audit_wording.audited(search.audit, search.task.can_terminate)
     limits = [
         f"{each.name} is {wording.with_unit(result.value, each)} ({wording.limit(each)}), "
         f"and within its limit in {wording.percent(result.met)} of the episodes."
@@ -215,18 +221,22 @@ def _search_description(workspace: Workspace, search: SearchView, links: Mapping
     return _paragraphs(
         f"**{escaped(outcome.headline)}** {escaped(outcome.detail)}",
         _links(links),
+        escaped(f"{audited.headline} {audited.detail}".strip()) if summary.winner else "",
         "\n".join(f"- {escaped(line)}" for line in limits),
         escaped(f"{wording.rounds_run(summary)} {elapsed_sentence(workspace)}".strip()),
         _metric_meanings(search),
-        *map(escaped, summary.notes),
+        *(escaped(note) for note in summary.notes if not note.startswith("Audit: ")),  # That one is given above.
     )
 
 
 def _metric_meanings(search: SearchView) -> str:
     score = f"The score is {wording.score_meaning(search.task)}: benchmark_score is that of one policy, "
-    score += "confirmed_mean that of the winner's retrainings, and train/task_score that during training. "
+    score += "confirmed_mean that of the winner's retrainings, and train/task_score that during training."
     fitness = f"Fitness is {wording.fitness_meaning(search.summary.settings['evaluate.fitness'], search.task)}."
-    return escaped(score + fitness if search.task.measure else fitness)
+    meanings = [score, fitness] if search.task.measure else [fitness]
+    if search.summary.settings.get("train.max_steps"):
+        meanings.append(wording.SOLVED)
+    return escaped(" ".join(meanings))
 
 
 def _judged_candidates(
@@ -236,7 +246,12 @@ def _judged_candidates(
     nearest = {name: _nearest(name, names, row) for name, row in _distance_rows(table, names)}
     for id, view in search.candidates.items():
         run = candidate(workspace, view)
-        reason = escaped(f"{wording.selection_reason(view, search)} {view.training.details.get('note', '')}".strip())
+        sentences = (
+            decisions.selection_reason(view, search),
+            str(view.training.details.get("note", "")),
+            decisions.seeds_behind_fitness(view, search.summary.settings),
+        )
+        reason = escaped(" ".join(filter(None, sentences)))
         description = _paragraphs(reason, run.description, _metric_meanings(search), nearest.get(id, ""))
         if view is search.winner:
             run = replace(run, name=f"{id} (winner)", tags=run.tags | {"won": "true"})
