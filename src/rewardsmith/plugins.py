@@ -178,16 +178,19 @@ _BUILT_IN: dict[Group, dict[str, tuple[str, dict[str, Any]]]] = {
 }
 SB3_ALGORITHMS = {"PPO": False, "A2C": False, "SAC": True, "TD3": True, "DDPG": True, "DQN": True}
 """Each with whether it is off-policy."""
+RSL_RL = "rsl_rl"
 
 
 def _external(group: Group, name: str) -> tuple[str, dict[str, Any]] | None:
-    """The adapter and traits of `sb3:NAME` or of a trainer file."""
+    """The adapter and traits of `sb3:NAME`, of `rsl_rl` or of a trainer file."""
     prefix, _, algorithm = name.partition(":")
     traits = {"pausable": False, "own_loop": True}
     if group == "learners" and name.lower().endswith(".py"):
         return "train.learners.external.trainer_file:TrainerFile", traits | {"opaque": True}
     if group == "learners" and prefix == "sb3" and algorithm in SB3_ALGORITHMS:
         return "train.learners.external.sb3:StableBaselines", traits | {"off_policy": SB3_ALGORITHMS[algorithm]}
+    if group == "learners" and name == RSL_RL:
+        return "device.learner:RslRl", traits
     return None
 
 
@@ -245,7 +248,8 @@ def load(group: Group, name: str) -> Any:
         try:
             return EntryPoint(name, f"rewardsmith.{external[0]}", group).load()
         except ModuleNotFoundError as error:
-            raise SetupError(f"{name} needs {error.name}. Install it: pip install 'rewardsmith[sb3]'") from None
+            extra = "rsl-rl" if name == RSL_RL else "sb3"
+            raise SetupError(f"{name} needs {error.name}. Install it: pip install 'rewardsmith[{extra}]'") from None
     entries = _entries(group)
     if name not in entries:
         raise InputError(f"There is no {name!r} among the {group}. {nearest(name, entries)}")

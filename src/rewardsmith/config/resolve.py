@@ -95,7 +95,7 @@ def _part_names(key: str, given: Given) -> Any:
     if key == "train.learner":
         if str(given.value).strip().lower().endswith(".py"):
             return given.value
-        valid += [f"sb3:{name}" for name in plugins.SB3_ALGORITHMS]
+        valid += [plugins.RSL_RL, *(f"sb3:{name}" for name in plugins.SB3_ALGORITHMS)]
     by_spelling = {name.lower().replace("-", "_"): name for name in valid}
 
     def known(value: Any) -> str:

@@ -114,7 +114,7 @@ class TrainSettings(Section):
 
     learner: str = AUTO
     """The RL algorithm: `auto`, `sac`, `ppo`, `q-learning` (tabular), `mpc` (a planner), `sb3:NAME`
-    (Stable-Baselines3), your own `.py` file, or a plug-in."""
+    (Stable-Baselines3), `rsl_rl` (on the simulator's device), your own `.py` file, or a plug-in."""
     options: dict[str, JsonValue] = {}
     """The learner's own, such as `train.options.learning_rate`."""
     planner: str = "single"

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -92,16 +93,24 @@ class TorchReward:
 
 def in_torch(reward: Verified) -> TorchReward:
     """Raises InputError, naming the line or the component, unless the torch code gives the verified values."""
+    try:
+        return translated(reward)
+    except NoTorchForm as refusal:
+        raise InputError(
+            f"The reward cannot be exported in torch: {refusal.problem}. "
+            "Write that in another way, or use --format gymnasium."
+        ) from None
+
+
+def translated(reward: Verified, sandbox: Program | None = None) -> TorchReward:
+    """The same, but it raises NoTorchForm. `sandbox` is a `torch_sandbox` to reuse."""
     draft = _Draft(reward)
     try:
         Translation(draft.code)  # It is refused sooner than torch is loaded.
-        with Program(_LOADS_TORCH, reward.info, reward.limits, allow_torch=True) as program:
+        with nullcontext(sandbox) if sandbox else torch_sandbox(reward) as program:
             converted = _needed_conversions(draft, program)
     except NoTorchForm as refusal:
-        raise InputError(
-            f"The reward cannot be exported in torch: {draft.place(refusal.line)}{refusal.problem.rstrip('.')}. "
-            "Write that in another way, or use --format gymnasium."
-        ) from None
+        raise NoTorchForm(draft.place(refusal.line) + refusal.problem.rstrip("."), refusal.line) from None
     tree = ast.parse(draft.code)
     history = source.history_read(tree, reward.info.columns())
     reads_start = source.reads_start(tree) and "start" not in reward.info.columns()
@@ -109,7 +118,10 @@ def in_torch(reward: Verified) -> TorchReward:
     return TorchReward(part, tuple(draft.expected), draft.fields, (*history, "start") if reads_start else history)
 
 
-_LOADS_TORCH = "import torch\nreward = lambda state, action, next_state: 0"
+def torch_sandbox(reward: Verified) -> Program:
+    """A sandbox that has imported torch, into which code for the reward's task can be loaded."""
+    code = "import torch\nreward = lambda state, action, next_state: 0"
+    return Program(code, reward.info, reward.limits, allow_torch=True)
 
 
 class _Draft:
@@ -119,9 +131,10 @@ class _Draft:
         self.info, verified = reward.info, re.sub("\r\n?", "\n", reward.code)
         self.own_code = as_written(verified)
         if "per_transition" in verified.removeprefix(self.own_code):
-            raise InputError(
-                "The reward cannot be exported in torch: the function `reward` runs on one transition at a time. Write "
-                "it for a batch, with np.where in place of `if` and axis=1 in each reduction."
+            raise NoTorchForm(
+                "the function `reward` runs on one transition at a time, where a batch needs np.where in place of `if` "
+                "and axis=1 in each reduction",
+                None,
             )
         self.code = self.own_code + _call_by_name(self.own_code, self.info)
         self.transitions = reward.transitions

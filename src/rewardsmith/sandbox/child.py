@@ -141,6 +141,13 @@ class Runner:
         finally:
             sys.setrecursionlimit(usual_depth)
 
+    def trace(self, request: dict[str, Any], values: Any) -> Reply:
+        from rewardsmith.sandbox.trace import operations_of  # It was imported with torch.
+
+        tables = self._tables(values, request["rows"], request["rows"])[:-1]
+        arguments = self._names["reward"], request["names"], tables, self._layout, self._action_shape
+        return {"operations": self._timed(lambda: operations_of(*arguments))}, []
+
     def observe(self, request: dict[str, Any], values: Any) -> Reply:
         rows, function = request["rows"], self._names.get("observation")
         state = State(values.reshape(rows, self._width), self._layout)
@@ -216,6 +223,7 @@ def _import_libraries(homes: dict[str, list[str]]) -> None:
         for name in allowed.ON_REQUEST[library]:
             importlib.import_module(name)
     if "torch" in homes:
+        importlib.import_module("rewardsmith.sandbox.trace")
         # Its kernels ask about the processor on first use.
         torch = sys.modules["torch"]
         for eye in (torch.eye(64), torch.eye(64).double()):

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -105,6 +106,12 @@ class Program:
             case list(found) if all(map(_is_write, found)):
                 return [Write(*each) for each in found]
         raise self._garbled()
+
+    def trace(self, batch: Transitions, names: Sequence[str]) -> Any:
+        """The operations by which a `reward` on tensors computes these components. They are not checked here."""
+        process, request = self._ready(), {"do": "trace", "rows": len(batch), "names": names}
+        arrays = [batch.state, batch.action, batch.next_state, *self._context(batch)]
+        return self._ask(process, request, arrays, 0)[0].get("operations")
 
     def total(self, batch: Transitions) -> Array:
         """The reward, of shape (B,)."""

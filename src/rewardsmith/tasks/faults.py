@@ -49,6 +49,11 @@ def interface_fault(details: Mapping[str, Any]) -> TaskFault:
             f"{details['wanted']} choices: 1 or True if it is allowed, and 0 or False if not.",
             "env",
         )
+    if details["what"] == "tensors":
+        return TaskFault(
+            "rsl_rl needs torch tensors, and the vector environment gives NumPy arrays. Use train.learner=auto.",
+            "vector_env",
+        )
     if details["what"] == "gone":
         return needs_default(details["field"], details["key"])
     return old_interface(details["found"])

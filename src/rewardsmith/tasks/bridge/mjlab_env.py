@@ -128,9 +128,12 @@ class MjlabEnv:
 
     @contextmanager
     def _own_randomness(self) -> Iterator[None]:
-        """mjlab draws from torch's global generators, which a search's other environments share."""
+        """mjlab draws from torch's global generators, which other environments and rsl_rl's policy share."""
+        others = [generator.get_state() for generator in self._generators]
         for generator, state in zip(self._generators, self._random_states, strict=False):
             generator.set_state(state)
         with redirect_stdout(io.StringIO()):  # It prints each seed.
             yield
         self._random_states = [generator.get_state() for generator in self._generators]
+        for generator, state in zip(self._generators, others, strict=True):
+            generator.set_state(state)

@@ -35,7 +35,7 @@ def _fault_for(report: dict[str, Any], python: str) -> TaskFault:
             return TaskFault(f"`vector_env` returned a {found} with no `{report['lacks']}`. {fix}", "vector_env")
         case "mjlab", str(name), list(names):
             return TaskFault(f"mjlab has no environment {name!r}. {nearest(name, names)}", "mjlab")
-        case "old" | "reset" | "mask" | "gone", _, _:
+        case "old" | "reset" | "mask" | "gone" | "tensors", _, _:
             return interface_fault(report)
         case "flag", _, _:
             return bad_flag(report["key"], str(found))

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
+from types import SimpleNamespace
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
@@ -57,12 +58,18 @@ class BridgedVectorEnv(VectorEnv[Any, Any, Any]):
     def render(self) -> Any:
         return self._call("render")
 
+    def open_trainer(self, setup: dict[str, Any]) -> Any:
+        """Builds a `device.trainer.Trainer` beside the simulator, and gives an object with the same methods."""
+        self._call("open_trainer", setup)
+        methods = ("restart", "collect", "update", "weights")
+        return SimpleNamespace(**{name: partial(self._call, "train", name) for name in methods})
+
     def close_extras(self, **options: Any) -> None:
         if self._process.alive:
             self._call("close")
 
     def _call(self, method: str, *arguments: Any) -> Any:
         # A search tries seeds for each copy and a reset mask, which the environment may refuse.
-        may_fail, may_compile = method == "reset", method == "render" or not self._has_stepped
+        may_fail, is_slow = method == "reset", method in ("render", "open_trainer", "train") or not self._has_stepped
         request = pack([self._number, method, *arguments])
-        return unpack(self._process.ask(wire.VECTOR, request, slow=may_compile, may_fail=may_fail))
+        return unpack(self._process.ask(wire.VECTOR, request, slow=is_slow, may_fail=may_fail))

@@ -108,6 +108,12 @@ class WorkerVectorEnv:
         copies = getattr(self.env.unwrapped, "envs", None)
         return copies[0].render() if copies else self.env.render()
 
+    def open_trainer(self, setup: dict[str, Any]) -> None:
+        self._trainer = import_module("rewardsmith.device.trainer").Trainer(self.env, self._values, setup)
+
+    def train(self, method: str, *arguments: Any) -> Any:
+        return getattr(self._trainer, method)(*arguments)
+
     def _native(self, values: Any) -> Any:
         return values if self._device is None else import_module("torch").as_tensor(values, device=self._device)
 

@@ -257,6 +257,9 @@ class Worker:
             self.opened += 1
             opened = self.envs[self.opened] = vectors.WorkerVectorEnv(self.task, *arguments, self.setup)
             return vectors.pack([self.opened, opened.describe(_space)])
+        if method == "open_trainer":
+            for name in ("graph", "tensor_env", "trainer"):
+                _run_file(_HERE.parents[1] / "device" / f"{name}.py")
         if method == "close":
             return vectors.pack(self.envs.pop(number).env.close())
         return vectors.pack(getattr(self.envs[number], method)(*arguments))

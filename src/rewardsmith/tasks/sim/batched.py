@@ -62,6 +62,11 @@ class BatchedEnv:
             resets_one_copy=resets_one_copy,
         )
 
+    @property
+    def driver(self) -> VectorDriver:
+        """For a learner that steps the simulator by itself, on its device."""
+        return self._driver
+
     def _try_resets(self) -> tuple[bool, bool, Mapping[str, Any]]:
         """Whether the simulator takes a seed for each copy and obeys a reset mask, and the `info` of a first step.
 

@@ -58,11 +58,11 @@ def observing(env: VecEnv, info: TaskInfo, names: Sequence[str]) -> VecEnv:
 class _Observing(VecEnvWrapper):
     def __init__(self, env: VecEnv, own_size: int, names: Sequence[str]) -> None:
         super().__init__(env)
-        self._own_size, self._names = own_size, names
+        self._own_size, self.observed = own_size, names
 
     def observations(self, copies: Array) -> Array:
         env = self.env
         inputs = env.spec.history.policy_inputs(
-            self._names, env.states[copies], env.prev_actions(copies), env.elapsed(copies)
+            self.observed, env.states[copies], env.prev_actions(copies), env.elapsed(copies)
         )
         return np.hstack([env.observations(copies)[:, : self._own_size], *inputs])
