@@ -24,7 +24,7 @@ from inputs import pucks
 from rsl_rl.runners import OnPolicyRunner
 from tensordict import TensorDict
 
-from rewardsmith.device.learner import RslRlOptions
+from rewardsmith.device.options import RslRlOptions
 from rewardsmith.records.training import TrainJob
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.sim.describe import describe

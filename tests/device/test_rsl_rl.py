@@ -54,7 +54,8 @@ class Points(VectorEnv):
         info = {"clock": last[:, 1], "won": last[:, 0] < -0.2}
         if self.metadata["autoreset_mode"] == AutoresetMode.SAME_STEP:
             self.restart(ended)
-            info = {"clock": self.state[:, 1], "won": ended & False, "final_obs": self.observe(last), "final_info": info}
+            final = {"final_obs": self.observe(last), "final_info": info}
+            info = {"clock": self.state[:, 1], "won": ended & False, **final}
         return self.observe(self.state), -last[:, 0], ended, ended & False, info
 
     def observe(self, state):
@@ -128,6 +129,12 @@ def test_the_sparse_reward_teaches_and_a_warm_start_carries_on():
     again = train(*job_on(POINTS, SPARSE, steps=1280, start_policy=first.policy))[0]
     assert again.task_curve[0] > first.task_curve[0] + 0.3
 
+    job, info, store = job_on(POINTS, SPARSE, start_policy=first.policy, start_share=0.25)
+    with training(job, info, store) as blended, training(job_on(POINTS, SPARSE)[0], info, store) as fresh:
+        found, initial = (run.learner.policy().arrays["actor.0.weight"] for run in (blended, fresh))
+    trained = store.get_arrays(first.policy)[0]["actor.0.weight"]
+    np.testing.assert_allclose(found, 0.25 * trained + 0.75 * initial, atol=1e-6)
+
 
 def test_a_reward_that_differs_on_the_device_fails(monkeypatch):
     x_before = [["slice.Tensor", [{"tensor": 0}, 1, 0, 1], {}]]
@@ -152,6 +159,12 @@ def test_a_trace_runs_on_another_device_and_holds_no_branch():
             traced("np.unwrap(n.end)[:, 0]")
 
 
+def test_operations_cannot_change_their_inputs():
+    states = torch.ones(2, 1)
+    doubled = Graph([["mul_.Scalar", [{"tensor": 0}, 2], {}]], torch.device("cpu"))(states)
+    assert (doubled.tolist(), states.tolist()) == ([[2], [2]], [[1], [1]])
+
+
 @pytest.mark.parametrize("name", ["from_file.default", "as_strided.default", "set_.default", "add.overloads"])
 def test_only_listed_operations_run(name):
     with pytest.raises(ForbiddenOperation):
@@ -163,10 +176,14 @@ def test_only_listed_operations_run(name):
     [
         (MOUNTAIN_CAR, 50_000, "needs `vector_env` or `mjlab`"),
         (POINTS, 5000, "num_envs=1024 and num_steps=24, its first comes after 24,576"),
-        (POINTS.replace("tensors=True", "tensors=False"), 50_000, "needs torch tensors"),
     ],
-    ids=["plain", "short", "numpy"],
+    ids=["plain", "short"],
 )
 def test_what_it_cannot_train_is_refused(text, steps, message):
-    with pytest.raises((InputError, SetupError), match=message):
-        api.train(REFERENCE, save(Path.cwd(), text), steps=steps, settings={"train.learner": "rsl_rl", "workers": 1})
+    with pytest.raises(InputError, match=message):
+        api.train(REFERENCE, save(Path.cwd(), text), steps=steps, settings={"train.learner": "rsl_rl"})
+
+
+def test_a_simulator_on_numpy_arrays_is_refused():
+    with pytest.raises(SetupError, match="needs torch tensors"):
+        train(*job_on(POINTS.replace("tensors=True", "tensors=False"), REFERENCE))

@@ -11,13 +11,14 @@ import pytest
 
 from rewardsmith import api
 from rewardsmith.errors import InputError, SetupError
-from rewardsmith.records.training import Limits
+from rewardsmith.records.training import Limits, TrainJob
 from rewardsmith.sandbox.program import Program
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.loading.catalog import load_task
 from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.sim.rollout import random_actor, rollout
 from rewardsmith.tasks.sim.start import make_simulator, make_vec_env
+from rewardsmith.train.job import train
 
 pytestmark = pytest.mark.usefixtures("project")
 ROOT = Path(__file__).parents[2]
@@ -118,6 +119,16 @@ def test_a_steered_winners_weights_follow_their_schedule():
     factors = np.repeat([weights_at(start / steps)["rate"] for start in range(0, 80, 10)], 10)
     assert len(set(factors)) > 1
     np.testing.assert_allclose(paid["rate"], factors * searched["rate"], atol=1e-6, rtol=1e-4)
+
+
+def test_rsl_rl_learns_in_mjlabs_interpreter():
+    store = Store.default()
+    info = describe(write("cartpole.py", CARTPOLE), store)
+    options = {"num_envs": 64, "num_steps": 10}
+    job = TrainJob(task=info.ref, reward=WITH_MEMORY, learner="rsl_rl", steps=6400, seed=0, options=options)
+    result = train(job, info, store)[0]
+    assert result.policy, result.message
+    assert result.curves.own_return[-1] > result.curves.own_return[0]
 
 
 def test_go1_pays_the_verified_reward_through_pushes_and_noise():

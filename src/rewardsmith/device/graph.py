@@ -44,7 +44,7 @@ class Graph:
         ]
 
     def __call__(self, *inputs: torch.Tensor) -> torch.Tensor:
-        tensors = list(inputs)
+        tensors = [each.clone() for each in inputs]  # An in-place operation must not change the training's state.
 
         def filled(args: list[Any]) -> list[Any]:
             return [tensors[a.number] if type(a) is _Tensor else filled(a) if type(a) is list else a for a in args]

@@ -5,42 +5,45 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rewardsmith.device.tensor_env import Layout
 from rewardsmith.errors import InputError
 from rewardsmith.records.task import FieldInfo
 from rewardsmith.tasks.building import adapt_to_task
 from rewardsmith.tasks.fields import Field
 from rewardsmith.tasks.sim.rollout import finite_action_bounds
-from rewardsmith.tasks.vector import SingleCopy, VectorDriver
+from rewardsmith.tasks.vector import SingleCopy
 from rewardsmith.train.environments import Environments
 
 
-def tensor_layout(envs: Environments, driver: VectorDriver, episode_steps: int | None) -> dict[str, Any]:
+def tensor_layout(envs: Environments, episode_steps: int | None) -> Layout:
     """`episode_steps` is the learner's option of that name."""
-    spec, info = envs.env.spec, envs.task
+    env: Any = envs.env  # A `BatchedEnv`, whose attributes its wrappers pass on.
+    spec, info = env.spec, envs.task
     task, history = spec.task, spec.history
-    space = adapt_to_task(SingleCopy(driver), task)[0].observation_space
+    space = adapt_to_task(SingleCopy(env.driver), task)[0].observation_space
     low, high = finite_action_bounds(info.action)
-    # Each value is its own index in a row that is followed by the previous action and the step.
+    limit = spec.episode_steps
+    if episode_steps and not spec.verdict_at_end:
+        limit = min(episode_steps, limit)
+    # Given a row in which each value is its own index, `policy_inputs` tells which columns the policy sees.
     width = history.width - len(history.measures)
     indices = np.arange(width + info.action.size + 1)[None]
-    names = getattr(envs.env, "observed", ())
-    observed = history.policy_inputs(names, indices, indices[:, width:-1], indices[:, -1])
-    return {
-        "observation": _parts(space, []),
-        "fields": [_source(task.fields[field.name], field, space) for field in info.own_fields],
-        "success": task.success if isinstance(task.success, str) else None,
-        "initial": history.first(envs.env.states[:1])[0, history.own_width : width],
-        "observed": [index for part in observed for index in part[0].tolist()],
-        "low": low,
-        "high": high,
-        "limit": min(episode_steps, spec.episode_steps)
-        if episode_steps and not spec.verdict_at_end
-        else spec.episode_steps,
-    }
+    observed = history.policy_inputs(getattr(env, "observed", ()), indices, indices[:, width:-1], indices[:, -1])
+    return Layout(
+        observation=_parts(space, []),
+        observed=[index for part in observed for index in part[0].tolist()],
+        observation_size=envs.observations.shape[1],
+        fields=[_source(task.fields[field.name], field, space) for field in info.own_fields],
+        initial=history.first(env.states[:1])[0, history.own_width : width],
+        success=task.success if isinstance(task.success, str) else None,
+        low=low,
+        high=high,
+        limit=limit,
+    )
 
 
 def _parts(space: Any, keys: list[Any]) -> list[list[Any] | None]:
-    """The keys that lead to each part of the flat observation. None stands for one that the policy does not see."""
+    """`Layout.observation` for the space that `keys` lead to."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         inner = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
         return [found for key, part in inner for found in _parts(part, [*keys, key])]
@@ -52,7 +55,7 @@ def _parts(space: Any, keys: list[Any]) -> list[list[Any] | None]:
 
 
 def _source(field: Field, found: FieldInfo, space: Any) -> tuple[str, Any, Any]:
-    """`get` and the field's name; `info`, its key and its default; or `obs`, the keys of a part and indices into it."""
+    """One entry of `Layout.fields`."""
     if field.get:
         return "get", found.name, ()
     if field.info:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from functools import reduce
 from operator import getitem
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import torch
 from torch import Tensor
@@ -16,6 +16,28 @@ from torch import Tensor
 from rewardsmith.device.graph import Graph
 from rewardsmith.tasks.stepping import EnvInterfaceError, device_of
 from rewardsmith.tasks.wrappers import FINAL_OBS_KEYS
+
+
+class Layout(TypedDict):
+    """Where a task's observations and fields are found."""
+
+    observation: list[list[Any] | None]
+    """The keys that lead to each part of the flat observation. None stands for one that the policy does not see."""
+    observed: list[int]
+    """What else the policy sees, as columns of a state row that is followed by the previous action and the step."""
+    observation_size: int
+    """Of both together."""
+    fields: list[tuple[str, Any, Any]]
+    """For each field of the environment: ("get", name, ()), ("info", key, default) or ("obs", keys, columns)."""
+    initial: Any
+    """The running fields' initial values, as one row."""
+    success: str | None
+    """The key of `info` that holds the success flag."""
+    low: Any
+    high: Any
+    """The actions' bounds."""
+    limit: int
+    """The steps after which a training episode is truncated."""
 
 
 class TensorStep(NamedTuple):
@@ -35,20 +57,22 @@ class TensorStep(NamedTuple):
 
 
 class TensorEnv:
-    """`values` gives what each field's `get` returns now. `setup` is what `layout.tensor_layout` gives."""
+    """`values` gives what each field's `get` returns now. `running_fields` are the operations that update those."""
 
-    def __init__(self, env: Any, values: Callable[[], Mapping[str, Any]], setup: Mapping[str, Any]) -> None:
-        self._env, self._values, self._setup, self.num_envs = env, values, setup, env.num_envs
+    def __init__(
+        self, env: Any, values: Callable[[], Mapping[str, Any]], layout: Layout, running_fields: list[Any] | None
+    ) -> None:
+        self._env, self._values, self._layout, self.num_envs = env, values, layout, env.num_envs
         self.device = device_of(env.reset(seed=0)[0])
         if self.device is None:
             raise EnvInterfaceError("tensors")
-        self._update = setup["running"] and Graph(setup["running"], self.device)
-        self._initial = self._floats(setup["initial"]).expand(self.num_envs, -1)
-        self._low, self._high = self._floats(setup["low"]), self._floats(setup["high"])
+        self._update = Graph(running_fields, self.device) if running_fields else None
+        self._initial = self._floats(layout["initial"]).expand(self.num_envs, -1)
+        self._low, self._high = self._floats(layout["low"]), self._floats(layout["high"])
         self._action_type = getattr(torch, env.single_action_space.dtype.name)
-        self._observed = torch.tensor(setup["observed"], dtype=torch.long, device=self.device)
+        self._observed = torch.tensor(layout["observed"], dtype=torch.long, device=self.device)
         self._fields = [
-            (source, key, torch.as_tensor(detail, device=self.device)) for source, key, detail in setup["fields"]
+            (source, key, torch.as_tensor(detail, device=self.device)) for source, key, detail in layout["fields"]
         ]
 
     def restart(self, seed: int, whole: int) -> Tensor:
@@ -61,15 +85,15 @@ class TensorEnv:
         self._states = self._starts = torch.cat([self._own_starts, self._initial], 1)
         self._past = self._low.new_zeros(self.num_envs, len(self._low) + 1)
         """The previous action, and the steps so far."""
-        self._limits = torch.randint(1, self._setup["limit"] + 1, (self.num_envs,), device=self.device)
-        self._limits[:whole] = self._setup["limit"]
+        self._limits = torch.randint(1, self._layout["limit"] + 1, (self.num_envs,), device=self.device)
+        self._limits[:whole] = self._layout["limit"]
         return self._own_starts
 
     def observations(self) -> Tensor:
         """What the policy sees: the flat observation, and then any running fields and history."""
         parts = [
             self._low.new_ones(self.num_envs, 1) if keys is None else self._part(self._obs, keys)
-            for keys in self._setup["observation"]
+            for keys in self._layout["observation"]
         ]
         if len(self._observed):
             parts.append(torch.cat([self._states, self._past], 1)[:, self._observed])
@@ -81,17 +105,7 @@ class TensorEnv:
         It also gives the five tables of `Transitions`, for a `Graph`.
         """
         actions = torch.lerp(self._low, self._high, (outputs.double().clamp(-1, 1) + 1) / 2)
-        native = actions.to(self._action_type, copy=True).reshape(-1, *self._env.single_action_space.shape)
-        self._obs, *outcome, info = self._env.step(native)
-        reference, terminated, truncated = (self._floats(each).reshape(-1) for each in outcome)
-        terminated, truncated = terminated != 0, truncated != 0
-        own, success = self._read(self._obs, info), self._success(info)
-        final_obs = next((info[key] for key in FINAL_OBS_KEYS if key in info), None)
-        if final_obs is not None:  # The simulator has already reset the copies that ended.
-            was_reset, final_info = terminated | truncated, info.get("final_info", {})
-            own = torch.where(was_reset[:, None], self._read(final_obs, final_info), own)
-            success = torch.where(was_reset, self._success(final_info), success)
-
+        own, reference, success, terminated, truncated = self._simulate(actions)
         states, history = self._states, torch.cat([self._past, terminated[:, None]], 1)
         self._states = torch.cat([own, states[:, own.shape[1] :]], 1)
         if self._update:
@@ -103,6 +117,20 @@ class TensorEnv:
             self._reset(ended)
         return TensorStep(actions, own, self._own_starts, reference, success, terminated, truncated, ended), transition
 
+    def _simulate(self, actions: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        """The `next_states`, `reference`, `success`, `terminated` and `truncated` of a `TensorStep`."""
+        native = actions.to(self._action_type, copy=True).reshape(-1, *self._env.single_action_space.shape)
+        self._obs, *outcome, info = self._env.step(native)
+        reference, terminated, truncated = (self._floats(each).reshape(-1) for each in outcome)
+        terminated, truncated = terminated != 0, truncated != 0
+        own, success = self._read(self._obs, info), self._success(info)
+        final_obs = next((info[key] for key in FINAL_OBS_KEYS if key in info), None)
+        if final_obs is not None:  # The simulator has already reset the copies that ended.
+            was_reset, final_info = terminated | truncated, info.get("final_info", {})
+            own = torch.where(was_reset[:, None], self._read(final_obs, final_info), own)
+            success = torch.where(was_reset, self._success(final_info), success)
+        return own, reference, success, terminated, truncated
+
     def _reset(self, copies: Tensor) -> None:
         self._obs, info = self._env.reset(seed=None, options={"reset_mask": copies.clone()})
         rows = copies[:, None]
@@ -110,7 +138,7 @@ class TensorEnv:
         self._starts = torch.cat([self._own_starts, self._initial], 1)
         self._states = torch.where(rows, self._starts, self._states)
         self._past = self._past.masked_fill(rows, 0)
-        self._limits = self._limits.masked_fill(copies, self._setup["limit"])
+        self._limits = self._limits.masked_fill(copies, self._layout["limit"])
 
     def _read(self, obs: Any, info: Mapping[str, Any]) -> Tensor:
         """The fields that come from the environment, as new rows."""
@@ -125,15 +153,15 @@ class TensorEnv:
         return torch.cat(columns, 1).double()
 
     def _success(self, info: Mapping[str, Any]) -> Tensor:
-        return self._from_info(info, self._setup["success"], self._low.new_zeros(1))[:, 0]
+        return self._from_info(info, self._layout["success"], self._low.new_zeros(1))[:, 0]
 
-    def _from_info(self, info: Mapping[str, Any], key: str, default: Tensor) -> Tensor:
-        if key not in info:
+    def _from_info(self, info: Mapping[str, Any], key: str | None, default: Tensor) -> Tensor:
+        if key is None or key not in info:
             return default.expand(self.num_envs, -1)
         values = self._floats(info[key]).reshape(-1, len(default)).expand(self.num_envs, -1)
-        return (
-            torch.where(self._floats(info[f"_{key}"])[:, None] != 0, values, default) if f"_{key}" in info else values
-        )
+        if f"_{key}" in info:  # Gymnasium's mask of the copies that report the key.
+            return torch.where(self._floats(info[f"_{key}"])[:, None] != 0, values, default)
+        return values
 
     def _part(self, obs: Any, keys: list[Any]) -> Tensor:
         return reduce(getitem, keys, obs).reshape(self.num_envs, -1)

@@ -7,7 +7,7 @@ Weights & Biases, is never built.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 from rsl_rl.algorithms import PPO
@@ -17,7 +17,7 @@ from rsl_rl.storage import RolloutStorage
 from tensordict import TensorDict
 
 from rewardsmith.device.graph import Graph
-from rewardsmith.device.tensor_env import TensorEnv, TensorStep
+from rewardsmith.device.tensor_env import Layout, TensorEnv, TensorStep
 
 _PPO_OPTIONS = (
     "gamma",
@@ -31,17 +31,42 @@ _PPO_OPTIONS = (
 )
 
 
-class Trainer:
-    """Call `restart`, and then `collect` and `update` in turn. `setup` is that of `TensorEnv`, with the keys below."""
+class Setup(TypedDict):
+    layout: Layout
+    reward: list[Any] | None
+    """The operations of a `Graph`. With None, the one component is the simulator's own reward."""
+    running_fields: list[Any] | None
+    options: dict[str, Any]
+    """The fields of `RslRlOptions`."""
+    seed: int
+    watched: int
+    """How many copies, counted from the first, have their steps returned by `collect`."""
+    weights: dict[str, Any] | None
+    """For a warm start, what `Trainer.weights` gave."""
 
-    def __init__(self, env: Any, values: Callable[[], Mapping[str, Any]], setup: Mapping[str, Any]) -> None:
-        self._env = TensorEnv(env, values, setup)
-        options, device = setup["options"], self._env.device
-        self._watched, self._repeat, self._action_size = setup["watched"], options["action_repeat"], len(setup["low"])
-        self._reward = setup["reward"] and Graph(setup["reward"], device)
+
+class Rollout(TypedDict):
+    """Its arrays have the axes (simulator steps, watched copies, ...). Its flags cover all copies."""
+
+    steps: dict[str, Any]
+    """The fields of `TensorStep`."""
+    components: Any
+    finite_observations: bool
+    finite_rewards: bool
+
+
+class Trainer:
+    """Call `restart`, and then `collect` and `update` in turn. `env` and `values` are those of `TensorEnv`."""
+
+    def __init__(self, env: Any, values: Callable[[], Mapping[str, Any]], setup: Setup) -> None:
+        layout, options = setup["layout"], setup["options"]
+        self._env = TensorEnv(env, values, layout, setup["running_fields"])
+        device = self._env.device
+        self._watched, self._repeat, self._action_size = setup["watched"], options["action_repeat"], len(layout["low"])
+        self._reward = Graph(setup["reward"], device) if setup["reward"] else None
         torch.set_num_threads(1)
         torch.manual_seed(setup["seed"])
-        example = TensorDict(policy=torch.zeros(1, setup["observation_size"]))
+        example = TensorDict(policy=torch.zeros(1, layout["observation_size"]))
         groups = {"actor": ["policy"], "critic": ["policy"]}
         network = {"hidden_dims": options["hidden"], "activation": options["activation"], "obs_normalization": True}
         noise = {"class_name": "GaussianDistribution", "init_std": options["init_std"]}
@@ -59,11 +84,8 @@ class Trainer:
         return self._env.restart(seed, self._watched)[: self._watched].cpu().numpy()
 
     @torch.no_grad()
-    def collect(self, agent_steps: int) -> dict[str, Any]:
-        """Takes a rollout. Gives the watched copies' `TensorStep`s and `components`, stacked by simulator step.
-
-        If the reward fails, it gives only `fault`.
-        """
+    def collect(self, agent_steps: int) -> Rollout | str:
+        """Takes a rollout. If the reward fails, it gives the error's text."""
         env, ppo, obs = self._env, self._ppo, self._observations()
         ppo.storage = RolloutStorage("rl", env.num_envs, agent_steps, obs, [self._action_size], env.device)
         steps, components, counted = [], [], []
@@ -74,15 +96,18 @@ class Trainer:
                 step, transition = env.step(outputs)
                 try:
                     components.append(self._reward(*transition) if self._reward else step.reference[:, None])
+                except torch.OutOfMemoryError:  # The device may be full, which is no fault of the reward.
+                    raise
                 except (RuntimeError, IndexError) as error:
-                    return {"fault": str(error)}
+                    return str(error)
                 steps.append([each[: self._watched] for each in step])
-                # Once an episode has ended, the rest of the repeat belongs to the next one, and earns nothing.
+                # Once an episode has ended, the rest of the repeat belongs to the next one, and gets no reward.
                 counted.append(~ended)
                 terminated, ended = terminated | (step.terminated & ~ended), ended | step.ended
             obs = self._observations()
-            unpaid = torch.zeros(env.num_envs, device=env.device)
-            ppo.process_env_step(obs, unpaid, ended, {"time_outs": ended & ~terminated})
+            # `update` adds the rewards, once they have been checked and their weights are known.
+            no_reward = torch.zeros(env.num_envs, device=env.device)
+            ppo.process_env_step(obs, no_reward, ended, {"time_outs": ended & ~terminated})
         self._components, self._counted = torch.stack(components), torch.stack(counted)
         columns = (torch.stack(column).cpu().numpy() for column in zip(*steps, strict=True))
         return {

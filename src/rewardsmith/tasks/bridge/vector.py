@@ -1,6 +1,6 @@
 """A Gymnasium vector environment that passes each call, with its whole batch, to one in another interpreter."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import partial, wraps
@@ -58,7 +58,7 @@ class BridgedVectorEnv(VectorEnv[Any, Any, Any]):
     def render(self) -> Any:
         return self._call("render")
 
-    def open_trainer(self, setup: dict[str, Any]) -> Any:
+    def open_trainer(self, setup: Mapping[str, Any]) -> Any:
         """Builds a `device.trainer.Trainer` beside the simulator, and gives an object with the same methods."""
         self._call("open_trainer", setup)
         methods = ("restart", "collect", "update", "weights")
