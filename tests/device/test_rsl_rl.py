@@ -1,6 +1,7 @@
 """`train.learner=rsl_rl`, on CPU tensors."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -93,7 +94,7 @@ OPTIONS = {"num_envs": 80, "num_steps": 8, "hidden": [16], "num_learning_epochs"
 
 def job_on(text, reward, name="points.py", **more):
     info = describe(save(Path.cwd(), text, name), Store.default())
-    given = {"learner": "rsl_rl", "steps": 4000, "seed": 1, "options": OPTIONS} | more
+    given = {"learner": "rsl_rl", "steps": 2560, "seed": 1, "options": OPTIONS} | more
     return TrainJob(task=info.ref, reward=reward, **given), info, Store.default()
 
 
@@ -124,13 +125,13 @@ def test_another_interpreter_trains_the_same_policy():
 
 
 def test_the_sparse_reward_teaches_and_a_warm_start_carries_on():
-    first = train(*job_on(POINTS, SPARSE, steps=16_000, options=OPTIONS | {"init_std": 1.5}))[0]
+    first = train(*job_on(WITH_GET, SPARSE, steps=12_000, options=OPTIONS | {"init_std": 1.5}))[0]
     assert first.task_curve[-1] > first.task_curve[0] + 0.3
-    again = train(*job_on(POINTS, SPARSE, steps=1280, start_policy=first.policy))[0]
+    again = train(*job_on(WITH_GET, SPARSE, steps=1280, start_policy=first.policy))[0]
     assert again.task_curve[0] > first.task_curve[0] + 0.3
 
-    job, info, store = job_on(POINTS, SPARSE, start_policy=first.policy, start_share=0.25)
-    with training(job, info, store) as blended, training(job_on(POINTS, SPARSE)[0], info, store) as fresh:
+    job, info, store = job_on(WITH_GET, SPARSE, start_policy=first.policy, start_share=0.25)
+    with training(job, info, store) as blended, training(job_on(WITH_GET, SPARSE)[0], info, store) as fresh:
         found, initial = (run.learner.policy().arrays["actor.0.weight"] for run in (blended, fresh))
     trained = store.get_arrays(first.policy)[0]["actor.0.weight"]
     np.testing.assert_allclose(found, 0.25 * trained + 0.75 * initial, atol=1e-6)
@@ -138,13 +139,14 @@ def test_the_sparse_reward_teaches_and_a_warm_start_carries_on():
 
 def test_a_reward_that_differs_on_the_device_fails(monkeypatch):
     x_before = [["slice.Tensor", [{"tensor": 0}, 1, 0, 1], {}]]
+    monkeypatch.setattr(learner, "torch_sandbox", nullcontext)
     monkeypatch.setattr(learner, "trace_reward", lambda *arguments: (("x",), x_before))
-    result = train(*job_on(POINTS, "def reward(s, a, n):\n    return {'x': n.x}\n"))[0]
+    result = train(*job_on(WITH_GET, "def reward(s, a, n):\n    return {'x': n.x}\n"))[0]
     assert result.policy is None and "is off by up to 0.3" in result.message
 
 
 def test_a_trace_runs_on_another_device_and_holds_no_branch():
-    _, info, store = job_on(POINTS, REFERENCE)
+    _, info, store = job_on(WITH_GET, REFERENCE)
 
     def traced(value):
         code = f"import numpy as np\ndef reward(s, a, n):\n    return {{'x': {value}}}\n"
@@ -175,7 +177,7 @@ def test_only_listed_operations_run(name):
     ("text", "steps", "message"),
     [
         (MOUNTAIN_CAR, 50_000, "needs `vector_env` or `mjlab`"),
-        (POINTS, 5000, "num_envs=1024 and num_steps=24, its first comes after 24,576"),
+        (WITH_GET, 5000, "num_envs=1024 and num_steps=24, its first comes after 24,576"),
     ],
     ids=["plain", "short"],
 )
