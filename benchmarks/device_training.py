@@ -31,7 +31,6 @@ from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.train.job import training
 
 TASK = str(Path(pucks.__file__))
-OPTIONS = RslRlOptions()
 REWARD = """
 import numpy as np
 
@@ -83,30 +82,31 @@ def seconds(device):
     return time.process_time() + sum(sum(child.cpu_times()[:4]) for child in children)
 
 
-def time_runner(device, copies, iterations):
-    network = {"class_name": "MLPModel", "hidden_dims": OPTIONS.hidden, "activation": OPTIONS.activation}
+def time_runner(device, options, iterations):
+    network = {"class_name": "MLPModel", "hidden_dims": options.hidden, "activation": options.activation}
     network["obs_normalization"] = True
     shared = "gamma lam clip_param entropy_coef learning_rate desired_kl num_learning_epochs num_mini_batches"
     config = {
-        "num_steps_per_env": OPTIONS.num_steps,
+        "num_steps_per_env": options.num_steps,
         "obs_groups": {"actor": ["policy"], "critic": ["policy"]},
-        "algorithm": {"class_name": "PPO"} | {name: getattr(OPTIONS, name) for name in shared.split()},
-        "actor": network | {"distribution_cfg": {"class_name": "GaussianDistribution", "init_std": OPTIONS.init_std}},
+        "algorithm": {"class_name": "PPO"} | {name: getattr(options, name) for name in shared.split()},
+        "actor": network | {"distribution_cfg": {"class_name": "GaussianDistribution", "init_std": options.init_std}},
         "critic": network,
     }
     with redirect_stdout(io.StringIO()):
-        runner = OnPolicyRunner(RewardInside(copies), config, log_dir=None, device=device)
+        runner = OnPolicyRunner(RewardInside(options.num_envs), config, log_dir=None, device=device)
     began = seconds(device)
     runner.learn(iterations, init_at_random_ep_len=True)
     return seconds(device) - began
 
 
-def time_ours(device, copies, iterations):
+def time_ours(device, options, iterations):
     """The seconds of setting up, and of training with its checkpoints; and the last success rate in training."""
     store = Store.default()
     info = describe(TASK, store)
-    steps = copies * OPTIONS.num_steps * iterations
-    job = TrainJob(task=info.ref, reward=REWARD, learner="rsl_rl", steps=steps, seed=0, options={"num_envs": copies})
+    steps = options.num_envs * options.num_steps * iterations
+    given = {"num_envs": options.num_envs, "hidden": list(options.hidden)}
+    job = TrainJob(task=info.ref, reward=REWARD, learner="rsl_rl", steps=steps, seed=0, options=given)
     began = seconds(device)
     with training(job, info, store) as run:
         ready = seconds(device)
@@ -114,32 +114,34 @@ def time_ours(device, copies, iterations):
         return ready - began, seconds(device) - ready, run.so_far().task_curve[-1]
 
 
-def measure(device, copies, iterations, repeats):
+def measure(device, options, iterations, repeats):
     os.environ["PUCKS_DEVICE"] = device
     torch.set_num_threads(1)
-    time_ours(device, copies, 1)
+    time_ours(device, options, 1)
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
     if device != "cpu":
         peak_mb = torch.cuda.max_memory_allocated() / 2**20
-    runs = [(*time_ours(device, copies, iterations), time_runner(device, copies, iterations)) for _ in range(repeats)]
+    runs = [(*time_ours(device, options, iterations), time_runner(device, options, iterations)) for _ in range(repeats)]
     setup, ours, success, theirs = map(median, zip(*runs, strict=True))
-    steps = copies * OPTIONS.num_steps * iterations
+    steps = options.num_envs * options.num_steps * iterations
     ratios = ", ".join(f"{run[3] / run[1]:.0%}" for run in runs)
     rates = f"{steps / ours:,.0f} | {steps / theirs:,.0f} | {ratios}"
-    return f"| {device} | {copies:,} | {rates} | {setup:.1f} | {peak_mb:,.0f} | {success:.2f} |"
+    return f"| {device} | {options.num_envs:,} | {rates} | {setup:.1f} | {peak_mb:,.0f} | {success:.2f} |"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--copies", nargs="+", type=int, default=[256, 1024, 4096])
+    parser.add_argument("--hidden", nargs="+", type=int, default=RslRlOptions().hidden, help="the layers' widths")
     parser.add_argument("--iterations", type=int, default=20)
     parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
     print("| Device | Copies | Steps a second | With the reward inside | Ratios | Set-up, s | Peak MB | Success |")
     for device in ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]:
         for copies in given.copies:
+            options = RslRlOptions(num_envs=copies, hidden=given.hidden)
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                print(pool.submit(measure, device, copies, given.iterations, given.repeats).result(), flush=True)
+                print(pool.submit(measure, device, options, given.iterations, given.repeats).result(), flush=True)
 
 
 if __name__ == "__main__":
