@@ -9,9 +9,10 @@ best-of-n  Four rewards from the same grammar with guessed weights, on the steps
 tpe        Optuna's TPE over the weights of `default`'s winner: eight trainings, on twice those steps.
 goal-only  That winner without its terms for the limits. It shows that the limits do not hold by themselves.
 
-All arms use the same learner, early stopping and choice of checkpoint. `mean` is the share of episodes that meet every
-requirement, over retrainings on fresh seeds. `worst` is the requirement whose mean value is the largest multiple of
-its limit, and `worst_ratio` that multiple. For `goal-only`, the goal's own requirements are left out of those two.
+All arms use the same learner, early stopping and choice of checkpoint, and their winners are retrained for as many
+steps. `mean` is the share of episodes that meet every requirement, over those retrainings on fresh seeds. `worst` is
+the requirement whose mean value is the largest multiple of its limit, and `worst_ratio` that multiple. For
+`goal-only`, the goal's own requirements are left out of those two.
 """
 
 import csv
@@ -53,11 +54,7 @@ def figures(requirements, values, scores, search_steps):
 def search(out, task, seed, changes):
     settings = {"task": task, "seed": seed, "workers": 1, "search.rounds": 1}
     settings |= {"report.baselines": False, "report.audit": False} | changes
-    summary = api.run(out, settings, report=False, track=False)
-    confirmed = summary.winner.confirmed
-    values = {name: each.value for name, each in confirmed.requirements.items()}
-    requirements = Workspace.of_run(out).report_plan().task.requirements
-    return figures(requirements, values, confirmed.seeds, summary.cost.env_steps)
+    return api.run(out, settings, report=False, track=False)
 
 
 def default_result(task, seed):
@@ -67,9 +64,9 @@ def default_result(task, seed):
     return files.report_plan().task, recipe, files.summary().cost.env_steps // GUESSES
 
 
-def train(recipe, out, task, seed, steps):
+def train(code, out, task, seed, steps):
     out.mkdir(parents=True, exist_ok=True)
-    (out / "reward.py").write_text(recipe.code())
+    (out / "reward.py").write_text(code)
     settings = {"train.max_steps": steps, "workers": 1}
     return api.train(out / "reward.py", task, steps=steps, seed=seed, settings=settings)
 
@@ -78,14 +75,27 @@ def mean_values(trainings):
     return {name: fmean(each.requirements[name]["value"] for each in trainings) for name in trainings[0].requirements}
 
 
+def confirm_control(code, out, task, seed, search_steps):
+    """Retrains a control's winner under the step limit that `default`'s winner had."""
+    plan = Workspace.of_run(folder("default", task, seed)).report_plan()
+    retrained = [train(code, out, task, seed + FRESH + n, plan.settings.train.steps) for n in range(CONTROL_SEEDS)]
+    return figures(plan.task.requirements, mean_values(retrained), [each.score for each in retrained], search_steps)
+
+
 def default(out, task, seed):
-    return search(out, task, seed, {"report.confirm_seeds": 3})
+    summary = search(out, task, seed, {"report.confirm_seeds": 3})
+    confirmed = summary.winner.confirmed
+    values = {name: each.value for name, each in confirmed.requirements.items()}
+    requirements = Workspace.of_run(out).report_plan().task.requirements
+    return figures(requirements, values, confirmed.seeds, summary.cost.env_steps)
 
 
 def best_of_n(out, task, seed):
     changes = {"method": "best-of-n", "search.candidates": GUESSES, "train.learner": "sac", "evaluate.fitness": "task"}
-    changes |= {"train.max_steps": default_result(task, seed)[2], "report.confirm_seeds": CONTROL_SEEDS}
-    return search(out, task, seed, changes)
+    changes |= {"train.max_steps": default_result(task, seed)[2]}
+    changes |= {"report.confirm_seeds": 1, "report.steps": 2048, "report.episodes": 1}  # It is confirmed below.
+    summary = search(out, task, seed, changes)
+    return confirm_control((out / summary.winner.reward_file).read_text(), out, task, seed, summary.cost.env_steps)
 
 
 def tpe(out, task, seed):
@@ -100,7 +110,7 @@ def tpe(out, task, seed):
         for term in limits:
             weight = goal_size * trial.suggest_float(term.name, *GUESSED_WEIGHTS, log=True)
             changed = changed.scaled(term.name, weight / term.weight)
-        return terms.with_living_bonus(changed)
+        return terms.with_living_bonus(changed).code()
 
     def violation(trial):
         trained = train(weighted(trial), out, task, seed, steps)
@@ -111,9 +121,7 @@ def tpe(out, task, seed):
 
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=3))
     study.optimize(violation, n_trials=TPE_TRIALS)
-    best = weighted(optuna.trial.FixedTrial(study.best_params))
-    retrained = [train(best, out, task, seed + FRESH + n, steps) for n in range(CONTROL_SEEDS)]
-    return figures(info.requirements, mean_values(retrained), [each.score for each in retrained], sum(spent))
+    return confirm_control(weighted(optuna.trial.FixedTrial(study.best_params)), out, task, seed, sum(spent))
 
 
 def goal_only(out, task, seed):
