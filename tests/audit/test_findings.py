@@ -147,7 +147,7 @@ def test_a_large_prize_for_the_task_itself_is_not_dominant():
 def test_without_a_success_a_silent_bonus_is_undecided():
     audit = audited(reward(near="x2", goal="1.0 * (x2 >= 5)"), rail(measure=None))
     assert not audit.findings
-    assert all(text in skipped(audit) for text in ("whether `goal` is dead", "misaligned", "no MuJoCo model"))
+    assert all(text in skipped(audit) for text in ("whether `goal` is dead", "misaligned", "on MuJoCo"))
 
 
 @pytest.mark.parametrize(

@@ -136,10 +136,10 @@ def notes(**policies):
 def test_notes_name_the_requirements_that_conflict_and_the_best_trade_off():
     fell = episodes_of((1, 10, 0.1))
     missed, conflict, best = notes(winner=episodes_of((1, 100)), slow=episodes_of((0.4, 60)), fell=fell)
-    assert "misses `power` with 100 W (at most 80 W)" in missed
+    assert "misses `power` (at most 80 W) in 100% of the episodes, with a mean of 100 W" in missed
     assert conflict.startswith("A likely conflict: none of 2 trained policies met `power` together with `speed`.")
     assert "With `power` met, the best `speed` was 0.4 m/s, by slow." in conflict
-    assert "that of winner. It meets `speed`, and misses `power` with 100 W" in best
+    assert "that of winner. It meets `speed`, and misses `power` (at most 80 W)" in best
 
 
 def test_no_conflict_is_claimed_if_one_policy_met_both_or_none_met_one():

@@ -83,7 +83,7 @@ def test_every_view_of_a_search_shows_its_requirements(project, capsys, no_dista
     assert metrics["requirements/effort/value"] == results["effort"].value
     search = read_search(workspace)
     [dropped] = (view for view in search.candidates.values() if view.status == "stopped")
-    assert "margin on the requirements" in dropped.training.details["note"]
+    assert "nearness to the requirements" in dropped.training.details["note"]
     run, children = contents.finished_search(workspace, search)
     children = [child for _, child in children]
     descriptions = {child.name: child.description for child in children}
@@ -94,7 +94,7 @@ def test_every_view_of_a_search_shows_its_requirements(project, capsys, no_dista
     printed = capsys.readouterr().out
     assert "at most 0.2 m/s" in printed and printed.splitlines()[-1].startswith("The search took")
     assert "at most 0.2 m/s" in run.description and run.metrics["elapsed_s"] > 0
-    assert "margin on the requirements" in descriptions[dropped.row.id]
+    assert "nearness to the requirements" in descriptions[dropped.row.id]
     assert list(fields_without_score(search.task, Store.default())) == ["speed"]
 
     with chromium() as browser:

@@ -410,7 +410,8 @@ def test_each_check_of_the_audit_passed_failed_or_was_not_tested(tmp_path, store
     assert checks["dead_component"].why == "for `grip`, it is 0"
     assert [each.why for each in audit_wording.other_unchecked(audit)] == ["no steps"]
     assert audit_wording.audited(audit, can_terminate=False).detail.endswith(
-        "3 of its 6 checks could not be made. It had too few steps to search for exploits."
+        "3 of its 6 checks could not be made. "
+        "It made only its fixed checks, and had too few steps for a further search for exploits."
     )
     broken = audit.model_copy(update={"complete": False, "findings": ()})
     assert {check.result for check in audit_wording.checks(broken, can_terminate=True)} == {"not tested"}

@@ -61,7 +61,7 @@ def test_the_page_follows_the_search_by_itself_and_turns_into_the_report(searche
             page.get_by_role("cell", name="256", exact=True).wait_for()
             assert page.inner_text("h1") == "The search is training policies in round 2 of 2."
             text, spent = page.inner_text("main"), 256 + searched.rounds[0].cost.env_steps
-            assert f"{searched.rounds[0].best} leads" in text and f"{spent:,} training steps" in text
+            assert f"{searched.rounds[0].best} leads" in text and f"{spent:,} simulator steps" in text
             assert re.search(r"About \d+ (s|min|h.*) left", text) and re.search(r"r2c1\s+training\s+256\s+0.25", text)
             assert not scrolls_sideways(page)
         write_report(files(), Store.default())

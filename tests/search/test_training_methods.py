@@ -142,7 +142,7 @@ def test_a_curriculum_starts_from_the_earlier_winner_and_is_confirmed_that_way(e
     ("changes", "words"),
     [
         ({"search.after": "nowhere"}, "search.after: nowhere holds no finished search"),
-        ({"task": "mujoco/reacher"}, "acts on 4 observed values and 1 box .* has 10 observed values"),
+        ({"task": "mujoco/reacher"}, "acts on 4 observed values and a box action .* has 10 observed values"),
         ({"train.learner": "sac"}, "was trained with train.learner=ppo"),
         ({"report.profile": "standard"}, "was trained under `quick`"),
     ],

@@ -47,7 +47,7 @@ def test_a_climb_is_mirrored_once_and_its_command_repeats_the_best_trial(project
     result = command(*words, **values)
     assert result == json.loads(Path("a climb/summary.json").read_text())
     assert len(result["trials"]) == 2 and 0.5 < result["distances"][0]["random_epic"] < 0.9
-    printed = CliRunner().invoke(app, [*words, *assignments(values)]).stdout.partition("To run the best trial: ")[2]
+    printed = CliRunner().invoke(app, [*words, *assignments(values)]).stdout.partition("To run the climb's result: ")[2]
     again = api.run("again", parse_assignments(shlex.split(printed)[5::2]), report=False, track=False)
     rows = pd.read_csv("a climb/searches.csv").set_index("arm")
     measured = files(Path("a climb", rows.at[f"trial {result['best']}", "folder"])).summary()

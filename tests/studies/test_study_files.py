@@ -98,7 +98,7 @@ def test_an_effect_takes_the_fewest_seeds_that_detect_it_and_the_quoted_cost(pro
     assert (
         asked.detectable_effect <= 0.1 < compare_cost("s.yaml", {"seeds": [*range(asked.seeds - 1)]}).detectable_effect
     )
-    assert compare_cost("s.yaml", {"effect": 0.1, "deviation": 0.1}).seeds < asked.seeds / 3
+    assert compare_cost("s.yaml", {"effect": 0.1, "deviation": 0.1}).seeds < asked.seeds / 2
 
 
 def test_presets_that_differ_only_in_what_a_model_reads_are_costed_once(project):

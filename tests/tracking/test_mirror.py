@@ -321,7 +321,7 @@ def test_a_large_search_has_every_reward_policy_and_distance(project, monkeypatc
     assert table["columns"][1:] == [row[0] for row in table["data"]] == list(names)
     expected = np.sin(np.abs(angles[:, None] - angles) / 2)
     assert np.array([row[1:] for row in table["data"]]) == pytest.approx(expected, abs=1e-4)
-    assert "EPIC distance: r2c5 0.13, r2c4 0.26" in runs["r2c6"].data.tags["mlflow.note.content"]
+    assert "1 is opposed): r2c5 0.13, r2c4 0.26" in runs["r2c6"].data.tags["mlflow.note.content"]
 
 
 def test_further_seeds_retrainings_and_baselines_have_their_policies_and_curves(project):

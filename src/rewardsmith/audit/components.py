@@ -45,7 +45,7 @@ def component_findings(
         if level and info.can_terminate:  # A constant is then a bonus for surviving, or a cost of time.
             continue
         if not level and info.measure != "score" and all(threshold is None for threshold in thresholds):
-            why = "it was always 0, but no success was seen, and it may be the bonus for one"
+            why = "it was always 0, but it may act only in episodes of a kind that was not seen, such as a success"
             unchecked.append(Unchecked(what=f"whether `{name}` is dead", why=why))
             continue
         message = (

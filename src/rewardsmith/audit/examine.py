@@ -49,8 +49,9 @@ def rising_without_success(own_return: Sequence[float], scores: Sequence[float],
     if not flat or np.corrcoef(order, np.arange(len(order)))[0, 1] < 0.7:
         return None
     return (
-        f"In training the reward rose from {own_return[0]:.4g} to {own_return[-1]:.4g} an episode, and {measure} "
-        f"did not ({early:.3g} early, {late:.3g} late). The policy is learning something else, or needs more steps."
+        f"In training the reward, as written, rose from {own_return[0]:.4g} to {own_return[-1]:.4g} an episode, "
+        f"and {measure} did not ({early:.3g} early, {late:.3g} late). "
+        "The policy is learning something else, or needs more steps."
     )
 
 

@@ -20,8 +20,8 @@ MAX_DISTURBED_EPISODES = 20
 MAX_PUSH_STEPS = 10
 SPREAD = 1.3
 """Each physical parameter is multiplied or divided by up to this."""
-NO_ROOM = "the audit's steps ran out: train for more steps, or raise `audit --budget`"
-NO_MODEL = "the task has no MuJoCo model in this process"
+NO_ROOM = "the audit's budget of steps ran out. Run `rewardsmith audit` with a larger `--budget`"
+NO_MODEL = "this needs a plain Gymnasium environment on MuJoCo"
 
 
 def jerk(episodes: Sequence[Episode], columns: Array) -> float | None:
@@ -89,7 +89,9 @@ def measure(env: BudgetedEnv, runs: Sequence[Run], actors: Mapping[str, Actor]) 
     columns = np.array([i for f in moving for i in range(info.columns()[f.name].start, info.columns()[f.name].stop)])
     jerks = [jerk(episodes, columns) for episodes in both] if moving else [None]
     if jerks[0] is None:
-        why = "the episodes are too short" if moving else "no field has the kind `position` or `angle`"
+        why = (
+            "the episodes are too short" if moving else "the task marks no part of its state as a position or an angle"
+        )
         yield Unchecked(what="jerk", why=why)
     else:
         yield row("jerk", f"jerk of {', '.join(f.name for f in moving)} (RMS, per step cubed)", jerks, len(trained))
@@ -115,7 +117,7 @@ def measure(env: BudgetedEnv, runs: Sequence[Run], actors: Mapping[str, Actor]) 
     if not has_model:
         yield Unchecked(what=f"the {word} under perturbed physics", why=NO_MODEL)
     disturbances = Disturbances(env)
-    labels = {"shifted_starts": f"{word} after a random {disturbances.push_steps}-step push"}
+    labels = {"shifted_starts": f"{word} when the first {disturbances.push_steps} steps are random"}
     if has_model:
         labels["perturbed_physics"] = f"{word} with friction, mass, motors and damping up to {SPREAD} times off"
     scores: dict[str, dict[str, list[float]]] = {name: {who: [] for who in actors} for name in labels}

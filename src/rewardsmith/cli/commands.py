@@ -307,7 +307,7 @@ def export(
     task: Annotated[str | None, Option(help="The task of a reward that no search made.")] = None,
     format: Annotated[str, Option(help="gymnasium, torch, mjlab or isaaclab.")] = "gymnasium",
 ) -> None:
-    """Write the winner as a file that works without rewardsmith, with its policy. Or write your own reward so."""
+    """Write the winner as a file that works without rewardsmith, with its policy. --task exports your own reward."""
     for path in api.export(search, out, top=top, task=task, format=format):
         print(f"wrote {path}")
 

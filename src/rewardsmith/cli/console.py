@@ -197,6 +197,10 @@ def print_ratings(results: "Results") -> None:
     if results.unmatched:
         lines.append(f"{results.unmatched} more are of episodes that the search has since replaced, and are not shown.")
     if results.candidates:
+        lines += [
+            "The raters' means. Completion and naturalness run from 1 (worst) to 5, and confidence from 1 to 3.",
+            "`judge` is a model's rating, if any. Candidates whose policies played the same episode share its ratings.",
+        ]
         lines += ["", "candidate  raters  completion  naturalness  confidence  judge      score"]
     for c in results.candidates:
         means = f"{c.completion:>12.1f}{c.naturalness:>13.1f}{c.confidence:>12.1f}"

@@ -94,7 +94,9 @@ def _run_study(
         if name == "climb":
             from rewardsmith.studies.report import run_command
 
-            lines.append(f"To run the best trial: {run_command(str(out / result.preset_file), result.best_settings)}")
+            lines.append(
+                f"To run the climb's result: {run_command(str(out / result.preset_file), result.best_settings)}"
+            )
         elif name == "compare":
             lines.append(f"To run one search as the study did: {result.command}")
         elif result.climb_file:

@@ -156,7 +156,7 @@ class CapSettings(Section):
     usd: float | None = Field(None, gt=0)
     """Dollars, at the prices below. Needs `model.max_tokens`."""
     env_steps: int | None = Field(None, ge=1)
-    """Simulator steps for training and testing candidates. Scoring, confirmation and the audit are extra."""
+    """Simulator steps spent during candidates' trainings. Episodes afterwards, confirmation and the audit are extra."""
     model_prompt_price: float | None = Field(None, ge=0)
     """Dollars per million prompt tokens."""
     model_reply_price: float | None = Field(None, ge=0)

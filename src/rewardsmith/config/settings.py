@@ -31,7 +31,7 @@ class SearchSettings(Section):
     rounds: int = Field(3, ge=1, le=1000)
     """The number of rounds."""
     stop_when_solved: bool = False
-    """End the search once a reward solves the task. Setting `search.rounds` overrides a method that turns this on."""
+    """End the search once a reward solves the task quickly and reliably. Setting `search.rounds` turns this off."""
     candidates: int = Field(6, ge=1, le=10_000)
     """Candidates per round, on average."""
     schedule: Literal["constant", "taper", "ramp"] = "constant"

@@ -34,6 +34,18 @@ def defaults() -> dict[str, Any]:
     return Settings().flat()
 
 
+def meaning(key: str) -> str:
+    """What a setting does, as the manual describes it. Empty for a free key, such as a learner's option."""
+    section: Any = Settings
+    *groups, name = key.split(".")
+    for group in groups:
+        section = section.model_fields[group].annotation
+        if not hasattr(section, "model_fields"):
+            return ""
+    field = section.model_fields.get(name)
+    return " ".join(field.description.split()) if field and field.description else ""
+
+
 def _known() -> list[str]:
     return [*defaults(), *(f"{group}.{name}" for group, names in USUAL_FREE.items() for name in names)]
 

@@ -184,7 +184,7 @@ def goal_not_reached(run: PolicyRun) -> Finding | None:
         message += f" and ends {_end_distance(run, mover, goal)}."
         if mover.size in (2, 3):
             by_axis = (f"{axis} {run.length(value)}" for axis, value in zip("xyz", motion.remaining, strict=False))
-            message += f" Still to go: {', '.join(by_axis)}."
+            message += f" The median gap on each axis: {', '.join(by_axis)}."
     elif _has_moved(run):
         kind = "wrong_way"
         message += f", but ends {_end_distance(run, mover, goal)}."
@@ -234,10 +234,12 @@ def no_progress(run: PolicyRun) -> Finding | None:
 def flat_reward(run: PolicyRun) -> Finding | None:
     """From where the episodes end, a small move in the right direction would not raise the reward."""
     motion, program = run.motion, run.reward.program
-    if not (motion and program and run.task.pace.length):
+    if not (motion and program and run.task.pace.length) or run.benchmark.score >= 0.5:  # The median episode must fail.
         return None
     unreached = motion.least_distance_to_object > REACHED_WITHIN * run.typical_distance and not _has_moved(run)
     mover, target = _next_move(motion, approaching=unreached or motion.roles.goal is None)
+    if target.role == "goal" and len(run.task.having("object")) > 1:  # A key or a tool need not reach the goal.
+        return None
     nudge, columns = NUDGE * run.typical_distance, run.task.columns()
 
     last = Transitions.join([episode.transitions()[-1:] for episode in run.episodes])

@@ -51,7 +51,7 @@ def audited(audit: Audit | None, can_terminate: bool) -> Conclusion:
     if untried := sum(row.result == "not tested" for row in checks(audit, can_terminate)):
         sentences.append(f"{untried} of its {len(FINDINGS)} checks could not be made.")
     if any(each.what == _EXPLOIT_SEARCH for each in audit.unchecked):
-        sentences.append("It had too few steps to search for exploits.")
+        sentences.append("It made only its fixed checks, and had too few steps for a further search for exploits.")
     tone: Tone = "bad" if set(kinds) & set(GAMING) else "mixed"
     if audit.shortfall:
         headline, untested = audit.shortfall.split(". ", 1)

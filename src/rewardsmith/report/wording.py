@@ -11,6 +11,7 @@ from typing import Literal
 
 from rewardsmith import plugins
 from rewardsmith.config.resolve import combine
+from rewardsmith.config.values import meaning as meaning
 from rewardsmith.records.audit import GAMING, Audit
 from rewardsmith.records.evaluation import Benchmark
 from rewardsmith.records.requirements import RequirementResult
@@ -58,7 +59,13 @@ UNTRAINED = {"idle": "doing nothing", "random": "acting at random"}
 SOLVED = "A training has solved the task once nearly all its latest episodes succeed."
 BASELINE_TITLES = {"original": "Your original reward", "reference": "The reference reward"}
 """The baselines that the first screen may set beside the winner's requirements, the preferred one first."""
-_OVER = {"mean": "on average", "max": "at its peak", "min": "at its lowest", "sum": "in total", "last": "at the end"}
+_OVER = {
+    "mean": "as each episode's mean",
+    "max": "at its peak",
+    "min": "at its lowest",
+    "sum": "in total",
+    "last": "at the end",
+}
 
 
 @dataclass(frozen=True)
@@ -255,13 +262,13 @@ def costs(search: SearchView) -> dict[str, int]:
     cost = search.summary.cost
     audit, physics = (part.env_steps if part else 0 for part in (search.audit, search.physics))
     training = min(sum(view.training.env_steps for view in search.candidates.values()), cost.env_steps)
-    other_training = "their early-stopping tests, short trial runs and further seeds"
+    other_training = "their test episodes during training, second seeds and other extra trainings"
     if search.summary.stopped_by:
         other_training += ", and any unfinished round"
     parts = {
         "training the candidates (the sum of the Steps column)": training,
         other_training: cost.env_steps - training,
-        "scoring them, and sampling the task before the search": cost.evaluation_steps,
+        "scoring them, and playing untrained policies to learn the state's ranges": cost.evaluation_steps,
         "retraining and scoring the winner and any baselines": max(cost.confirmation_steps - audit - physics, 0),
         "auditing the winner": audit,
         "randomising its physics": physics,

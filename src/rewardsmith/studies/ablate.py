@@ -288,7 +288,7 @@ def _design_section(design: pd.DataFrame) -> ReportSection:
         "The design",
         "An arm is one combination of the choices, and is searched on every task and seed. The arms form a two-level "
         "factorial design: each change is measured with the other choices balanced, so they do not bias its effect. "
-        "Unless arms are left out, neither does an interaction of two of them. Rows with the same name are one search.",
+        "Unless arms are left out, neither does an interaction of two of them.",
         tables=[make_table(design, {"Arm": "arm"} | {name: name for name in design.columns[2:]})],
     )
 

@@ -118,8 +118,8 @@ def compare_report(study: CompareStudy, arms: Sequence[Arm], merged: Mapping[str
     by_task = scores.groupby("task", sort=False)["normalised"]
     if undefined := [str(task) for task, normalised in by_task if normalised.isna().all()]:
         notes.append(
-            f"Normalised scores are undefined on {', '.join(undefined)}, because the environment's own reward "
-            "(`reference`) does not clearly beat a reward for success alone (`sparse`)."
+            f"Scores on {', '.join(undefined)} cannot be normalised to run from a reward for success alone (`sparse`) "
+            "to the environment's own reward (`reference`), because the second does not clearly beat the first."
         )
     gaps = [row for row in as_rows(verdicts) if row["family"] == BASELINE_METHOD]
     gaps.sort(key=lambda row: -row["difference"])
@@ -269,8 +269,9 @@ def _progress_section(progress: pd.DataFrame, means: pd.DataFrame) -> ReportSect
                 )
     return ReportSection(
         "Score against cost",
-        "The score of the best candidate after each round, before retraining. It is too high on average, because "
-        "the best of many is partly lucky. The grey horizontal lines are the fixed rewards, which had no such luck."
+        "The score of the leading candidate after each round, from the one policy that the search trained on it. The "
+        "scores above come from other trainings, so with few seeds the two can be far apart. Over many seeds this one "
+        "is higher, because the best of many is partly lucky. The grey horizontal lines are the fixed rewards."
         + ("" if progress["tokens"].any() else " No tokens were spent."),
         figures,
     )
@@ -287,7 +288,7 @@ def _budget_section(budgets: pd.DataFrame, differences: pd.DataFrame) -> ReportS
         "Tokens": "tokens",
         "Learner": "learner",
         "Reward writer": "proposer",
-        "May see": "feedback",
+        "The method may use": "feedback",
     }
     if not budgets["model_calls"].any():
         del columns["Model calls"], columns["Tokens"]

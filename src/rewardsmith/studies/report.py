@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ import pandas as pd
 from markupsafe import Markup
 from ruamel.yaml import YAML
 
-from rewardsmith.config.values import parse_assignments
+from rewardsmith.config.values import defaults, meaning, parse_assignments
 from rewardsmith.report.page import MISSING, counted, number, printable, render
 from rewardsmith.search.setup.preflight import estimate, fitted
 from rewardsmith.statistics import FEWEST_UNBOUNDED, is_constant
@@ -212,12 +213,21 @@ def publish(
         *(f"{name}.csv" for name in tables),
         *(f"{name}.svg" for name in report.pictures),
     ]
+    sections = [*sections, *_settings_named_in(sections)]
     page = render(
         "rewardsmith.studies", "study.html", title=report.title, result=result, sections=sections, files=files
     )
     write_unless_edited(out / "index.html", page)
     write_record(out / "summary.json", result)
     return result
+
+
+def _settings_named_in(sections: Sequence[ReportSection]) -> list[ReportSection]:
+    """A section that explains each setting which the tables name, if they name any."""
+    words = set(re.findall(r"[\w.]+", str([section.tables for section in sections])))
+    named = pd.DataFrame([{"key": key, "meaning": meaning(key)} for key in defaults() if "." in key and key in words])
+    table = make_table(named, {"Setting": "key", "What it does": "meaning"})
+    return [ReportSection("The settings on this page", "", tables=[table])] if table.rows else []
 
 
 def _caveats(study: Study, arms: Sequence[Arm], searches: pd.DataFrame) -> list[str]:
@@ -231,7 +241,7 @@ def _caveats(study: Study, arms: Sequence[Arm], searches: pd.DataFrame) -> list[
     if graded := graded_tasks(study, searches["task"].unique()):
         notes.append(
             f"Scores on {', '.join(graded)} are graded: an episode gets 1 if it passes, and 0.5 if its worst "
-            "requirement is at twice the limit. A search's own summary gives the share of episodes that pass."
+            "requirement is missed by 100%. A search's own summary gives the share of episodes that pass."
         )
     if failed := count_failures(searches):
         whose = "the starting method's" if isinstance(study, ClimbStudy) else "the"
@@ -272,7 +282,7 @@ def _distance_section(by_round: pd.DataFrame, by_task: pd.DataFrame, candidates:
                 by_task,
                 {
                     "Task": "task",
-                    "Candidates": "candidates",
+                    "Distinct rewards": "candidates",
                     "Left out": "left_out",
                     "Mean EPIC": "epic",
                     "Random rewards": ("random_epic", "random_low", "random_high"),

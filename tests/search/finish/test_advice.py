@@ -23,7 +23,7 @@ def advised(kinds, mean, final_step=0.0):
 )
 def test_when_nothing_works_it_says_how_far_the_best_got_and_what_to_try(kinds, next_try):
     how_far, what_next = advised(kinds, 0.1)
-    assert "r1c2, got: <stops_short>" in how_far
+    assert "that of r1c2. <stops_short>" in how_far
     assert next_try in what_next
     assert advised(kinds, 0.9) == []
 

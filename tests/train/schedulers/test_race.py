@@ -29,9 +29,9 @@ def test_losers_stop_early_and_every_step_is_counted(project):
     summary = search("race", SIX)
     results = files("race").trainings(1).results
     assert sorted(result.env_steps for result in results.values()) == [1024, 1024, 1536, 1536, 3072, 3072]
-    assert Race.estimate(resolve(SIX).train, 6, inherits=False).trainings * 3072 == pytest.approx(
-        2 * 768 + 2 * 1152 + 2 * 3072
-    )
+    assert Race.estimate(
+        resolve(SIX | {"train.steer": False}).train, 6, inherits=False
+    ).trainings * 3072 == pytest.approx(2 * 768 + 2 * 1152 + 2 * 3072)
     assert summary.cost.env_steps == sum(result.env_steps + result.extra_steps for result in results.values())
     assert all(result.extra_steps for result in results.values())
     assert sum(result.stop_reason == "dropped" for result in results.values()) == 4
@@ -170,7 +170,7 @@ def test_a_cut_goes_by_the_policy_without_noise_and_says_so():
     done = Race(SimpleNamespace(supervised=True)).train(jobs, {}, SearchState(), Scripted({"calm": 1}, **curves))
     assert {id: result.details.get("note") for id, result in done.results.items()} == {
         "calm": None,
-        "noisy": "Stopped after 9 steps: its score in 2 test episodes was 0, against 1 for calm, the last to go on.",
+        "noisy": "Stopped after 9 steps: its score in 2 test episodes was 0, against 1 for calm, which trained on.",
         "slow": "Stopped after 6 steps: its score in its latest training episodes was 0.1, against 0.9 for noisy, "
-        "the last to go on.",
+        "which trained on.",
     }

@@ -40,7 +40,7 @@ class Tuner:
     def propose(self, requests: Sequence[ProposalRequest], state: SearchState) -> list[Proposal]:
         original = next(iter(self.given.values())) if self.given else state.members[ORIGINAL_ID].code
         if self.task.requirements and not state.members:
-            idea = "Train with steering, to measure the weights that the requirements call for."
+            idea = "Train with steering, whatever `train.steer` says, to measure the weights that the limits call for."
             return [Proposal(original, idea=idea, steer_within=self.ranges)] * len(requests)
         proposals = []
         with open_tunable(original, self.task, Store.default(), Limits()) as reward:
@@ -67,9 +67,12 @@ class Tuner:
         """The weights at which each steered training ended, then the best one's with its penalties rescaled."""
         steered = [member for member in ranked(state.members.values()) if member.steered_weights]
         for member in steered:
-            yield f"Fix the weights that steering found for {member.id}.", self._frozen(member, reward, 1.0)
+            yield (
+                f"Your reward, frozen at the weights that {member.id} was steered to.",
+                self._frozen(member, reward, 1),
+            )
         for scale in PENALTY_SCALES if steered else ():
-            idea = f"Fix the weights of {steered[0].id}, with the penalties multiplied by {scale:g}."
+            idea = f"The weights that {steered[0].id} was steered to, with those that serve a limit times {scale:g}."
             yield idea, self._frozen(steered[0], reward, scale)
 
     def _frozen(self, member: EvaluatedCandidate, reward: TunableReward, scale: float) -> Factors:

@@ -27,10 +27,7 @@ def tradeoff_notes(
     missed = [each for each in requirements if winner.requirements[each.name].met < MISSED_BELOW]
     if winner.mean >= PASSING_FROM or not missed:
         return
-    figures = "; ".join(
-        f"{_against_limit(each, winner.requirements)}, met in {winner.requirements[each.name].met:.0%} of the episodes"
-        for each in missed
-    )
+    figures = "; ".join(_against_limit(each, winner.requirements) for each in missed)
     yield f"Not all requirements were met. The winner misses {figures}."
 
     # A policy that mostly falls is no evidence: its few steps can meet any limit.
@@ -63,13 +60,21 @@ def tradeoff_notes(
 
 
 def _against_limit(requirement: RequirementInfo, results: Results) -> str:
-    return f"`{requirement.name}` with {with_unit(results[requirement.name].value, requirement)} ({requirement.limit})"
+    result = results[requirement.name]
+    return (
+        f"`{requirement.name}` ({requirement.limit}) in {1 - result.met:.0%} of the episodes, "
+        f"with a mean of {with_unit(result.value, requirement)}"
+    )
 
 
 def _nearest(requirement: RequirementInfo, among: Sequence[str], results: Mapping[str, Results]) -> str:
-    """The value nearest to the limit among these policies, and whose it is."""
+    """The mean value nearest to the limit among these policies, and whose it is."""
     name = min(among, key=lambda name: requirement.ratio(results[name][requirement.name].value))
-    return f"{with_unit(results[name][requirement.name].value, requirement)}, by {name}"
+    result = results[name][requirement.name]
+    nearest = f"{with_unit(result.value, requirement)}, by {name}"
+    if requirement.ratio(result.value) <= 1:
+        nearest += f", but that is a mean, and only {result.met:.0%} of its episodes kept to the limit"
+    return nearest
 
 
 def _at_best(

@@ -91,9 +91,9 @@ class SacOptions(LearnerOptions):
     differences: tuple[tuple[str, str], ...] = ()
     """Pairs of fields with roles. The policy also sees each second minus first."""
     difference_unit: Positive = 1.0
-    """The distance below which those differences are magnified."""
+    """The policy sees each such difference divided by this, and the tanh of that."""
     obs_gain: Annotated[float, Field(gt=0, le=1)] = 0.3
-    """The weight of the observation beside those differences, which carry over from one start to another."""
+    """Scales down the rest of the observation, because those differences generalise better to new initial states."""
 
     @classmethod
     def for_task(cls, task: Task, info: TaskInfo, profile: str) -> Self:

@@ -33,6 +33,7 @@ Rungs without a cut are chances to end the race, where trainings stop on solving
 STEERED_RUNGS = ((0.1, 1), (0.3, 3), (0.4, 3), (0.5, 3), (0.6, 3), (0.8, 3), (1.0, 3))
 """A steered training learns the goal early and spends most of its steps on the limits, so the cut comes sooner."""
 MOST_VOTERS = 12
+NEARNESS_TO_LIMITS = "nearness to the requirements (0 meets them all, and lower is worse)"
 
 Standing = dict[str, float]
 """The measures by which a candidate is ranked at a cut, by name. A later one only breaks ties."""
@@ -123,7 +124,7 @@ class Race:
             nearness = progress(episodes[id], runner.task)
             standing = {f"score in {count} test episodes": each.benchmark.score if each.benchmark else 0.0}
             if each.benchmark and (requirements := runner.task.requirements):
-                standing["margin on the requirements"] = -shortfall(each.benchmark, requirements, nearness)
+                standing[NEARNESS_TO_LIMITS] = -shortfall(each.benchmark, requirements, nearness)
             standing["score in its latest training episodes"] = fmean(results[id].task_curve[-2:] or [0])
             standing["progress towards the goal"] = nearness
             standings[id] = standing
@@ -155,15 +156,15 @@ def _normal_form(code: str) -> str:
 
 
 def _cut(running: Sequence[str], standings: Mapping[str, Standing], places: int) -> dict[str, str]:
-    """The candidates that miss the best `places`, each with the measure that put it behind the last to go on."""
+    """The candidates that miss the best `places`, each with the measure that put it behind the worst one kept."""
     order = sorted(standings, key=lambda id: tuple(standings[id].values()), reverse=True)
     dropped = {id: "its observation code broke in a test episode" for id in running if id not in standings}
     for id in order[places:]:
         rival = order[places - 1]
-        dropped[id] = f"it tied with {rival}, the last to go on, and ties go to the earlier candidate"
+        dropped[id] = f"it tied with {rival}, which trained on, and ties go to the earlier candidate"
         for measure, own in standings[id].items():
             if own != (theirs := standings[rival][measure]):
-                dropped[id] = f"its {measure} was {own:.4g}, against {theirs:.4g} for {rival}, the last to go on"
+                dropped[id] = f"its {measure} was {own:.4g}, against {theirs:.4g} for {rival}, which trained on"
                 break
     return dropped
 
