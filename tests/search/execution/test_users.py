@@ -110,7 +110,7 @@ def test_our_own_code_counts_and_no_reply_is_bought_for_it(project, monkeypatch)
         assert "steps in" in log_after_editing("tasks/sim/rollout.py")
         assert len(server.requests) == 1
         log = log_after_editing("generate/model_proposer.py")
-        assert "Round 1: asking" in log and "steps in" not in log
+        assert "Round 1: asking for 1 reward from the model scripted" in log and "steps in" not in log
 
 
 def test_every_file_of_ours_is_in_a_digest(project, monkeypatch):

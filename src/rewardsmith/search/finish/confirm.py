@@ -21,6 +21,7 @@ from rewardsmith.records.requirements import requirement_results
 from rewardsmith.records.summary import Confirmation, Confirmed, Retraining
 from rewardsmith.records.task import RequirementInfo, TaskInfo
 from rewardsmith.records.training import REFERENCE, SPARSE, Limits, TrainJob
+from rewardsmith.report.page import counted
 from rewardsmith.search.execution.jobs import rollout_job, score_all, train_all
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.search.stages.findings import untrained_rollouts
@@ -82,8 +83,7 @@ def confirm(files: Workspace, resources: Resources) -> Confirmation:
         )
         for name, reward in rewards.items()
     }
-    seeds = "1 fresh seed" if count == 1 else f"{count} fresh seeds"
-    log.info("Confirming %s: training %s on %s", winner.id, ", ".join(rewards), seeds)
+    log.info("Confirming %s: training %s on %s", winner.id, ", ".join(rewards), counted(count, "fresh seed"))
     hopeless = {}
     baselines = {name: job for name, job in jobs.items() if name != WINNER}
     if baselines and plan.task.requirements and count > FIRST_BASELINE_SEEDS:
@@ -112,7 +112,7 @@ def retrain(
         for i, label in enumerate(labels[name])
     }
     results = {label: timed.result for label, timed in train_all(jobs, task, resources).items()}
-    log.info("Scoring each policy on %d fresh episodes", settings.report.episodes)
+    log.info("Scoring each policy on %s", counted(settings.report.episodes, "fresh episode"))
     scorings = {
         label: rollout_job(job, policy, job.seed, settings.report.episodes, "confirm")
         for label, job in jobs.items()

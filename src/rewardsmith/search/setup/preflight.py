@@ -102,10 +102,14 @@ class Estimate:
 
     def __str__(self) -> str:
         calls = f"{self.model_calls:,} model calls, {self.tokens:,} tokens" if self.model_calls else "no model calls"
+        cost = f"{self.total_steps:,} simulator steps, {calls}, {ceil(self.minutes)} min"
         if easy := self.if_easy:
-            least = f"If the task is easy, about {easy.total_steps:,} steps and {ceil(easy.minutes)} min"
-            return f"Estimate: up to {self.total_steps:,} simulator steps, {calls}, {ceil(self.minutes)} min. {least}."
-        return f"Estimate: {self.total_steps:,} simulator steps, {calls}, {ceil(self.minutes)} min."
+            return (
+                f"Estimate: about {easy.total_steps:,} simulator steps and {ceil(easy.minutes)} min if the task is "
+                f"easy, since training stops once it is solved. If it is never solved, the limit is {cost}. "
+                "Lower train.max_steps to spend less."
+            )
+        return f"Estimate: {cost}."
 
 
 def estimate(s: Settings, task: TaskInfo | None = None, steps_per_s: float | None = None) -> Estimate:

@@ -194,8 +194,8 @@ def claimed(folder: Path, settings: Settings) -> Iterator[tuple[Workspace, Setti
             task = held.task
         if (held.task, held.method, held.seed) != (task, settings.method, settings.seed):
             raise InputError(
-                f"{folder} holds another search ({held.method} on {held.task}, seed {held.seed}). Choose another "
-                "--out; whatever the two have in common comes from the cache."
+                f"{folder} holds another search (task {held.task}, method {held.method}, seed {held.seed}). Choose "
+                "another --out; whatever the two have in common comes from the cache."
             )
     with lock(
         folder / ".rewardsmith.lock", f"Another search is running in {folder}. Wait for it, or choose another --out."

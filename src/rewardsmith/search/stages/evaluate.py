@@ -55,6 +55,7 @@ def evaluate(
     plan: EvaluatePlan, verdicts: Verdicts, trainings: Trainings, state: SearchState, resources: Resources
 ) -> tuple[Evaluations, Measurements]:
     """Two records: what the search may know, and what only the report may."""
+    log.info("Round %d: scoring the policies on fresh episodes", plan.round)
     first = _evaluate_seed(plan, trainings.jobs, trainings.results, state, resources)
     # Further seeds add only their fitness and findings.
     short_feedback = FeedbackSettings(components=False, findings=plan.feedback.findings)
@@ -93,7 +94,6 @@ def _evaluate_seed(
         for id, result in results.items()
         if result.policy
     }
-    log.info("Round %d: scoring the policies on fresh episodes", plan.round)
     assessments: dict[str, Assessment | RewardFault] = {
         id: RewardFault(result.cause, result.message) for id, result in results.items() if result.cause
     }

@@ -1,6 +1,7 @@
 """The generate stage: the strategy picks each candidate's parent and kind of change, and the proposer writes it."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,10 +17,18 @@ from rewardsmith.records.calls import ModelCall
 from rewardsmith.records.candidates import Brief, Candidate, Proposals
 from rewardsmith.records.plans import GeneratePlan
 from rewardsmith.records.state import EvaluatedCandidate, SearchState
+from rewardsmith.report.page import counted
 from rewardsmith.search.execution.resources import Resources
 from rewardsmith.select.strategy import Strategy
 
 log = logging.getLogger(__name__)
+
+_READY_MADE = {
+    "given": "taking {} that you gave",
+    "splice": "splicing {} from earlier ones",
+    "keep": "keeping {} from an earlier round",
+}
+"""How the log describes the candidates that need no proposer, by their operator."""
 
 
 def generate(plan: GeneratePlan, state: SearchState, resources: Resources) -> Proposals:
@@ -45,13 +54,7 @@ def generate(plan: GeneratePlan, state: SearchState, resources: Resources) -> Pr
     state, calls = _prepare_parents(plan, state, briefs, resources)
     model = resources.model(plan.model) if plan.model.name else None
     proposer: Proposer = plugins.load("proposers", plan.proposer)(plan, model)
-    author = (
-        plan.model.name
-        if plugins.traits("proposers", plan.proposer).needs_model
-        else f"the built-in {plan.proposer} (no language model)"
-    )
-    wanted = "1 reward" if len(requests) == 1 else f"{len(requests)} rewards"
-    log.info("Round %d: asking %s for %s", plan.round, author, wanted)
+    _announce(plan, len(requests), [brief for brief, _, _ in ready])
     proposals = proposer.propose(requests, state)
     ready += [(brief, plan.proposer, proposal) for brief, proposal in zip(briefs, proposals, strict=True)]
 
@@ -73,6 +76,20 @@ def generate(plan: GeneratePlan, state: SearchState, resources: Resources) -> Pr
         for slot, (brief, origin, proposal) in enumerate(ready, 1)
     )
     return Proposals(candidates=tuple(candidates), calls=tuple(calls))
+
+
+def _announce(plan: GeneratePlan, asked: int, ready: Sequence[Brief]) -> None:
+    """Logs where each of the round's rewards comes from, so that the later stages' counts add up."""
+    if not plugins.traits("proposers", plan.proposer).needs_model:
+        source = f"from the built-in {plan.proposer} (no language model)"
+    elif plan.model.by_file:
+        source = "by exchanging prompt and reply files"
+    else:
+        source = f"from the model {plan.model.name}"
+    actions = [f"asking for {counted(asked, 'reward')} {source}"] if asked else []
+    for operator, count in Counter(brief.operator for brief in ready).items():
+        actions.append(_READY_MADE[operator].format(counted(count, "reward")))
+    log.info("Round %d: %s", plan.round, ", and ".join(actions))
 
 
 def _prepare_parents(

@@ -70,7 +70,7 @@ def select(
         "Round %d: ranked by fitness (higher is better): %s. Best so far: %s",
         plan.round,
         figures or "none",
-        best.id if best else "none",
+        f"{best.id} (round {best.round}, candidate {best.slot})" if best else "none",
     )
     for note in notes:
         log.warning(note)
