@@ -1,3 +1,4 @@
+import subprocess
 import sys
 import weakref
 
@@ -17,3 +18,8 @@ def test_a_worker_frees_the_last_jobs_simulator():
     for _ in range(2):  # The first job's imports set off collections of their own.
         resources.one(open_and_close)
     assert resources.one(lambda: sys.closed_env() is None)
+
+
+def test_an_idle_worker_imports_nothing_slow():
+    program = "import sys, rewardsmith.search.execution.worker; print({'numpy', 'pydantic'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"

@@ -1,10 +1,7 @@
 """Gives stages the cache, the worker processes and the model clients. None of these changes a result."""
 
-import gc
 import os
-import signal
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from dataclasses import dataclass, field, replace
@@ -12,14 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rewardsmith.config.collector import collect_less
 from rewardsmith.config.model_settings import ModelSettings, RequestSettings
 from rewardsmith.config.settings import Settings
 from rewardsmith.errors import RewardsmithError, SetupError
 from rewardsmith.models.connect import CachedModel
 from rewardsmith.models.model import Model
 from rewardsmith.records.plans import Runtime
-from rewardsmith.records.task import TaskInfo
+from rewardsmith.search.execution import worker
 from rewardsmith.search.execution.caps import Meter
 from rewardsmith.store.cache import Store, simulation_code
 from rewardsmith.store.workspace import Workspace
@@ -30,8 +26,6 @@ R = TypeVar("R")
 HALT = threading.Event()
 """Set by whoever runs searches in threads, which Ctrl-C does not reach. Waiting for workers then ends."""
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_inherited: set[str] = set()
-"""In a worker, the variables that it has been handed."""
 
 
 @dataclass(frozen=True)
@@ -86,10 +80,10 @@ class Resources:
 
         workers = self.workers or loky.cpu_count(only_physical_cores=True)
         pool = loky.get_reusable_executor(
-            workers, timeout=300, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
+            workers, timeout=300, initializer=worker.start, initargs=(os.getpid(),), env=_ONE_THREAD
         )
         setting = (Path.cwd(), dict(os.environ) | _ONE_THREAD, pinning.command(), simulation_code())
-        futures = {pool.submit(_work_in, *setting, work, *each): i for i, each in enumerate(arguments)}
+        futures = {pool.submit(worker.work_in, *setting, work, *each): i for i, each in enumerate(arguments)}
         try:
             pending = set(futures)
             while pending:
@@ -113,51 +107,3 @@ class Resources:
 
     def one(self, work: Callable[..., R], *arguments: Any) -> R:
         return dict(self.each(work, [arguments]))[0]
-
-
-def _work_in(
-    folder: Path,
-    variables: dict[str, str],
-    command: pinning.PinnedCommand,
-    code: str,
-    work: Callable[..., R],
-    *arguments: Any,
-) -> R:
-    """Runs in a worker. The task's inputs are checked before the work, and again before its result is handed over."""
-    from rewardsmith.tasks.loading.catalog import require
-
-    if code != simulation_code():
-        raise SetupError("rewardsmith's own code changed while it was running. Finished work is kept. Start it again.")
-    # A warm worker may have started elsewhere, and for another command.
-    os.chdir(folder)
-    for name in _inherited - variables.keys():
-        os.environ.pop(name, None)
-    os.environ.update(variables)
-    _inherited.update(variables)
-    # A closed simulator lies in a reference cycle, and the collector cannot see the megabytes that it holds.
-    gc.collect(1)
-    refs = [info.ref for info in arguments if isinstance(info, TaskInfo)]
-    with pinning.pin_task_sources(command):
-        for ref in refs:
-            require(ref)
-        result = work(*arguments)
-        for ref in refs:
-            require(ref)
-    return result
-
-
-def _start_worker(parent: int) -> None:
-    from loky import process_executor
-
-    # loky takes growth of 300 MB for a leak and replaces the worker, but importing torch grows it that much.
-    process_executor._MAX_MEMORY_LEAK_SIZE = 2**30
-    collect_less()
-    os.dup2(2, 1)  # What an environment prints must not mix with a command's output.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent takes Ctrl-C, and ends the workers.
-
-    def follow_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=follow_parent, daemon=True).start()
