@@ -79,6 +79,14 @@ def test_hand_worked_tests():
     assert holm([0.01, 0.04, math.nan]) == pytest.approx([0.03, 0.08, 1])
 
 
+def test_holm_agrees_with_statsmodels():
+    from statsmodels.stats.multitest import multipletests
+
+    p = [0.04, 0.001, 0.6, 0.03, 0.03, 0.9, 0.011]
+    assert holm(p) == multipletests(p, method="holm")[1].tolist()
+    assert holm([]) == []
+
+
 def test_an_interval_needs_no_scipy():
     program = "import sys, rewardsmith.statistics as s; s.interval([0, 1], s.RATE); assert 'scipy' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True)

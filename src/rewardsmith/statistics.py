@@ -153,10 +153,12 @@ def enough_pairs(pairs: int, tests: int = 1) -> bool:
 
 def holm(p_values: Iterable[float]) -> list[float]:
     """The p-values after Holm's correction for multiple tests. A test that could not be made (NaN) still counts."""
-    from statsmodels.stats.multitest import multipletests
-
+    # statsmodels has it too, but runs the garbage collector on each call, which takes half a second beside MLflow.
     p = np.nan_to_num(np.fromiter(p_values, float), nan=1.0)
-    return multipletests(p, method="holm")[1].tolist() if len(p) else []
+    order = np.argsort(p)
+    corrected = np.empty_like(p)
+    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(corrected, 1).tolist()
 
 
 def _bootstrap_means(sample: np.ndarray) -> np.ndarray:
