@@ -168,6 +168,8 @@ def test_run_and_dvc_agree_on_each_stages_inputs():
 @pytest.mark.slow
 def test_init_keeps_what_is_there(project):
     api.init("p")
+    config = subprocess.check_output([sys.executable, "-m", "dvc", "config", "--project", "--list"], cwd="p", text=True)
+    assert config.split() == ["core.analytics=false", "core.check_update=false"]
     (project / "p/params.yaml").write_text("seed: 5\n")
     assert api.init("p", rounds=12) == [Path("p/dvc.yaml")]
     assert (project / "p/params.yaml").read_text() == "seed: 5\n"

@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 TEMPLATE = Path(__file__).parent / "template"
 MOST_ROUNDS = 1000
 _LADDER = re.compile(r"(?m)^  - rounds_held: \d+\n  - previous:.*\n")
+_DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
+"""`dvc init` leaves this file empty, and each `dvc config` would start DVC again."""
 _EARLIER_OUTPUTS = {
     *("outputs/settings", "outputs/rounds/0/select", "outputs/inputs", "outputs/code", "reports/index.html"),
     *("reports/summary.json", "reports/winner", "reports/curves.csv", "reports/metrics.json"),
@@ -105,13 +107,10 @@ def _start_dvc(folder: Path) -> None:
 
     # Inside someone's repository the project is a folder of it, unless that repository ignores the folder.
     inside = call("git", "check-ignore", "-q", "dvc.yaml").returncode == 1
-    dvc = (sys.executable, "-m", "dvc")
+    subdir = ["--subdir"] if inside and not (folder / ".git").exists() else []
     commands: list[tuple[str, ...]] = [] if inside else [("git", "init", "-q")]
-    commands += [
-        (*dvc, "init", "-q", *(["--subdir"] if inside and not (folder / ".git").exists() else [])),
-        (*dvc, "config", "core.analytics", "false"),
-        (*dvc, "config", "core.check_update", "false"),
-    ]
+    commands.append((sys.executable, "-m", "dvc", "init", "-q", *subdir))
     for command in commands:
         if (done := call(*command)).returncode:
             raise SetupError(f"`{' '.join(command)}` failed in {folder}: {done.stderr.strip()}")
+    write_text(folder / ".dvc/config", _DVC_CONFIG)
