@@ -347,6 +347,7 @@ def methods() -> list[dict[str, Any]]:
     rows = []
     for name in preset_names():
         preset, settings = load_preset(name), combine({"method": name})
+        values = settings.flat()
         rows.append(
             {
                 "name": name,
@@ -355,7 +356,7 @@ def methods() -> list[dict[str, Any]]:
                 "departures": list(preset.departures),
                 "supervised": settings.supervised,
                 "needs_judge": settings.judged,
-                "choices": {key: settings.flat()[key] for key in preset.choices if key in settings.flat()},
+                "choices": {key: values[key] for key in preset.choices if key in values},
             }
         )
     return rows
