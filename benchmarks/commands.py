@@ -48,7 +48,7 @@ SHORT = TRAINING | {
     "report.video": False,
 }
 TUNING = SHORT | {"search.rounds": 1, "search.candidates": 2, "report.term_seeds": 1}
-SEARCH = SHORT | {"task": "task.py", "search.rounds": 1, "search.candidates": 2, "report.baselines": False}
+SEARCH = SHORT | {"task": "task.py", "search.rounds": 1, "search.candidates": 1, "report.baselines": False}
 STUDY = SHORT | {"tasks": ["task.py"], "rounds": 1, "candidates": 1}
 PR_SET_CHILD_SUBREAPER = 36
 DVC_ROUNDS = 5
@@ -93,7 +93,7 @@ HELD_OUT = {"tasks": [], "seeds": [99]}
 
 # What grows, its small size, and the call for a size.
 CASES: list[tuple[str, int, Callable[[int], Call]]] = [
-    ("candidates", 2, lambda n: search({"search.candidates": n})),
+    ("candidates", 1, lambda n: search({"search.candidates": n})),
     ("rounds", 1, lambda n: search({"search.rounds": n})),
     ("fields", 4, lambda n: search(fields=n)),
     ("episode steps", 20, lambda n: search(episode_steps=n)),
