@@ -122,7 +122,9 @@ CASES: list[tuple[str, int, Callable[[int], Call]]] = [
 def through_cli(call: Call) -> None:
     words = [word for each in call.arguments for word in ([each] if isinstance(each, str) else each)]
     words += [f"--{name}={value}" for name, value in call.options.items()]
-    words += [f"-S{key}={json.dumps(value)}" for key, value in call.settings.items()]
+    words += [
+        f"-S{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in call.settings.items()
+    ]
     run_program(["rewardsmith", call.command, *words], call.options.get("port"))
 
 
