@@ -89,3 +89,19 @@ def test_the_tutorial(project):
     blocked = "import sys; sys.modules['rewardsmith'] = None\n"
     used = subprocess.run([sys.executable, "-c", blocked + usage], capture_output=True, text=True, check=True)
     assert float(used.stdout.split()[-1]) >= 0.8
+
+
+@pytest.mark.slow
+def test_the_tutorial_on_limits(project):
+    """Runs the page's own task and commands, on too few steps to meet the limits."""
+    page = (ROOT / "docs/limits.md").read_text()
+    [task] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert task in (ROOT / "README.md").read_text()
+    (project / "cheetah.py").write_text(task)
+    check, run, export = (shlex.split(line)[1:] for line in re.findall(r"```sh\n(.*?)\n```", page))
+    assert "An idle policy scores 0, and a random one 0." in rewardsmith(*check).stdout
+    rewardsmith(*run, "-S", "train.max_steps=1600", "-S", "report.episodes=2", "-S", "report.video=false")
+    rewardsmith(*export)
+    summary = json.loads((project / "runs/cheetah/summary.json").read_text())
+    assert list(summary["winner"]["confirmed"]["requirements"]) == ["speed_error", "lean", "action_rate"]
+    assert "def adjust_weights" in (project / "export/reward_1.py").read_text()

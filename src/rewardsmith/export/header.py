@@ -175,8 +175,10 @@ def _scores(summary: Summary, member: EvaluatedCandidate, actor: str) -> dict[st
     scores = {"Fitness": "none" if member.fitness is None else f"{member.fitness:.4g}"}
     score = next((c.benchmark_score for c in summary.candidates if c.id == member.id), None)
     unit = _SUCCESS[summary.success_at] if summary.measure == "success" else "score"
+    if summary.winner and summary.winner.confirmed and summary.winner.confirmed.requirements:
+        unit = "share of episodes within the limits"
     if score is not None:
-        scores["Benchmark"] = f"{unit} {score:.4g} for the {actor}; biased upwards by selection"
+        scores["Score"] = f"{unit} {score:.4g} for the {actor}; biased upwards by selection"
     winner = summary.winner
     if winner and winner.id == member.id and (confirmed := winner.confirmed):
         interval = describe_interval(confirmed.low, confirmed.high, ".4g")

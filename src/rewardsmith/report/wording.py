@@ -60,7 +60,7 @@ SOLVED = "A training has solved the task once nearly all its latest episodes suc
 BASELINE_TITLES = {"original": "Your original reward", "reference": "The reference reward"}
 """The baselines that the first screen may set beside the winner's requirements, the preferred one first."""
 _OVER = {
-    "mean": "as each episode's mean",
+    "mean": "on average",
     "max": "at its peak",
     "min": "at its lowest",
     "sum": "in total",

@@ -15,7 +15,7 @@ from rewardsmith.tasks.loading import pinning
 from rewardsmith.tasks.loading.catalog import inputs_of, require, task_ref, task_sources
 from rewardsmith.tasks.loading.inputs import LateInputs, Tracked, in_words
 from rewardsmith.tasks.loading.pinning import Inputs
-from rewardsmith.tasks.loading.reads import FOLDER, Recorder
+from rewardsmith.tasks.loading.reads import ABSENT, FOLDER, Recorder
 from rewardsmith.tasks.sources import TaskSources
 
 
@@ -50,6 +50,7 @@ class StoredTask:
     working_folder: Path
     links: list[str]
     variables: list[str]
+    """The environment variables that it read, and that were set."""
     changed: list[str]
     """In words, the files, variables and packages that differ now."""
     changed_files: list[Path]
@@ -166,7 +167,9 @@ def _described(sources: TaskSources, recorder: Recorder, values: dict[str, str])
         relative_files=files(name for name in values if not name.partition(":")[2].startswith(("/", FOLDER))),
         working_folder=Path(recorder.working_folder),
         links=[in_words(name) for name in values if name.startswith("link:")],
-        variables=[name.removeprefix("variable:") for name in values if name.startswith("variable:")],
+        variables=[
+            name.removeprefix("variable:") for name in values if name.startswith("variable:") and values[name] != ABSENT
+        ],
         changed=sorted(set(map(in_words, changed))),
         changed_files=files(changed),
     )
