@@ -49,14 +49,15 @@ def main(path, seed=0):
     def policy(obs):
         return model.predict(normalised.normalize_obs(obs), deterministic=True)[0]
 
-    while (steps := model.num_timesteps * export["ACTION_REPEAT"]) < MOST_STEPS:
+    steps = 0
+    while steps < MOST_STEPS:
         model.learn(export["STEER_EVERY"], reset_num_timesteps=False)
+        steps = model.num_timesteps * export["ACTION_REPEAT"]
         passed = env.adjust_weights(policy)
         print(f"{steps:,} steps: {passed:.2f}", {k: round(w, 2) for k, w in env.controller.weights.items()}, flush=True)
         if passed == 1 and score(test_env, policy, 2**30 + steps) >= 0.9:
             break
         model.replay_buffer.rewards[: model.num_timesteps, 0] = env.past_rewards()
-    steps = model.num_timesteps * export["ACTION_REPEAT"]
     print(f"{path}: {score(test_env, policy, 2**31):.2f} of {EPISODES} episodes pass after {steps:,} steps")
 
 
