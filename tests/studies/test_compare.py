@@ -130,7 +130,7 @@ def test_normalising_is_undefined_when_sparse_beats_the_reference(searches):
     searches.baselines = lambda s: {"reference": 0.2, "sparse": 0.3}
     result = run(methods="eureka")
     assert {row["normalised_mean"] for row in result.means} == {None}
-    assert any("undefined" in note for note in result.notes)
+    assert any("cannot be normalised" in note for note in result.notes)
 
 
 @pytest.mark.slow

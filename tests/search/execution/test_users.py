@@ -169,6 +169,7 @@ def test_what_a_trainer_file_reads_counts_even_if_it_trains_with_the_same_action
 def test_a_search_keeps_its_tasks_source_and_names_what_has_changed(project, monkeypatch):
     text = Path(slider(FROM_FILE, 'float(os.environ.get("NEAR", 0.1))')).read_text()
     Path("gain.txt").write_text("0.05")
+    monkeypatch.setenv("NEAR", "0.1")
     search("out", SMALL)
     slider("0.0")
     monkeypatch.chdir("out")
