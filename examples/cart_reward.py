@@ -1,4 +1,4 @@
-"""A first guess at a reward for cart.py. It gets the speed right, but the cart is too loud."""
+"""A first guess at a reward for cart.py. It charges too little for noise."""
 
 NOISE = 0.001  # Per unit of the loud motor's force.
 

@@ -52,6 +52,20 @@ def test_a_standing_robot_has_its_weight_on_its_feet(dog):
     assert info["torques"] == pytest.approx(-8 * info["joint_angles"], abs=0.02)
 
 
+def test_a_planted_foot_has_no_height_however_high_the_robot_is_dropped_from(tmp_path):
+    (tmp_path / "pogo.xml").write_text("""
+        <mujoco><worldbody><geom type="plane" size="0 0 1" pos="0 0 0.1"/>
+          <body name="trunk"><joint type="slide" axis="0 0 1"/><geom size="0.05" pos="0 0 0.3"/>
+            <body><joint name="leg" type="slide" axis="0 0 1" damping="50"/><geom name="foot" size="0.03"/></body>
+          </body></worldbody>
+          <actuator><position joint="leg" kp="500"/></actuator>
+          <keyframe><key name="high" qpos="0.25 0"/></keyframe></mujoco>""")
+    pogo = Robot(tmp_path / "pogo.xml", base="trunk", feet=["foot"], keyframe="high")
+    assert pogo.scene.foot_gaps == pytest.approx([0.25 - 0.03 - 0.1])
+    info = hold(pogo(1), 0, 300)[1]
+    assert info["foot_contact"].all() and info["foot_heights"] == pytest.approx(0, abs=0.002)
+
+
 def test_a_fall_terminates_and_shows_as_body_contact(dog):
     terminated, info = hold(replace(dog, motors={"*": Motor(kp=0.01, kv=0.01)})(1), 0, 50)
     assert terminated.all() and info["body_contact"].any()

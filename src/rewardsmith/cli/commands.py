@@ -342,7 +342,8 @@ def new(
         state = "It runs" if draft.ok else "It does not run yet"
         print(f"Wrote {draft.file}. {state}. Check the lines marked GUESS ({draft.guesses}).")
         print(*(plain(f"- {step}\n") for step in draft.todo), sep="", end="")
-        print(f"Then: rewardsmith run --out runs/{out.stem} -S task={out}")
+        no_own_reward = " -S report.baselines=false" if env.lower().endswith(".xml") else ""
+        print(f"Then: rewardsmith run --out runs/{out.stem} -S task={out}{no_own_reward}")
     raise typer.Exit(0 if draft.ok else 1)
 
 

@@ -99,8 +99,8 @@ class VerifySettings(Section):
     checks: tuple[str, ...] = ()
     """Plug-in checks to run after the built-in ones."""
     screen: Literal["none", "success_order", "alignment", "audit"] = "none"
-    """Skip valid but unpromising rewards: those that rank earlier failures above successes, that agree least with the
-    judge, or that the audit can game."""
+    """Skip valid but unpromising rewards: those that pay earlier rounds' failed episodes more than successful ones,
+    that rank episodes least like a judge (a model or a person) does, or that can be earned without doing the task."""
     threshold: float = Field(0.8, ge=0, le=1)
     """For `success_order`: the share of successful episodes that must earn more than the best failed one."""
     keep_share: float = Field(0.5, gt=0, le=1)

@@ -51,7 +51,7 @@ def torch_file(reward: Verified, about: list[str], conditions: Conditions) -> st
     running = [f"{field.name}: {field.source}" for field in torch.fields if field.appended]
     paragraphs = [
         *about,
-        *about_conditions(conditions),
+        *about_conditions(conditions, reward.info.action.doc),
         checked(reward, torch),
         indented(_STEERED_USAGE if conditions.steered else _USAGE),
         "After an episode's last step, `next_state` must be its true last state, and not the next episode's first.",
@@ -73,9 +73,9 @@ def _listed(heading: str, lines: list[str]) -> str:
     return "\n".join([heading, *(wrap(f"    {line}", " " * 8) for line in lines)]) if lines else ""
 
 
-def about_conditions(conditions: Conditions) -> list[str]:
+def about_conditions(conditions: Conditions, action_doc: str) -> list[str]:
     """The header's paragraphs on what a training must do, or cannot do, to be like the search's."""
-    said = []
+    said = [f"The actions were: {action_doc.rstrip('.')}."] if action_doc else []
     if conditions.action_repeat > 1:
         said.append(f"Hold each action for {conditions.action_repeat} simulator steps, and sum their rewards.")
     if conditions.observed:

@@ -130,7 +130,8 @@ def manager_file(framework: Framework, reward: Verified, about: list[str], condi
     imports = tuple(f"from {framework.managers} import {name}Cfg" for name in classes)
     parts += [title(f"The terms for {framework.name}"), Part(code, imports), definitions(_MANAGER_RUNTIME, code)]
     opening = f"Reward terms exported by rewardsmith. They need only {framework.name}."
-    paragraphs = [*about, *for_tensors.about_conditions(conditions), *said, indented(framework.usage)]
+    trained = for_tensors.about_conditions(conditions, reward.info.action.doc)
+    paragraphs = [*about, *trained, *said, indented(framework.usage)]
     return for_tensors.file_text(opening, paragraphs, parts)
 
 

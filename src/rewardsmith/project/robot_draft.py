@@ -39,19 +39,19 @@ _COMMENTS = {
 }
 _FIELDS = {
     "velocity": ("velocity", "of the base (forward, left, up), m/s"),
-    "angular_velocity": ("velocity", "roll, pitch and yaw, rad/s"),
+    "angular_velocity": ("velocity", "of the base in its own frame (roll, pitch, yaw), rad/s"),
     "vertical_speed": ("velocity", "of the base in the world, m/s"),
     "position": ("position", "of the base in the world, m"),
     "height": ("position", "of the base, m; {height:.2f} at the start"),
     "tilt": ("angle", "of the base from upright, rad"),
     "up": ("other", "the world's vertical in the base's frame"),
     "joint_angles": ("angle", "from the start pose, rad (m for a slide): {joints}"),
-    "joint_speeds": ("velocity", "of the same joints, rad/s"),
-    "torques": ("other", "of the actuators on the same joints, N m"),
+    "joint_speeds": ("velocity", "rad/s: {joints}"),
+    "torques": ("other", "of the actuators, N m, on: {joints}"),
     "foot_contact": ("flag", "1 for each foot that touches something: {feet}"),
     "foot_forces": ("other", "the normal force on each foot, N"),
     "foot_speeds": ("velocity", "of each foot along the ground, m/s"),
-    "foot_heights": ("position", "of each foot above where it stands, m"),
+    "foot_heights": ("position", "of each foot above the ground, m"),
     "body_contact": ("flag", "1 for each body that touches something{but}: {touching}"),
     "body_positions": ("position", "in the world, m: {bodies}"),
     "other_qpos": ("other", "MuJoCo's qpos of the other joints: {others}"),
@@ -171,7 +171,7 @@ def _examples(robot: Robot, trial: _Trial) -> tuple[list[str], str]:
         examples += [
             "'lean': Requirement(lambda s: s.tilt, max=0.1, unit='rad')",
             "'slip': Requirement(lambda s: (s.foot_speeds * s.foot_contact).mean(axis=1), max=0.2, unit='m/s')",
-            "'longest_swing': Requirement(lambda s: s.air_time.max(axis=1), max=0.25, unit='s')",
+            "'swing_time': Requirement(lambda s: s.air_time.max(axis=1), max=0.25, unit='s')",
             *([_POWER.format(power)] if "torques" in trial.start else []),
         ]
     return examples, "s.velocity[:, 0]"
@@ -220,7 +220,8 @@ def _action_doc(robot: Robot) -> str:
         meanings.append("A position motor's target is the start pose at 0")
     if not holds_position.all():
         meanings.append(f"{'Another' if meanings else 'An'} actuator's control spans its range")
-    names = ", ".join(mjcf.names(model, "actuator"))
+    actuators = zip(mjcf.names(model, "actuator"), mjcf.drives_joint(model), model.actuator_trnid[:, 0], strict=True)
+    names = ", ".join(model.joint(int(target)).name if on_joint else name for name, on_joint, target in actuators)
     return f"From -1 to 1, every {robot.dt:.3g} s, for: {names}. {'. '.join(meanings)}."
 
 
@@ -248,7 +249,7 @@ def _field_lines(robot: Robot, roles: Mapping[str, str], start: Mapping[str, Any
             f"{update}, initial=np.zeros({len(robot.feet)})",
             "other",
             None,
-            "since each foot last touched something, s",
+            "since each foot last touched something, s; dt is the time of one step",
         )
     taken = {*robot.points, *_FIELDS, "air_time"}
     for label, kind, sensors in _sensor_groups(robot):

@@ -16,6 +16,7 @@ from rewardsmith.errors import InputError
 from rewardsmith.records.arrays import Array
 from rewardsmith.tasks.robots import mjcf
 from rewardsmith.tasks.robots.robot import Motor, Robot
+from rewardsmith.tasks.robots.scene import CLEARANCE
 
 CONTROL_PERIOD_S = 0.02
 GRAVITY = 9.81
@@ -67,6 +68,7 @@ def guess_robot(xml: Path) -> tuple[Robot, dict[str, str]]:
     robot = Robot(xml, points={key: name for key, (name, _) in points.items()}, **arguments)
     if leg_length:
         standing = mjcf.posed(robot.scene.model, robot.scene.start).xpos[base, 2]
+        standing -= max(robot.scene.foot_gaps.min() - CLEARANCE, 0)  # A keyframe may drop it from higher up.
         lowest = float(round(standing - leg_length / 2, 3 if leg_length < 0.1 else 2))
         robot = Robot(xml, points=robot.points, min_height=lowest, **arguments)
     return robot, {key: role for key, (_, role) in points.items()}

@@ -72,7 +72,9 @@ class Scene:
         if self.feet and self.base and (robot.pose or robot.keyframe is None):
             self._put_on_the_ground(self.base)
         at_start = mjcf.posed(self.model, self.start)
-        self.standing_foot_heights = at_start.sensordata[self.columns["foot_positions"][2::3]] - CLEARANCE
+        self.foot_gaps = np.array([self._gap_below(foot, at_start) for foot in robot.feet])
+        """How far each foot is from the ground at the start, in m."""
+        self.standing_foot_heights = at_start.sensordata[self.columns["foot_positions"][2::3]] - self.foot_gaps
         self.controls = _controls(self.model, at_start, robot)
         """Shape (3, actuators): the controls that the actions -1, 0 and 1 stand for."""
 
@@ -100,6 +102,14 @@ class Scene:
                 mjtSensor.mjSENS_FRAMEPOS, [name], mjtObj.mjOBJ_SITE if is_site else mjtObj.mjOBJ_BODY
             )
         return groups
+
+    def _gap_below(self, foot: str, data: MjData) -> float:
+        """The distance from a foot's geoms to the nearest solid part of the world. 0 if the world has none."""
+        model, geoms = self.model, mjcf.foot_geoms(self.model, foot)
+        solid = (model.geom_contype | model.geom_conaffinity) != 0
+        ground = np.flatnonzero(solid & (model.body_weldid[model.geom_bodyid] == 0))
+        gaps = (mujoco.mj_geomDistance(model, data, own, other, 10.0, None) for own in geoms for other in ground)
+        return float(min(gaps, default=0.0))
 
     def _put_on_the_ground(self, base: int) -> None:
         """Moves a free base up or down until it is just clear of what lies below, within 10 m."""
