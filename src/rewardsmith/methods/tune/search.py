@@ -72,7 +72,7 @@ class Tuner:
                 self._frozen(member, reward, 1),
             )
         for scale in PENALTY_SCALES if steered else ():
-            idea = f"The weights that {steered[0].id} was steered to, with the penalties that hold it back times {scale:g}."
+            idea = f"The weights that {steered[0].id} was steered to, with its restraining penalties times {scale:g}."
             yield idea, self._frozen(steered[0], reward, scale)
 
     def _frozen(self, member: EvaluatedCandidate, reward: TunableReward, scale: float) -> Factors:
