@@ -226,7 +226,7 @@ class ReportSettings(Section):
 
 
 class Settings(Section):
-    task: str = "metaworld/pick-place"
+    task: str = "quadruped/walk"
     """A built-in task's name, or the path of a task file."""
     method: str = "racing"
     """A preset's name, or the path of a preset file."""
