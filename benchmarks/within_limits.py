@@ -43,7 +43,7 @@ STEP_LIMIT = 300_000
 """The default's limit on one training."""
 FEWEST_GUESSES, GOAL_ONLY_STEPS = 4, 100_000
 FRESH = 1000
-"""Added to a search's seed for the trainings that confirm a control."""
+"""Added to a search's seed for the training that confirms a control."""
 MODEL = {"model.name": "exchange"}
 
 
@@ -106,14 +106,14 @@ def figures(requirements, values, scores, search_steps):
     }
 
 
-def mean_values(trainings):
-    return {name: fmean(each.requirements[name]["value"] for each in trainings) for name in trainings[0].requirements}
+def measured(trained):
+    return {name: each["value"] for name, each in trained.requirements.items()}
 
 
 def confirm_control(search, code, search_steps):
-    """Retrains a control's winner on two seeds, under the step limit that the default's winner had."""
-    retrained = [search.train(code, search.seed + FRESH + n, STEP_LIMIT) for n in range(2)]
-    return figures(search.info.requirements, mean_values(retrained), [each.score for each in retrained], search_steps)
+    """Retrains a control's winner on a fresh seed, under the step limit that the default's winner had."""
+    retrained = search.train(code, search.seed + FRESH, STEP_LIMIT)
+    return figures(search.info.requirements, measured(retrained), [retrained.score], search_steps)
 
 
 def steered(search, changes):
@@ -151,7 +151,7 @@ def tpe(search):
     def violation(trial):
         trained = search.train(weighted(trial), search.seed, steps)
         spent.append(trained.env_steps)
-        values = mean_values([trained])
+        values = measured(trained)
         missed = sum(max(float(each.ratio(values[each.name])) - 1, 0) for each in info.requirements)
         return missed - trained.score - (trained.final_step or 0) * info.has_success_test
 
@@ -166,7 +166,7 @@ def goal_only(search):
     limits = [each for each in info.requirements if each.idle_meets]
     recipe = terms.with_living_bonus(recipe.without(*terms.style, *(each.name for each in limits)))
     trained = search.train(recipe.code(), search.seed, GOAL_ONLY_STEPS)
-    return figures(limits, mean_values([trained]), [trained.score], trained.env_steps)
+    return figures(limits, measured(trained), [trained.score], trained.env_steps)
 
 
 ARMS = {
