@@ -175,7 +175,7 @@ def _trainings_that_worked(confirmed: Confirmed) -> str:
 
 def percent(share: float) -> str:
     """Never rounds to all or nothing."""
-    return f"{share:.0%}" if share in (0, 1) or 0.01 <= share <= 0.99 else f"{share:.2%}"
+    return f"{share:.0%}" if share in (0, 1) or 0.005 < share < 0.995 else f"{share:.2%}"
 
 
 def _clearly_above(first: Confirmed, second: Confirmed) -> bool:
