@@ -128,7 +128,7 @@ def published(search, method, rounds, matched, model):
     count, steps = search.guesses(matched)
     changes = {"method": method, "search.rounds": rounds, "search.candidates": count // rounds}
     changes |= {"train.learner": "sac", "evaluate.fitness": "task", "train.max_steps": steps}
-    changes |= {"report.confirm_seeds": 1, "report.steps": 2048, "report.episodes": 1}  # It is confirmed below.
+    changes |= {"report.confirm_seeds": 1, "report.steps": 8192, "report.episodes": 1}  # It is confirmed below.
     summary = search.run(changes | model)
     return confirm_control(search, search.winner_file(search.arm).read_text(), summary.cost.env_steps)
 

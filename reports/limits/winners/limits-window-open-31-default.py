@@ -1,0 +1,26 @@
+# This reward was steered: during training, measurements of the requirements scaled its components.
+# With fixed weights, these or the final ones, it may miss the limits. To train it as it was confirmed, use
+# `rewardsmith export`, or `rewardsmith train` with `-S train.steer=true`. One training ended with:
+#     reach: x 1
+#     shove: x 1
+#     stay: x 1
+#     force: x 0.3, for the requirement force
+#     hand_speed: x 3.25, for the requirement hand_speed
+#     action_rate: x 0.0003, for the requirement action_rate
+import numpy as np
+
+
+def reward(state, action, next_state):
+    hand = next_state.fingertip_pos
+    item = next_state.object_pos
+    goal = next_state.goal_pos
+    gap = np.linalg.norm(item - hand, axis=1)
+    left = np.linalg.norm(goal - item, axis=1)
+    return {
+        "reach": 0.5 * (1 - np.tanh(gap / 0.14) - gap / 0.71),
+        "shove": 8.0 * (1 - left / 0.43),
+        "stay": 2.0 * (1 - np.tanh(left / 0.071)),
+        "force": -1.1 * np.maximum(2 * (next_state.force / 300) - 1, 0),
+        "hand_speed": -1.1 * np.maximum(2 * (next_state.hand_speed / 0.6) - 1, 0),
+        "action_rate": -1.1 * np.maximum(2 * (next_state.action_rate / 0.03) - 1, 0),
+    }
