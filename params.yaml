@@ -24,8 +24,8 @@ caps:
 
 train:
   learner: null  # auto: SAC for bounded continuous actions, else PPO
-  max_steps: null  # 120000: with a success test, training stops sooner once the policy passes it
-  steps: null  # 50000 without a success test. A number here replaces max_steps
+  max_steps: null  # 120000, or 300000 with requirements. Training stops once the policy passes
+  steps: null  # 50000 with neither a success test nor requirements. A number here replaces max_steps
   options:
     learning_rate: null  # chosen for the task and learner, like the next two
     gamma: null

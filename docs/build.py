@@ -33,8 +33,8 @@ PARAMS = {
     "caps.model_calls": "no limit",
     "caps.env_steps": "no limit",
     "train.learner": "{value}: SAC for bounded continuous actions, else PPO",
-    "train.max_steps": "{value}: with a success test, training stops sooner once the policy passes it",
-    "train.steps": "{value} without a success test. A number here replaces max_steps",
+    "train.max_steps": "{value}, or {with_requirements} with requirements. Training stops once the policy passes",
+    "train.steps": "{value} with neither a success test nor requirements. A number here replaces max_steps",
     "train.options.learning_rate": "chosen for the task and learner, like the next two",
     "train.options.gamma": "",
     "train.options.action_repeat": "",
@@ -140,7 +140,8 @@ def params():
         previous = sections
         value = json.dumps(values.get(key)).strip('"')
         line = f"{'  ' * len(sections)}{name}: {value if key in SPELT_OUT else 'null'}"
-        lines.append(f"{line}  # {comment.format(value=value)}" if comment else line)
+        comment = comment.format(value=value, with_requirements=values["train.max_steps_with_requirements"])
+        lines.append(f"{line}  # {comment}" if comment else line)
     return PARAMS_HEAD.format(method=values["method"]) + "\n".join(lines) + "\n"
 
 
