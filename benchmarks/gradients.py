@@ -2,8 +2,7 @@
 
 taskset -c 0 python benchmarks/gradients.py numpy|jax|torch        JAX needs `pip install jax optax`
 
-The sizes are the quadruped's, and the options those of a task with requirements: two critics and an actor of
-128 x 128, batches of 128, targets prepared for four updates at once, and an update of the actor for two of the critics.
+The sizes are the quadruped's, and the options are the learner's defaults for a task with requirements.
 Start-up is the import of the library and the first call, which compiles. `torch.compile` is left out, because it needs
 a C++ compiler.
 """
@@ -18,14 +17,15 @@ import numpy as np
 
 from rewardsmith.records.task import ActionInfo
 from rewardsmith.train.learners.sac import LOG_STD_MAX, LOG_STD_MIN, PREPARED, Agent
-from rewardsmith.train.learners.sac_options import SacOptions
+from rewardsmith.train.learners.sac_options import _QUICK, _WITH_REQUIREMENTS, SacOptions
 
-OBS, ACTIONS, HIDDEN, BATCH, CRITICS = 48, 12, (128, 128), 128, 2
-RATE, TAU, TARGET_ENTROPY, POLICY_FREQUENCY = 2e-3, 0.1, -0.5, 2
+OBS, ACTIONS = 48, 12
+OPTIONS = SacOptions().changed(_QUICK | _WITH_REQUIREMENTS | {"normalise": False, "actor_average": 0})
+"""Without the two options that the versions in JAX and PyTorch lack."""
 UPDATES = 4000
-ROWS = PREPARED * BATCH
-MINIBATCHES = [slice(start, start + BATCH) for start in range(0, ROWS, BATCH)]
-TARGET_SHARE = 1 - (1 - TAU) ** PREPARED
+ROWS = PREPARED * OPTIONS.batch_size
+MINIBATCHES = [slice(start, start + OPTIONS.batch_size) for start in range(0, ROWS, OPTIONS.batch_size)]
+TARGET_SHARE = 1 - (1 - OPTIONS.tau) ** PREPARED
 rng = np.random.default_rng(0)
 
 
@@ -34,7 +34,9 @@ def normal(*shape):
 
 
 def layers(*sizes, copies=()):
-    return [(normal(*copies, a, b) / math.sqrt(3 * a), 0 * normal(*copies, 1, b)) for a, b in pairwise(sizes)]
+    return [
+        (normal(*copies, a, b) / math.sqrt(3 * a), np.zeros((*copies, 1, b), np.float32)) for a, b in pairwise(sizes)
+    ]
 
 
 class Losses:
@@ -68,15 +70,13 @@ class Losses:
     def actor_loss(self, actor, critics, log_alpha, obs, noise):
         """Also gives the gradient of the loss that tunes alpha."""
         value, log_prob = self.soft_value(actor, critics, log_alpha, obs, noise)
-        return -value.mean(), -log_prob.mean() - TARGET_ENTROPY * ACTIONS
+        return -value.mean(), -log_prob.mean() - OPTIONS.target_entropy * ACTIONS
 
 
 def with_numpy():
-    options = SacOptions(hidden=HIDDEN, batch_size=BATCH, learning_rate=RATE, tau=TAU, critics=CRITICS)
-    options = options.changed({"layer_norm": True, "policy_frequency": POLICY_FREQUENCY})
     action = ActionInfo(kind="box", shape=(ACTIONS,), low=(-1,) * ACTIONS, high=(1,) * ACTIONS)
     envs = SimpleNamespace(action=action, observations=np.zeros((1, OBS)), task=None)
-    return Agent(envs, SimpleNamespace(seed=0, task=SimpleNamespace(name="")), options, None).update
+    return Agent(envs, SimpleNamespace(seed=0, task=SimpleNamespace(name="")), OPTIONS, None).update
 
 
 def with_jax():
@@ -84,9 +84,9 @@ def with_jax():
     import optax
 
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-    losses, adam = Losses(jax.numpy, jax.nn.relu), optax.adam(RATE)
-    critics = layers(OBS + ACTIONS, *HIDDEN, 1, copies=(CRITICS,))
-    start = {"actor": layers(OBS, *HIDDEN, 2 * ACTIONS), "critics": critics, "log_alpha": np.float32(-3)}
+    losses, adam = Losses(jax.numpy, jax.nn.relu), optax.adam(OPTIONS.learning_rate)
+    critics = layers(OBS + ACTIONS, *OPTIONS.hidden, 1, copies=(OPTIONS.critics,))
+    start = {"actor": layers(OBS, *OPTIONS.hidden, 2 * ACTIONS), "critics": critics, "log_alpha": np.float32(-3)}
     state = {"weights": start, "adam": {name: adam.init(each) for name, each in start.items()}, "targets": critics}
 
     def update(state, batch, noise):
@@ -103,7 +103,7 @@ def with_jax():
         for count, rows in enumerate(MINIBATCHES, 1):
             obs, action = batch["obs"][rows], batch["action"][rows]
             descend("critics", jax.grad(losses.critic_loss)(weights["critics"], obs, action, td_target[rows]))
-            if count % POLICY_FREQUENCY == 0:
+            if count % OPTIONS.policy_frequency == 0:
                 gradient, alpha_gradient = jax.grad(losses.actor_loss, has_aux=True)(
                     weights["actor"], weights["critics"], weights["log_alpha"], obs, noise[1, rows]
                 )
@@ -128,11 +128,11 @@ def with_torch():
     def flat(weights):
         return [array for layer in weights for array in layer]
 
-    start = layers(OBS + ACTIONS, *HIDDEN, 1, copies=(CRITICS,))
-    actor, critics, targets = tensors(layers(OBS, *HIDDEN, 2 * ACTIONS)), tensors(start), tensors(start)
+    start = layers(OBS + ACTIONS, *OPTIONS.hidden, 1, copies=(OPTIONS.critics,))
+    actor, critics, targets = tensors(layers(OBS, *OPTIONS.hidden, 2 * ACTIONS)), tensors(start), tensors(start)
     log_alpha = torch.tensor(-3.0)
-    critic_adam = torch.optim.Adam(flat(critics), RATE, fused=True)
-    actor_adam = torch.optim.Adam([*flat(actor), log_alpha], RATE, fused=True)
+    critic_adam = torch.optim.Adam(flat(critics), OPTIONS.learning_rate, fused=True)
+    actor_adam = torch.optim.Adam([*flat(actor), log_alpha], OPTIONS.learning_rate, fused=True)
 
     def update(batch):
         batch, noise = {name: torch.from_numpy(array) for name, array in batch.items()}, torch.randn(2, ROWS, ACTIONS)
@@ -144,7 +144,7 @@ def with_torch():
             critic_adam.zero_grad()
             losses.critic_loss(critics, obs, action, td_target[rows]).backward()
             critic_adam.step()
-            if count % POLICY_FREQUENCY == 0:
+            if count % OPTIONS.policy_frequency == 0:
                 actor_adam.zero_grad()
                 loss, alpha_gradient = losses.actor_loss(actor, critics, log_alpha, obs, noise[1, rows])
                 loss.backward(inputs=flat(actor))
