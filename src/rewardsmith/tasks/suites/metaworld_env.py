@@ -1,18 +1,41 @@
 """Meta-World as a plain Gymnasium environment: the goal visible, and a fresh placement for each seed."""
 
+from copy import copy
+from functools import lru_cache
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 
+@lru_cache(maxsize=1)
+def _compiled(path: str) -> Any:
+    import mujoco
+
+    return mujoco.MjModel.from_xml_path(path)
+
+
+def _build(name: str, **options: Any) -> Any:
+    """The package's environment, on a copy of one compiled model. Compiling costs as much as a thousand steps."""
+    import mujoco
+    from metaworld.env_dict import ALL_V3_ENVIRONMENTS
+
+    def model_and_data() -> tuple[Any, Any]:
+        model = copy(_compiled(env.fullpath))
+        return model, mujoco.MjData(model)
+
+    env: Any = object.__new__(ALL_V3_ENVIRONMENTS[f"{name}-v3"])
+    env._initialize_simulation = model_and_data
+    env.__init__(**options)
+    del env._initialize_simulation
+    return env
+
+
 class MetaWorld(gymnasium.Wrapper):
     """Unlike the bare package, it obeys `reset(seed=...)`, shows the goal and places things afresh."""
 
     def __init__(self, name: str, render_mode: Any = None) -> None:
-        from metaworld.env_dict import ALL_V3_ENVIRONMENTS
-
-        env = ALL_V3_ENVIRONMENTS[f"{name}-v3"](render_mode=render_mode, camera_name="corner", width=320, height=320)
+        env = _build(name, render_mode=render_mode, camera_name="corner", width=320, height=320)
         env._partially_observable = env._freeze_rand_vec = False
         env._set_task_called = env.seeded_rand_vec = True
         del env.sawyer_observation_space

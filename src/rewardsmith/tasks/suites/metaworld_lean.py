@@ -38,7 +38,7 @@ class LeanMetaWorld(Simulator):
         self._mocap, self._ctrl = env.data.mocap_pos[0], env.data.ctrl
         self._hand, self._left, self._right = (env.data.body(n).xpos for n in ("hand", "leftclaw", "rightclaw"))
         self._tips = [env.data.site(name).xpos for name in ("leftEndEffector", "rightEndEffector")]
-        self._quats = _with_plain_rotation(env._get_quat_objects)
+        env._get_quat_objects = _with_plain_rotation(env._get_quat_objects)
         site = cache(lambda name: env.data.site(name).xpos)
         env._get_site_pos = lambda name: site(name).copy()
         env.touching_object = self._touching
@@ -88,7 +88,7 @@ class LeanMetaWorld(Simulator):
         mujoco.mj_kinematics(self._model, self._data)
 
         opening = (min(math.dist(self._left.tolist(), self._right.tolist()) / 0.1, 1.0),)
-        at, turned = env._get_pos_objects(), self._quats()
+        at, turned = env._get_pos_objects(), env._get_quat_objects()
         things = (at, turned, _ABSENT) if len(at) == 3 else (at[:3], turned[:4], at[3:], turned[4:])
         tips = (self._tips[0] + self._tips[1]) / 2
         whole = np.concatenate((self._hand, opening, *things, self.obs[:18], env._target_pos, tips))
