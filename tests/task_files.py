@@ -103,6 +103,7 @@ def install(folder, monkeypatch, text):
     (info / "entry_points.txt").write_text("[rewardsmith.tasks]\nacme/Car = acme_robots.tasks:task\n")
     monkeypatch.syspath_prepend(folder)
     # Undone with the other patches, so that later tests see neither the package nor its task.
+    monkeypatch.setattr(plugins, "_installed", cache(plugins._installed.__wrapped__))
     monkeypatch.setattr(plugins, "_entries", cache(plugins._entries.__wrapped__))
     for module in ("acme_robots", "acme_robots.tasks", "acme_robots.limits"):
         monkeypatch.setitem(sys.modules, module, None)

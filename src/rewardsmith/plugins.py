@@ -194,9 +194,13 @@ def _external(group: Group, name: str) -> tuple[str, dict[str, Any]] | None:
     return None
 
 
+_installed = cache(entry_points)
+"""Listing them reads a file in every installed package, so it is done once for all groups."""
+
+
 @cache
 def _entries(group: Group) -> dict[str, EntryPoint]:
-    installed = {entry.name: entry for entry in entry_points(group=f"rewardsmith.{group}")}
+    installed = {entry.name: entry for entry in _installed().select(group=f"rewardsmith.{group}")}
     built_in = _BUILT_IN.get(group, {})
     return installed | {name: EntryPoint(name, f"rewardsmith.{path}", group) for name, (path, _) in built_in.items()}
 

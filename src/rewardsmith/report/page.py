@@ -7,7 +7,7 @@ from hashlib import sha256
 from importlib.resources import files
 from typing import Any
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from rewardsmith.records.summary import Confirmed
@@ -31,6 +31,7 @@ def render(package: str, template: str, /, **context: Any) -> str:
 def _environment(package: str) -> Environment:
     environment = Environment(
         loader=templates(package),
+        bytecode_cache=FileSystemBytecodeCache(),  # Every DVC stage renders the live page, in a new process.
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
