@@ -3,7 +3,7 @@
 format: 1
 baselines: [eureka]
 choices:  # each later value is compared with the first
-  train.checkpoint: [last, peak_evaluation]
+  train.checkpoint: [last, peak_reward]
   evaluate.fitness: [task_peak, task]
   select.strategy: [greedy, islands]
   select.keep_incumbent: [false, true]
@@ -27,7 +27,7 @@ tasks:
   - metaworld/plate-slide
   - metaworld/button-press-wall
   - metaworld/coffee-push
-effect: 0.1
+seeds: [0, 1]
 rounds: 3
 candidates: 3
 sweep: [1, 3, 9]  # the same nine candidates in so many rounds
@@ -36,7 +36,7 @@ settings:
   train.learner: auto
   train.steps: 4000
   evaluate.success_at: share
-  evaluate.episodes: 4
+  evaluate.episodes: 2
   report.confirm_seeds: 2
-  report.episodes: 10
+  report.episodes: 4
   report.baselines: false

@@ -30,12 +30,12 @@ settings:
   train.learner: auto
   train.steps: 4000
   evaluate.success_at: share
-  evaluate.episodes: 4
+  evaluate.episodes: 2
   report.confirm_seeds: 2
-  report.episodes: 10
+  report.episodes: 4
   report.baselines: false
 space:  # without it, a default space is climbed
-  train.checkpoint: [last, peak_evaluation]
+  train.checkpoint: [last, peak_reward]
   evaluate.fitness: [task_peak, task]
   select.strategy: [greedy, islands, tree]
   select.keep_incumbent: [false, true]

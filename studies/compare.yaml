@@ -19,6 +19,6 @@ settings:
   train.learner: auto
   train.steps: 4000
   evaluate.success_at: share
-  evaluate.episodes: 4
+  evaluate.episodes: 2
   report.confirm_seeds: 2
-  report.episodes: 10
+  report.episodes: 4
