@@ -9,8 +9,6 @@ choices:  # each later value is compared with the first
   select.keep_incumbent: [false, true]
   train.warm_start: [false, true]
   train.planner: [single, race]
-  train.probe_share: [1, 0.5]
-  train.gate_share: [1, 0.6]
   generate.splice_share: [0, 0.5]
   generate.tune_weights: [false, true]
   feedback.findings: [false, true]
@@ -30,7 +28,7 @@ tasks:
 seeds: [0, 1]
 rounds: 3
 candidates: 3
-sweep: [1, 3, 9]  # the same nine candidates in so many rounds
+sweep: []
 parallel: 2
 settings:
   train.learner: auto

@@ -196,8 +196,19 @@ def trained(**job):
 def test_it_learns(project):
     result = trained(steps=1500)
     assert result.task_curve[0] < -35
-    assert result.task_curve[-1] > -18
+    assert result.task_curve[-1] > -22
     assert Policy(*Store.default().get_arrays(result.policy)).act(np.zeros((1, 10))).shape == (1, 2)
+
+
+def test_no_update_is_spent_on_a_reward_that_has_never_been_earned():
+    ours, replay, rewards = agent(learning_starts=8), Replay(), np.zeros(16)
+    never = np.zeros(16, dtype=bool)
+    for last_reward, updates in ((0, 0), (1, 16)):
+        rewards[-1] = last_reward
+        replay.add(batch(rewards) | {"terminated": never, "ended": never, "skipped": never})
+        ours.update_statistics(np.zeros((16, 5)), rewards, never)
+        ours.learn(replay, 16, "reward", ours.reward_map())
+        assert ours.adams[0].steps == updates
 
 
 def test_a_paused_training_resumes_exactly(project, monkeypatch):

@@ -4,6 +4,7 @@ that standardise inputs.
 
 import math
 from collections.abc import Mapping
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -45,6 +46,12 @@ class Adam:
         return [self.flat, self.mean, self.square, self.steps]
 
 
+@cache
+def _zeros(shape: tuple[int, ...]) -> Array:
+    """NumPy compares with an array several times faster than with a number."""
+    return np.zeros(shape, np.float32)
+
+
 class Network:
     """A perceptron, or with `copies` a stack of them. Weights and gradients are views of two flat vectors.
 
@@ -73,39 +80,43 @@ class Network:
         )
         self.weights, self.biases = values[::2], values[1::2]
         self.weight_grads, self.bias_grads = grads[::2], grads[1::2]
-        self._relu, self._norm, self._shapes = activation == "relu", norm, [(copies, size) for size in sizes[1:-1]]
-        self._scratch: dict[int, list[Array]] = {}
+        self._relu, self._norm = activation == "relu", norm
 
     def __call__(self, x: Array) -> Array:
-        """Remembers what `backward` needs, until the next call."""
-        if len(x) not in self._scratch:
-            self._scratch[len(x)] = [np.zeros((5, *copies, len(x), size), np.float32) for copies, size in self._shapes]
-        self._layers, self._inputs, self._scales = self._scratch[len(x)], [x], []
-        for weight, bias, (z, hidden, _, _, zeros) in zip(self.weights, self.biases, self._layers, strict=False):
-            np.matmul(x, weight, out=z)
+        """Remembers what `backward` needs, until the next call. It makes few arrays, so that they stay in the cache."""
+        self._inputs, self._normalised = [x], []
+        for weight, bias in zip(self.weights[:-1], self.biases, strict=False):
+            z = x @ weight
             z += bias
             if self._norm:
-                self._scales.append((np.vecdot(z, z)[..., None] / z.shape[-1] + 1e-6) ** -0.5)
-                z *= self._scales[-1]
-            # NumPy takes the maximum with an array several times faster than with a number.
-            x = np.maximum(z, zeros, out=hidden) if self._relu else np.tanh(z, out=hidden)
+                scale = 1 / np.sqrt(np.vecdot(z, z)[..., None] / z.shape[-1] + 1e-6)
+                z *= scale
+                self._normalised.append((z, scale))
+            out = None if self._norm else z
+            x = np.maximum(z, _zeros(z.shape[-2:]), out=out) if self._relu else np.tanh(z, out=out)
             self._inputs.append(x)
         return x @ self.weights[-1] + self.biases[-1]
 
     def backward(self, grad: Array, fill: bool = True) -> Array:
-        """From the loss's gradient in the last output, gives that in the first layer's sums, and fills `grad`."""
+        """From the loss's gradient in the last output, gives that in the first layer's sums, and fills `grad`.
+
+        It overwrites what that call remembered.
+        """
         ones = np.ones((1, grad.shape[-2]), np.float32)
         for layer in reversed(range(len(self.weights))):
+            hidden = self._inputs[layer]
             if fill:
-                np.matmul(self._inputs[layer].mT, grad, out=self.weight_grads[layer])
+                np.matmul(hidden.mT, grad, out=self.weight_grads[layer])
                 np.matmul(ones, grad, out=self.bias_grads[layer])
             if layer:
-                z, hidden, before, spare, zeros = self._layers[layer - 1]
-                grad = (np.multiply if grad.shape[-1] == 1 else np.matmul)(grad, self.weights[layer].mT, out=before)
-                grad *= np.greater(z, zeros) if self._relu else np.subtract(1, np.square(hidden, out=spare), out=spare)
+                slope = hidden > _zeros(hidden.shape[-2:]) if self._relu else 1 - hidden * hidden
+                grad = (np.multiply if grad.shape[-1] == 1 else np.matmul)(grad, self.weights[layer].mT, out=hidden)
+                grad *= slope
                 if self._norm:
-                    grad -= np.multiply(z, np.vecdot(grad, z)[..., None] / z.shape[-1], out=spare)
-                    grad *= self._scales[layer - 1]
+                    z, scale = self._normalised[layer - 1]
+                    z *= np.vecdot(grad, z)[..., None] / z.shape[-1]
+                    grad -= z
+                    grad *= scale
         return grad
 
     def arrays(self, name: str) -> dict[str, Array]:

@@ -79,8 +79,6 @@ class Replay:
 LOG_STD_MIN, LOG_STD_MAX = -20.0, 2.0
 REWARD_CLIP = 1e9
 """Keeps squared gradients within float32."""
-ROLLOUT = 32
-"""Agent steps between two calls of the reward."""
 PREPARED = 4
 """Updates whose targets are computed at once, before the target networks move."""
 CRITIC_HEAD_START = 500
@@ -174,7 +172,8 @@ class Agent:
     ) -> None:
         """Takes the updates that are due for the `fresh` newest rows, on the rewards in `column`."""
         options = self.options
-        if len(replay) < options.learning_starts:
+        # A sparse reward that has never been earned has nothing to teach.
+        if len(replay) < options.learning_starts or not (self.reward_stats.mean[0] or self.reward_stats.var[0]):
             return
         rate = options.updates_per_decision
         count = int(rate * replay.added) - int(rate * (replay.added - fresh))
@@ -329,7 +328,7 @@ class SAC:
         assert isinstance(options, SacOptions)
         deciding, first_update = f"learning_starts={options.learning_starts}", options.learning_starts
         # The rollout that reaches `learning_starts` already earns updates.
-        if (further := math.ceil(options.policy_frequency / options.updates_per_decision) - ROLLOUT) > 0:
+        if (further := math.ceil(options.policy_frequency / options.updates_per_decision) - options.rollout) > 0:
             deciding += f", policy_frequency={options.policy_frequency}"
             deciding += f" and updates_per_decision={options.updates_per_decision}"
             first_update += further
@@ -345,7 +344,7 @@ class SAC:
     def advance(self) -> None:
         agent, envs, replay = self.agent, self.envs, self.replay
         rollout: list[dict[str, Array]] = []
-        while len(rollout) * envs.num_envs < ROLLOUT and envs.env_steps < self.job.steps:
+        while len(rollout) * envs.num_envs < agent.options.rollout and envs.env_steps < self.job.steps:
             rollout.append(collect_step(agent, envs, len(replay)))
         rows = stacked(rollout) | {"reward": envs.rewards().ravel()}
         if envs.steering:

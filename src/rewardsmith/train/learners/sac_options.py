@@ -109,6 +109,11 @@ class SacOptions(LearnerOptions):
         return cls().changed(_QUICK | {"differences": _role_pairs(info)} | chosen)
 
     @property
+    def rollout(self) -> int:
+        """Agent steps between two calls of the reward: those that earn 16 updates, but from 32 to 128."""
+        return min(max(round(16 / self.updates_per_decision), 32), 128)
+
+    @property
     def seconds_per_step(self) -> float:
         weights = sum(a * b for a, b in pairwise((50, *self.hidden)))
         passes = 4 * self.critics + 1 + (2 * self.critics + 3) / self.policy_frequency
