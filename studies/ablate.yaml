@@ -38,3 +38,4 @@ settings:
   report.confirm_seeds: 2
   report.episodes: 4
   report.baselines: false
+  report.distances: false

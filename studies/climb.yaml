@@ -34,6 +34,7 @@ settings:
   report.confirm_seeds: 2
   report.episodes: 4
   report.baselines: false
+  report.distances: false
 space:  # without it, a default space is climbed
   train.checkpoint: [last, peak_reward]
   evaluate.fitness: [task_peak, task]

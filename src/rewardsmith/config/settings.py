@@ -219,6 +219,8 @@ class ReportSettings(Section):
     """The steps used for confirmation. Unset: `train.steps`."""
     audit: bool = True
     """Look for ways in which the winner can be gamed."""
+    distances: bool = True
+    """Measure the rewards' EPIC distances."""
     video: bool = True
     """Record a video of the winner."""
     randomisations: int = Field(0, ge=0, le=100)

@@ -6,6 +6,7 @@ import json
 import keyword
 import re
 from collections.abc import Container
+from functools import lru_cache
 from itertools import count as counting
 from itertools import takewhile
 
@@ -27,6 +28,8 @@ from rewardsmith.records.candidates import Brief
 from rewardsmith.records.state import SearchState, ranked
 
 _DRAWS_PER_BRIEF = 20
+_parsed = lru_cache(maxsize=64)(ParsedReward)
+"""Parsing takes most of a splice's time, and the same few parents are drawn again and again."""
 
 Edit = tuple[int, int, str]
 """A start and an end in the host's bytes, and the text that replaces them."""
@@ -57,12 +60,12 @@ def splice(host: str, donor: str, rng: Generator) -> str | None:
     """
     host = re.sub(r"\r\n?", "\n", host)
     try:
-        into, source = ParsedReward(host), ParsedReward(donor)
+        into, source = _parsed(host), _parsed(donor)
     except Unspliceable:
         return None
     if _indent(host, into.body[-1]) is None or _indent(host, into.body[0]) is None:
         host = ast.unparse(into.module)
-        into = ParsedReward(host)
+        into = _parsed(host)
     names, known = {c.name for c in into.components}, {c.fingerprint for c in into.components}
     missing = [c for c in source.components if c.fingerprint not in known]
     # Components with new names are tried first. One with a name that the host has is likely the same idea.

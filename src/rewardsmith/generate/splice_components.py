@@ -30,7 +30,7 @@ def _mentions(node: ast.AST) -> Iterator[tuple[str, bool, Any]]:
     elif isinstance(node, ast.FunctionDef | ast.ClassDef):
         yield node.name, True, node
 
-    inner: list[ast.AST] = []
+    inner: list[ast.AST]
     own: set[str] = set()
     if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
         inner = [*node.body] if isinstance(node.body, list) else [node.body]
@@ -40,6 +40,10 @@ def _mentions(node: ast.AST) -> Iterator[tuple[str, bool, Any]]:
         first, *rest = node.generators
         results = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
         inner = [*results, first.target, *first.ifs, *rest]
+    else:  # It opens no scope.
+        for part in ast.iter_child_nodes(node):
+            yield from _mentions(part)
+        return
     own |= names_bound(inner)
     yield from (mention for part in inner for mention in _mentions(part) if mention[0] not in own)
 

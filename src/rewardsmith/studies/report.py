@@ -183,21 +183,24 @@ def publish(
 ) -> R:
     """Writes the report's files to `out`, and returns the result."""
     searches, candidates = report.tables["searches"], to_frame(seen.candidates)
-    random, deviation = random_distances(study.tasks, arms[0].settings), measured_deviation(searches)
+    deviation = measured_deviation(searches)
     measured = f" The measured standard deviation was {deviation:.2g}." if deviation and plan.detectable_effect else ""
-    by_round, by_task = distance_by_round(candidates), distance_by_task(candidates, random)
+    tables, sections = report.tables | {"candidates": candidates}, list(report.sections)
+    if arms[0].settings.report.distances:
+        by_task = distance_by_task(candidates, random_distances(study.tasks, arms[0].settings))
+        tables |= {"distances": by_task, "distance_by_round": distance_by_round(candidates)}
+        sections.append(_distance_section(tables["distance_by_round"], by_task, candidates))
     result = kind(
         findings=report.findings,
         notes=[plan.sensitivity() + measured, *_caveats(study, arms, searches), *report.notes],
         failed_searches=count_failures(searches),
         cost=total_cost(searches),
         spec=study.decisive(),
-        distances=as_rows(by_task),
+        distances=as_rows(tables.get("distances", pd.DataFrame())),
         detectable_effect=plan.detectable_effect and round(plan.detectable_effect, 10),
         deviation=deviation,
         **report.fields,
     )
-    tables = report.tables | {"distances": by_task, "distance_by_round": by_round, "candidates": candidates}
     for name, rows in tables.items():
         write_csv(out / f"{name}.csv", rows)
     for name, picture in report.pictures.items():
@@ -206,7 +209,7 @@ def publish(
         write_unless_edited(out / f"{name}.svg", printable(str(picture).replace("<svg ", own, 1)))
     for name, contents in report.files.items():
         write_unless_edited(out / name, as_yaml(contents))
-    sections = [*report.sections, _distance_section(by_round, by_task, candidates), *_failure_section(searches)]
+    sections += _failure_section(searches)
     files = [
         "summary.json",
         *report.files,

@@ -45,7 +45,7 @@ def search_distances(files: Workspace, state: SearchState, confirmation: Confirm
     """Compares every candidate that passed verification, and the reference. Writes the result into `winner/`."""
     plan = files.report_plan()
     rewards = {id: member.reward for id, member in state.members.items() if member.status != "refused"}
-    if not rewards:
+    if not (rewards and plan.settings.report.distances):
         (files.winner_folder / DISTANCES_FILE).unlink(missing_ok=True)
         return DistanceTable()
     log.info("Measuring how much the rewards differ (EPIC distance)")
