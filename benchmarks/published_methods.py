@@ -1,6 +1,6 @@
-"""Three presets on the kind of task that their papers use.
+"""Two presets on the kind of task that their papers use.
 
-python benchmarks/published_methods.py diagnostic|l2r|optimal-reward-search [KEY=VALUE ...]
+python benchmarks/published_methods.py l2r|optimal-reward-search [KEY=VALUE ...]
 """
 
 import sys
@@ -16,9 +16,6 @@ from rewardsmith.records.training import REFERENCE, TrainJob
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.sim.describe import describe
 
-DIAGNOSTIC_PAPER = {"door-key-8x8": "sparse 0.023, refined 0.976", "key-corridor": "round-1 0.312, refined 0.867"}
-"""From the abstract of arXiv 2605.28918."""
-DIAGNOSTIC_ARMS = {"refined": {}, "round-1": {"search.rounds": 1}, "independent": {"select.strategy": "independent"}}
 L2R_REPLIES = {
     "describe": "- fingertip_pos should be at goal_pos. (essential)\n- The robot should use little effort. (minor)\n",
     "propose": '```python\nbring_together("fingertip_pos", "goal_pos", weight=10.0)\nlimit_effort(weight=0.05)\n```\n',
@@ -29,22 +26,6 @@ LIFETIMES = 30
 
 def search(out, settings):
     return api.run(out, {"report.audit": False} | settings, report=False, track=False)
-
-
-def diagnostic(changes):
-    """Whether refining gains over the sparse reward, round 1 alone, and three independent samples, on MiniGrid.
-
-    Each is the mean of five searches. Seed 0 is left out, because the grammar was tuned on it.
-    """
-    shared = {"method": "diagnostic", "search.rounds": 3, "train.steps": 100_000, "report.confirm_seeds": 1} | changes
-    for task, published in DIAGNOSTIC_PAPER.items():
-        print(f"{task} (published: {published})")
-        for arm, choices in DIAGNOSTIC_ARMS.items():
-            settings = shared | choices | {"task": f"minigrid/{task}"}
-            summaries = [search(f"runs/{task}/{arm}/{seed}", settings | {"seed": seed}) for seed in range(1, 6)]
-            winners = fmean(summary.winner.confirmed.mean for summary in summaries)
-            sparse = fmean(summary.baselines["sparse"].mean for summary in summaries)
-            print(f"  {arm} {winners:.2f}, sparse {sparse:.2f}", flush=True)
 
 
 def l2r(changes):
@@ -83,7 +64,7 @@ def optimal_reward_search(changes):
         print(f"{name}: fed on {per_episode * steps / info.episode_steps:,.0f} of {steps:,} steps")
 
 
-METHODS = {"diagnostic": diagnostic, "l2r": l2r, "optimal-reward-search": optimal_reward_search}
+METHODS = {"l2r": l2r, "optimal-reward-search": optimal_reward_search}
 
 if __name__ == "__main__":
     if not sys.argv[1:] or sys.argv[1] not in METHODS:

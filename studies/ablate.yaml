@@ -19,12 +19,12 @@ choices:  # each later value is compared with the first
   feedback.summarise: [false, true]
 # Tasks and steps at which the baseline is neither lost nor perfect.
 tasks:
-  - metaworld/reach
+  - metaworld/window-close
   - metaworld/window-open
   - metaworld/dial-turn
   - metaworld/plate-slide
-  - metaworld/button-press-wall
-  - metaworld/coffee-push
+  - metaworld/faucet-close
+  - metaworld/handle-press
 seeds: [0, 1]
 rounds: 3
 candidates: 3

@@ -4,12 +4,12 @@ start: eureka
 trials: 16  # the start, and each change once
 # Tasks and steps at which the start is neither lost nor perfect.
 tasks:
-  - metaworld/reach
+  - metaworld/window-close
   - metaworld/window-open
   - metaworld/dial-turn
   - metaworld/plate-slide
-  - metaworld/button-press-wall
-  - metaworld/coffee-push
+  - metaworld/faucet-close
+  - metaworld/handle-press
 effect: 0.1
 held_out:
   tasks:

@@ -4,12 +4,12 @@ format: 1
 methods: [racing, eureka, rf-agent, revolve, r-star, limen, roska, lares, card, diagnostic, text2reward]
 # The climb's tasks and settings, so that the two share their trainings.
 tasks:
-  - metaworld/reach
+  - metaworld/window-close
   - metaworld/window-open
   - metaworld/dial-turn
   - metaworld/plate-slide
-  - metaworld/button-press-wall
-  - metaworld/coffee-push
+  - metaworld/faucet-close
+  - metaworld/handle-press
 effect: 0.15
 # Every search may train for rounds x candidates x train.steps. CARD's one chain gets nine rounds.
 rounds: 3
