@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 
 import pandas as pd
+from loky.process_executor import ShutdownExecutorError
 
 from rewardsmith.errors import InputError, NoWinner, SetupError, WaitingForReplies
 from rewardsmith.progress import subscribed
@@ -102,6 +103,8 @@ def run_searches(searches: Sequence[SearchSpec], out: Path, study: Study) -> Ite
             except WaitingForReplies as error:
                 # The other searches write their requests too, so that the user can answer them all at once.
                 waiting.append(error)
+            except ShutdownExecutorError:
+                return  # Another search has failed and stopped the workers. Its error is the one to show.
             else:
                 place = f" [{next(numbers)}/{len(distinct)}]" if len(distinct) > 1 else ""
                 score = _score_text(summary_of(search))

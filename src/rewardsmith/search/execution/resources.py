@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, wait
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -26,6 +26,8 @@ R = TypeVar("R")
 HALT = threading.Event()
 """Set by whoever runs searches in threads, which Ctrl-C does not reach. Waiting for workers then ends."""
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_POOL_OWNER = ThreadPoolExecutor(1)
+"""loky keeps a pool for each thread that asks for one. Only this thread asks, so a study's threads share their pool."""
 
 
 @dataclass(frozen=True)
@@ -79,9 +81,8 @@ class Resources:
         import loky
 
         workers = self.workers or loky.cpu_count(only_physical_cores=True)
-        pool = loky.get_reusable_executor(
-            workers, timeout=300, initializer=worker.start, initargs=(os.getpid(),), env=_ONE_THREAD
-        )
+        options = {"timeout": 300, "initializer": worker.start, "initargs": (os.getpid(),), "env": _ONE_THREAD}
+        pool = _POOL_OWNER.submit(loky.get_reusable_executor, workers, **options).result()
         setting = (Path.cwd(), dict(os.environ) | _ONE_THREAD, pinning.command(), simulation_code())
         futures = {pool.submit(worker.work_in, *setting, work, *each): i for i, each in enumerate(arguments)}
         try:
