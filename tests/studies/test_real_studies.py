@@ -90,9 +90,7 @@ def test_a_search_that_a_cap_stops_in_its_first_round_is_a_failed_one(project):
     assert any("cut short by caps.env_steps" in note for note in result.notes)
 
 
-def test_arms_share_equal_trainings_and_a_choice_among_trained_candidates_simulates_nothing(
-    lone_project, monkeypatch, no_distances
-):
+def test_arms_share_equal_trainings_and_a_choice_among_trained_candidates_simulates_nothing(lone_project, monkeypatch):
     simulated, trained, each = [], [], Resources.each
 
     def sent_to_workers(resources, work, arguments):
@@ -101,8 +99,7 @@ def test_arms_share_equal_trainings_and_a_choice_among_trained_candidates_simula
         return each(resources, work, arguments)
 
     monkeypatch.setattr(Resources, "each", sent_to_workers)
-    monkeypatch.setattr(analysis, "_random_distances_on", lambda settings: [0.7])
-    values = TINY | {"seed": 0}
+    values = TINY | {"seed": 0, "report.distances": False}
     api.compare("first", None, values, track=False)
     # Best-of-n and eureka share their first round: 2 + 2 x 2 trainings, and a retraining for each distinct winner.
     assert 7 <= len(trained) == len(set(map(digest, trained))) <= 8 and len(simulated) > len(trained)
@@ -119,12 +116,12 @@ def test_arms_share_equal_trainings_and_a_choice_among_trained_candidates_simula
     page = Path("second/index.html").read_text()
     assert "<h1>The study has too few seeds to tell the effect of the 2 changes that it tried.</h1>" in page
     assert page.count('<td data-name="Change">evaluate.fitness: task_peak → ') == 2
+    assert "EPIC" not in page and not any(row.epic for each in summaries for row in each.candidates)
 
 
-def test_a_task_with_requirements_is_graded_where_no_episode_passes(project, monkeypatch, no_distances):
-    monkeypatch.setattr(analysis, "_random_distances_on", lambda settings: [0.7])
+def test_a_task_with_requirements_is_graded_where_no_episode_passes(project):
     values = TINY | {"task": "limits/hopper", "method": "best-of-n", "seed": 0, "search.rounds": 1}
-    values |= {"search.candidates": 1}
+    values |= {"search.candidates": 1, "report.distances": False}
     [graded] = api.compare("out", None, values, track=False).means
     [passing] = api.compare("out", None, values | {"graded": False}, track=False).means
     assert passing["mean"] == 0 < graded["mean"] < 0.5 and len(list(Path("out").glob("searches/*/*"))) == 1
