@@ -28,13 +28,14 @@ import mujoco.rollout
 from default_search import append, cpu_seconds, holds
 
 from rewardsmith.records.training import TrainJob
+from rewardsmith.rewards.source import observed_for
 from rewardsmith.store.cache import Store
 from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.tasks.sim.history_env import observing
 from rewardsmith.tasks.sim.rollout import rollouts
 from rewardsmith.tasks.sim.start import make_vec_env
 from rewardsmith.train.environments import EVALUATION_SEEDS
-from rewardsmith.train.job import checkpoints
+from rewardsmith.train.job import training
 from rewardsmith.train.keys import options_of
 
 STAGED = (Path(__file__).parent / "inputs/staged_reward.py").read_text()
@@ -67,9 +68,9 @@ class Trial:
 
     def _timed(self, function):
         def timed(*arguments, **options):
-            began = time.perf_counter()
+            began = time.thread_time()
             result = function(*arguments, **options)
-            self.physics_s += time.perf_counter() - began
+            self.physics_s += time.thread_time() - began
             return result
 
         return timed
@@ -124,8 +125,12 @@ class Trial:
 
 
 def ours(trial, store):
-    for point in checkpoints(trial.job, trial.info, store, MOST_STEPS // TEST_EVERY):
-        yield point.env_steps, trial.works(point.policy.act, point.policy.action_repeat, point.policy.observed)
+    with training(trial.job, trial.info, store) as run:
+        for steps in range(TEST_EVERY, MOST_STEPS + 1, TEST_EVERY):
+            while run.envs.env_steps < steps:
+                run.learner.advance()
+            policy, observed = run.learner.policy(), observed_for(trial.job.reward, trial.info)
+            yield run.envs.env_steps, trial.works(policy.act, policy.action_repeat, observed)
 
 
 def peer(name, trial, limit_s):
