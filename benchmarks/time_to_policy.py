@@ -53,7 +53,8 @@ REWARDS = {
 """No learner's defaults were tuned on these tasks."""
 MOST_STEPS, TEST_EVERY = 160_000, 4000
 PEERS = ("sbx", "sbx-defaults", "sb3")
-"""The first and the last get our settings. The others are stopped once they have taken as long as the first."""
+"""The first and the last get our settings. The two slow ones run on the first seed alone, for as long as `sbx` took."""
+SEEDS = ("20", "21")
 
 
 class Trial:
@@ -159,7 +160,7 @@ def train(learner, task, seed, limit_s):
 def compare(table, task, seed):
     import pandas as pd
 
-    for learner in ("ours", *PEERS):
+    for learner in ("ours", *(PEERS if seed == SEEDS[0] else PEERS[:1])):
         row, limit_s = {"task": task, "seed": seed, "learner": learner}, 150
         if holds(table, row):
             continue
@@ -182,7 +183,7 @@ def print_ratios(table):
     print("Trainings that gave a working policy", rows["works"].unstack().groupby("task").sum(), sep="\n")
     print("Times our CPU-seconds", np.exp(seconds.sub(seconds["ours"], axis=0).mean()).round(2), sep="\n")
     print("Our steps a second, times theirs", np.exp(rates.rsub(rates["ours"], axis=0).mean()).round(2), sep="\n")
-    print("Share of bare MuJoCo's rate", rows["physics"].unstack().groupby("task").mean().round(2), sep="\n")
+    print("Share of bare MuJoCo's rate", rows["physics"].unstack()["ours"].groupby("task").mean().round(2), sep="\n")
 
 
 if __name__ == "__main__":
@@ -191,6 +192,6 @@ if __name__ == "__main__":
     if sys.argv[1] == "--train":
         print(json.dumps(train(*sys.argv[2:])))
         sys.exit()
-    for cell in sys.argv[2:] or [f"{task}:{seed}" for seed in (20, 21) for task in REWARDS]:
+    for cell in sys.argv[2:] or [f"{task}:{seed}" for seed in SEEDS for task in REWARDS]:
         compare(Path(sys.argv[1]), *cell.split(":"))
     print_ratios(Path(sys.argv[1]))
