@@ -30,17 +30,31 @@ SETTINGS = {
 ARMS = {"round-1": {"search.rounds": 1}, "independent": {"select.strategy": "independent"}, "refined": {}}
 """All three share a seed's first reward."""
 SEEDS = range(1, 9)
+SHORT = {"report.steps": 33_300}
+"""The winner is also retrained for only as long as a candidate is, where scores have more room."""
 
 
 def search(arm, seed, changes):
     settings = SETTINGS | ARMS[arm] | {"seed": seed} | changes
-    summary = api.run(f"runs/key-corridor/{arm}/{seed}", settings, report=False, track=False)
+    summary, short = (
+        api.run(f"runs/key-corridor/{arm}/{seed}", settings | more, report=False, track=False) for more in ({}, SHORT)
+    )
     return {
         "winner": summary.winner.id,
         "score": round(summary.winner.confirmed.mean, 3),
+        "short_score": round(short.winner.confirmed.mean, 3),
         "probe_scores": " ".join(f"{row.benchmark_score or 0:.1f}" for row in summary.candidates),
         "model_calls": summary.cost.model_calls,
     }
+
+
+def print_results(title, scores):
+    print(title)
+    for arm in ARMS:
+        print("  {}: {:.2f} ({:.2f} to {:.2f})".format(arm, *interval(scores[arm], RATE)))
+    for control in ("round-1", "independent"):
+        gain = interval(scores["refined"] - scores[control], (-1.0, 1.0))
+        print("  Gain over {}: {:.2f} ({:.2f} to {:.2f})".format(control, *gain))
 
 
 def main(table, changes):
@@ -53,12 +67,8 @@ def main(table, changes):
             except WaitingForReplies:
                 print(f"{arm}, seed {seed}, waits for a reply in exchange/.")
     if table.exists() and len(rows := pd.read_csv(table)) == len(ARMS) * len(SEEDS):
-        scores = rows.pivot(index="seed", columns="arm", values="score")
-        for arm in ARMS:
-            print("{}: {:.2f} ({:.2f} to {:.2f})".format(arm, *interval(scores[arm].tolist(), RATE)))
-        for control in ("round-1", "independent"):
-            gains = (scores["refined"] - scores[control]).tolist()
-            print("Gain over {}: {:.2f} ({:.2f} to {:.2f})".format(control, *interval(gains, (-1.0, 1.0))))
+        for column in ("score", "short_score"):
+            print_results(column, rows.pivot(index="seed", columns="arm", values=column))
 
 
 if __name__ == "__main__":
