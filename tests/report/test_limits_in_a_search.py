@@ -77,7 +77,6 @@ def test_every_view_of_a_search_shows_its_requirements(project, capsys, no_dista
     notes = " ".join(summary.notes)
     assert "Not all requirements were met" in notes and "best trade-off" in notes and "no signal" not in notes
     assert [len(each.seeds) for each in (summary.winner.confirmed, *summary.baselines.values())] == [3, 2, 2]
-    assert summary.baselines["sparse"].env_steps == (1536, 1536), "As many as the winner took."
     assert "The sparse reward passed no episode on its first 2 seeds" in notes
 
     metrics = json.loads((workspace.reports / "metrics.json").read_text())

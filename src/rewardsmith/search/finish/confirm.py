@@ -32,9 +32,7 @@ from rewardsmith.store.workspace import Workspace
 log = logging.getLogger(__name__)
 
 FIRST_BASELINE_SEEDS = 2
-"""With requirements, a baseline that passes no episode on this many seeds gets no more."""
-BASELINE_GATE = 0.5
-"""The share of the steps at which those first trainings give up, if the winner needed no more on average."""
+"""With requirements, a baseline that passes no episode on this many seeds gets no more: each takes the whole budget."""
 
 
 def confirmed(runs: Sequence[Benchmark], others: Iterable[float] = ()) -> Confirmed:
@@ -86,27 +84,17 @@ def confirm(files: Workspace, resources: Resources) -> Confirmation:
         for name, reward in rewards.items()
     }
     log.info("Confirming %s: training %s on %s", winner.id, ", ".join(rewards), counted(count, "fresh seed"))
-    retrained = {}
-    if len(jobs) > 1 and plan.task.requirements and count > FIRST_BASELINE_SEEDS:
-        retrained = retrain({WINNER: jobs[WINNER]}, count, settings, plan.task, resources)
-        retrained |= _hopeless_baselines(jobs, retrained[WINNER], settings, plan.task, resources)
-    if others := {name: job for name, job in jobs.items() if name not in retrained}:
-        retrained |= retrain(others, count, settings, plan.task, resources)
+    hopeless = {}
+    baselines = {name: job for name, job in jobs.items() if name != WINNER}
+    if baselines and plan.task.requirements and count > FIRST_BASELINE_SEEDS:
+        first = retrain(baselines, FIRST_BASELINE_SEEDS, settings, plan.task, resources)
+        hopeless = {name: runs for name, runs in first.items() if not any(map(_passes_any, runs))}
+    others = {name: job for name, job in jobs.items() if name not in hopeless}
+    retrained = retrain(others, count, settings, plan.task, resources) | hopeless
     confirmation = Confirmation(rewards={name: retrained[name] for name in jobs})
     for extend in plugins.hook_functions(settings.hooks, "extend_confirmation"):
         confirmation = extend(confirmation, winner, files, resources)
     return confirmation
-
-
-def _hopeless_baselines(
-    jobs: Mapping[str, TrainJob], winner: Sequence[Retraining], settings: Settings, task: TaskInfo, resources: Resources
-) -> dict[str, tuple[Retraining, ...]]:
-    """The first retrainings of each baseline that passes no episode in them. Such a one would use up every budget."""
-    winner_was_quick = fmean(run.result.env_steps for run in winner) <= BASELINE_GATE * jobs[WINNER].steps
-    gate = {"gate_share": BASELINE_GATE} if winner_was_quick else {}
-    baselines = {name: job.model_copy(update=gate) for name, job in jobs.items() if name != WINNER}
-    first = retrain(baselines, FIRST_BASELINE_SEEDS, settings, task, resources)
-    return {name: runs for name, runs in first.items() if not any(map(_passes_any, runs))}
 
 
 def _passes_any(run: Retraining) -> bool:
