@@ -6,7 +6,7 @@ Each training is a new process on one thread, and its imports and compilation co
 A policy works if it reaches the goal in 9 of 10 unseen episodes: it succeeds, or it keeps its speed and does not fall.
 Rows that the table holds are skipped, so several copies can share one. The ratios are printed at the end.
 
-`physics` is the share of training that is spent inside MuJoCo's stepping, which is its rate over bare MuJoCo's.
+`physics` is the share of our training that is spent inside MuJoCo's stepping, which is its rate over bare MuJoCo's.
 """
 
 import os
@@ -154,7 +154,7 @@ def train(learner, task, seed, limit_s):
         if learner == "ours":
             return trial.result(ours(trial, store))
         trial.uncounted_s = cpu_seconds() - began  # A peer's user would not have the task described.
-        return trial.result(peer(learner, trial, float(limit_s)))
+        return trial.result(peer(learner, trial, float(limit_s))) | {"physics": ""}
 
 
 def compare(table, task, seed):
@@ -172,18 +172,23 @@ def compare(table, task, seed):
 
 
 def print_ratios(table):
-    """Geometric means over seeds. A peer that was stopped counts with the time that it had taken by then."""
+    """Geometric means. A peer that was stopped counts with the time that it had taken by then."""
     import numpy as np
     import pandas as pd
 
     rows = pd.read_csv(table).set_index(["task", "seed", "learner"])
     seconds, rates = (np.log(rows[column].unstack()) for column in ("cpu_s", "steps_per_s"))
-    seconds["better sbx"] = seconds[["sbx", "sbx-defaults"]].min(axis=1)
-    print("CPU-seconds", np.exp(seconds.groupby("task").mean()).round(1), sep="\n")
-    print("Trainings that gave a working policy", rows["works"].unstack().groupby("task").sum(), sep="\n")
-    print("Times our CPU-seconds", np.exp(seconds.sub(seconds["ours"], axis=0).mean()).round(2), sep="\n")
-    print("Our steps a second, times theirs", np.exp(rates.rsub(rates["ours"], axis=0).mean()).round(2), sep="\n")
-    print("Share of bare MuJoCo's rate", rows["physics"].unstack()["ours"].groupby("task").mean().round(2), sep="\n")
+    works = rows["works"].astype(float).unstack()
+    sooner = seconds.sub(seconds["ours"], axis=0)[works["ours"] == 1]
+    figures = {
+        "CPU-seconds": np.exp(seconds.groupby("task").mean()),
+        "Share of trainings that gave a working policy": works.groupby("task").mean(),
+        "Times our CPU-seconds, where ours gave one": np.exp(sooner.mean()),
+        "Our steps a second, as a multiple of theirs": np.exp(rates.rsub(rates["ours"], axis=0).mean()),
+        "Our share of bare MuJoCo's rate": rows["physics"].unstack()["ours"].groupby("task").mean(),
+    }
+    for title, figure in figures.items():
+        print(f"\n{title}\n{figure.round(2).to_string()}")
 
 
 if __name__ == "__main__":
