@@ -24,8 +24,8 @@ SPACE = {
     "evaluate.fitness": ["task_peak", "task", "task_mean"],
     "select.strategy": ["greedy", "independent", "islands", "tree"],
     "train.warm_start": [False, True],
+    "select.keep_incumbent": [False, True],
     "generate.splice_share": [0.0, 0.5],
-    "generate.tune_weights": [False, True],
     "feedback.findings": [False, True],
 }
 """Eleven changes, so that a climb of twelve trials can try each."""

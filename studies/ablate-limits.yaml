@@ -6,7 +6,6 @@ choices:
   train.steer: [false, true]
   train.planner: [single, race]
   evaluate.fitness: [task_peak, task]
-  generate.tune_weights: [false, true]
   feedback.findings: [false, true]
   select.keep_incumbent: [false, true]
   train.warm_start: [false, true]

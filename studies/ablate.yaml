@@ -10,7 +10,6 @@ choices:  # each later value is compared with the first
   train.warm_start: [false, true]
   train.planner: [single, race]
   generate.splice_share: [0, 0.5]
-  generate.tune_weights: [false, true]
   feedback.findings: [false, true]
   feedback.diagnosis: [none, labels]
   verify.screen: [none, success_order]

@@ -146,7 +146,7 @@ def test_hoisting_pays_for_going_over_an_obstacle_and_not_for_pressing_against_i
     assert paid(np.array([*middle[:2], start[2]])) < paid(start + up)
 
 
-@pytest.mark.parametrize("kind", [*REMEDIES, "still_improving"])
+@pytest.mark.parametrize("kind", REMEDIES)
 def test_each_finding_gets_an_edit_of_its_own(project, kind):
     writer = grammar(describe("metaworld/pick-place", Store.default()))
     codes = propose(writer, SearchState(), Brief())
@@ -154,15 +154,15 @@ def test_each_finding_gets_an_edit_of_its_own(project, kind):
     [child] = writer.propose([ProposalRequest(Brief(operator="refine", parents=("m0",)), 0)], state)
     assert child.reply not in codes
     assert writer.stages.read(Recipe.read(child.reply))
-    assert child.idea == (REMEDIES[kind][0][0] if kind in REMEDIES else "Keep the terms, and tune their weights.")
+    assert child.idea == REMEDIES[kind][0][0]
 
 
-def test_beside_tuned_weights_a_healthy_parent_leaves_room_for_untried_strategies(project):
+def test_a_parent_whose_finding_has_no_remedy_leaves_room_for_untried_strategies(project):
     writer = grammar(describe("metaworld/pick-place", Store.default()))
-    state = state_of(propose(writer, SearchState(), Brief(), 6), 0.5)
-    children = writer.propose([ProposalRequest(Brief(operator="refine", parents=("m0",)), n) for n in range(6)], state)
-    tuned, untried = "Keep the terms, and tune their weights.", list(STRATEGIES)[6:]
-    assert [child.idea for child in children] == [tuned, tuned, untried[0], tuned, tuned, untried[1]]
+    findings = (Finding(kind="still_improving", message=""),)
+    state = state_of(propose(writer, SearchState(), Brief(), 6), 0.5, findings=findings)
+    children = writer.propose([ProposalRequest(Brief(operator="refine", parents=("m0",)), n) for n in range(3)], state)
+    assert [child.idea for child in children] == list(STRATEGIES)[6:]
 
 
 @pytest.mark.parametrize(("lasts", "terms"), [(1000, {"time_cost"}), (20, {"time_cost", "time_bonus"})])

@@ -31,7 +31,6 @@ _PROMPT_SETTINGS = (
 )
 _PARENT_SETTINGS = (
     "generate.history",
-    "generate.tune_weights",
     "generate.splice_share",
     "train.warm_start",
     "select.keep_incumbent",
@@ -139,9 +138,7 @@ def inactive(s: Settings) -> dict[str, str]:
 def _inactive_groups(s: Settings) -> Iterator[tuple[Iterable[str], str]]:
     strategy, evaluator = s.traits("select.strategy"), s.traits("evaluate.fitness")
     rounds, proposer = s.search.rounds, f"the {s.proposer}"
-    if s.reads_prompts:
-        yield ["generate.tune_weights"], "a model chooses its own weights"
-    else:
+    if not s.reads_prompts:
         yield _PROMPT_SETTINGS, f"{proposer} reads no prompt"
         yield _section("model"), f"{proposer} asks no model"
         yield ["feedback.review"], f"{proposer} cannot read a review"

@@ -77,8 +77,6 @@ class GenerateSettings(Section):
     """How many example rewards from similar tasks to show."""
     observation: bool = False
     """Candidates also define what the policy observes."""
-    tune_weights: bool = False
-    """The grammar also tries a promising parent with new weights, proposed by Optuna."""
     ranges: dict[str, tuple[float, float]] = {}
     """For `tune`: the lowest and highest factor on each weight, as in `{slip: [0.5, 10]}`."""
     splice_share: float = Field(0.0, ge=0, le=1)

@@ -27,7 +27,6 @@ from rewardsmith.generate.terms import (
     milestone_bonus,
     milestone_progress,
     success_may_end_episodes,
-    tuned,
 )
 from rewardsmith.models.model import Model
 from rewardsmith.records.audit import Finding
@@ -53,7 +52,7 @@ class Grammar:
 
     def __init__(self, plan: GeneratePlan, model: Model | None = None) -> None:
         self.task = plan.task
-        self.writes_observation, self.tunes = plan.generate.observation, plan.generate.tune_weights
+        self.writes_observation = plan.generate.observation
         self.features = features(plan.task)
         self.approaches = self._distances("effector", "object")
         self.deliveries = self._distances("object", "goal")
@@ -95,8 +94,8 @@ class Grammar:
         recipe = Recipe.read(parents[0].code) if parents and brief.operator != "different" else None
         if recipe and parents[0].evaluation.diagnoses:
             return "", self._fix_diagnoses(recipe, parents[0], rng)
-        # With stages or requirements, random edits are not worth training once findings or tuning can guide them.
-        guided = recipe and (parents[0].evaluation.findings or (self.tunes and brief.operator == "refine"))
+        # With stages or requirements, random edits are not worth training once findings can guide them.
+        guided = recipe and parents[0].evaluation.findings
         if recipe and not _all_fitness_is_zero(state) and not ((self.stages or self.limits) and guided):
             for _ in range(1 if brief.operator == "mutate" else int(rng.integers(1, 3))):
                 recipe = _pick(rng, self._edits(brief))(recipe, rng)
@@ -132,12 +131,7 @@ class Grammar:
         parent = state.members[brief.parents[0]] if brief.operator == "refine" and brief.parents else None
         if not (parent and (recipe := Recipe.read(parent.code))):
             return
-        kinds = [finding.kind for finding in parent.evaluation.findings]
         by_kind = [list(self._fixes_of(finding, recipe, rng)) for finding in parent.evaluation.findings]
-        if self.tunes and ("still_improving" in kinds or parent.fitness):
-            by_kind.append(
-                [("Keep the terms, and tune their weights.", tuned(recipe, state, int(rng.integers(2**31))))]
-            )
         yield from filter(None, chain(*zip_longest(*by_kind)))
 
     def _fixes_of(self, finding: Finding, recipe: Recipe, rng: Generator) -> Iterator[tuple[str, Recipe]]:

@@ -1,6 +1,6 @@
 """The terms that the grammar builds rewards from, derived from the shapes, kinds and roles of a task's fields.
 
-A `Recipe` is a reward as a list of weighted terms: parsed from code, edited, tuned with Optuna and written back.
+A `Recipe` is a reward as a list of weighted terms: parsed from code, edited and written back.
 Nothing here reads a task's name, its goal or a field's description. In expressions, `{s}`, `{a}` and `{n}` stand for
 the reward's parameters: state, action and next state.
 """
@@ -13,7 +13,6 @@ from itertools import combinations
 
 import numpy as np
 
-from rewardsmith.records.state import SearchState, ranked
 from rewardsmith.records.task import FieldInfo, TaskInfo
 from rewardsmith.sandbox.allowed import ADAPTERS
 
@@ -190,8 +189,6 @@ def milestone_progress(flags: Sequence[Feature], legs: Sequence[Feature], i: int
     return TermForm("progress", f"({remaining('s')} - {remaining('n')})", recurring=False)
 
 
-TUNING_SPAN = 3.0
-"""Tuning may multiply or divide a weight by this much."""
 _OPENING = "import numpy as np\n\n\ndef reward(state, action, next_state):\n"
 
 
@@ -283,26 +280,3 @@ def _term(name: str, value: ast.expr) -> Term:
         if not rest.startswith("-"):
             return Term(name, abs(float(lead)), ("-" if lead.startswith("-") else "") + rest)
     return Term(name, 1.0, f"({text})")
-
-
-def tuned(recipe: Recipe, state: SearchState, seed: int) -> Recipe:
-    """The recipe with Optuna's next weights, learned from the ranks of all candidates that have the same terms."""
-    import optuna
-
-    def shape(each: Recipe) -> list[tuple[str, str]]:
-        return [(term.name, term.expression) for term in each.terms]
-
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    ends = {term.name: (term.weight / TUNING_SPAN, term.weight * TUNING_SPAN) for term in recipe.terms if term.weight}
-    space: dict[str, optuna.distributions.BaseDistribution] = {
-        name: optuna.distributions.FloatDistribution(*pair, log=True) for name, pair in ends.items()
-    }
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=1))
-    for place, member in enumerate(ranked(state.members.values())):
-        if (other := Recipe.read(member.code)) and shape(other) == shape(recipe):
-            known = {
-                t.name: min(max(t.weight, ends[t.name][0]), ends[t.name][1]) for t in other.terms if t.name in ends
-            }
-            study.add_trial(optuna.trial.create_trial(params=known, distributions=space, value=place))
-    guess = study.ask(space).params
-    return replace(recipe, terms=tuple(replace(term, weight=guess.get(term.name, 0.0)) for term in recipe.terms))

@@ -91,7 +91,7 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         data = json.loads(path.read_bytes())
         refuse_newer(path, data["format"])
-        return upgraded(data) if data["format"] < FORMAT else data
+        return upgraded(data)
     except FileNotFoundError:
         raise DamagedFile(f"{path} is missing. Run the search again to rebuild it.") from None
     except OSError as error:

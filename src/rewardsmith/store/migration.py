@@ -5,15 +5,17 @@ Format 2 added the replies' folder and the list of written files. Format 3 added
 
 from typing import Any
 
-REMOVED_SETTINGS = {"train": ("skip_within",)}
+REMOVED_SETTINGS = {"generate": ("tune_weights",), "train": ("skip_within",)}
 """By section. They are dropped from stored settings and plans."""
 
 
 def upgraded(record: dict[str, Any]) -> dict[str, Any]:
-    """The JSON of a record of format 1 or 2, changed in place so that today's record classes accept it."""
+    """The JSON of a record, changed in place so that today's record classes accept it."""
     for holder in (record, record.get("settings")):
         if isinstance(holder, dict):
             _drop_removed_settings(holder)
+    if record["format"] >= 3:
+        return record
     for results in (record.get("results", {}), *record.get("repeats", ())):
         for result in results.values():
             _name_stop_reason(result)

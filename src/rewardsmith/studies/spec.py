@@ -48,7 +48,6 @@ _SPACE: dict[str, list[Any]] = {
     "verify.screen": ["none", "success_order"],
     "feedback.diagnosis": ["none", "labels"],
     "feedback.findings": [False, True],
-    "generate.tune_weights": [False, True],
     "train.seeds": [1, 2],
     "train.probe_share": [1.0, 0.5],
     "train.gate_share": [1.0, 0.75, 0.5],

@@ -4,7 +4,6 @@ paper: none, it is our own. Successive halving is Karnin, Koren and Somekh's (IC
 departures: []
 choices:
   search.stop_when_solved: true
-  generate.tune_weights: true
   train.planner: race
   train.max_steps: 120000
   train.max_steps_with_requirements: 300000

@@ -7,7 +7,6 @@ choices:
   search.first_round: 3
   search.candidates: 3
   generate.proposer: tuner
-  generate.tune_weights: false
   train.planner: single
   train.steer: false
   select.strategy: fixed_weights

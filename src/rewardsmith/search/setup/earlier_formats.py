@@ -83,7 +83,7 @@ def with_earlier_defaults(settings: Settings, began: Beginning | None) -> Settin
     if settings.train.learner == AUTO:
         log.info("This search began with train.learner=ppo, and keeps it. Set another, or start in a new folder.")
         settings = settings.with_train(learner="ppo")
-    later = {"search": "stop_when_solved", "feedback": "findings", "generate": "tune_weights"}
+    later = {"search": "stop_when_solved", "feedback": "findings"}
     without = {section: getattr(settings, section).model_copy(update={name: False}) for section, name in later.items()}
     return settings.with_train(max_steps=None).model_copy(update=without)
 
