@@ -1,7 +1,7 @@
 # rewardsmith climb studies/climb.yaml
 format: 1
 start: eureka
-trials: 16  # the start, and each change once
+trials: 5
 # Tasks and steps at which the start is neither lost nor perfect.
 tasks:
   - metaworld/window-close
@@ -10,7 +10,7 @@ tasks:
   - metaworld/plate-slide
   - metaworld/faucet-close
   - metaworld/handle-press
-effect: 0.1
+seeds: [0, 1]
 held_out:
   tasks:
     - metaworld/door-lock
@@ -19,7 +19,7 @@ held_out:
     - metaworld/drawer-open
     - metaworld/button-press-topdown
     - metaworld/plate-slide-back
-  seeds: [100, 101, 102, 103, 104]  # enough to detect 0.2
+  seeds: [100, 101, 102, 103, 104, 105]
 rivals: [racing, best-of-n]
 shares: [0.25]
 # Every search may train for rounds x candidates x train.steps.
@@ -35,24 +35,11 @@ settings:
   report.episodes: 4
   report.baselines: false
   report.distances: false
-space:  # without it, a default space is climbed
-  train.checkpoint: [last, peak_reward]
-  evaluate.fitness: [task_peak, task]
-  select.strategy: [greedy, islands, tree]
+# The ablation bounds the gain of every choice of the search at 0.08, so this tries its best one and two of other kinds.
+space:
   select.keep_incumbent: [false, true]
-  train.warm_start: [false, true]
-  train.planner: [single, race]
-  train.probe_share: [1, 0.5]
-  generate.splice_share: [0, 0.5]
-  generate.tune_weights: [false, true]
-  feedback.findings: [false, true]
-  feedback.diagnosis: [none, labels]
-  verify.screen: [none, success_order]
+  train.options.updates_per_decision: [0.5, 1.5]
   shape:  # the candidates follow, to fill the budget
-    - {search.rounds: 1}
-    - {search.rounds: 2, train.seeds: 2}
-  # These four are left out unless model.name is set.
-  generate.history: [1, 2]
-  generate.design_thought: [false, true]
-  feedback.summarise: [false, true]
-  verify.repair: [none, trace]
+    - {search.rounds: 3, train.seeds: 1, evaluate.fitness: task_peak}
+    - {search.rounds: 1, train.seeds: 3, evaluate.fitness: task}
+try_first: {select.keep_incumbent: true}
