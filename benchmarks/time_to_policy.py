@@ -52,8 +52,8 @@ REWARDS = {
 }
 """No learner's defaults were tuned on these tasks."""
 MOST_STEPS, TEST_EVERY = 160_000, 4000
-PEERS = ("sbx", "sbx-defaults", "sb3")
-"""The first and the last get our settings. The two slow ones run on the first seed alone, for as long as `sbx` took."""
+SLOW_PEERS = ("sbx-defaults", "sb3")
+"""They run on the first seed alone, for as long as `sbx` took. `sbx` and `sb3` get our settings."""
 SEEDS = ("20", "21")
 
 
@@ -115,13 +115,14 @@ class Trial:
             if works:
                 break
         # Rates leave out the first stretch, which holds the start-up.
-        training_s, physics_s = self.seconds - first[0], self.physics_s - first[1]
+        first_s, first_physics_s, first_steps = first
+        training_s, physics_s = self.seconds - first_s, self.physics_s - first_physics_s
         return {
             "works": works,
             "cpu_s": round(self.seconds, 1),
             "steps": steps,
-            "steps_per_s": round((steps - first[2]) / training_s) if steps > first[2] else "",
-            "physics": round(physics_s / training_s, 3) if steps > first[2] else "",
+            "steps_per_s": round((steps - first_steps) / training_s) if steps > first_steps else "",
+            "physics": round(physics_s / training_s, 3) if steps > first_steps else "",
         }
 
 
@@ -160,12 +161,12 @@ def train(learner, task, seed, limit_s):
 def compare(table, task, seed):
     import pandas as pd
 
-    for learner in ("ours", *(PEERS if seed == SEEDS[0] else PEERS[:1])):
+    for learner in ("ours", "sbx", *(SLOW_PEERS if seed == SEEDS[0] else ())):
         row, limit_s = {"task": task, "seed": seed, "learner": learner}, 150
         if holds(table, row):
             continue
-        if learner in PEERS[1:]:
-            limit_s = pd.read_csv(table).set_index(list(row))["cpu_s"][task, int(seed), PEERS[0]]
+        if learner in SLOW_PEERS:
+            limit_s = pd.read_csv(table).set_index(list(row))["cpu_s"][task, int(seed), "sbx"]
         command = [sys.executable, __file__, "--train", learner, task, seed, str(limit_s)]
         output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
         append(table, row | json.loads(output.splitlines()[-1]))

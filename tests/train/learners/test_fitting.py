@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from carrying import CARRY, carrying
+from tiny import files
 
 from rewardsmith import api
 from rewardsmith.config.resolve import resolve
@@ -14,7 +15,6 @@ from rewardsmith.records.policy import Policy, with_features
 from rewardsmith.records.training import TrainJob
 from rewardsmith.search.setup import preflight
 from rewardsmith.store.cache import Store, read_arrays
-from rewardsmith.store.workspace import Workspace
 from rewardsmith.tasks.sim.describe import describe
 from rewardsmith.train.keys import options_of
 
@@ -93,7 +93,7 @@ def test_an_easy_task_ends_in_round_one_and_its_export_acts_alike(project):
     settings |= {"evaluate.episodes": 20, "report.episodes": 3}  # One missed start must not cost a round.
     summary = api.run("out", settings | {"report.audit": False, "report.baselines": False}, report=False, track=False)
     assert len(summary.rounds) == 1
-    trainings = Workspace.of_run(Path("out")).trainings(1)
+    trainings = files().trainings(1)
     both_seeds = [results["r1c1"] for results in (trainings.results, *trainings.repeats)]
     assert len(both_seeds) == 2 and all(each.solved and each.env_steps < 15_000 for each in both_seeds)
     assert summary.winner.confirmed.mean >= 0.9
