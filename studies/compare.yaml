@@ -22,3 +22,4 @@ settings:
   evaluate.episodes: 2
   report.confirm_seeds: 2
   report.episodes: 4
+  report.distances: false
