@@ -23,6 +23,7 @@ class Searches:
         self.score = lambda s: 0.5
         self.baselines = lambda s: {"reference": 0.9, "sparse": 0.1}
         self.probes = lambda s: 0
+        self.luck = lambda s: 0
         self.ran = []
 
     def __call__(self, out, values, *, report, track):
@@ -42,7 +43,9 @@ class Searches:
             supervised=s.supervised,
             winner=None
             if failed
-            else Winner(id="r1", fitness=score, selection_score=score, confirmed=confirmed(score), **files),
+            else Winner(
+                id="r1", fitness=score, selection_score=score + self.luck(s), confirmed=confirmed(score), **files
+            ),
             baselines={n: confirmed(v) for n, v in self.baselines(s).items() if s.report.baselines and not failed},
             candidates=[
                 CandidateSummary(

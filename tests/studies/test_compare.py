@@ -52,6 +52,15 @@ def test_a_real_gap_is_detected_and_noise_is_not(searches):
     assert printed.decisive() in [s.decisive() for s in searches.ran if s.method == "eureka"]
 
 
+def test_the_luck_of_selection_is_the_winners_loss_on_retraining(searches):
+    searches.score = lambda s: None if (s.method, s.seed) == ("eureka", 0) else 0.5
+    searches.luck = lambda s: 0.1 * s.seed if s.method == "eureka" else 0
+    run(methods="eureka")
+    gaps = pd.read_csv("out/selection.csv", index_col="arm")[["selected", "confirmed", "gap"]]
+    assert gaps.loc["eureka"].tolist() == pytest.approx([0.65, 0.5, 0.15])
+    assert gaps.loc["best-of-n"].tolist() == [0.5, 0.5, 0]
+
+
 def test_twelve_lines_have_twelve_colours():
     rows = pd.DataFrame({"arm": f"method {n}", "x": x, "y": n * x} for n in range(12) for x in (0, 1))
     picture = charts.lines(rows, "x", "y", ("x", "y"), {})

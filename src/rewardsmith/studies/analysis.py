@@ -154,6 +154,18 @@ def verdict_table(scores: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def selection_table(searches: pd.DataFrame, scales: pd.DataFrame) -> pd.DataFrame:
+    """For each arm, its winners' pooled score when selected and when retrained, and the gap with its interval.
+
+    The gap is the winner's curse: the best of many noisy scores is partly lucky. Failed searches are left out.
+    """
+    rows = []
+    for arm, own in searches.dropna(subset=["score", "selection_score"]).groupby("arm", sort=False):
+        selected = own.assign(pooled=own["selection_score"] / own["task"].map(scales["scale"]))
+        rows.append((arm, selected["pooled"].mean(), own["pooled"].mean(), *paired_difference(selected, own, scales)))
+    return pd.DataFrame(rows, columns=["arm", "selected", "confirmed", "gap", "low", "high"])
+
+
 def progress_table(rounds: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     """The score of the candidate that would have won after each round, against what was spent by then."""
     is_rate = scores.groupby("task")["measure"].first() == "success"

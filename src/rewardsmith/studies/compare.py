@@ -17,6 +17,7 @@ from rewardsmith.studies.analysis import (
     mean_table,
     progress_table,
     rating_table,
+    selection_table,
     verdict_table,
 )
 from rewardsmith.studies.arms import Arm, cost_per_seed, make_arm, step_budget
@@ -98,12 +99,14 @@ def _prepare(
 def compare_report(study: CompareStudy, arms: Sequence[Arm], merged: Mapping[str, str], seen: StudyRows) -> StudyReport:
     """The findings, tables and page sections of a comparison, from its finished searches."""
     scores = add_comparable_scores(with_baselines(to_frame(seen.searches)))
-    searches = add_comparable_scores(to_frame(seen.searches), task_scales(scores))
+    scales = task_scales(scores)
+    searches = add_comparable_scores(to_frame(seen.searches), scales)
     tables = {
         "searches": searches,
         "means": mean_table(scores),
         "ratings": rating_table(scores),
         "verdicts": verdict_table(scores),
+        "selection": selection_table(searches, scales),
         "progress": progress_table(to_frame(seen.rounds), searches),
         "budgets": budget_table(arms, searches),
         "differences": differing_settings(arms),
@@ -136,6 +139,7 @@ def compare_report(study: CompareStudy, arms: Sequence[Arm], merged: Mapping[str
             _score_section(tables["means"], scores),
             _verdict_section(verdicts),
             _rating_section(tables["ratings"]),
+            _selection_section(tables["selection"]),
             _progress_section(tables["progress"], tables["means"]),
             _budget_section(tables["budgets"], tables["differences"]),
         ],
@@ -257,6 +261,21 @@ def _rating_section(ratings: pd.DataFrame) -> ReportSection:
     )
 
 
+def _selection_section(selection: pd.DataFrame) -> ReportSection:
+    columns: dict[str, str | tuple[str, str, str]] = {
+        "Method": "arm",
+        "When selected": "selected",
+        "When retrained": "confirmed",
+        "Gap": ("gap", "low", "high"),
+    }
+    return ReportSection(
+        "Luck in selection",
+        "A winner is the best of many trainings, so part of its score is luck, which it loses when it is retrained on "
+        "fresh seeds. The larger that gap, the less a method's own ranking of its candidates can be trusted.",
+        tables=[make_table(selection, columns)],
+    )
+
+
 def _progress_section(progress: pd.DataFrame, means: pd.DataFrame) -> ReportSection:
     figures = []
     baselines = means[means["arm"].isin(BASELINES)]
@@ -269,9 +288,8 @@ def _progress_section(progress: pd.DataFrame, means: pd.DataFrame) -> ReportSect
                 )
     return ReportSection(
         "Score against cost",
-        "The score of the leading candidate after each round, from the one policy that the search trained on it. The "
-        "scores above come from other trainings, so with few seeds the two can be far apart. Over many seeds this one "
-        "is higher, because the best of many is partly lucky. The grey horizontal lines are the fixed rewards."
+        "The score of the leading candidate after each round, as the search saw it, so with the luck of selection. "
+        "The grey horizontal lines are the fixed rewards."
         + ("" if progress["tokens"].any() else " No tokens were spent."),
         figures,
     )

@@ -30,6 +30,7 @@ from rewardsmith.studies.arms import Arm
 from rewardsmith.studies.grading import graded_tasks
 from rewardsmith.studies.power import measured_deviation
 from rewardsmith.studies.results import (
+    BASELINES,
     OK,
     StudyPlan,
     StudyResult,
@@ -47,6 +48,7 @@ from rewardsmith.tasks.sim.describe import describe
 R = TypeVar("R", bound=StudyResult)
 
 BUDGET_TOLERANCE = 0.05
+MOST_ARMS_NAMED = 4
 
 
 class Column(NamedTuple):
@@ -116,7 +118,9 @@ def describe_gap(gap: Mapping[str, Any]) -> str:
 
 
 def fixed_rewards(means: pd.DataFrame) -> str:
-    """Introduces the two baselines of a `mean_table`, and its normalised scores if it has any."""
+    """Introduces the two baselines of a `mean_table`, and its normalised scores, if it has any."""
+    if not means["arm"].isin(BASELINES).any():
+        return ""
     text = (
         "Two fixed rewards, in grey, show the scale: `reference` is the environment's own, and `sparse` is the task's "
         "success or score alone."
@@ -346,12 +350,12 @@ def mismatch_notes(table: pd.DataFrame, budget: int) -> list[str]:
     found, tolerance = [], BUDGET_TOLERANCE * budget
     planned = table[(table["planned_steps"] - budget).abs() > tolerance]
     if len(planned):
-        each = "; ".join(f"{row.arm} may train for {row.planned_steps:,}" for row in planned.itertuples())
+        each = _steps_by_arm(planned, "may train for", "planned_steps")
         found.append(f"Unmatched budget: the study allows {budget:,} steps a search, but {each}.")
     off_plan = (table["env_steps"] - table["planned_steps"]).abs() > tolerance
     spent = table[off_plan & ((table["env_steps"] - budget).abs() > tolerance)]
     if len(spent):
-        each = "; ".join(f"{row.arm} used {row.env_steps:,.0f}" for row in spent.itertuples())
+        each = _steps_by_arm(spent, "used", "env_steps")
         found.append(
             f"Unmatched spending: of {budget:,} steps a search, {each}. Candidates that are refused or stopped "
             "early leave steps unused, and a method's own tests of its candidates add steps."
@@ -362,6 +366,18 @@ def mismatch_notes(table: pd.DataFrame, budget: int) -> list[str]:
             fix = " To give all the same, set train.learner." if trait == "learner" else ""
             found.append(f"Unmatched {name}: " + "; ".join(f"{k} for {v}" for k, v in sides.items()) + f".{fix}")
     return found
+
+
+def _steps_by_arm(table: pd.DataFrame, verb: str, column: str) -> str:
+    """Each arm's steps or, for many arms, their range.
+
+    >>> _steps_by_arm(pd.DataFrame({"arm": list("abcde"), "steps": [900, 2000, 700, 800, 900]}), "used", "steps")
+    '5 arms used 700 to 2,000 (see budgets.csv)'
+    """
+    steps = table.set_index("arm")[column]
+    if len(steps) > MOST_ARMS_NAMED:
+        return f"{len(steps)} arms {verb} {steps.min():,.0f} to {steps.max():,.0f} (see budgets.csv)"
+    return "; ".join(f"{arm} {verb} {own:,.0f}" for arm, own in steps.items())
 
 
 def differing_settings(arms: Sequence[Arm]) -> pd.DataFrame:
