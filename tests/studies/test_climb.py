@@ -47,7 +47,7 @@ def test_it_keeps_gains_prunes_losses_and_confirms_where_it_never_looked(searche
     assert (loser.outcome, loser.searches) == ("pruned", 3)
     assert loser.value == pytest.approx(result.trials[loser.incumbent].value - 0.2)
     assert result.trials[result.best].value == pytest.approx(0.71)
-    assert [trial.state.name for trial in stored()].count("PRUNED") == 1
+    assert [trial.value for trial in stored() if trial.state.name == "PRUNED"] == [pytest.approx(loser.value)]
 
     method = resolve({"method": f"out/{result.preset_file}"})
     assert (method.train.checkpoint, method.evaluate.fitness, method.train.warm_start) == ("peak_reward", "task", False)
@@ -295,3 +295,8 @@ def test_a_climb_that_keeps_nothing_opens_with_its_trials_and_the_test_that_a_hi
     page = Path("out/index.html").read_text()
     assert page.index("p = 0.21, where a re-test needs less than 0.15") < page.index("<h2>The held-out test")
     assert "-S method=eureka" in page and "best.yaml" not in page
+
+
+def test_a_choice_that_cannot_run_is_left_out_with_the_cause(searches):
+    with pytest.raises(InputError, match=r"nothing to climb over.*`ppo` has no such option"):
+        climb_cost(None, ONE | {"space": {"train.options.tau": [0.1, 0.5]}})

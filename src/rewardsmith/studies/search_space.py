@@ -194,12 +194,19 @@ class SearchSpace:
         inactive: dict[str, list[str]] = {}
         for name, choice in self.choices.items():
             if name not in live and not any(matters(name, move) for move in moves):
-                reasons = (self.start_arm.inactive[key] for key in choice.keys if key in self.start_arm.inactive)
-                reason = next(reasons, "no other value changes anything that is valid and within the budget")
-                inactive.setdefault(reason, []).append(name)
+                inactive.setdefault(self._why_inactive(choice), []).append(name)
         for reason, names in inactive.items():
             self.notes.append(f"Left out, because {reason}: {', '.join(names)}.")
             for name in names:
                 del self.choices[name], self.start[name]
         if not self.choices:
             raise InputError(" ".join(["There is nothing to climb over. List others in `space`.", *self.notes]))
+
+    def _why_inactive(self, choice: Choice) -> str:
+        for key in choice.keys:
+            if key in self.start_arm.inactive:
+                return self.start_arm.inactive[key]
+        for label in choice.options:
+            if refusal := why_unrunnable(self.arm(self.start | {choice.name: label}), self._tasks):
+                return f"the value {label} cannot run ({refusal.rstrip('.')})"
+        return "no other value changes anything within the budget"

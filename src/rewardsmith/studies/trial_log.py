@@ -118,6 +118,8 @@ class TrialLog:
         for name, value in {**shown, **asdict(decision)}.items():
             trial.set_user_attr(name, value)
         if decision.outcome == "pruned":
+            # Optuna takes a pruned trial's last report for its value, and one search's score would mislead.
+            trial.report(decision.value, decision.searches)
             self._study.tell(trial, state=TrialState.PRUNED)
         else:
             self._study.tell(trial, decision.value)
@@ -145,9 +147,7 @@ class TrialLog:
         sampler = tpe if self._spec.sampler == "tpe" else optuna.samplers.RandomSampler(seed)
         scratch = optuna.create_study(direction=_MAXIMIZE, sampler=sampler)
         for trial in trials:
-            # A pruned trial's last report is one task's score, which TPE would take for its value.
-            value = trial.user_attrs["value"]
-            scratch.add_trial(optuna.create_trial(params=trial.params, distributions=self._space, value=value))
+            scratch.add_trial(optuna.create_trial(params=trial.params, distributions=self._space, value=trial.value))
         seen = {None, *(self._search_space.identity(trial.params) for trial in trials)}
         for _ in range(_DRAWS):
             draw = scratch.ask(self._space)
