@@ -25,13 +25,13 @@ stages:
       - runs/studies/ablate/summary.json: {cache: false}
       - runs/studies/ablate/index.html: {cache: false}
 
-  compare-limits:
+  climb-limits:
     wdir: ..
-    cmd: python -m rewardsmith compare studies/compare-limits.yaml --out runs/studies/compare-limits
-    deps: [studies/compare-limits.yaml]
+    cmd: python -m rewardsmith climb studies/climb-limits.yaml --out runs/studies/climb-limits
+    deps: [studies/climb-limits.yaml]
     outs:
-      - runs/studies/compare-limits/summary.json: {cache: false}
-      - runs/studies/compare-limits/index.html: {cache: false}
+      - runs/studies/climb-limits/summary.json: {cache: false}
+      - runs/studies/climb-limits/index.html: {cache: false}
 
   ablate-limits:
     wdir: ..

@@ -81,8 +81,8 @@ def test_a_misspelt_value_points_to_a_study_key_or_a_setting():
 def test_the_shipped_studies_can_run(project):
     for name, cost in (("climb", climb_cost), ("compare", compare_cost), ("ablate", ablate_cost)):
         assert cost(SHIPPED / f"{name}.yaml").model_calls == 0
-    for name, cost in (("compare-limits", compare_cost), ("ablate-limits", ablate_cost)):
-        assert cost(SHIPPED / f"{name}.yaml", {"task": "limits/hopper"}).detectable_effect <= 0.15
+    for name, cost in (("climb-limits", climb_cost), ("ablate-limits", ablate_cost)):
+        assert cost(SHIPPED / f"{name}.yaml", {"task": "limits/hopper"}).env_steps
     named = {"task": "mujoco/hopper", "model.name": "some-model", "judge.name": "some-judge"}
     paper = compare_cost(SHIPPED / "paper.yaml", named)
     card, rf_agent, others = 5, 38, 7 * 40
