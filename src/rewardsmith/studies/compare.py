@@ -214,13 +214,12 @@ def _pool_table(name: str, means: pd.DataFrame, scores: pd.DataFrame) -> ReportT
     words = [f"{name.capitalize()} together: averaged over the tasks, and then over {scores['seed'].nunique()} seeds."]
     if means["mean"].notna().any():
         columns["Mean score"] = ("mean", "low", "high")
-        words.append(f"The mean score covers {', '.join(tasks)}.")
     else:
         words.append("Their scores have different units, so they have no plain mean.")
     if len(normalised):
         columns["Mean normalised score"] = ("normalised_mean", "normalised_low", "normalised_high")
-        only = "only " if len(normalised) < len(tasks) else ""
-        words.append(f"The normalised mean covers {only}{', '.join(normalised)}, where reference clearly beats sparse.")
+    if 0 < len(normalised) < len(tasks):
+        words.append(f"The normalised mean covers only {', '.join(normalised)}, where reference clearly beats sparse.")
     means = means.sort_values(["mean", "normalised_mean"], ascending=False, kind="stable")
     return make_table(means, columns | {"Searches": "searches", "Failed": "failed"})._replace(caption=" ".join(words))
 
@@ -271,7 +270,8 @@ def _selection_section(selection: pd.DataFrame) -> ReportSection:
     return ReportSection(
         "Luck in selection",
         "A winner is the best of many trainings, so part of its score is luck, which it loses when it is retrained on "
-        "fresh seeds. The larger that gap, the less a method's own ranking of its candidates can be trusted.",
+        "fresh seeds. More `train.seeds` narrow that gap. A method that selects by something else than these scores, "
+        "such as the peak in training, shows less of its luck here.",
         tables=[make_table(selection, columns)],
     )
 

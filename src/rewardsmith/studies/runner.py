@@ -40,7 +40,7 @@ from rewardsmith.tracking.runs import group_run
 log = logging.getLogger(__name__)
 
 ON_A_CLUSTER = 64
-_VERBOSE_LOGGERS = ("rewardsmith.search", "rewardsmith.train")
+_VERBOSE_LOGGERS = ("rewardsmith.search", "rewardsmith.train", "rewardsmith.methods")
 _ARTIFACT_SUFFIXES = (".json", ".html", ".csv", ".svg", ".yaml")
 
 
