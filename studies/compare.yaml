@@ -1,7 +1,7 @@
 # rewardsmith compare studies/compare.yaml
 format: 1
 # best-of-n, sparse and reference are always added.
-methods: [racing, eureka, rf-agent, revolve, r-star, limen, roska, lares, card, text2reward, diagnostic]
+methods: [racing, eureka, rf-agent, revolve, r-star, limen, roska, lares, card, text2reward, text2reward-few-shot, diagnostic]
 # The climb's tasks and settings, so that the two share their trainings.
 tasks:
   - metaworld/window-close
