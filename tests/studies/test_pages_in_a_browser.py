@@ -33,7 +33,7 @@ def test_a_phone_shows_each_trials_verdict_a_command_to_copy_and_what_a_mean_cov
 
         page.goto(Path("compare/index.html").resolve().as_uri())
         caption = page.locator("caption").first.inner_text()
-        assert "then over 2 seeds" in caption and "no plain mean" in caption and ", ".join(TASKS) in caption
+        assert "then over 2 seeds" in caption and "no plain mean" in caption and "covers every task" in caption
         assert page.inner_text("h1").startswith("The study has too few seeds") and not scrolls_sideways(page)
 
         page.goto(Path("ablate/index.html").resolve().as_uri())

@@ -218,8 +218,8 @@ def _pool_table(name: str, means: pd.DataFrame, scores: pd.DataFrame) -> ReportT
         words.append("Their scores have different units, so they have no plain mean.")
     if len(normalised):
         columns["Mean normalised score"] = ("normalised_mean", "normalised_low", "normalised_high")
-    if 0 < len(normalised) < len(tasks):
-        words.append(f"The normalised mean covers only {', '.join(normalised)}, where reference clearly beats sparse.")
+        covered = f"only {', '.join(normalised)}" if len(normalised) < len(tasks) else "every task"
+        words.append(f"The normalised mean covers {covered}, where reference clearly beats sparse.")
     means = means.sort_values(["mean", "normalised_mean"], ascending=False, kind="stable")
     return make_table(means, columns | {"Searches": "searches", "Failed": "failed"})._replace(caption=" ".join(words))
 
