@@ -39,9 +39,8 @@ from rewardsmith.studies.results import (
 )
 from rewardsmith.studies.retest import FALSE_GAINS
 from rewardsmith.studies.sampler import KEEP_BELOW, paired_gains
-from rewardsmith.studies.search_space import Labels, SearchSpace, format_setting
+from rewardsmith.studies.search_space import Labels, SearchSpace, format_setting, units_differ
 from rewardsmith.studies.spec import ClimbStudy
-from rewardsmith.tasks.loading.catalog import load_task
 
 PRESET_FILE = "best.yaml"
 START, BEST = "start, held out", "best, held out"
@@ -196,7 +195,7 @@ def _path_section(study: ClimbStudy, rows: pd.DataFrame, picture: Markup) -> Rep
     ]
     if (rows["outcome"] == "pruned").any():
         sentences.append("The score of a trial that was abandoned early is estimated from the searches that ran.")
-    if len(study.tasks) > 1 and any(load_task(task).measure == "score" for task in study.tasks):
+    if units_differ(study):
         sentences.append(
             "Where tasks differ in unit, each one's scores are divided by the largest mean of the starting method "
             "and the two fixed rewards."

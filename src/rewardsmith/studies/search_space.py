@@ -103,13 +103,17 @@ def read_choices(study: Study, written: Mapping[str, list[Any]]) -> tuple[list[C
     return choices, notes
 
 
+def units_differ(study: Study) -> bool:
+    """Whether the study has several tasks, and one of them is scored by its own metric."""
+    return len(study.tasks) > 1 and any(load_task(task).measure == "score" for task in study.tasks)
+
+
 class SearchSpace:
     """A climb's choices. It turns a label for each choice into an arm, and tells which arms are valid or equal."""
 
     def __init__(self, study: ClimbStudy) -> None:
         # Trials need `reference` and `sparse` only to put tasks with different units on one scale.
-        scaled = len(study.tasks) > 1 and any(load_task(task).measure == "score" for task in study.tasks)
-        study = study.model_copy(update={"settings": {"report.baselines": scaled} | study.settings})
+        study = study.model_copy(update={"settings": {"report.baselines": units_differ(study)} | study.settings})
         self._study, self._method = study, load_preset(study.start).name
         self._arms: dict[str, Arm] = {}
         self._identities: dict[str, str | None] = {}
