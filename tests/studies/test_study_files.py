@@ -82,7 +82,7 @@ def test_the_shipped_studies_can_run(project):
     for name, cost in (("climb", climb_cost), ("compare", compare_cost), ("ablate", ablate_cost)):
         assert cost(SHIPPED / f"{name}.yaml").model_calls == 0
     for name, cost in (("climb-limits", climb_cost), ("ablate-limits", ablate_cost)):
-        assert cost(SHIPPED / f"{name}.yaml", {"task": "limits/hopper"}).env_steps
+        assert cost(SHIPPED / f"{name}.yaml", {"task": "limits/hopper", "effect": 0.15}).detectable_effect <= 0.15
     named = {"task": "mujoco/hopper", "model.name": "some-model", "judge.name": "some-judge"}
     paper = compare_cost(SHIPPED / "paper.yaml", named)
     card, rf_agent, others = 5, 38, 7 * 40
