@@ -35,7 +35,7 @@ from default_search import append, cpu_seconds, holds
 
 from rewardsmith import api
 from rewardsmith.errors import WaitingForReplies
-from rewardsmith.generate.requirements import GUESSED_WEIGHTS, RequirementTerms
+from rewardsmith.generate.requirements import ALIVE, GUESSED_WEIGHTS, RequirementTerms
 from rewardsmith.generate.terms import Recipe
 from rewardsmith.statistics import describe_interval, difference
 
@@ -137,7 +137,7 @@ def tpe(search):
     info, recipe = search.info, Recipe.read(search.winner_file("default").read_text())
     count, steps = search.guesses("default")
     terms = RequirementTerms(info, steered=False)
-    goal_size = sum(term.weight for term in terms.goal_part(recipe).terms) or 1
+    goal_size = sum(term.weight for term in recipe.without(*terms.requirements, *terms.style, ALIVE).terms) or 1
     limits = [term for term in recipe.terms if term.name in {r.name for r in info.requirements if r.idle_meets}]
     spent = []
 

@@ -5,7 +5,7 @@ from task_files import LAKE, MOUNTAIN_CAR, WALKER, WALKER_ENV, save
 from rewardsmith.config.resolve import resolve
 from rewardsmith.generate.grammar import Grammar
 from rewardsmith.generate.proposer import ProposalRequest
-from rewardsmith.generate.stages import REMEDIES, STRATEGIES, Stages
+from rewardsmith.generate.stages import STRATEGIES, Stages
 from rewardsmith.generate.terms import Recipe
 from rewardsmith.records.arrays import Transitions
 from rewardsmith.records.candidates import Brief
@@ -132,7 +132,8 @@ def test_milestones_pay_nothing_for_a_loop_and_charge_nothing_for_dropping_a_use
 
 def test_hoisting_pays_for_going_over_an_obstacle_and_not_for_pressing_against_it(project):
     task = describe("metaworld/bin-picking", Store.default())
-    code = Stages.of(task).recipe(REMEDIES["stops_short"][0][1]({})).code()
+    [hoisting] = [weights for weights in STRATEGIES.values() if "hoist" in weights]
+    code = Stages.of(task).recipe(hoisting).code()
     start, goal = (np.array(task.having(role)[0].start) for role in ("object", "goal"))
     up, middle = np.array([0, 0, 0.12]), (start + goal) / 2
 
@@ -146,23 +147,24 @@ def test_hoisting_pays_for_going_over_an_obstacle_and_not_for_pressing_against_i
     assert paid(np.array([*middle[:2], start[2]])) < paid(start + up)
 
 
-@pytest.mark.parametrize("kind", REMEDIES)
-def test_each_finding_gets_an_edit_of_its_own(project, kind):
+def test_a_faulty_parent_leaves_room_for_untried_strategies(project):
     writer = grammar(describe("metaworld/pick-place", Store.default()))
-    codes = propose(writer, SearchState(), Brief())
-    state = state_of(codes, 0.0, findings=(Finding(kind=kind, message=""),))
-    [child] = writer.propose([ProposalRequest(Brief(operator="refine", parents=("m0",)), 0)], state)
-    assert child.reply not in codes
-    assert writer.stages.read(Recipe.read(child.reply))
-    assert child.idea == REMEDIES[kind][0][0]
-
-
-def test_a_parent_whose_finding_has_no_remedy_leaves_room_for_untried_strategies(project):
-    writer = grammar(describe("metaworld/pick-place", Store.default()))
-    findings = (Finding(kind="still_improving", message=""),)
+    findings = (Finding(kind="object_unreached", message=""),)
     state = state_of(propose(writer, SearchState(), Brief(), 6), 0.5, findings=findings)
     children = writer.propose([ProposalRequest(Brief(operator="refine", parents=("m0",)), n) for n in range(3)], state)
     assert [child.idea for child in children] == list(STRATEGIES)[6:]
+
+
+@pytest.mark.parametrize(("operator", "faults"), [("given", ["object_unreached"]), ("fresh", [])])
+def test_a_users_reward_and_a_sound_one_are_edited(project, operator, faults):
+    writer = grammar(describe("metaworld/pick-place", Store.default()))
+    [code] = propose(writer, SearchState(), Brief(), 1)
+    rated = Evaluation(fitness=Fitness(value=0.5), findings=[Finding(kind=kind, message="") for kind in faults])
+    parent = EvaluatedCandidate(
+        id="m0", round=1, slot=0, code=code + "# mine\n", brief=Brief(operator=operator), evaluation=rated
+    )
+    children = propose(writer, SearchState(round=1, members={"m0": parent}), Brief(operator="refine", parents=("m0",)))
+    assert all("# mine" in child and child != parent.code for child in children)
 
 
 @pytest.mark.parametrize(("lasts", "terms"), [(1000, {"time_cost"}), (20, {"time_cost", "time_bonus"})])

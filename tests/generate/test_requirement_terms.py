@@ -141,21 +141,17 @@ def test_without_steering_weights_are_guessed_and_falling_does_not_pay(project):
     assert "alive_bonus" not in weights(endless)
 
 
-def test_a_child_answers_a_missed_limit_and_a_fault_of_the_gait():
+def test_a_parent_that_misses_a_limit_gives_way_to_the_next_outline():
     task = walker()
-    [parent] = propose(task)
+    first, second = propose(task, 2)
     missed = Finding(kind="requirement_missed", message="", components=("power",))
-    assert weights(propose(task, parent=parent, finding=missed)[0]) == {"speed_error": 1, "power": 0.3}
-    [child] = propose(task, parent=parent, finding=Finding(kind="kneeling", message=""))
-    assert list(weights(child)) == ["speed_error", "power", "body_contact"]
+    assert propose(task, parent=first, finding=missed) == [second]
 
 
-def test_a_task_with_roles_keeps_its_stages_and_their_fixes_keep_the_limits(project):
+def test_a_task_with_roles_keeps_its_stages(project):
     task = limited(carrying(), POWER, terminates_on_success=True)
     [parent] = propose(task)
     assert weights(parent) == weights(propose(carrying())[0]) | {"power": pytest.approx(0.1 * 10.5, abs=0.06)}
-    [child] = propose(task, parent=parent, finding=Finding(kind="object_unreached", message=""))
-    assert weights(child) == weights(parent) | {"reach_above": 3, "time": 12}
     [where_ending_is_dropping] = propose(task.model_copy(update={"terminates_on_success": False}))
     assert weights(where_ending_is_dropping).keys() == weights(parent).keys() - {"time"}
 

@@ -2,7 +2,7 @@
 
 A check is a function that takes a `PolicyRun` and returns a `Finding`, or None if it has nothing to say. To add a kind
 of finding, write such a function and list it in `CHECKS`. The report, `train --json` and the proposer's feedback then
-show it. To make the grammar act on it, also add its kind to `REMEDIES` in `generate/stages.py`.
+show it.
 
 The findings on requirements and on gaits are in `requirements` and `gait`.
 """

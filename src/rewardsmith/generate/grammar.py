@@ -4,10 +4,9 @@ Its priors hold for any task: an effector approaches objects, objects go to goal
 flags are milestones. Each requirement gets a term of its own. Selection does the rest.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, zip_longest
 from typing import TypeVar
 
 import numpy as np
@@ -17,7 +16,7 @@ from rewardsmith import plugins
 from rewardsmith.generate.proposer import Proposal, ProposalRequest
 from rewardsmith.generate.requirements import OUTLINES, RequirementTerms
 from rewardsmith.generate.splice import splice
-from rewardsmith.generate.stages import REMEDIES, STRATEGIES, Stages
+from rewardsmith.generate.stages import STRATEGIES, Stages
 from rewardsmith.generate.terms import (
     Feature,
     Recipe,
@@ -29,7 +28,6 @@ from rewardsmith.generate.terms import (
     success_may_end_episodes,
 )
 from rewardsmith.models.model import Model
-from rewardsmith.records.audit import Finding
 from rewardsmith.records.candidates import Brief
 from rewardsmith.records.plans import GeneratePlan
 from rewardsmith.records.state import EvaluatedCandidate, SearchState, ranked
@@ -38,8 +36,6 @@ T = TypeVar("T")
 Template = Callable[[Generator], Recipe]
 TRIES = 30
 """Attempts at a reward that differs from every earlier one."""
-FRESH_EVERY = 3
-"""One child in this many ignores its parent's findings, so that other strategies are still tried."""
 MAX_TERMS = 10
 
 
@@ -66,11 +62,9 @@ class Grammar:
         proposals: list[Proposal] = []
         for request in requests:
             rng = np.random.default_rng(request.seed)
-            explores = (len(proposals) + 1) % FRESH_EVERY == 0
-            fixes = () if explores else self._fixes(request.brief, state, rng)
             turn = len(state.members) + len(proposals)
-            tries = (self._write(request.brief, state, turn, attempt, rng) for attempt in range(TRIES))
-            for idea, recipe in chain(fixes, tries):
+            for attempt in range(TRIES):
+                idea, recipe = self._write(request.brief, state, turn, attempt, rng)
                 proposal = Proposal(recipe if isinstance(recipe, str) else self._code(recipe, rng), idea=idea)
                 if proposal.reply not in seen:
                     break
@@ -94,15 +88,24 @@ class Grammar:
         recipe = Recipe.read(parents[0].code) if parents and brief.operator != "different" else None
         if recipe and parents[0].evaluation.diagnoses:
             return "", self._fix_diagnoses(recipe, parents[0], rng)
-        # With stages or requirements, random edits are not worth training once findings can guide them.
-        guided = recipe and parents[0].evaluation.findings
-        if recipe and not _all_fitness_is_zero(state) and not ((self.stages or self.limits) and guided):
+        if recipe and self._is_worth_editing(parents[0], state):
             for _ in range(1 if brief.operator == "mutate" else int(rng.integers(1, 3))):
                 recipe = _pick(rng, self._edits(brief))(recipe, rng)
             return "", recipe
         if self.limits:
             return self._within_limits(self.limits, turn, attempt, rng)
         return self._for_goal(turn, attempt, rng)
+
+    def _is_worth_editing(self, parent: EvaluatedCandidate, state: SearchState) -> bool:
+        """Whether to edit the parent, rather than to write a fresh reward.
+
+        With stages or requirements, editing a faulty parent does no better than an untried template, even when its
+        findings choose the edit. But users who give a reward want it built on.
+        """
+        if _all_fitness_is_zero(state):
+            return False
+        user_gave_one = any(member.brief.operator == "given" for member in state.members.values())
+        return user_gave_one or not (parent.evaluation.findings and (self.stages or self.limits))
 
     def _within_limits(self, limits: RequirementTerms, turn: int, attempt: int, rng: Generator) -> tuple[str, Recipe]:
         """A fresh reward for a task with requirements. Where they do not teach the goal, the usual terms do."""
@@ -125,42 +128,6 @@ class Grammar:
         idea, weights = list(STRATEGIES.items())[index]
         factors = (1.0,) if first_pass else (0.5, 1.0, 2.0)
         return idea, self.stages.recipe({name: weight * _pick(rng, factors) for name, weight in weights.items()})
-
-    def _fixes(self, brief: Brief, state: SearchState, rng: Generator) -> Iterator[tuple[str, Recipe]]:
-        """Edits for the parent's findings, with their ideas. Each finding's likeliest edit comes before any other."""
-        parent = state.members[brief.parents[0]] if brief.operator == "refine" and brief.parents else None
-        if not (parent and (recipe := Recipe.read(parent.code))):
-            return
-        by_kind = [list(self._fixes_of(finding, recipe, rng)) for finding in parent.evaluation.findings]
-        yield from filter(None, chain(*zip_longest(*by_kind)))
-
-    def _fixes_of(self, finding: Finding, recipe: Recipe, rng: Generator) -> Iterator[tuple[str, Recipe]]:
-        """Edits for one finding, likeliest first."""
-        if not self.limits:
-            yield from self._goal_fixes(finding.kind, recipe, rng)
-            return
-        yield from self.limits.fixes(finding, recipe)
-        if (goal := self.limits.goal_part(recipe)).terms:
-            for idea, fixed in self._goal_fixes(finding.kind, goal, rng):
-                yield idea, self.limits.with_goal_part(recipe, fixed)
-
-    def _goal_fixes(self, kind: str, recipe: Recipe, rng: Generator) -> Iterable[tuple[str, Recipe]]:
-        if self.stages and (weights := self.stages.read(recipe)):
-            return [(idea, self.stages.recipe(edit(weights))) for idea, edit in REMEDIES.get(kind, ())]
-        return self._unstaged_fixes(kind, recipe, rng)
-
-    def _unstaged_fixes(self, kind: str, recipe: Recipe, rng: Generator) -> Iterator[tuple[str, Recipe]]:
-        """Edits for one finding, for a reward that is not made of stages, such as a user's own."""
-        legs = self.approaches[-1:] if kind == "object_unreached" else (self.deliveries or self.arrivals)[:1]
-        heaviest = max(term.weight for term in recipe.terms)
-        for leg in legs if kind in REMEDIES else ():
-            form = leg.form("close" if kind == "does_not_stay" else "distance")
-            yield f"Pay more for `{leg.name}`.", recipe.plus(leg, form, 2 * heaviest)
-        for time in (s for s in self.features if s.family == "time" and kind in ("ends_early", "runs_out_of_time")):
-            form = time.form("bonus" if kind == "ends_early" else "cost")
-            yield f"Give each step a {form.name}.", recipe.without("time_cost", "time_bonus").plus(time, form, heaviest)
-        if kind == "no_better_than_idle":
-            yield "Start afresh.", self._fresh(int(rng.integers(TRIES)), rng)
 
     # Fresh rewards
 

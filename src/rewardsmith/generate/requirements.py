@@ -4,14 +4,13 @@ Each requirement gets one component, under its own name. It is a cost of x, the 
 limit: 1 at the limit, and more beyond it. In expressions, `{s}`, `{a}` and `{n}` stand for the reward's parameters.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 
 from rewardsmith.generate.terms import Recipe, Term, number, span_of, success_may_end_episodes
-from rewardsmith.records.audit import Finding
 from rewardsmith.records.task import FieldInfo, RequirementInfo, TaskInfo
 
 GOAL_WEIGHT, LIMIT_WEIGHT, STYLE_WEIGHT = 1.0, 0.1, 0.05
@@ -65,20 +64,9 @@ OUTLINES = (
 )
 """The first rewards to try."""
 
-STYLE_REMEDIES = {
-    "falls": ("falling", "posture"),
-    "pronking": ("support", "bounce"),
-    "drags_foot": ("slip", "support"),
-    "carries_foot": ("feet_down", "support"),
-    "kneeling": ("body_contact", "posture"),
-    "jitter": ("action_change", "joint_acceleration"),
-    "standing_still": ("support",),
-}
-"""For each kind of finding, the style terms that may fix it, likeliest first."""
-
 
 class RequirementTerms:
-    """Adds the terms of a task's requirements to a reward, and edits them in answer to findings."""
+    """Adds the terms of a task's requirements to a reward."""
 
     def __init__(self, task: TaskInfo, steered: bool) -> None:
         self.task, self.steered = task, steered
@@ -106,51 +94,14 @@ class RequirementTerms:
                 weight *= float(rng.choice((0.3, 1.0, 3.0)))
             recipe = self._with(recipe, each, outline.limits or _usual_cost(each), weight * goal_size)
         for name in self.style if outline.style else ():
-            recipe = self._styled(recipe, name, STYLE_WEIGHT)
+            recipe = recipe.with_term(name, STYLE_WEIGHT, self.style[name])
         return outline.idea, self.with_living_bonus(recipe)
-
-    def goal_part(self, recipe: Recipe) -> Recipe:
-        """The recipe without the terms that this class writes."""
-        return recipe.without(*self.requirements, *self.style, ALIVE)
-
-    def with_goal_part(self, recipe: Recipe, goal: Recipe) -> Recipe:
-        """The recipe with `goal` in place of its `goal_part`."""
-        replaced = {term.name for term in (*self.goal_part(recipe).terms, *goal.terms)}
-        return replace(goal, terms=(*goal.terms, *recipe.without(*replaced).terms))
-
-    def fixes(self, finding: Finding, recipe: Recipe) -> Iterator[tuple[str, Recipe]]:
-        """Edits for one finding, with their ideas, likeliest first."""
-        weights = {term.name: term.weight for term in recipe.terms}
-        for name in finding.components if finding.kind == "requirement_missed" else ():
-            for idea, fixed in self._meet(self.requirements[name], recipe, weights):
-                yield idea, self.with_living_bonus(fixed)
-        if finding.kind == "falls" and ALIVE in weights:
-            yield "Pay twice as much for staying up.", recipe.scaled(ALIVE, 2)
-        for name in STYLE_REMEDIES.get(finding.kind, ()):
-            if name in self.style:
-                weight = 3 * weights.get(name, STYLE_WEIGHT)
-                yield f"Give more weight to `{name}`.", self.with_living_bonus(self._styled(recipe, name, weight))
-
-    def _meet(
-        self, missed: RequirementInfo, recipe: Recipe, weights: Mapping[str, float]
-    ) -> Iterator[tuple[str, Recipe]]:
-        name = missed.name
-        if name not in weights:
-            cost, weight = (_usual_cost(missed), LIMIT_WEIGHT) if missed.idle_meets else ("square", GOAL_WEIGHT)
-            yield f"Add a term for `{name}`.", self._with(recipe, missed, cost, weight)
-            return
-        yield f"Give more weight to `{name}`.", recipe.scaled(name, 3)
-        for cost in ("square", "hinge", "linear") if missed.idle_meets else ("soft", "square", "linear"):
-            yield f"Give `{name}` a {cost} cost.", self._with(recipe, missed, cost, weights[name])
 
     def _with(self, recipe: Recipe, requirement: RequirementInfo, cost: str, weight: float) -> Recipe:
         signed, can_be_negative = self._ratio_code(requirement)
         bare = f"np.maximum({signed}, 0)" if can_be_negative else signed
         code = COSTS[cost].code.format(bare=bare, x=bare if can_be_negative else f"({bare})", signed=f"({signed})")
         return recipe.with_term(requirement.name, weight, code)
-
-    def _styled(self, recipe: Recipe, name: str, weight: float) -> Recipe:
-        return recipe.with_term(name, weight, self.style[name])
 
     def _ratio_code(self, requirement: RequirementInfo) -> tuple[str, bool]:
         """Code for `RequirementInfo.ratio` of a step before it is clipped at zero, and whether it needs that.

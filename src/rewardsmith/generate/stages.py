@@ -5,7 +5,7 @@ Lengths are shares of the distance that the task asks to cover, and "up" is the 
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,9 +17,6 @@ from rewardsmith.tasks.manipulation import Roles
 Weights = dict[str, float]
 """A staged reward, as the weight of each stage by name."""
 
-Remedy = Callable[[Weights], Weights]
-
-_HOIST: Weights = {"reach_above": 1, "close": 1, "lift": 1, "hoist": 3, "cross": 6, "lower": 10}
 STRATEGIES: dict[str, Weights] = {
     "Grasp the object from above, lift it and carry it straight to the goal.": {
         "reach_above": 1,
@@ -44,7 +41,14 @@ STRATEGIES: dict[str, Weights] = {
         "stay": 2,
     },
     "Get behind the object and push it to the goal.": {"reach_behind": 1, "shove": 4, "stay": 2},
-    "Grasp the object, hoist it clear, cross over and lower it onto the goal.": _HOIST,
+    "Grasp the object, hoist it clear, cross over and lower it onto the goal.": {
+        "reach_above": 1,
+        "close": 1,
+        "lift": 1,
+        "hoist": 3,
+        "cross": 6,
+        "lower": 10,
+    },
     "Grasp the object and drag it to the goal.": {"reach": 1, "close": 1, "carry": 4, "shove": 2, "stay": 2},
     "Hook the object from above with an open gripper, and draw it to the goal.": {
         "reach_above": 1,
@@ -160,63 +164,3 @@ class Stages:
             if re.search(rf"\b{name}\b(?<!\.{name})", " ".join([*(term.expression for term in terms), *lines])):
                 lines.insert(0, f"    {name} = {value}\n")
         return Recipe(terms, Recipe().opening + "".join(lines))
-
-    def read(self, recipe: Recipe) -> Weights | None:
-        """A reward's weights by stage, or None if it is not one of these staged rewards."""
-        weights = {term.name: term.weight for term in recipe.terms if term.name != "time"}
-        ours = weights.keys() <= self.expressions.keys() and self.recipe(weights).opening == recipe.opening
-        return weights if ours else None
-
-
-def _times(**factors: float) -> Remedy:
-    """An edit that multiplies the weights of those stages that a reward has."""
-    return lambda weights: {name: weight * factors.get(name, 1) for name, weight in weights.items()}
-
-
-def _swap(*dropped: str, **added: float) -> Remedy:
-    """An edit that drops stages, and adds others at no less than these weights."""
-    return lambda weights: {
-        name: max(weights.get(name, 0), added.get(name, 0)) for name in weights | added if name not in dropped
-    }
-
-
-_REACHES, _GRASP = ("reach", "reach_above", "reach_behind"), {"close": 1, "lift": 1, "carry": 4}
-_DOUBLE_TRANSPORT = dict.fromkeys(("carry", "shove", "arch", "line_up", "cross", "lower"), 2)
-_HOIST_OVER: tuple[str, Remedy] = (
-    "Something may be in the way: hoist it over, and come down onto the goal.",
-    lambda _: _HOIST,
-)
-REMEDIES: dict[str, list[tuple[str, Remedy]]] = {
-    "object_unreached": [
-        ("Pay more for reaching the object.", _times(**dict.fromkeys(_REACHES, 3))),
-        ("Reach straight for the object.", _swap("reach_above", "reach_behind", "arrive", reach=2, shove=4)),
-        ("Come at the object from above.", _swap("reach", "reach_behind", "arrive", reach_above=2, shove=4)),
-    ],
-    "object_unmoved": [
-        ("Pay more for moving the object.", _times(**_DOUBLE_TRANSPORT, lift=2)),
-        ("Pay more for closing on the object and lifting it.", _swap(close=2, lift=2, carry=4)),
-        (
-            "Push from behind, without a grasp.",
-            _swap(*_REACHES[:2], *_GRASP, "arch", "line_up", reach_behind=1, shove=8),
-        ),
-    ],
-    "not_lifted": [
-        (
-            "Grasp and lift before anything else.",
-            _swap("shove", "reach", "reach_behind", reach_above=1, close=1.5, lift=3, carry=4),
-        ),
-        _HOIST_OVER,
-    ],
-    "stops_short": [
-        _HOIST_OVER,
-        ("Pay more for the way to the goal.", _times(**_DOUBLE_TRANSPORT)),
-        ("Line it up with the goal before going in.", _swap("arch", "carry", "hoist", "cross", line_up=8)),
-    ],
-    "wrong_way": [
-        ("Charge for every step away from the goal, held or not.", _swap("lift", shove=6)),
-        ("Grasp it, so that it cannot be knocked away.", _swap("reach", "reach_behind", reach_above=1, **_GRASP)),
-    ],
-    "flat_reward": [("Add a pull to the goal that never flattens.", _swap("lift", shove=6))],
-    "does_not_stay": [("Pay more for staying at the goal.", _swap(stay=6))],
-}
-"""For each kind of finding, the edits that may fix it with their ideas in words, likeliest first."""
