@@ -8,7 +8,6 @@ seeds: [0, 1]
 held_out:
   tasks: [quadruped/commands, quadruped/trot, limits/walker, limits/window-open]
   seeds: [100, 101, 102, 103]
-rivals: [racing, best-of-n]
 shares: [0.25]
 rounds: 2
 candidates: 2
