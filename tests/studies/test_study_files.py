@@ -101,6 +101,18 @@ def test_an_effect_takes_the_fewest_seeds_that_detect_it_and_the_quoted_cost(pro
     assert compare_cost("s.yaml", {"effect": 0.1, "deviation": 0.1}).seeds < asked.seeds / 2
 
 
+@pytest.mark.parametrize("cost", [compare_cost, ablate_cost, climb_cost])
+def test_a_score_in_a_unit_of_its_own_is_not_taken_to_be_as_steady_as_a_success_rate(project, cost):
+    balancing = {"task": "mujoco/inverted-pendulum"}  # It scores hundreds of steps.
+    plan = cost(None, balancing | {"seeds": [*range(20)]})
+    assert (plan.detectable_effect, plan.to_detect) == (None, ()) and "set `deviation`" in plan.describe()
+    with pytest.raises(InputError, match="`effect` needs `deviation`"):
+        cost(None, balancing | {"effect": 30})
+
+    plan = cost(None, balancing | {"effect": 30, "deviation": 36})
+    assert 25 < plan.detectable_effect <= 30 and [each.effect for each in plan.to_detect[:2]] == [20, 10]
+
+
 def test_presets_that_differ_only_in_what_a_model_reads_are_costed_once(project):
     values = {"task": "minigrid/door-key-5x5", "seed": 0, "methods": ["diagnostic-metrics", "diagnostic-static"]}
     assert compare_cost(None, values).searches == 2

@@ -141,8 +141,7 @@ class RequirementTerms:
                 bonus += term.weight * COSTS[self._cost_of(term, recipe)].of(float(x))
             elif term.name in self.style:
                 bonus += term.weight
-        earlier = next((term.weight for term in recipe.terms if term.name == ALIVE), 0.0)
-        return recipe.with_term(ALIVE, max(bonus, earlier, LIMIT_WEIGHT), "np.ones(len({a}))")
+        return recipe.with_term(ALIVE, max(bonus, LIMIT_WEIGHT), "np.ones(len({a}))")
 
     def _cost_of(self, term: Term, recipe: Recipe) -> str:
         """Which of `COSTS` a requirement's term has. One that the grammar did not write is taken as linear."""

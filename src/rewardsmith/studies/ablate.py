@@ -86,10 +86,7 @@ def _prepare(
     design = design_ablation(study)
     each_seed = cost_per_seed(list(design.factorial.arms.values()), study.tasks)
     detectable = design.factorial.detectable_effect if design.factorial.runs else detectable_difference
-    sizing = Sizing[AblateStudy](
-        smallest_effect=lambda seeds: detectable(seeds * len(study.tasks), study.deviation),
-        cost=lambda sized: each_seed * len(sized.seeds),
-    )
+    sizing = Sizing[AblateStudy](detectable, cost=lambda sized: each_seed * len(sized.seeds))
     sized = sizing.with_seeds(study)
     return sized, sizing.plan(sized), design
 
@@ -211,7 +208,7 @@ def follow_up_climb(
         "tasks": [from_out(task) for task in study.tasks],
         **({"effect": study.effect} if study.effect else {"seeds": list(study.seeds)}),
         "held_out": {"tasks": []},
-        **{key: shared[key] for key in _SHARED_WITH_CLIMB},
+        **{key: shared[key] for key in _SHARED_WITH_CLIMB if shared[key] is not None},
         "space": space,
         "try_first": {name: space[name][1] for name in together},
     }

@@ -30,7 +30,7 @@ from rewardsmith.studies.climb_report import (
     net_changes,
     preset_text,
 )
-from rewardsmith.studies.power import Sizing, detectable_difference, seeds_needed
+from rewardsmith.studies.power import Sizing, assumed_deviation, detectable_difference, seeds_needed
 from rewardsmith.studies.report import publish
 from rewardsmith.studies.results import (
     ClimbResult,
@@ -112,14 +112,13 @@ def prepare_climb(
     trial_cost = cost_per_seed([space.start_arm], study.tasks)
     # The start stands in for the best, which is not known yet.
     held_out_cost = cost_per_seed(held_out_arms(study, space, space.start if study.trials > 1 else None), unseen_tasks)
-
-    def held_out_effect(seeds: int) -> float:
-        return detectable_difference(seeds * len(unseen_tasks), study.deviation)
+    deviation = assumed_deviation(study, unseen_tasks)
 
     def with_held_out_seeds(sized: ClimbStudy) -> ClimbStudy:
-        if sized.effect is None or sized.held_out.seeds:
+        if sized.effect is None or sized.held_out.seeds or deviation is None:
             return sized
-        fresh = islice(count(max(sized.seeds) + 1), seeds_needed(sized.effect, held_out_effect) or MAX_SEEDS)
+        needed = seeds_needed(sized.effect, detectable_difference, len(unseen_tasks), deviation)
+        fresh = islice(count(max(sized.seeds) + 1), needed or MAX_SEEDS)
         return sized.model_copy(update={"held_out": sized.held_out.model_copy(update={"seeds": tuple(fresh)})})
 
     def cost(sized: ClimbStudy) -> StudyCost:
@@ -128,10 +127,11 @@ def prepare_climb(
         seeds = sized.trials * len(sized.seeds) + sum(retests) + max(retests, default=0)
         return trial_cost * seeds + held_out_cost * len(with_held_out_seeds(sized).confirmation.seeds)
 
-    sizing = Sizing[ClimbStudy](lambda seeds: detectable_gain(seeds * len(study.tasks), study.deviation), cost)
+    sizing = Sizing[ClimbStudy](detectable_gain, cost)
     sized = sizing.with_seeds(study)
     plan, sized = sizing.plan(sized), with_held_out_seeds(sized)
-    held_out = {"held_out_effect": plain(held_out_effect(len(sized.confirmation.seeds)))}
+    pairs = len(sized.confirmation.seeds) * len(unseen_tasks)
+    held_out = {"held_out_effect": deviation and plain(detectable_difference(pairs, deviation))}
     return sized, plan.model_copy(update=held_out), space
 
 

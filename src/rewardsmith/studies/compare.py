@@ -89,7 +89,7 @@ def _prepare(
     arms = list(distinct.values())
     each_seed, tests = cost_per_seed(arms, study.tasks), max(1, len(arms) - 1)
     sizing = Sizing[CompareStudy](
-        smallest_effect=lambda seeds: detectable_difference(seeds * len(study.tasks), study.deviation, tests),
+        smallest_effect=partial(detectable_difference, tests=tests),
         cost=lambda sized: each_seed * len(sized.seeds),
     )
     study = sizing.with_seeds(study)
@@ -270,7 +270,7 @@ def _selection_section(selection: pd.DataFrame) -> ReportSection:
     return ReportSection(
         "Luck in selection",
         "A winner is the best of many trainings, so part of its score is luck, which it loses when it is retrained on "
-        "fresh seeds. More `train.seeds` narrow that gap. A method that selects by something else than these scores, "
+        "fresh seeds. More `train.seeds` narrow that gap. A method that selects by another figure, "
         "such as the peak in training, shows less of its luck here.",
         tables=[make_table(selection, columns)],
     )

@@ -188,7 +188,7 @@ def publish(
     """Writes the report's files to `out`, and returns the result."""
     searches, candidates = report.tables["searches"], to_frame(seen.candidates)
     deviation = measured_deviation(searches)
-    measured = f" The measured standard deviation was {deviation:.2g}." if deviation and plan.detectable_effect else ""
+    measured = f" The measured standard deviation was {float(f'{deviation:.2g}'):g}." if deviation else ""
     tables, sections = report.tables | {"candidates": candidates}, list(report.sections)
     if arms[0].settings.report.distances:
         by_task = distance_by_task(candidates, random_distances(study.tasks, arms[0].settings))

@@ -72,20 +72,25 @@ class StudyPlan(StudyCost):
     """What a study would cost, and what it could detect."""
 
     seeds: int
-    deviation: float
-    """Of a search's score from seed to seed, as assumed."""
-    detectable_effect: float | None
+    deviation: float | None
+    """Of a search's score from seed to seed, as assumed. None if nothing is known of it."""
+    detectable_effect: float | None = None
     """The smallest true difference in score that four such studies in five would detect. None if there is none."""
-    to_detect: tuple[EffectCost, ...]
+    to_detect: tuple[EffectCost, ...] = ()
     held_out_effect: float | None = None
     """For a climb: the same figure for its held-out test."""
 
     def sensitivity(self) -> str:
         """What the study can detect, in words."""
+        if self.deviation is None:
+            return (
+                "The task's score has a unit of its own. To learn what the study can detect, set `deviation` to that "
+                "score's standard deviation from seed to seed."
+            )
         if self.detectable_effect is None:
             return (
                 "With so few pairs of task and seed, no difference can be detected. Add seeds, or let the study "
-                "choose them: `-S effect=0.2` takes enough to detect a difference in score of 0.2."
+                "choose them: `effect` is the difference in score that it must be able to detect."
             )
         held_out = f" For the held-out test, the figure is {self.held_out_effect:.2g}." if self.held_out_effect else ""
         return (

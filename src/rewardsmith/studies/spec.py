@@ -94,8 +94,8 @@ class Study(TasksAndSeeds):
     """Search seeds."""
     effect: float | None = Field(None, gt=0, allow_inf_nan=False)
     """In place of `seeds`: the difference in score that the study must be able to detect."""
-    deviation: float = Field(0.23, gt=0, allow_inf_nan=False)
-    """The expected standard deviation of a score from seed to seed. The default was measured on Meta-World."""
+    deviation: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """The expected standard deviation of a score from seed to seed. Unset: see `power.assumed_deviation`."""
     graded: bool = True
     """On a task with requirements, a search counts by how near its policies come to passing."""
     rounds: int = Field(2, ge=1, le=1000)
