@@ -148,6 +148,13 @@ def test_a_parent_that_misses_a_limit_gives_way_to_the_next_outline():
     assert propose(task, parent=first, finding=missed) == [second]
 
 
+def test_the_parent_is_edited_once_the_fresh_rewards_have_run_out():
+    task = walker(SPEED)  # Without a limit, there is no weight to vary.
+    [parent] = propose(task)
+    missed = Finding(kind="requirement_missed", message="")
+    assert len({parent, *propose(task, 8, parent=parent, finding=missed)}) == 9
+
+
 def test_a_task_with_roles_keeps_its_stages(project):
     task = limited(carrying(), POWER, terminates_on_success=True)
     [parent] = propose(task)

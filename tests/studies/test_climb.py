@@ -8,7 +8,7 @@ import optuna
 import pytest
 
 from rewardsmith.config.resolve import resolve
-from rewardsmith.config.values import parse_assignments
+from rewardsmith.config.values import parse_assignments, project_values
 from rewardsmith.errors import InputError, SetupError
 from rewardsmith.search.setup.preflight import estimate
 from rewardsmith.studies.arms import lock_study_folder
@@ -160,6 +160,14 @@ def test_more_trials_continue_and_a_lost_database_is_rebuilt_without_searching(s
     assert not searches.ran
 
 
+def test_trials_are_decided_again_when_a_file_that_an_option_names_is_edited(searches):
+    searches.score = lambda s: float(Path("mine.py").read_text()) if s.search.start_from else 0.5
+    values = ONE | {"space": {"search.start_from": [[], ["mine.py"]]}}
+    for score in (0.2, 0.4):
+        Path("mine.py").write_text(str(score))
+        assert run(values).trials[1].value == score
+
+
 def test_failed_searches_count_as_zero_and_are_shown(searches):
     searches.score = lambda s: None if s.train.warm_start and s.seed else 0.6 + 0.3 * s.train.warm_start
     result = run(ONE, seed=None, seeds=[0, 1, 2], space={"train.warm_start": [False, True]})
@@ -259,6 +267,7 @@ def test_a_rival_that_cannot_run_is_refused_before_any_search(searches):
 @pytest.mark.parametrize("start", ["eureka", "racing", "my start.yaml"])
 def test_the_printed_command_resolves_to_the_best_trials_settings(searches, start):
     Path("my start.yaml").write_text("extends: rf-agent\nchoices: {generate.history: 3}\n")
+    Path("params.yaml").write_text("method: card\nmodel: {name: dear}\ntrain: {options: {lam: 0.5}, seeds: 2}\n")
     searches.score = lambda s: 0.3 + 0.5 * (s.evaluate.fitness == "task_mean")
     fixed = {"train.steps": 4000, "train.options.gamma": 0.9, "search.guidance.2": "It's: slow # and $hakes"}
     fixed |= {"train.learner": "ppo", "search.constants": "published", "workers": 2}
@@ -270,7 +279,7 @@ def test_the_printed_command_resolves_to_the_best_trials_settings(searches, star
     [command] = re.findall(r"<pre>(rewardsmith run .*?)</pre>", Path("out/index.html").read_text())
     words = shlex.split(html.unescape(command))
     Path("out/best.yaml").rename("best.yaml")
-    printed = resolve(parse_assignments(words[5::2]))
+    printed = resolve(project_values(parse_assignments(words[5::2])))
     assert result.best and set(words[4::2]) == {"-S"}
     assert printed.decisive() == measured.decisive() | {"method": "./best.yaml"}
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import typer
 from model_server import ModelServer
-from tiny import BROKEN, TINY, files, scripted, served
+from tiny import BROKEN, TINY, files, scripted, search, served
 from typer.testing import CliRunner
 
 from rewardsmith import api
@@ -67,6 +67,11 @@ def test_a_climb_is_mirrored_once_and_its_command_repeats_the_best_trial(project
     [start] = (run.data.metrics for run in runs if run.info.run_name == "trial 0")
     assert (start["low"], start["high"]) == (result["trials"][0]["low"], result["trials"][0]["high"])
 
+    command(*words, **values | {"held_out.seeds": [7]})
+    with connect() as connection:
+        runs = connection.client.search_runs([connection.experiment_id])
+    assert len(beneath(None)) == 2
+
 
 def test_a_comparison_counts_tokens_and_searches_whose_replies_are_all_broken(project):
     Path("lost.yaml").write_text("extends: eureka\nchoices: {model.temperature: 2}\n")
@@ -117,6 +122,15 @@ def test_arms_share_equal_trainings_and_a_choice_among_trained_candidates_simula
     assert "<h1>The study has too few seeds to tell the effect of the 2 changes that it tried.</h1>" in page
     assert page.count('<td data-name="Change">evaluate.fitness: task_peak → ') == 2
     assert "EPIC" not in page and not any(row.epic for each in summaries for row in each.candidates)
+
+
+def test_searches_run_again_when_the_search_that_they_follow_has_changed(project):
+    once = {"search.rounds": 1, "search.candidates": 1, "report.distances": False}
+    values = TINY | once | {"method": "best-of-n", "seed": 0, "search.after": "earlier"}
+    for count, steps in enumerate((512, 1024), 1):
+        search("earlier", once, train__steps=steps)
+        api.compare("out", None, values, track=False)
+        assert len(list(Path("out").glob("searches/*/*"))) == count
 
 
 def test_a_task_with_requirements_is_graded_where_no_episode_passes(project):

@@ -27,7 +27,7 @@ def test_a_file_as_people_save_it_with_paths_beside_it(project):
     folder = Path("my studies")
     folder.mkdir()
     (folder / "car.py").write_text(MOUNTAIN_CAR)
-    text = "Tasks: car.py\nseeds: 4\nmethods: [card, own.yaml]\nsettings:\n  train:\n    steps: 1e3\n  workers:\n"
+    text = "Tasks: car.py\nseeds: [4]\nmethods: [card, own.yaml]\nsettings:\n  train:\n    steps: 1e3\n  workers:\n"
     (folder / "s.yaml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     study = load_study(CompareStudy, folder / "s.yaml", {"report.episodes": 3})
     assert (study.tasks, study.methods) == (("my studies/car.py",), ("card", "my studies/own.yaml"))
@@ -48,6 +48,7 @@ def test_a_file_as_people_save_it_with_paths_beside_it(project):
         ("effect: 0.001", "more than 1,000 seeds"),
         ("space: {evaluate.success_at: [any, share]}", "same in every search"),
         ("space: {train.seeds: [1, 2]}\ntry_first: {train.seeds: 3}", "no option 3"),
+        ("seeds: 10", "line 1: seeds: 10 may mean one seed or so many"),
         ("seeds: []", "line 1: seeds"),
         ("trials: 1000000", "line 1: trials"),
         ("tasks: [mujoco/hoper]", "mujoco/hopper"),
@@ -117,6 +118,13 @@ def test_presets_that_differ_only_in_what_a_model_reads_are_costed_once(project)
     values = {"task": "minigrid/door-key-5x5", "seed": 0, "methods": ["diagnostic-metrics", "diagnostic-static"]}
     assert compare_cost(None, values).searches == 2
     assert compare_cost(None, values | {"model.name": "some-model"}).searches == 3
+
+
+def test_findings_make_another_search_even_without_parents_if_a_model_is_asked(project):
+    Path("varied.yaml").write_text("extends: best-of-n\nchoices: {feedback.findings: true}")
+    values = {"task": "minigrid/door-key-5x5", "seed": 0, "methods": ["varied.yaml"]}
+    assert compare_cost(None, values).searches == 1
+    assert compare_cost(None, values | {"model.name": "some-model"}).searches == 2
 
 
 def test_a_study_keeps_its_own_few_confirmation_seeds():

@@ -150,7 +150,9 @@ def _inactive_groups(s: Settings) -> Iterator[tuple[Iterable[str], str]]:
             yield ["feedback.subtasks"], f"{proposer} reads no prompt"
 
     if rounds == 1 or not strategy.has_parents:
-        yield [*_PARENT_SETTINGS, *_section("feedback")], "no candidate has a parent"
+        # With findings, a model is also asked for a different approach in each of its first rewards.
+        feedback = [key for key in _section("feedback") if key != "feedback.findings" or not s.reads_prompts]
+        yield [*_PARENT_SETTINGS, *feedback], "no candidate has a parent"
     if rounds == 1:
         yield ["select.strategy"], "there is one round"
         yield ["verify.refit"], "one round stores no earlier episodes"

@@ -64,8 +64,7 @@ class Grammar:
             rng = np.random.default_rng(request.seed)
             turn = len(state.members) + len(proposals)
             for attempt in range(TRIES):
-                idea, recipe = self._write(request.brief, state, turn, attempt, rng)
-                proposal = Proposal(recipe if isinstance(recipe, str) else self._code(recipe, rng), idea=idea)
+                proposal = self._write(request.brief, state, turn, attempt, rng)
                 if proposal.reply not in seen:
                     break
             seen.add(proposal.reply)
@@ -78,23 +77,24 @@ class Grammar:
             recipe = replace(recipe, closing=hook.random_observation(self.task, self.features, rng))
         return recipe.code()
 
-    def _write(
-        self, brief: Brief, state: SearchState, turn: int, attempt: int, rng: Generator
-    ) -> tuple[str, Recipe | str]:
-        """The idea in words, or an empty string, and a reward: a crossover, an edit of the parent or a fresh one."""
+    def _write(self, brief: Brief, state: SearchState, turn: int, attempt: int, rng: Generator) -> Proposal:
+        """A crossover, an edit of the parent or a fresh reward. `attempt` counts the repeats that came before it."""
         parents = [state.members[id] for id in brief.parents]
         if len(parents) > 1 and (crossed := splice(parents[0].code, parents[1].code, rng)):
-            return "", crossed
+            return Proposal(crossed)
         recipe = Recipe.read(parents[0].code) if parents and brief.operator != "different" else None
         if recipe and parents[0].evaluation.diagnoses:
-            return "", self._fix_diagnoses(recipe, parents[0], rng)
-        if recipe and self._is_worth_editing(parents[0], state):
+            return Proposal(self._code(self._fix_diagnoses(recipe, parents[0], rng), rng))
+        out_of_fresh_rewards = attempt >= TRIES // 2
+        if recipe and (out_of_fresh_rewards or self._is_worth_editing(parents[0], state)):
             for _ in range(1 if brief.operator == "mutate" else int(rng.integers(1, 3))):
                 recipe = _pick(rng, self._edits(brief))(recipe, rng)
-            return "", recipe
+            return Proposal(self._code(recipe, rng))
         if self.limits:
-            return self._within_limits(self.limits, turn, attempt, rng)
-        return self._for_goal(turn, attempt, rng)
+            idea, recipe = self._within_limits(self.limits, turn, attempt, rng)
+        else:
+            idea, recipe = self._for_goal(turn, attempt, rng)
+        return Proposal(self._code(recipe, rng), idea=idea, leaves_parents=bool(parents))
 
     def _is_worth_editing(self, parent: EvaluatedCandidate, state: SearchState) -> bool:
         """Whether to edit the parent, rather than to write a fresh reward.

@@ -18,9 +18,18 @@ from rewardsmith.config.values import defaults
 from rewardsmith.errors import InputError
 from rewardsmith.records.base import digest
 from rewardsmith.search.setup.preflight import estimate, fitted, refuse_unfit
-from rewardsmith.search.setup.resume import code_digests
+from rewardsmith.search.setup.resume import code_digests, earlier_files
 from rewardsmith.store.cache import Store
-from rewardsmith.store.files import DamagedFile, adopt, first_occupied, is_unedited, lock, read_json, refuse_edited
+from rewardsmith.store.files import (
+    DamagedFile,
+    adopt,
+    digest_files,
+    first_occupied,
+    is_unedited,
+    lock,
+    read_json,
+    refuse_edited,
+)
 from rewardsmith.store.layout import Layout
 from rewardsmith.studies.results import StudyCost
 from rewardsmith.studies.spec import Study, TasksAndSeeds
@@ -155,6 +164,7 @@ class SearchSpec:
             task_ref(self.task),
             [text for _, text in sources.files()] if sources else [],
             rewards,
+            digest_files(earlier_files(self.arm.settings)),
             self.arm.code,
         )
         return Path("searches", re.sub(r"\W+", "-", Path(self.task).stem), f"{key[:12]}-seed{self.seed}")

@@ -79,12 +79,15 @@ def climb(
     # Whatever changes a trial's value or successor starts a new Optuna study. More trials continue this one.
     key = digest(
         [search.folder.as_posix() for search in search_grid([space.start_arm], spec)],
+        # A folder's name also covers the files that an option names.
+        [SearchSpec(arm, spec.tasks[0], 0).folder.as_posix() for arm in space.neighbours()],
         [choice.options for choice in space.choices.values()],
         {name: value for name, value in spec.decisive().items() if name not in _NOT_IN_TRIALS},
         FALSE_GAINS,
     )
     with lock_study_folder(out, "climb"), open_trial_log(f"climb-{key[:12]}", spec, space, out) as trial_log:
-        tracker = StudyTracker("climb", key, out, track)
+        # MLflow's parameters cannot change, so another held-out test gets a run of its own.
+        tracker = StudyTracker("climb", digest(key, spec.confirmation, spec.rivals, spec.shares), out, track)
         history = _Climber(spec, space, trial_log, tracker, out).run()
         write_unless_edited(out / PRESET_FILE, preset_text(spec, history))
         result = publish(ClimbResult, climb_report(spec, history), spec, plan, history.arms, history.seen, out)

@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -13,7 +14,8 @@ import pandas as pd
 from markupsafe import Markup
 from ruamel.yaml import YAML
 
-from rewardsmith.config.values import defaults, meaning, parse_assignments
+from rewardsmith.config.values import defaults, meaning, parse_assignments, project_values
+from rewardsmith.errors import InputError
 from rewardsmith.report.page import MISSING, counted, number, printable, render
 from rewardsmith.search.setup.preflight import estimate, fitted
 from rewardsmith.statistics import FEWEST_UNBOUNDED, is_constant
@@ -131,10 +133,16 @@ def fixed_rewards(means: pd.DataFrame) -> str:
 
 
 def run_settings(study: Study, arm: Arm) -> dict[str, Any]:
-    """What `run` needs besides the method to repeat the arm's first search."""
+    """What `run` needs besides the method to repeat the arm's first search.
+
+    `run` reads `params.yaml` and a study does not, so the file's other settings are given as None, which drops them.
+    """
     runtime = arm.settings.flat().keys() - arm.settings.decisive().keys()
     given = {key: value for key, value in arm.values.items() if key != "method" and key not in runtime}
-    return {"task": study.tasks[0], "seed": study.seeds[0]} | given
+    settings = {"task": study.tasks[0], "seed": study.seeds[0]} | given
+    with suppress(InputError):  # A faulty file must not cost the study its report, and `run` will refuse it.
+        settings |= dict.fromkeys(sorted(project_values().keys() - {"method", *settings, *runtime}))
+    return settings
 
 
 def run_command(method: str, settings: Mapping[str, Any]) -> str:

@@ -66,7 +66,7 @@ def run_study(
         report = describe(seen)
         result = publish(kind, report, study, plan, arms, seen, out)
         scores = report.tables["searches"]
-        key = digest(result.study, scores["arm"].tolist(), scores["folder"].tolist())
+        key = digest(result.study, study.decisive(), scores["arm"].tolist(), scores["folder"].tolist())
         tracker = StudyTracker(result.study, key, out, track)
         tracker.log_arms(arms, scores)
         tracker.finish(result)
@@ -186,7 +186,7 @@ def _run_search(search: SearchSpec, place: Workspace) -> None:
             run(place.root, values, report=False, track=False)
     if replace(search).folder != search.folder:
         place.summary_file.unlink()
-        raise InputError("A file in search.start_from was edited during the study. Run the command again.")
+        raise InputError("A file in search.start_from or search.after changed during the study. Run the command again.")
 
 
 def _score_text(summary: Summary) -> str:

@@ -150,6 +150,11 @@ class SearchSpace:
             self._identities[key] = arm.identity if affordable and not why_unrunnable(arm, self._tasks) else None
         return self._identities[key]
 
+    def neighbours(self) -> list[Arm]:
+        """The arms that can run, of those that differ from the start in one choice at most."""
+        moved = (self.start | {name: label} for name, choice in self.choices.items() for label in choice.options)
+        return [self.arm(labels) for labels in moved if self.identity(labels)]
+
     def named(self, labels: Labels, name: str) -> Arm:
         return replace(self.arm(labels), name=name)
 

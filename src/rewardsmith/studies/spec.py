@@ -75,6 +75,8 @@ class TasksAndSeeds(Section):
     @field_validator("seeds", mode="before")
     @classmethod
     def _one_seed(cls, value: Any) -> Any:
+        if isinstance(value, int) and value > 0:
+            raise ValueError(f"{value} may mean one seed or so many. List them, as in [{value}] or [0, 1, 2]")
         return (value,) if isinstance(value, int) else value
 
     @field_validator("tasks", "seeds")
@@ -286,6 +288,8 @@ def _from_values(kind: type[Study], values: Mapping[str, Any]) -> dict[str, Give
             raise InputError(f"{_COMMAND_LINE}: there is no setting or study key {key!r}. {hint}")
     fixed = own.pop("settings", Given({}, "")).value | flatten(rest, _COMMAND_LINE)
     narrowed = {name: fixed.pop(key) for key, name in _study_key_for(kind).items() if key in fixed}
+    if (seed := narrowed.get("seeds")) and isinstance(seed.value, int):
+        narrowed["seeds"] = Given([seed.value], seed.source)
     for name in narrowed.keys() & own.keys():
         raise InputError(f"{_COMMAND_LINE}: `{name}` is set twice, once by its singular. Keep one.")
     return own | narrowed | {"settings": Given(fixed, _COMMAND_LINE)}
