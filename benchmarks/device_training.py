@@ -2,7 +2,7 @@
 
 python benchmarks/device_training.py --copies 256 1024 4096 --iterations 20 --repeats 3
 
-It runs on each device that is available. Both sides have the same simulator, reward, networks and hyperparameters.
+Add `--device cuda` for a GPU. Both sides have the same simulator, reward, networks and hyperparameters.
 Rates are by CPU time on a CPU, with the sandbox's, and by the clock on a GPU. Setting up is timed apart.
 Each number of copies gets a new process, whose peak memory is read after our first training.
 """
@@ -131,17 +131,17 @@ def measure(device, options, iterations, repeats):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--device", default="cpu")
     parser.add_argument("--copies", nargs="+", type=int, default=[256, 1024, 4096])
     parser.add_argument("--hidden", nargs="+", type=int, default=RslRlOptions().hidden, help="the layers' widths")
     parser.add_argument("--iterations", type=int, default=20)
     parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
     print("| Device | Copies | Steps a second | With the reward inside | Ratios | Set-up, s | Peak MB | Success |")
-    for device in ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]:
-        for copies in given.copies:
-            options = RslRlOptions(num_envs=copies, hidden=given.hidden)
-            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                print(pool.submit(measure, device, options, given.iterations, given.repeats).result(), flush=True)
+    for copies in given.copies:
+        options = RslRlOptions(num_envs=copies, hidden=given.hidden)
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            print(pool.submit(measure, given.device, options, given.iterations, given.repeats).result(), flush=True)
 
 
 if __name__ == "__main__":

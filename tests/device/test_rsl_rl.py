@@ -1,4 +1,4 @@
-"""`train.learner=rsl_rl`, on CPU tensors."""
+"""`train.learner=rsl_rl`, on a GPU if there is one, and otherwise on CPU tensors."""
 
 import sys
 from contextlib import nullcontext
@@ -36,7 +36,7 @@ class Points(VectorEnv):
 
     def __init__(self, num_envs, mode="DISABLED", tensors=True):
         self.num_envs, self.metadata, self.tensors = num_envs, {"autoreset_mode": AutoresetMode[mode]}, tensors
-        self.state = torch.zeros(num_envs, 3)
+        self.state = torch.zeros(num_envs, 3, device="cuda" if tensors and torch.cuda.is_available() else "cpu")
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -45,7 +45,7 @@ class Points(VectorEnv):
 
     def restart(self, mask):
         self.state[mask] = 0
-        self.state[mask, 2] = torch.tensor(self.np_random.integers(4, 16, int(mask.sum()))).float()
+        self.state[mask, 2] = self.state.new_tensor(self.np_random.integers(4, 16, int(mask.sum())))
 
     def step(self, actions):
         assert torch.is_tensor(actions) == self.tensors
@@ -104,14 +104,14 @@ def test_it_learns_a_steered_reward_that_reads_history_and_stores_the_same_polic
         checkpoint = run.advance()
         result, trainer = run.result(store), run.learner._trainer
         observations = trainer._observations()
-        outputs = trainer._ppo.actor(observations).detach().numpy()
+        outputs = trainer._ppo.actor(observations).detach().cpu().numpy()
 
     assert result.env_steps == 16_000
     assert all(max(result.curves.components[name]) == 0 for name in ("clock", "timers", "ending"))
     assert result.task_curve[0] == 0 and result.task_curve[-1] == 1
     assert result.links["jerk"] == "jerk" and len({weights[1] for _, weights in result.weight_path}) > 1
     # The environment's three values are followed by both timers, the flag, the previous action and the step.
-    seen = observations["policy"].numpy()
+    seen = observations["policy"].cpu().numpy()
     assert checkpoint.policy.observed == ("timers", "was_right", "prev_action", "step")
     np.testing.assert_array_equal(seen[:, [3, 4, 7]], seen[:, [1]] * [1, 2, 1])
     np.testing.assert_allclose(checkpoint.policy.act(seen), np.clip(1 + 2 * outputs, -1, 3), atol=1e-4)

@@ -20,6 +20,8 @@ from rewardsmith.store.workspace import WINNER, Workspace
 
 pytestmark = [pytest.mark.usefixtures("project"), pytest.mark.slow]
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
 TASK = """
 import gymnasium as gym
 import numpy as np
@@ -142,12 +144,12 @@ def test_numpy_becomes_torch_on_the_inputs_device_and_type():
     assert "torch.clamp_min(1 - distance, 0.0)" in text and "hand (B, 3): m" in text
     wanted = runpy.run_path("reward.py")["reward"](*transition())
     for dtype in (torch.float64, torch.float32):
-        inputs = transition(on("cpu", dtype))
+        inputs = transition(on(DEVICE, dtype))
         found = reward(*inputs)
         assert list(found) == list(wanted) and {part.dtype for part in found.values()} == {dtype}
         for name, values in wanted.items():
-            np.testing.assert_allclose(found[name], np.broadcast_to(values, 50), atol=1e-5)
-        assert torch.equal(inputs[2].hand, transition(on("cpu", dtype))[2].hand)
+            np.testing.assert_allclose(found[name].cpu(), np.broadcast_to(values, 50), atol=1e-5)
+        assert torch.equal(inputs[2].hand, transition(on(DEVICE, dtype))[2].hand)
     # This device has no values, so anything that is left on the CPU, or read back from the device, fails.
     assert {part.device.type for part in reward(*transition(on("meta", torch.float32))).values()} == {"meta"}
 
@@ -162,8 +164,9 @@ def test_requirements_are_measured_from_the_fields_in_a_managers_terms(monkeypat
     cfg = SimpleNamespace(sim=sim, decimation=4, rewards=rewards, observations=SimpleNamespace(), curriculum=None)
     export["use_reward"](cfg)
 
-    state, action, next_state = transition(on("cpu", torch.float32))
-    env = SimpleNamespace(num_envs=50, device="cpu", reward_manager=None, episode_length_buf=torch.zeros(50))
+    state, action, next_state = transition(on(DEVICE, torch.float32))
+    lengths = torch.zeros(50, device=DEVICE)
+    env = SimpleNamespace(num_envs=50, device=DEVICE, reward_manager=None, episode_length_buf=lengths)
     note_initial_states = cfg.observations.reward_memory.term.func
     with pytest.raises(ValueError, match=r"Set FIELDS\['hand'\]"):
         note_initial_states(env)
@@ -172,7 +175,7 @@ def test_requirements_are_measured_from_the_fields_in_a_managers_terms(monkeypat
     note_initial_states(env)
     env.now, env.common_step_counter, env.termination_manager = next_state, 1, next_state
     env.action_manager = SimpleNamespace(action=action, prev_action=state.prev_action)
-    found = {name: term.func(env, **term.params) * term.weight * 0.02 for name, term in vars(rewards).items()}
+    found = {name: term.func(env, **term.params).cpu() * term.weight * 0.02 for name, term in vars(rewards).items()}
 
     s, a, n = transition()
     before, after = (np.linalg.norm(each.hand - each.goal, axis=1) for each in (s, n))
@@ -183,11 +186,11 @@ def test_requirements_are_measured_from_the_fields_in_a_managers_terms(monkeypat
 
 def test_eurekas_form_keeps_its_total():
     reward = exported(EUREKA)["reward"]
+    found = reward(*transition(on(DEVICE, torch.float32)))
     state, action, next_state = transition(on("cpu", torch.float32))
-    found = reward(state, action, next_state)
     wanted, _ = runpy.run_path("reward.py")["compute_reward"](next_state.hand, action, state.prev_action)
     assert list(found) == ["lift", "rate", "remainder"]
-    torch.testing.assert_close(sum(found.values()), wanted)
+    torch.testing.assert_close(sum(found.values()).cpu(), wanted)
     assert reward(*transition(on("meta", torch.float32)))["lift"].is_meta
 
 

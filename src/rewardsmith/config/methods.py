@@ -1,6 +1,7 @@
 """Loads method presets: short YAML files of the settings in which a method differs from the defaults."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from rewardsmith import plugins
@@ -11,6 +12,8 @@ from rewardsmith.errors import InputError, nearest
 PRESET_FORMAT = 1
 _FOLDER = Path(__file__).parent / "presets"
 _KEYS = ("format", "summary", "paper", "departures", "extends", "choices", "published")
+_read_built_in = cache(read_yaml)
+"""A study loads its method hundreds of times."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ def load_preset(method: str, folder: Path = Path(), _extended_by: tuple[Path, ..
     name, path, own = _find(method, folder)
     if path.resolve() in _extended_by:
         raise InputError(f"{path} extends itself. Remove one `extends`.")
-    data = read_yaml(path)
+    data = _read_built_in(path) if path.parent == _FOLDER else read_yaml(path)
     for key in data:
         if str(key).lower() not in _KEYS:
             hint = nearest(str(key), _KEYS)
