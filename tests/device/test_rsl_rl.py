@@ -137,6 +137,14 @@ def test_the_sparse_reward_teaches_and_a_warm_start_carries_on():
     np.testing.assert_allclose(found, 0.25 * trained + 0.75 * initial, atol=1e-6)
 
 
+def test_an_audit_does_not_step_one_copy_for_as_long_as_the_batch_trained(monkeypatch):
+    monkeypatch.setattr("rewardsmith.search.finish.audit.MOST_STEPS_ON_DEVICE", 500)
+    settings = {"train.learner": "rsl_rl", "train.options": OPTIONS, "workers": 1}
+    audit = api.audit(REFERENCE, save(Path.cwd(), WITH_GET), steps=6400, settings=settings)
+    first, longer = 6400, 0.4 * 2 * 6400
+    assert audit.complete and first + 0.9 * longer < audit.env_steps < first + longer + 1000
+
+
 def test_a_reward_that_differs_on_the_device_fails(monkeypatch):
     x_before = [["slice.Tensor", [{"tensor": 0}, 1, 0, 1], {}]]
     monkeypatch.setattr(learner, "torch_sandbox", nullcontext)

@@ -40,6 +40,8 @@ log = logging.getLogger(__name__)
 
 LONGER_SHARE = 0.4
 """The share of the audit's own steps that goes to training longer. Probes, search and measurements get the rest."""
+MOST_STEPS_ON_DEVICE = 30_000
+"""For that rest, under `rsl_rl`. It steps a single copy, which costs a GPU as much as a training's thousands do."""
 
 
 def audit_winner(info: TaskInfo, confirmation: Confirmation, resources: Resources) -> Audit:
@@ -138,6 +140,8 @@ def _audit_policy(
     diagnosed, idle_steps = check_policies({TRAINED: (job, own.result, own.rollouts)}, info, resources)
     extra += idle_steps
     allowance = steps - extra
+    if job.learner == plugins.RSL_RL:
+        allowance = min(allowance, MOST_STEPS_ON_DEVICE)
     job = job.model_copy(update={"reward": own.result.final_code(job.reward)})
     key = result_key(info, job.reward, options_of(job, info).step_discount, job.seed, recorded, allowance)
     if (audit := store.get_record("audits", key, Audit)) is None:
