@@ -64,6 +64,8 @@ def test_a_climb_is_mirrored_once_and_its_command_repeats_the_best_trial(project
     assert description.startswith(result["findings"][0])
     trials = [run for run in beneath(root.run_id) if run.run_name.startswith("trial")]
     assert [len(beneath(trial.run_id)) for trial in trials] == [1, 1]
+    [changed] = (run.data.tags["mlflow.note.content"] for run in runs if run.info.run_name == "trial 1")
+    assert "checkpoint" in changed and changed.endswith(result["trials"][1]["outcome"])
     [start] = (run.data.metrics for run in runs if run.info.run_name == "trial 0")
     assert (start["low"], start["high"]) == (result["trials"][0]["low"], result["trials"][0]["high"])
 

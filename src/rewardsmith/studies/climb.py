@@ -176,10 +176,11 @@ class _Climber:
             else:
                 break
             trials.append(trial)
-            log.info("Trial %d, %s: %.3g, %s", number, trial.change, trial.value, trial.outcome)
+            line = f"Trial {number}, {trial.change}: {trial.value:.3g}, {trial.outcome}"
+            log.info("%s", line)
             flags = {"kept": float(trial.outcome == "kept"), "pruned": float(trial.outcome == "pruned")}
             searches = pd.concat([self.scores[number], self.retests.get(number)])
-            self.tracker.log_arm(self.arms[number], searches, trial.figures() | flags | {"score": trial.value})
+            self.tracker.log_arm(self.arms[number], searches, trial.figures() | flags | {"score": trial.value}, [line])
         best = max(trial.number for trial in trials if trial.outcome in ("start", "kept"))
         labels = self.trial_log.finished()[best].params
         return ClimbHistory(

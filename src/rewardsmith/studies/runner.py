@@ -213,7 +213,9 @@ class StudyTracker:
             _, low, high = mean_score(rows, "pooled", scales)
             self.log_arm(arm, rows, {"low": low, "high": high})
 
-    def log_arm(self, arm: Arm, scores: pd.DataFrame, metrics: Mapping[str, float]) -> None:
+    def log_arm(
+        self, arm: Arm, scores: pd.DataFrame, metrics: Mapping[str, float], findings: Sequence[str] = ()
+    ) -> None:
         """Logs one arm and its searches, which are the rows of `scores`."""
         if not self.enabled:
             return
@@ -222,7 +224,9 @@ class StudyTracker:
             decisive = arm.settings.decisive()
             params = {key: value for key, value in arm.values.items() if key in decisive}
             root = group_run(self.name, self.key, {}, {})
-            run = group_run(arm.name, digest(self.key, arm.name, arm.identity), params, figures, root)
+            run = group_run(
+                arm.name, digest(self.key, arm.name, arm.identity), params, figures, root, findings=findings
+            )
             for folder in scores["folder"]:
                 try:
                     mirror(Workspace.of_run(self.out / folder), run)
