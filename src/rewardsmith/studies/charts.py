@@ -57,6 +57,7 @@ def forest(table: pd.DataFrame, label: str, value: str, axis: str, zero: bool = 
         if zero:
             axes.axvline(0, color=MUTED, linewidth=0.8)
         _rows(axes, labels)
+        axes.locator_params(axis="x", nbins=6)
         axes.set_xlabel(axis)
     return svg(figure, axis)
 
