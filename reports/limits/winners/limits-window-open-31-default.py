@@ -5,8 +5,8 @@
 #     shove: x 1
 #     stay: x 1
 #     force: x 0.3, for the requirement force
-#     hand_speed: x 3.25, for the requirement hand_speed
-#     action_rate: x 0.0003, for the requirement action_rate
+#     hand_speed: x 2.95, for the requirement hand_speed
+#     action_rate: x 0.0312, for the requirement action_rate
 import numpy as np
 
 
@@ -18,9 +18,9 @@ def reward(state, action, next_state):
     left = np.linalg.norm(goal - item, axis=1)
     return {
         "reach": 0.5 * (1 - np.tanh(gap / 0.14) - gap / 0.71),
-        "shove": 8.0 * (1 - left / 0.43),
+        "shove": 1.3 * (1 - left / 0.43),
         "stay": 2.0 * (1 - np.tanh(left / 0.071)),
-        "force": -1.1 * np.maximum(2 * (next_state.force / 300) - 1, 0),
-        "hand_speed": -1.1 * np.maximum(2 * (next_state.hand_speed / 0.6) - 1, 0),
-        "action_rate": -1.1 * np.maximum(2 * (next_state.action_rate / 0.03) - 1, 0),
+        "force": -1.4 * 4 * np.log1p(np.maximum(next_state.force / 300 - 0.7, 0) ** 2),
+        "hand_speed": -0.7 * 4 * np.log1p(np.maximum(next_state.hand_speed / 0.6 - 0.7, 0) ** 2),
+        "action_rate": -0.7 * next_state.action_rate / 0.03,
     }
