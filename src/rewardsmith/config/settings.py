@@ -177,8 +177,8 @@ class FeedbackSettings(Section):
     audit: bool = False
     """The findings of a quick audit."""
     findings: bool = False
-    """The diagnosis of why the policy fails, and how earlier attempts did. A model is also asked to vary its approach,
-    and the grammar starts afresh. Supervised searches only."""
+    """The diagnosis of why the policy fails, and how earlier attempts did. A model is also asked to vary its approach.
+    The grammar replaces faulty parents. Supervised searches only."""
     summarise: bool = False
     """Have the model summarise the feedback first."""
 

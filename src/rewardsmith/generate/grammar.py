@@ -94,7 +94,7 @@ class Grammar:
             idea, recipe = self._within_limits(self.limits, turn, attempt, rng)
         else:
             idea, recipe = self._for_goal(turn, attempt, rng)
-        return Proposal(self._code(recipe, rng), idea=idea, leaves_parents=bool(parents))
+        return Proposal(self._code(recipe, rng), idea=idea, ignores_parents=bool(parents))
 
     def _is_worth_editing(self, parent: EvaluatedCandidate, state: SearchState) -> bool:
         """Whether to edit the parent, rather than to write a fresh reward.

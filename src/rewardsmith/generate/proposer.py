@@ -35,7 +35,7 @@ class Proposal:
     factors: dict[str, float] = field(default_factory=dict)
     steer_within: dict[str, tuple[float, float]] | None = None
     """Both are as in `Candidate`."""
-    leaves_parents: bool = False
+    ignores_parents: bool = False
     """It was written afresh, although the brief named parents. It is recorded as a different approach from theirs."""
 
 

@@ -79,7 +79,7 @@ def climb(
     # Whatever changes a trial's value or successor starts a new Optuna study. More trials continue this one.
     key = digest(
         [search.folder.as_posix() for search in search_grid([space.start_arm], spec)],
-        # A folder's name also covers the files that an option names.
+        # These names change with the contents of any file that an option names, such as a reward to start from.
         [SearchSpec(arm, spec.tasks[0], 0).folder.as_posix() for arm in space.neighbours()],
         [choice.options for choice in space.choices.values()],
         {name: value for name, value in spec.decisive().items() if name not in _NOT_IN_TRIALS},

@@ -76,7 +76,10 @@ class TasksAndSeeds(Section):
     @classmethod
     def _one_seed(cls, value: Any) -> Any:
         if isinstance(value, int) and value > 0:
-            raise ValueError(f"{value} may mean one seed or so many. List them, as in [{value}] or [0, 1, 2]")
+            raise ValueError(
+                f"{value} may mean one seed or so many seeds. Write [{value}] for the seed {value} alone, or list "
+                "the seeds, as in [0, 1, 2]"
+            )
         return (value,) if isinstance(value, int) else value
 
     @field_validator("tasks", "seeds")

@@ -41,7 +41,10 @@ log = logging.getLogger(__name__)
 LONGER_SHARE = 0.4
 """The share of the audit's own steps that goes to training longer. Probes, search and measurements get the rest."""
 MOST_STEPS_ON_DEVICE = 30_000
-"""For that rest, under `rsl_rl`. It steps a single copy, which costs a GPU as much as a training's thousands do."""
+"""The limit on probes, search and measurements under `rsl_rl`, whose trainings take millions of steps.
+
+They step one copy of the environment, and a GPU takes as long over that as over thousands.
+"""
 
 
 def audit_winner(info: TaskInfo, confirmation: Confirmation, resources: Resources) -> Audit:

@@ -63,7 +63,7 @@ def generate(plan: GeneratePlan, state: SearchState, resources: Resources) -> Pr
             id=f"r{plan.round}c{slot}",
             round=plan.round,
             slot=slot,
-            brief=brief.model_copy(update={"operator": "different"}) if proposal.leaves_parents else brief,
+            brief=brief.model_copy(update={"operator": "different"}) if proposal.ignores_parents else brief,
             origin=origin,
             reply=proposal.reply,
             form=proposal.form,
