@@ -8,6 +8,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -29,6 +30,8 @@ STDERR_LINES = 10
 LARGEST_HASHED_BYTES = 16_000_000
 _KEY_VARIABLES = (MODEL_KEY, JUDGE_KEY, "OPENAI_ADMIN_KEY")
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_PARSING = threading.Lock()
+"""Requests run in threads, and early releases of Python 3.11 can fail when two parse at once (CPython's gh-106905)."""
 
 
 class _Outputs(Stored):
@@ -85,7 +88,8 @@ def _outputs(command: str, store: Store) -> tuple[str, ...]:
 def _imports(path: Path, folders: list[Path]) -> Iterator[Path]:
     """The files under `folders` that the Python file `path` imports directly."""
     try:
-        nodes = list(ast.walk(ast.parse(path.read_bytes()))) if path.suffix == ".py" else []
+        with _PARSING:
+            nodes = list(ast.walk(ast.parse(path.read_bytes()))) if path.suffix == ".py" else []
     except (SyntaxError, ValueError):  # Running the command will report it.
         return
     for node in nodes:
